@@ -1,0 +1,1 @@
+"""All that follows the build. Reads summaries and profiles, never IR."""

@@ -1,0 +1,1 @@
+"""Expected complexity, proved from the summaries of a program."""

@@ -1,0 +1,41 @@
+"""How the time of an MPI operation grows: calls x latency term + bytes.
+
+Bytes are what the busiest rank moves, so a gather's already hold the factor p. The terms are those of
+the tree and pairwise algorithms that MPI libraries choose at scale.
+"""
+
+from __future__ import annotations
+
+from typing import Literal
+
+Latency = Literal["1", "log2(p)", "p"]
+
+_TREE = {
+    "allgather", "allgatherv", "allreduce", "barrier", "bcast", "exscan", "gather", "reduce",
+    "reduce_scatter", "reduce_scatter_block", "scan", "scatter", "cart_create", "cart_sub", "comm_create",
+    "comm_dup", "comm_split", "comm_split_type", "win_allocate", "win_create", "win_fence", "win_free",
+    "file_open", "file_close", "file_read_all", "file_read_at_all", "file_write_all", "file_write_at_all",
+}  # fmt: skip
+_PAIRWISE = {"alltoall", "alltoallv", "alltoallw", "gatherv", "scatterv"}
+_COMPLETION = {"wait", "waitall", "waitany", "waitsome", "test", "testall", "testany", "testsome"}
+
+
+def operation(name: str) -> str:
+    """`MPI_Iallreduce` and `MPI_Allreduce` are both `allreduce`."""
+    bare = name.lower().removeprefix("mpi_")
+    return bare[1:] if bare.startswith("i") and bare[1:] in _TREE | _PAIRWISE else bare
+
+
+def latency(name: str) -> Latency:
+    """The messages that one call waits for, one after another."""
+    bare = operation(name)
+    return "log2(p)" if bare in _TREE else "p" if bare in _PAIRWISE else "1"
+
+
+def is_collective(name: str) -> bool:
+    return latency(name) != "1"
+
+
+def completes_requests(name: str) -> bool:
+    """Such a call moves no bytes of its own: its time is that of the non-blocking calls before it."""
+    return operation(name) in _COMPLETION

@@ -1,0 +1,1 @@
+"""Measurements in: each reader builds an `Experiment`."""

@@ -1,0 +1,78 @@
+"""A call tree and one table of measurements: what every reader gives, and the modeler takes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scalejudge.analyzer.regions import Region
+
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class RankTotals:
+    """What each rank of one run did, indexed by rank."""
+
+    hosts: tuple[str, ...]
+    compute_time: Array
+    mpi_time: Array
+    blocks: Array
+    peak_memory: Array  # bytes
+
+
+@dataclass(frozen=True)
+class Run:
+    """One execution, or one repetition of a point in imported data."""
+
+    origin: str  # the file, for messages
+    point: dict[str, float]
+    oversubscribed: bool = False
+    command: tuple[str, ...] = ()
+    wall_time: float | None = None  # slowest rank, without MPI start-up
+    ranks: RankTotals | None = None
+
+
+@dataclass(frozen=True)
+class Metric:
+    """Arrays of regions by runs: exclusive, summed over visits, NaN where a run lacks the region.
+
+    The statistics are over ranks; formats without ranks give `maximum` alone.
+    """
+
+    maximum: Array
+    mean: Array | None = None
+    minimum: Array | None = None
+    busiest_rank: Array | None = None
+
+
+@dataclass(frozen=True)
+class LoopCounts:
+    """One loop of one region. Arrays hold a value a run: the maximum over ranks, or NaN."""
+
+    region: int  # index into Experiment.regions
+    number: int  # among the region's loops
+    parent: int | None  # `number` of the enclosing loop
+    line: int
+    entries: Array
+    trips: Array  # summed over all entries
+
+
+@dataclass
+class Experiment:
+    """Runs of one program. Its own profiles have the metrics time, blocks, visits and bytes."""
+
+    parameters: tuple[str, ...]
+    runs: list[Run]
+    regions: list[Region]  # callers before callees
+    metrics: dict[str, Metric]
+    loops: list[LoopCounts] = field(default_factory=list)
+    summaries: tuple[str, ...] = ()  # encoded module summaries of the build that ran
+    warnings: list[str] = field(default_factory=list)
+
+    def points(self) -> Array:
+        """Runs by parameters."""
+        rows = [[run.point[name] for name in self.parameters] for run in self.runs]
+        return np.array(rows, dtype=np.float64).reshape(len(self.runs), len(self.parameters))

@@ -1,0 +1,77 @@
+"""Regions, and what the code says about them: the types that every stage shares."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+Kind = Literal["function", "mpi", "library"]
+Source = Literal["proved", "declared", "llm", "unknown"]
+Bound = Literal["tight", "upper"]
+
+
+def region_id(keys: Iterable[str]) -> str:
+    """Names a call path by its linkage names alone, so that it survives rebuilds and moved lines."""
+    return hashlib.sha256("\0".join(keys).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Region:
+    """One call path."""
+
+    id: str
+    callpath: tuple[str, ...]
+    kind: Kind = "function"
+    file: str | None = None
+    line: int | None = None
+    parent: str | None = None  # the caller's id
+
+    @property
+    def name(self) -> str:
+        return self.callpath[-1]
+
+
+@dataclass(frozen=True)
+class Expected:
+    """A region's growth on the busiest rank. Formulas are sums of products, without constant factors."""
+
+    expr: str | None
+    per_visit: str | None
+    source: Source
+    bound: Bound = "tight"
+    assumes: tuple[str, ...] = ()  # comparisons over the parameters, such as "p <= n"
+    reason: str | None = None  # why `expr` is unknown
+    per_visit_source: Source = "unknown"
+    per_visit_bound: Bound = "tight"
+    # MPI regions only. There `expr` is for time, and `bound` holds for these too.
+    calls: str | None = None
+    bytes: str | None = None
+    bytes_per_call: str | None = None
+    affected_by: tuple[str, ...] | None = None  # None: any parameter may
+    interactions: tuple[tuple[str, ...], ...] | None = None  # parameters that share a term
+    waits: bool = False  # holds, or runs inside, a loop that polls MPI or a clock
+
+
+@dataclass(frozen=True)
+class Hole:
+    """A loop or call whose cost cannot be read from the code."""
+
+    name: str
+    function: str
+    file: str
+    line: int
+    reason: str
+    regions: tuple[str, ...]  # ids of the regions whose `expr` it leaves unknown
+
+
+@dataclass
+class Expectation:
+    """What the code says about a whole program."""
+
+    parameters: tuple[str, ...]
+    regions: list[Region] = field(default_factory=list)  # callers before callees
+    expected: dict[str, Expected] = field(default_factory=dict)  # by region id
+    holes: list[Hole] = field(default_factory=list)  # the one that most depends on first
+    warnings: list[str] = field(default_factory=list)

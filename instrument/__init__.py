@@ -1,0 +1,1 @@
+"""The compiler wrappers, counter insertion and the C runtime."""
