@@ -1,0 +1,82 @@
+"""What is known about functions whose code is not compiled by the wrapper."""
+
+from __future__ import annotations
+
+import re
+
+_BLAS = re.compile(r"(cblas_)?i?[sdcz]{1,2}(axpy|copy|dot[uc]?|nrm2|scal|swap|asum|amax|rot|gemv|ger|symv|trsv"
+                   r"|trmv|gemm|symm|syrk|syr2k|trsm|trmm)(_|_sub)?")  # fmt: skip
+_MEMORY_CALL = re.compile(r"(?:llvm\.|__)?(memcpy|memmove|memset)(?:\..*|_chk)?")
+_STANDARD_CXX = re.compile(r"_Z(?:Z?N?[KVRO]*(?:S[tabsiod]|9__gnu_cxx|10__cxxabiv1)|n[wa]|d[la])")
+# Below this, a copy of fixed size is an assignment, not a cost worth a region.
+SMALL_COPY_BYTES = 4096
+
+_MATH = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 expm1 fabs
+fdim floor fma fmax fmin fmod frexp hypot ldexp lgamma llrint llround log log10 log1p log2 lrint lround modf
+nearbyint pow remainder rint round sin sincos sinh sqrt tan tanh tgamma trunc"""
+MATH = frozenset(name + suffix for name in _MATH.split() for suffix in ("", "f", "l"))
+CLOCKS = frozenset(
+    """MPI_Wtime clock clock_gettime getrusage gettimeofday omp_get_wtime time times
+    _ZNSt6chrono3_V212steady_clock3nowEv _ZNSt6chrono3_V212system_clock3nowEv""".split()  # noqa: SIM905
+)
+# These change nothing that the program can read back through their arguments.
+READ_ONLY = MATH | frozenset(
+    """abs labs llabs atof atoi atol atoll close ctime dprintf drand48 fclose feof ferror fflush fgetc fileno
+    fopen fprintf fputc fputs free fseek ftell fwrite getc getchar getenv getpid isalnum isalpha isdigit isspace
+    localtime lrand48 lseek memchr memcmp open perror printf putc putchar puts rand random remove rewind
+    sched_yield setbuf setvbuf sleep srand srand48 srandom strcasecmp strchr strcmp strcspn strerror strlen
+    strncasecmp strncmp strnlen strrchr strspn strstr sysconf tolower toupper unlink usleep vfprintf vprintf
+    write __ctype_b_loc __errno_location __fprintf_chk __printf_chk""".split()  # noqa: SIM905
+)
+# These write text, and nothing else, through their first argument.
+WRITE_TEXT = frozenset(
+    """fgets gethostname snprintf sprintf strcat strcpy strftime strncat strncpy strtok vsnprintf vsprintf
+    __snprintf_chk __sprintf_chk""".split()  # noqa: SIM905
+)
+_OTHER_LIBC = frozenset(
+    """aligned_alloc atexit bsearch calloc fread fscanf getline getopt getopt_long malloc memalign nanosleep
+    posix_memalign qsort rand_r read realloc scanf sscanf stat strdup strtod strtof strtol strtoll strtoul
+    strtoull""".split()  # noqa: SIM905
+)
+_RUNTIME_PREFIXES = ("llvm.", "MPI_", "PMPI_", "omp_", "__kmpc_", "__cxa_", "__isoc", "__atomic_", "pthread_",
+                     "__dynamic_cast", "__muldc3", "__divdc3", "__mulsc3", "__divsc3")  # fmt: skip
+
+FAILURES = frozenset({"abort", "MPI_Abort", "llvm.trap", "__assert_fail", "scalejudge.failure"})
+EXITS = frozenset({"exit", "_exit", "_Exit", "quick_exit"})
+
+
+def blas_routine(symbol: str) -> tuple[str, bool] | None:
+    """The routine without its precision, and whether this is the C interface."""
+    found = _BLAS.fullmatch(symbol)
+    return (found[2], bool(found[1])) if found else None
+
+
+def memory_routine(symbol: str) -> str | None:
+    found = _MEMORY_CALL.fullmatch(symbol)
+    return found[1] if found else None
+
+
+def costed_name(symbol: str, constant_bytes: int | None) -> str | None:
+    """The name of the `library` region that a call opens, if any."""
+    if routine := memory_routine(symbol):
+        return routine if constant_bytes is None or constant_bytes >= SMALL_COPY_BYTES else None
+    return symbol if symbol == "qsort" or blas_routine(symbol) else None
+
+
+def is_standard_cxx(symbol: str) -> bool:
+    return _STANDARD_CXX.match(symbol) is not None
+
+
+def is_system(symbol: str) -> bool:
+    """Part of the C, C++, MPI or OpenMP libraries, so it holds no region and sees no global by name."""
+    return (
+        symbol in READ_ONLY
+        or symbol in WRITE_TEXT
+        or symbol in _OTHER_LIBC
+        or symbol in CLOCKS
+        or symbol in FAILURES
+        or symbol in EXITS
+        or symbol.startswith(_RUNTIME_PREFIXES)
+        or is_standard_cxx(symbol)
+        or costed_name(symbol, None) is not None
+    )

@@ -1,0 +1,96 @@
+"""Reads IR constants and registers as the summary's operands."""
+
+from __future__ import annotations
+
+import math
+import re
+import struct
+
+from scalejudge.passes.layout import Layout, Layouts, split_type
+from scalejudge.passes.summary import Operand
+from scalejudge.passes.text import split_list, unquote
+
+_WORDS = {"true": 1, "false": 0, "null": 0}
+_CONSTANT_EXPRESSION = re.compile(r"\b(getelementptr|inttoptr|ptrtoint|bitcast)\b(?:[\w ]|\([-\d, ]+\))* \(")
+MAX_CELLS = 96
+
+
+def read_operand(text: str, layouts: Layouts) -> Operand:
+    """The value that `text` ends with, after any type and attributes."""
+    if text[-1] == ")":
+        return _constant_expression(text, layouts)
+    if text[-1] == '"':
+        name = text[text.rindex('"', 0, -1) - 1 :]
+        return "@" + unquote(name[1:]) if name[0] == "@" else name
+    word = text[text.rfind(" ") + 1 :]
+    if word[0] in "%@":
+        return word
+    if word in _WORDS:
+        return _WORDS[word]
+    if re.fullmatch(r"-?\d+", word):
+        return int(word)
+    if re.fullmatch(r"0x[0-9A-F]{1,16}", word):
+        real = struct.unpack(">d", int(word, 16).to_bytes(8))[0]
+        return real if math.isfinite(real) else None
+    return float(word) if re.fullmatch(r"-?[\d.]+e[-+]\d+", word) else None
+
+
+def _constant_expression(text: str, layouts: Layouts) -> Operand:
+    found = _CONSTANT_EXPRESSION.search(text)
+    if found is None:
+        return None
+    items = split_list(text, found.end())[0]
+    if found[1] != "getelementptr":
+        return read_operand(items[0].rpartition(" to ")[0], layouts)
+    base = read_operand(items[1], layouts)
+    offset, variable, _ = element_offset(layouts[items[0]], [read_operand(i, layouts) for i in items[2:]])
+    if variable or not isinstance(base, str | list):
+        return None
+    return [base, offset] if isinstance(base, str) else [base[0], base[1] + offset]
+
+
+def element_offset(
+    layout: Layout, indices: list[Operand]
+) -> tuple[int, list[tuple[Operand, int]], tuple[int, int] | None]:
+    """A getelementptr as a fixed offset, (index, stride) pairs, and the array that they stay within."""
+    offset, variable, array = 0, [], None
+    for position, index in enumerate(indices):
+        if position and layout.element is None:
+            step, layout = layout.member(index)
+            offset += step
+            continue
+        whole = layout
+        layout = layout.element if position and layout.element else layout
+        if isinstance(index, int):
+            offset += index * layout.size
+        else:
+            # One element or none is the C idiom for a trailing array of any length.
+            if position and not variable and whole.size > layout.size:
+                array = (offset, whole.size)
+            variable.append((index, layout.size))
+    return offset, variable, array
+
+
+def initial_cells(text: str, layouts: Layouts, offset: int = 0) -> list[tuple[int, int, str, Operand]]:
+    """The scalars of a typed constant. Long arrays are cut short, and the rest is then unknown."""
+    type_text, value = split_type(text)
+    layout = layouts[type_text]
+    if value == "zeroinitializer":
+        return _zero_cells(layout, offset)
+    if layout.kind != "a":
+        operand = read_operand(value, layouts)
+        return [] if operand is None else [(offset, layout.size, layout.kind, operand)]
+    if value[0] not in "[{<":
+        return []
+    cells = []
+    for index, item in enumerate(split_list(value, 1 + value.startswith("<{"))[0][:MAX_CELLS]):
+        cells += initial_cells(item, layouts, offset + layout.member(index)[0])
+    return cells[:MAX_CELLS]
+
+
+def _zero_cells(layout: Layout, offset: int) -> list[tuple[int, int, str, Operand]]:
+    if layout.kind != "a":
+        return [(offset, layout.size, layout.kind, 0)]
+    count = layout.size // max(layout.element.size, 1) if layout.element else len(layout.fields)
+    members = map(layout.member, range(count if count <= MAX_CELLS else 0))
+    return [cell for at, member in members for cell in _zero_cells(member, offset + at)][:MAX_CELLS]

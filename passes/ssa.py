@@ -1,0 +1,134 @@
+"""Puts a module into SSA form with llvmlite, keeping its blocks and the names of its variables.
+
+What llvmlite prints is for analysis only: older compilers reject it.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from scalejudge.passes.structure import Shape, Structure
+from scalejudge.passes.summary import Variable
+from scalejudge.passes.text import NAME, Function, Module, debug_location, read_module
+
+NAME_MARK = "scalejudge.name."
+KEEP_MARK = "scalejudge.keep"
+FAILURE_MARK = "scalejudge.failure"
+_NAMED_TYPES = ("i16", "i32", "i64", "float", "double", "ptr")
+
+_ATTACHMENT = re.compile(r",? ![\w.]+ !\d+")
+_DECLARE = re.compile(
+    rf"(?:#dbg_declare\(|@llvm\.dbg\.declare\(metadata ).*? (%{NAME}), (?:metadata )?!(\d+)"
+)
+_ALLOCA = re.compile(rf"  (%{NAME}) = alloca (.)")
+_LOAD = re.compile(rf"  (%{NAME}) = load (\w+), \w+\*? (%{NAME}),")
+_NOISE = re.compile(r"call void @llvm\.(dbg|lifetime|experimental\.noalias|assume)")
+
+
+@dataclass
+class SsaModule:
+    module: Module
+    variables: dict[str, list[Variable]]  # by function
+
+    def number(self, instruction: str, attachment: str) -> int | None:
+        """The number attached to an instruction as `!line` or `!variable`."""
+        found = re.search(rf", !{attachment} !(\d+)", instruction)
+        return int(self.module.metadata[found[1]][6:-1]) if found else None
+
+
+@dataclass(frozen=True)
+class PromoteToSsa:
+    def apply(self, structure: Structure) -> SsaModule:
+        # Loading LLVM takes a tenth of a second, which probes and links should not pay.
+        import llvmlite.binding as llvm
+
+        bare = _BareModule(structure)
+        llvm.initialize_native_target()
+        machine = llvm.Target.from_default_triple().create_target_machine()
+        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=0))
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        parsed = llvm.parse_assembly(bare.text(), llvm.create_context())
+        passes.run(parsed, builder)
+        return SsaModule(read_module(str(parsed)), bare.variables)
+
+
+class _BareModule:
+    """The module without debug metadata, which would take most of the time to parse and print."""
+
+    def __init__(self, structure: Structure) -> None:
+        self.structure = structure
+        self.variables: dict[str, list[Variable]] = {}
+        self._numbers: set[int] = set()
+
+    def text(self) -> str:
+        lines = []
+        for item in self.structure.module.items:
+            if isinstance(item, Function):
+                lines += self._function(item)
+            elif item.startswith("attributes "):
+                lines.append(item.replace(" optnone", ""))
+            elif not item.startswith(("!", ";", "source_filename", "module asm")):
+                lines.append(_ATTACHMENT.sub("", re.sub(r' c"[^"]*"', " undef", item)))
+        lines += [f"declare {kind} @{NAME_MARK}{kind}(i32, {kind})" for kind in _NAMED_TYPES]
+        lines += [f"declare void @{KEEP_MARK}(ptr)", f"declare void @{FAILURE_MARK}()"]
+        lines += [f"!{number} = !{{i32 {number}}}" for number in sorted(self._numbers)]
+        # C++ type names hold brackets and commas; plain ones keep later parsing simple.
+        plain = {name: f"%type.{index}" for index, name in enumerate(self.structure.module.types)}
+        return re.sub(r'%"[^"\n]*"', lambda name: plain.get(name[0], name[0]), "\n".join(lines))
+
+    def _attach(self, attachment: str, number: int) -> str:
+        self._numbers.add(number)
+        return f", !{attachment} !{number}"
+
+    def _named_slots(self, function: Function, shape: Shape | None) -> dict[str, int]:
+        variables = self.variables[function.name] = []
+        slots = {}
+        if shape is not None and shape.role != "library":
+            for block in function.blocks:
+                for text in block.instructions:
+                    declared = _DECLARE.search(text) if "dbg" in text[:25] else None
+                    if declared and (variable := self.structure.debug.variable(declared[2])):
+                        slots[declared[1]] = len(variables)
+                        variables.append(variable)
+        return slots
+
+    def _function(self, function: Function) -> list[str]:
+        slots = self._named_slots(function, self.structure.shapes.get(function.name))
+        lines = [_ATTACHMENT.sub("", function.heading)]
+        exit_status = _ALLOCA.match(function.blocks[0].instructions[0]) if function.name == "main" else None
+        failure = exit_status and re.compile(rf"  store i32 -?[1-9]\d*, \S+ {re.escape(exit_status[1])},")
+        for block in function.blocks:
+            lines.append(block.heading)
+            if block is function.blocks[0]:
+                lines += self._name_records_in_memory(function, slots)
+            for position, original in enumerate(block.instructions):
+                if original[3] == " " or _NOISE.search(original):
+                    continue
+                text = _ATTACHMENT.sub("", original)
+                if position in block.calls:
+                    text += self._attach("line", self.structure.debug.line(debug_location(original)))
+                elif alloca := _ALLOCA.match(text):
+                    if alloca[1] in slots:
+                        text += self._attach("variable", slots[alloca[1]])
+                    if alloca[2] in "%[{<":
+                        # Left in memory, a record keeps its fields apart; SROA would pack them into bits.
+                        text += f"\n  call void @{KEEP_MARK}(ptr {alloca[1]})"
+                elif (load := _LOAD.match(text)) and load[3] in slots and load[2] in _NAMED_TYPES:
+                    result, kind, raw = load[1], load[2], f"%raw.{len(lines)}"
+                    text = f"  {raw}{text[load.end(1) :]}\n"
+                    text += f"  {result} = call {kind} @{NAME_MARK}{kind}(i32 {slots[load[3]]}, {kind} {raw})"
+                elif failure and failure.match(text):
+                    text += f"\n  call void @{FAILURE_MARK}()"
+                lines.append(text)
+        return [*lines, "}"]
+
+    def _name_records_in_memory(self, function: Function, slots: dict[str, int]) -> list[str]:
+        """A record passed or returned in memory is reached through its parameter, like a reference."""
+        variables, marks = self.variables[function.name], []
+        for parameter in function.parameters:
+            if (slot := slots.get(parameter)) is not None:
+                variables[slot] = variables[slot]._replace(indirect=True)
+                marks.append(f"  %record.{slot} = call ptr @{NAME_MARK}ptr(i32 {slot}, ptr {parameter})")
+        return marks

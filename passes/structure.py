@@ -1,0 +1,163 @@
+"""Which functions are regions, and where their loops are: what the summary and the counters share."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from scalejudge.passes import libraries
+from scalejudge.passes.debuginfo import DebugInfo
+from scalejudge.passes.loops import LoopForest, find_loops
+from scalejudge.passes.text import Call, Function, Module, debug_location
+
+_SYSTEM_HEADER = re.compile(r"^/usr/(local/)?(include|lib)|/include/c\+\+/|/lib/(clang|gcc)/|/sysroot/usr/")
+_OUTLINED = re.compile(r"\.omp_outlined|\.omp_task_entry")
+_SHARED_DEFINITION = ("linkonce", "linkonce_odr", "weak", "weak_odr")
+
+
+@dataclass
+class Shape:
+    """One defined function, as the source wrote it."""
+
+    function: Function
+    name: str
+    file: str
+    line: int
+    key: str
+    forest: LoopForest
+    role: str  # as in summary.Function
+    owner: str  # the symbol of the region that a part belongs to; otherwise its own
+    first_loop: int = 0
+    region_loops: int = 0  # of a region: its own loops and its parts'
+
+
+@dataclass
+class Structure:
+    module: Module
+    debug: DebugInfo
+    shapes: dict[str, Shape]
+
+    def callee(self, call: Call) -> Shape | None:
+        symbol = call.callee or ""
+        return self.shapes.get(self.module.aliases.get(symbol, symbol))
+
+    def costed_name(self, call: Call) -> str | None:
+        if call.callee is None or call.callee in self.shapes:
+            return None
+        length = call.arguments[2].rsplit(" ", 1)[-1] if libraries.memory_routine(call.callee) else ""
+        return libraries.costed_name(call.callee, int(length) if length.isdigit() else None)
+
+    def closure(self, holds: Callable[[Shape], bool]) -> set[str]:
+        """The functions for which `holds`, and all that call them."""
+        callers: dict[str, list[str]] = {}
+        for symbol, shape in self.shapes.items():
+            for callee in filter(None, map(self.callee, shape.function.calls)):
+                callers.setdefault(callee.function.name, []).append(symbol)
+        return reachable(
+            (s for s, shape in self.shapes.items() if holds(shape)), lambda s: callers.get(s, ())
+        )
+
+
+def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    seen: set[str] = set()
+    pending = list(starts)
+    while pending:
+        if (symbol := pending.pop()) not in seen:
+            seen.add(symbol)
+            pending += neighbours(symbol)
+    return seen
+
+
+@dataclass(frozen=True)
+class FindStructure:
+    system_directories: tuple[str, ...] = ()
+
+    def apply(self, module: Module) -> Structure:
+        debug = DebugInfo(module)
+        shapes = {
+            symbol: self._shape(function, debug)
+            for symbol, function in module.functions.items()
+            # Such a body exists only for inlining, so counts in it would vary with the optimiser.
+            if function.linkage != "available_externally" and not symbol.endswith(".inline")
+        }
+        structure = Structure(module, debug, shapes)
+        for symbol in structure.closure(lambda shape: _has_cost(shape, structure)):
+            if shapes[symbol].role == "helper":
+                shapes[symbol].role = "region"
+        for shape in shapes.values():
+            if not _OUTLINED.search(shape.function.name):
+                _adopt_parts(shape, shapes)
+        return structure
+
+    def _shape(self, function: Function, debug: DebugInfo) -> Shape:
+        subprogram = debug_location(function.heading)
+        file = debug.file(subprogram)
+        generated = "Artificial" in debug.node(subprogram).get("flags", "") and not debug.line(subprogram)
+        is_library = (
+            generated
+            or libraries.is_standard_cxx(function.name)
+            or function.name.startswith(("__cxx_global", "_GLOBAL__", "__clang_", ".omp", "_ZTh", "_ZTW"))
+            or _SYSTEM_HEADER.search(file) is not None
+            or file.startswith(self.system_directories)
+        )
+        return Shape(
+            function,
+            name=debug.qualified_name(subprogram) or function.name,
+            file=file,
+            line=debug.line(subprogram),
+            key=f"{function.name}@{os.path.basename(file)}" if function.is_local else function.name,
+            forest=find_loops(function.successors),
+            role="library" if is_library and function.name != "main" else "helper",
+            owner=function.name,
+        )
+
+
+def _has_cost(shape: Shape, structure: Structure) -> bool:
+    """It loops, calls MPI, or calls code that may: enough to earn a place in call paths."""
+    function = shape.function
+    if shape.forest.loops or shape.forest.irreducible or function.name == "main":
+        return True
+    for call in function.calls:
+        callee = structure.callee(call)
+        if callee is None:
+            if call.callee is None:
+                if shape.role != "library":
+                    return True
+            elif (
+                call.callee.startswith("MPI_")
+                or structure.costed_name(call)
+                or not (libraries.is_system(call.callee) or shape.role == "library")
+            ):
+                return True
+        elif function.linkage in _SHARED_DEFINITION and callee.function.linkage not in _SHARED_DEFINITION:
+            # Another unit may lack that body, and every copy of this function must be judged alike.
+            if not callee.function.is_local and callee.role != "library":
+                return True
+    return _is_recursive(shape, structure) or any(map(_OUTLINED.search, function.addresses_taken))
+
+
+def _is_recursive(shape: Shape, structure: Structure) -> bool:
+    def callees(symbol: str) -> list[str]:
+        called = map(structure.callee, structure.shapes[symbol].function.calls)
+        return [callee.function.name for callee in called if callee and callee.role == shape.role]
+
+    return shape.function.name in reachable(callees(shape.function.name), callees)
+
+
+def _adopt_parts(owner: Shape, shapes: dict[str, Shape]) -> None:
+    """OpenMP bodies count as the function that they were written in."""
+
+    def outlined(symbol: str) -> list[str]:
+        function = shapes[symbol].function
+        mentioned = function.addresses_taken | {call.callee or "" for call in function.calls}
+        return [name for name in mentioned if name in shapes and _OUTLINED.search(name)]
+
+    owner.region_loops = len(owner.forest.loops)
+    parts = reachable(outlined(owner.function.name), outlined)
+    for part in sorted(map(shapes.__getitem__, parts), key=lambda part: (part.line, part.function.name)):
+        owner.role, part.role = "region", "part"
+        part.owner, part.key, part.name = owner.function.name, owner.key, owner.name
+        part.first_loop = owner.region_loops
+        owner.region_loops += len(part.forest.loops)

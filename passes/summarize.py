@@ -1,0 +1,150 @@
+"""Assembles a module's summary from the other passes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from scalejudge.passes import summary
+from scalejudge.passes.layout import Layouts, split_type
+from scalejudge.passes.loops import Loop
+from scalejudge.passes.operands import initial_cells
+from scalejudge.passes.slicing import slice_blocks
+from scalejudge.passes.ssa import PromoteToSsa, SsaModule
+from scalejudge.passes.structure import Shape, Structure, reachable
+from scalejudge.passes.text import debug_location, split_list, symbols_in
+from scalejudge.passes.valueflow import Lowering
+
+_COMMENT = re.compile(r"(?://+|/\*+|^\s*\*)\s*scalejudge:\s*(.*?)\s*(?:\*/.*)?$")
+_NOT_CODE = re.compile(r"\s*($|//|/\*.*\*/\s*$|/\*(?!.*\*/)|\*(\s|/|$)|#)")
+_DEFINITION = re.compile(r"(.*?)\b(global|constant) (.*)")
+
+
+@dataclass(frozen=True)
+class Summarize:
+    source: str
+    build: dict[str, Any]
+    read_source: Callable[[str], str] = lambda path: ""
+
+    def apply(self, structure: Structure) -> summary.ModuleSummary:
+        ssa = PromoteToSsa().apply(structure)
+        layouts = Layouts(ssa.module.types)
+        constructors = symbols_in(structure.module.globals.get("llvm.global_ctors", ""))
+        used = _used_symbols(structure, constructors)
+        shapes = [shape for symbol, shape in structure.shapes.items() if symbol in used]
+        files = sorted({shape.file for shape in shapes if shape.role != "library" and shape.file})
+        return summary.ModuleSummary(
+            self.source,
+            self.build,
+            [_function(shape, structure, ssa, layouts) for shape in shapes],
+            list(_globals(used, structure, ssa, layouts)),
+            structure.module.aliases,
+            [symbol for symbol in constructors if symbol in structure.shapes],
+            [comment for file in files for comment in comments_in(file, self.read_source(file))],
+        )
+
+
+def comments_in(file: str, text: str) -> Iterator[summary.Comment]:
+    if "scalejudge:" not in text:
+        return
+    lines = re.split(r"\r\n|\r|\n", text.removeprefix("\ufeff"))
+    for index, line in enumerate(lines):
+        if found := _COMMENT.search(line):
+            code = next((at for at in range(index, len(lines)) if not _NOT_CODE.match(lines[at])), index)
+            yield summary.Comment(file, code + 1, found[1])
+
+
+def tests_last(loop: Loop, successors: list[list[int]], shape: Shape) -> bool:
+    """A do-while loop: its latch decides whether to go round again."""
+    return all(
+        len(set(successors[latch])) > 1
+        and shape.function.blocks[latch].instructions[-1].startswith("  br ")
+        and not loop.blocks.issuperset(successors[latch])
+        for latch in loop.latches
+    )
+
+
+def _used_symbols(structure: Structure, constructors: list[str]) -> set[str]:
+    """Leaves out library code that nothing here reaches, such as the C++ bindings that mpi.h brings."""
+    module = structure.module
+
+    def mentioned(symbol: str) -> list[str]:
+        if function := module.functions.get(symbol):
+            return [*function.addresses_taken, *(call.callee for call in function.calls if call.callee)]
+        return symbols_in(module.globals.get(symbol, ""))
+
+    roots = [
+        symbol
+        for symbol, shape in structure.shapes.items()
+        if shape.role != "library" or not (shape.function.is_local or "linkonce" in shape.function.linkage)
+    ]
+    roots += [
+        s for s, text in module.globals.items() if not text.startswith(("private", "linkonce", "append"))
+    ]
+    return reachable([*roots, *constructors], mentioned)
+
+
+def _loop_line(loop: Loop, shape: Shape, structure: Structure) -> int:
+    debug, blocks = structure.debug, shape.function.blocks
+    for latch in loop.latches:
+        if marked := re.search(r"!llvm\.loop !(\d+)", blocks[latch].instructions[-1]):
+            for item in debug.elements(marked[1]):
+                if debug.node(item).get("") == "DILocation":
+                    return debug.line(item)
+    texts = (text for number in sorted(loop.blocks) for text in blocks[number].instructions)
+    return next(filter(None, (debug.line(debug_location(text)) for text in texts)), shape.line)
+
+
+def _function(shape: Shape, structure: Structure, ssa: SsaModule, layouts: Layouts) -> summary.Function:
+    symbol = shape.function.name
+    promoted = ssa.module.functions[symbol]
+    if promoted.successors != shape.function.successors:
+        raise ValueError(f"SSA construction changed the blocks of {symbol}")
+    loops = [
+        summary.Loop(
+            loop.header,
+            loop.parent,
+            _loop_line(loop, shape, structure),
+            tests_last(loop, promoted.successors, shape),
+        )
+        for loop in shape.forest.loops
+    ]
+    return summary.Function(
+        symbol=symbol,
+        key=shape.key,
+        name=shape.name,
+        file=shape.file,
+        line=shape.line,
+        role=shape.role,
+        is_local=shape.function.is_local,
+        first_loop=shape.first_loop,
+        irreducible=shape.forest.irreducible,
+        parameters=promoted.parameters,
+        variables=ssa.variables[symbol],
+        loops=loops,
+        blocks=slice_blocks(Lowering(ssa, layouts, promoted).blocks(), shape.role == "library"),
+    )
+
+
+def _globals(
+    used: set[str], structure: Structure, ssa: SsaModule, layouts: Layouts
+) -> Iterator[summary.Global]:
+    debug = structure.debug
+    for symbol, text in ssa.module.globals.items():
+        definition = _DEFINITION.match(text)
+        if symbol not in used or symbol in ssa.module.aliases or not definition or "extern" in definition[1]:
+            continue
+        initializer = split_list(definition[3])[0][0]
+        is_zero = split_type(initializer)[1] == "zeroinitializer"
+        described = debug.node(debug_location(structure.module.globals[symbol])).get("var")
+        yield summary.Global(
+            symbol,
+            is_local=text.startswith(("internal", "private")),
+            is_constant=definition[2] == "constant",
+            is_zero=is_zero,
+            cells=[] if is_zero else initial_cells(initializer, layouts),
+            points_to=sorted(set(symbols_in(initializer))),
+            variable=debug.variable(described, debug.qualified_name(described)),
+        )

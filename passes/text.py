@@ -1,0 +1,215 @@
+"""Splits textual IR into functions, blocks and instructions, leaving every instruction as written."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+
+NAME = r'(?:"[^"]*"|[-\w.$]+)'
+_SYMBOL = re.compile(rf"@({NAME})")
+_LABEL = re.compile(rf"({NAME}):")
+_TARGET = re.compile(rf"label %({NAME})")
+_CALL = re.compile(rf"\s*(?:%{NAME} = )?(?:\w*tail )?(?:call|invoke|callbr) ")
+_CALLEE = re.compile(rf"([@%]{NAME})\(")
+_BRACKET = re.compile(r'"[^"]*"|[()\[\]{}<>,]')
+_DEBUG_LOCATION = re.compile(r"!dbg !(\d+)")
+
+
+def unquote(name: str) -> str:
+    """The symbol that the linker sees; `\\01` only tells LLVM not to mangle it."""
+    return name.strip('"').removeprefix("\\01")
+
+
+def symbols_in(text: str) -> list[str]:
+    return [unquote(name) for name in _SYMBOL.findall(text)]
+
+
+def debug_location(text: str) -> str | None:
+    found = _DEBUG_LOCATION.search(text)
+    return found[1] if found else None
+
+
+def split_list(text: str, start: int = 0) -> tuple[list[str], int]:
+    """Comma-separated items from `start` up to the first unmatched bracket, and where that is."""
+    items, depth, end = [], 0, len(text)
+    for mark in _BRACKET.finditer(text, start):
+        char = mark[0]
+        if char == ",":
+            if depth == 0:
+                items.append(text[start : mark.start()].strip())
+                start = mark.end()
+        elif char in "([{<":
+            depth += 1
+        elif char in ")]}>":
+            depth -= 1
+            if depth < 0:
+                end = mark.start()
+                break
+    if last := text[start:end].strip():
+        items.append(last)
+    return items, end
+
+
+@dataclass(frozen=True)
+class Call:
+    callee: str | None  # None for a call through a pointer
+    target: str  # as written: @name or %register
+    text: str
+    arguments_at: int
+
+    @property
+    def arguments(self) -> list[str]:
+        return split_list(self.text, self.arguments_at)[0]
+
+
+def parse_call(instruction: str) -> Call | None:
+    """The call in an instruction; inline assembly is none."""
+    opening = _CALL.match(instruction)
+    if not opening:
+        return None
+    callee = _CALLEE.search(instruction, opening.end() - 1)
+    if not callee or " asm " in instruction[: callee.start()]:
+        return None
+    target = callee[1]
+    return Call(unquote(target[1:]) if target[0] == "@" else None, target, instruction, callee.end())
+
+
+@dataclass
+class Block:
+    label: str
+    heading: str = ""  # the label's line; an entry block may have none
+    instructions: list[str] = field(default_factory=list)
+
+    @cached_property
+    def calls(self) -> dict[int, Call]:
+        """By position in `instructions`."""
+        return {
+            position: call
+            for position, text in enumerate(self.instructions)
+            if "(" in text and (call := parse_call(text))
+        }
+
+
+@dataclass
+class Function:
+    name: str
+    heading: str
+    parameters: list[str]
+    blocks: list[Block] = field(default_factory=list)
+
+    @property
+    def linkage(self) -> str:
+        return self.heading.split(" ", 2)[1]
+
+    @property
+    def is_local(self) -> bool:
+        return self.linkage in ("internal", "private")
+
+    @cached_property
+    def block_numbers(self) -> dict[str, int]:
+        return {block.label: number for number, block in enumerate(self.blocks)}
+
+    @cached_property
+    def successors(self) -> list[list[int]]:
+        return [
+            [self.block_numbers[label] for label in _TARGET.findall(block.instructions[-1])]
+            for block in self.blocks
+        ]
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        return [call for block in self.blocks for call in block.calls.values()]
+
+    @cached_property
+    def addresses_taken(self) -> set[str]:
+        """Symbols that the body mentions other than by calling them."""
+        taken: set[str] = set()
+        for block in self.blocks:
+            for position, text in enumerate(block.instructions):
+                if "@" in text:
+                    call = block.calls.get(position)
+                    taken.update(symbols_in(text[call.arguments_at :] if call else text))
+        return taken
+
+
+@dataclass
+class Module:
+    """`items` holds the module in order, so that printing them gives it back."""
+
+    items: list[str | Function] = field(default_factory=list)
+    functions: dict[str, Function] = field(default_factory=dict)
+    globals: dict[str, str] = field(default_factory=dict)  # what follows "@name = "
+    types: dict[str, str] = field(default_factory=dict)
+    attributes: dict[str, str] = field(default_factory=dict)
+    metadata: dict[str, str] = field(default_factory=dict)
+
+    def attributes_of(self, text: str) -> str:
+        """The contents of the attribute groups that a heading or a call names."""
+        return " ".join(self.attributes.get(number, "") for number in re.findall(r" #(\d+)", text))
+
+    @cached_property
+    def aliases(self) -> dict[str, str]:
+        return {
+            name: symbols_in(definition)[-1]
+            for name, definition in self.globals.items()
+            if re.match(r"(?:\w+ )*alias ", definition)
+        }
+
+
+def read_module(text: str) -> Module:
+    module = Module()
+    function: Function | None = None
+    for line in text.split("\n"):
+        if function is None:
+            if line.startswith("define "):
+                function = _open_function(line)
+                module.functions[function.name] = function
+                module.items.append(function)
+            else:
+                module.items.append(line)
+                _index_line(module, line)
+        elif line == "}":
+            function = None
+        else:
+            _add_line(function, line)
+    return module
+
+
+def _index_line(module: Module, line: str) -> None:
+    name, equals, definition = line.partition(" = ")
+    if not equals:
+        return
+    if name[0] == "!":
+        module.metadata[name[1:]] = definition
+    elif name[0] == "@":
+        module.globals[unquote(name[1:])] = definition
+    elif name[0] == "%":
+        module.types[name] = definition.removeprefix("type ")
+    elif name.startswith("attributes #"):
+        module.attributes[name.removeprefix("attributes #")] = definition
+
+
+def _open_function(heading: str) -> Function:
+    name = re.search(rf"@({NAME})\(", heading)
+    if name is None:
+        raise ValueError(f"no function name in {heading!r}")
+    declared = split_list(heading, name.end())[0]
+    parameters = [item.rsplit(" ", 1)[-1] for item in declared if item != "..."]
+    return Function(unquote(name[1]), heading, parameters)
+
+
+def _add_line(function: Function, line: str) -> None:
+    if not line.strip() or line.lstrip().startswith(";"):
+        return
+    if line[0] != " " and (label := _LABEL.match(line)):
+        function.blocks.append(Block(label[1], line))
+        return
+    if not function.blocks:
+        # An unnamed entry block takes the number after the unnamed parameters.
+        function.blocks.append(Block(str(sum(name[1:].isdigit() for name in function.parameters))))
+    instructions = function.blocks[-1].instructions
+    if line.startswith(("    ", "  ]")) and not line.startswith("    #dbg_"):
+        instructions[-1] += " " + line.strip()  # the rest of a switch, invoke or landing pad
+    else:
+        instructions.append(line)
