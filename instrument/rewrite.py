@@ -1,0 +1,39 @@
+"""The compiler's IR in; the same IR with counters and its summary out."""
+
+from __future__ import annotations
+
+import gc
+import hashlib
+import os
+
+from scalejudge.instrument.counters import InsertCounters
+from scalejudge.passes import summary
+from scalejudge.passes.structure import FindStructure
+from scalejudge.passes.summarize import Summarize
+from scalejudge.passes.text import read_module
+
+
+def _read_source(path: str) -> str:
+    if not os.path.isfile(path):
+        return ""
+    try:
+        with open(path, encoding="utf-8", errors="replace", newline="") as file:
+            return file.read()
+    except OSError:
+        return ""
+
+
+def instrument(ir: str, source: str, flags: list[str], system_directories: list[str]) -> str:
+    # The passes build many small objects and free none, so collecting would only cost time.
+    gc.disable()
+    try:
+        prefixes = tuple(os.path.join(os.path.abspath(directory), "") for directory in system_directories)
+        structure = FindStructure(prefixes).apply(read_module(ir))
+        build = {
+            "digest": hashlib.sha256(ir.encode(errors="surrogateescape")).hexdigest()[:16],
+            "flags": flags,
+        }
+        encoded = summary.encode(Summarize(os.path.basename(source), build, _read_source).apply(structure))
+        return InsertCounters(encoded).apply(structure)
+    finally:
+        gc.enable()

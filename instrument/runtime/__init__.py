@@ -1,0 +1,1 @@
+"""The C runtime, compiled against the user's MPI on first use."""

@@ -1,0 +1,52 @@
+/* A run's profile: the threads' trees merged, then reduced over ranks, then written by rank 0. */
+#ifndef SCALEJUDGE_PROFILE_H
+#define SCALEJUDGE_PROFILE_H
+
+#include "tree.h"
+
+#include <mpi.h>
+#include <stdio.h>
+
+enum { SJ_TIME, SJ_VISITS, SJ_BYTES, SJ_BLOCKS, SJ_FIRST_LOOP };
+
+struct sj_statistic {
+  double minimum, sum, maximum, busiest_rank;
+};
+
+struct sj_path {
+  char *key;
+  uint32_t kind, loops, ranks; /* `ranks` counts those that ran it */
+  struct sj_path *first_child, *next_sibling;
+  struct sj_statistic values[];
+};
+
+struct sj_rank {
+  char host[72];
+  double compute_time, mpi_time, blocks, peak_memory;
+};
+
+struct sj_run {
+  int ranks, threads, oversubscribed;
+  double wall_time;
+};
+
+static inline size_t sj_value_count(uint32_t loops) { return SJ_FIRST_LOOP + 2 * (size_t)loops; }
+
+/* Collective. A failure is reported on standard error and never reaches the program. */
+void sj_write_profile(void);
+
+/* These give null when memory runs out; a rank that has no tree still takes part in the reduction. */
+struct sj_path *sj_merge_threads(int rank, struct sj_rank *totals);
+struct sj_path *sj_reduce_ranks(struct sj_path *tree, MPI_Comm world);
+void sj_free_paths(struct sj_path *tree);
+
+struct sj_output {
+  FILE *file;
+  char *partial_path, *final_path;
+};
+
+void sj_open_output(struct sj_output *output, const struct sj_run *run, const struct sj_path *tree);
+void sj_write_rank(struct sj_output *output, int rank, const struct sj_rank *totals);
+void sj_close_output(struct sj_output *output);
+
+#endif

@@ -1,0 +1,90 @@
+"""Finds Clang and the user's MPI."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from typing import Literal, NamedTuple
+
+from scalejudge.instrument.settings import SetupError, setting
+
+Language = Literal["c", "c++"]
+
+# The reference version first; then the newest whose IR llvmlite reads.
+CLANG_VERSIONS = (19, 22, 21, 20, 18, 17, 16, 15)
+INSTALL_CLANG = "apt-get install clang-19 libomp-19-dev, or conda install -c conda-forge clangxx=19"
+INSTALL_MPI = "apt-get install openmpi-bin libopenmpi-dev, or load your site's MPI module"
+_WRAPPER_NAMES = {"c": ("mpicc",), "c++": ("mpicxx", "mpic++", "mpiCC")}
+
+
+class Mpi(NamedTuple):
+    wrapper: str
+    compile_flags: list[str]
+    link_flags: list[str]
+
+    @property
+    def include_directories(self) -> list[str]:
+        return [flag[2:] for flag in self.compile_flags if flag.startswith("-I")]
+
+
+def find_clang() -> str:
+    chosen = setting("clang")
+    names = [chosen] if chosen else [*(f"clang-{version}" for version in CLANG_VERSIONS), "clang"]
+    clang = next(filter(None, map(shutil.which, names)), None)
+    if clang is None:
+        problem = f"SCALEJUDGE_CLANG names {chosen}, which is not a program" if chosen else "no Clang on PATH"
+        raise SetupError(f"{problem}. Install it with: {INSTALL_CLANG}")
+    return clang
+
+
+def clang_command(language: Language) -> list[str]:
+    """Not every installation has a versioned clang++, but every clang can act as one."""
+    return [find_clang(), *(["--driver-mode=g++"] if language == "c++" else [])]
+
+
+def _is_ours(path: str) -> bool:
+    return os.path.basename(os.path.realpath(path)).startswith("scalejudge-")
+
+
+def find_mpi_wrapper(language: Language) -> str:
+    chosen = setting("mpi")
+    if chosen:
+        path = shutil.which(chosen)
+        if path is None:
+            raise SetupError(f"SCALEJUDGE_MPI names {chosen}, which is not a program; give the path of mpicc")
+        # One setting serves both languages: the other's wrapper lies beside it.
+        directory, name = os.path.split(path)
+        known = re.search(r"mpi(cc|cxx|c\+\+|CC)", name)
+        siblings = [name.replace(known[0], wanted) for wanted in _WRAPPER_NAMES[language]] if known else []
+        return next(filter(os.path.exists, (os.path.join(directory, other) for other in siblings)), path)
+    for directory in os.get_exec_path():
+        for name in _WRAPPER_NAMES[language]:
+            # A user may have put a link named mpicc to this wrapper ahead of the real one.
+            if (path := shutil.which(name, path=directory)) and not _is_ours(path):
+                return path
+    raise SetupError(f"no {_WRAPPER_NAMES[language][0]} on PATH. Install MPI with: {INSTALL_MPI}")
+
+
+def find_mpi(language: Language) -> Mpi:
+    wrapper = find_mpi_wrapper(language)
+    shown = subprocess.run([wrapper, "-show"], capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    if shown.returncode != 0 or not shown.stdout.strip():
+        raise SetupError(f"`{wrapper} -show` did not print a compiler command: {shown.stderr.strip()}")
+    mpi = Mpi(wrapper, [], [])
+    words = iter(shlex.split(shown.stdout)[1:])
+    for word in words:
+        if word in ("-I", "-isystem"):
+            mpi.compile_flags.append("-I" + next(words, ""))
+        elif word == "-Xlinker":
+            mpi.link_flags.extend((word, next(words, "")))
+        elif word.startswith(("-I", "-D")):
+            mpi.compile_flags.append(word)
+        elif word == "-pthread":
+            mpi.compile_flags.append(word)
+            mpi.link_flags.append(word)
+        elif word.startswith(("-L", "-l", "-Wl,")) or re.search(r"\.(a|so[.\d]*)$", word):
+            mpi.link_flags.append(word)
+    return mpi
