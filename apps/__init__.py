@@ -1,0 +1,1 @@
+"""Small MPI programs with known scaling; `scalejudge demo` builds one."""
