@@ -1,0 +1,78 @@
+"""scalejudge demo"""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from scalejudge.analyzer.cli.doctor import compile_with_wrapper
+from scalejudge.analyzer.errors import InputError
+
+
+class _App(NamedTuple):
+    source: str
+    sizes: str
+    target: str
+
+
+APPS = {
+    "cg": _App("cg.c", "4000,8000,16000,32000", "p=4096"),
+    "stencil": _App("stencil.c", "16,24,32,40", "p=4096"),
+    "nbody": _App("nbody.cpp", "512,768,1024,1536", "p=4096,n=1000000"),
+    "samplesort": _App("samplesort.c", "2000,4000,8000,16000", "p=4096,n=1000000"),
+}
+RANKS = "1,2,4,8,16"
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "demo",
+        help="build, run and judge a program with a planted fault",
+        description="Builds a small MPI program with the wrapper, runs it, and reports. It prints each command.",
+    )
+    parser.add_argument("app", nargs="?", choices=APPS, default="cg", help="the program (default cg)")
+    parser.add_argument("--healthy", action="store_true", help="leave the fault out")
+    parser.add_argument("-o", "--output", type=Path, default=Path("scalejudge-demo"), metavar="DIR",
+                        help="where the source, profiles and report go (default scalejudge-demo)")  # fmt: skip
+    parser.add_argument("--json", metavar="FILE", help="also write the report as JSON; - is standard output")
+    parser.set_defaults(handler=_demo)
+
+
+def _announce(*words: str) -> None:
+    print(f"$ {shlex.join(words)}", file=sys.stderr, flush=True)
+
+
+def _demo(arguments: argparse.Namespace) -> int:
+    from importlib.resources import files
+
+    from scalejudge.analyzer.cli.main import main
+
+    app = APPS[arguments.app]
+    folder = arguments.output / (arguments.app + ("-healthy" if arguments.healthy else ""))
+    source, binary, runs = folder / app.source, folder / arguments.app, folder / "runs"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        source.write_bytes((files("scalejudge.apps") / app.source).read_bytes())
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write there: {error.strerror}; choose a folder with -o") from None
+    if (runs / "campaign.json").exists():
+        shutil.rmtree(runs)  # an earlier demo's, perhaps of another build
+
+    is_c = source.suffix == ".c"
+    flags = ["-O2", *([] if arguments.healthy else ["-DPLANT_FAULT"]), str(source), "-o", str(binary), "-lm"]
+    _announce("scalejudge-mpicc" if is_c else "scalejudge-mpicxx", *flags)
+    compile_with_wrapper("c" if is_c else "c++", *flags)
+    grid = ["--param", f"p={RANKS}", "--param", f"n={app.sizes}", "--repeat", "2"]
+    outputs = ["--html", str(folder / "report.html"), *(["--json", arguments.json] if arguments.json else [])]
+    for words in (
+        ["run", *grid, "-o", str(runs), "--", str(binary), "{n}"],
+        ["analyze", str(runs), "--at", app.target, *outputs],
+    ):
+        _announce("scalejudge", *words)
+        if status := main(words):
+            return status
+    return 0

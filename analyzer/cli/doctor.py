@@ -1,0 +1,120 @@
+"""scalejudge doctor"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from scalejudge.analyzer.errors import InputError
+from scalejudge.instrument import toolchain
+from scalejudge.instrument.settings import SetupError
+
+_PROGRAM = """#include <mpi.h>
+#ifdef __cplusplus
+#include <vector>
+#endif
+int main(int argc, char **argv) {
+  MPI_Init(&argc, &argv);
+#pragma omp parallel
+  {}
+  return MPI_Finalize();
+}
+"""
+
+
+def add_parser(subparsers: Any) -> None:
+    description = (
+        "Checks Clang and MPI by building and running a small program. Exits 2 if something is missing."
+    )
+    parser = subparsers.add_parser(
+        "doctor", help="say what is missing and how to install it", description=description
+    )
+    parser.set_defaults(handler=_doctor)
+
+
+def compile_with_wrapper(language: toolchain.Language, *words: str) -> None:
+    """Through this interpreter, since the wrappers need not be on PATH."""
+    command = [sys.executable, "-m", "scalejudge.instrument", language, *words]
+    built = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if built.returncode != 0:
+        raise InputError(f"the build failed:\n{built.stderr.strip()}")
+
+
+def _clang() -> str:
+    clang = toolchain.find_clang()
+    version = subprocess.run([clang, "-dumpversion"], capture_output=True, text=True).stdout.strip()
+    major = re.match(r"\d+", version)
+    supported = toolchain.CLANG_VERSIONS
+    if not major or int(major[0]) not in supported:
+        raise SetupError(
+            f"{clang} is version {version or 'unknown'}, not {min(supported)} to {max(supported)}."
+            f" Install one with: {toolchain.INSTALL_CLANG}"
+        )
+    return f"{clang} {version}"
+
+
+def _llvmlite() -> str:
+    try:
+        import llvmlite.binding
+    except (ImportError, OSError) as error:
+        raise SetupError(f"{error}. Install it with: pip install llvmlite") from None
+    return f"{llvmlite.__version__}, LLVM {llvmlite.binding.llvm_version_info[0]}"
+
+
+def _mpirun() -> str:
+    from scalejudge.analyzer.campaign.mpirun import Mpirun
+
+    return Mpirun.find().command[0]
+
+
+def _trial(language: toolchain.Language, remedy: str, *flags: str) -> str:
+    from scalejudge.analyzer.campaign.grid import Job
+    from scalejudge.analyzer.campaign.mpirun import Mpirun
+
+    with tempfile.TemporaryDirectory() as scratch:
+        source, binary, log = (Path(scratch) / name for name in ("trial.txt", "trial", "log"))
+        source.write_text(_PROGRAM)
+        try:
+            compile_with_wrapper(language, *flags, "-x", language, str(source), "-o", str(binary))
+        except InputError as error:
+            raise SetupError(f"{error}\nTry: {remedy}") from None
+        cause = Mpirun.find().run(Job({"p": 2}, 1, (str(binary),)), {"SCALEJUDGE_DIR": scratch}, log, 60)
+        profiles = len(list(Path(scratch).glob("*.sjprofile")))
+        if cause or profiles != 1:
+            cause = cause or f"{profiles} profiles in place of one; mpirun and mpicc may be of different MPIs"
+            raise SetupError(f"the run failed: {cause}\n{log.read_text(errors='replace').strip()}")
+    return "builds, runs on 2 ranks and writes a profile"
+
+
+def _check(name: str, probe: Callable[[], str], failure: str = "MISSING") -> bool:
+    try:
+        status, detail = "ok", probe()
+    except (SetupError, InputError, OSError) as error:
+        status, detail = failure, str(error)
+    print(f"{status:9}{name:10}" + detail.replace("\n", "\n" + " " * 19), flush=True)
+    return status == "ok"
+
+
+def _doctor(_: argparse.Namespace) -> int:
+    found = [
+        _check("Clang", _clang),
+        _check("llvmlite", _llvmlite),
+        _check("mpicc", lambda: toolchain.find_mpi("c").wrapper),
+        _check("mpirun", _mpirun),
+    ]
+    if not (all(found) and _check("C", lambda: _trial("c", toolchain.INSTALL_MPI), "BROKEN")):
+        return 2
+    _check("C++", lambda: _trial("c++", "apt-get install g++"), "optional")
+    _check("OpenMP", lambda: _trial("c", toolchain.INSTALL_CLANG, "-fopenmp"), "optional")
+    cores = len(os.sched_getaffinity(0))
+    print(
+        f"\nReady. Runs with more than {cores} ranks here give exact counts, but no evidence of time against p."
+    )
+    return 0

@@ -1,0 +1,60 @@
+"""The `scalejudge` command: picks a subcommand, and turns failures into exit statuses."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+
+from scalejudge.analyzer.cli import analyze, demo, doctor, expect, run
+from scalejudge.analyzer.errors import InputError
+
+COMMANDS = (run, analyze, expect, demo, doctor)
+DESCRIPTION = """Finds what will stop an MPI code from scaling.
+
+  1. build with scalejudge-mpicc or scalejudge-mpicxx in place of mpicc or mpicxx
+  2. scalejudge run --param p=2,4,8 --param n=100,200,400 -o runs -- ./app {n}
+  3. scalejudge analyze runs --at p=4096"""
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"scalejudge {version('scalejudge')}")
+        parser.exit()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="scalejudge", description=DESCRIPTION, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in COMMANDS:
+        command.add_parser(subparsers)
+    return parser
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(words)
+    try:
+        status: int = arguments.handler(arguments)
+        sys.stdout.flush()
+    except InputError as error:
+        print(f"scalejudge: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("scalejudge: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        # The reader, such as head, has seen enough; keep Python from flushing to it again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except Exception:
+        traceback.print_exc()
+        print("scalejudge: internal error; please report it with the lines above", file=sys.stderr)
+        return 3
+    return status

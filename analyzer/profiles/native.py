@@ -1,0 +1,203 @@
+"""Reads the profiles that the built-in runtime writes (docs/formats.md)."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.parameters import RANKS, parse_point
+from scalejudge.analyzer.profiles.experiment import Array, Experiment, LoopCounts, Metric, RankTotals, Run
+from scalejudge.analyzer.program import link
+from scalejudge.analyzer.regions import Kind, Region
+
+SUFFIX = ".sjprofile"
+FORMAT, VERSION = "scalejudge-profile", 1
+METRICS = ("time", "blocks", "visits", "bytes")
+_KINDS: dict[str, Kind] = {"function": "function", "mpi": "mpi", "library": "library"}
+
+
+@dataclass
+class ProfiledExperiment(Experiment):
+    binds: tuple[str, ...] = ()  # what `run --bind` recorded
+
+
+@dataclass(frozen=True)
+class _Path:
+    kind: Kind
+    statistics: Array  # metrics by (minimum, sum, maximum, busiest rank)
+    loops: Array  # loops by (entries, trips)
+
+
+@dataclass(frozen=True)
+class Profile:
+    run: Run
+    paths: dict[tuple[str, ...], _Path]
+    summaries: tuple[str, ...]
+    binds: tuple[str, ...]
+
+
+def is_profile(path: Path) -> bool:
+    if path.suffix == SUFFIX:
+        return True
+    try:
+        with open(path, "rb") as file:
+            return path.suffix != ".partial" and f'"{FORMAT}"'.encode() in file.read(200)
+    except OSError:
+        return False
+
+
+def read_profile(path: Path) -> Profile:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if not data.strip():
+        raise InputError(f"{path}: the profile is empty")
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    try:
+        document = json.loads(text)
+    except json.JSONDecodeError as error:
+        cause = "damaged" if text.rstrip().endswith("]}") else "truncated"
+        raise InputError(f"{path}:{error.lineno}: the profile is {cause} ({error.msg})") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{path}: not a scalejudge profile") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(f"{path}: not a scalejudge profile")
+    try:
+        if document["version"] > VERSION:
+            raise InputError(f"{path}: profile format {document['version']} needs a newer scalejudge")
+        return _profile(document, path)
+    except KeyError as error:
+        raise InputError(f"{path}: the profile is damaged (no field {error})") from None
+    except (TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
+        raise InputError(f"{path}: the profile is damaged ({error})") from None
+
+
+def _numbers(values: Any, *shape: int) -> Array:
+    array = np.array(values, dtype=np.float64).reshape(shape)
+    if not (np.isfinite(array).all() and (array >= 0).all()):
+        raise ValueError("a measurement is negative or not a number")
+    return array
+
+
+def _profile(document: dict[str, Any], path: Path) -> Profile:
+    ranks, per_rank = int(document["ranks"]), document["per_rank"]
+    if ranks < 1 or len(per_rank) != ranks:
+        raise ValueError(f"it lists {len(per_rank)} of {ranks} ranks")
+    point = parse_point(document["parameters"], f"{path}: SCALEJUDGE_PARAMS")
+    if point.setdefault(RANKS, ranks) != ranks:
+        raise InputError(f"{path}: SCALEJUDGE_PARAMS says p={point[RANKS]:g}, but {ranks} ranks ran")
+    columns = ("compute_time", "mpi_time", "blocks", "peak_memory")
+    totals = RankTotals(
+        tuple(str(rank["host"]) for rank in per_rank),
+        *(_numbers([rank[column] for rank in per_rank], ranks) for column in columns),
+    )
+    run = Run(
+        origin=str(path),
+        point={RANKS: float(ranks), **point},
+        oversubscribed=bool(document["oversubscribed"]),
+        command=tuple(map(str, document["command"])),
+        wall_time=float(_numbers(document["wall_time"])),
+        ranks=totals,
+    )
+    keys: list[tuple[str, ...]] = []
+    paths = {}
+    for region in document["regions"]:
+        keys.append((*(keys[region["parent"]] if region["parent"] >= 0 else ()), str(region["key"])))
+        loops = [[loop["entries"][2], loop["trips"][2]] for loop in region["loops"]]
+        statistics = _numbers([region[metric] for metric in METRICS], len(METRICS), 4)
+        paths[keys[-1]] = _Path(_KINDS[region["kind"]], statistics, _numbers(loops, len(loops), 2))
+    summaries = tuple(sorted(set(document["summaries"])))
+    link(summaries)  # raises for a damaged one, which would otherwise pass for another build
+    return Profile(run, paths, summaries, tuple(document["bind"].split()))
+
+
+def read_profiles(paths: Iterable[Path]) -> Experiment:
+    """Damaged profiles are left out with a warning, unless nothing else is there."""
+    profiles, problems = [], []
+    builds: dict[tuple[str, ...], tuple[str, ...]] = {}
+    for path in paths:
+        try:
+            profile = read_profile(Path(path))
+        except InputError as error:
+            problems.append(str(error))
+        else:
+            shared = builds.setdefault(profile.summaries, profile.summaries)
+            profiles.append(Profile(profile.run, profile.paths, shared, profile.binds))
+    if not profiles:
+        raise InputError("\n".join(problems) or "no profiles were given")
+    if pair := _disagreement(profiles, lambda profile: profile.summaries):
+        odd, usual = pair
+        raise InputError(
+            f"{odd.run.origin} and {usual.run.origin} come from different builds"
+            f" ({_changed_sources(odd, usual)}); analyse each build's profiles apart"
+        )
+    if pair := _disagreement(profiles, lambda profile: frozenset(profile.run.point)):
+        odd, usual = pair
+        raise InputError(
+            f"{odd.run.origin} has the parameters {', '.join(odd.run.point)}, but {usual.run.origin} has"
+            f" {', '.join(usual.run.point)}; give every run the same names in SCALEJUDGE_PARAMS"
+        )
+    return _experiment(profiles, [f"{problem}; this run is left out" for problem in problems])
+
+
+def _disagreement(
+    profiles: list[Profile], key: Callable[[Profile], Hashable]
+) -> tuple[Profile, Profile] | None:
+    """A profile that differs from the majority, and one of the majority."""
+    commonest = Counter(map(key, profiles)).most_common(1)[0][0]
+    usual = next(profile for profile in profiles if key(profile) == commonest)
+    return next(((profile, usual) for profile in profiles if key(profile) != commonest), None)
+
+
+def _changed_sources(one: Profile, other: Profile) -> str:
+    differing = tuple(sorted(set(one.summaries) ^ set(other.summaries)))
+    sources = sorted({module.source for module in link(differing).modules})
+    return "they differ in " + ", ".join(sources[:3]) + (" and more" if len(sources) > 3 else "")
+
+
+def _experiment(profiles: list[Profile], warnings: list[str]) -> Experiment:
+    parameters = tuple(profiles[0].run.point)
+    profiles.sort(key=lambda profile: ([profile.run.point[name] for name in parameters], profile.run.origin))
+    program = link(profiles[0].summaries)
+    regions: dict[tuple[str, ...], Region] = {}
+    for profile in profiles:
+        for keys, path in profile.paths.items():
+            if keys not in regions:
+                regions[keys] = program.region(keys, path.kind, regions.get(keys[:-1]))
+
+    table = np.full((len(METRICS), 4, len(regions), len(profiles)), np.nan)
+    loops = []
+    for row, keys in enumerate(regions):
+        described = program.loops_of(keys[-1])
+        counts = np.full((len(described), 2, len(profiles)), np.nan)
+        for column, profile in enumerate(profiles):
+            if (found := profile.paths.get(keys)) is not None:
+                table[:, :, row, column] = found.statistics
+                counts[: len(found.loops), :, column] = found.loops[: len(described)]
+        loops += [
+            LoopCounts(row, number, loop.parent, loop.line, counts[number, 0], counts[number, 1])
+            for number, loop in sorted(described.items())
+        ]
+    ranks = np.array([profile.run.point[RANKS] for profile in profiles])
+    metrics = {
+        name: Metric(maximum=maximum, mean=total / ranks, minimum=minimum, busiest_rank=busiest)
+        for name, (minimum, total, maximum, busiest) in zip(METRICS, table, strict=True)
+    }
+    return ProfiledExperiment(
+        parameters=parameters,
+        runs=[profile.run for profile in profiles],
+        regions=list(regions.values()),
+        metrics=metrics,
+        loops=loops,
+        summaries=profiles[0].summaries,
+        warnings=warnings,
+        binds=max((profile.binds for profile in profiles), key=len),
+    )

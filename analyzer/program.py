@@ -1,0 +1,115 @@
+"""The summaries of one build, linked by symbol as the linker linked their code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from scalejudge.analyzer.regions import Kind, Region, region_id
+from scalejudge.passes import libraries, summary
+from scalejudge.passes.summary import ModuleSummary
+
+# A symbol, and the number of the module that it is local to (None where every module sees it).
+Symbol = tuple[str, int | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    function: summary.Function
+    module: int
+
+
+class Program:
+    def __init__(self, modules: Iterable[ModuleSummary]) -> None:
+        self.modules = list(modules)
+        self.functions: dict[Symbol, Definition] = {}
+        self.globals: dict[Symbol, tuple[summary.Global, int]] = {}
+        self._aliases: dict[Symbol, Symbol] = {}
+        for number, module in enumerate(self.modules):
+            for function in module.functions:
+                symbol = (function.symbol, number if function.is_local else None)
+                self.functions.setdefault(symbol, Definition(function, number))
+            for variable in module.globals:
+                self.globals.setdefault(
+                    (variable.symbol, number if variable.is_local else None), (variable, number)
+                )
+        for number, module in enumerate(self.modules):
+            for alias, name in module.aliases.items():
+                target = self.resolve(name, number)
+                self._aliases[alias, target[1]] = target
+
+    def resolve(self, name: str, module: int) -> Symbol:
+        """What `name` means inside a module."""
+        local = (name, module)
+        if local in self.functions or local in self.globals:
+            return local
+        return self._aliases.get(local) or self._aliases.get((name, None), (name, None))
+
+    @property
+    def main(self) -> Definition | None:
+        return self.functions.get(("main", None))
+
+    @cached_property
+    def regions_by_key(self) -> dict[str, Definition]:
+        return {d.function.key: d for d in self.functions.values() if d.function.role == "region"}
+
+    @cached_property
+    def _members(self) -> dict[str, list[summary.Function]]:
+        members: dict[str, list[summary.Function]] = {}
+        for definition in self.functions.values():
+            members.setdefault(definition.function.key, []).append(definition.function)
+        return members
+
+    def loops_of(self, key: str) -> dict[int, summary.Loop]:
+        """A region's loops with those of its OpenMP parts, numbered as in a profile."""
+        return {
+            function.first_loop + number: loop._replace(
+                parent=None if loop.parent is None else function.first_loop + loop.parent
+            )
+            for function in self._members.get(key, [])
+            for number, loop in enumerate(function.loops)
+        }
+
+    def region(self, keys: tuple[str, ...], kind: Kind, parent: Region | None) -> Region:
+        """Describes a call path. An MPI or library leaf lies at its caller's first call of it."""
+        name, file, line = keys[-1], None, None
+        if kind == "function" and (definition := self.regions_by_key.get(name)):
+            name, file, line = definition.function.name, definition.function.file, definition.function.line
+        elif parent is not None:
+            file, line = parent.file, min(self._call_lines(keys[-2], name), default=parent.line)
+        path = (*parent.callpath, name) if parent else (name,)
+        return Region(region_id(keys), path, kind, file, line, parent.id if parent else None)
+
+    def _call_lines(self, caller_key: str, callee: str) -> Iterator[int]:
+        for function in self._members.get(caller_key, []):
+            for block in function.blocks:
+                for operation in block.operations:
+                    if operation[0] == "call" and isinstance(target := operation[2], str) and operation[4]:
+                        if callee in (target[1:], libraries.memory_routine(target[1:])):
+                            yield operation[4]
+
+    @cached_property
+    def call_graph(self) -> Any:
+        """A networkx graph over definitions, with an edge for each call by name or mention of an address."""
+        import networkx
+
+        graph = networkx.DiGraph()
+        graph.add_nodes_from(self.functions.values())
+        for definition in self.functions.values():
+            for block in definition.function.blocks:
+                for operation in block.operations:
+                    mentioned = [operation[2], *operation[3]] if operation[0] == "call" else operation[2:4]
+                    for operand in mentioned:
+                        if isinstance(operand, str) and operand[0] == "@":
+                            callee = self.functions.get(self.resolve(operand[1:], definition.module))
+                            if callee is not None:
+                                graph.add_edge(definition, callee)
+        return graph
+
+
+@lru_cache(maxsize=4)
+def link(summaries: tuple[str, ...]) -> Program:
+    """Raises SummaryError for a damaged summary."""
+    return Program(map(summary.decode, summaries))
