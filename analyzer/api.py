@@ -1,0 +1,53 @@
+"""scalejudge's Python interface. Only the names listed here stay compatible between releases."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+
+from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.modeling import Model, Prediction
+from scalejudge.analyzer.profiles.experiment import Experiment
+from scalejudge.analyzer.profiles.load import load
+from scalejudge.analyzer.regions import Expected, Region
+from scalejudge.analyzer.report import Finding, RegionReport, Report, print_report, render_html
+from scalejudge.analyzer.verdicts import assess
+
+__all__ = [
+    "Expected",
+    "Experiment",
+    "Finding",
+    "InputError",
+    "Model",
+    "Prediction",
+    "Region",
+    "RegionReport",
+    "Report",
+    "analyze",
+    "load",
+    "print_report",
+    "render_html",
+]
+
+
+def analyze(
+    inputs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Experiment,
+    at: str | Mapping[str, float | str] | None = None,
+    bind: Sequence[str] = (),
+) -> Report:
+    """Does what `scalejudge analyze` does. Bad input raises `InputError`.
+
+    `at` is the point to predict, as `"p=4096,n=1000*p"` or `{"p": 4096, "n": "1000*p"}`.
+    `bind` holds bindings of parameters to the source, such as `"n=opts.nx"`.
+    """
+    experiment = inputs if isinstance(inputs, Experiment) else load(inputs)
+    if at is not None and not isinstance(at, str):
+        at = ",".join(f"{name}={value}" for name, value in at.items())
+    binds = [bind] if isinstance(bind, str) else list(bind)
+    if not experiment.summaries:
+        if binds:
+            raise InputError("--bind needs profiles of a program that was built with scalejudge's wrappers")
+        return assess(experiment, None, at)
+    from scalejudge.analyzer.expectation import for_experiment  # brings in sympy
+
+    return assess(experiment, for_experiment(experiment, binds), at)

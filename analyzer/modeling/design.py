@@ -1,0 +1,166 @@
+"""Where an experiment was measured: its distinct points, and the directions in which it can see growth."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from scalejudge.analyzer.modeling.terms import Array, Indices, Mask, Polynomial, factor_values
+
+REACH = 8.0  # models are chosen to predict well at this multiple of the largest measured values
+_COUPLED = 0.995  # share of a parameter's variance, in logarithms, that others must explain
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A parameter that was varied on its own, with those that moved along with it."""
+
+    index: int
+    name: str
+    direction: tuple[float, ...]  # every parameter grows as this power of the leading one
+    values: tuple[float, ...]
+
+
+class Design:
+    """`targets` are the points at which every model is to predict."""
+
+    def __init__(self, parameters: Sequence[str], run_points: Array, targets: Array | None = None) -> None:
+        self.parameters = tuple(parameters)
+        self.dimensions = len(self.parameters)
+        points, index = np.unique(run_points, axis=0, return_inverse=True)
+        self.points: Array = points
+        self.size = len(points)
+        self.point_of_run: Indices = index.reshape(-1)
+        self.targets = np.empty((0, self.dimensions)) if targets is None else np.asarray(targets, float)
+        self.free: Mask = np.zeros(self.dimensions, dtype=bool)
+        self._offsets = np.zeros(self.dimensions)
+        self._slopes = np.eye(self.dimensions)  # log x[j] = offsets[j] + sum(slopes[i, j] * log x[i])
+        self._find_free_parameters()
+        self.axes = tuple(
+            Axis(i, name, tuple(self._slopes[i].tolist()), tuple(np.unique(points[:, i]).tolist()))
+            for i, name in enumerate(self.parameters)
+            if self.free[i]
+        )
+
+    @cached_property
+    def logs(self) -> Array:
+        """Points by parameters; a parameter that is not always positive is first shifted to start at 1."""
+        return self.logarithms(self.points)
+
+    def logarithms(self, points: Array) -> Array:
+        lowest = self.points.min(axis=0)
+        logs: Array = np.log(np.maximum(points + np.where(lowest > 0, 0, 1 - lowest), 1e-300))
+        return logs
+
+    def _find_free_parameters(self) -> None:
+        for j in sorted(range(self.dimensions), key=lambda j: self.parameters[j] != "p"):
+            column = self.logs[:, j]
+            basis = np.column_stack([np.ones(self.size), self.logs[:, self.free]])
+            solution = np.linalg.lstsq(basis, column, rcond=None)[0]
+            unexplained = np.sum((column - basis @ solution) ** 2)
+            varies = np.ptp(column) > 0
+            if varies and unexplained > (1 - _COUPLED) * np.sum((column - column.mean()) ** 2):
+                self.free[j] = True
+                continue
+            self._slopes[j, j] = 0
+            self._slopes[self.free, j] = np.round(solution[1:], 6) if varies else 0
+            self._offsets[j] = solution[0]
+
+    @property
+    def coupled(self) -> list[tuple[str, str]]:
+        """Pairs of a leading parameter and one that only ever changed with it."""
+        return [
+            (axis.name, name)
+            for axis in self.axes
+            for j, name in enumerate(self.parameters)
+            if j != axis.index and abs(axis.direction[j]) > 1e-3
+        ]
+
+    def nearest_seen(self, point: Array) -> Array:
+        """`point`, with each fixed or coupled parameter at the value that the runs would have given it."""
+        implied = np.exp(self._offsets + self.logarithms(point) @ self._slopes)
+        implied = np.where(np.ptp(self.points, axis=0) == 0, self.points[0], implied)
+        return np.where(self.free | np.isclose(implied, point, rtol=0.02), point, implied)
+
+    @cached_property
+    def largest(self) -> Array:
+        """The measured point with the greatest product of parameters; the most ranks among equals."""
+        best = np.lexsort((self.logs[:, 0], np.round(self.logs.sum(axis=1), 9)))[-1]
+        return np.array(self.points[best])
+
+    @cached_property
+    def columns(self) -> Array:
+        """The measured points, then the far point by which models are chosen, then the targets."""
+        return np.vstack([self.points, np.abs(self.points).max(axis=0) * REACH, self.targets])
+
+    @cached_property
+    def _factors(self) -> tuple[Array, Array, Mask]:
+        values = np.stack([factor_values(self.columns[:, i]) for i in range(self.dimensions)])
+        measured = values[:, :, : self.size]
+        usable = np.isfinite(measured).all(axis=2) & (measured != 0).any(axis=2)
+        scales = np.where(usable, np.abs(measured).max(axis=2), 1.0)
+        values = np.where(np.isfinite(values) & usable[:, :, None], values, 0.0)
+        return values / scales[:, :, None], scales, usable
+
+    @property
+    def table(self) -> Array:
+        """Parameters by codes by columns: each factor's values, scaled to at most 1 where measured."""
+        return self._factors[0]
+
+    @property
+    def usable(self) -> Mask:
+        """Parameters by codes: whether a factor is defined at every measured point."""
+        return self._factors[2]
+
+    def term_values(self, codes: Indices) -> Array:
+        """Scaled values of terms (the last axis of `codes`) at all columns."""
+        values: Array = self.table[0][codes[..., 0]]
+        for i in range(1, self.dimensions):
+            values *= self.table[i][codes[..., i]]
+        return values
+
+    def term_scales(self, codes: Indices) -> Array:
+        scales: Array = self._factors[1][np.arange(self.dimensions), codes].prod(axis=-1)
+        return scales
+
+    def evaluate(self, polynomial: Polynomial) -> Array:
+        """At all columns."""
+        if not polynomial:
+            return np.zeros(len(self.columns))
+        codes = np.array(list(polynomial), dtype=np.intp)
+        values: Array = (np.array(list(polynomial.values())) * self.term_scales(codes)) @ self.term_values(
+            codes
+        )
+        return values
+
+    @cached_property
+    def levels(self) -> list[Indices]:
+        """For each parameter, the rank of each point's value among that parameter's values."""
+        return [np.unique(column, return_inverse=True)[1] for column in self.points.T]
+
+    def lines(self, parameter: int) -> Indices:
+        """Lines by levels: the points that differ in this parameter alone, and -1 in the gaps."""
+        others = self.free.copy()
+        others[parameter] = False
+        keys = np.column_stack([np.zeros(self.size), self.points[:, others]])
+        line = np.unique(keys, axis=0, return_inverse=True)[1].reshape(-1)
+        level = self.levels[parameter]
+        table = np.full((line.max() + 1, level.max() + 1), -1, dtype=np.intp)
+        table[line, level] = np.arange(self.size)
+        return table
+
+    def distinct_values(self, present: Mask) -> Indices:
+        """Series by parameters: at how many values each series was measured."""
+        seen = [present.astype(float) @ (level[:, None] == np.unique(level)) > 0 for level in self.levels]
+        return np.stack([values.sum(axis=1) for values in seen], axis=1)
+
+    def distances(self, present: Mask) -> Array:
+        """Series by predictions by parameters: how far each lies outside the measured range, in logs."""
+        inside = np.where(present[:, :, None], self.logs, np.nan)
+        low, high = np.fmin.reduce(inside, axis=1)[:, None], np.fmax.reduce(inside, axis=1)[:, None]
+        wanted = self.logarithms(self.columns[self.size :])
+        outside: Array = np.nan_to_num(np.maximum(np.maximum(wanted - high, low - wanted), 0)) * self.free
+        return outside

@@ -1,0 +1,173 @@
+"""Models of time that take their shape from noise-free evidence: blocks, calls, bytes or the code.
+
+Time is fitted as a multiple of the work, with each term of the work free to cost more or less than the
+others. Rival hypotheses let the cost of a unit of work grow, so that the prior cannot hide a bottleneck.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from scalejudge.analyzer.modeling.design import Design
+from scalejudge.analyzer.modeling.model import Model
+from scalejudge.analyzer.modeling.posterior import choose
+from scalejudge.analyzer.modeling.samples import Samples
+from scalejudge.analyzer.modeling.solver import solve
+from scalejudge.analyzer.modeling.terms import (
+    Array,
+    Polynomial,
+    Term,
+    code_of,
+    combine,
+    is_constant,
+    multiply,
+    single,
+)
+
+_MAX_COLUMNS = 4
+_TILTS = (3.0, 10.0)
+_BATCH_POINTS = 3200
+# How the cost of a unit of work may grow: power, logarithm, and the prior cost of each.
+_GROWTHS = (
+    (0, 1, 1.0), (1 / 6, 0, 2.0), (1 / 4, 0, 1.5), (1 / 3, 0, 1.5), (1 / 2, 0, 1.0), (2 / 3, 0, 2.0),
+    (1, 0, 1.0), (1, 1, 2.5), (3 / 2, 0, 2.5), (2, 0, 2.0),
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Kinds of work that each take an unknown time a unit, such as messages and bytes."""
+
+    parts: tuple[Polynomial, ...]
+    doubt: tuple[float, ...]  # error of the work itself, in logs: at the far point, then at the targets
+
+
+@dataclass(frozen=True)
+class Guided:
+    steady: Model  # a unit of work always costs the same
+    growing: Model | None  # it costs more as a parameter grows
+
+
+_Hypothesis = tuple[float, list[Polynomial]]  # prior cost, columns
+
+
+def fit_guided(design: Design, samples: Samples, priors: Sequence[Prior | None]) -> list[Guided | None]:
+    """None where a series has no prior or no values, or where the prior is zero at all of them."""
+    results: list[Guided | None] = [None] * len(priors)
+    wanted = [i for i, prior in enumerate(priors) if prior and any(prior.parts) and samples.size[i]]
+    step = max(4, _BATCH_POINTS // max(design.size, 16))
+    for start in range(0, len(wanted), step):
+        series = wanted[start : start + step]
+        batch = [prior for i in series if (prior := priors[i])]
+        part = samples.take(np.array(series))
+        with np.errstate(all="ignore"):
+            steady = _fit(design, part, batch, [_steady(prior) for prior in batch], 0.0)
+            growing = _fit(design, part, batch, _growing(design, part, steady, batch), 0.06)
+        for i, model, rival in zip(series, steady, growing, strict=True):
+            results[i] = None if model is None else Guided(model, rival)
+    return results
+
+
+def _steady(prior: Prior) -> list[_Hypothesis]:
+    parts = [part for part in prior.parts if part]
+    if len(parts) > 1:
+        sizes = range(1, min(len(parts), _MAX_COLUMNS - 1) + 1)
+        return [(0.0, list(subset)) for size in sizes for subset in combinations(parts[:5], size)]
+    (work,) = parts
+    varying = {term: coefficient for term, coefficient in work.items() if not is_constant(term)}
+    hypotheses: list[_Hypothesis] = [(0.0, [work])]
+    if varying and varying != work:
+        hypotheses.append((1.5, [varying]))
+    if 1 < len(varying) <= _MAX_COLUMNS and min(varying.values()) > 0:
+        hypotheses.append((1.0, [{term: coefficient} for term, coefficient in varying.items()]))
+        hypotheses += [
+            (2.0 + tilt / 10, [varying | {term: coefficient * tilt}])
+            for term, coefficient in varying.items()
+            for tilt in _TILTS
+        ]
+    return hypotheses
+
+
+def _growing(
+    design: Design, samples: Samples, steady: list[Model | None], priors: list[Prior]
+) -> list[list[_Hypothesis]]:
+    varied = design.distinct_values(samples.present) > 2
+    rivals: list[list[_Hypothesis]] = []
+    for row, (model, prior) in enumerate(zip(steady, priors, strict=True)):
+        rivals.append([])
+        # A fit within the noise leaves nothing to explain, unless reweighing the work did the explaining.
+        if model is None or (model.exact and _proportional(model.terms, prior.parts[0])):
+            continue
+        work = prior.parts[0] if len(prior.parts) == 1 else model.terms
+        for axis in design.axes:
+            for power, log, cost in _GROWTHS if varied[row, axis.index] else ():
+                grown = multiply(work, {single(design.dimensions, axis.index, code_of(power, log)): 1.0})
+                if grown:
+                    rivals[-1] += [(cost, [grown]), (cost, [work, grown])]
+    return rivals
+
+
+def _proportional(left: Polynomial, right: Polynomial) -> bool:
+    if left.keys() != right.keys() or not left:
+        return False
+    ratios = [left[term] / right[term] for term in left]
+    return max(ratios) - min(ratios) <= 1e-6 * abs(max(ratios))
+
+
+def _fit(
+    design: Design, samples: Samples, priors: list[Prior], hypotheses: list[list[_Hypothesis]], drift: float
+) -> list[Model | None]:
+    """`drift` is the doubt in the exponents, which only a trend that was fitted has."""
+    most = max(map(len, hypotheses))
+    if not most:
+        return [None] * len(hypotheses)
+    width = max(len(columns) for series in hypotheses for _, columns in series)
+    cost = np.full((len(samples), most), np.inf)
+    places: list[int] = []
+    terms: list[Term] = []
+    amounts: list[float] = []
+    for row, series in enumerate(hypotheses):
+        cost[row, : len(series)] = [prior_cost for prior_cost, _ in series]
+        for number, (_, polynomials) in enumerate(series):
+            for slot, polynomial in enumerate(polynomials):
+                places += [(row * most + number) * width + slot] * len(polynomial)
+                terms += polynomial.keys()
+                amounts += polynomial.values()
+    codes = np.array(terms, dtype=np.intp)
+    values = design.term_values(codes) * (design.term_scales(codes) * amounts)[:, None]
+    filled, starts = np.unique(places, return_index=True)
+    flat = np.zeros((cost.size * width, len(design.columns)))
+    flat[filled] = np.add.reduceat(values, starts, axis=0)
+    columns: Array = flat.reshape(*cost.shape, width, -1)
+    solutions = solve(samples, False, columns, (columns != 0).any(axis=3), cost)
+    solutions.score[(solutions.coefficients < 0).any(axis=2)] = np.inf  # no work takes negative time
+
+    distance = np.sqrt((design.distances(samples.present) ** 2).sum(axis=2))
+    doubt = np.hypot(np.array([prior.doubt for prior in priors]), drift * distance)
+    choice = choose(samples, False, solutions, distance, doubt)
+    unit = single(design.dimensions, 0, code_of(0))
+    models: list[Model | None] = []
+    for row, best in enumerate(choice.hypothesis.tolist()):
+        if not np.isfinite(solutions.score[row, best]):
+            models.append(None)
+            continue
+        *weights, constant = (solutions.coefficients[row, best] * choice.correction[row]).tolist()
+        residual = float(choice.residual[row])
+        models.append(
+            Model(
+                design.parameters,
+                combine([(constant, {unit: 1.0}), *zip(weights, hypotheses[row][best][1], strict=False)]),
+                tuple(choice.predictions[row][1:]),
+                choice.predictions[row][0],
+                residual,
+                float(np.sqrt(samples.variance[row])) if samples.freedom[row] else None,
+                bool(solutions.exact[row, best]),
+                f"the best formula is off by {residual:.0%} at a typical point" if choice.poor[row] else None,
+                score=float(solutions.score[row].min()),
+            )
+        )
+    return models

@@ -1,0 +1,70 @@
+"""A fitted model: one formula to read, and predictions whose intervals weigh its rivals too."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from scalejudge.analyzer.modeling.terms import Polynomial, Term, decode, is_constant, polynomial_text
+
+
+class Prediction(NamedTuple):
+    """A value that is never negative, with a 90% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def scaled(self, factor: float, low: float | None = None, high: float | None = None) -> Prediction:
+        return Prediction(
+            self.value * factor,
+            self.low * (factor if low is None else low),
+            self.high * (factor if high is None else high),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    parameters: tuple[str, ...]
+    terms: Polynomial
+    predictions: tuple[Prediction, ...]  # at the design's targets
+    far: Prediction  # at eight times the largest measured values
+    residual: float = 0.0  # typical relative error at the measured points
+    noise: float | None = None  # relative standard deviation between repetitions
+    exact: bool = False  # passes through more points than it has coefficients
+    misfit: str | None = None  # why the formula is not to be trusted
+    regime: tuple[str, float] | None = None  # holds from this value of this parameter on
+    ignored_point: int | None = None  # an outlying point of the design
+    score: float = 0.0
+
+    @property
+    def expr(self) -> str:
+        return self.text(6)
+
+    def text(self, digits: int) -> str:
+        return polynomial_text(self.terms, self.parameters, digits)
+
+    @property
+    def constant(self) -> float:
+        return sum(coefficient for term, coefficient in self.terms.items() if is_constant(term))
+
+    @property
+    def varying_terms(self) -> list[Term]:
+        return [term for term in self.terms if not is_constant(term)]
+
+    def value(self, point: Mapping[str, float]) -> float:
+        """The formula at any point; NaN where it is undefined."""
+        total = 0.0
+        try:
+            for term, coefficient in self.terms.items():
+                for name, (power, log, shift) in zip(self.parameters, map(decode, term), strict=True):
+                    if power:
+                        coefficient *= math.pow(point[name] + shift, power)
+                    if log:
+                        coefficient *= math.log2(point[name]) ** log
+                total += coefficient
+        except (ValueError, OverflowError):
+            return math.nan
+        return max(total, 0.0)

@@ -1,0 +1,230 @@
+"""The report as plain data, and as the JSON that users script against."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.regions import Expectation, Expected, Hole, Region
+
+if TYPE_CHECKING:
+    import pandas
+
+    from scalejudge.analyzer.modeling import Model, Prediction
+
+SCHEMA = 1
+Verdict = Literal["bottleneck", "unexpected-work", "corrected", "inconclusive", "confirmed", "unchecked"]
+Cause = Literal["waiting", "communication", "memory", "io", "unknown"]
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Verdict
+    message: str
+    cause: Cause | None = None
+    certainty: str = ""  # how far to trust it, in words
+    evidence: dict[str, Any] = field(default_factory=dict)
+    culprit: Region | None = None  # where the waiting is caused
+
+
+@dataclass(slots=True)
+class RegionReport:
+    region: Region
+    expected: Expected | None = None
+    models: dict[str, Model] = field(default_factory=dict)
+    prediction: Prediction | None = None
+    basis: str | None = None  # what the model of time rests on
+    share: float | None = None  # of all ranks' time at the report's `at`
+    best_p: int | None = None  # where time stops falling and starts to rise
+    views: tuple[str, ...] = ()
+    verdict: Verdict | None = None
+    findings: list[Finding] = field(default_factory=list)  # in the order of VERDICTS
+    hazard_reason: str | None = None
+
+    @property
+    def hazard(self) -> bool:
+        return self.hazard_reason is not None
+
+    @property
+    def cause(self) -> Cause | None:
+        return self.findings[0].cause if self.findings else None
+
+
+@dataclass(frozen=True)
+class Total:
+    """A quantity of the whole run, on its busiest rank."""
+
+    model: Model
+    prediction: Prediction
+    basis: str
+    best_p: int | None = None
+
+
+@dataclass
+class Report:
+    parameters: tuple[str, ...]
+    regions: list[RegionReport]
+    at: dict[str, float] | None = None  # None where nothing was measured
+    warnings: list[str] = field(default_factory=list)
+    holes: list[Hole] = field(default_factory=list)
+    runs: int = 0
+    measured: dict[str, list[float]] = field(default_factory=dict)  # each parameter's values
+    metric: str = "time"  # the one that is predicted
+    whole_run: Total | None = None
+    peak_memory: Total | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "parameters": list(self.parameters),
+            "at": self.at and {name: _plain(value) for name, value in self.at.items()},
+            "warnings": list(self.warnings),
+            "runs": self.runs,
+            "measured": {name: [_plain(value) for value in values] for name, values in self.measured.items()},
+            "metric": self.metric,
+            "whole_run": _total(self.whole_run),
+            "peak_memory": _total(self.peak_memory),
+            "holes": [asdict(hole) | {"regions": list(hole.regions)} for hole in self.holes],
+            "regions": [_region(entry) for entry in self.regions],
+        }
+
+    def to_dataframe(self) -> pandas.DataFrame:
+        """One row a region, indexed by id."""
+        try:
+            import pandas
+        except ImportError:
+            raise InputError("a DataFrame needs pandas: pip install 'scalejudge[pandas]'") from None
+        rows = [
+            {
+                "id": entry.region.id,
+                "callpath": entry.region.callpath,
+                "name": entry.region.name,
+                "kind": entry.region.kind,
+                "file": entry.region.file,
+                "line": entry.region.line,
+                "verdict": entry.verdict,
+                "cause": entry.cause,
+                "hazard": entry.hazard,
+                "expected": entry.expected and entry.expected.expr,
+                **dict(zip(("prediction", "low", "high"), entry.prediction or (math.nan,) * 3, strict=True)),
+                "share": entry.share,
+                **{f"model.{metric}": model.expr for metric, model in entry.models.items()},
+            }
+            for entry in self.regions
+        ]
+        return pandas.DataFrame(rows, columns=None if rows else ["id"]).set_index("id")
+
+
+def expectation_report(expectation: Expectation) -> Report:
+    """What the code alone says, in the order of the call tree."""
+    from scalejudge.analyzer.verdicts.shapes import expected_hazard
+
+    regions = []
+    for region in expectation.regions:
+        expected = expectation.expected.get(region.id)
+        views = ("expected",) if expected and (expected.expr or expected.per_visit) else ()
+        regions.append(RegionReport(region, expected, views=views, hazard_reason=expected_hazard(expected)))
+    return Report(expectation.parameters, regions, None, list(expectation.warnings), list(expectation.holes))
+
+
+def _plain(value: float) -> float:
+    return int(value) if abs(value) < 1e15 and value == int(value) else value
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _prediction(prediction: Prediction | None) -> dict[str, float] | None:
+    return None if prediction is None else {name: _finite(v) for name, v in prediction._asdict().items()}
+
+
+def _model(model: Model) -> dict[str, Any]:
+    return {
+        "expr": model.expr,
+        "exact": model.exact,
+        "residual": _finite(round(model.residual, 6)),
+        "noise": None if model.noise is None else _finite(round(model.noise, 6)),
+        "misfit": model.misfit,
+        "valid": model.regime and f"{model.regime[0]} >= {_plain(model.regime[1])}",
+    }
+
+
+def _total(total: Total | None) -> dict[str, Any] | None:
+    if total is None:
+        return None
+    prediction = _prediction(total.prediction)
+    return {
+        "model": _model(total.model),
+        "prediction": prediction,
+        "basis": total.basis,
+        "best_p": total.best_p,
+    }
+
+
+def _place(region: Region) -> dict[str, Any]:
+    return {
+        "id": region.id,
+        "callpath": list(region.callpath),
+        "kind": region.kind,
+        "file": region.file,
+        "line": region.line,
+    }
+
+
+_NO_EXPECTATION = Expected(None, None, "unknown", reason="no summary of the code covers this region")
+
+
+def _expected(expected: Expected, kind: str) -> dict[str, Any]:
+    fields: dict[str, Any] = {
+        "expr": expected.expr,
+        "per_visit": expected.per_visit,
+        "source": expected.source,
+        "bound": expected.bound,
+        "assumes": list(expected.assumes),
+        "reason": expected.reason,
+        "per_visit_source": expected.per_visit_source,
+        "per_visit_bound": expected.per_visit_bound,
+        "affected_by": None if expected.affected_by is None else list(expected.affected_by),
+        "interactions": None if expected.interactions is None else [list(i) for i in expected.interactions],
+        "waits": expected.waits,
+    }
+    if kind == "mpi":
+        fields |= {
+            "calls": expected.calls,
+            "bytes": expected.bytes,
+            "bytes_per_call": expected.bytes_per_call,
+        }
+    return fields
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    return {
+        "verdict": finding.verdict,
+        "cause": finding.cause,
+        "message": finding.message,
+        "certainty": finding.certainty,
+        "evidence": {name: _finite(value) for name, value in finding.evidence.items()},
+        "culprit": finding.culprit and _place(finding.culprit),
+    }
+
+
+def _region(entry: RegionReport) -> dict[str, Any]:
+    return _place(entry.region) | {
+        "expected": _expected(entry.expected or _NO_EXPECTATION, entry.region.kind),
+        "models": {metric: _model(model) for metric, model in entry.models.items()},
+        "prediction": _prediction(entry.prediction),
+        "basis": entry.basis,
+        "share": entry.share,
+        "best_p": entry.best_p,
+        "views": list(entry.views),
+        "verdict": entry.verdict,
+        "cause": entry.cause,
+        "hazard": entry.hazard,
+        "hazard_reason": entry.hazard_reason,
+        "findings": [_finding(finding) for finding in entry.findings],
+    }

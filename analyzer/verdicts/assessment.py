@@ -1,0 +1,174 @@
+"""Puts each region's views together into its findings and verdict."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from scalejudge.analyzer.modeling import Model
+from scalejudge.analyzer.profiles.experiment import Experiment
+from scalejudge.analyzer.regions import Expectation
+from scalejudge.analyzer.report import VERDICTS, Finding, RegionReport, Report
+from scalejudge.analyzer.verdicts import cautions, totals
+from scalejudge.analyzer.verdicts.bottlenecks import Bottlenecks, TimeView
+from scalejudge.analyzer.verdicts.coverage import Coverage, Reach, best_rank_count
+from scalejudge.analyzer.verdicts.study import Study
+from scalejudge.analyzer.verdicts.timing import Timing
+from scalejudge.analyzer.verdicts.waiting import Waiting
+from scalejudge.analyzer.verdicts.work import Work, WorkView
+
+_CORRECTION = 1.5  # factor between two models, far out, at which the difference is worth telling
+
+
+class Assessment:
+    def __init__(self, experiment: Experiment, expectation: Expectation | None, at: str | None) -> None:
+        self.expectation = expectation
+        with np.errstate(all="ignore"):
+            self.study = study = Study(experiment, expectation, at)
+            self.coverage, self.work = Coverage(study), Work(study)
+            self.timing = Timing(study) if "time" in study.metrics else None
+            self.bottlenecks = Bottlenecks(study, self.timing) if self.timing else None
+            self.imbalances = Waiting(study).from_counts()
+
+    def report(self) -> Report:
+        study, timing, expectation = self.study, self.timing, self.expectation
+        counts_only = timing is not None and timing.counts_only
+        with np.errstate(all="ignore"):
+            entries = [self._entry(region) for region in range(len(study.regions))]
+            totals.assign_shares(study, entries)
+            whole_run = totals.whole_run(study, self.coverage, entries, counts_only) if timing else None
+            peak_memory = totals.peak_memory(study, self.coverage)
+        # A caller that imported data names but never measured is no region of the report.
+        ranked = [entry for entry in entries if entry.models]
+        ranked.sort(key=lambda entry: -entry.prediction.value if entry.prediction else 1.0)
+        warnings = [
+            *study.experiment.warnings,
+            *(expectation.warnings if expectation else ()),
+            *cautions.about_design(study, counts_only),
+            *cautions.about_outliers(
+                study, timing.samples if timing else study.samples[study.predicted], entries
+            ),
+            *cautions.about_models(study, ranked),
+        ]
+        columns = study.design.points.T
+        return Report(
+            study.parameters,
+            ranked,
+            study.at,
+            list(dict.fromkeys(warnings)),
+            list(expectation.holes) if expectation else [],
+            len(study.experiment.runs),
+            {
+                name: np.unique(column).tolist()
+                for name, column in zip(study.parameters, columns, strict=True)
+            },
+            study.predicted,
+            whole_run,
+            peak_memory,
+        )
+
+    def _entry(self, region: int) -> RegionReport:
+        study = self.study
+        entry = RegionReport(study.regions[region], study.expected[region])
+        time = self.bottlenecks.views[region] if self.bottlenecks else TimeView()
+        work = self.work.compare(region)
+        counted = study.counted(region)
+        self._add_models(entry, region, time)
+        model = entry.models.get(study.predicted)
+        reach = self._reach(region, counted, entry.basis)
+        if model:
+            entry.prediction = self.coverage.extended(model.predictions[0], reach, entry.expected)
+            entry.best_p = best_rank_count(model, study.at)
+
+        entry.views = self._views(region, counted, time, work)
+        entry.hazard_reason = self.work.hazard(region, work)
+        bottleneck = time.bottleneck
+        if region in self.imbalances and not (bottleneck and bottleneck.culprit):
+            bottleneck = self.imbalances[region]
+        findings = [bottleneck, *work.findings, self._correction(region, entry, time)]
+        findings.append(self._doubt(region, entry, reach, time, work))
+        entry.findings = sorted(filter(None, findings), key=lambda finding: VERDICTS.index(finding.verdict))
+        if entry.findings:
+            entry.verdict = entry.findings[0].verdict
+        else:
+            entry.verdict = "confirmed" if len(entry.views) > 1 else "unchecked"
+        return entry
+
+    def _add_models(self, entry: RegionReport, region: int, time: TimeView) -> None:
+        study = self.study
+        entry.models = {name: model for name, models in study.models.items() if (model := models[region])}
+        if self.timing is None:
+            entry.basis = f"{study.predicted} alone"
+        elif chosen := self.timing.choose(region, time.bottleneck is not None):
+            entry.models["time"], entry.basis = chosen
+        for role, name in study.original_names.items():
+            if role in entry.models:
+                entry.models.setdefault(name, entry.models[role])
+
+    def _reach(self, region: int, counted: list[str], basis: str | None) -> Reach:
+        study, timing = self.study, self.timing
+        if counted and basis != "time alone":
+            present = study.samples[counted[0]].present[region]
+        elif timing is None:
+            present = study.samples[study.predicted].present[region]
+        else:
+            present = timing.samples.present[region]
+            if not present.any() or (timing.priors[region] and basis != "time alone"):
+                present = np.isfinite(study.at_points(timing.measured[region : region + 1])[0])
+        return self.coverage.reach(present)
+
+    def _views(self, region: int, counted: list[str], time: TimeView, work: WorkView) -> tuple[str, ...]:
+        """Those that were compared, or the one at hand."""
+        timed = time.agrees or time.bottleneck is not None
+        against_code = self.timing is not None and self.timing.prior_names[region] == "the expectation"
+        views = {
+            "expected": work.agrees or bool(work.findings) or (timed and against_code),
+            "blocks": bool(counted),
+            "time": timed or (not counted and self.timing is not None),
+        }
+        return tuple(name for name, used in views.items() if used)
+
+    def _correction(self, region: int, entry: RegionReport, time: TimeView) -> Finding | None:
+        timing, mended = self.timing, entry.models.get("time")
+        if timing is None or self.bottlenecks is None or not self.bottlenecks.matters[region]:
+            return None
+        alone: Model | None = timing.alone[region]
+        if (
+            alone is None
+            or mended is None
+            or mended is alone
+            or not (time.agrees or timing.restricted[region])
+        ):
+            return None
+        unsupported = [term for term in alone.varying_terms if term not in mended.terms]
+        ratio = alone.far.value / mended.far.value if mended.far.value else 1.0
+        if not unsupported or 1 / _CORRECTION < ratio < _CORRECTION or timing.counts_only:
+            return None
+        evidence = timing.prior_names[region] or "the code"
+        return Finding(
+            "corrected",
+            f"Time alone suggests {alone.text(3)}, but there is no such growth in {evidence}, "
+            f"and {mended.text(3)} fits within the noise.",
+            evidence={"time_alone": alone.expr, "ratio_at_8x": ratio},
+        )
+
+    def _doubt(
+        self, region: int, entry: RegionReport, reach: Reach, time: TimeView, work: WorkView
+    ) -> Finding | None:
+        coverage, study = self.coverage, self.study
+        counts = [model for name in study.counted(region) if (model := study.model(name, region))]
+        # The code can vouch for two values, and an exact count for three; noisy values need four.
+        needed = 2 if work.agrees else 3 if counts or time.agrees else 4
+        if gap := coverage.gap(reach, needed):
+            return gap
+        if work.doubt:
+            return coverage.inconclusive(work.doubt, coverage.further_runs(study.ranks))
+        if time.doubt and (time.suspicious or len(entry.views) < 2):
+            return coverage.inconclusive(time.doubt, repeat=True)
+        if entry.basis == "oversubscribed runs alone":
+            reason = "Its time was measured only in oversubscribed runs, and no count stands in for it."
+            runs = (study.named(study.design.largest),)
+            return coverage.inconclusive(f"{reason} It needs a core for each rank.", runs)
+        models = [*counts, entry.models.get(study.predicted)] if not work.agrees else counts
+        if misfit := next((model.misfit for model in models if model and model.misfit), None):
+            return coverage.inconclusive(f"No model fits: {misfit}.", repeat=not counts)
+        return None

@@ -1,0 +1,87 @@
+"""Warnings about the experiment as a whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+
+from scalejudge.analyzer import formula
+from scalejudge.analyzer.modeling import Samples
+from scalejudge.analyzer.report import RegionReport
+from scalejudge.analyzer.report.wording import path, point, some
+from scalejudge.analyzer.verdicts.shapes import is_over
+from scalejudge.analyzer.verdicts.study import Study
+
+_NAMED_OUTLIERS = 5
+_NOTABLE_SHARE = 0.01
+
+
+def about_design(study: Study, counts_only: bool) -> Iterator[str]:
+    design = study.design
+    for leading, other in design.coupled:
+        yield (
+            f"{leading} and {other} grow together in every run, so their effects cannot be told apart; "
+            f"the models put both under {leading}, and hold only while the two keep in step"
+        )
+    seen = study.named(design.nearest_seen(design.targets[0]))
+    for name in (name for name in seen if seen[name] != study.at[name]):
+        yield (
+            f"the runs imply {name}={seen[name]:.6g}, not {study.at[name]:.6g}; predictions follow the "
+            f"expectation in {name} where there is one, and have a wide interval"
+        )
+    if crowded := int(study.oversubscribed.sum()):
+        action = "times are predicted from counts" if counts_only else "only their counts are used"
+        yield (
+            f"{crowded} of {len(study.oversubscribed)} runs were oversubscribed (more ranks than cores), "
+            f"so their times are no evidence about p; {action}"
+        )
+    if study.predicted != "time":
+        yield f"no metric is named time, so the predictions are of {study.predicted}"
+
+
+def about_outliers(study: Study, samples: Samples, entries: list[RegionReport]) -> Iterator[str]:
+    """`entries` are in the order of the experiment's regions."""
+    values, runs = study.metrics[study.predicted].maximum, study.experiment.runs
+    notable = [len(entries) < 10 or (entry.share or 0) >= _NOTABLE_SHARE for entry in entries]
+    found = [
+        f"{runs[run].origin}: left out the outlier {values[region, run]:.6g} "
+        f"of {path(study.regions[region])} at {point(runs[run].point)}"
+        for region, run in samples.outliers
+        if notable[region]
+    ]
+    for region, entry in enumerate(entries):
+        model = entry.models.get(study.predicted)
+        if model and model.ignored_point is not None and notable[region]:
+            found.append(
+                f"left out the outlier {samples.mean[region, model.ignored_point]:.6g} "
+                f"of {path(entry.region)} at {point(study.named(study.design.points[model.ignored_point]))}"
+            )
+    yield from islice(found, _NAMED_OUTLIERS)
+    if (
+        more := len(samples.outliers)
+        + sum(line.startswith("left") for line in found)
+        - len(found[:_NAMED_OUTLIERS])
+    ):
+        yield f"left out {more} {'more ' * bool(found)}outlying value{'s' * (more != 1)} of single regions"
+
+
+def about_models(study: Study, entries: list[RegionReport]) -> Iterator[str]:
+    """`entries` are sorted, so the dearest regions are the ones named."""
+    misfits, regimes = [], []
+    broken: dict[str, list[str]] = {}
+    for entry in entries:
+        model = entry.models.get(study.predicted)
+        notable = len(entries) < 10 or (entry.share or 0) >= _NOTABLE_SHARE
+        if model and model.misfit and notable:
+            misfits.append(f"{entry.region.name} ({model.misfit})")
+        if model and model.regime and notable:
+            regimes.append(f"{entry.region.name} (from {model.regime[0]}={model.regime[1]:.10g})")
+        for text in entry.expected.assumes if entry.expected else ():
+            if is_over(text, study.parameters) and formula.evaluate(text, study.at) != 1:
+                broken.setdefault(text, []).append(entry.region.name)
+    if misfits:
+        yield f"no model fits {some(misfits)}; do not rely on the prediction"
+    if regimes:
+        yield f"the behaviour changes, so only the larger runs are modelled: {some(regimes)}"
+    for text, names in broken.items():
+        yield f"the expectation of {some(names)} assumes {text}, which does not hold at {point(study.at)}"

@@ -1,0 +1,139 @@
+"""What the runs did not vary enough, which runs would help, and predictions beyond their reach."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from scalejudge.analyzer import formula
+from scalejudge.analyzer.modeling import Axis, Model, Prediction
+from scalejudge.analyzer.modeling.terms import Mask, decode
+from scalejudge.analyzer.regions import Expected
+from scalejudge.analyzer.report import Finding
+from scalejudge.analyzer.report.wording import point
+from scalejudge.analyzer.verdicts import shapes
+from scalejudge.analyzer.verdicts.study import Study
+
+ENOUGH_VALUES = 5
+Runs = tuple[dict[str, float], ...]
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What the points of one series can tell."""
+
+    values: dict[str, int]  # how many each varied parameter took
+    seen: dict[str, float]  # `at`, with each parameter that these points did not vary as they had it
+    unseen: tuple[str, ...]  # where `seen` differs from `at`
+
+
+class Coverage:
+    def __init__(self, study: Study) -> None:
+        self.study, self.design = study, study.design
+        self._reaches: dict[bytes, Reach] = {}
+
+    def reach(self, present: Mask) -> Reach:
+        key = present.tobytes()
+        if key not in self._reaches:
+            study, design = self.study, self.design
+            seen = study.named(design.nearest_seen(design.targets[0]))
+            values = {}
+            for axis in design.axes:
+                measured = np.unique(design.points[present, axis.index])
+                values[axis.name] = len(measured)
+                if len(measured) == 1:
+                    seen[axis.name] = float(measured[0])
+            self._reaches[key] = Reach(
+                values, seen, tuple(name for name in seen if seen[name] != study.at[name])
+            )
+        return self._reaches[key]
+
+    def further_runs(self, axis: Axis | None = None, count: int = 2) -> Runs:
+        """Larger runs that continue the series of an axis; by default, of the one with the fewest values."""
+        largest = self.study.named(self.design.largest)
+        if not self.design.axes:
+            return tuple(largest | {name: value * 2**k} for name, value in largest.items() for k in (1, 2))
+        axis = axis or min(self.design.axes, key=lambda axis: len(axis.values))
+        return tuple(
+            {
+                name: _rounded(value * (next_value / largest[axis.name]) ** u) if u else value
+                for (name, value), u in zip(largest.items(), axis.direction, strict=True)
+            }
+            for next_value in _continued(axis.values, count)
+        )
+
+    def inconclusive(self, reason: str, runs: Runs | None = None, repeat: bool = False) -> Finding:
+        runs = self.further_runs() if runs is None else runs
+        advice = f"Add runs at {'; '.join(map(point, runs))}"
+        advice += ", and repeat each run 5 times on an idle machine." if repeat else "."
+        return Finding("inconclusive", f"{reason} {advice}", evidence={"runs": list(runs)})
+
+    def gap(self, reach: Reach, needed: int) -> Finding | None:
+        """Why these points cannot give the growth towards `at`, if they cannot."""
+        study = self.study
+        if not self.design.axes:
+            return self.inconclusive("One point shows no growth.")
+        for name in reach.unseen:
+            largest = study.named(self.design.largest)
+            factors = (1 / 2, 1 / 4) if any(name == other for _, other in self.design.coupled) else (2, 4)
+            runs = tuple(largest | {name: _rounded(largest[name] * factor)} for factor in factors)
+            return self.inconclusive(f"No run shows what {name} does on its own.", runs)
+        for axis in self.design.axes:
+            if (count := reach.values[axis.name]) < needed:
+                reason = (
+                    f"{count} value{'s' * (count != 1)} of {axis.name} cannot tell one growth from another."
+                )
+                return self.inconclusive(reason, self.further_runs(axis, max(ENOUGH_VALUES - count, 1)))
+        return None
+
+    def extended(self, prediction: Prediction, reach: Reach, expected: Expected | None) -> Prediction:
+        """Carries a prediction over to values of parameters that the runs did not vary."""
+        if not reach.unseen:
+            return prediction
+        at = self.study.at
+        if expected and expected.expr and shapes.is_over(expected.expr, self.study.parameters):
+            ratios = [
+                _ratio(term, reach.seen, at) for term in (expected.expr, *shapes.summands(expected.expr))
+            ]
+            if all(0 < ratio < math.inf for ratio in ratios):
+                low = min(*ratios, 1.0) if expected.bound == "upper" else min(ratios)
+                return prediction.scaled(ratios[0], low / 2, max(ratios) * 2)
+        changes = [
+            abs(math.log(at[name] / reach.seen[name])) for name in reach.unseen if reach.seen[name] > 0
+        ]
+        return prediction.scaled(1.0, math.exp(-sum(changes)), math.exp(2 * sum(changes)))
+
+
+def _ratio(text: str, before: dict[str, float], after: dict[str, float]) -> float:
+    return formula.evaluate(text, after) / (formula.evaluate(text, before) or math.nan)
+
+
+def _rounded(value: float) -> float:
+    return round(value) if value >= 2 else float(f"{value:.3g}")
+
+
+def _continued(values: tuple[float, ...], count: int) -> list[float]:
+    """Cubes go on as cubes and squares as squares, since many codes accept no other rank count."""
+    for degree in (3, 2):
+        roots = [round(abs(value) ** (1 / degree)) for value in values]
+        if [root**degree for root in roots] == list(values) and set(np.diff(roots)) == {1}:
+            return [float((roots[-1] + step) ** degree) for step in range(1, count + 1)]
+    factor = min(max(values[-1] / values[-2], 1.5), 4.0) if values[-2] > 0 else 2.0
+    return [max(values[-1], 1e-9) * factor**step for step in range(1, count + 1)]
+
+
+def best_rank_count(model: Model, at: dict[str, float]) -> int | None:
+    """Where a time that first falls with p turns upward."""
+    if "p" not in at or len(model.terms) < 2 or model.misfit:
+        return None
+    factors = [decode(term[model.parameters.index("p")]) for term in model.terms]
+    if not any(f.power < 0 for f in factors) or not any((f.power, f.log) > (0, 0) for f in factors):
+        return None
+    counts = sorted({round(2 ** (step / 4)) for step in range(4, 97)})
+    best = min(counts, key=lambda count: model.value(at | {"p": count}))
+    if best in (counts[0], counts[-1]):
+        return None
+    nearby = sorted({round(best * 2 ** (step / 128)) for step in range(-32, 33)})
+    return min(nearby, key=lambda count: model.value(at | {"p": count}))

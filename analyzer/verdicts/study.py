@@ -1,0 +1,104 @@
+"""An experiment made ready for judging: the role of each metric, and models of all but time."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from scalejudge.analyzer import mpi_costs
+from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.modeling import Axis, Design, Model, Samples, fit, summarise
+from scalejudge.analyzer.modeling.loops import loop_hints
+from scalejudge.analyzer.modeling.terms import Array, Mask
+from scalejudge.analyzer.profiles.experiment import Experiment
+from scalejudge.analyzer.profiles.metrics import COUNTS, is_count, roles
+from scalejudge.analyzer.regions import Expectation, Expected
+from scalejudge.analyzer.verdicts.target import parse_target
+
+_POLLS = {"test", "testall", "testany", "testsome", "iprobe", "improbe", "wtime", "request_get_status"}
+
+
+class Study:
+    """Metrics with a role go by its name: time, blocks, visits or bytes."""
+
+    def __init__(self, experiment: Experiment, expectation: Expectation | None, at: str | None) -> None:
+        if not experiment.runs or not experiment.regions or not experiment.metrics:
+            raise InputError("the input holds no measurements")
+        if not experiment.parameters:
+            raise InputError("the runs have no parameter, so nothing can be said about growth")
+        self.experiment = experiment
+        self.regions, self.parameters = experiment.regions, experiment.parameters
+        self.original_names = roles(experiment.metrics)
+        renamed = {name: role for role, name in self.original_names.items()}
+        self.metrics = {renamed.get(name, name): metric for name, metric in experiment.metrics.items()}
+        others = [name for name in self.metrics if not is_count(name)]
+        self.predicted = "time" if "time" in self.metrics else (others or list(self.metrics))[0]
+
+        points = experiment.points()
+        self.at = parse_target(at, self.named(Design(self.parameters, points).largest))
+        self.design = Design(self.parameters, points, np.array([list(self.at.values())]))
+        self.ranks: Axis | None = next((axis for axis in self.design.axes if axis.name == "p"), None)
+        self.oversubscribed: Mask = np.array([run.oversubscribed for run in experiment.runs])
+        known = expectation.expected if expectation else {}
+        self.expected: list[Expected | None] = [known.get(region.id) for region in self.regions]
+
+        self.samples: dict[str, Samples] = {}
+        self.models: dict[str, list[Model | None]] = {}
+        for name in sorted(self.metrics.keys() - {"time"}, key=lambda name: (name != "visits", name)):
+            self.samples[name] = summarise(self.design, self.metrics[name].maximum)
+            hints = None
+            if name == "blocks" and experiment.loops:
+                visits = self.models.get("visits") or [None] * len(self.regions)
+                hints = loop_hints(self.design, experiment.loops, visits)
+            self.models[name] = fit(self.design, self.samples[name], counts=is_count(name), hints=hints)
+
+    def named(self, point: Array) -> dict[str, float]:
+        return dict(zip(self.parameters, point.tolist(), strict=True))
+
+    def model(self, metric: str, region: int) -> Model | None:
+        """None also where the metric is zero throughout."""
+        model = self.models[metric][region] if metric in self.models else None
+        return model if model and model.terms else None
+
+    def counted(self, region: int) -> list[str]:
+        """The metrics that count this region's own work or traffic."""
+        kind = self.regions[region].kind
+        names = {"function": ("blocks",), "mpi": ("visits", "bytes"), "library": ()}[kind]
+        return [
+            name for name in names if name in COUNTS and self.model(name, region) and not self.polls[region]
+        ]
+
+    @cached_property
+    def children(self) -> dict[str | None, list[int]]:
+        children: dict[str | None, list[int]] = {}
+        for index, region in enumerate(self.regions):
+            children.setdefault(region.parent, []).append(index)
+        return children
+
+    @cached_property
+    def polls(self) -> list[bool]:
+        """Regions that spin on MPI or a clock. Their counts measure waiting, not work."""
+        polls = [bool(expected and expected.waits) for expected in self.expected]
+        position = {region.id: index for index, region in enumerate(self.regions)}
+        for index, region in enumerate(self.regions):
+            if region.kind == "mpi" and mpi_costs.operation(region.name) in _POLLS and self._erratic(index):
+                polls[index] = True
+                if region.parent in position:
+                    polls[position[region.parent]] = True
+        return polls
+
+    def _erratic(self, region: int) -> bool:
+        visits = self.model("visits", region)
+        return visits is not None and (bool(visits.noise) or visits.residual > 0.05)
+
+    def at_points(self, values: Array) -> Array:
+        """The mean over repetitions; NaN where there are none."""
+        samples = summarise(self.design, values)
+        return np.where(samples.present, samples.mean, np.nan)
+
+    def last_point(self, present: Mask) -> int:
+        """Of the given points, the largest of those with the most ranks."""
+        size = self.design.logs.sum(axis=1)
+        ranks = self.design.points[:, self.ranks.index] if self.ranks else size
+        return int(np.lexsort((size, ranks, present))[-1])

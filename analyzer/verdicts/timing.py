@@ -1,0 +1,219 @@
+"""The candidate models of each region's time: from time alone, and shaped by the work."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from scalejudge.analyzer import mpi_costs
+from scalejudge.analyzer.modeling import Model, Prediction, fit, summarise
+from scalejudge.analyzer.modeling.guided import Prior, fit_guided
+from scalejudge.analyzer.modeling.samples import quantile
+from scalejudge.analyzer.modeling.terms import UNIT, Array, Polynomial, code_of, combine, multiply, single
+from scalejudge.analyzer.verdicts.expansion import expand
+from scalejudge.analyzer.verdicts.shapes import is_over
+from scalejudge.analyzer.verdicts.study import Study
+
+# A cluster's network, for MPI calls whose measured times say nothing about p.
+LATENCY, SECONDS_A_BYTE = 2e-6, 1 / 5e9
+_NETWORK_RANGE = (0.2, 10.0)
+_COUNTS_RANGE = 1.5  # the cost of a block changes at least this much between a laptop run and a large one
+_DECISIVE = 8.0  # nats by which time alone must win to overrule a prior
+_LATENCY_FACTORS = {"1": UNIT, "log2(p)": code_of(0, 1), "p": code_of(1)}
+
+
+class Timing:
+    def __init__(self, study: Study) -> None:
+        self.study, design = study, study.design
+        self.measured = study.metrics["time"].maximum
+        self.samples = summarise(design, np.where(study.oversubscribed, np.nan, self.measured))
+        counts = (
+            study.experiment.points()[:, study.parameters.index("p")] if "p" in study.parameters else None
+        )
+        self.rank_counts = np.ones(len(study.oversubscribed)) if counts is None else counts
+        undisturbed = np.unique(self.rank_counts[~study.oversubscribed])
+        self.counts_only = bool(study.oversubscribed.any()) and len(undisturbed) < 3
+
+        self.alone = fit(design, self.samples)
+        self.priors: list[Prior | None] = []
+        self.prior_names: list[str] = []
+        for region in range(len(study.regions)):
+            prior, name = self._prior(region)
+            self.priors.append(prior)
+            self.prior_names.append(name)
+        self.guided = fit_guided(design, self.samples, self.priors)
+        self.restricted = self._without_irrelevant_parameters()
+
+    def _prior(self, region: int) -> tuple[Prior | None, str]:
+        study, expected = self.study, self.study.expected[region]
+        if study.polls[region]:
+            return None, ""
+        if study.regions[region].kind == "mpi" and study.counted(region):
+            messages, traffic = self._messages(region), self._traffic(region)
+            calls = study.model("visits", region)
+            parts = [messages, combine((1.0, model.terms) for model in traffic)]
+            if calls and calls.terms != messages:
+                parts.append(calls.terms)
+            doubt = _doubt(traffic + ([calls] if calls else []))
+            return Prior(tuple(part for part in parts if part), doubt), "calls and bytes"
+        if blocks := study.model("blocks", region):
+            return Prior((blocks.terms,), _doubt([blocks])), "blocks"
+        if expected and expected.expr and is_over(expected.expr, study.parameters):
+            expanded = expand(expected.expr, study.parameters)
+            if expanded and all(np.isfinite(study.design.evaluate(part)).all() for part in expanded):
+                return Prior(expanded, (0.0, 0.0)), "the expectation"
+        return None, ""
+
+    def _messages(self, region: int) -> Polynomial:
+        study = self.study
+        calls = study.model("visits", region)
+        if calls is None or "p" not in study.parameters:
+            return calls.terms if calls else {}
+        code = _LATENCY_FACTORS[mpi_costs.latency(study.regions[region].name)]
+        latency = {single(len(study.parameters), study.parameters.index("p"), code): 1.0}
+        return multiply(calls.terms, latency) or calls.terms
+
+    def _traffic(self, region: int) -> list[Model]:
+        """A wait moves the bytes of the non-blocking calls around it: the nearest ones, up the call tree."""
+        study, here = self.study, self.study.regions[region]
+        if not mpi_costs.completes_requests(here.name):
+            return [model] if (model := study.model("bytes", region)) else []
+        posted = [
+            (sum(a == b for a, b in zip(here.callpath[:-1], other.callpath, strict=False)), model)
+            for index, other in enumerate(study.regions)
+            if other.name.startswith("MPI_I") and (model := study.model("bytes", index))
+        ]
+        return [max(posted, key=lambda pair: (pair[0], pair[1].far.value))[1]] if posted else []
+
+    def _without_irrelevant_parameters(self) -> list[Model | None]:
+        """For regions without a prior, where the code proves that some parameter cannot matter."""
+        study = self.study
+        allowed = np.ones((len(study.regions), len(study.parameters)), dtype=bool)
+        for region, expected in enumerate(study.expected):
+            if expected and expected.affected_by is not None and not self.priors[region]:
+                waits = study.regions[region].kind == "mpi" or study.polls[region]
+                allowed[region] = [waits or name in expected.affected_by for name in study.parameters]
+        return fit(
+            study.design, self.samples.keeping((~allowed).sum(axis=1, keepdims=True) > 0), allowed=allowed
+        )
+
+    def work(self) -> Array:
+        """Regions by points: what each region's time should be proportional to; NaN where unknown."""
+        study, size = self.study, self.study.design.size
+        work = np.full(self.samples.mean.shape, np.nan)
+        for region, guided in enumerate(self.guided):
+            if study.polls[region]:
+                work[region] = 1.0
+            elif self.prior_names[region] == "blocks":
+                work[region] = study.samples["blocks"].mean[region]
+            elif guided:
+                work[region] = study.design.evaluate(guided.steady.terms)[:size]
+        return work
+
+    def fits_prior(self, region: int) -> bool:
+        alone, guided = self.alone[region], self.guided[region]
+        return guided is not None and (alone is None or guided.steady.score < alone.score + _DECISIVE)
+
+    def choose(self, region: int, bottleneck: bool) -> tuple[Model, str] | None:
+        """The model to report, and what it rests on."""
+        alone, guided, name = self.alone[region], self.guided[region], self.prior_names[region]
+        growing = guided.growing if guided and bottleneck else None
+        if growing and (self.counts_only or alone is None or growing.score < alone.score + 2):
+            return growing, f"{name}, and the growing cost of each"
+        if self.counts_only and self.priors[region]:
+            if self.study.regions[region].kind == "mpi":
+                return self._on_nominal_network(region), "calls and bytes on a typical network"
+            if name == "blocks":
+                return self._from_blocks(region), "blocks, at their cost in the smallest runs"
+        if guided and not bottleneck and (self.fits_prior(region) or self.counts_only):
+            return guided.steady, f"time, shaped by {name}"
+        restricted = self.restricted[region]
+        if restricted and alone and restricted.score < alone.score + _DECISIVE:
+            return restricted, "time, without the parameters that cannot matter"
+        if alone:
+            return alone, "time alone"
+        return self._from_disturbed_runs(region)
+
+    def _on_nominal_network(self, region: int) -> Model:
+        study = self.study
+        calls, messages = study.model("visits", region), self._messages(region)
+        parts = [(SECONDS_A_BYTE, model) for model in self._traffic(region)]
+        if mpi_costs.operation(study.regions[region].name) in ("isend", "irecv", "issend"):
+            parts = []  # their bytes move while a later call waits
+        if calls:
+            factors = study.design.evaluate(messages) / np.maximum(study.design.evaluate(calls.terms), 1e-300)
+            far, at = np.maximum(factors[study.design.size :], 0).tolist()
+            steps = replace(calls, terms=messages, far=calls.far.scaled(far))
+            parts.append((LATENCY, replace(steps, predictions=(calls.predictions[0].scaled(at),))))
+        return weighted_sum(study.parameters, parts, *_NETWORK_RANGE)
+
+    def _least_disturbed(self, values: Array) -> Array:
+        """Each series in its undisturbed runs, or else in those with the fewest ranks."""
+        load = np.where(np.isfinite(values), np.where(self.study.oversubscribed, self.rank_counts, 0), np.inf)
+        return np.where(load == load.min(axis=-1, keepdims=True), values, np.nan)
+
+    def _from_blocks(self, region: int) -> Model:
+        study = self.study
+        model, counts = study.model("blocks", region), study.metrics["blocks"].maximum[region]
+        assert model is not None
+        costs = self._least_disturbed(self.measured[region] / np.where(counts > 0, counts, np.nan))
+        known = np.isfinite(costs)
+        if not known.any():
+            return weighted_sum(study.parameters, [(1e-9, model)], 0.1, 10.0)
+        # The larger runs have the least overhead in their cost a block.
+        costs = costs[known & (counts >= np.median(counts[known]))]
+        disturbed = bool(study.oversubscribed[known].any())
+        cost = float(quantile(costs, 0.25 if disturbed else 0.5))
+        low = min(costs.min() / cost if cost else 1.0, 1 / _COUNTS_RANGE) / (3 if disturbed else 1)
+        high = min(max(costs.max() / cost if cost else 1.0, _COUNTS_RANGE), 4.0)
+        return weighted_sum(study.parameters, [(cost, model)], low, high)
+
+    def _from_disturbed_runs(self, region: int) -> tuple[Model, str] | None:
+        """Only an upper limit: the ranks took turns on the cores."""
+        design = self.study.design
+        samples = summarise(design, self._least_disturbed(self.measured[region : region + 1]))
+        (guided,) = fit_guided(design, samples, [self.priors[region]])
+        model = guided.steady if guided else fit(design, samples)[0]
+        if model is None:
+            return None
+        predictions = tuple(prediction._replace(low=0.0) for prediction in model.predictions)
+        return replace(model, predictions=predictions, misfit=None), "oversubscribed runs alone"
+
+
+def weighted_sum(
+    parameters: tuple[str, ...], parts: list[tuple[float, Model]], low: float, high: float
+) -> Model:
+    """Models with known weights; `low` and `high` multiply the ends of the interval."""
+
+    def total(predictions: list[Prediction]) -> Prediction:
+        sums = (
+            sum(weight * p[end] for (weight, _), p in zip(parts, predictions, strict=True))
+            for end in range(3)
+        )
+        return Prediction(*sums).scaled(1.0, low, high)
+
+    return Model(
+        parameters,
+        combine((weight, model.terms) for weight, model in parts),
+        (total([model.predictions[0] for _, model in parts]),),
+        total([model.far for _, model in parts]),
+        max((model.residual for _, model in parts), default=0.0),
+        regime=next((model.regime for _, model in parts if model.regime), None),
+    )
+
+
+def _doubt(models: list[Model]) -> tuple[float, float]:
+    """The standard deviation, in logarithms, of the least certain count: far out, and at the target."""
+
+    def width(prediction: Prediction) -> float:
+        if not prediction.value:
+            return 0.0
+        return (
+            math.log(max(prediction.high / prediction.value, prediction.value / max(prediction.low, 1e-300)))
+            / 1.645
+        )
+
+    far, at = (width(m.far) for m in models), (width(m.predictions[0]) for m in models)
+    return min(max(far, default=0.0), 3.0), min(max(at, default=0.0), 3.0)

@@ -1,0 +1,64 @@
+"""Models of the whole run. The regions' maxima belong to different ranks, so they do not add up to it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from scalejudge.analyzer.modeling import Model, Prediction, fit, summarise
+from scalejudge.analyzer.modeling.terms import Array
+from scalejudge.analyzer.report import RegionReport, Total
+from scalejudge.analyzer.verdicts.coverage import Coverage, best_rank_count
+from scalejudge.analyzer.verdicts.study import Study
+from scalejudge.analyzer.verdicts.timing import weighted_sum
+
+
+def _fitted(study: Study, coverage: Coverage, values: Array, basis: str) -> Total | None:
+    samples = summarise(study.design, values[None])
+    (model,) = fit(study.design, samples)
+    if model is None:
+        return None
+    reach = coverage.reach(samples.present[0])
+    basis += f", which did not vary {' or '.join(reach.unseen)}" if reach.unseen else ""
+    basis += f" ({model.misfit})" if model.misfit else ""
+    return Total(
+        model, coverage.extended(model.predictions[0], reach, None), basis, best_rank_count(model, study.at)
+    )
+
+
+def whole_run(
+    study: Study, coverage: Coverage, entries: list[RegionReport], counts_only: bool
+) -> Total | None:
+    times = np.array([run.wall_time or np.nan for run in study.experiment.runs])
+    if not np.isfinite(times).any():
+        return None
+    if not counts_only and not coverage.reach(np.isfinite(study.at_points(times[None])[0])).unseen:
+        return _fitted(study, coverage, np.where(study.oversubscribed, np.nan, times), "the runs' own times")
+    timed = [(entry.models["time"], entry.prediction) for entry in entries if entry.prediction]
+    model: Model = weighted_sum(study.parameters, [(1.0, model) for model, _ in timed], 1.0, 1.0)
+    prediction = Prediction(*(sum(prediction[end] for _, prediction in timed) for end in range(3)))
+    return Total(model, prediction, "the sum of each region's busiest rank", best_rank_count(model, study.at))
+
+
+def peak_memory(study: Study, coverage: Coverage) -> Total | None:
+    peaks = np.array([run.ranks.peak_memory.max() if run.ranks else 0.0 for run in study.experiment.runs])
+    return _fitted(study, coverage, np.where(peaks > 0, peaks, np.nan), "the runs' peak resident memory")
+
+
+def assign_shares(study: Study, entries: list[RegionReport]) -> None:
+    """Shares of all ranks' time: each prediction, scaled from the busiest rank to the mean."""
+    metric = study.metrics[study.predicted]
+    evenness = np.ones(len(entries))
+    # Oversubscribed ranks take turns, so their counts tell better than their times who does the work.
+    for name in (study.predicted, "visits", "blocks") if study.oversubscribed.any() else (study.predicted,):
+        source = study.metrics.get(name)
+        if source is not None and source.mean is not None and metric.mean is not None:
+            at = study.last_point(np.ones(study.design.size, dtype=bool))
+            mean, most = study.at_points(source.mean)[:, at], study.at_points(source.maximum)[:, at]
+            evenness = np.where(most > 0, mean / np.where(most > 0, most, 1), evenness)
+    means = [
+        entry.prediction.value * even if entry.prediction else 0.0
+        for entry, even in zip(entries, evenness.tolist(), strict=True)
+    ]
+    total = sum(means)
+    for entry, mean_time in zip(entries, means, strict=True):
+        entry.share = mean_time / total if entry.prediction and total > 0 else None

@@ -1,0 +1,267 @@
+"""Compares counted work (blocks, calls, bytes) with the expectation, and looks for growth with p."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from scalejudge.analyzer import formula, mpi_costs
+from scalejudge.analyzer.modeling import Axis, Model, Samples, fit, summarise
+from scalejudge.analyzer.modeling.terms import Mask, Term, decode
+from scalejudge.analyzer.regions import Bound, Expected, Source
+from scalejudge.analyzer.report import Finding
+from scalejudge.analyzer.verdicts import shapes
+from scalejudge.analyzer.verdicts.shapes import Order, exceeds
+from scalejudge.analyzer.verdicts.study import Study
+
+_SLOPE_TOLERANCE = 0.3
+# In a process grid of up to three dimensions, the busiest rank gains neighbours until p reaches 27.
+_NEIGHBOURS_SETTLE = 27
+_NOUNS = {"blocks": "Blocks", "visits": "Calls", "bytes": "Bytes"}
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One expected formula, and the count that it is about."""
+
+    metric: str
+    per_visit: bool
+    text: str
+    source: Source
+    bound: Bound
+
+
+@dataclass(frozen=True)
+class WorkView:
+    agrees: bool = False
+    findings: tuple[Finding, ...] = ()
+    doubt: str | None = None
+
+
+@dataclass(frozen=True)
+class _Step:
+    """The last step along an axis, where the count is largest."""
+
+    before: dict[str, float]
+    after: dict[str, float]
+    slope: float
+    slope_without_constant: float
+    values: int
+
+
+class Work:
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self._lines = {axis.index: study.design.lines(axis.index) for axis in study.design.axes}
+        self._holds: dict[tuple[str, ...], Mask] = {}
+        self.claims = [self._claims(region) for region in range(len(study.regions))]
+
+    def _claims(self, region: int) -> list[Claim]:
+        study, expected = self.study, self.study.expected[region]
+        if expected is None:
+            return []
+        formulas = {
+            "blocks": (expected.expr, expected.per_visit),
+            "visits": (expected.calls, None),
+            "bytes": (expected.bytes, expected.bytes_per_call),
+        }
+        claims = []
+        for metric in study.counted(region):
+            total, each = formulas[metric]
+            if total and shapes.is_over(total, study.parameters):
+                claims.append(Claim(metric, False, total, expected.source, expected.bound))
+            elif each and shapes.is_over(each, study.parameters) and study.model("visits", region):
+                claims.append(Claim(metric, True, each, expected.per_visit_source, expected.per_visit_bound))
+        return claims
+
+    @cached_property
+    def _per_visit(self) -> dict[str, tuple[Samples, list[Model | None]]]:
+        study, result = self.study, {}
+        visits = study.metrics["visits"].maximum
+        for metric in {claim.metric for claims in self.claims for claim in claims if claim.per_visit}:
+            wanted = [any(c.per_visit and c.metric == metric for c in claims) for claims in self.claims]
+            usable = (visits > 0) & np.array(wanted)[:, None]
+            samples = summarise(
+                study.design, study.metrics[metric].maximum / np.where(usable, visits, np.nan)
+            )
+            result[metric] = samples, fit(study.design, samples, counts=True)
+        return result
+
+    def _assumed(self, expected: Expected) -> Mask:
+        """The points at which the expectation's assumptions hold."""
+        study = self.study
+        if expected.assumes not in self._holds:
+            known = [text for text in expected.assumes if shapes.is_over(text, study.parameters)]
+            points = map(study.named, study.design.points)
+            self._holds[expected.assumes] = np.array(
+                [all(formula.evaluate(t, p) == 1 for t in known) for p in points]
+            )
+        return self._holds[expected.assumes]
+
+    def _step(self, axis: Axis, samples: Samples, region: int, model: Model, usable: Mask) -> _Step | None:
+        design, counts = self.study.design, samples.mean[region]
+        usable = usable & samples.present[region] & (counts > 0)
+        values = np.unique(design.points[usable, axis.index])
+        if len(values) < 2 or values[-2] <= 0:
+            return None
+        lines = [line[(line >= 0) & usable[line]] for line in self._lines[axis.index]]
+        line = max(lines, key=lambda line: (len(line), counts[line].sum()))
+        if len(line) >= 2:
+            before, after = (self.study.named(design.points[point]) for point in line[-2:])
+            low, high = counts[line[-2:]].tolist()
+        else:  # a scattered design has no lines, so the model stands in
+            after = self.study.named(design.points[usable][np.argmax(design.points[usable, axis.index])])
+            before = after | {axis.name: float(values[-2])}
+            low, high = model.value(before), model.value(after)
+        if not (low > 0 and high > 0):
+            return None
+        span, constant = math.log(after[axis.name] / before[axis.name]), max(model.constant, 0)
+        slope = math.log(high / low) / span
+        varying = bool(model.varying_terms) and min(low, high) > 1.001 * constant
+        bare = math.log((high - constant) / (low - constant)) / span if varying else slope
+        return _Step(before, after, slope, bare, len(values))
+
+    def compare(self, region: int) -> WorkView:
+        outcomes = [self._compare(region, claim) for claim in self.claims[region]]
+        findings = tuple(finding for outcome in outcomes for finding in outcome.findings)
+        doubt = next((outcome.doubt for outcome in outcomes if outcome.doubt), None)
+        return WorkView(
+            any(outcome.agrees for outcome in outcomes) and not findings and not doubt, findings, doubt
+        )
+
+    def _compare(self, region: int, claim: Claim) -> WorkView:
+        study, expected = self.study, self.study.expected[region]
+        samples, models = (
+            self._per_visit[claim.metric]
+            if claim.per_visit
+            else (study.samples[claim.metric], study.models[claim.metric])
+        )
+        model = models[region]
+        if model is None or expected is None:
+            return WorkView()
+        usable = self._assumed(expected)
+        steps = {
+            axis: step
+            for axis in study.design.axes
+            if (step := self._step(axis, samples, region, model, usable))
+        }
+        if not steps:
+            return WorkView()
+        # An exact formula shows even a term that is still small, but only where the assumptions held.
+        exact = model.exact and not (samples.present[region] & ~usable).any()
+        terms = shapes.summands(claim.text)
+        noun = _NOUNS[claim.metric] + (" a visit" if claim.per_visit else "")
+        limit = "at most " if claim.bound == "upper" else ""
+        told = f"{noun} grow as {model.text(3)}, but the code says {limit}{claim.text}"
+        reached = dict.fromkeys(terms, True)
+        short: Axis | None = None
+        for axis, step in steps.items():
+            direction = tuple(
+                (name, u) for name, u in zip(study.parameters, axis.direction, strict=True) if u
+            )
+            orders = {term: shapes.order(term, direction) for term in terms}
+            slopes = {term: _slope(term, step, axis.name) for term in terms}
+            measured = leading_order(model, axis)
+            steep = step.slope_without_constant > max(slopes.values()) + _SLOPE_TOLERANCE
+            hidden = exact and step.values > 2 and exceeds(measured, (0.0, 0.0))
+            if all(exceeds(measured, order) for order in orders.values()) and (steep or hidden):
+                if reason := self._may_level_off(claim, axis, step, measured, model):
+                    return WorkView(doubt=f"{told}. {reason}")
+                return WorkView(
+                    findings=(self._finding(claim, model, axis, f"{told}: more in {axis.name}."),)
+                )
+            for term in terms:
+                flat = step.slope_without_constant < slopes[term] - _SLOPE_TOLERANCE
+                if (
+                    exceeds(orders[term], measured)
+                    and step.values > 2
+                    and (flat or (exact and orders[term][0] > 0))
+                ):
+                    reached[term], short = False, axis
+        if short and claim.bound == "tight" and not any(reached.values()):
+            if model.misfit or model.regime or (not model.exact and model.residual > 0.02):
+                return WorkView(doubt=f"{told}; the counts are too irregular to be sure.")
+            return WorkView(findings=(self._finding(claim, model, short, f"{told}: less in {short.name}."),))
+        return WorkView(agrees=True)
+
+    @staticmethod
+    def _may_level_off(claim: Claim, axis: Axis, step: _Step, measured: Order, model: Model) -> str | None:
+        """Why more growth than expected may be no more than a transient of small runs."""
+        if step.values < 3:
+            return f"Two values of {axis.name} cannot settle that."
+        few_ranks = axis.name == "p" and step.before["p"] < _NEIGHBOURS_SETTLE
+        linear = model.exact and measured[0] == 1 and step.values > 3
+        if few_ranks and claim.source == "proved" and measured[0] <= 1 and step.slope < 1.15 and not linear:
+            return "On so few ranks, that may be only a growing number of neighbours."
+        return None
+
+    def _finding(self, claim: Claim, model: Model, axis: Axis, message: str) -> Finding:
+        fit = "exactly" if model.exact else f"to within {max(model.residual, 0.001):.1%}"
+        advice = (
+            "check the parameter's binding" if claim.source == "proved" else "it may be the one that is wrong"
+        )
+        return Finding(
+            "unexpected-work",
+            message,
+            certainty=f"Counts have no noise, and this formula fits them {fit}. "
+            f"The expectation is {'from an LLM' if claim.source == 'llm' else claim.source}; {advice}.",
+            evidence={
+                "metric": claim.metric,
+                "parameter": axis.name,
+                "expected": claim.text,
+                "measured": model.expr,
+            },
+        )
+
+    def hazard(self, region: int, view: WorkView) -> str | None:
+        """The counts decide where they can; the code speaks where p was not varied."""
+        study, axis = self.study, self.study.ranks
+        if study.polls[region]:
+            return None
+        by_code = shapes.expected_hazard(study.expected[region])
+        metrics = study.counted(region) or ["visits"]
+        for metric in metrics if axis else ():
+            model = study.model(metric, region)
+            if model is None or axis is None or leading_order(model, axis)[0] < 0.2:
+                continue
+            step = self._step(
+                axis, study.samples[metric], region, model, np.ones(study.design.size, dtype=bool)
+            )
+            if step is None or step.values < 3 or not (model.exact or step.slope > 0.2):
+                continue
+            claim = next((claim for claim in self.claims[region] if claim.metric == metric), None)
+            denied = claim and not claim.per_visit and not shapes.grows_with_ranks(claim.text)
+            if denied and not view.findings and not study.design.coupled:
+                continue  # the code rules it out, and the counts did not refute the code
+            return f"{_NOUNS[metric]} on the busiest rank grow with p, as {model.text(3)}."
+        here = study.regions[region]
+        if (
+            not by_code
+            and here.kind == "mpi"
+            and mpi_costs.latency(here.name) == "p"
+            and "p" in study.parameters
+        ):
+            return f"In each {here.name}, a rank exchanges a message with every other."
+        return None if view.findings else by_code
+
+
+def _slope(term: str, step: _Step, name: str) -> float:
+    def value(point: Mapping[str, float]) -> float:
+        return formula.evaluate(term, point)
+
+    return float(np.nan_to_num(shapes.slope(value, step.before, step.after, name)))
+
+
+def _order(term: Term, axis: Axis) -> Order:
+    pairs = list(zip(map(decode, term), axis.direction, strict=True))
+    return sum(factor.power * u for factor, u in pairs), float(sum(factor.log for factor, u in pairs if u))
+
+
+def leading_order(model: Model, axis: Axis) -> Order:
+    """Of the fastest-growing term that adds to the count."""
+    orders = [_order(term, axis) for term in model.varying_terms if model.terms[term] > 0]
+    return max(orders, default=(0.0, 0.0))
