@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.modeling import Model, Prediction
 from scalejudge.analyzer.profiles.experiment import Experiment
-from scalejudge.analyzer.profiles.load import load
+from scalejudge.analyzer.profiles.load import Inputs, load
 from scalejudge.analyzer.regions import Expected, Region
 from scalejudge.analyzer.report import Finding, RegionReport, Report, print_report, render_html
 from scalejudge.analyzer.verdicts import assess
@@ -24,6 +24,7 @@ __all__ = [
     "RegionReport",
     "Report",
     "analyze",
+    "export",
     "load",
     "print_report",
     "render_html",
@@ -31,7 +32,7 @@ __all__ = [
 
 
 def analyze(
-    inputs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Experiment,
+    inputs: Inputs | Experiment,
     at: str | Mapping[str, float | str] | None = None,
     bind: Sequence[str] = (),
 ) -> Report:
@@ -51,3 +52,12 @@ def analyze(
     from scalejudge.analyzer.expectation import for_experiment  # brings in sympy
 
     return assess(experiment, for_experiment(experiment, binds), at)
+
+
+def export(
+    experiment: Experiment, destination: str | os.PathLike[str], format: str | None = None
+) -> list[str]:
+    """Does what `scalejudge export` does, and returns its warnings."""
+    from scalejudge.analyzer.profiles import export as writers
+
+    return writers.export(experiment, destination, format)

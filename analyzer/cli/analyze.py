@@ -43,6 +43,12 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
         metavar="LIST",
         help="exit 1 if a region has one of these verdicts, or hazard; comma-separated",
     )
+    parser.add_argument(
+        "--cores",
+        metavar="N",
+        type=int,
+        help="cores on a host, for imported data: times of runs with more ranks a host are not trusted",
+    )
     add_output_arguments(parser)
     parser.set_defaults(handler=run)
 
@@ -51,7 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer import api
 
     gates = _gates(setting("fail_on", arguments.fail_on))
-    report = api.analyze(arguments.inputs, at=setting("at", arguments.at), bind=arguments.bind)
+    experiment = api.load(arguments.inputs, arguments.cores)
+    report = api.analyze(experiment, at=setting("at", arguments.at), bind=arguments.bind)
     emit(report, arguments)
     tripped = {gate: count for gate in gates if (count := _regions_with(report, gate))}
     for gate, count in tripped.items():

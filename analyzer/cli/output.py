@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 import re
 import sys
 from pathlib import Path
@@ -53,21 +52,9 @@ def json_text(report: Report) -> str:
 
 
 def write_text(destination: str, text: str) -> None:
-    """A failed write leaves an earlier file as it was."""
+    from scalejudge.analyzer.profiles.files import write_atomically
+
     if destination == "-":
         sys.stdout.write(text)
-        return
-    path = Path(destination)
-    draft = path.parent / f".{path.name}.{os.getpid()}"
-    try:
-        if path.is_symlink() or (path.exists() and not path.is_file()):
-            path.write_text(text, encoding="utf-8", errors="replace")  # such as /dev/stdout
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_text(text, encoding="utf-8", errors="replace")
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot write: {error.strerror}") from None
+    else:
+        write_atomically(Path(destination), text.encode(errors="replace"))

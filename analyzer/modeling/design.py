@@ -8,7 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from scalejudge.analyzer.modeling.terms import Array, Indices, Mask, Polynomial, factor_values
+from scalejudge.analyzer.modeling.terms import CODES, Array, Indices, Mask, Polynomial, factor_values
+from scalejudge.analyzer.profiles.metrics import rank_parameter
 
 REACH = 8.0  # models are chosen to predict well at this multiple of the largest measured values
 _COUPLED = 0.995  # share of a parameter's variance, in logarithms, that others must explain
@@ -22,6 +23,7 @@ class Axis:
     name: str
     direction: tuple[float, ...]  # every parameter grows as this power of the leading one
     values: tuple[float, ...]
+    is_ranks: bool
 
 
 class Design:
@@ -30,6 +32,8 @@ class Design:
     def __init__(self, parameters: Sequence[str], run_points: Array, targets: Array | None = None) -> None:
         self.parameters = tuple(parameters)
         self.dimensions = len(self.parameters)
+        named = rank_parameter(self.parameters)
+        self.ranks = self.parameters.index(named) if named else None  # which parameter counts the ranks
         points, index = np.unique(run_points, axis=0, return_inverse=True)
         self.points: Array = points
         self.size = len(points)
@@ -40,7 +44,13 @@ class Design:
         self._slopes = np.eye(self.dimensions)  # log x[j] = offsets[j] + sum(slopes[i, j] * log x[i])
         self._find_free_parameters()
         self.axes = tuple(
-            Axis(i, name, tuple(self._slopes[i].tolist()), tuple(np.unique(points[:, i]).tolist()))
+            Axis(
+                i,
+                name,
+                tuple(self._slopes[i].tolist()),
+                tuple(np.unique(points[:, i]).tolist()),
+                i == self.ranks,
+            )
             for i, name in enumerate(self.parameters)
             if self.free[i]
         )
@@ -56,7 +66,7 @@ class Design:
         return logs
 
     def _find_free_parameters(self) -> None:
-        for j in sorted(range(self.dimensions), key=lambda j: self.parameters[j] != "p"):
+        for j in sorted(range(self.dimensions), key=lambda j: j != self.ranks):
             column = self.logs[:, j]
             basis = np.column_stack([np.ones(self.size), self.logs[:, self.free]])
             solution = np.linalg.lstsq(basis, column, rcond=None)[0]
@@ -98,12 +108,17 @@ class Design:
 
     @cached_property
     def _factors(self) -> tuple[Array, Array, Mask]:
-        values = np.stack([factor_values(self.columns[:, i]) for i in range(self.dimensions)])
-        measured = values[:, :, : self.size]
-        usable = np.isfinite(measured).all(axis=2) & (measured != 0).any(axis=2)
-        scales = np.where(usable, np.abs(measured).max(axis=2), 1.0)
-        values = np.where(np.isfinite(values) & usable[:, :, None], values, 0.0)
-        return values / scales[:, :, None], scales, usable
+        table = np.empty((self.dimensions, CODES, len(self.columns)))
+        scales, usable = np.ones(table.shape[:2]), np.zeros(table.shape[:2], dtype=bool)
+        for i, column in enumerate(self.columns.T):
+            distinct, index = np.unique(column, return_inverse=True)
+            values = factor_values(distinct)
+            largest = np.abs(values[:, np.unique(index[: self.size])]).max(axis=1)
+            usable[i] = (largest > 1e-100) & (largest < 1e100)
+            scales[i, usable[i]] = largest[usable[i]]
+            values[~(np.isfinite(values) & usable[i, :, None])] = 0
+            np.take(values / scales[i, :, None], index, axis=1, out=table[i])
+        return table, scales, usable
 
     @property
     def table(self) -> Array:

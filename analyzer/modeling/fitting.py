@@ -8,14 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from scalejudge.analyzer.modeling.design import Design
+from scalejudge.analyzer.modeling.learning import learn_costs
 from scalejudge.analyzer.modeling.model import Model
 from scalejudge.analyzer.modeling.posterior import choose
 from scalejudge.analyzer.modeling.samples import Samples
 from scalejudge.analyzer.modeling.search import Hints, Hypotheses, Search
 from scalejudge.analyzer.modeling.solver import orthonormalise
-from scalejudge.analyzer.modeling.terms import UNIT, Array, Indices, Mask
+from scalejudge.analyzer.modeling.terms import UNIT, Array, Indices, Mask, code_of
 
 _BATCH_POINTS = 6400
+_PILOT, _FEWEST_TO_LEARN_FROM = 200, 8
 _REGIME_COST = 5.0
 _OUTLIER_COST = 6.0
 _MAX_CUTS = 6
@@ -41,6 +43,8 @@ def fit(
     search = Search(design, counts)
     step = max(8, _BATCH_POINTS // max(design.size, 16))
     with np.errstate(all="ignore"):
+        if not counts and len(measured) >= _FEWEST_TO_LEARN_FROM:
+            search = _adapted(search, samples.take(measured[:: -(-len(measured) // min(_PILOT, step))]))
         for start in range(0, len(measured), step):
             series = measured[start : start + step]
             permitted = (
@@ -51,6 +55,12 @@ def fit(
             for index, model in zip(series.tolist(), batch.models(), strict=True):
                 models[index] = model
     return models
+
+
+def _adapted(search: Search, pilot: Samples) -> Search:
+    design = search.design
+    pilot, allowed = _without_copies(design, pilot, design.distinct_values(pilot.present) > 1)
+    return Search(design, search.counts, learn_costs(search.costs, search.run(pilot, allowed, rounds=1)))
 
 
 @dataclass(frozen=True)
@@ -81,8 +91,10 @@ class _Batch:
         return samples.present.copy(), self.search.run(samples, allowed, hints)
 
     def models(self) -> list[Model]:
-        exponential = self._exponential()
+        explosive = self._exponential()
+        exponential = explosive >= 0
         self._try_subsets(~exponential)
+        self._follow_the_end(np.flatnonzero(exponential), explosive[exponential])
         samples, solutions = self.samples.keeping(self.fitted), self.found.solutions
         distances = self.design.distances(self.kept)
         values = np.minimum(self.design.distinct_values(self.kept), len(_EXPONENT_DOUBT) - 1)
@@ -93,7 +105,7 @@ class _Batch:
         rows = np.arange(len(samples))
         codes = self.found.codes[rows, choice.hypothesis].tolist()
         coefficients = (solutions.coefficients[rows, choice.hypothesis] * choice.correction[:, None]).tolist()
-        unvarying = (samples.size == 1) & (self.kept.sum(axis=1) > 1)
+        unvarying = (samples.size == 1) & (self.kept.sum(axis=1) > 1) & ~exponential
         exact = (solutions.exact[rows, choice.hypothesis] | unvarying).tolist()
         noise = np.sqrt(samples.variance).tolist()
         unit = (UNIT,) * self.design.dimensions
@@ -121,10 +133,10 @@ class _Batch:
             )
         return models
 
-    def _exponential(self) -> Mask:
-        """Series that grow steeply, and that `c**x` fits clearly better than any sum of powers."""
+    def _exponential(self) -> Indices:
+        """The parameter in which `c**x` fits a steep series clearly better than any powers; else -1."""
         samples, solutions = self.samples, self.found.solutions
-        result = np.zeros(len(samples), dtype=bool)
+        result = np.full(len(samples), -1)
         present = samples.present & (samples.mean > 0)
         logs = np.log(np.where(present, samples.mean, 1))
         enough = self.design.distinct_values(present) >= 4
@@ -138,7 +150,9 @@ class _Batch:
             squares = np.abs((logs**2).sum(axis=1) - sum(amount**2 for amount in amounts))
             growth = amounts[-1] * recipes[-1, :, -1] * (axis.values[-1] - axis.values[0])
             better = 4 * (squares + samples.noise * samples.size) < solutions.squares[:, 0]
-            result |= enough[:, axis.index] & (growth > np.log(20)) & better & ~solutions.exact[:, 0]
+            result[enough[:, axis.index] & (growth > np.log(20)) & better & ~solutions.exact[:, 0]] = (
+                axis.index
+            )
         return result
 
     def _try_subsets(self, eligible: Mask) -> None:
@@ -148,6 +162,9 @@ class _Batch:
         terms = (self.found.codes[:, 0] != UNIT).any(axis=2).sum(axis=1)
         contrived = (terms > 1) & (solutions.coefficients[:, 0] < 0).any(axis=1)
         suspect = (variance > tolerated**2 + 3 * samples.noise) | contrived | (solutions.spare[:, 0] < 2)
+        if not self.search.counts and self.design.size > 4:
+            several = np.flatnonzero(terms > 1)
+            suspect[several] |= self._lone_support(several).any(axis=1)
         self.settled = solutions.exact[:, 0] & ~contrived
         series = np.flatnonzero(eligible & suspect & ~self.settled & (samples.size > 2))
         if not len(series):
@@ -189,32 +206,88 @@ class _Batch:
         self.settled[attempt.series[result & plateau]] = True
         return result
 
-    def _regimes(self, series: Indices) -> Iterator[_Attempt]:
+    def _patterned(self, series: Indices, parameter: int) -> Mask:
+        """Whether the residuals depend on a parameter, or too few points share its values to tell."""
+        levels = self.design.levels[parameter]
+        members = (levels[:, None] == np.unique(levels)).astype(float)
+        kept = self.fitted[series]
+        residual = (
+            np.nan_to_num(
+                (self.samples.mean[series] - self._contributions(series)[1]) * self.samples.weight[series]
+            )
+            * kept
+        )
+        sizes = kept @ members
+        between = ((residual @ members) ** 2 / np.maximum(sizes, 1)).sum(axis=1)
+        groups = (sizes > 0).sum(axis=1)
+        spare = kept.sum(axis=1) - groups
+        within = ((residual**2).sum(axis=1) - between) / np.maximum(spare, 1)
+        contrived = (self.found.solutions.coefficients[series, 0, :-1] < 0).any(axis=1)
+        patterned: Mask = (spare < groups) | (between > 2.5 * (groups - 1) * within) | contrived
+        return patterned
+
+    def _regimes(self, suspects: Indices) -> Iterator[_Attempt]:
         for axis in self.design.axes:
             last = len(axis.values) - (2 if self.search.counts else 3)
+            series = suspects if self.search.counts else suspects[self._patterned(suspects, axis.index)]
             for cut in sorted({round(cut) for cut in np.linspace(1, last, _MAX_CUTS * (last >= 1))}):
                 points = self.samples.present[series] & (self.design.levels[axis.index] >= cut)
                 changed = (points != self.samples.present[series]).any(axis=1) & (points.sum(axis=1) > 1)
                 yield _Attempt(series[changed], points[changed], _REGIME_COST, (axis.index, axis.values[cut]))
 
-    def _outliers(self, series: Indices) -> Iterator[_Attempt]:
-        """Leaves out the point that fits worst, and the next worst. Never the largest: that may be growth."""
-        if self.search.counts:
-            return
-        series = series[self.samples.size[series] >= 5]
+    def _contributions(self, series: Indices) -> tuple[Array, Array]:
+        """Each term of the best hypothesis at each point, and their sum."""
         codes, coefficients = self.found.codes[series, 0], self.found.solutions.coefficients[series, 0]
-        values = (
-            self.design.term_values(codes)[..., : self.design.size]
-            * self.design.term_scales(codes)[..., None]
+        amounts = coefficients[:, :-1] * self.design.term_scales(codes)
+        terms = self.design.term_values(codes)[..., : self.design.size] * amounts[..., None]
+        return terms, terms.sum(axis=1) + coefficients[:, -1:]
+
+    def _lone_support(self, series: Indices) -> Mask:
+        """Series by points: those for which alone some term exists."""
+        terms, fitted = self._contributions(series)
+        share = np.abs(terms / fitted[:, None]) * self.kept[series, None]
+        second, first = np.moveaxis(np.sort(share, axis=2)[..., -2:], 2, 0)
+        lone: Mask = ((share == first[..., None]) & ((first > 0.3) & (first > 2 * second))[..., None]).any(
+            axis=1
         )
-        fitted = np.einsum("sk,skm->sm", coefficients[:, :-1], values) + coefficients[:, -1:]
-        error = np.nan_to_num(np.abs(np.log(np.abs(self.samples.mean[series] / fitted)))) * self.kept[series]
-        error[:, (self.design.points == self.design.largest).all(axis=1)] = 0
+        return lone
+
+    def _outliers(self, series: Indices) -> Iterator[_Attempt]:
+        """Leaves out the worst point, or the next. Never a parameter's only largest: that may be growth."""
+        series = series[self.samples.size[series] >= 5]
+        if self.search.counts or not len(series):
+            return
+        error = np.abs(np.log(np.abs(self.samples.mean[series] / self._contributions(series)[1])))
+        error = (np.nan_to_num(error, posinf=50) + self._lone_support(series)) * self.kept[series]
+        for axis in self.design.axes:
+            level = np.where(self.samples.present[series], self.design.levels[axis.index], -1)
+            last = level == level.max(axis=1, keepdims=True)
+            error[last & (last.sum(axis=1, keepdims=True) < 3)] = 0
         for rank in (1, 2):
-            worst = np.argsort(error, axis=1)[:, -rank] if len(series) else series
-            large = error[np.arange(len(series)), worst] > np.log(1.3)
+            worst = np.argsort(error, axis=1)[:, -rank]
+            large = error[np.arange(len(series)), worst] > np.log(1.3) + 2 * np.sqrt(
+                self.samples.noise[series]
+            )
             points = self.samples.present[series] & (np.arange(self.design.size) != worst[:, None])
             yield _Attempt(series[large], points[large], _OUTLIER_COST)
+
+    def _follow_the_end(self, series: Indices, axes: Indices) -> None:
+        """The best that a power can do for an exponential is its slope between the last two values."""
+        for row, axis in zip(series.tolist(), axes.tolist(), strict=True):
+            level = self.design.levels[axis]
+            points = self.kept[row] & (level >= np.unique(level[self.kept[row]])[-2])
+            logs = np.log(np.maximum(self.samples.mean[row, points], 1e-300))
+            powers = np.linalg.lstsq(
+                np.column_stack([logs * 0 + 1, self.design.logs[points]]), logs, rcond=None
+            )[0]
+            term = tuple(
+                code_of(np.clip(round(power), -3, 8) * free)
+                for power, free in zip(powers[1:], self.design.free, strict=True)
+            )
+            last = (level == level[points].max()) & points
+            self.kept[row] = self.fitted[row] = last
+            chosen = np.array([row])
+            self.found.put(chosen, self.search.only(self.samples.take(chosen).keeping(last[None]), term))
 
 
 def _without_copies(design: Design, samples: Samples, allowed: Mask) -> tuple[Samples, Mask]:

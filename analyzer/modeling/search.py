@@ -26,6 +26,7 @@ _DICTIONARY = 2000
 _PAIRED_TERMS = 400
 _PAIRS, _PAIRS_WITHOUT_NOISE = 2500, 12000
 _SCREEN_CELLS = 40_000  # hypotheses times series: keeps the screen's arrays in cache
+_PAIR_CELLS = 5_000_000
 _ROUNDS = 8
 _FORBIDDEN = 1e6
 
@@ -72,9 +73,10 @@ def _smallest(scores: Array | NDArray[np.float32], count: int) -> Indices:
 class Search:
     """The hypotheses for one design."""
 
-    def __init__(self, design: Design, counts: bool) -> None:
+    def __init__(self, design: Design, counts: bool, learnt: Array | None = None) -> None:
         self.design, self.counts = design, counts
-        self.costs = np.where(design.usable & design.free[:, None], factor_costs(counts), np.inf)
+        usual = np.where(design.usable & design.free[:, None], factor_costs(counts), np.inf)
+        self.costs = usual if learnt is None else learnt
         self.costs[:, UNIT] = 0
         codes, cost = np.zeros((1, 0), dtype=np.intp), np.zeros(1)
         for costs in self.costs:
@@ -87,6 +89,9 @@ class Search:
         self.uses = (codes != UNIT).astype(float)
         self.values = np.ascontiguousarray(design.term_values(codes)[:, : design.size])
         self.squared = self.values**2
+        # With much of the prior on rare factors, the screen alone would miss too many rivals.
+        prior = np.exp(-self.costs)
+        self.diffuse = design.dimensions > 1 and bool(prior[usual >= 5].sum() > 0.15 * prior.sum())
 
     @cached_property
     def _pairs(self) -> tuple[Indices, Indices, Array]:
@@ -96,21 +101,33 @@ class Search:
         cost = self.term_cost[first] + self.term_cost[second]
         # One term a parameter is the commonest sum, so those get into the screen first.
         apart = (self.uses[first] * self.uses[second]).sum(axis=1) == 0
-        order = np.argsort(cost - 2.0 * apart, kind="stable")[:_PAIRS_WITHOUT_NOISE]
+        order = np.argsort(cost - 2.0 * apart, kind="stable")[
+            : min(_PAIRS_WITHOUT_NOISE, _PAIR_CELLS // self.design.size)
+        ]
         return first[order], second[order], cost[order]
 
-    def run(self, samples: Samples, allowed: Mask, hints: Sequence[Hints] | None = None) -> Hypotheses:
+    def run(
+        self, samples: Samples, allowed: Mask, hints: Sequence[Hints] | None = None, rounds: int = _ROUNDS
+    ) -> Hypotheses:
         """`allowed` is series by parameters. Hints are sets of terms that other evidence suggests."""
         found = self._screened(samples, allowed, _PAIRS)
+        found = found.merged(self._edited(samples, allowed, found)) if self.diffuse else found
         if hints is not None and any(hints):
             found = found.merged(self._hinted(samples, allowed, hints))
         pending = np.flatnonzero(self.unexplained(samples, found.solutions))
         quiet = pending[found.solutions.squares[pending, 0] < 0.1**2 * samples.size[pending]]
-        quiet = quiet[samples.noise[quiet] < 0.01**2]
-        if len(quiet) and len(self._pairs[0]) > _PAIRS:
+        quiet = quiet[
+            (samples.noise[quiet] < 0.01**2)
+            & (
+                self.counts
+                | (found.solutions.squares[quiet, 0] < 0.02**2 * samples.size[quiet])
+                | (samples.freedom[quiet] > 0)
+            )
+        ]
+        if rounds and len(quiet) and len(self._pairs[0]) > _PAIRS:
             wider = self._screened(samples.take(quiet), allowed[quiet], _PAIRS_WITHOUT_NOISE)
             found.put(quiet, found.take(quiet).merged(wider))
-        for _ in range(_ROUNDS):
+        for _ in range(rounds):
             if not len(pending):
                 break
             part, before = samples.take(pending), found.take(pending)
@@ -120,6 +137,11 @@ class Search:
             improved = after.solutions.score[:, 0] < before.solutions.score[:, 0] - 0.5
             pending = pending[improved & self.unexplained(part, after.solutions)]
         return found
+
+    def only(self, samples: Samples, term: Term) -> Hypotheses:
+        """No search: this term is the one hypothesis."""
+        codes = np.tile(np.array(term, dtype=np.intp), (len(samples), KEPT, 1, 1))
+        return self._solved(samples, np.ones((len(samples), len(term)), dtype=bool), codes, hinted=True)
 
     @staticmethod
     def unexplained(samples: Samples, solutions: Solutions) -> Mask:

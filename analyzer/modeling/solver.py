@@ -15,6 +15,7 @@ from scalejudge.analyzer.modeling.samples import Samples
 from scalejudge.analyzer.modeling.terms import Array, Indices, Mask
 
 _EXACT = 1e-18  # mean squared relative residual that only rounding leaves
+_USUAL_VARIANCE = 0.04
 _COLLINEAR = 1e-14
 _NO_CONSTANT_BONUS = 0.5
 _NEGATIVE_PREDICTION_COST = 8.0
@@ -135,6 +136,10 @@ def solve(
         freedom = np.maximum(evidence.freedom[:, None] - active - 1, 0.25)
         variance = (squares + evidence.squares[:, None]) / freedom + np.where(exact, _EXACT, evidence.floor)
         score = cost + freedom / 2 * np.log(variance)
+        # Noise this large is rare unless the repetitions show it, and a wrong form is the likelier reason.
+        score += (
+            np.clip(squares / np.maximum(spare, 1) - 2 * samples.noise[:, None], 0, 0.5) / _USUAL_VARIANCE
+        )
         score += evidence.negative_cost * (coefficients < 0).sum(axis=2)
         score += _NEGATIVE_PREDICTION_COST * (value[:, :, 0] < 0)
         # Some pair among thousands will pass near any few points; that is no evidence for it.

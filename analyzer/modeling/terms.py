@@ -61,10 +61,9 @@ def decode(code: int) -> Factor:
 
 def factor_values(x: Array) -> Array:
     """Codes by values of `x`; not finite where a factor is undefined."""
-    distinct, index = np.unique(x, return_inverse=True)
     with np.errstate(all="ignore"):
-        values: Array = (distinct + _SHIFT[:, None]) ** _POWER[:, None] * np.log2(distinct) ** _LOG[:, None]
-    return values[:, index]
+        values: Array = (x + _SHIFT[:, None]) ** _POWER[:, None] * np.log2(x) ** _LOG[:, None]
+    return values
 
 
 _POWER_COSTS = {

@@ -1,4 +1,4 @@
-"""Reads measurements in any supported format."""
+"""Reads measurements in any supported format, which it tells from the content."""
 
 from __future__ import annotations
 
@@ -7,19 +7,103 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.profiles import native
+from scalejudge.analyzer.profiles import extrap_json, extrap_text, files, native, sharing, spreadsheet
 from scalejudge.analyzer.profiles.experiment import Experiment
+from scalejudge.analyzer.profiles.table import Table
+
+Inputs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+_CUBE = ".cubex"
+_TABLES = (".txt", ".json", ".jsonl", ".csv", ".tsv", ".extra-p", ".talpas")
+_SEARCH_DEPTH = 3
 
 
-def load(inputs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> Experiment:
-    """Files and folders become one experiment."""
+def load(inputs: Inputs, cores: int | None = None) -> Experiment:
+    """One experiment from files and folders. Over `cores` ranks a host make a run oversubscribed."""
     paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(item) for item in inputs]
-    files = []
+    if not paths:
+        raise InputError("no input was given")
+    try:
+        found = {file.resolve(): file for path in paths for file in _files(path)}
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}") from None
+    kinds: dict[str, list[Path]] = {}
+    for file in found.values():
+        kinds.setdefault(_kind(file), []).append(file)
+    if len(kinds) > 1:
+        first, second, *_ = (f"{group[0]} is {kind}" for kind, group in kinds.items())
+        raise InputError(f"{first}, but {second}; analyse each kind apart")
+    ((kind, group),) = kinds.items()
+    if kind == "a scalejudge profile":
+        experiment = native.read_profiles(group)
+    elif kind == "a Cube profile":
+        from scalejudge.analyzer.profiles.cube import read_cubes
+
+        experiment = read_cubes(group)
+    else:
+        experiment = _read_tables(group)
+    if cores is not None:
+        sharing.mark_by_cores(experiment, cores)
+    elif kind == "a Cube profile":
+        sharing.mark_by_evidence(experiment)
+    return experiment
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if not path.is_dir():
+        return [path]
+    level, tables = [path], None
+    for _ in range(_SEARCH_DEPTH):
+        entries = sorted(
+            entry for folder in level for entry in folder.iterdir() if not entry.name.startswith(".")
+        )
+        if profiles := [entry for entry in entries if entry.suffix == native.SUFFIX]:
+            return profiles
+        if cubes := [entry for entry in entries if entry.suffix == _CUBE]:
+            # Scalasca and cube_remap2 leave further views of the same run beside the profile.
+            primary = {cube.parent for cube in cubes if cube.stem == "profile"}
+            return [cube for cube in cubes if cube.stem == "profile" or cube.parent not in primary]
+        if tables is None:
+            is_campaign = (path / "campaign.json").exists()
+            tables = (
+                [] if is_campaign else [e for e in entries if e.suffix.lower() in _TABLES and e.is_file()]
+            )
+        level = [entry for entry in entries if entry.is_dir() and os.access(entry, os.R_OK | os.X_OK)]
+    if not tables:
+        raise InputError(f"{path}: holds no profiles (*{native.SUFFIX}, *{_CUBE}) and no other measurements")
+    return tables
+
+
+def _kind(path: Path) -> str:
+    if not path.is_file():
+        return "a table of measurements"  # a pipe, which can be read only once
+    if native.is_profile(path):
+        return "a scalejudge profile"
+    try:
+        with path.open("rb") as file:
+            is_tar = file.read(262)[257:] == b"ustar"
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    return "a Cube profile" if is_tar or path.suffix == _CUBE else "a table of measurements"
+
+
+def _read_tables(paths: list[Path]) -> Experiment:
+    table = Table()
     for path in paths:
-        if not path.exists():
-            raise InputError(f"{path}: no such file or folder")
-        found = sorted(path.glob(f"*{native.SUFFIX}")) if path.is_dir() else [path]
-        if not found:
-            raise InputError(f"{path}: holds no profiles")
-        files += found
-    return native.read_profiles(files)
+        table.start(str(path))
+        data = files.read_bytes(path)
+        if data.startswith(b"PK\x03\x04"):
+            extrap_json.read_archive(data, path, table)
+            continue
+        text = files.decode(data, path)
+        del data
+        if not text.strip():
+            raise InputError(f"{path}: the file is empty")
+        if extrap_json.is_json(text):
+            extrap_json.read_json(text, table)
+        elif extrap_text.is_extrap_text(text):
+            extrap_text.read_extrap_text(text, table)
+        else:
+            spreadsheet.read_spreadsheet(text, table)
+    return table.experiment()

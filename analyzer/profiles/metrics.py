@@ -1,9 +1,9 @@
-"""Which metric of an experiment is the time, and which are counts."""
+"""What the names of metrics and parameters mean: which is the time, a count, or the number of ranks."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 COUNTS = ("blocks", "visits", "bytes")
 _NAMES = {
@@ -37,3 +37,19 @@ def roles(names: Iterable[str]) -> dict[str, str]:
 def is_count(name: str) -> bool:
     """Whether a metric repeats exactly from run to run."""
     return role_of(name) in COUNTS or name.lower().startswith("bytes_")
+
+
+def names_ranks(parameter: str) -> bool:
+    """Whether imported data means the number of ranks by this name."""
+    return bool(
+        re.fullmatch(r"p|np|(n|num|number_of|mpi)?_?(ranks|procs?|processes|tasks)", parameter.lower())
+    )
+
+
+def names_size(parameter: str) -> bool:
+    pattern = r"[nmkxyzs]|n[xyz]|(\w+_)?size|(n|num)?_?(nodes|cores|threads|steps|iterations|elements|cells)"
+    return bool(re.fullmatch(pattern, parameter.lower()))
+
+
+def rank_parameter(parameters: Sequence[str]) -> str | None:
+    return "p" if "p" in parameters else next(filter(names_ranks, parameters), None)

@@ -84,7 +84,7 @@ def _print_regions(report: Report, console: Console) -> None:
     table = _table("region", report.metric, "90% interval", "share", f"model of {report.metric}", "verdict")
     for entry in report.regions[:_ROWS]:
         region, prediction, model = entry.region, entry.prediction, entry.models.get(report.metric)
-        name = _text(" > ".join(region.callpath[-2:]) if region.kind != "function" else region.name)
+        name = _text(wording.path(region, 1 if region.kind == "function" else 2))
         if region.file:
             name += _text(" " + wording.place(region).rsplit("/", 1)[-1], "dim")
         table.add_row(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -42,8 +43,16 @@ def place(region: Region) -> str:
     return "" if not region.file else f"{region.file}:{region.line}" if region.line else region.file
 
 
-def path(region: Region) -> str:
-    return " > ".join(region.callpath)
+def short(name: str) -> str:
+    """Score-P's `void f(int, double)` as `f`."""
+    signature = (
+        re.fullmatch(r"(?:[\w:<>,*& ]+ )?[*&]*([\w:~]+)\(.*\)(?: const)?", name) if len(name) < 999 else None
+    )
+    return signature[1] if signature and "operator" not in name else name
+
+
+def path(region: Region, last: int = 0) -> str:
+    return " > ".join(map(short, region.callpath[-last:]))
 
 
 def expectation(expected: Expected | None) -> str:
@@ -102,7 +111,7 @@ def _headline(report: Report, entry: RegionReport) -> Headline:
     culprit = alarms[0].culprit if alarms else None
     kind = alarms[0].verdict if alarms else "hazard"
     title = f"{kind} ({entry.cause})" if entry.cause else kind
-    title += f": {entry.region.name}" + (f", caused by {culprit.name}" if culprit else "")
+    title += f": {short(entry.region.name)}" + (f", caused by {short(culprit.name)}" if culprit else "")
     if alarms:
         sure = alarms[0].certainty
     elif doubts:
@@ -119,7 +128,17 @@ def _headline(report: Report, entry: RegionReport) -> Headline:
         )
     why = [finding.message for finding in alarms] + ([entry.hazard_reason] if entry.hazard_reason else [])
     region = culprit or entry.region
-    return Headline(kind, title, place(region), path(region), tuple(why), cost, sure)
+    where = place(region)
+    if not where:  # Score-P gives an MPI call no line, so its caller's stands in
+        where = next(
+            (
+                f"in {place(e.region)}"
+                for e in report.regions[:500]
+                if e.region.id == region.parent and e.region.file
+            ),
+            "",
+        )
+    return Headline(kind, title, where, path(region), tuple(why), cost, sure)
 
 
 def scope(report: Report) -> str:
@@ -169,7 +188,7 @@ def open_questions(report: Report) -> list[tuple[str, list[str]]]:
     for entry in report.regions:
         for finding in entry.findings:
             if finding.verdict == "inconclusive":
-                reasons.setdefault(finding.message, []).append(entry.region.name)
+                reasons.setdefault(finding.message, []).append(short(entry.region.name))
     return list(reasons.items())
 
 

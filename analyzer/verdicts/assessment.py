@@ -135,7 +135,7 @@ class Assessment:
         if (
             alone is None
             or mended is None
-            or mended is alone
+            or entry.basis == "time alone"
             or not (time.agrees or timing.restricted[region])
         ):
             return None

@@ -73,7 +73,7 @@ class Bottlenecks:
         return matters
 
     def _least_growth(self, axis: Axis) -> float:
-        if axis.name == "p":
+        if axis.is_ranks:
             return _GROWTH_WITH_RANKS
         return _GROWTH_WITH_SIZE if self.shares is None else _GROWTH_WITH_SIZE_IN_PROFILES
 
@@ -109,13 +109,13 @@ class Bottlenecks:
 
     def _rises(self, region: int, trend: Trend) -> bool:
         least = self._least_growth(trend.axis)
-        if trend.axis.name != "p" and self.shares is not None and self.shares[region] < _LARGE_SHARE:
+        if not trend.axis.is_ranks and self.shares is not None and self.shares[region] < _LARGE_SHARE:
             return False
         if trend.growth[region] < least or trend.growth_in_large_runs[region] < least**0.5:
             return False
         if (
             self._waits(region)
-            and trend.axis.name != "p"
+            and not trend.axis.is_ranks
             and not self._gains_on_computation(region, trend.axis)
         ):
             return False
@@ -172,11 +172,11 @@ class Bottlenecks:
         if self._waits(region):
             return self._cause_in_mpi(region, at, waiting)
         blocks = self.study.model("blocks", region)
-        if blocks and not blocks.varying_terms and axis.name != "p":
+        if blocks and not blocks.varying_terms and not axis.is_ranks:
             return "unknown", "Its own code does no more work, so look at the library calls in it.", None
-        if axis.name != "p" and self._growth_along(axis, self._per_run("peak_memory"), region, 2.0) > 1.02:
+        if not axis.is_ranks and self._growth_along(axis, self._per_run("peak_memory"), region, 2.0) > 1.02:
             return "memory", "The same code slows as its data grows, which points to caches or memory.", None
-        if axis.name == "p" and self._growth_along(axis, self._per_run("hosts"), region, 1.0) >= 2:
+        if axis.is_ranks and self._growth_along(axis, self._per_run("hosts"), region, 1.0) >= 2:
             return (
                 "memory",
                 "The same code slows as more ranks share a node, which points to its memory.",

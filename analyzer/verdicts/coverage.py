@@ -10,6 +10,7 @@ import numpy as np
 from scalejudge.analyzer import formula
 from scalejudge.analyzer.modeling import Axis, Model, Prediction
 from scalejudge.analyzer.modeling.terms import Mask, decode
+from scalejudge.analyzer.profiles.metrics import rank_parameter
 from scalejudge.analyzer.regions import Expected
 from scalejudge.analyzer.report import Finding
 from scalejudge.analyzer.report.wording import point
@@ -126,14 +127,14 @@ def _continued(values: tuple[float, ...], count: int) -> list[float]:
 
 def best_rank_count(model: Model, at: dict[str, float]) -> int | None:
     """Where a time that first falls with p turns upward."""
-    if "p" not in at or len(model.terms) < 2 or model.misfit:
+    if len(model.terms) < 2 or model.misfit or not (ranks := rank_parameter(model.parameters)):
         return None
-    factors = [decode(term[model.parameters.index("p")]) for term in model.terms]
+    factors = [decode(term[model.parameters.index(ranks)]) for term in model.terms]
     if not any(f.power < 0 for f in factors) or not any((f.power, f.log) > (0, 0) for f in factors):
         return None
     counts = sorted({round(2 ** (step / 4)) for step in range(4, 97)})
-    best = min(counts, key=lambda count: model.value(at | {"p": count}))
+    best = min(counts, key=lambda count: model.value(at | {ranks: count}))
     if best in (counts[0], counts[-1]):
         return None
     nearby = sorted({round(best * 2 ** (step / 128)) for step in range(-32, 33)})
-    return min(nearby, key=lambda count: model.value(at | {"p": count}))
+    return min(nearby, key=lambda count: model.value(at | {ranks: count}))

@@ -16,6 +16,7 @@ from scalejudge.analyzer.profiles.metrics import COUNTS, is_count, roles
 from scalejudge.analyzer.regions import Expectation, Expected
 from scalejudge.analyzer.verdicts.target import parse_target
 
+START_AND_END = ("MPI_Init", "MPI_Init_thread", "MPI_Finalize")  # regions in Score-P's profiles only
 _POLLS = {"test", "testall", "testany", "testsome", "iprobe", "improbe", "wtime", "request_get_status"}
 
 
@@ -38,7 +39,7 @@ class Study:
         points = experiment.points()
         self.at = parse_target(at, self.named(Design(self.parameters, points).largest))
         self.design = Design(self.parameters, points, np.array([list(self.at.values())]))
-        self.ranks: Axis | None = next((axis for axis in self.design.axes if axis.name == "p"), None)
+        self.ranks: Axis | None = next((axis for axis in self.design.axes if axis.is_ranks), None)
         self.oversubscribed: Mask = np.array([run.oversubscribed for run in experiment.runs])
         known = expectation.expected if expectation else {}
         self.expected: list[Expected | None] = [known.get(region.id) for region in self.regions]

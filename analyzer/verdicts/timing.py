@@ -14,7 +14,7 @@ from scalejudge.analyzer.modeling.samples import quantile
 from scalejudge.analyzer.modeling.terms import UNIT, Array, Polynomial, code_of, combine, multiply, single
 from scalejudge.analyzer.verdicts.expansion import expand
 from scalejudge.analyzer.verdicts.shapes import is_over
-from scalejudge.analyzer.verdicts.study import Study
+from scalejudge.analyzer.verdicts.study import START_AND_END, Study
 
 # A cluster's network, for MPI calls whose measured times say nothing about p.
 LATENCY, SECONDS_A_BYTE = 2e-6, 1 / 5e9
@@ -29,10 +29,8 @@ class Timing:
         self.study, design = study, study.design
         self.measured = study.metrics["time"].maximum
         self.samples = summarise(design, np.where(study.oversubscribed, np.nan, self.measured))
-        counts = (
-            study.experiment.points()[:, study.parameters.index("p")] if "p" in study.parameters else None
-        )
-        self.rank_counts = np.ones(len(study.oversubscribed)) if counts is None else counts
+        points = study.experiment.points()
+        self.rank_counts = np.ones(len(points)) if design.ranks is None else points[:, design.ranks]
         undisturbed = np.unique(self.rank_counts[~study.oversubscribed])
         self.counts_only = bool(study.oversubscribed.any()) and len(undisturbed) < 3
 
@@ -44,11 +42,12 @@ class Timing:
             self.priors.append(prior)
             self.prior_names.append(name)
         self.guided = fit_guided(design, self.samples, self.priors)
+        self.by_visit = self._by_visit()
         self.restricted = self._without_irrelevant_parameters()
 
     def _prior(self, region: int) -> tuple[Prior | None, str]:
         study, expected = self.study, self.study.expected[region]
-        if study.polls[region]:
+        if study.polls[region] or study.regions[region].name in START_AND_END:
             return None, ""
         if study.regions[region].kind == "mpi" and study.counted(region):
             messages, traffic = self._messages(region), self._traffic(region)
@@ -69,23 +68,44 @@ class Timing:
     def _messages(self, region: int) -> Polynomial:
         study = self.study
         calls = study.model("visits", region)
-        if calls is None or "p" not in study.parameters:
+        if calls is None or study.design.ranks is None:
             return calls.terms if calls else {}
         code = _LATENCY_FACTORS[mpi_costs.latency(study.regions[region].name)]
-        latency = {single(len(study.parameters), study.parameters.index("p"), code): 1.0}
+        latency = {single(len(study.parameters), study.design.ranks, code): 1.0}
         return multiply(calls.terms, latency) or calls.terms
 
     def _traffic(self, region: int) -> list[Model]:
         """A wait moves the bytes of the non-blocking calls around it: the nearest ones, up the call tree."""
         study, here = self.study, self.study.regions[region]
-        if not mpi_costs.completes_requests(here.name):
-            return [model] if (model := study.model("bytes", region)) else []
+        own = study.model("bytes", region)
+        if own or not mpi_costs.completes_requests(here.name):
+            return [own] if own else []
         posted = [
             (sum(a == b for a, b in zip(here.callpath[:-1], other.callpath, strict=False)), model)
             for index, other in enumerate(study.regions)
             if other.name.startswith("MPI_I") and (model := study.model("bytes", index))
         ]
         return [max(posted, key=lambda pair: (pair[0], pair[1].far.value))[1]] if posted else []
+
+    def _by_visit(self) -> list[Model | None]:
+        """Without counts of the work, the visits are still exact: only the time of one must be fitted."""
+        study = self.study
+        visits = [
+            None if prior or study.polls[r] else study.model("visits", r)
+            for r, prior in enumerate(self.priors)
+        ]
+        useful = [
+            bool(model and model.residual < 0.05 and (model.varying_terms or self.counts_only))
+            for model in visits
+        ]
+        if not any(useful):
+            return [None] * len(visits)
+        counts = study.metrics["visits"].maximum
+        usable = np.array(useful)[:, None] & (counts > 0) & ~study.oversubscribed
+        each = fit(study.design, summarise(study.design, np.where(usable, self.measured / counts, np.nan)))
+        return [
+            _product(one, count) if one and count else None for one, count in zip(each, visits, strict=True)
+        ]
 
     def _without_irrelevant_parameters(self) -> list[Model | None]:
         """For regions without a prior, where the code proves that some parameter cannot matter."""
@@ -129,9 +149,17 @@ class Timing:
                 return self._from_blocks(region), "blocks, at their cost in the smallest runs"
         if guided and not bottleneck and (self.fits_prior(region) or self.counts_only):
             return guided.steady, f"time, shaped by {name}"
+        if guided and alone and not bottleneck:
+            # Time does not follow the work, yet no trend is proved: either model may be the right one.
+            if name == "blocks" and alone.far.value > guided.steady.far.value:
+                return _spanning(guided.steady, alone), f"time, shaped by {name}"
+            return _spanning(alone, guided.steady), "time alone"
         restricted = self.restricted[region]
         if restricted and alone and restricted.score < alone.score + _DECISIVE:
             return restricted, "time, without the parameters that cannot matter"
+        by_visit = self.by_visit[region]
+        if by_visit and alone and (self.counts_only or by_visit.score < alone.score + 2):
+            return by_visit, "visits, and the time of each"
         if alone:
             return alone, "time alone"
         return self._from_disturbed_runs(region)
@@ -180,6 +208,19 @@ class Timing:
             return None
         predictions = tuple(prediction._replace(low=0.0) for prediction in model.predictions)
         return replace(model, predictions=predictions, misfit=None), "oversubscribed runs alone"
+
+
+def _product(each: Model, count: Model) -> Model | None:
+    terms = multiply(each.terms, count.terms)
+    if terms is None:
+        return None
+    far, at = each.far.scaled(*count.far), each.predictions[0].scaled(*count.predictions[0])
+    return replace(each, terms=terms, predictions=(at,), far=far, exact=each.exact and count.exact)
+
+
+def _spanning(model: Model, rival: Model) -> Model:
+    own, other = model.predictions[0], rival.predictions[0].value
+    return replace(model, predictions=(Prediction(own.value, min(own.low, other), max(own.high, other)),))
 
 
 def weighted_sum(

@@ -8,7 +8,7 @@ from scalejudge.analyzer.modeling import Model, Prediction, fit, summarise
 from scalejudge.analyzer.modeling.terms import Array
 from scalejudge.analyzer.report import RegionReport, Total
 from scalejudge.analyzer.verdicts.coverage import Coverage, best_rank_count
-from scalejudge.analyzer.verdicts.study import Study
+from scalejudge.analyzer.verdicts.study import START_AND_END, Study
 from scalejudge.analyzer.verdicts.timing import weighted_sum
 
 
@@ -33,7 +33,11 @@ def whole_run(
         return None
     if not counts_only and not coverage.reach(np.isfinite(study.at_points(times[None])[0])).unseen:
         return _fitted(study, coverage, np.where(study.oversubscribed, np.nan, times), "the runs' own times")
-    timed = [(entry.models["time"], entry.prediction) for entry in entries if entry.prediction]
+    timed = [
+        (entry.models["time"], entry.prediction)
+        for entry in entries
+        if entry.prediction and entry.region.name not in START_AND_END
+    ]
     model: Model = weighted_sum(study.parameters, [(1.0, model) for model, _ in timed], 1.0, 1.0)
     prediction = Prediction(*(sum(prediction[end] for _, prediction in timed) for end in range(3)))
     return Total(model, prediction, "the sum of each region's busiest rank", best_rank_count(model, study.at))

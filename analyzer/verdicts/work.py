@@ -193,7 +193,7 @@ class Work:
         """Why more growth than expected may be no more than a transient of small runs."""
         if step.values < 3:
             return f"Two values of {axis.name} cannot settle that."
-        few_ranks = axis.name == "p" and step.before["p"] < _NEIGHBOURS_SETTLE
+        few_ranks = axis.is_ranks and step.before[axis.name] < _NEIGHBOURS_SETTLE
         linear = model.exact and measured[0] == 1 and step.values > 3
         if few_ranks and claim.source == "proved" and measured[0] <= 1 and step.slope < 1.15 and not linear:
             return "On so few ranks, that may be only a growing number of neighbours."
@@ -243,7 +243,7 @@ class Work:
             not by_code
             and here.kind == "mpi"
             and mpi_costs.latency(here.name) == "p"
-            and "p" in study.parameters
+            and study.design.ranks is not None
         ):
             return f"In each {here.name}, a rank exchanges a message with every other."
         return None if view.findings else by_code
