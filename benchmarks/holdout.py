@@ -1,6 +1,6 @@
 """Predicts the largest rank count of real Score-P runs from the smaller ones, beside Extra-P.
 
-benchmarks/holdout.py FOLDER
+Errors are relative, over all call paths and held-out runs. Extra-P fits the same times as scalejudge.
 """
 
 from __future__ import annotations
@@ -16,44 +16,46 @@ from scalejudge.analyzer import api, formula
 from scalejudge.analyzer.profiles.experiment import Metric
 
 
-def subset(experiment, runs, statistic, metrics):
-    """The given runs, with one statistic over ranks as the only value."""
-    return api.Experiment(
-        experiment.parameters,
-        [experiment.runs[run] for run in runs],
-        experiment.regions,
-        {name: Metric(getattr(experiment.metrics[name], statistic)[:, runs]) for name in metrics},
-    )
+def times_only(experiment: api.Experiment, statistic: str) -> api.Experiment:
+    runs = [type(run)(run.origin, run.point) for run in experiment.runs]
+    values = getattr(experiment.metrics["time"], statistic)
+    return api.Experiment(experiment.parameters, runs, experiment.regions, {"time": Metric(values)})
+
+
+def extrap_predictions(experiment: api.Experiment, points: list[dict[str, float]]) -> np.ndarray:
+    with tempfile.TemporaryDirectory() as folder:
+        api.export(experiment, Path(folder) / "known.txt")
+        formulas = peer.models(Path(folder) / "known.txt", len(experiment.regions))
+    return np.array([[formula.evaluate(text, at) for at in points] for text in formulas])
+
+
+def our_predictions(experiment: api.Experiment, points: list[dict[str, float]]) -> np.ndarray:
+    reports = [{entry.region.id: entry for entry in api.analyze(experiment, at).regions} for at in points]
+    return np.array([[report[region.id].prediction for report in reports] for region in experiment.regions])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    experiment = api.load(parser.parse_args().folder)
-    ranks = np.array([run.point["p"] for run in experiment.runs])
-    known, held = np.flatnonzero(ranks < ranks.max()), np.flatnonzero(ranks == ranks.max())
-    points = [experiment.runs[run].point for run in held]
-    print(f"{len(experiment.regions)} call paths, {len(held)} runs at p={ranks.max():g} held out")
-    print("| values | Extra-P | from time alone | ratio | with calls | ratio | inside the 90% interval |")
-    print("|---|---|---|---|---|---|---|")
-    for statistic in ("mean", "maximum"):
-        truth = getattr(experiment.metrics["time"], statistic)[:, held]
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "known.txt"
-            api.export(subset(experiment, known, statistic, ["time"]), path)
-            formulas = peer.models(path, len(experiment.regions))
-        theirs = np.nanmedian(
-            np.abs([[formula.evaluate(f, at) for at in points] for f in formulas] / truth - 1)
+    parser.add_argument("folder", type=Path, help="a folder of Score-P runs, named like app.p8.size30.r1")
+    everything = api.load(parser.parse_args().folder)
+    most = max(run.point["p"] for run in everything.runs)
+    known = api.load([run.origin for run in everything.runs if run.point["p"] < most])
+    held = [index for index, run in enumerate(everything.runs) if run.point["p"] == most]
+    points = [everything.runs[index].point for index in held]
+    rows = [[region.id for region in everything.regions].index(region.id) for region in known.regions]
+    print(f"{len(rows)} call paths, {len(held)} runs at p={most:g} held out\n")
+    print("| time of | scalejudge reads | median error | Extra-P's | ratio | runs inside the 90% interval |")
+    print("|---|---|---|---|---|---|")
+    for statistic, whole in (("mean", False), ("maximum", False), ("maximum", True)):
+        truth = getattr(everything.metrics["time"], statistic)[np.ix_(rows, held)]
+        times = times_only(known, statistic)
+        theirs = np.nanmedian(np.abs(extrap_predictions(times, points) / truth - 1))
+        value, low, high = np.moveaxis(our_predictions(known if whole else times, points), 2, 0)
+        ours = np.nanmedian(np.abs(value / truth - 1))
+        print(
+            f"| {statistic} over ranks | {'the profiles' if whole else 'those times'} | {ours:.1%} "
+            f"| {theirs:.1%} | {ours / theirs:.2f} | {np.mean((low <= truth) & (truth <= high)):.0%} |"
         )
-        cells, inside = [f"{theirs:.1%}"], []
-        for metrics in (["time"], ["time", "visits"]):
-            reports = [api.analyze(subset(experiment, known, statistic, metrics), at) for at in points]
-            by_id = [{entry.region.id: entry.prediction for entry in report.regions} for report in reports]
-            predicted = np.array([[found[region.id] for found in by_id] for region in experiment.regions])
-            error = np.nanmedian(np.abs(predicted[..., 0] / truth - 1))
-            cells += [f"{error:.1%}", f"{error / theirs:.2f}"]
-            inside.append(f"{np.mean((predicted[..., 1] <= truth) & (truth <= predicted[..., 2])):.0%}")
-        print(f"| {statistic} over ranks | {' | '.join(cells)} | {' and '.join(inside)} |")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -20,6 +21,7 @@ _BATCH_POINTS = 6400
 _PILOT, _FEWEST_TO_LEARN_FROM = 200, 8
 _REGIME_COST = 5.0
 _OUTLIER_COST = 6.0
+_NEARLY = 0.005
 _MAX_CUTS = 6
 _EXPONENT_DOUBT = np.array([0.0, 0.0, 0.4, 0.12, 0.03, 0.0])  # by the number of values measured
 
@@ -170,7 +172,7 @@ class _Batch:
         if not len(series):
             return
         best = solutions.score[:, 0].copy()
-        for attempt in [*self._regimes(series), *self._outliers(series)]:
+        for attempt in chain(self._regimes(series), list(self._outliers(series))):
             if not len(attempt.series):
                 continue
             fitted, found = self._search(attempt.series, attempt.points)
@@ -233,6 +235,14 @@ class _Batch:
             for cut in sorted({round(cut) for cut in np.linspace(1, last, _MAX_CUTS * (last >= 1))}):
                 points = self.samples.present[series] & (self.design.levels[axis.index] >= cut)
                 changed = (points != self.samples.present[series]).any(axis=1) & (points.sum(axis=1) > 1)
+                changed &= ~self.settled[series]
+                if self.search.counts and not (cut == 1 and axis.values[0] == 1):
+                    # A count that is nearly right can only be mended by a plateau, or by leaving out p=1.
+                    close = self.found.solutions.squares[series, 0] < _NEARLY**2 * self.samples.size[series]
+                    close &= (self.found.solutions.coefficients[series, 0, :-1] >= 0).all(axis=1)
+                    changed &= ~close | _unchanging(
+                        self.design, axis.index, self.samples.mean[series], points
+                    )
                 yield _Attempt(series[changed], points[changed], _REGIME_COST, (axis.index, axis.values[cut]))
 
     def _contributions(self, series: Indices) -> tuple[Array, Array]:
@@ -290,6 +300,16 @@ class _Batch:
             self.found.put(chosen, self.search.only(self.samples.take(chosen).keeping(last[None]), term))
 
 
+def _unchanging(design: Design, parameter: int, values: Array, present: Mask) -> Mask:
+    """The series that have the very same value all along every line of this parameter."""
+    lines = design.lines(parameter)
+    present, values = present[:, lines] & (lines >= 0), values[:, lines]
+    high, low = np.where(present, values, -np.inf).max(axis=2), np.where(present, values, np.inf).min(axis=2)
+    compared = present.sum(axis=2) > 1
+    unchanging: Mask = (~compared | (high - low <= 1e-12 * np.abs(high))).all(axis=1) & compared.any(axis=1)
+    return unchanging
+
+
 def _without_copies(design: Design, samples: Samples, allowed: Mask) -> tuple[Samples, Mask]:
     """Where a parameter changes nothing at all, its runs repeat one fact, and must count as one."""
     noiseless = np.flatnonzero(samples.variance == 0)
@@ -297,16 +317,10 @@ def _without_copies(design: Design, samples: Samples, allowed: Mask) -> tuple[Sa
         return samples, allowed
     keep, allowed = samples.present.copy(), allowed.copy()
     for axis in design.axes:
+        series = noiseless[_unchanging(design, axis.index, samples.mean[noiseless], keep[noiseless])]
         lines = design.lines(axis.index)
-        present = keep[noiseless][:, lines] & (lines >= 0)
-        values = samples.mean[noiseless][:, lines]
-        high, low = (
-            np.where(present, values, -np.inf).max(axis=2),
-            np.where(present, values, np.inf).min(axis=2),
-        )
-        compared = present.sum(axis=2) > 1
-        level = (~compared | (high - low <= 1e-12 * np.abs(high))).all(axis=1) & compared.any(axis=1)
-        series, line, position = np.nonzero(present & (present.cumsum(axis=2) > 1) & level[:, None, None])
-        keep[noiseless[series], lines[line, position]] = False
-        allowed[noiseless[level], axis.index] = False
+        present = keep[series][:, lines] & (lines >= 0)
+        row, line, position = np.nonzero(present & (present.cumsum(axis=2) > 1))
+        keep[series[row], lines[line, position]] = False
+        allowed[series, axis.index] = False
     return samples.keeping(keep), allowed

@@ -16,7 +16,7 @@ from scalejudge.analyzer.modeling.design import Design
 from scalejudge.analyzer.modeling.model import Model
 from scalejudge.analyzer.modeling.posterior import choose
 from scalejudge.analyzer.modeling.samples import Samples
-from scalejudge.analyzer.modeling.solver import solve
+from scalejudge.analyzer.modeling.solver import regress, solve
 from scalejudge.analyzer.modeling.terms import (
     Array,
     Polynomial,
@@ -29,6 +29,7 @@ from scalejudge.analyzer.modeling.terms import (
 )
 
 _MAX_COLUMNS = 4
+_RISE = 0.1  # in logarithms, over the measured range
 _TILTS = (3.0, 10.0)
 _BATCH_POINTS = 3200
 # How the cost of a unit of work may grow: power, logarithm, and the prior cost of each.
@@ -95,27 +96,24 @@ def _steady(prior: Prior) -> list[_Hypothesis]:
 def _growing(
     design: Design, samples: Samples, steady: list[Model | None], priors: list[Prior]
 ) -> list[list[_Hypothesis]]:
-    varied = design.distinct_values(samples.present) > 2
-    rivals: list[list[_Hypothesis]] = []
-    for row, (model, prior) in enumerate(zip(steady, priors, strict=True)):
-        rivals.append([])
-        # A fit within the noise leaves nothing to explain, unless reweighing the work did the explaining.
-        if model is None or (model.exact and _proportional(model.terms, prior.parts[0])):
-            continue
-        work = prior.parts[0] if len(prior.parts) == 1 else model.terms
-        for axis in design.axes:
-            for power, log, cost in _GROWTHS if varied[row, axis.index] else ():
-                grown = multiply(work, {single(design.dimensions, axis.index, code_of(power, log)): 1.0})
-                if grown:
-                    rivals[-1] += [(cost, [grown]), (cost, [work, grown])]
+    """Hypotheses for each axis along which the time of a unit of work rises at all."""
+    works = [
+        prior.parts[0] if len(prior.parts) == 1 or model is None else model.terms
+        for model, prior in zip(steady, priors, strict=True)
+    ]
+    amounts = np.array([design.evaluate(work)[: design.size] for work in works])
+    valid = samples.present & (samples.mean > 0) & (amounts > 0)
+    ratio, varied = np.log(np.where(valid, samples.mean / amounts, 1)), design.distinct_values(valid) > 2
+    rivals: list[list[_Hypothesis]] = [[] for _ in works]
+    for axis in design.axes:
+        rise = regress(design, axis, ratio, valid.astype(np.float64))[0] * np.ptp(design.logs[:, axis.index])
+        for row in np.flatnonzero(varied[:, axis.index] & (rise > _RISE)):
+            for power, log, cost in _GROWTHS:
+                if grown := multiply(
+                    works[row], {single(design.dimensions, axis.index, code_of(power, log)): 1.0}
+                ):
+                    rivals[row] += [(cost, [grown]), (cost, [works[row], grown])]
     return rivals
-
-
-def _proportional(left: Polynomial, right: Polynomial) -> bool:
-    if left.keys() != right.keys() or not left:
-        return False
-    ratios = [left[term] / right[term] for term in left]
-    return max(ratios) - min(ratios) <= 1e-6 * abs(max(ratios))
 
 
 def _fit(

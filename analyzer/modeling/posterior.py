@@ -14,7 +14,8 @@ from scalejudge.analyzer.modeling.terms import Array, Indices, Mask
 
 _NODES = np.array([NormalDist().inv_cdf((node + 0.5) / 10) for node in range(10)])
 _TAIL = 0.04  # a little under 5%: the hypotheses that were not kept lie in the tails
-_TEMPERATURE = 1.25
+_TEMPERATURE = 1.35
+_SELECTION = 1.25  # choosing a formula by its fit leaves its variance too small by about this factor
 _CLOSE = 0.15  # predictions this near, in logarithms, support each other
 _POOR, _POOR_COUNTS, _POOR_WITHOUT_REPETITIONS = 0.15, 0.1, 0.3
 _LARGEST = 1e150
@@ -63,7 +64,12 @@ def choose(samples: Samples, counts: bool, solutions: Solutions, distance: Array
     lack = np.maximum(residual**2 - 1.5 * samples.noise, 0) * np.where(repeated | counts, 1.0, 0.25)
     further = lack[:, None] * (1 + distance) ** 2 + (doubt + poor[:, None] * distance * 0.6) ** 2
     further = np.where(solutions.exact[rows, best][:, None], 0, further)
-    spread = variance[:, :, None] * np.nan_to_num(solutions.leverage) / np.maximum(values, 1e-150) ** 2
+    spread = (
+        _SELECTION
+        * variance[:, :, None]
+        * np.nan_to_num(solutions.leverage)
+        / np.maximum(values, 1e-150) ** 2
+    )
     # Wallace's approximation of Student's quantiles spares the import of scipy.
     nodes = np.sign(_NODES) * np.sqrt(freedom[..., None] * np.expm1(_NODES**2 / (freedom[..., None] - 0.5)))
     mass = np.repeat(weight, len(_NODES), axis=1) / len(_NODES)

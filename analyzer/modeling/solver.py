@@ -11,14 +11,16 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from scalejudge.analyzer.modeling.design import Axis, Design
 from scalejudge.analyzer.modeling.samples import Samples
 from scalejudge.analyzer.modeling.terms import Array, Indices, Mask
 
 _EXACT = 1e-18  # mean squared relative residual that only rounding leaves
+_ROUNDED = 1e-9  # the most that may be put down to rounding
 _USUAL_VARIANCE = 0.04
 _COLLINEAR = 1e-14
 _NO_CONSTANT_BONUS = 0.5
-_NEGATIVE_PREDICTION_COST = 8.0
+_NEGATIVE_PREDICTION_COST = 15.0
 _MAX_TRUSTED_FREEDOM = 12.0
 
 
@@ -70,6 +72,13 @@ class Solutions:
         return Solutions(*(np.concatenate([getattr(self, n), getattr(other, n)], axis=1) for n in names))
 
 
+def _rounding(samples: Samples) -> Array:
+    """The sum of squares that writing values as whole numbers, or with six digits, can leave."""
+    whole = (samples.mean == np.round(samples.mean)).all(axis=1)
+    steps = np.where(whole, (samples.weight**2).sum(axis=1) / 4, 5e-12 * samples.size)
+    return np.minimum(steps, _ROUNDED * samples.size)
+
+
 def _dot(left: Array, right: Array) -> Array:
     product: Array = np.einsum("...m,...m->...", left, right)
     return product
@@ -95,6 +104,25 @@ def orthonormalise(columns: list[Array]) -> tuple[list[Array], Array, Mask]:
     return columns, recipes, independent
 
 
+def regress(design: Design, axis: Axis, ratio: Array, weight: Array) -> tuple[Array, Array, Array, Array]:
+    """The slope along `axis`, its error for a unit of variance, the sum of squares, and its freedom."""
+    columns = [weight.copy()] + [
+        weight * design.logs[:, other.index] for other in design.axes if other != axis
+    ]
+    basis, recipes, independent = orthonormalise([*columns, weight * design.logs[:, axis.index]])
+    residual = weight * ratio
+    for vector in basis:
+        amount = (vector * residual).sum(axis=1)
+        residual = residual - amount[:, None] * vector
+    scale = recipes[-1, :, -1]
+    return (
+        amount * scale,
+        scale,
+        (residual**2).sum(axis=1),
+        (weight > 0).sum(axis=1) - independent.sum(axis=0),
+    )
+
+
 def solve(
     samples: Samples, counts: bool, columns: Array, used: Mask, cost: Array, room: Array | None = None
 ) -> Solutions:
@@ -117,6 +145,7 @@ def solve(
     leverage = np.zeros_like(value)
     active = used.sum(axis=2)
     cost = np.where((np.moveaxis(independent[:terms], 0, 2) == used).all(axis=2), cost, np.inf)
+    rounding = _rounding(samples)
     variants = []
     for j, vector in enumerate(basis):
         amount = _dot(vector, residual)[..., None]
@@ -130,7 +159,9 @@ def solve(
         squares = _dot(residual, residual)
         spare = samples.size[:, None] - active - constant
         tested = spare if room is None else np.minimum(spare, room[int(constant)])
-        exact = (squares < _EXACT * samples.size[:, None]) & (tested > 0) & (evidence.squares == 0)[:, None]
+        exact = (squares < _EXACT * samples.size[:, None]) & (tested > 0)
+        exact |= (squares < rounding[:, None]) & (tested > 3)
+        exact &= (evidence.squares == 0)[:, None]
         # On powers of two, some difference of terms often meets one spare point by coincidence.
         exact &= (tested > 1) | (active < 2) | (coefficients[:, :, :-1] >= 0).all(axis=2)
         freedom = np.maximum(evidence.freedom[:, None] - active - 1, 0.25)
@@ -141,6 +172,8 @@ def solve(
             np.clip(squares / np.maximum(spare, 1) - 2 * samples.noise[:, None], 0, 0.5) / _USUAL_VARIANCE
         )
         score += evidence.negative_cost * (coefficients < 0).sum(axis=2)
+        if not counts:  # a negative constant may only shift a curve; a negative term needs far more evidence
+            score += evidence.negative_cost * (coefficients[:, :, :-1] < 0).sum(axis=2)
         score += _NEGATIVE_PREDICTION_COST * (value[:, :, 0] < 0)
         # Some pair among thousands will pass near any few points; that is no evidence for it.
         possible = (spare >= 0) & ((active < 2) | (tested > 0) & (exact | (spare > 1)))

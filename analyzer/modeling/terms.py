@@ -6,9 +6,11 @@ a parameter. Costs are in nats: minus the logarithm of a prior probability.
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -103,6 +105,7 @@ def is_constant(term: Term) -> bool:
     return all(code == UNIT for code in term)
 
 
+@lru_cache(maxsize=65536)
 def multiply_terms(left: Term, right: Term) -> Term | None:
     """None if the product has no code. Where two powers of one parameter meet, unequal shifts go."""
     codes = []
@@ -133,6 +136,22 @@ def combine(parts: Iterable[tuple[float, Polynomial]]) -> Polynomial:
         for term, coefficient in polynomial.items():
             total[term] = total.get(term, 0.0) + weight * coefficient
     return {term: coefficient for term, coefficient in total.items() if coefficient}
+
+
+def without_shifts(polynomial: Polynomial) -> Polynomial:
+    """With `(n + 1)**2` multiplied out, for readers of the strict normal form."""
+    parts = []
+    for term, coefficient in polynomial.items():
+        expansions = [
+            [(code_of(power - k, log), math.comb(int(power), k) * shift**k) for k in range(int(power) + 1)]
+            if shift
+            else [(code_of(power, log), 1)]
+            for power, log, shift in map(decode, term)
+        ]
+        for choice in itertools.product(*expansions):
+            codes, weights = zip(*choice, strict=True)
+            parts.append((coefficient, {codes: float(math.prod(weights))}))
+    return combine(parts)
 
 
 def _power_text(base: str, power: float) -> str:

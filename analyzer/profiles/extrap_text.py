@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from functools import cached_property
 
@@ -41,6 +42,7 @@ def _cells(rest: str) -> list[str]:
 class _Reader:
     def __init__(self, text: str, table: Table) -> None:
         self.lines, self.table = text.split("\n"), table
+        self.has_commas = bool(re.search(r"\d,\d", text)) if "," in text else False
         self.names: list[str] = []
         self.points: list[int] = []
         self.region = self.metric = ""
@@ -50,6 +52,8 @@ class _Reader:
 
     @cached_property
     def mark(self) -> str | None:
+        if not self.has_commas:
+            return "."
         rests = (line.strip()[4:] for line in self.lines if line.strip()[:4].upper() == "DATA")
         return decimal_mark(cell for rest in rests for cell in _cells(rest))
 
@@ -128,7 +132,10 @@ class _Reader:
             raise self.table.error(number, f"more DATA lines than the {len(self.points)} POINTS")
         if self.series is None:
             self.series, self.block_line = self.table.series(self.region, self.metric, number), number
-        values = self._numbers(_cells(rest) or ["nan"], number)
+        try:
+            values = list(map(float, rest.split())) or [math.nan]
+        except ValueError:
+            values = self._numbers(_cells(rest) or ["nan"], number)
         self.table.add(self.series, self.points[self.position], values, number)
         self.position += 1
 

@@ -15,7 +15,7 @@ from scalejudge.analyzer.errors import InputError
 
 MAX_BYTES = 256 * 2**20  # of one text file, after unpacking
 MAX_NESTING = 64  # of JSON
-_INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff\x1a]")
+_INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff\x1a]")
 _STRINGS = r'"(?:[^"\\\n]|\\.)*+"'
 
 
@@ -47,13 +47,18 @@ def decode(data: bytes, path: Path) -> str:
         text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
     text = text.rstrip("\0")
     if "\0" in text:
-        raise InputError(f"{path}: not a text file, nor a profile in a known format")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(
+            f"{path}:{line}: holds a zero byte, so it is not text, nor a profile in a known format"
+        )
     if "\r" in text:
         text = (
             re.sub("\r+\n?", "\n", text)
             if "\r\r\n" in text
             else text.replace("\r\n", "\n").replace("\r", "\n")
         )
+    if "\x1b" in text or "```" in text:  # pasted from a terminal, or from Markdown
+        text = re.sub(r"(?m)\x1b\[[0-9;]*m|^```\w*$", "", text)
     return text.rstrip("\x1a") if text.isascii() else _INVISIBLE.sub("", text)
 
 

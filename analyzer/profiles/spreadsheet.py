@@ -65,7 +65,7 @@ def _delimiter(text: str, table: Table) -> str:
         widths = Counter(len(cells) for cells in rows if sum(map(is_number, cells)) > 1)
         return max((count * (1 + (width in named)) for width, count in widths.items()), default=0)
 
-    return max(_DELIMITERS, key=merit)
+    return max(_DELIMITERS, key=lambda mark: (merit(mark), mark != " " and mark in text[:1000]))
 
 
 def read_spreadsheet(text: str, table: Table) -> None:
@@ -118,7 +118,7 @@ def read_spreadsheet(text: str, table: Table) -> None:
             name, unit = (
                 _metric(metric) if columns.metric is not None else (metrics[column][0], units[column])
             )
-            if cells[column] or len(columns.values) == 1:
+            if cells[column] or name == DEFAULT_METRIC or len(columns.values) == 1:
                 table.add(table.series(region, name, line), point, [number(cells, column, line, unit)], line)
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.formula import FUNCTIONS
 from scalejudge.analyzer.profiles.experiment import Experiment, Metric, Run
+from scalejudge.analyzer.profiles.metrics import COUNTS
 from scalejudge.analyzer.regions import Region, region_id
 
 MAX_PARAMETERS = 12
@@ -32,7 +33,19 @@ def imported_region(callpath: tuple[str, ...], file: str | None = None, line: in
 
 
 def split_callpath(text: str) -> tuple[str, ...]:
-    return tuple(name.strip() for name in _ARROW.split(unicodedata.normalize("NFC", text)))
+    return tuple(name.strip() for name in _ARROW.split(unicodedata.normalize("NFKC", text)))
+
+
+def metric_name(name: str) -> str:
+    name = unicodedata.normalize("NFKC", name).strip()
+    plain = name.lower().rstrip(".")
+    return (
+        DEFAULT_METRIC
+        if plain in ("", "<default>")
+        else plain
+        if plain in (DEFAULT_METRIC, *COUNTS)
+        else name
+    )
 
 
 def formula_name(name: str) -> str:
@@ -113,8 +126,7 @@ class Table:
         return self._points[key]
 
     def series(self, callpath: str, metric: str, line: int) -> int:
-        callpath, metric = callpath.strip() or DEFAULT_REGION, metric.strip()
-        key = (callpath, DEFAULT_METRIC if metric in ("", "<default>") else metric)
+        key = (callpath.strip() or DEFAULT_REGION, metric_name(metric))
         if key not in self._series:
             if callpath.count("->") >= MAX_DEPTH:
                 raise self.error(line, f"a call path is nested more than {MAX_DEPTH} deep")
@@ -141,6 +153,7 @@ class Table:
                 for depth in range(1, len(callpath) + 1):
                     regions.setdefault(callpath[:depth], len(regions))
             places.append((metrics.setdefault(metric, len(metrics)), regions[callpath]))
+        self._warn_of_lookalikes(regions)
         rows = np.array(places) @ (len(regions), 1)
 
         series, point, line, end = np.array(self._records).reshape(-1, 4).T
@@ -185,6 +198,14 @@ class Table:
             {name: Metric(blocks[index]) for name, index in metrics.items()},
             warnings=self.warnings,
         )
+
+    def _warn_of_lookalikes(self, callpaths: Iterable[tuple[str, ...]]) -> None:
+        """In C they are two functions, but in a typed file more often a slip."""
+        spellings: dict[str, str] = {}
+        for text in map("->".join, callpaths):
+            if (first := spellings.setdefault(text.lower().rstrip("."), text)) != text:
+                self.warnings.append(f"{self.source}: {first!r} and {text!r} are taken as different regions")
+                return
 
     def _drop_unusable(self, values: np.ndarray, record: np.ndarray, line: np.ndarray) -> None:
         bad = np.flatnonzero(~((values >= 0) & (values <= 1e100)))

@@ -12,7 +12,7 @@ from scalejudge.analyzer.verdicts import cautions, totals
 from scalejudge.analyzer.verdicts.bottlenecks import Bottlenecks, TimeView
 from scalejudge.analyzer.verdicts.coverage import Coverage, Reach, best_rank_count
 from scalejudge.analyzer.verdicts.study import Study
-from scalejudge.analyzer.verdicts.timing import Timing
+from scalejudge.analyzer.verdicts.timing import ALONE, BY_MEAN, DISTURBED, Timing
 from scalejudge.analyzer.verdicts.waiting import Waiting
 from scalejudge.analyzer.verdicts.work import Work, WorkView
 
@@ -106,13 +106,13 @@ class Assessment:
 
     def _reach(self, region: int, counted: list[str], basis: str | None) -> Reach:
         study, timing = self.study, self.timing
-        if counted and basis != "time alone":
+        if counted and basis not in (ALONE, BY_MEAN):
             present = study.samples[counted[0]].present[region]
         elif timing is None:
             present = study.samples[study.predicted].present[region]
         else:
             present = timing.samples.present[region]
-            if not present.any() or (timing.priors[region] and basis != "time alone"):
+            if not present.any() or (timing.priors[region] and basis not in (ALONE, BY_MEAN)):
                 present = np.isfinite(study.at_points(timing.measured[region : region + 1])[0])
         return self.coverage.reach(present)
 
@@ -135,7 +135,7 @@ class Assessment:
         if (
             alone is None
             or mended is None
-            or entry.basis == "time alone"
+            or entry.basis in (ALONE, BY_MEAN)
             or not (time.agrees or timing.restricted[region])
         ):
             return None
@@ -164,7 +164,7 @@ class Assessment:
             return coverage.inconclusive(work.doubt, coverage.further_runs(study.ranks))
         if time.doubt and (time.suspicious or len(entry.views) < 2):
             return coverage.inconclusive(time.doubt, repeat=True)
-        if entry.basis == "oversubscribed runs alone":
+        if entry.basis == DISTURBED:
             reason = "Its time was measured only in oversubscribed runs, and no count stands in for it."
             runs = (study.named(study.design.largest),)
             return coverage.inconclusive(f"{reason} It needs a core for each rank.", runs)

@@ -18,6 +18,7 @@ from scalejudge.analyzer.verdicts.study import START_AND_END, Study
 
 # A cluster's network, for MPI calls whose measured times say nothing about p.
 LATENCY, SECONDS_A_BYTE = 2e-6, 1 / 5e9
+ALONE, BY_MEAN, DISTURBED = "time alone", "time, shaped by its mean over ranks", "oversubscribed runs alone"
 _NETWORK_RANGE = (0.2, 10.0)
 _COUNTS_RANGE = 1.5  # the cost of a block changes at least this much between a laptop run and a large one
 _DECISIVE = 8.0  # nats by which time alone must win to overrule a prior
@@ -42,7 +43,7 @@ class Timing:
             self.priors.append(prior)
             self.prior_names.append(name)
         self.guided = fit_guided(design, self.samples, self.priors)
-        self.by_visit = self._by_visit()
+        self.unguided = self._unguided()
         self.restricted = self._without_irrelevant_parameters()
 
     def _prior(self, region: int) -> tuple[Prior | None, str]:
@@ -87,25 +88,46 @@ class Timing:
         ]
         return [max(posted, key=lambda pair: (pair[0], pair[1].far.value))[1]] if posted else []
 
-    def _by_visit(self) -> list[Model | None]:
-        """Without counts of the work, the visits are still exact: only the time of one must be fitted."""
+    def _without_prior(self, values: Array, alone: list[Model | None]) -> list[tuple[Model, str] | None]:
+        """Where the work was not counted the visits still were, and the time of one may be simpler."""
         study = self.study
+        results = [(model, ALONE) if model else None for model in alone]
         visits = [
             None if prior or study.polls[r] else study.model("visits", r)
             for r, prior in enumerate(self.priors)
         ]
-        useful = [
-            bool(model and model.residual < 0.05 and (model.varying_terms or self.counts_only))
-            for model in visits
-        ]
+        useful = [bool(m and m.residual < 0.05 and (m.varying_terms or self.counts_only)) for m in visits]
         if not any(useful):
-            return [None] * len(visits)
+            return results
         counts = study.metrics["visits"].maximum
         usable = np.array(useful)[:, None] & (counts > 0) & ~study.oversubscribed
-        each = fit(study.design, summarise(study.design, np.where(usable, self.measured / counts, np.nan)))
-        return [
-            _product(one, count) if one and count else None for one, count in zip(each, visits, strict=True)
+        fitted = fit(study.design, summarise(study.design, np.where(usable, values / counts, np.nan)))
+        for region, (each, count, rival) in enumerate(zip(fitted, visits, alone, strict=True)):
+            model = _product(each, count) if each and count else None
+            if model and rival and (self.counts_only or model.score < rival.score + 2):
+                results[region] = model, "visits, and the time of each"
+        return results
+
+    def _unguided(self) -> list[tuple[Model, str] | None]:
+        """The slowest rank's time is erratic; the mean over ranks shows the same shape with less noise."""
+        design, mean = self.study.design, self.study.metrics["time"].mean
+        if mean is None or self.counts_only or not (self.measured > 1.001 * mean).any():
+            return self._without_prior(self.measured, self.alone)
+        mean = np.where(self.study.oversubscribed, np.nan, mean)
+        shapes = self._without_prior(mean, fit(design, summarise(design, mean)))
+        priors = [
+            Prior((shape[0].terms,), _doubt([shape[0]])) if shape and not shape[0].misfit else None
+            for shape in shapes
         ]
+        results = [(model, ALONE) if model else None for model in self.alone]
+        for region, (guided, alone) in enumerate(
+            zip(fit_guided(design, self.samples, priors), self.alone, strict=True)
+        ):
+            if guided and alone:
+                best = min(guided.steady, guided.growing or guided.steady, key=lambda model: model.score)
+                if best.score < alone.score + 3:
+                    results[region] = best, BY_MEAN
+        return results
 
     def _without_irrelevant_parameters(self) -> list[Model | None]:
         """For regions without a prior, where the code proves that some parameter cannot matter."""
@@ -139,6 +161,7 @@ class Timing:
     def choose(self, region: int, bottleneck: bool) -> tuple[Model, str] | None:
         """The model to report, and what it rests on."""
         alone, guided, name = self.alone[region], self.guided[region], self.prior_names[region]
+        unguided = self.unguided[region]
         growing = guided.growing if guided and bottleneck else None
         if growing and (self.counts_only or alone is None or growing.score < alone.score + 2):
             return growing, f"{name}, and the growing cost of each"
@@ -149,20 +172,15 @@ class Timing:
                 return self._from_blocks(region), "blocks, at their cost in the smallest runs"
         if guided and not bottleneck and (self.fits_prior(region) or self.counts_only):
             return guided.steady, f"time, shaped by {name}"
-        if guided and alone and not bottleneck:
+        if guided and unguided and not bottleneck:
             # Time does not follow the work, yet no trend is proved: either model may be the right one.
-            if name == "blocks" and alone.far.value > guided.steady.far.value:
-                return _spanning(guided.steady, alone), f"time, shaped by {name}"
-            return _spanning(alone, guided.steady), "time alone"
+            if name == "blocks" and unguided[0].far.value > guided.steady.far.value:
+                return _spanning(guided.steady, unguided[0]), f"time, shaped by {name}"
+            return _spanning(unguided[0], guided.steady), unguided[1]
         restricted = self.restricted[region]
         if restricted and alone and restricted.score < alone.score + _DECISIVE:
             return restricted, "time, without the parameters that cannot matter"
-        by_visit = self.by_visit[region]
-        if by_visit and alone and (self.counts_only or by_visit.score < alone.score + 2):
-            return by_visit, "visits, and the time of each"
-        if alone:
-            return alone, "time alone"
-        return self._from_disturbed_runs(region)
+        return unguided or self._from_disturbed_runs(region)
 
     def _on_nominal_network(self, region: int) -> Model:
         study = self.study
@@ -207,7 +225,7 @@ class Timing:
         if model is None:
             return None
         predictions = tuple(prediction._replace(low=0.0) for prediction in model.predictions)
-        return replace(model, predictions=predictions, misfit=None), "oversubscribed runs alone"
+        return replace(model, predictions=predictions, misfit=None), DISTURBED
 
 
 def _product(each: Model, count: Model) -> Model | None:

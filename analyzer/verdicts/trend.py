@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scalejudge.analyzer.modeling import Axis, Design, Samples
-from scalejudge.analyzer.modeling.solver import orthonormalise
+from scalejudge.analyzer.modeling.solver import regress
 from scalejudge.analyzer.modeling.terms import Array, Mask
 
 FALSE_DISCOVERY_RATE = 0.05
@@ -39,7 +39,7 @@ def find_trends(design: Design, samples: Samples, work: Array) -> list[Trend]:
     values = design.distinct_values(valid)
     trends = []
     for axis in design.axes:
-        slope, unit_error, squares, spare = _regress(design, axis, ratio, weight)
+        slope, unit_error, squares, spare = regress(design, axis, ratio, weight)
         between = squares / np.maximum(spare, 1)
         # Repetitions help to estimate the error only while the points scatter no more than they do.
         within = samples.freedom * ((between < 3 * samples.variance) | (spare < 1))
@@ -54,30 +54,11 @@ def find_trends(design: Design, samples: Samples, work: Array) -> list[Trend]:
 
         others = design.logs[:, design.free].sum(axis=1) - design.logs[:, axis.index]
         middle = np.nanmedian(np.where(valid | ~valid.any(axis=1, keepdims=True), others, np.nan), axis=1)
-        large, estimable, _, _ = _regress(design, axis, ratio, weight * (others >= middle[:, None] - 1e-9))
+        large, estimable, _, _ = regress(design, axis, ratio, weight * (others >= middle[:, None] - 1e-9))
         late = np.where(estimable > 0, large * span, effect)
         growth, low, high, late = np.exp(np.clip([effect, effect - margin, effect + margin, late], -50, 50))
         trends.append(Trend(axis, tested, growth, low, high, p_value, late))
     return trends
-
-
-def _regress(design: Design, axis: Axis, ratio: Array, weight: Array) -> tuple[Array, Array, Array, Array]:
-    """The slope along `axis`, its error for a unit of variance, the sum of squares, and its freedom."""
-    columns = [weight.copy()] + [
-        weight * design.logs[:, other.index] for other in design.axes if other != axis
-    ]
-    basis, recipes, independent = orthonormalise([*columns, weight * design.logs[:, axis.index]])
-    residual = weight * ratio
-    for vector in basis:
-        amount = (vector * residual).sum(axis=1)
-        residual = residual - amount[:, None] * vector
-    scale = recipes[-1, :, -1]
-    return (
-        amount * scale,
-        scale,
-        (residual**2).sum(axis=1),
-        (weight > 0).sum(axis=1) - independent.sum(axis=0),
-    )
 
 
 def adjusted(p_values: Array) -> Array:

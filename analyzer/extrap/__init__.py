@@ -1,0 +1,1 @@
+"""scalejudge inside Extra-P, which is never a required dependency."""
