@@ -72,6 +72,10 @@ class Program:
             for number, loop in enumerate(function.loops)
         }
 
+    def is_shared_loop(self, key: str, number: int) -> bool:
+        """Whether a region's loop lies in one of its OpenMP parts."""
+        return key in self.regions_by_key and number >= len(self.regions_by_key[key].function.loops)
+
     def region(self, keys: tuple[str, ...], kind: Kind, parent: Region | None) -> Region:
         """Describes a call path. An MPI or library leaf lies at its caller's first call of it."""
         name, file, line = keys[-1], None, None
@@ -89,6 +93,13 @@ class Program:
                     if operation[0] == "call" and isinstance(target := operation[2], str) and operation[4]:
                         if callee in (target[1:], libraries.memory_routine(target[1:])):
                             yield operation[4]
+
+    def mentions(self, prefix: str) -> bool:
+        """Whether any call or store is given a symbol that starts so."""
+        functions = (definition.function for definition in self.functions.values())
+        operations = (op for function in functions for block in function.blocks for op in block.operations)
+        given = (operand for op in operations for operand in (op[3] if op[0] == "call" else op[2:4]))
+        return any(isinstance(operand, str) and operand.startswith(prefix) for operand in given)
 
     @cached_property
     def call_graph(self) -> Any:

@@ -30,3 +30,12 @@ def table(name: str) -> tuple[str, dict[str, Any]]:
     if not isinstance(found, dict):
         raise InputError(f"{path}: `{name}` must be a table, written [{name}]")
     return path, found
+
+
+def flatten(entries: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads an unquoted `opts.nx = ...` as a nested table; this gives the key back as it was typed."""
+    for key, value in entries.items():
+        if isinstance(value, dict):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

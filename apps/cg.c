@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { HALO = 2, ITERATIONS = 30, MAX_ROWS = 100000000 };
+enum { HALO = 2, ITERATIONS = 30 };
 
 typedef struct {
   int rows, rank, ranks;
@@ -75,8 +75,8 @@ static void combine(int n, double alpha, const double *x, double beta, double *y
 /* `residual` comes in as the right-hand side. */
 static void solve(const Matrix *a, double *residual, double *x) {
   int n = a->rows;
-  double *padded = calloc((size_t)n + 2 * HALO, sizeof(double)), *direction = padded + HALO;
-  double *product = calloc((size_t)n, sizeof(double));
+  double *padded = calloc((unsigned)n + 2 * HALO, sizeof(double)), *direction = padded + HALO;
+  double *product = calloc((unsigned)n, sizeof(double));
   combine(n, 1, residual, 0, direction);
   double squares = dot(n, residual, residual);
   for (int iteration = 0; iteration < ITERATIONS; iteration++) {
@@ -105,8 +105,8 @@ static double largest_error(const Matrix *a, const double *x) {
 int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   int n = argc > 1 ? atoi(argv[1]) : 1000;
-  if (n < 64 || n > MAX_ROWS) {
-    fprintf(stderr, "usage: cg N, with N from 64 to %d\n", MAX_ROWS);
+  if (n < 64) {
+    fprintf(stderr, "usage: cg N, with N at least 64\n");
     return MPI_Abort(MPI_COMM_WORLD, 2);
   }
   Matrix a = {.rows = n};

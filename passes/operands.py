@@ -31,7 +31,7 @@ def read_operand(text: str, layouts: Layouts) -> Operand:
         return int(word)
     if re.fullmatch(r"0x[0-9A-F]{1,16}", word):
         real = struct.unpack(">d", int(word, 16).to_bytes(8))[0]
-        return real if math.isfinite(real) else None
+        return None if math.isnan(real) else max(-1e308, min(real, 1e308))
     return float(word) if re.fullmatch(r"-?[\d.]+e[-+]\d+", word) else None
 
 

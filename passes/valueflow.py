@@ -186,6 +186,14 @@ class Lowering:
             offset += step
         self._emit("part", result, whole, offset, layout.size, layout.kind)
 
+    def _extent(self, argument: str) -> int:
+        """Bytes known to lie behind a pointer argument: 0 if unknown, negative if passed by value."""
+        if record := re.search(r"\b(byval|sret)\(", argument):
+            size = self._layouts[split_list(argument, record.end())[0][0]].size
+            return -size if record[1] == "byval" else size
+        found = re.search(r"dereferenceable\((\d+)\)", argument)
+        return int(found[1]) if found else 0
+
     def _call(self, result: str | None, call: Call) -> None:
         callee, texts = call.callee or "", call.arguments
         arguments = [self._operand(text) for text in texts]
@@ -205,20 +213,14 @@ class Lowering:
             self._emit("math", result, routine, arguments)
         elif callee != KEEP_MARK:
             line = self._ssa.number(call.text, "line") or 0
-            self._emit("call", result, self._operand(call.target), arguments, line, list(map(_extent, texts)))
+            self._emit(
+                "call", result, self._operand(call.target), arguments, line, list(map(self._extent, texts))
+            )
 
 
 def _is_hash_multiplier(constant: int) -> bool:
     is_unit = constant & (constant - 1) == 0 or constant % 1000 == 0
     return constant >= _WRAPPING_MULTIPLIER and not is_unit
-
-
-def _extent(argument: str) -> int:
-    """Bytes known to lie behind a pointer argument: 0 if unknown, negative if passed by value."""
-    if "byval(" in argument:
-        return -1
-    found = re.search(r"dereferenceable\((\d+)\)", argument)
-    return int(found[1]) if found else 0
 
 
 def _math_routine(callee: str, ssa: SsaModule) -> str | None:

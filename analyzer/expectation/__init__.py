@@ -1,1 +1,82 @@
 """Expected complexity, proved from the summaries of a program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from scalejudge.analyzer.expectation.analysis import Analysis, Request
+from scalejudge.analyzer.expectation.binding_options import (
+    analyse_with_binds,
+    locate,
+    parse_binds,
+    suggestions,
+)
+from scalejudge.analyzer.parameters import RANKS
+from scalejudge.analyzer.program import Program, link
+from scalejudge.analyzer.regions import Expectation, Expected
+
+if TYPE_CHECKING:
+    from scalejudge.analyzer.profiles.experiment import Experiment
+
+__all__ = ["check_binds", "for_experiment", "for_program"]
+
+
+def for_program(program: Program, binds: Sequence[str] = (), explains: bool = False) -> Analysis:
+    """From the code alone: the parameters are p and those that are bound."""
+    sources = parse_binds(binds)
+    analysis = analyse_with_binds(program, Request((RANKS, *sources), explains=explains), sources)
+    if not sources and analysis.unbound_inputs and analysis.expectation.holes:
+        analysis.expectation.warnings.append(
+            f"no parameter but p is bound. {suggestions(program, analysis, 'n', 'n')}"
+        )
+    return analysis
+
+
+def check_binds(summaries: tuple[str, ...], binds: Sequence[str], parameters: tuple[str, ...]) -> None:
+    """Raises InputError for a binding that cannot work, before any core-hours are spent."""
+    program, sources = link(summaries), parse_binds(binds, parameters)
+    found = [locate(program, name, source, True) for name, listed in sources.items() for source in listed]
+    if not all(found) and program.main is not None:
+        analyse_with_binds(program, Request(parameters), sources)  # raises, with suggestions
+
+
+def for_experiment(experiment: Experiment, binds: Sequence[str] = ()) -> Expectation | None:
+    """The runs say which parameters there are and can void a binding; no formula comes from them."""
+    from scalejudge.analyzer.expectation import runs
+
+    program = link(experiment.summaries)
+    if program.main is None:
+        return None
+    recorded = (
+        parse_binds(recorded_binds, experiment.parameters)
+        if (recorded_binds := getattr(experiment, "binds", ()))
+        else {}
+    )
+    sources = {
+        **parse_binds((), experiment.parameters),
+        **recorded,
+        **(parse_binds(binds, experiment.parameters) if binds else {}),
+    }
+    varied = frozenset(
+        name for name in experiment.parameters if len({run.point[name] for run in experiment.runs}) > 1
+    )
+    request = Request(experiment.parameters, command=runs.command_line(experiment), varied=varied)
+    analysis = analyse_with_binds(program, request, sources)
+    checks = list(runs.check_trips(analysis, experiment, program.is_shared_loop))
+    if mismatched := runs.mismatched_parameters(checks):
+        request = replace(request, command=None, voided=frozenset(mismatched))
+        analysis = analyse_with_binds(program, request, sources)
+        analysis.expectation.warnings += [
+            f"the binding of {name} to {', '.join(sources.get(name, [name]))} does not match the runs, so nothing is"
+            f" proved from it: {example}. {suggestions(program, analysis, name, name)}"
+            for name, example in mismatched.items()
+        ]
+        checks = list(runs.check_trips(analysis, experiment, program.is_shared_loop))
+    expectation = analysis.expectation
+    runs.void_contradicted(expectation, checks)
+    unreached = Expected(None, None, "unknown", reason="the analysis did not reach this call path from main")
+    for region in experiment.regions:
+        expectation.expected.setdefault(region.id, unreached)
+    return expectation

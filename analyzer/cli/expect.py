@@ -1,0 +1,41 @@
+"""scalejudge expect"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from scalejudge.analyzer.cli.output import add_output_arguments, emit
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "expect",
+        help="prove each call path's growth from the code, with no run",
+        description="Reads the summaries in a program built with the wrapper, and proves how each call path grows.",
+    )
+    parser.add_argument("binary", type=Path, metavar="BINARY")
+    parser.add_argument("--bind", action="append", default=[], metavar="NAME[=SOURCE_NAME]",
+                        help="a parameter, and the [function:]name[.field] that holds it")  # fmt: skip
+    parser.add_argument("--explain", metavar="FUNCTION", help="print the derivation, loop by loop")
+    add_output_arguments(parser)
+    parser.set_defaults(handler=_expect)
+
+
+def _expect(arguments: argparse.Namespace) -> int:
+    from scalejudge.analyzer.binaries import read_program
+    from scalejudge.analyzer.expectation import for_program
+    from scalejudge.analyzer.expectation.explain import explain
+    from scalejudge.analyzer.report import expectation_report
+
+    analysis = for_program(read_program(arguments.binary), arguments.bind, explains=bool(arguments.explain))
+    if arguments.explain:
+        print(explain(analysis, arguments.explain), file=sys.stderr if arguments.json == "-" else sys.stdout)
+        if not (arguments.json or arguments.html):
+            for warning in analysis.expectation.warnings:
+                print(f"scalejudge: warning: {warning}", file=sys.stderr)
+            return 0
+    emit(expectation_report(analysis.expectation), arguments)
+    return 0

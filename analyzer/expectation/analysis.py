@@ -1,0 +1,223 @@
+"""One analysis of a program: interpret it, count the work, and state each region's expectation."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from scalejudge.analyzer.expectation import algebra
+from scalejudge.analyzer.expectation.algebra import Atom, Poly
+from scalejudge.analyzer.expectation.bindings import Bindings, CommandLine, Watch
+from scalejudge.analyzer.expectation.costs import Account, Cost, Costs, Keys
+from scalejudge.analyzer.expectation.counting import Counter
+from scalejudge.analyzer.expectation.declarations import Declarations
+from scalejudge.analyzer.expectation.growth import HOLE, UNIT, Growth, format_terms, growth_of, regime
+from scalejudge.analyzer.expectation.holes import Holes
+from scalejudge.analyzer.expectation.interpreter import Interpreter
+from scalejudge.analyzer.expectation.variables import Candidate
+from scalejudge.analyzer.parameters import RANKS
+from scalejudge.analyzer.program import Program
+from scalejudge.analyzer.regions import Bound, Expectation, Expected, Hole, Region, Source
+
+_PYTHON_FRAMES = 20_000
+
+
+@dataclass(frozen=True)
+class Request:
+    parameters: tuple[str, ...]
+    variables: Mapping[str, list[Candidate]] = field(default_factory=dict)  # by parameter
+    command: CommandLine | None = None
+    varied: frozenset[str] = frozenset()  # parameters that differ between the runs
+    compiled_in: frozenset[str] = frozenset()
+    voided: frozenset[str] = frozenset()  # parameters whose binding the runs contradict
+    explains: bool = False
+
+
+@dataclass
+class Analysis:
+    expectation: Expectation
+    regions: dict[Keys, Region]
+    accounts: dict[Keys, Account]
+    holes: Holes
+    watches: dict[str, list[Watch]]
+    bound: set[str]  # parameters that reached the program
+    rank: Atom
+    unbound_inputs: list[str] = field(default_factory=list)
+
+
+@contextmanager
+def _tuned_for_analysis() -> Iterator[None]:
+    """Calls nest as deeply as the program's, and nothing made here is garbage before the end."""
+    limit, collecting = sys.getrecursionlimit(), gc.isenabled()
+    sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))
+    gc.disable()
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+        if collecting:
+            gc.enable()
+
+
+def analyse(program: Program, request: Request) -> Analysis:
+    algebra.forget_atoms()
+    with _tuned_for_analysis():
+        parameters = {name: algebra.symbol(algebra.PARAMETER, name).poly for name in request.parameters}
+        declarations, bindings = Declarations(program, parameters), Bindings(parameters, request.command)
+        for candidate, value in declarations.values:
+            bindings.watch(candidate, Watch(value, is_declared=True))
+        watches: dict[str, list[Watch]] = {}
+        for name, candidates in request.variables.items():
+            watches[name] = [
+                Watch(parameters[name], takes_constants=name in request.compiled_in) for _ in candidates
+            ]
+            for candidate, watch in zip(candidates, watches[name], strict=True):
+                bindings.watch(candidate, watch)
+        machine = Interpreter(program, bindings, declarations)
+        items = machine.calls.run_program()
+
+        bound = {
+            RANKS,
+            *bindings.read_by_position,
+            *(name for name in watches if any(w.bound_at for w in watches[name])),
+        }
+        fixed = bindings.fixed_inputs(not request.varied <= bound)
+        values = {
+            **{atom: algebra.symbol(algebra.CONSTANT).poly for atom in fixed},
+            **bindings.aliases,
+            **bindings.facts,
+        }
+        holes = Holes()
+        costs = Costs(
+            Counter(machine.rank, machine.ranks, holes.at), holes, declarations.costs, request.explains
+        )
+        costs.run(items, values)
+
+    regions: dict[Keys, Region] = {}
+    for keys in sorted(costs.accounts, key=len):
+        regions[keys] = program.region(keys, costs.accounts[keys].kind, regions.get(keys[:-1]))
+    expectation = Expectation(request.parameters, _in_tree_order(regions), warnings=declarations.warnings)
+    for keys, account in costs.accounts.items():
+        _mark_unfinished(keys, account, costs.unfinished)
+        expectation.expected[regions[keys].id] = _expected(
+            account, holes, machine.assumes, request.parameters
+        )
+    expectation.holes = _ranked_holes(regions, costs.accounts, holes)
+    if any("too many call paths" in hole.reason for hole in holes.by_base.values()):
+        expectation.warnings.append("the program has too many call paths to follow; the deepest are left out")
+    names = [atom.info.name for atom in bindings.inputs if atom.info.name and atom not in values]
+    suggestions = [
+        name for name in dict.fromkeys(sorted(names, key=lambda name: ":" in name)) if name != "argc"
+    ]
+    return Analysis(expectation, regions, costs.accounts, holes, watches, bound, machine.rank, suggestions)
+
+
+def _in_tree_order(regions: Mapping[Keys, Region]) -> list[Region]:
+    position = {keys: index for index, keys in enumerate(regions)}
+    ordered = sorted(regions, key=lambda keys: [position[keys[:depth]] for depth in range(1, len(keys) + 1)])
+    return [regions[keys] for keys in ordered]
+
+
+def _mark_unfinished(keys: Keys, account: Account, unfinished: Mapping[Keys, Poly]) -> None:
+    """A call that was not followed may have added to any call path below it."""
+    above = [keys[:depth] for depth in range(1, len(keys) + 1)]
+    for hole in filter(None, map(unfinished.get, [*above, *((*path, "") for path in above[:-1])])):
+        missing = growth_of(hole)
+        account.cost, account.bytes = (
+            cost.plus(Cost(missing, missing)) for cost in (account.cost, account.bytes)
+        )
+        account.visits += missing
+
+
+def tidied(growth: Growth) -> Growth:
+    """A constant is no term beside n/p, given that p <= n."""
+    assumption = next(filter(None, (regime(term, UNIT) for term in sorted(growth.upper, key=str))), None)
+    if UNIT not in growth.upper or assumption is None:
+        return growth
+    return Growth(
+        growth.lower - {UNIT}, growth.upper - {UNIT}, growth.assumes | {assumption}, growth.declared
+    )
+
+
+def _statement(growth: Growth) -> tuple[str | None, Source, Bound]:
+    if growth.holes:
+        return None, "unknown", "upper"
+    return (
+        format_terms(growth.upper),
+        "declared" if growth.declared else "proved",
+        "tight" if growth.is_tight else "upper",
+    )
+
+
+def _expected(account: Account, holes: Holes, everywhere: set[str], parameters: Sequence[str]) -> Expected:
+    total, per_visit, calls, moved, moved_per_call = map(
+        tidied, (*account.cost, account.visits, *account.bytes)
+    )
+    expr, source, bound = _statement(total)
+    each, each_source, each_bound = _statement(per_visit)
+    is_mpi = account.kind == "mpi"
+    stated = [
+        growth for growth in (total, per_visit, *((calls, moved) if is_mpi else ())) if not growth.holes
+    ]
+    assumes = everywhere.union(*(growth.assumes for growth in stated))
+    if is_mpi and not (calls.is_tight and moved.is_tight):
+        bound = "upper"
+    is_closed = expr is not None and not account.follows_data
+    mentioned = account.parameters.union(*(term.bases for term in total.upper))
+    together = {tuple(name for name in parameters if name in term.bases) for term in total.upper}
+
+    def amount(growth: Growth) -> str | None:
+        return None if not is_mpi or growth.holes else format_terms(growth.upper) if growth.upper else "0"
+
+    return Expected(
+        expr=expr,
+        per_visit=each,
+        source=source,
+        bound=bound if expr is not None else each_bound,
+        assumes=tuple(sorted(assumes)),
+        reason="; ".join(map(str, holes.among(total.holes)[:3])) or None,
+        per_visit_source=each_source,
+        per_visit_bound=each_bound,
+        calls=amount(calls),
+        bytes=amount(moved),
+        bytes_per_call=amount(moved_per_call),
+        affected_by=tuple(name for name in parameters if name in mentioned or (is_mpi and name == RANKS))
+        if is_closed
+        else None,
+        interactions=tuple(sorted(names for names in together if len(names) > 1))
+        if expr is not None
+        else None,
+        waits=account.waits,
+    )
+
+
+def _ranked_holes(
+    regions: Mapping[Keys, Region], accounts: Mapping[Keys, Account], holes: Holes
+) -> list[Hole]:
+    """By the fastest growth that waits on each, then by the number of regions."""
+    dependents: dict[str, list[str]] = {}
+    degree: dict[str, float] = {}
+    for keys, account in accounts.items():
+        for base in account.cost.total.holes:
+            dependents.setdefault(base, []).append(regions[keys].id)
+        for term in account.cost.total.upper:
+            known = float(sum(e for name, e in term.powers if e > 0 and not name.startswith(HOLE)))
+            degree.update((base, max(known, degree.get(base, 0))) for base in term.bases)
+    ranked = sorted(
+        dependents, key=lambda base: (-degree[base], -len(dependents[base]), int(base[len(HOLE) :]))
+    )
+    return [
+        Hole(
+            hole.name,
+            hole.site.function,
+            hole.site.file,
+            hole.site.line,
+            hole.reason,
+            tuple(dependents[base]),
+        )
+        for base in ranked
+        for hole in [holes.by_base[base]]
+    ]

@@ -1,0 +1,424 @@
+"""The growth of a cost summed over a nest of loops, on the busiest rank.
+
+Counters go one at a time, innermost first: the conditions that mention one become its range, the cost is
+summed over that range, and what is left is a condition on the outer counters. A condition that cannot be
+solved is dropped, which leaves an upper bound only.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from scalejudge.analyzer.expectation import algebra, paths, sums
+from scalejudge.analyzer.expectation.algebra import EQ, FRAC, ONE, REAL_GE, SHARE, TESTS, ZERO, Atom, Poly
+from scalejudge.analyzer.expectation.assumptions import decide
+from scalejudge.analyzer.expectation.growth import (
+    UNIT,
+    Growth,
+    NotSupportedError,
+    dominates,
+    growth_of,
+    regime,
+)
+from scalejudge.analyzer.expectation.paths import Literal, Path
+from scalejudge.analyzer.expectation.sums import Bound
+from scalejudge.analyzer.expectation.work import Site
+
+MAX_STEPS = 1500
+MAX_TERMS = 400
+# Names the hole at a site, given the unknown value to blame or else a reason.
+HoleMaker = Callable[[Site, Atom | str], Poly]
+
+
+@dataclass(frozen=True)
+class Level:
+    """One loop of a nest, as seen from a point in its body."""
+
+    counter: Atom
+    site: Site
+    conditions: tuple[Literal, ...]  # hold at this trip and held at all earlier ones
+    ends_early: bool = False
+    is_summed: bool = True  # otherwise the costliest trip is wanted
+    start: int = 0
+    skips_first: bool = False
+
+    def substitute(self, values: Mapping[Atom, Poly]) -> Level | None:
+        conditions = paths.substitute_path(self.conditions, values)
+        return None if conditions is None else replace(self, conditions=tuple(sorted(conditions)))
+
+
+def _unknowns(value: Poly) -> list[Atom]:
+    """Those that can make it arbitrarily large; one inside a fraction or a test cannot."""
+    found = []
+    for atom in sorted(value.factors):
+        if atom.kind in algebra.ANY_SIGN or atom.kind == algebra.ADDRESS:
+            found.append(atom)
+        elif len(atom.inside) > 1 and atom.kind not in algebra.BETWEEN_0_AND_1:
+            found += _unknowns(atom.argument)
+    return sorted(found, key=lambda atom: atom.kind == algebra.ADDRESS)
+
+
+def _open_test(values: Iterable[Poly]) -> Atom | None:
+    """The oldest test in these, and so one that holds no other."""
+    return min((atom for value in values for atom in value.atoms if atom.kind in TESTS), default=None)
+
+
+def _anonymous_fractions(value: Poly, counter: Atom) -> Poly:
+    moving = [atom for atom in value.atoms if atom.kind == FRAC and counter in atom.inside]
+    return value.substitute({atom: algebra.symbol(SHARE, FRAC).poly for atom in sorted(moving)})
+
+
+def _positive_part(value: Poly) -> Poly:
+    return Poly({monomial: c for monomial, c in value.terms.items() if c > 0})
+
+
+class Counter:
+    def __init__(self, rank: Atom, ranks: Poly, hole: HoleMaker) -> None:
+        self._ranks, self._hole = ranks, hole
+        below = paths.as_literal(algebra.at_least_zero(ranks - rank.poly - 1))
+        assert not isinstance(below, bool)
+        self._every_rank = Level(rank, Site("", "", 0), (below,), is_summed=False)
+        self._steps = 0
+        self._stated: frozenset[Atom] = frozenset()
+        self._known: dict[tuple[Poly, Path, tuple[Level, ...]], Growth] = {}
+
+    def count(self, cost: Poly, guards: Path, nest: tuple[Level, ...], site: Site) -> Growth:
+        self._steps, self._site = 0, site
+        self._stated = frozenset(test for test, _ in guards).union(
+            atom
+            for value in (cost, *(t.argument for level in nest for t, _ in level.conditions))
+            for atom in value.atoms
+        )
+        try:
+            return self._solve(cost, guards, (self._every_rank, *nest))
+        except NotSupportedError:
+            return growth_of(self._hole(site, "its trips have no closed form that can be summed"))
+
+    def _solve(self, cost: Poly, guards: Path | None, nest: tuple[Level, ...]) -> Growth:
+        if guards is None or not cost.terms:
+            return Growth()
+        key = cost, guards, nest
+        if key not in self._known:
+            self._steps += 1
+            if self._steps > MAX_STEPS or len(cost.terms) > MAX_TERMS:
+                raise NotSupportedError
+            self._known[key] = self._step(cost, guards, nest)
+        return self._known[key]
+
+    def _step(self, cost: Poly, guards: Path, nest: tuple[Level, ...]) -> Growth:
+        level = nest[-1] if nest else None
+        values = [cost]
+        if level:
+            values += [test.argument for test, _ in level.conditions]
+            values += [
+                test.argument
+                for test, _ in guards
+                if level.counter in test.inside and not _unknowns(test.argument)
+            ]
+        if (test := _open_test(values)) is not None:
+            return self._split(test, cost, guards, nest)
+        if culprits := _unknowns(cost):
+            cost = self._capped(cost, culprits, guards) or self._hole(self._site, culprits[0])
+            return self._solve(cost, guards, nest).loosened()
+        if level is None:
+            return self._finish(cost, guards)
+        result = self._eliminate(cost, guards, level, nest[:-1])
+        if level is self._every_rank and not result.is_tight:
+            result = self._with_witnesses(result, cost, guards)
+        return result
+
+    def _split(self, test: Atom, cost: Poly, guards: Path, nest: tuple[Level, ...]) -> Growth:
+        def case(holds: bool, guarded: bool) -> Growth:
+            outcome = {test: ONE if holds else ZERO}
+            others = paths.substitute_path(guards - {(test, holds)}, outcome)
+            if others is None:
+                return Growth()
+            case_cost, levels = cost.substitute(outcome), [level.substitute(outcome) for level in nest[1:]]
+            if holds and test.kind == EQ and (solved := _solved_coordinate(test.argument)):
+                case_cost = case_cost.substitute(solved)
+                levels = [level and level.substitute(solved) for level in levels]
+            if not all(levels):
+                return Growth()
+            kept = guarded or (test, holds) in guards
+            return self._solve(
+                case_cost, others | {(test, holds)} if kept else others, (*nest[:1], *filter(None, levels))
+            )
+
+        result = case(True, True) + case(False, True)
+        if result.is_tight or self._steps > MAX_STEPS // 3:
+            return result
+        # Whichever way the test goes, the cost is at least what both outcomes share.
+        one, other = case(True, False), case(False, False)
+        shared = {
+            t
+            for t in one.lower | other.lower
+            if all(any(dominates(u, t) for u in side.lower) for side in (one, other))
+        }
+        return (
+            result + Growth(frozenset(shared), frozenset(), one.assumes | other.assumes) if shared else result
+        )
+
+    def _with_witnesses(self, result: Growth, cost: Poly, guards: Path) -> Growth:
+        """Conditions such as rank % 2 == 0 have no range, but some rank can be shown to meet them."""
+        rank = self._every_rank.counter
+        if rank in cost.atoms or any(rank in test.inside for test, _ in guards):
+            for witness in (ZERO, ONE, self._ranks - 1):
+                values = {rank: witness}
+                found = self._solve(cost.substitute(values), paths.substitute_path(guards, values), ())
+                if found.lower:
+                    result += Growth(found.lower, frozenset(), found.assumes)
+                if result.is_tight:
+                    break
+        return result
+
+    @staticmethod
+    def _capped(value: Poly, culprits: list[Atom], guards: Path) -> Poly | None:
+        """The value with its one unknown at the largest that a guard allows, as in min(x, 100)."""
+        culprit, *others = dict.fromkeys(culprits)
+        rising = sums.solve(value, culprit)
+        if not others and rising and not rising.is_upper:
+            for literal in sorted(guards):
+                slack = paths.inequality(literal)
+                cap = sums.solve(slack, culprit) if slack and culprit in slack.atoms else None
+                if cap and cap.is_upper and not _unknowns(cap.at):
+                    return value.substitute({culprit: cap.at})
+        return None
+
+    def _finish(self, cost: Poly, guards: Path) -> Growth:
+        assumes: set[str] = set()
+        certain = True
+        for literal in sorted(guards):
+            holds, needed = decide(literal, literal[0] in self._stated)
+            if holds is False:
+                return Growth(assumes=needed)
+            assumes |= needed
+            certain = certain and holds is True
+        result = growth_of(cost).assuming(assumes)
+        return result if certain else result.loosened()
+
+    def _eliminate(self, cost: Poly, guards: Path, level: Level, outer: tuple[Level, ...]) -> Growth:
+        counter = level.counter
+        own = sorted(literal for literal in guards if counter in literal[0].inside)
+        if not level.is_summed and not own and counter not in cost.atoms:
+            return self._solve(cost, guards, outer)
+        extent = _Extent(counter, guards.difference(own), int(level.skips_first))
+        self._add_conditions(extent, level)
+        for literal in own:
+            extent.add_guard(literal, self._ranks, self._every_rank.counter)
+        cost = _anonymous_fractions(cost, counter)
+        if extent.lost_a_bound and counter in cost.atoms:
+            cost = _positive_part(cost)
+        result = Growth()
+        for low, high, remaining in extent.ranges():
+            result += self._over_range(cost, extent, low, high, remaining, level, outer)
+        # A costliest trip exists whenever the loop runs, so its own early exits do not matter there.
+        return result if extent.is_exact and not (level.ends_early and level.is_summed) else result.loosened()
+
+    def _add_conditions(self, extent: _Extent, level: Level) -> None:
+        counter = level.counter
+        moving = [
+            literal
+            for literal in level.conditions
+            if counter in literal[0].inside or _is_fresh(literal[0], level)
+        ]
+        extent.require(literal for literal in level.conditions if literal not in moving)
+        is_only_exit = len(moving) == 1 and not level.ends_early
+        blame: Atom | str = "it ends on a test that does not follow a counter"
+        for literal in moving:
+            test, holds = literal
+            slack = paths.inequality(literal)
+            if slack is None and not holds:
+                slack = sums.slack_of_unequal(test.argument, counter, is_only_exit)
+                if slack and not is_only_exit and sums.sign(slack.substitute({counter: ZERO}) + 2) <= 0:
+                    slack = None
+            culprits = _unknowns(test.argument) or sorted(a for a in test.inside if a.kind == algebra.UNKNOWN)
+            bound = sums.solve(slack, counter, is_only_exit) if slack and counter in slack.atoms else None
+            if bound and _unknowns(bound.slack):
+                capped = self._capped(bound.slack, culprits, extent.guards or paths.ALWAYS)
+                bound = sums.solve(capped, counter) if capped else None
+                extent.is_exact = False
+            if bound is None:
+                extent.is_exact = False
+                blame = culprits[0] if culprits else blame
+            elif bound.is_upper:
+                extent.uppers.append(bound)
+            else:  # once true it stays true, so it only decides whether the loop starts
+                extent.require(paths.substitute_path([literal], {counter: extent.lowers[0].at}))
+        if not extent.uppers:
+            last = self._hole(level.site, blame) - 1
+            extent.uppers.append(Bound(last - counter.poly, last, True, True))
+            extent.lost_a_bound = True
+
+    def _over_range(
+        self,
+        cost: Poly,
+        extent: _Extent,
+        low: Poly,
+        high: Poly,
+        guards: Path,
+        level: Level,
+        outer: tuple[Level, ...],
+    ) -> Growth:
+        counter = level.counter
+        if not level.is_summed or low == high:
+            points = [low, high, (low + high) / 2] if counter in cost.atoms and low != high else [low]
+            return sum(
+                (self._solve(cost.substitute({counter: at}), guards, outer) for at in points), Growth()
+            )
+        if counter in cost.atoms:
+            total = sums.estimate_sum(cost, counter, low, high)
+            if extent.period is not None:
+                ends = cost.substitute({counter: low}) + cost.substitute({counter: high})
+                total = total / extent.period + ends * algebra.symbol(SHARE, FRAC).poly
+            return self._solve(total, guards, outer)
+        trips, assumes = _without_rounding(
+            (high - low) / (extent.period or ONE) + 1, self._ranks, self._every_rank.counter
+        )
+        result = self._solve(cost * trips, guards, outer)
+        return result.assuming(assumes) if result.upper else result
+
+
+def _is_fresh(test: Atom, level: Level) -> bool:
+    return any(atom > level.start and atom.kind in (algebra.UNKNOWN, SHARE) for atom in test.inside)
+
+
+def _solved_coordinate(difference: Poly) -> dict[Atom, Poly]:
+    """From `column == q - 1`, the value of the bounded atom that `column` is built on."""
+    for atom in sorted(difference.factors, reverse=True):
+        if atom.kind in (FRAC, SHARE, algebra.UNKNOWN):
+            parts = difference.collect({atom})
+            slope = parts.pop(((atom, 1),), ZERO)
+            if sums.sign(slope) and parts.keys() <= {()}:
+                return {atom: -parts.get((), ZERO) / slope}
+    return {}
+
+
+def _without_rounding(trips: Poly, ranks: Poly, rank: Atom) -> tuple[Poly, frozenset[str]]:
+    """n/p + 1 as n/p, so that rounding one factor does not become a term of the product."""
+    large, assumes = ZERO, set()
+    for term in trips.split():
+        if term.has(algebra.COUNTER):
+            return trips, frozenset()
+        size = growth_of(
+            _positive_part(term.substitute({rank: ranks})) + _positive_part(-term.substitute({rank: ranks}))
+        )
+        if not all(dominates(UNIT, part) for part in size.upper):
+            large += term
+            if rank not in term.atoms and min(term.terms.values()) > 0:
+                assumes.update(filter(None, (regime(part, UNIT) for part in size.lower)))
+    if assumes and rank not in large.atoms and sums.sign(large) > 0:
+        return large, frozenset(assumes)
+    return trips, frozenset()
+
+
+class _Extent:
+    """The values of one counter that a set of conditions allows."""
+
+    def __init__(self, counter: Atom, guards: Path, first: int) -> None:
+        self.counter = counter
+        self.guards: Path | None = guards  # on the outer counters; None once they cannot hold
+        self.lowers = [Bound(counter.poly - first, algebra.number(first), False, True)]
+        self.uppers: list[Bound] = []
+        self.period: Poly | None = None  # only one trip in so many counts
+        self.is_exact = True
+        self.lost_a_bound = False
+        self._only: Poly | None = None
+        self._excluded: list[Poly] = []
+
+    def require(self, literals: Iterable[Literal] | None) -> None:
+        if literals is None or self.guards is None:
+            self.guards = None
+        else:
+            self.guards = paths.substitute_path([*self.guards, *literals], {})
+
+    def add_guard(self, literal: Literal, ranks: Poly, rank: Atom) -> None:
+        test, holds = literal
+        slack = paths.inequality(literal)
+        if _unknowns(test.argument):
+            self.is_exact = False
+            return
+        if slack is None and self._add_period(test.argument, holds, ranks, rank):
+            return
+        bound = sums.solve(slack or test.argument, self.counter)
+        if bound is None or (
+            slack is None and bound.slack != test.argument and self.counter.kind == algebra.RANK
+        ):
+            self.is_exact, self.lost_a_bound = False, True
+        elif slack is not None:
+            (self.uppers if bound.is_upper else self.lowers).append(bound)
+        elif not holds:
+            self._excluded.append(bound.at)
+        elif self._only is None:
+            self._only = bound.at
+            self.is_exact &= bound.is_whole or not bound.at.terms or bound.slack.has(algebra.EXP)
+        else:
+            self.require(paths.extend(paths.ALWAYS, algebra.is_zero(self._only - bound.at)))
+
+    def _add_period(self, difference: Poly, holds: bool, ranks: Poly, rank: Atom) -> bool:
+        """(counter + b) % m == r, for a remainder that does occur."""
+        parts = difference.collect({self.counter})
+        remainder = parts.pop((), ZERO)
+        if len(parts) != 1 or self.period is not None or self.counter == rank:
+            return False
+        ((monomial, modulus),) = parts.items()
+        (fraction, exponent), *others = monomial
+        if others or fraction.kind != FRAC or exponent != 1 or not sums.sign(modulus):
+            return False
+        modulus, remainder = modulus * sums.sign(modulus), remainder * -sums.sign(modulus)
+        step = (fraction.argument * modulus).collect({self.counter})
+        if step.keys() - {()} != {((self.counter, 1),)} or step[(self.counter, 1),].constant not in (1, -1):
+            return False
+        in_range = (
+            remainder.constant is not None and remainder.constant >= 0 and sums.sign(modulus - remainder) > 0
+        )
+        self.is_exact &= in_range or (remainder == rank.poly and modulus == ranks)
+        if holds and modulus.constant is None:
+            self.period = modulus
+        self.is_exact &= modulus.constant is None or not any(
+            b.at.constant is not None and b.at.constant < modulus.constant for b in self.uppers
+        )
+        return True
+
+    def _holds_at(self, bounds: Iterable[Bound], point: Poly, guards: Path | None) -> Path | None:
+        for bound in bounds:
+            if guards is not None:
+                guards = paths.extend(
+                    guards, algebra.at_least_zero(bound.slack.substitute({self.counter: point}), REAL_GE)
+                )
+        return guards
+
+    def _tightest(self, bounds: list[Bound], guards: Path | None) -> list[tuple[Bound, Path]]:
+        """Each bound, with the condition under which it is the one that matters."""
+        if guards is None:
+            return []
+        first, *others = bounds
+        if not others:
+            return [(first, guards)]
+        rival, *rest = others
+        wins = algebra.at_least_zero(rival.slack.substitute({self.counter: first.at}), REAL_GE)
+        if rival.at == first.at:
+            wins = ONE
+        return [
+            *self._tightest([first, *rest], paths.extend(guards, wins)),
+            *self._tightest([rival, *rest], paths.extend(guards, ONE - wins)),
+        ]
+
+    def ranges(self) -> list[tuple[Poly, Poly, Path]]:
+        if self._only is not None:
+            guards = self._holds_at([*self.lowers, *self.uppers], self._only, self.guards)
+            for excluded in self._excluded:
+                if guards is not None:
+                    guards = paths.extend(guards, ONE - algebra.is_zero(self._only - excluded))
+            return [] if guards is None else [(self._only, self._only, guards)]
+        found = []
+        for lower, guards in self._tightest(self.lowers, self.guards):
+            for upper, narrowed in self._tightest(self.uppers, guards):
+                if (nonempty := self._holds_at([upper], lower.at, narrowed)) is not None:
+                    width = (upper.at - lower.at).constant
+                    if width is not None and width < len(self._excluded) + (
+                        not lower.is_whole and not lower.slack.has(algebra.EXP)
+                    ):
+                        self.is_exact = False
+                    found.append((lower.at, upper.at, nonempty))
+        return found

@@ -1,0 +1,76 @@
+"""The derivation of a function's expectation, loop by loop."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import re
+from collections.abc import Iterator
+
+from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.expectation.analysis import Analysis, tidied
+from scalejudge.analyzer.expectation.costs import Keys, Step
+from scalejudge.analyzer.expectation.growth import Growth, format_terms
+
+_COUNTED = {"visited": "times", "called": "times", "recursion": "levels", "declared cost": "visits"}
+
+
+def _formula(growth: Growth) -> str:
+    growth = tidied(growth)
+    if not growth.upper:
+        return "none"
+    return ("" if growth.is_tight or growth.holes else "at most ") + format_terms(growth.upper)
+
+
+def _step_lines(step: Step) -> Iterator[str]:
+    indent, site = "  " * (step.depth + 1), step.site
+    source = "".join(filter(str.isprintable, linecache.getline(site.file, site.line).strip()))
+    yield f"{indent}{os.path.basename(site.file)}:{site.line}  {source[:100]}".rstrip()
+    what = step.what + (f" inside {site.inside}" if site.inside else "")
+    count = f": {_formula(step.trips)} {_COUNTED.get(step.what, 'trips')}" if step.trips else ""
+    yield f"{indent}  {what}{count}; costs {_formula(step.cost.per_visit)} a visit, {_formula(step.cost.total)} in all"
+
+
+def _region_lines(analysis: Analysis, keys: Keys) -> Iterator[str]:
+    region, account = analysis.regions[keys], analysis.accounts[keys]
+    expected = analysis.expectation.expected[region.id]
+    status = expected.source + (", upper bound" if expected.expr and expected.bound == "upper" else "")
+    yield f"{'/'.join(region.callpath)}: {_formula(account.cost.total)}  ({status})"
+    yield from (
+        line for lines in dict.fromkeys(tuple(_step_lines(step)) for step in account.steps) for line in lines
+    )
+    if account.kind == "mpi":
+        yield f"  calls {_formula(account.visits)}; bytes {_formula(account.bytes.total)}"
+    if expected.assumes:
+        yield f"  assumes {' and '.join(expected.assumes)}"
+    growths = [
+        account.cost.total,
+        *(growth for step in account.steps for growth in (step.trips, *step.cost) if growth),
+    ]
+    for base in sorted(
+        {base for growth in growths for base in growth.holes}, key=lambda base: (len(base), base)
+    ):
+        yield f"  {base} is the hole at {analysis.holes.by_base[base]}"
+
+
+def explain(analysis: Analysis, function: str) -> str:
+    """`function` is a name, or the end of a call path such as solve/dot."""
+
+    def matches(path: tuple[str, ...]) -> bool:
+        joined = "/" + "/".join(path)
+        return any(
+            form.endswith((f"/{function}", f"::{function}"))
+            for form in (joined, re.sub(r"<[^/]*>", "", joined))
+        )
+
+    by_id = {region.id: keys for keys, region in analysis.regions.items()}
+    found = [by_id[region.id] for region in analysis.expectation.regions if matches(region.callpath)]
+    if not found:
+        import difflib
+
+        close = difflib.get_close_matches(function, {region.name for region in analysis.regions.values()})
+        hint = f"; did you mean {' or '.join(close)}?" if close else ""
+        raise InputError(
+            f"--explain {function}: no function of that name is reached from main and holds a loop or an MPI call{hint}"
+        )
+    return "\n\n".join("\n".join(_region_lines(analysis, keys)) for keys in found)

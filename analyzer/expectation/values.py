@@ -1,0 +1,166 @@
+"""What a register or a memory cell can hold, and what is remembered about a value that is not known."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from scalejudge.analyzer.expectation import algebra
+from scalejudge.analyzer.expectation.algebra import ADDRESS, CARRIED, RANK, UNKNOWN, Atom, Poly, symbol
+
+MAX_TERMS = 48
+MAX_ATOMS = 64
+DATA = "data that the program computes"
+
+
+class Object:
+    """A global, a function, or what one allocation site makes in one calling context."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.address = symbol(ADDRESS, self).poly
+        self.contents: Any = None  # a global's, before the program runs
+        self.definition: Any = None  # a function's
+        self.is_constant = False
+        self.fields: dict[int, Any] = {}  # by offset: the source variables that live here
+        # Every object whose address was ever stored here, by offset, or under None at an unknown one.
+        self.pointers: dict[int | None, set[Object]] = {}
+        self.pointers_read = False
+
+
+@dataclass(eq=False)
+class Origin:
+    """Where an unknown or carried value comes from."""
+
+    reason: str = DATA
+    targets: frozenset[Object] = frozenset()  # what it may point into
+    polls: bool = False  # MPI progress or a clock
+    is_input: bool = False  # a number read from text
+    from_arguments: bool = False  # the text is a word of the command line
+    position: int | None = None  # that word's, where it is known
+    sources: frozenset[Atom] = frozenset()  # other values that it may equal
+    guards: tuple[tuple[Atom, bool], ...] = ()  # what held when it was read
+    names: list[tuple[int, str]] = field(default_factory=list)  # (call depth, variable that holds it)
+
+    @property
+    def name(self) -> str | None:
+        return min(self.names, key=lambda named: named[0])[1] if self.names else None
+
+
+class Cell(NamedTuple):
+    size: int  # 0: as long as the next load says
+    kind: str
+    value: Poly | None
+
+
+class Bundle(NamedTuple):
+    """Several cells in one register: a small record passed or returned by value."""
+
+    cells: tuple[tuple[int, Cell], ...]
+    targets: frozenset[Object]
+
+
+Value = Poly | Bundle
+
+
+def unknown(reason: str = DATA, targets: frozenset[Object] = frozenset(), polls: bool = False) -> Poly:
+    return symbol(UNKNOWN, Origin(reason, targets, polls)).poly
+
+
+def unknown_test() -> Atom:
+    (test,) = algebra.is_zero(unknown()).factors
+    return test
+
+
+def targets_of(value: Value | None) -> frozenset[Object]:
+    if value is None or isinstance(value, Bundle):
+        return value.targets if value else frozenset()
+    found: set[Object] = set()
+    for monomial in value.terms:
+        for atom, _ in monomial:
+            if atom.kind == ADDRESS:
+                found.add(atom.info)
+            elif atom.kind in algebra.ANY_SIGN:
+                found |= atom.info.targets
+    return frozenset(found)
+
+
+def is_input(atom: Atom | None) -> bool:
+    return atom is not None and atom.kind == UNKNOWN and atom.info.is_input
+
+
+def blur(*values: Value | None, reason: str = DATA) -> Poly:
+    """An unknown that stands for something computed from these."""
+    targets = frozenset().union(*map(targets_of, values))
+    origins = [
+        atom.info
+        for value in values
+        if isinstance(value, Poly)
+        for atom in value.atoms
+        if atom.kind == UNKNOWN
+    ]
+    return unknown(reason, targets, any(origin.polls for origin in origins))
+
+
+def bounded(value: Poly) -> Poly:
+    """Keeps the analysis fast: no loop bound is a polynomial this large."""
+    if len(value.terms) > MAX_TERMS or len(value.atoms) > MAX_ATOMS:
+        return blur(value, reason="arithmetic too involved to follow")
+    return value
+
+
+_inputs: list[Atom] = []
+
+
+def recorded_inputs() -> list[Atom]:
+    """Starts a new list, to which every input made from now on is added."""
+    _inputs.clear()
+    return _inputs
+
+
+def new_input(origin: Origin) -> Poly:
+    _inputs.append(symbol(UNKNOWN, origin))
+    return _inputs[-1].poly
+
+
+def one_of_inputs(atoms: Iterable[Atom]) -> Poly:
+    """An input that equals one of these, or a default."""
+    sources = frozenset().union(
+        *({atom} | (atom.info.sources if is_input(atom) else set()) for atom in atoms)
+    )
+    inputs = [atom.info for atom in sorted(sources) if is_input(atom)]
+    positions = {origin.position for origin in inputs}
+    origin = Origin(
+        inputs[0].reason,
+        is_input=True,
+        from_arguments=all(origin.from_arguments for origin in inputs),
+        position=positions.pop() if len(positions) == 1 else None,
+        sources=sources,
+    )
+    return new_input(origin)
+
+
+def merge(condition: Poly, taken: Value, otherwise: Value) -> Value:
+    """The value after a branch."""
+    if isinstance(taken, Poly) and isinstance(otherwise, Poly):
+        return merge_numbers(condition, taken, otherwise)
+    if isinstance(taken, Poly) or isinstance(otherwise, Poly):
+        return blur(taken, otherwise)
+    others = dict(otherwise.cells)
+    cells = tuple(
+        (offset, cell._replace(value=merge_numbers(condition, cell.value, other.value)))
+        for offset, cell in taken.cells
+        if (other := others.get(offset)) and other.size == cell.size and cell.value and other.value
+    )
+    return Bundle(cells, taken.targets | otherwise.targets)
+
+
+def merge_numbers(condition: Poly, taken: Poly, otherwise: Poly) -> Poly:
+    """An input and its default merge into one input, so that binding it covers all derived from it."""
+    atoms = [side.atom for side in (taken, otherwise) if side.constant is None]
+    if any(map(is_input, atoms)) and not condition.has(RANK):
+        plain = [atom for atom in atoms if atom is not None and (is_input(atom) or atom.kind == CARRIED)]
+        if len(plain) == len(atoms) and taken != otherwise:
+            return one_of_inputs(plain)
+    return bounded(algebra.select(condition, taken, otherwise))
