@@ -168,6 +168,7 @@ class _Batch:
             several = np.flatnonzero(terms > 1)
             suspect[several] |= self._lone_support(several).any(axis=1)
         self.settled = solutions.exact[:, 0] & ~contrived
+        suspect &= self.search.counts | (variance > _NEARLY**2)
         series = np.flatnonzero(eligible & suspect & ~self.settled & (samples.size > 2))
         if not len(series):
             return
@@ -201,7 +202,7 @@ class _Batch:
         level = self.design.distinct_values(fitted)[:, parameter] == 1
         plateau = level & (values >= 2) & self.search.counts
         inexact = ~self.found.solutions.exact[attempt.series, 0]
-        exact = found.solutions.exact[:, 0] & (values >= 3)
+        exact = found.solutions.exact[:, 0] & (values >= 3) & (self.search.counts | (variance > _NEARLY**2))
         closer = found.solutions.squares[:, 0] / np.maximum(found.solutions.spare[:, 0], 1) < variance / 4
         result: Mask = plateau | inexact & (exact | likelier & closer & (values >= 3))
         result &= ~self.settled[attempt.series]

@@ -17,7 +17,8 @@ _TAIL = 0.04  # a little under 5%: the hypotheses that were not kept lie in the 
 _TEMPERATURE = 1.35
 _SELECTION = 1.25  # choosing a formula by its fit leaves its variance too small by about this factor
 _CLOSE = 0.15  # predictions this near, in logarithms, support each other
-_POOR, _POOR_COUNTS, _POOR_WITHOUT_REPETITIONS = 0.15, 0.1, 0.3
+_POOR, _POOR_COUNTS, _POOR_WITHOUT_REPETITIONS = 0.15, 0.1, 0.35
+_UNSEEN_LACK = 0.03  # without repetitions, larger residuals are taken for noise
 _LARGEST = 1e150
 
 
@@ -61,7 +62,9 @@ def choose(samples: Samples, counts: bool, solutions: Solutions, distance: Array
     unseen = (solutions.spare < 1) & (evidence.squares == 0)[:, None] & (not counts)
     variance = np.where(unseen, 0.05**2, variance)
     # What the repetitions do not explain is an error of form, and that grows with the extrapolation.
-    lack = np.maximum(residual**2 - 1.5 * samples.noise, 0) * np.where(repeated | counts, 1.0, 0.25)
+    chance = 1 + 2 * np.sqrt(2 / np.maximum(spare, 1) + 2 / np.maximum(samples.freedom, 1))
+    lack = np.maximum(residual**2 - chance * samples.noise, 0)
+    lack = np.where(repeated | counts, lack, np.minimum(lack / 4, _UNSEEN_LACK**2))
     further = lack[:, None] * (1 + distance) ** 2 + (doubt + poor[:, None] * distance * 0.6) ** 2
     further = np.where(solutions.exact[rows, best][:, None], 0, further)
     spread = (
@@ -88,6 +91,8 @@ def choose(samples: Samples, counts: bool, solutions: Solutions, distance: Array
         bounds[:, target, 0] = value
         bounds[:, target, 1] = np.minimum(draws[rows, order[rows, (below < _TAIL).sum(axis=1)]], value)
         bounds[:, target, 2] = np.maximum(draws[rows, order[rows, (below < 1 - _TAIL).sum(axis=1)]], value)
-    bounds *= (1, 1 - 1e-9, 1 + 1e-9)  # an exact model's interval still holds the truth after rounding
+    margin = 1 + 1e-9 + 100 * residual * solutions.exact[rows, best]  # what rounding may have hidden
+    bounds[:, :, 1] /= margin[:, None]
+    bounds[:, :, 2] *= margin[:, None]
     predictions = [[Prediction(*bound) for bound in series] for series in bounds.tolist()]
     return Choice(best, correction, residual, poor, predictions)

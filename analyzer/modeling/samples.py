@@ -24,12 +24,20 @@ class Samples:
     variance: Array  # by series: relative, of one repetition; 0 without repetitions
     freedom: Array  # by series: degrees of freedom of `variance`
     outliers: tuple[tuple[int, int], ...] = ()  # series and run of each value left out
+    literal: bool = False  # every digit counts: the smallest residual is still worth explaining
 
     def __len__(self) -> int:
         return len(self.mean)
 
     def take(self, series: Indices | slice) -> Samples:
-        return Samples(self.mean[series], self.count[series], self.variance[series], self.freedom[series])
+        return Samples(
+            self.mean[series],
+            self.count[series],
+            self.variance[series],
+            self.freedom[series],
+            (),
+            self.literal,
+        )
 
     def keeping(self, points: Mask) -> Samples:
         return replace(self, count=self.count * points)

@@ -115,18 +115,24 @@ class Search:
         if hints is not None and any(hints):
             found = found.merged(self._hinted(samples, allowed, hints))
         pending = np.flatnonzero(self.unexplained(samples, found.solutions))
-        quiet = pending[found.solutions.squares[pending, 0] < 0.1**2 * samples.size[pending]]
-        quiet = quiet[
-            (samples.noise[quiet] < 0.01**2)
-            & (
-                self.counts
-                | (found.solutions.squares[quiet, 0] < 0.02**2 * samples.size[quiet])
-                | (samples.freedom[quiet] > 0)
-            )
-        ]
+        quiet = pending[self._quiet(samples, found, 0.1 if self.counts else 0.02)[pending]]
         if rounds and len(quiet) and len(self._pairs[0]) > _PAIRS:
             wider = self._screened(samples.take(quiet), allowed[quiet], _PAIRS_WITHOUT_NOISE)
             found.put(quiet, found.take(quiet).merged(wider))
+        self._refine(samples, allowed, found, pending, rounds)
+        nearly = self._quiet(samples, found, 0.005) & ~found.solutions.exact[:, 0] & (samples.variance == 0)
+        if rounds > 1 and len(series := np.flatnonzero(nearly & (found.solutions.spare[:, 0] > 2))):
+            found.put(series, self._pursued(samples.take(series), allowed[series], found.take(series)))
+        return found
+
+    @staticmethod
+    def _quiet(samples: Samples, found: Hypotheses, residual: float) -> Mask:
+        quiet: Mask = (found.solutions.squares[:, 0] < residual**2 * samples.size) & (samples.noise < 0.01**2)
+        return quiet
+
+    def _refine(
+        self, samples: Samples, allowed: Mask, found: Hypotheses, pending: Indices, rounds: int
+    ) -> None:
         for _ in range(rounds):
             if not len(pending):
                 break
@@ -135,8 +141,19 @@ class Search:
             after = after.merged(self._edited(part, allowed[pending], after))
             found.put(pending, after)
             improved = after.solutions.score[:, 0] < before.solutions.score[:, 0] - 0.5
-            pending = pending[improved & self.unexplained(part, after.solutions)]
-        return found
+            may_shed = (after.codes[:, 0] != UNIT).any(axis=2).sum(
+                axis=1
+            ) > 2  # a term that is no longer needed
+            pending = pending[improved & (may_shed | self.unexplained(part, after.solutions))]
+
+    def _pursued(self, samples: Samples, allowed: Mask, found: Hypotheses) -> Hypotheses:
+        """Follows residuals too small to be evidence, and keeps only what then fits exactly."""
+        literal = replace(samples, literal=True)
+        trail = self._solved(literal, allowed, self._best_terms(found, KEPT))
+        trail = trail.merged(trail)
+        self._refine(literal, allowed, trail, np.arange(len(samples)), _ROUNDS)
+        trail.solutions.score[~trail.solutions.exact | (trail.solutions.spare < 2)] = np.inf
+        return found.merged(trail)
 
     def only(self, samples: Samples, term: Term) -> Hypotheses:
         """No search: this term is the one hypothesis."""

@@ -39,9 +39,8 @@ class Evidence:
         trusted = np.minimum(samples.freedom, np.minimum(samples.size, _MAX_TRUSTED_FREEDOM))
         trusted = np.where(samples.variance > 0, trusted, 0)
         freedom = samples.size + np.maximum(trusted, 1.5 if counts else 0.5)
-        if counts:
-            return Evidence(freedom, trusted * samples.noise, 0.002**2, 2.0)
-        return Evidence(freedom, trusted * samples.noise, 0.0005**2, 5.0)
+        floor = 1e-16 if samples.literal else 0.002**2 if counts else 0.0005**2
+        return Evidence(freedom, trusted * samples.noise, floor, 2.0 if counts else 5.0)
 
 
 @dataclass(frozen=True)

@@ -144,6 +144,8 @@ def _split(rows: list[_Row], table: Table) -> tuple[int, list[str], list[_Row]]:
     else:
         if any(sum(map(is_number, cells)) > 1 for _, cells in rows):
             raise table.error(rows[0][0], "the columns have no names; add a header such as region,p,time")
+        if len(rows) == 1 and len(rows[0][1]) > 1:
+            raise table.error(rows[0][0], "no measurements follow this header")
         raise table.error(0, "holds no measurements in a known format (Extra-P text, JSON, CSV or a profile)")
     if _is_units(units := rows[index - 1][1]) and rows[index - 1][0] != line:
         header = [
