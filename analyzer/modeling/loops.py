@@ -39,7 +39,7 @@ def loop_hints(design: Design, loops: list[LoopCounts], visits: list[Model | Non
         product = multiply(outer, per_entry.terms) if outer and per_entry and per_entry.exact else None
         if product and not (whole and whole.exact):
             totals[loop.region, loop.number] = product
-        elif whole and whole.residual < _GOOD:
+        elif whole and (whole.exact or (whole.residual < _GOOD and len(whole.varying_terms) == 1)):
             totals[loop.region, loop.number] = whole.terms
 
     gathered: list[list[Term]] = [[] for _ in visits]

@@ -17,6 +17,7 @@ from scalejudge.analyzer.modeling.terms import Array, Indices, Mask
 
 _EXACT = 1e-18  # mean squared relative residual that only rounding leaves
 _ROUNDED = 1e-9  # the most that may be put down to rounding
+_THIRD_TERM_COST = 4.0  # of counts that depend on the data, whose errors are far from independent
 _USUAL_VARIANCE = 0.04
 _COLLINEAR = 1e-14
 _NO_CONSTANT_BONUS = 0.5
@@ -171,6 +172,7 @@ def solve(
             np.clip(squares / np.maximum(spare, 1) - 2 * samples.noise[:, None], 0, 0.5) / _USUAL_VARIANCE
         )
         score += evidence.negative_cost * (coefficients < 0).sum(axis=2)
+        score += _THIRD_TERM_COST * np.maximum(active - 2, 0) * (~exact & counts & (not samples.literal))
         if not counts:  # a negative constant may only shift a curve; a negative term needs far more evidence
             score += evidence.negative_cost * (coefficients[:, :, :-1] < 0).sum(axis=2)
         score += _NEGATIVE_PREDICTION_COST * (value[:, :, 0] < 0)

@@ -98,7 +98,7 @@ class Assessment:
         entry.models = {name: model for name, models in study.models.items() if (model := models[region])}
         if self.timing is None:
             entry.basis = f"{study.predicted} alone"
-        elif chosen := self.timing.choose(region, time.bottleneck is not None):
+        elif chosen := self.timing.choose(region, time.bottleneck is not None or time.drifts):
             entry.models["time"], entry.basis = chosen
         for role, name in study.original_names.items():
             if role in entry.models:

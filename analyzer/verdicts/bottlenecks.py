@@ -19,6 +19,7 @@ from scalejudge.analyzer.verdicts.waiting import Imbalance, Waiting
 # Least growth worth a finding. Any loop slows up to twofold as its data leaves one cache for the next.
 _GROWTH_WITH_RANKS, _GROWTH_WITH_SIZE = 1.35, 1.6
 _GROWTH_WITH_SIZE_IN_PROFILES = 2.5
+_DRIFT = 2.0
 _RULED_OUT = 1.5  # time agrees with the work only if this multiple of that growth is outside the interval
 _SHARE, _LARGE_SHARE, _SHORTEST = 0.01, 0.05, 1e-4
 _IO = re.compile(
@@ -35,6 +36,7 @@ class TimeView:
     bottleneck: Finding | None = None
     doubt: str | None = None  # why it neither agrees nor disagrees, where that matters
     suspicious: bool = False
+    drifts: bool = False  # the cost of a unit of work surely grows, though that raises no alarm
 
 
 class Bottlenecks:
@@ -94,6 +96,8 @@ class Bottlenecks:
                     f"{trend.axis.name}, but noise could explain that."
                 )
                 return TimeView(doubt=doubt, suspicious=True)
+        if any(trend.low[region] > _DRIFT and trend.p_value[region] < 0.001 for trend in trends):
+            return TimeView(drifts=True)
         if self.study.polls[region] or len(trends) < len(self.trends):
             return TimeView()
         if any(
@@ -113,20 +117,17 @@ class Bottlenecks:
             return False
         if trend.growth[region] < least or trend.growth_in_large_runs[region] < least**0.5:
             return False
-        if (
-            self._waits(region)
-            and not trend.axis.is_ranks
-            and not self._gains_on_computation(region, trend.axis)
-        ):
+        guided, blocks = self.timing.guided[region], self.study.model("blocks", region)
+        uncounted = self._waits(region) or (blocks is not None and not blocks.varying_terms)
+        if uncounted and not trend.axis.is_ranks and not self._gains_on_computation(region, trend.axis):
             return False
         # One loop's blocks may simply cost more than another's, which also moves the time a block.
-        guided, blocks = self.timing.guided[region], self.study.model("blocks", region)
         if guided and guided.growing and blocks and len(blocks.varying_terms) > 1:
             return guided.growing.score < guided.steady.score + 1
         return True
 
     def _gains_on_computation(self, region: int, axis: Axis) -> bool:
-        """Ranks drift apart in proportion to their work, so waiting that keeps its share is normal."""
+        """Waiting, allocation and page faults grow with the data. That is normal while their share does not."""
         mean = self.waiting.statistic("time", "mean")
         if mean is None:
             return True

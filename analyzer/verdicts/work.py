@@ -11,10 +11,11 @@ import numpy as np
 
 from scalejudge.analyzer import formula, mpi_costs
 from scalejudge.analyzer.modeling import Axis, Model, Samples, fit, summarise
-from scalejudge.analyzer.modeling.terms import Mask, Term, decode
+from scalejudge.analyzer.modeling.terms import Mask, Term
 from scalejudge.analyzer.regions import Bound, Expected, Source
 from scalejudge.analyzer.report import Finding
 from scalejudge.analyzer.verdicts import shapes
+from scalejudge.analyzer.verdicts.dominance import Dominance, formula_order, term_order
 from scalejudge.analyzer.verdicts.shapes import Order, exceeds
 from scalejudge.analyzer.verdicts.study import Study
 
@@ -57,6 +58,7 @@ class Work:
     def __init__(self, study: Study) -> None:
         self.study = study
         self._lines = {axis.index: study.design.lines(axis.index) for axis in study.design.axes}
+        self._dominance = Dominance(study.design)
         self._holds: dict[tuple[str, ...], Mask] = {}
         self.claims = [self._claims(region) for region in range(len(study.regions))]
 
@@ -153,40 +155,70 @@ class Work:
             return WorkView()
         # An exact formula shows even a term that is still small, but only where the assumptions held.
         exact = model.exact and not (samples.present[region] & ~usable).any()
-        terms = shapes.summands(claim.text)
         noun = _NOUNS[claim.metric] + (" a visit" if claim.per_visit else "")
         limit = "at most " if claim.bound == "upper" else ""
         told = f"{noun} grow as {model.text(3)}, but the code says {limit}{claim.text}"
-        reached = dict.fromkeys(terms, True)
-        short: Axis | None = None
-        for axis, step in steps.items():
-            direction = tuple(
-                (name, u) for name, u in zip(study.parameters, axis.direction, strict=True) if u
-            )
-            orders = {term: shapes.order(term, direction) for term in terms}
-            slopes = {term: _slope(term, step, axis.name) for term in terms}
-            measured = leading_order(model, axis)
-            steep = step.slope_without_constant > max(slopes.values()) + _SLOPE_TOLERANCE
-            hidden = exact and step.values > 2 and exceeds(measured, (0.0, 0.0))
-            if all(exceeds(measured, order) for order in orders.values()) and (steep or hidden):
-                if reason := self._may_level_off(claim, axis, step, measured, model):
-                    return WorkView(doubt=f"{told}. {reason}")
-                return WorkView(
-                    findings=(self._finding(claim, model, axis, f"{told}: more in {axis.name}."),)
-                )
-            for term in terms:
-                flat = step.slope_without_constant < slopes[term] - _SLOPE_TOLERANCE
-                if (
-                    exceeds(orders[term], measured)
-                    and step.values > 2
-                    and (flat or (exact and orders[term][0] > 0))
-                ):
-                    reached[term], short = False, axis
-        if short and claim.bound == "tight" and not any(reached.values()):
+        if axis := self._excess(claim, expected, model, steps, exact):
+            if reason := self._may_level_off(claim, axis, steps[axis], leading_order(model, axis), model):
+                return WorkView(doubt=f"{told}. {reason}")
+            return WorkView(findings=(self._finding(claim, model, axis, f"{told}: more in {axis.name}."),))
+        if claim.bound == "tight" and (axis := self._shortfall(claim, model, steps, exact)):
             if model.misfit or model.regime or (not model.exact and model.residual > 0.02):
                 return WorkView(doubt=f"{told}; the counts are too irregular to be sure.")
-            return WorkView(findings=(self._finding(claim, model, short, f"{told}: less in {short.name}."),))
+            return WorkView(findings=(self._finding(claim, model, axis, f"{told}: less in {axis.name}."),))
         return WorkView(agrees=True)
+
+    def _excess(
+        self, claim: Claim, expected: Expected, model: Model, steps: dict[Axis, _Step], exact: bool
+    ) -> Axis | None:
+        """The parameter in which the count outgrows the expectation most clearly, if there is one."""
+        terms, design = shapes.summands(claim.text), self.study.design
+        uncovered = {
+            term: gap
+            for term in model.varying_terms
+            if model.terms[term] > 0 and (gap := self._dominance.excess(term, claim.text, expected.assumes))
+        }
+        steepness = {
+            axis: step.slope_without_constant - max(_slope(term, step, axis.name) for term in terms)
+            for axis, step in steps.items()
+        }
+        for axis in sorted(steps, key=lambda axis: -steepness[axis]):
+            orders = [formula_order(term, design.parameters, axis.direction) for term in terms]
+            faster = all(exceeds(leading_order(model, axis), order) for order in orders)
+            if faster and steepness[axis] > _SLOPE_TOLERANCE and (uncovered or not expected.assumes):
+                return axis
+        top = int(np.argmax((design.points == design.largest).all(axis=1)))
+        for term, gap in uncovered.items():
+            # An inexact formula counts only where the term is most of the work, and far too steep.
+            main = design.evaluate({term: model.terms[term]})[top] > 0.5 * design.evaluate(model.terms)[top]
+            axes = [axis for axis in steps if term_order(term, axis.direction) != (0, 0)]
+            sure = exact or (main and gap[0] >= 0.9 and model.residual < 0.05)
+            if sure and axes and all(steps[axis].values > 2 for axis in axes):
+                return max(axes, key=lambda axis: (self._gap(term, terms, axis), axis.is_ranks))
+        return None
+
+    def _gap(self, term: Term, expected: tuple[str, ...], axis: Axis) -> Order:
+        own = term_order(term, axis.direction)
+        limit = max(formula_order(text, self.study.parameters, axis.direction) for text in expected)
+        return round(own[0] - limit[0], 1), own[1] - limit[1]
+
+    def _shortfall(self, claim: Claim, model: Model, steps: dict[Axis, _Step], exact: bool) -> Axis | None:
+        """A minor term may be invisible, so the count falls short only if it reaches no term at all."""
+
+        def misses(term: str, axis: Axis, step: _Step) -> bool:
+            order = formula_order(term, self.study.parameters, axis.direction)
+            flat = step.slope_without_constant < _slope(term, step, axis.name) - _SLOPE_TOLERANCE
+            return (
+                step.values > 2
+                and exceeds(order, leading_order(model, axis))
+                and (flat or (exact and order[0] > 0))
+            )
+
+        missed = [
+            next((a for a, step in steps.items() if misses(term, a, step)), None)
+            for term in shapes.summands(claim.text)
+        ]
+        return missed[0] if all(missed) else None
 
     @staticmethod
     def _may_level_off(claim: Claim, axis: Axis, step: _Step, measured: Order, model: Model) -> str | None:
@@ -256,12 +288,7 @@ def _slope(term: str, step: _Step, name: str) -> float:
     return float(np.nan_to_num(shapes.slope(value, step.before, step.after, name)))
 
 
-def _order(term: Term, axis: Axis) -> Order:
-    pairs = list(zip(map(decode, term), axis.direction, strict=True))
-    return sum(factor.power * u for factor, u in pairs), float(sum(factor.log for factor, u in pairs if u))
-
-
 def leading_order(model: Model, axis: Axis) -> Order:
     """Of the fastest-growing term that adds to the count."""
-    orders = [_order(term, axis) for term in model.varying_terms if model.terms[term] > 0]
+    orders = [term_order(term, axis.direction) for term in model.varying_terms if model.terms[term] > 0]
     return max(orders, default=(0.0, 0.0))
