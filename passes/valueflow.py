@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from scalejudge.passes import libraries
-from scalejudge.passes.layout import Layouts, split_type
+from scalejudge.passes.layout import Layout, Layouts, split_type
 from scalejudge.passes.operands import element_offset, read_operand
 from scalejudge.passes.ssa import KEEP_MARK, NAME_MARK, SsaModule
 from scalejudge.passes.summary import Block, Operand, Operation
@@ -107,6 +107,9 @@ class Lowering:
             layout = self._layouts[split_type(items[1])[0]]
             self._emit("store", None, self._operand(items[0]), None, layout.size, layout.kind, None)
             self._emit("copy", result, None)
+        elif opcode == "insertvalue":
+            offset, member = self._member(items[0], items[2:])
+            self._emit("insert", result, *map(self._operand, items[:2]), offset, member.size, member.kind)
         elif opcode == "extractvalue":
             self._extract(result, items)
         elif items[0].startswith("<") or " <" in items[0]:
@@ -120,6 +123,8 @@ class Lowering:
             constants = [abs(side) for side in (left, right) if isinstance(side, int)]
             if items[0].startswith("i1 "):
                 self._emit(_LOGIC.get(opcode, "ne"), result, left, right)
+            elif opcode == "and" and left is None:  # the unset half of a value that OpenMP widens
+                self._emit("copy", result, 0)
             elif opcode == "mul" and "nsw" not in flags and _is_hash_multiplier(max(constants, default=0)):
                 self._emit("copy", result, None)
             else:
@@ -139,12 +144,16 @@ class Lowering:
     def _convert(self, result: str, opcode: str, text: str) -> None:
         source, _, target = text.rpartition(" to ") if " to " in text else (text, "", "")
         value = self._operand(source)
-        if opcode.startswith("fpto") and opcode != "fptrunc":
+        if source.endswith(" undef"):
+            self._emit("copy", result, 0)
+        elif opcode.startswith("fpto") and opcode != "fptrunc":
             self._emit("floor", result, value)
         elif opcode == "sext" and source.startswith("i1 "):
             self._emit("sub", result, 0, value)
         elif opcode == "trunc" and target in ("i8", "i16"):
             self._emit("rem", result, value, 1 << int(target[1:]))
+        elif opcode == "trunc" and target == "i32":
+            self._emit("part", result, value, 0, 4, "i")
         else:
             self._emit("copy", result, None if opcode == "bitcast" and target != "ptr" else value)
 
@@ -180,11 +189,15 @@ class Lowering:
         if isinstance(whole, str) and whole in self._checked:
             self._emit("copy", result, whole if items[1] == "0" else 0)
             return
-        offset, layout = 0, self._layouts[split_type(items[0])[0]]
-        for index in items[1:]:
+        offset, member = self._member(items[0], items[1:])
+        self._emit("part", result, whole, offset, member.size, member.kind)
+
+    def _member(self, aggregate: str, indices: list[str]) -> tuple[int, Layout]:
+        offset, layout = 0, self._layouts[split_type(aggregate)[0]]
+        for index in indices:
             step, layout = layout.member(int(index))
             offset += step
-        self._emit("part", result, whole, offset, layout.size, layout.kind)
+        return offset, layout
 
     def _extent(self, argument: str) -> int:
         """Bytes known to lie behind a pointer argument: 0 if unknown, negative if passed by value."""

@@ -210,7 +210,7 @@ class Poly:
 
     def substitute(self, values: Mapping[Atom, Poly]) -> Poly:
         """All at once. A key may be any atom, at any depth."""
-        keys = {atom for atom in self.atoms if atom in values}
+        keys = values.keys() & self.atoms
         if not keys:
             return self
         untouched: dict[Monomial, Number] = {}

@@ -9,7 +9,7 @@ from fractions import Fraction
 
 from scalejudge.analyzer.expectation import algebra, paths
 from scalejudge.analyzer.expectation.algebra import GE, ONE, REAL_GE, SHARE, ZERO, Poly
-from scalejudge.analyzer.expectation.values import blur, bounded, merge_numbers
+from scalejudge.analyzer.expectation.values import blur, bounded, merge_numbers, targets_of
 
 _MAX_CASE_TESTS = 5
 _HALF = Fraction(1, 2)
@@ -75,6 +75,8 @@ def _by_cases(left: Poly, right: Poly, operation: Callable[[int, int], int]) -> 
 def _mask(value: Poly, mask: int) -> Poly | None:
     if all(atom.kind in algebra.TESTS for atom in value.factors):
         return None
+    if mask == 1 and (targets := targets_of(value)) and all(target.definition for target in targets):
+        return ZERO  # C++ marks a pointer to a virtual member by an odd value
     if mask & (mask + 1) == 0:
         return value if mask < 0 or mask >= (1 << 31) - 1 else _remainder(value, algebra.number(mask + 1))
     if mask < 0 and -mask & (-mask - 1) == 0:

@@ -80,6 +80,7 @@ class Counter:
         assert not isinstance(below, bool)
         self._every_rank = Level(rank, Site("", "", 0), (below,), is_summed=False)
         self._steps = 0
+        self._at_ranks: dict[tuple[Literal, Poly], Path | None] = {}
         self._stated: frozenset[Atom] = frozenset()
         self._known: dict[tuple[Poly, Path, tuple[Level, ...]], Growth] = {}
 
@@ -111,11 +112,9 @@ class Counter:
         values = [cost]
         if level:
             values += [test.argument for test, _ in level.conditions]
-            values += [
-                test.argument
-                for test, _ in guards
-                if level.counter in test.inside and not _unknowns(test.argument)
-            ]
+        if level and level is not self._every_rank:
+            moving = (test.argument for test, _ in guards if level.counter in test.inside)
+            values += [argument for argument in moving if not _unknowns(argument)]
         if (test := _open_test(values)) is not None:
             return self._split(test, cost, guards, nest)
         if culprits := _unknowns(cost):
@@ -164,13 +163,21 @@ class Counter:
         rank = self._every_rank.counter
         if rank in cost.atoms or any(rank in test.inside for test, _ in guards):
             for witness in (ZERO, ONE, self._ranks - 1):
-                values = {rank: witness}
-                found = self._solve(cost.substitute(values), paths.substitute_path(guards, values), ())
+                met = [self._at_rank(literal, witness) for literal in guards]
+                if None in met:
+                    continue
+                remaining = paths.substitute_path((literal for path in met for literal in path or ()), {})
+                found = self._solve(cost.substitute({rank: witness}), remaining, ())
                 if found.lower:
                     result += Growth(found.lower, frozenset(), found.assumes)
                 if result.is_tight:
                     break
         return result
+
+    def _at_rank(self, literal: Literal, rank: Poly) -> Path | None:
+        if (literal, rank) not in self._at_ranks:
+            self._at_ranks[literal, rank] = paths.substitute_path([literal], {self._every_rank.counter: rank})
+        return self._at_ranks[literal, rank]
 
     @staticmethod
     def _capped(value: Poly, culprits: list[Atom], guards: Path) -> Poly | None:
@@ -335,8 +342,9 @@ class _Extent:
     def add_guard(self, literal: Literal, ranks: Poly, rank: Atom) -> None:
         test, holds = literal
         slack = paths.inequality(literal)
-        if _unknowns(test.argument):
+        if _unknowns(test.argument) or test.argument.has(*TESTS):
             self.is_exact = False
+            self.lost_a_bound |= not _unknowns(test.argument)
             return
         if slack is None and self._add_period(test.argument, holds, ranks, rank):
             return

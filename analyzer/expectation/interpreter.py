@@ -24,6 +24,7 @@ from scalejudge.analyzer.expectation.values import (
     Value,
     blur,
     merge,
+    targets_of,
     unknown,
     unknown_test,
 )
@@ -63,6 +64,7 @@ class Interpreter:
             "copy": lambda frame, operation: self.value(frame, operation[2]),
             "select": self._select,
             "part": self._part,
+            "insert": self._insert,
             "floor": lambda frame, operation: arithmetic.floor(self.number(frame, operation[2])),
             "math": lambda frame, op: arithmetic.math_function(op[2], [self.number(frame, a) for a in op[3]]),
         }
@@ -300,13 +302,25 @@ class Interpreter:
         _, _, operand, offset, size, kind = operation
         whole = self.value(frame, operand)
         if not isinstance(whole, Bundle):
-            return blur(whole)
+            return whole if offset == 0 else blur(whole)
         cells = tuple(
             (at - offset, cell) for at, cell in whole.cells if offset <= at <= offset + size - cell.size
         )
         if len(cells) == 1 and cells[0][1].size == size and (cells[0][1].kind == "f") == (kind == "f"):
             return cells[0][1].value or blur(whole)
         return Bundle(cells, whole.targets)
+
+    def _insert(self, frame: Frame, operation: Operation) -> Bundle:
+        _, _, whole_operand, operand, offset, size, kind = operation
+        whole, value = self.value(frame, whole_operand), self.value(frame, operand)
+        added = value.cells if isinstance(value, Bundle) else ((0, Cell(size, kind, value)),)
+        kept = (
+            [pair for pair in whole.cells if not 0 <= pair[0] - offset < size]
+            if isinstance(whole, Bundle)
+            else []
+        )
+        cells = (*kept, *((offset + at, cell) for at, cell in added))
+        return Bundle(cells, targets_of(whole) | targets_of(value))
 
     def guards(self) -> tuple[tuple[Atom, bool], ...]:
         """All that is known to hold here."""

@@ -56,6 +56,8 @@ class Contents:
         cell = self.cells.get(offset)
         if cell is not None and cell.size in (size, 0):
             return cell.value
+        if cell is not None and (cell.size, cell.kind, size) == (8, "i", 4):  # the low half
+            return cell.value
         is_zero = offset in self.zeros and offset + size - 1 in self.zeros
         return ZERO if is_zero and not self.overlapping(offset, offset + size) else None
 
@@ -218,7 +220,9 @@ class Memory:
             ):
                 return self._bundle(target, contents, offset, size)
         pointees = (
-            self.pointees(target, None if offset is None else (offset,)) if kind in "pa" else frozenset()
+            self.pointees(target, None if offset is None else (offset,))
+            if kind in "pa" or (size, kind) == (8, "i")
+            else frozenset()
         )
         missing = unknown(DATA if kind == "f" else contents.lost, pointees)
         for table in contents.tables if place.offset is not None else ():

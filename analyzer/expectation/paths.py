@@ -55,7 +55,7 @@ def substitute_path(path: Iterable[Literal], values: Mapping[Atom, Poly]) -> Pat
     """None if it can no longer hold."""
     result = set()
     for test, holds in path:
-        if any(atom in values for atom in test.inside):
+        if values and not values.keys().isdisjoint(test.inside):
             replaced = as_literal(truth((test, holds)).substitute(values))
             if replaced is False:
                 return None

@@ -20,6 +20,7 @@ from scalejudge.analyzer.expectation.algebra import (
     Poly,
 )
 from scalejudge.analyzer.expectation.paths import Literal, Path
+from scalejudge.analyzer.expectation.values import between
 
 MAX_CASES = 32
 # A larger factor belongs to a random number generator, which wraps around.
@@ -129,11 +130,7 @@ def _closed_form(
         case.constant for case in [first, *(alternatives(following) or [following])] if case != atom.poly
     ]
     numbers = [choice for choice in choices if choice is not None]
-    return _between(min(numbers), max(numbers)) if len(numbers) == len(choices) else None
-
-
-def _between(low: Number, high: Number) -> Poly:
-    return algebra.symbol(SHARE).poly * (high - low) + low
+    return between(min(numbers), max(numbers)) if len(numbers) == len(choices) else None
 
 
 def _sum_before(increment: Poly, counter: Atom) -> Poly | None:
@@ -161,7 +158,7 @@ def _uneven_sum(first: Poly, increment: Poly, counter: Atom, start: int) -> Poly
     numbers = [offset for offset in offsets if offset is not None]
     totals = [_sum_before(step, counter) for step in steps]
     if totals[0] is not None and len(numbers) == len(steps):
-        return first + totals[0] + counter.poly * _between(min(numbers), max(numbers))
+        return first + totals[0] + counter.poly * between(min(numbers), max(numbers))
     if len(steps) == 2 and totals[0] is not None and totals[1] is not None:
         low, high = sorted((totals[0], totals[1]), key=lambda total: len(total.terms))
         return first + algebra.select(algebra.symbol(SHARE).poly, high, low)

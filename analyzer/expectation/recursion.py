@@ -176,22 +176,21 @@ def _solve_levels(loop: Loop, symbols: dict[int, Atom], firsts: dict[Atom, Poly]
             forms = {**loop.closed_forms, **_other_arguments(followings, firsts, loop, measure, steps)}
             loop.closed_forms = recurrences.forms_with_measure(measure, decline[0], forms, measure.factors)
             loop.stays = frozenset({literal})
-            loop.ends_early |= not (decline[1] and is_even and _always_recurses(sites, shared, variables))
+            loop.ends_early |= not (
+                decline[1]
+                and is_even
+                and _always_recurses([path for _, path, _ in sites], measure, variables)
+            )
             return
 
 
-def _always_recurses(
-    sites: list[tuple[Recurse, Path, Number | None]], shared: Path, variables: set[Atom]
-) -> bool:
-    """Whether only the size decides, and every branch makes as many calls."""
-    branches = [path for _, path, _ in sites]
-    is_balanced = len({branches.count(path) for path in branches}) == 1 and paths.simplify(branches) == [
-        shared
-    ]
+def _always_recurses(branches: list[Path], measure: Poly, variables: set[Atom]) -> bool:
+    """Whether only the measure decides, and every branch makes as many calls."""
+    shared = paths.common(branches)
     return (
-        is_balanced
-        and len({frozenset(test.inside & variables) for test, _ in shared}) == 1
-        and not any(test.argument.has(algebra.UNKNOWN) for test, _ in shared)
+        len({branches.count(path) for path in branches}) == 1
+        and paths.simplify(branches) == [shared]
+        and all(measure in recurrences.measures_of(literal, variables) for literal in shared)
     )
 
 

@@ -105,9 +105,31 @@ def blur(*values: Value | None, reason: str = DATA) -> Poly:
 
 def bounded(value: Poly) -> Poly:
     """Keeps the analysis fast: no loop bound is a polynomial this large."""
-    if len(value.terms) > MAX_TERMS or len(value.atoms) > MAX_ATOMS:
-        return blur(value, reason="arithmetic too involved to follow")
-    return value
+    if _is_small(value):
+        return value
+    if not targets_of(value) and _is_small(rough := _with_ranges(value)):
+        return rough
+    return blur(value, reason="arithmetic too involved to follow")
+
+
+def _is_small(value: Poly) -> bool:
+    return len(value.terms) <= MAX_TERMS and len(value.atoms) <= MAX_ATOMS
+
+
+def _with_ranges(value: Poly) -> Poly:
+    """Keeps each term's size, and of the tests and fractions in its coefficient only their range."""
+    ranges: dict[algebra.Monomial, list[algebra.Number]] = {}
+    for monomial, coefficient in value.terms.items():
+        sure = tuple(f for f in monomial if f[0].kind not in algebra.BETWEEN_0_AND_1 or f[1] < 0)
+        ends = ranges.setdefault(sure, [0, 0])
+        ends[0] += coefficient if sure == monomial else min(coefficient, 0)
+        ends[1] += coefficient if sure == monomial else max(coefficient, 0)
+    terms = (Poly({sure: 1}) * between(low, high) for sure, (low, high) in ranges.items())
+    return sum(terms, algebra.ZERO)
+
+
+def between(low: algebra.Number, high: algebra.Number) -> Poly:
+    return symbol(algebra.SHARE).poly * (high - low) + low
 
 
 _inputs: list[Atom] = []
