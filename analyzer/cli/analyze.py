@@ -6,7 +6,7 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
-from scalejudge.analyzer.cli.output import add_output_arguments, emit
+from scalejudge.analyzer.cli.output import add_output_arguments, emit, refuse_overwriting
 from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.settings import setting
 
@@ -56,6 +56,8 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
 def run(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer import api
 
+    for output in filter(None, (arguments.json, arguments.html)):
+        refuse_overwriting(output, arguments.inputs)
     gates = _gates(setting("fail_on", arguments.fail_on))
     experiment = api.load(arguments.inputs, arguments.cores)
     report = api.analyze(experiment, at=setting("at", arguments.at), bind=arguments.bind)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
-from scalejudge.analyzer.cli.output import warn
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.cli.output import refuse_overwriting, warn
 
 
 def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -30,8 +28,7 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
 def run(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer import api
 
-    if Path(arguments.output).resolve() in [Path(name).resolve() for name in arguments.inputs]:
-        raise InputError(f"{arguments.output}: is also an input; choose another name")
+    refuse_overwriting(arguments.output, arguments.inputs)
     experiment = api.load(arguments.inputs)
     for warning in experiment.warnings + api.export(experiment, arguments.output, arguments.format):
         warn(warning)

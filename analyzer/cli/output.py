@@ -26,6 +26,12 @@ def warn(message: str) -> None:
     print("warning:", re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", message), file=sys.stderr)
 
 
+def refuse_overwriting(output: str, inputs: list[str]) -> None:
+    """In Extra-P, `--json FILE` names the input."""
+    if Path(output).resolve() in [Path(name).resolve() for name in inputs]:
+        raise InputError(f"{output}: is also an input; choose another name for the output")
+
+
 def emit(report: Report, arguments: argparse.Namespace) -> None:
     """Warnings go to standard error, then the report to wherever the options say."""
     from scalejudge.analyzer.report import print_report, render_html

@@ -123,8 +123,8 @@ def _archive(experiment: Experiment, series: list[_Series]) -> bytes:
 
 
 def _as_text(cell: str) -> str:
-    """Keeps a spreadsheet from running a name as a formula."""
-    return "'" + cell if re.match(r"'*[=+\-@]", cell) else cell
+    """Keeps a spreadsheet from running a name as a formula, and a reader from taking it for a comment."""
+    return "'" + cell if re.match(r"'*[=+\-@#]", cell) else cell
 
 
 def _csv(experiment: Experiment, series: list[_Series]) -> bytes:

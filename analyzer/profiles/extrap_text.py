@@ -13,8 +13,8 @@ _KEYWORDS = {
     "PARAMETER": "PARAMETER", "PARAMETERS": "PARAMETER", "POINTS": "POINTS", "POINT": "POINTS",
     "REGION": "REGION", "CALLPATH": "REGION", "METRIC": "METRIC", "DATA": "DATA",
 }  # fmt: skip
-_LINE = re.compile(r"\s*([A-Za-z]+)\s*[:=]?\s*(.*)")
-_COMMENT = re.compile(r"(?:^|\s)#(?:\s.*|$)")
+_LINE = re.compile(r"\s*([A-Za-z]+)(?:\s*[:=](?=\s)|[:=])?\s*(.*)")
+_COMMENT = re.compile(r"\s#(?:\s.*|$)")
 
 
 def is_extrap_text(text: str) -> bool:
@@ -94,7 +94,7 @@ class _Reader:
         else:
             self._end_block()
             if keyword == "REGION":
-                self.region = " ".join(line.split(match[1], 1)[1].split()) if rest.startswith(":") else rest
+                self.region = rest
             else:
                 self.metric = rest
 

@@ -52,6 +52,8 @@ def parse_number(cell: str, mark: str | None, unit: float | None = None) -> floa
 
     `unit` makes it a time: the seconds in one of the cell's units, unless the cell names its own.
     """
+    if cell.isascii() and cell.replace(".", "", 1).isdigit() and mark != ",":  # nearly every cell
+        return float(cell) * (unit or 1.0)
     bare = _bare(cell)
     if bare in MISSING:
         return math.nan

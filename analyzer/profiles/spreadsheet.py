@@ -24,7 +24,7 @@ _DERIVED = re.compile(r".*(speed_?up|efficiency|std|stdev|deviation|variance|per
 _SIZES_OF_TIME = re.compile(r".*time_?steps?")
 _SUMMARY = re.compile(r"(grand |sub ?)?(totals?|sum|summe|gesamt|mean|average)\b.*", re.I)
 _UNIT = re.compile(rf"(.+?)(?:\s*[(\[]\s*(?:in )?({'|'.join(SECONDS)})\s*[)\]]|[_ /]({'|'.join(SECONDS)}))")
-_FORMULA_GUARD = re.compile(r"^'(?='*[=+\-@])")
+_FORMULA_GUARD = re.compile(r"^'(?='*[=+\-@#])")
 
 _Row = tuple[int, list[str]]  # line, cells
 
@@ -43,7 +43,7 @@ def _key(header: str) -> str:
 
 
 def _rows(text: str, delimiter: str, table: Table, limit: int | None = None) -> list[_Row]:
-    lines = (line.strip() if delimiter == " " else line for line in io.StringIO(text))
+    lines = (re.sub(r"^#\s+", "#", line.strip()) if delimiter == " " else line for line in io.StringIO(text))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows = []
     try:
@@ -132,37 +132,44 @@ def _refuse_unclear_dots(body: list[_Row], column: int, mark: str | None, table:
             )
 
 
-def _split(rows: list[_Row], table: Table) -> tuple[int, list[str], list[_Row]]:
-    """The header is the last row of names before the first row of numbers. Titles and notes go."""
+def _header_position(rows: list[_Row], table: Table) -> int:
+    """The last row of names before the first row of numbers that it is wide enough for."""
+    position = None
     for index, (_, cells) in enumerate(rows):
-        names = [row for row in rows[max(index - 3, 0) : index] if sum(map(bool, row[1])) > 1]
-        if sum(map(is_number, cells)) > 1 and names and not cells[0].startswith("#"):
-            names = [row for row in names if not _is_units(row[1])] or names
-            line, header = names[-1]
-            if sum(map(is_number, header)) < 2:
-                break
-    else:
-        if any(sum(map(is_number, cells)) > 1 for _, cells in rows):
-            raise table.error(rows[0][0], "the columns have no names; add a header such as region,p,time")
-        if len(rows) == 1 and len(rows[0][1]) > 1:
-            raise table.error(rows[0][0], "no measurements follow this header")
-        raise table.error(0, "holds no measurements in a known format (Extra-P text, JSON, CSV or a profile)")
-    if _is_units(units := rows[index - 1][1]) and rows[index - 1][0] != line:
-        header = [
-            f"{name} ({unit.strip('()[]')})" if unit.strip("()[]") in SECONDS else name
-            for name, unit in zip(header, units + [""] * len(header), strict=False)
-        ]
-    header = [header[0].lstrip("# "), *header[1:]]
+        numbers, filled = sum(map(is_number, cells)), sum(map(bool, cells))
+        if not numbers and filled > 1 and not _is_units(cells):
+            position = index
+        elif (
+            numbers > 1
+            and position is not None
+            and 2 * sum(map(bool, rows[position][1])) > filled
+            and cells[0][:1] != "#"
+        ):
+            return position
+    if any(sum(map(is_number, cells)) > 1 for _, cells in rows):
+        raise table.error(rows[0][0], "the columns have no names; add a header such as region,p,time")
+    if len(rows) == 1 and len(rows[0][1]) > 1:
+        raise table.error(rows[0][0], "no measurements follow this header")
+    raise table.error(0, "holds no measurements in a known format (Extra-P text, JSON, CSV or a profile)")
+
+
+def _split(rows: list[_Row], table: Table) -> tuple[int, list[str], list[_Row]]:
+    """The header's line, its names, and the rows of values. Titles, notes and repeated headers go."""
+    position = _header_position(rows, table)
+    (line, names), rows = rows[position], rows[position + 1 :]
+    header, repeated = [names[0].lstrip("# "), *names[1:]], [_key(name) for name in names]
+    if _is_units(rows[0][1]):
+        for column, unit in enumerate(rows.pop(0)[1][: len(header)]):
+            header[column] += f" ({unit.strip('()[]')})" if unit.strip("()[]") in SECONDS else ""
     body = []
-    for number, cells in rows[index:]:
-        note = cells[0].startswith("#") or (sum(map(bool, cells)) == 1 and not any(map(is_number, cells)))
-        if note or [_key(cell) for cell in cells] == [_key(name) for name in header]:
+    for number, cells in rows:
+        if cells[0].startswith("#") or (sum(map(bool, cells)) == 1 and not any(map(is_number, cells))):
+            continue
+        if _key(cells[0]) == repeated[0] and [_key(cell) for cell in cells] == repeated:
             continue
         if any(cells[len(header) :]):
-            cause = (
-                f"{len(cells)} cells, but the header has {len(header)}; quote a cell that holds the separator"
-            )
-            raise table.error(number, cause)
+            cause = f"{len(cells)} cells, but the header has {len(header)}"
+            raise table.error(number, f"{cause}; quote a cell that holds the separator")
         body.append((number, cells + [""] * (len(header) - len(cells))))
     return line, header, body
 

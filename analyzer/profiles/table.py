@@ -58,7 +58,7 @@ def formula_name(name: str) -> str:
 def repetitions_like(mean: float, deviation: float, count: int) -> list[float]:
     """Values with this mean and standard deviation, for formats that keep only those."""
     count = min(count, 100)
-    if count < 2 or not deviation >= 0 or not mean > 0:
+    if count < 2 or not deviation >= 0 or not mean >= 0:
         return [mean]
     steps = np.linspace(-1, 1, count)
     values: list[float] = (mean + steps * min(deviation / steps.std(), 0.9 * mean)).tolist()

@@ -40,13 +40,12 @@ class Assessment:
         # A caller that imported data names but never measured is no region of the report.
         ranked = [entry for entry in entries if entry.models]
         ranked.sort(key=lambda entry: -entry.prediction.value if entry.prediction else 1.0)
+        samples = timing.samples if timing else study.samples[study.predicted]
         warnings = [
             *study.experiment.warnings,
             *(expectation.warnings if expectation else ()),
             *cautions.about_design(study, counts_only),
-            *cautions.about_outliers(
-                study, timing.samples if timing else study.samples[study.predicted], entries
-            ),
+            *(() if counts_only else cautions.about_outliers(study, samples, entries)),
             *cautions.about_models(study, ranked),
         ]
         columns = study.design.points.T

@@ -127,7 +127,7 @@ class Bottlenecks:
         return True
 
     def _gains_on_computation(self, region: int, axis: Axis) -> bool:
-        """Waiting, allocation and page faults grow with the data. That is normal while their share does not."""
+        """Waiting, allocation and page faults grow with the data, which is normal unless their share does."""
         mean = self.waiting.statistic("time", "mean")
         if mean is None:
             return True

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import islice
 
 from scalejudge.analyzer import formula
 from scalejudge.analyzer.modeling import Samples
@@ -12,7 +11,7 @@ from scalejudge.analyzer.report.wording import path, point, some
 from scalejudge.analyzer.verdicts.shapes import is_over
 from scalejudge.analyzer.verdicts.study import Study
 
-_NAMED_OUTLIERS = 5
+_NAMED_OUTLIERS = 3
 _NOTABLE_SHARE = 0.01
 
 
@@ -40,29 +39,20 @@ def about_design(study: Study, counts_only: bool) -> Iterator[str]:
 
 
 def about_outliers(study: Study, samples: Samples, entries: list[RegionReport]) -> Iterator[str]:
-    """`entries` are in the order of the experiment's regions."""
+    """Names those of the dearest regions. `entries` are in the order of the experiment's regions."""
     values, runs = study.metrics[study.predicted].maximum, study.experiment.runs
-    notable = [len(entries) < 10 or (entry.share or 0) >= _NOTABLE_SHARE for entry in entries]
-    found = [
-        f"{runs[run].origin}: left out the outlier {values[region, run]:.6g} "
-        f"of {path(study.regions[region])} at {point(runs[run].point)}"
-        for region, run in samples.outliers
-        if notable[region]
-    ]
+    found = [(region, values[region, run], runs[run]) for region, run in samples.outliers]
     for region, entry in enumerate(entries):
         model = entry.models.get(study.predicted)
-        if model and model.ignored_point is not None and notable[region]:
-            found.append(
-                f"left out the outlier {samples.mean[region, model.ignored_point]:.6g} "
-                f"of {path(entry.region)} at {point(study.named(study.design.points[model.ignored_point]))}"
-            )
-    yield from islice(found, _NAMED_OUTLIERS)
-    if (
-        more := len(samples.outliers)
-        + sum(line.startswith("left") for line in found)
-        - len(found[:_NAMED_OUTLIERS])
-    ):
-        yield f"left out {more} {'more ' * bool(found)}outlying value{'s' * (more != 1)} of single regions"
+        if model and model.ignored_point is not None:
+            run = study.design.point_of_run.tolist().index(model.ignored_point)
+            found.append((region, samples.mean[region, model.ignored_point], runs[run]))
+    found.sort(key=lambda outlier: -(entries[outlier[0]].share or 0))
+    for region, value, where in found[:_NAMED_OUTLIERS]:
+        name = path(study.regions[region], 2)
+        yield f"{where.origin}: left out the outlier {value:.6g} of {name} at {point(where.point)}"
+    if (more := len(found) - _NAMED_OUTLIERS) > 0:
+        yield f"left out {more} more outlier{'s' * (more != 1)}"
 
 
 def about_models(study: Study, entries: list[RegionReport]) -> Iterator[str]:

@@ -1,0 +1,136 @@
+import json
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+from synthetic import expectation, experiment
+
+from scalejudge.analyzer import api
+from scalejudge.analyzer.cli.main import main
+from scalejudge.analyzer.regions import Expected, Hole
+from scalejudge.analyzer.report import expectation_report
+from scalejudge.analyzer.verdicts import assess
+
+SAMPLE = Path(__file__).with_name("schema-1.json")
+MARKUP = "f<script>[bold]{{7*7}}\x1b[2J"
+
+
+def sample_report():
+    regions = {
+        "main": {"time": "1e-6*n", "blocks": "100*n"},
+        "main/search": {"time": "1e-6*n*p", "blocks": "100*n*p"},
+        "main/MPI_Allreduce": {"time": "1e-4*p", "visits": "10", "bytes": "80"},
+    }
+    measured = experiment(regions, memory="1e6*n")
+    reduction = Expected("log2(p)", "log2(p)", "proved", calls="1", bytes="1")
+    return assess(measured, expectation(measured, main="n", search="n", MPI_Allreduce=reduction), "p=4096")
+
+
+def assert_holds(new, old, where="report"):
+    """Fields may be added, but what the sample has must stay as it is."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert_holds(new[key], value, f"{where}.{key}")
+    elif isinstance(old, list):
+        assert len(new) == len(old), where
+        for index, value in enumerate(old):
+            assert_holds(new[index], value, f"{where}[{index}]")
+    elif where.endswith((".verdict", ".cause", ".id", ".kind", ".source", ".bound", ".schema", ".hazard")):
+        assert new == old, where
+    else:
+        assert type(new) is type(old) or {type(new), type(old)} == {int, float}, where
+
+
+def test_the_stored_format_has_not_changed():
+    assert_holds(json.loads(json.dumps(sample_report().to_json())), json.loads(SAMPLE.read_text()))
+
+
+def test_the_first_screen_says_what_where_why_and_how_sure(capsys):
+    api.print_report(sample_report())
+    screen = " ".join(" ".join(capsys.readouterr().out.splitlines()[:24]).split())
+    for words in (
+        "1. unexpected-work: search",
+        "app.c:20",
+        "but the code says n",
+        "655 ms",
+        "fits them exactly",
+    ):
+        assert words in screen
+
+
+def test_names_stay_text(capsys):
+    report = assess(experiment({MARKUP: {"time": "p*n", "blocks": "n"}}))
+    api.print_report(report)
+    screen = capsys.readouterr().out
+    assert "f<script>[bold]{{7*7}}" in screen
+    assert "\x1b" not in screen
+
+    tags, texts = [], []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.extend([tag, *dict(attributes)])
+    parser.handle_data = texts.append
+    parser.feed(api.render_html(report))
+    assert MARKUP in texts
+    assert not {"script", "src", "href"} & set(tags)
+
+
+def test_a_report_of_the_code_alone(capsys):
+    measured = experiment({"main": {"time": "1"}, "main/f": {"time": "1"}})
+    code = expectation(measured, main="n*p", f=Expected(None, None, "unknown", reason="a list"))
+    code.holes.append(Hole("h", "f", "app.c", 21, "walks a list", (measured.regions[1].id,)))
+    report = expectation_report(code)
+    document = report.to_json()
+    assert [(r["prediction"], r["verdict"], r["hazard"]) for r in document["regions"]] == [
+        (None, None, True),
+        (None, None, False),
+    ]
+    assert document["holes"][0]["line"] == 21
+    api.print_report(report)
+    assert "app.c:21 in f (1 call path): walks a list" in capsys.readouterr().out
+    assert "walks a list" in api.render_html(report)
+
+
+def test_a_dataframe_has_a_row_a_region():
+    frame = sample_report().to_dataframe()
+    assert list(frame["name"]) == ["search", "MPI_Allreduce", "main"]
+    assert frame.iloc[0]["prediction"] == pytest.approx(1e-6 * 160 * 4096)
+    assert frame.iloc[0]["model.blocks"] == "100*n*p"
+
+
+@pytest.fixture
+def runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    api.export(experiment({"f": {"time": "n*p", "basic_blocks": "n*p"}}), "runs.txt")
+    return "runs.txt"
+
+
+def test_json_on_standard_output_stands_alone(runs, capsys):
+    assert main(["analyze", runs, "--json", "-", "--html", "out/report.html", "--at", "p=128"]) == 0
+    document = json.loads(capsys.readouterr().out)
+    assert document == api.analyze(runs, {"p": 128}).to_json()
+    assert document["regions"][0]["models"]["blocks"]["expr"] == "n*p"
+    assert "n*p" in Path("out/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "status"),
+    [
+        (["--fail-on", "bottleneck,unexpected-work"], 0),
+        (["--fail-on", "bottleneck, hazard"], 1),
+        (["--fail-on", "slow"], 2),
+        (["--at", "q=2"], 2),
+        (["--bind", "n"], 2),
+        (["--json", "runs.txt/x"], 2),
+        (["--json", "runs.txt"], 2),
+    ],
+)
+def test_exit_status(runs, options, status):
+    assert main(["analyze", runs, *options]) == status
+    assert Path(runs).read_text().startswith("PARAMETER")
+
+
+def test_settings_come_from_the_environment_too(runs, monkeypatch, capsys):
+    monkeypatch.setenv("SCALEJUDGE_AT", "p=256")
+    monkeypatch.setenv("SCALEJUDGE_FAIL_ON", "hazard")
+    assert main(["analyze", runs, "--json", "-"]) == 1
+    assert json.loads(capsys.readouterr().out)["at"] == {"p": 256, "n": 160}
