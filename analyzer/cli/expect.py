@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import sys
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ def _expect(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.expectation.explain import explain
     from scalejudge.analyzer.report import expectation_report
 
+    gc.disable()  # the process is short, and all that it builds is in use until the end
     analysis = for_program(read_program(arguments.binary), arguments.bind, explains=bool(arguments.explain))
     if arguments.explain:
         print(explain(analysis, arguments.explain), file=sys.stderr if arguments.json == "-" else sys.stdout)

@@ -35,7 +35,9 @@ BETWEEN_0_AND_1 = TESTS | {FRAC, SHARE}
 AT_LEAST_1 = frozenset({PARAMETER, ADDRESS, HOLE, GRID, WHOLE})
 ANY_SIGN = frozenset({CARRIED, UNKNOWN})
 _INTEGRAL = TESTS | {PARAMETER, RANK, COUNTER, ADDRESS, GRID, WHOLE}
-_MAX_DENOMINATOR = 1 << 64
+_MAX_DENOMINATOR = 1 << 44
+_MAX_DIVISION_STEPS = 24
+_MAX_PLAIN_TERMS = 6
 _MAX_EXPANDED_POWER = 8
 
 _serials = itertools.count(1)
@@ -90,7 +92,11 @@ def _tidy(value: Number) -> Number:
         return value
     if value.denominator == 1:
         return value.numerator
-    return value if value.denominator < _MAX_DENOMINATOR or abs(value) > 1e300 else Fraction(float(value))
+    if value.denominator < _MAX_DENOMINATOR or not 1e-300 < abs(value) < 1e300:
+        return value
+    # Only logarithms get this long, and log2(9)/log2(3) must come out as 2.
+    near = value.limit_denominator(1000)
+    return _tidy(near) if abs(near - value) < abs(value) * 1e-12 else Fraction(float(value))
 
 
 def _product(left: Monomial, right: Monomial) -> Monomial:
@@ -160,7 +166,7 @@ class Poly:
         terms = dict(self.terms)
         for monomial, coefficient in addends.items():
             if total := terms.get(monomial, 0) + coefficient:
-                terms[monomial] = _tidy(total)
+                terms[monomial] = total if type(total) is int else _tidy(total)
             else:
                 del terms[monomial]
         return Poly(terms)
@@ -169,7 +175,9 @@ class Poly:
         return Poly({monomial: -coefficient for monomial, coefficient in self.terms.items()})
 
     def __sub__(self, other: Poly | Number) -> Poly:
-        return self + -other
+        if not isinstance(other, Poly):
+            return self + -other
+        return self if not other.terms else ZERO if other is self else self + -other
 
     def __mul__(self, other: Poly | Number) -> Poly:
         scale = other.constant if isinstance(other, Poly) else other
@@ -188,13 +196,8 @@ class Poly:
     def __truediv__(self, divisor: Poly | Number) -> Poly:
         if not isinstance(divisor, Poly):
             return self * Fraction(1, divisor)
-        if len(divisor.terms) > 1:
-            # An exact quotient of one term, as in (n*q + n)/(q + 1), must not hide in a group.
-            leading = Poly(dict([max(divisor.terms.items())]))
-            for term in self.split():
-                if (quotient := term / leading) * divisor == self:
-                    return quotient
-        return self * power(divisor, -1)
+        exact = _exact_quotient(self, divisor) if len(divisor.terms) > 1 else None
+        return exact or self * power(divisor, -1)
 
     def split(self) -> Iterator[Poly]:
         return (Poly({monomial: coefficient}) for monomial, coefficient in self.terms.items())
@@ -279,7 +282,37 @@ def power(base: Poly, exponent: Number) -> Poly:
         return Poly({raised: _constant_power(coefficient, exponent)})
     if isinstance(exponent, int) and 0 < exponent <= _MAX_EXPANDED_POWER:
         return math.prod([base] * (exponent - 1), start=base)
-    return power(apply(GROUP, base), exponent)
+    scale = abs(max(base.terms.items())[1])
+    return power(apply(GROUP, base / scale) * scale, exponent)
+
+
+def _exact_quotient(dividend: Poly, divisor: Poly) -> Poly | None:
+    """By long division, so that (n*q + n)/(q + 1) does not hide in a group."""
+    if not divisor.factors <= dividend.factors or any(atom.kind in TESTS for atom in divisor.factors):
+        return None
+    atoms = sorted(dividend.factors)
+
+    def leading(value: Poly) -> Poly:
+        monomial = max(value.terms, key=lambda m: [dict(m).get(atom, 0) for atom in atoms])
+        return Poly({monomial: value.terms[monomial]})
+
+    quotient, inverse = ZERO, power(leading(divisor), -1)
+    for _ in range(min(len(dividend.terms), _MAX_DIVISION_STEPS)):
+        term = leading(dividend) * inverse
+        quotient, dividend = quotient + term, dividend - term * divisor
+        if not dividend.terms:
+            return quotient
+    return None
+
+
+def cancel_groups(value: Poly) -> Poly:
+    """Substituting x/(a + b) into a multiple of a + b leaves a quotient that is exact after all."""
+    for group in [atom for atom in value.factors if atom.kind == GROUP]:
+        for exponent in (-2, -1):
+            over = Poly({m: c for m, c in value.terms.items() if (group, exponent) in m})
+            if over.terms and (quotient := _exact_quotient(over * group.poly, group.argument)):
+                value = value - over + quotient
+    return value
 
 
 def _is_integral(monomial: Monomial) -> bool:
@@ -304,7 +337,20 @@ def frac(value: Poly) -> Poly:
                 return frac(value + (inner.argument - inner.poly) * coefficient)
     rest = {m: c % 1 if _is_integral(m) and not m else c for m, c in value.terms.items()}
     remainder = Poly({m: c for m, c in rest.items() if c and not (isinstance(c, int) and _is_integral(m))})
-    return remainder if remainder.constant is not None else apply(FRAC, remainder)
+    if remainder.constant is not None:
+        return remainder
+    return _boxed(remainder, FRAC) if _is_tangled(remainder) else apply(FRAC, remainder)
+
+
+def _is_tangled(value: Poly) -> bool:
+    """Too involved ever to be solved or decided, so that carrying its parts along would only cost time."""
+    return len(value.terms) > _MAX_PLAIN_TERMS and value.has(*TESTS) and not value.has(COUNTER, *ANY_SIGN)
+
+
+def _boxed(value: Poly, role: str) -> Poly:
+    if (f"boxed {role}", value) not in _applications:
+        _applications[f"boxed {role}", value] = symbol(SHARE, role)
+    return _applications[f"boxed {role}", value].poly
 
 
 def floor(value: Poly) -> Poly:
@@ -320,10 +366,10 @@ def floor(value: Poly) -> Poly:
 
 def log2(value: Poly) -> Poly:
     if (constant := value.constant) is not None:
-        return number(_log2(constant)) if constant > 0 else ZERO
+        return number(Fraction(_log2(constant))) if constant > 0 else ZERO
     monomial, coefficient = max(value.terms.items())
-    if coefficient != 1 and coefficient > 0 and _log2(coefficient).is_integer():
-        return log2(value / coefficient) + int(_log2(coefficient))
+    if coefficient != 1 and coefficient > 0:
+        return log2(value / coefficient) + log2(number(coefficient))
     if len(value.terms) == 1 and coefficient == 1 and len(monomial) == 1 and monomial[0][0].kind == EXP:
         return monomial[0][0].argument * monomial[0][1]
     return apply(LOG, value)
@@ -388,7 +434,8 @@ def is_zero(value: Poly) -> Poly:
     kinds = {atom.kind for atom in value.factors}
     if ADDRESS in kinds and kinds.isdisjoint(ANY_SIGN | TESTS):
         return ZERO  # different objects, or an object and null
-    return apply(EQ, value if max(value.terms.items())[1] > 0 else -value)
+    value = value if max(value.terms.items())[1] > 0 else -value
+    return apply(EQ, _boxed(value, EQ) if _is_tangled(value) else value)
 
 
 _REBUILD = {

@@ -9,7 +9,15 @@ from fractions import Fraction
 
 from scalejudge.analyzer.expectation import algebra, paths
 from scalejudge.analyzer.expectation.algebra import GE, ONE, REAL_GE, SHARE, ZERO, Poly
-from scalejudge.analyzer.expectation.values import blur, bounded, merge_numbers, targets_of
+from scalejudge.analyzer.expectation.values import (
+    Noise,
+    blur,
+    bounded,
+    merge_numbers,
+    noise,
+    polls,
+    targets_of,
+)
 
 _MAX_CASE_TESTS = 5
 _HALF = Fraction(1, 2)
@@ -159,6 +167,6 @@ _MATH: dict[str, Callable[..., Poly]] = {
 
 def math_function(name: str, arguments: list[Poly]) -> Poly:
     function = _MATH.get(name)
-    if function is None:
-        return blur(*arguments)
+    if function is None or any(type(argument) is Noise for argument in arguments):
+        return blur(*arguments) if any(map(polls, arguments)) else noise()
     return bounded(function(*(arguments[:1] if name == "fabs" else arguments)))

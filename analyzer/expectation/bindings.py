@@ -138,6 +138,11 @@ class Bindings:
     def _resolve(self, watch: Watch, value: Poly) -> Poly:
         target = watch.value
         value = value.substitute(self.aliases)
+        # Reading it in one branch replaced it there only, so after the branch it is a mix of both forms.
+        branch = max(paths.outer_tests(value), default=None)
+        sides = [value.substitute({branch: side}) for side in (algebra.ZERO, algebra.ONE)] if branch else []
+        if sides and all(side == target or side in watch.equals for side in sides):
+            return target
         if (
             watch.is_declared
             or value in watch.equals

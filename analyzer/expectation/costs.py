@@ -401,7 +401,7 @@ def _variables(atoms: frozenset[Atom]) -> frozenset[Atom]:
 
 
 def _is_on_data(literal: Literal) -> bool:
-    return any(atom.kind == UNKNOWN for atom in literal[0].inside)
+    return any(atom.kind == UNKNOWN or atom.info is algebra.EQ for atom in literal[0].inside)
 
 
 def _absorb(own: Cost, inner: Cost, unconditional: Cost) -> Cost:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 from scalejudge.analyzer.expectation import algebra, paths, sums
 from scalejudge.analyzer.expectation.algebra import EQ, FRAC, ONE, REAL_GE, SHARE, TESTS, ZERO, Atom, Poly
@@ -27,6 +28,7 @@ from scalejudge.analyzer.expectation.work import Site
 
 MAX_STEPS = 1500
 MAX_TERMS = 400
+_TYPICAL = Fraction(7, 19)  # of the way through a range; no program singles this point out
 # Names the hole at a site, given the unknown value to blame or else a reason.
 HoleMaker = Callable[[Site, Atom | str], Poly]
 
@@ -44,8 +46,19 @@ class Level:
     skips_first: bool = False
 
     def substitute(self, values: Mapping[Atom, Poly]) -> Level | None:
+        """A condition that is itself given a value stays, since it is what bounds the loop."""
+        kept = [literal for literal in self.conditions if literal[0] in values]
         conditions = paths.substitute_path(self.conditions, values)
-        return None if conditions is None else replace(self, conditions=tuple(sorted(conditions)))
+        if conditions is None:
+            return None
+        # An outcome that holds on some trips only says nothing of whether the loop got past the others.
+        is_partial = conditions.union(kept) != set(self.conditions) and any(
+            self.counter in atom.inside and not (atom.kind == EQ and atom.argument == self.counter.poly)
+            for atom in values
+        )
+        return replace(
+            self, conditions=tuple(sorted(conditions.union(kept))), ends_early=self.ends_early or is_partial
+        )
 
 
 def _unknowns(value: Poly) -> list[Atom]:
@@ -99,6 +112,7 @@ class Counter:
     def _solve(self, cost: Poly, guards: Path | None, nest: tuple[Level, ...]) -> Growth:
         if guards is None or not cost.terms:
             return Growth()
+        cost = algebra.cancel_groups(cost)
         key = cost, guards, nest
         if key not in self._known:
             self._steps += 1
@@ -210,19 +224,50 @@ class Counter:
         if not level.is_summed and not own and counter not in cost.atoms:
             return self._solve(cost, guards, outer)
         extent = _Extent(counter, guards.difference(own), int(level.skips_first))
-        self._add_conditions(extent, level)
+        blame = self._add_conditions(extent, level)
         for literal in own:
             extent.add_guard(literal, self._ranks, self._every_rank.counter)
+        if not extent.uppers and extent.only is None:
+            last = self._hole(level.site, blame) - 1
+            extent.uppers.append(Bound(last - counter.poly, last, True, True))
+            extent.lost_a_bound = True
         cost = _anonymous_fractions(cost, counter)
-        if extent.lost_a_bound and counter in cost.atoms:
-            cost = _positive_part(cost)
-        result = Growth()
+        # Outside a dropped guard the cost's polynomial may be negative, and must not cancel the rest.
+        most = _positive_part(cost) if extent.lost_a_bound and counter in cost.atoms else cost
+        result = sampled = Growth()
         for low, high, remaining in extent.ranges():
-            result += self._over_range(cost, extent, low, high, remaining, level, outer)
+            result += self._over_range(most, extent, low, high, remaining, level, outer)
+            if extent.smooth_guards and extent.is_exact and not level.ends_early:
+                sampled += self._sample(cost, extent, low, high, remaining, level, outer)
+        if extent.smooth_guards:
+            return result.loosened() + Growth(sampled.lower, frozenset(), sampled.assumes)
         # A costliest trip exists whenever the loop runs, so its own early exits do not matter there.
         return result if extent.is_exact and not (level.ends_early and level.is_summed) else result.loosened()
 
-    def _add_conditions(self, extent: _Extent, level: Level) -> None:
+    def _sample(
+        self,
+        cost: Poly,
+        extent: _Extent,
+        low: Poly,
+        high: Poly,
+        guards: Path,
+        level: Level,
+        outer: tuple[Level, ...],
+    ) -> Growth:
+        """A lower bound: a smooth guard that holds at a typical trip holds for a share of all trips."""
+        share = (high - low + 1) / (extent.period or ONE) if level.is_summed else ONE
+        total = Growth()
+        for point, trips in ((low, ONE), (high, ONE), (low + (high - low) * _TYPICAL, share)):
+            there = {level.counter: point}
+            total += self._solve(
+                cost.substitute(there) * trips,
+                paths.substitute_path([*guards, *extent.smooth_guards], there),
+                outer,
+            )
+        return total
+
+    def _add_conditions(self, extent: _Extent, level: Level) -> Atom | str:
+        """Returns what to blame if no bound is found."""
         counter = level.counter
         moving = [
             literal
@@ -252,10 +297,7 @@ class Counter:
                 extent.uppers.append(bound)
             else:  # once true it stays true, so it only decides whether the loop starts
                 extent.require(paths.substitute_path([literal], {counter: extent.lowers[0].at}))
-        if not extent.uppers:
-            last = self._hole(level.site, blame) - 1
-            extent.uppers.append(Bound(last - counter.poly, last, True, True))
-            extent.lost_a_bound = True
+        return blame
 
     def _over_range(
         self,
@@ -330,7 +372,8 @@ class _Extent:
         self.period: Poly | None = None  # only one trip in so many counts
         self.is_exact = True
         self.lost_a_bound = False
-        self._only: Poly | None = None
+        self.smooth_guards: list[Literal] = []  # inequalities that could not be solved
+        self.only: Poly | None = None
         self._excluded: list[Poly] = []
 
     def require(self, literals: Iterable[Literal] | None) -> None:
@@ -349,7 +392,11 @@ class _Extent:
         if slack is None and self._add_period(test.argument, holds, ranks, rank):
             return
         bound = sums.solve(slack or test.argument, self.counter)
-        if bound is None or (
+        rough = [a for a in test.inside if a.kind in (FRAC, SHARE) and self.counter in a.inside]
+        if bound is None and slack is not None and all(((a, 1),) in slack.terms for a in rough):
+            self.smooth_guards.append(literal)
+            self.lost_a_bound = True
+        elif bound is None or (
             slack is None and bound.slack != test.argument and self.counter.kind == algebra.RANK
         ):
             self.is_exact, self.lost_a_bound = False, True
@@ -357,11 +404,11 @@ class _Extent:
             (self.uppers if bound.is_upper else self.lowers).append(bound)
         elif not holds:
             self._excluded.append(bound.at)
-        elif self._only is None:
-            self._only = bound.at
+        elif self.only is None:
+            self.only = bound.at
             self.is_exact &= bound.is_whole or not bound.at.terms or bound.slack.has(algebra.EXP)
         else:
-            self.require(paths.extend(paths.ALWAYS, algebra.is_zero(self._only - bound.at)))
+            self.require(paths.extend(paths.ALWAYS, algebra.is_zero(self.only - bound.at)))
 
     def _add_period(self, difference: Poly, holds: bool, ranks: Poly, rank: Atom) -> bool:
         """(counter + b) % m == r, for a remainder that does occur."""
@@ -388,12 +435,15 @@ class _Extent:
         )
         return True
 
+    def _reaches(self, bound: Bound, point: Poly) -> Poly:
+        return algebra.at_least_zero(
+            algebra.cancel_groups(bound.slack.substitute({self.counter: point})), REAL_GE
+        )
+
     def _holds_at(self, bounds: Iterable[Bound], point: Poly, guards: Path | None) -> Path | None:
         for bound in bounds:
             if guards is not None:
-                guards = paths.extend(
-                    guards, algebra.at_least_zero(bound.slack.substitute({self.counter: point}), REAL_GE)
-                )
+                guards = paths.extend(guards, self._reaches(bound, point))
         return guards
 
     def _tightest(self, bounds: list[Bound], guards: Path | None) -> list[tuple[Bound, Path]]:
@@ -404,7 +454,7 @@ class _Extent:
         if not others:
             return [(first, guards)]
         rival, *rest = others
-        wins = algebra.at_least_zero(rival.slack.substitute({self.counter: first.at}), REAL_GE)
+        wins = self._reaches(rival, first.at)
         if rival.at == first.at:
             wins = ONE
         return [
@@ -413,12 +463,15 @@ class _Extent:
         ]
 
     def ranges(self) -> list[tuple[Poly, Poly, Path]]:
-        if self._only is not None:
-            guards = self._holds_at([*self.lowers, *self.uppers], self._only, self.guards)
+        """Disjoint ranges, each with the condition under which it is not empty."""
+        if any(self._reaches(upper, lower.at) == ZERO for lower in self.lowers for upper in self.uppers):
+            return []
+        if self.only is not None:
+            guards = self._holds_at([*self.lowers, *self.uppers], self.only, self.guards)
             for excluded in self._excluded:
                 if guards is not None:
-                    guards = paths.extend(guards, ONE - algebra.is_zero(self._only - excluded))
-            return [] if guards is None else [(self._only, self._only, guards)]
+                    guards = paths.extend(guards, ONE - algebra.is_zero(self.only - excluded))
+            return [] if guards is None else [(self.only, self.only, guards)]
         found = []
         for lower, guards in self._tightest(self.lowers, self.guards):
             for upper, narrowed in self._tightest(self.uppers, guards):

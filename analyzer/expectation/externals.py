@@ -93,6 +93,8 @@ class Externals:
             return self._blas
         if _ALLOCATORS.fullmatch(name):
             return self._allocate
+        if name.startswith("__kmpc_for_static_init_"):
+            return self._static_schedule
         if name.startswith("__kmpc_dispatch_"):
             return self._dynamic_schedule
         if name in libraries.READ_ONLY or (_HARMLESS.match(name) and not name.startswith("llvm.va_")):
@@ -279,6 +281,14 @@ class Externals:
         """One thread does all the work: counts are summed over threads, and their number is a constant."""
         self._machine.calls.call_pointer(call[position], replace(call, values=arguments, extents=[]))
         return ZERO
+
+    def _static_schedule(self, call: Invocation) -> None:
+        """The one thread keeps the whole range, and its stride leads past the end."""
+        size = 8 if "_8" in call.name else 4
+        first, last = (self._machine.load(call[position], size, "i") for position in (4, 5))
+        stride = last - first + 1 if isinstance(first, Poly) and isinstance(last, Poly) else None
+        self._machine.store(call[6], stride, size, "i")
+        self._machine.store(call[3], ONE, 4, "i")
 
     def _dynamic_schedule(self, call: Invocation) -> Poly | None:
         """All trips come as one chunk. A flag in memory says whether it has been handed out."""

@@ -177,10 +177,28 @@ def _atom_parts(atom: Atom, exponent: Number, assumes: set[str]) -> list[_Part]:
     if kind in (algebra.GROUP, algebra.WHOLE, algebra.GRID, algebra.LOG):
         inside = growth_of(atom.info if kind == algebra.GRID else atom.argument)
         assumes |= inside.assumes
+        if (
+            kind != algebra.LOG
+            and kind != algebra.GRID
+            and (near := _leading_part(atom.argument, inside, exponent))
+        ):
+            return [near]
         return (
             _log_parts(inside, exponent, assumes) if kind == algebra.LOG else _group_parts(inside, exponent)
         )
     raise NotSupportedError
+
+
+def _leading_part(value: Poly, growth: Growth, exponent: Number) -> _Part | None:
+    """(2*n + 1)**-1 is nearly 1/(2*n); only nearly, so that it never cancels another term for sure."""
+    if len(growth.upper) != 1 or growth.upper != growth.lower or UNIT in growth.upper:
+        return None
+    (term,) = growth.upper
+    ranges = _parts(value, set())
+    if (term, True) in ranges or not 1e-30 < ranges[term, False][0] <= ranges[term, False][1] < 1e30:
+        return None
+    low, high = sorted(end ** float(exponent) for end in ranges[term, False])
+    return _Part(term.to_the(exponent), low * 0.999, high * 1.001)
 
 
 def _group_parts(inside: Growth, exponent: Number) -> list[_Part]:

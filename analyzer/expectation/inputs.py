@@ -53,7 +53,7 @@ class Inputs:
         return None
 
     def _input(self, reason: str, from_arguments: bool, position: int | None = None) -> Poly:
-        guards = () if self._machine.loops else self._machine.guards()
+        guards = self._machine.guards(outside_loops=True)
         origin = Origin(
             reason, is_input=True, from_arguments=from_arguments, position=position, guards=guards
         )

@@ -20,10 +20,13 @@ from scalejudge.analyzer.expectation.recursion import Recursion
 from scalejudge.analyzer.expectation.values import (
     Bundle,
     Cell,
+    Noise,
     Object,
     Value,
     blur,
     merge,
+    noise,
+    polls,
     targets_of,
     unknown,
     unknown_test,
@@ -34,6 +37,7 @@ from scalejudge.passes.summary import Operand, Operation
 
 MAX_PATHS = 24
 _MAX_BRANCH_TESTS = 6
+_REAL_ARITHMETIC = frozenset({"add", "sub", "mul", "ratio"})
 _COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 
 
@@ -116,7 +120,8 @@ class Interpreter:
         return unknown() if operand is None else self._constant(operand, frame.definition.module)
 
     def number(self, frame: Frame, operand: Operand) -> Poly:
-        value = self.value(frame, operand)
+        value = frame.registers.get(operand) if type(operand) is str else None
+        value = value or self.value(frame, operand)
         return value if isinstance(value, Poly) else blur(value)
 
     def run_scope(self, frame: Frame, scope: Scope, entry: Edge) -> tuple[list[Edge], list[Edge]]:
@@ -166,13 +171,17 @@ class Interpreter:
             if handler := handlers.get(opcode):
                 result = handler(frame, operation)
             else:
-                result = arithmetic.BINARY[opcode](
-                    self.number(frame, operation[2]), self.number(frame, operation[3])
+                result = self._binary(
+                    opcode, self.number(frame, operation[2]), self.number(frame, operation[3])
                 )
-                if opcode in _COMPARISONS and result.atoms:
-                    result = self._in_usual_regime(result)
             if operation[1] is not None:
                 registers[operation[1]] = result or unknown()
+
+    def _binary(self, opcode: str, left: Poly, right: Poly) -> Poly:
+        if opcode in _REAL_ARITHMETIC and Noise in (type(left), type(right)):
+            return blur(left, right) if polls(left) or polls(right) else noise()
+        result = arithmetic.BINARY[opcode](left, right)
+        return self._in_usual_regime(result) if opcode in _COMPARISONS and result.atoms else result
 
     def _in_usual_regime(self, test: Poly) -> Poly:
         """Takes n/p > 0 for true at once; left open, it would burden every container of that size."""
@@ -322,6 +331,8 @@ class Interpreter:
         cells = (*kept, *((offset + at, cell) for at, cell in added))
         return Bundle(cells, targets_of(whole) | targets_of(value))
 
-    def guards(self) -> tuple[tuple[Atom, bool], ...]:
-        """All that is known to hold here."""
-        return tuple(literal for found in (*self.enclosing, self.paths) for literal in paths.common(found))
+    def guards(self, outside_loops: bool = False) -> tuple[tuple[Atom, bool], ...]:
+        """All that is known to hold here; `outside_loops` leaves out what may differ from trip to trip."""
+        literals = (literal for found in (*self.enclosing, self.paths) for literal in paths.common(found))
+        start = self.loops[0].start if outside_loops and self.loops else algebra.now()
+        return tuple(literal for literal in literals if literal[0] < start)

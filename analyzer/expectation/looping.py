@@ -219,6 +219,9 @@ class _Summary:
 
     def _read_back(self, back: Edge) -> None:
         shared = paths.common(back.paths)
+        # A flag that must be clear for the loop to go on is clear.
+        flags = {test.argument.atom: ZERO for test, holds in shared if holds and test.kind == algebra.EQ}
+        clear = {atom: zero for atom, zero in flags.items() if atom is not None and atom in self.carried}
         for slot, atom in self.symbols.items():
             if isinstance(slot, int):
                 value = back.values[slot]
@@ -228,7 +231,9 @@ class _Summary:
             if not (targets := targets_of(value)) <= atom.info.targets:
                 self.changes.targets[slot] = self.changes.targets.get(slot, frozenset()) | targets
             if isinstance(value, Poly):
-                self.carried[atom] = self.carried[atom]._replace(following=paths.restrict(value, shared))
+                self.carried[atom] = self.carried[atom]._replace(
+                    following=paths.restrict(value, shared).substitute(clear)
+                )
 
     def _settle(self) -> bool:
         """Two buffers that swap each trip, or a pointer that never moves, can be followed after all."""
@@ -308,7 +313,9 @@ class _Summary:
             candidates.append((slacks[0][0] + slacks[1][0], slacks[0][1] + slacks[1][1]))
         for measure, slack in candidates:
             steps = recurrences.steps_of(measure, [following], variables, loop.start)
-            decline = steps and recurrences.slowest_decline(steps, measure.substitute(firsts), loop.counter)
+            decline = steps and recurrences.slowest_decline(
+                steps, measure.substitute(firsts), loop.counter, slack and measure - slack
+            )
             if not decline:
                 continue
             loop.ends_early |= not decline[1]

@@ -13,12 +13,12 @@ from scalejudge.analyzer.expectation import algebra, paths
 from scalejudge.analyzer.expectation.algebra import ADDRESS, ANY_SIGN, ONE, ZERO, Atom, Poly
 from scalejudge.analyzer.expectation.paths import Choice
 from scalejudge.analyzer.expectation.values import (
-    DATA,
     Bundle,
     Cell,
     Object,
     Value,
     merge_numbers,
+    noise,
     targets_of,
     unknown,
 )
@@ -121,6 +121,11 @@ class Write(NamedTuple):
 
 
 def places(pointer: Poly) -> list[Place]:
+    terms = pointer.terms
+    if len(terms) == 1 + (() in terms):  # most are an object's address plus a constant
+        monomial = max(terms)
+        if len(monomial) == 1 and monomial[0][0].kind == ADDRESS and terms[monomial] == 1:
+            return [Place(ONE, monomial[0][0].info, algebra.number(terms.get((), 0)))]
     found = []
     deciding = {
         atom
@@ -197,7 +202,7 @@ class Memory:
         loaded = [self._load_at(place, size, kind) for place in found]
         numbers = [value for value in loaded if isinstance(value, Poly)]
         if not found or len(numbers) < len(found) or any(place.offset is None for place in found):
-            return unknown(ELEMENT, frozenset().union(*map(targets_of, loaded)))
+            return noise() if kind == "f" else unknown(ELEMENT, frozenset().union(*map(targets_of, loaded)))
         result = numbers[-1]
         for place, value in zip(found[:-1], numbers, strict=False):
             result = merge_numbers(place.condition, value, result)
@@ -224,7 +229,7 @@ class Memory:
             if kind in "pa" or (size, kind) == (8, "i")
             else frozenset()
         )
-        missing = unknown(DATA if kind == "f" else contents.lost, pointees)
+        missing = noise() if kind == "f" else unknown(contents.lost, pointees)
         for table in contents.tables if place.offset is not None else ():
             index = (place.offset - table.first) / table.stride  # type: ignore[operator]
             if table.size == size and all(isinstance(c, int) or m for m, c in index.terms.items()):

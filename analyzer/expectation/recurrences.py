@@ -165,6 +165,11 @@ def _uneven_sum(first: Poly, increment: Poly, counter: Atom, start: int) -> Poly
     return None
 
 
+def floor_of(literal: Literal, measure: Poly) -> Poly | None:
+    slack = paths.inequality(literal)
+    return slack and measure - slack
+
+
 def measures_of(literal: Literal, variables: set[Atom]) -> list[Poly]:
     """The linear forms in the variables that the literal keeps from falling too low."""
     test, holds = literal
@@ -198,8 +203,13 @@ def steps_of(
     return steps
 
 
-def slowest_decline(steps: Sequence[Step], first: Poly, counter: Atom) -> tuple[Poly, bool] | None:
-    """A measure at trip `counter` if it falls as slowly as it can, and whether it always falls so, roughly."""
+def slowest_decline(
+    steps: Sequence[Step], first: Poly, counter: Atom, floor: Poly | None
+) -> tuple[Poly, bool] | None:
+    """A measure at trip `counter` if it falls as slowly as it can, and whether it always falls so, roughly.
+
+    The loop goes on while the measure is at least `floor`, or with None while it differs from a constant.
+    """
     ratios = {step.ratio for step in steps}
     if ratios == {1}:
         offsets = {step.offset for step in steps}
@@ -210,6 +220,10 @@ def slowest_decline(steps: Sequence[Step], first: Poly, counter: Atom) -> tuple[
             return first + counter.poly * max(filter(None, numbers)), True
         return None
     if any(step.offset.constant is None for step in steps):
+        return None
+    # Taking a fraction makes progress only from above zero, and only down to where the offset balances it.
+    is_positive = sums.sign(first) >= 0 if floor is None else sums.sign(floor + 2) > 0
+    if any(step.ratio < 1 and not (is_positive and (step.offset.constant or 0) <= 1) for step in steps):
         return None
     if max(ratios) < 1 and max(ratios) > 0:
         return (first + 1) * scaled(max(ratios), counter) - 1, min(ratios) > 0

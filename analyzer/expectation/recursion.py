@@ -156,7 +156,9 @@ def _solve_levels(loop: Loop, symbols: dict[int, Atom], firsts: dict[Atom, Poly]
                 recurrences.steps_of(measure, [following], variables, loop.start) for following in followings
             ]
             steps = [step for found in by_site for step in found or ()]
-            decline = all(by_site) and recurrences.slowest_decline(steps, measure.substitute(firsts), counter)
+            decline = all(by_site) and recurrences.slowest_decline(
+                steps, measure.substitute(firsts), counter, recurrences.floor_of(literal, measure)
+            )
             if not decline:
                 continue
             # The costliest set of calls that one level can make together.

@@ -68,6 +68,16 @@ def unknown(reason: str = DATA, targets: frozenset[Object] = frozenset(), polls:
     return symbol(UNKNOWN, Origin(reason, targets, polls)).poly
 
 
+class Noise(Poly):
+    """An unknown real. Arithmetic on it gives another at once, which spares most of a simulation's."""
+
+    __slots__ = ()
+
+
+def noise(reason: str = DATA) -> Noise:
+    return Noise(unknown(reason).terms)
+
+
 def unknown_test() -> Atom:
     (test,) = algebra.is_zero(unknown()).factors
     return test
@@ -93,14 +103,12 @@ def is_input(atom: Atom | None) -> bool:
 def blur(*values: Value | None, reason: str = DATA) -> Poly:
     """An unknown that stands for something computed from these."""
     targets = frozenset().union(*map(targets_of, values))
-    origins = [
-        atom.info
-        for value in values
-        if isinstance(value, Poly)
-        for atom in value.atoms
-        if atom.kind == UNKNOWN
-    ]
-    return unknown(reason, targets, any(origin.polls for origin in origins))
+    return unknown(reason, targets, any(map(polls, values)))
+
+
+def polls(value: Value | None) -> bool:
+    """Whether it depends on MPI's progress or a clock."""
+    return isinstance(value, Poly) and any(atom.kind == UNKNOWN and atom.info.polls for atom in value.atoms)
 
 
 def bounded(value: Poly) -> Poly:
@@ -180,6 +188,8 @@ def merge(condition: Poly, taken: Value, otherwise: Value) -> Value:
 
 def merge_numbers(condition: Poly, taken: Poly, otherwise: Poly) -> Poly:
     """An input and its default merge into one input, so that binding it covers all derived from it."""
+    if Noise in (type(taken), type(otherwise)) and not (polls(taken) or polls(otherwise)):
+        return noise()
     atoms = [side.atom for side in (taken, otherwise) if side.constant is None]
     if any(map(is_input, atoms)) and not condition.has(RANK):
         plain = [atom for atom in atoms if atom is not None and (is_input(atom) or atom.kind == CARRIED)]
