@@ -45,7 +45,7 @@ def fit(
     search = Search(design, counts)
     step = max(8, _BATCH_POINTS // max(design.size, 16))
     with np.errstate(all="ignore"):
-        if not counts and len(measured) >= _FEWEST_TO_LEARN_FROM:
+        if len(measured) >= _FEWEST_TO_LEARN_FROM:
             search = _adapted(search, samples.take(measured[:: -(-len(measured) // min(_PILOT, step))]))
         for start in range(0, len(measured), step):
             series = measured[start : start + step]

@@ -1,10 +1,12 @@
-"""Suggests the terms of a block count from the trips of its loops.
+"""Models of loop trips, and the terms that they suggest for a block count.
 
 One loop's trips an entry are a simple function of the parameters. Multiplied along a nest and added over
 a region, they give sums that a search over the totals would miss.
 """
 
 from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,42 +15,50 @@ from scalejudge.analyzer.modeling.fitting import fit
 from scalejudge.analyzer.modeling.model import Model
 from scalejudge.analyzer.modeling.samples import summarise
 from scalejudge.analyzer.modeling.search import MAX_TERMS
-from scalejudge.analyzer.modeling.terms import Polynomial, Term, is_constant, multiply
+from scalejudge.analyzer.modeling.terms import Term
 from scalejudge.analyzer.profiles.experiment import LoopCounts
 
-_GOOD = 0.05  # relative residual up to which a loop's model is believed
+_GOOD = 0.05  # relative residual up to which one term describes a loop
 
 
-def loop_hints(design: Design, loops: list[LoopCounts], visits: list[Model | None]) -> list[list[list[Term]]]:
-    """For each region, sets of terms: those of its heaviest loop, of its two heaviest, and so on."""
-    hints: list[list[list[Term]]] = [[] for _ in visits]
+@dataclass(frozen=True)
+class LoopModel:
+    counts: LoopCounts
+    trips: Model  # over all entries
+
+
+def fit_loops(design: Design, loops: list[LoopCounts], visits: list[Model | None]) -> list[list[LoopModel]]:
+    """For each region, the loops that have a believable model."""
+    result: list[list[LoopModel]] = [[] for _ in visits]
     if not loops:
-        return hints
+        return result
     trips, entries = np.array([loop.trips for loop in loops]), np.array([loop.entries for loop in loops])
     each = trips / np.where(entries > 0, entries, np.nan)
     distinct, index = np.unique(np.nan_to_num(np.vstack([trips, each]), nan=-1), axis=0, return_inverse=True)
     fitted = fit(design, summarise(design, np.where(distinct < 0, np.nan, distinct)), counts=True)
     models = [fitted[row] for row in index.reshape(-1)]
 
-    totals: dict[tuple[int, int | None], Polynomial] = {
-        (region, None): model.terms for region, model in enumerate(visits) if model
-    }
+    totals: dict[tuple[int, int | None], Model | None] = {(r, None): model for r, model in enumerate(visits)}
     for row in sorted(range(len(loops)), key=lambda row: loops[row].number):
-        loop, whole, per_entry = loops[row], models[row], models[len(loops) + row]
+        loop, model, per_entry = loops[row], models[row], models[len(loops) + row]
         outer = totals.get((loop.region, loop.parent))
-        product = multiply(outer, per_entry.terms) if outer and per_entry and per_entry.exact else None
-        if product and not (whole and whole.exact):
-            totals[loop.region, loop.number] = product
-        elif whole and (whole.exact or (whole.residual < _GOOD and len(whole.varying_terms) == 1)):
-            totals[loop.region, loop.number] = whole.terms
+        if model and not model.exact and outer and outer.exact and per_entry and per_entry.exact:
+            model = per_entry.times(outer) or model
+        if model and (model.exact or (model.residual < _GOOD and len(model.varying_terms) == 1)):
+            totals[loop.region, loop.number] = model
+            result[loop.region].append(LoopModel(loop, model))
+    return result
 
-    gathered: list[list[Term]] = [[] for _ in visits]
-    heaviest = np.argsort(-np.nan_to_num(trips).max(axis=1), kind="stable")
-    keys: list[tuple[int, int | None]] = [(loops[row].region, loops[row].number) for row in heaviest]
-    for region, number in keys + [(region, None) for region in range(len(visits))]:
-        known = gathered[region]
-        new = [t for t in totals.get((region, number), {}) if not is_constant(t) and t not in known]
-        if new and len(known) + len(new) <= MAX_TERMS:
-            known += new
-            hints[region].append(list(known))
+
+def suggested_terms(loops: list[LoopModel], visits: Model | None) -> list[list[Term]]:
+    """Sets of terms: those of the heaviest loop, of the two heaviest, and so on; now, and far out."""
+    hints: list[list[Term]] = []
+    now = sorted(loops, key=lambda loop: -np.nan_to_num(loop.counts.trips).max())
+    for order in (now, sorted(loops, key=lambda loop: -loop.trips.far.value)):
+        known: list[Term] = []
+        for model in [loop.trips for loop in order] + ([visits] if visits else []):
+            new = [term for term in model.varying_terms if term not in known]
+            if new and len(known) + len(new) <= MAX_TERMS:
+                known = known + new
+                hints += [known] * (known not in hints)
     return hints

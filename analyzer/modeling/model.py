@@ -4,10 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from scalejudge.analyzer.modeling.terms import Polynomial, Term, decode, is_constant, polynomial_text
+from scalejudge.analyzer.modeling.terms import (
+    Polynomial,
+    Term,
+    decode,
+    is_constant,
+    multiply,
+    polynomial_text,
+)
 
 
 class Prediction(NamedTuple):
@@ -53,6 +60,20 @@ class Model:
     @property
     def varying_terms(self) -> list[Term]:
         return [term for term in self.terms if not is_constant(term)]
+
+    def times(self, other: Model) -> Model | None:
+        """The product, with this model's measures of fit; None if the normal form cannot hold it."""
+        terms = multiply(self.terms, other.terms)
+        if terms is None:
+            return None
+        return replace(
+            self,
+            terms=terms,
+            predictions=tuple(a.scaled(*b) for a, b in zip(self.predictions, other.predictions, strict=True)),
+            far=self.far.scaled(*other.far),
+            exact=self.exact and other.exact,
+            regime=self.regime or other.regime,
+        )
 
     def value(self, point: Mapping[str, float]) -> float:
         """The formula at any point; NaN where it is undefined."""

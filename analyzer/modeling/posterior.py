@@ -57,7 +57,7 @@ def choose(samples: Samples, counts: bool, solutions: Solutions, distance: Array
     values *= correction[:, None, None]
 
     evidence = Evidence.of(samples, counts)
-    freedom = np.maximum(solutions.spare + (evidence.freedom - samples.size - 0.5)[:, None], 1.3)
+    freedom = np.maximum(solutions.spare + np.maximum(evidence.freedom - samples.size - 0.5, 0)[:, None], 1.3)
     variance = (solutions.squares + evidence.squares[:, None]) / freedom
     unseen = (solutions.spare < 1) & (evidence.squares == 0)[:, None] & (not counts)
     variance = np.where(unseen, 0.05**2, variance)

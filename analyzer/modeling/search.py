@@ -16,12 +16,22 @@ from numpy.typing import NDArray
 from scalejudge.analyzer.modeling.design import Design
 from scalejudge.analyzer.modeling.samples import Samples
 from scalejudge.analyzer.modeling.solver import Evidence, Solutions, orthonormalise, solve
-from scalejudge.analyzer.modeling.terms import UNIT, UNUSUAL, Array, Indices, Mask, Term, factor_costs
+from scalejudge.analyzer.modeling.terms import (
+    UNIT,
+    UNUSUAL,
+    Array,
+    Indices,
+    Mask,
+    Term,
+    code_of,
+    factor_costs,
+)
 
 MAX_TERMS = 6
 KEPT = 32  # hypotheses a series; together they give its interval
 _TERM_COST = 0.5
 _HINTED_TERM_COST = 0.3
+_TRAILING_COST = 0.3
 _DICTIONARY = 2000
 _PAIRED_TERMS = 400
 _PAIRS, _PAIRS_WITHOUT_NOISE = 2500, 12000
@@ -68,6 +78,15 @@ def _smallest(scores: Array | NDArray[np.float32], count: int) -> Indices:
         positions = np.minimum(np.arange(count), scores.shape[-1] - 1)
         return np.broadcast_to(positions, (*scores.shape[:-1], count))
     return np.argpartition(scores, count, axis=-1)[..., :count]
+
+
+def _trailing(codes: Indices) -> Mask:
+    """The terms that are another term with one power lowered by one, as `n**2` follows `n**3` in counts."""
+    step = codes[:, :, None] - codes[:, :, :, None]
+    trailing: Mask = (
+        (np.abs(step).sum(axis=4) == step.max(axis=4)) & (step.max(axis=4) == code_of(1) - UNIT)
+    ).any(axis=3)
+    return trailing
 
 
 class Search:
@@ -175,6 +194,8 @@ class Search:
         varies = codes != UNIT
         used = varies.any(axis=3)
         factors = np.minimum(self.costs[np.arange(design.dimensions), codes], UNUSUAL).sum(axis=3)
+        if self.counts and codes.shape[2] > 1:
+            factors = np.where(_trailing(codes), np.minimum(factors, _TRAILING_COST), factors)
         cost = ((factors * 0.1 + _HINTED_TERM_COST if hinted else factors + _TERM_COST) * used).sum(axis=2)
         cost[(varies & ~allowed[:, None, None, :]).any(axis=(2, 3))] = np.inf
         room = self._room(samples, codes, used) if codes.shape[2] > 1 else None
@@ -188,7 +209,7 @@ class Search:
 
     def _room(self, samples: Samples, codes: Indices, used: Mask) -> Array | None:
         """Three terms that differ in n alone fit any three values of n, however many values p takes."""
-        values = self.design.distinct_values(samples.present)
+        values = self.design.distinct_values(samples.present & (samples.mean != 0))
         if values[:, self.design.free].min(initial=MAX_TERMS + 2) > codes.shape[2] + 1:
             return None
         room = np.full((2, *codes.shape[:2]), np.inf)

@@ -39,7 +39,11 @@ class Evidence:
         # Repetitions cannot vouch for the form of the model, so they never outweigh the points.
         trusted = np.minimum(samples.freedom, np.minimum(samples.size, _MAX_TRUSTED_FREEDOM))
         trusted = np.where(samples.variance > 0, trusted, 0)
-        freedom = samples.size + np.maximum(trusted, 1.5 if counts else 0.5)
+        # What a formula misses in a count recurs along the grid, so its points are worth less.
+        points = (
+            np.minimum(samples.size, 4 + samples.size / 4) if counts and not samples.literal else samples.size
+        )
+        freedom = points + np.maximum(trusted, 1.5 if counts else 0.5)
         floor = 1e-16 if samples.literal else 0.002**2 if counts else 0.0005**2
         return Evidence(freedom, trusted * samples.noise, floor, 2.0 if counts else 5.0)
 
@@ -158,13 +162,17 @@ def solve(
         constant = j == terms
         squares = _dot(residual, residual)
         spare = samples.size[:, None] - active - constant
-        tested = spare if room is None else np.minimum(spare, room[int(constant)])
+        # Any multiple of log2(p) meets a zero at p=1, so zeros test no sum of terms.
+        tested = spare - (active > 1) * (samples.present & (samples.mean == 0)).sum(axis=1)[:, None]
+        tested = tested if room is None else np.minimum(tested, room[int(constant)])
         exact = (squares < _EXACT * samples.size[:, None]) & (tested > 0)
         exact |= (squares < rounding[:, None]) & (tested > 3)
         exact &= (evidence.squares == 0)[:, None]
         # On powers of two, some difference of terms often meets one spare point by coincidence.
         exact &= (tested > 1) | (active < 2) | (coefficients[:, :, :-1] >= 0).all(axis=2)
-        freedom = np.maximum(evidence.freedom[:, None] - active - 1, 0.25)
+        freedom = np.maximum(
+            np.where(exact, samples.size[:, None] + 1, evidence.freedom[:, None]) - active - 1, 0.25
+        )
         variance = (squares + evidence.squares[:, None]) / freedom + np.where(exact, _EXACT, evidence.floor)
         score = cost + freedom / 2 * np.log(variance)
         # Noise this large is rare unless the repetitions show it, and a wrong form is the likelier reason.

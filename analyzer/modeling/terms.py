@@ -76,7 +76,8 @@ _POWER_COSTS = {
 }  # fmt: skip
 _LOG_COSTS = (0.0, 1.3, 3.6)
 _SHIFT_COST = 3.0
-UNUSUAL = 9.0
+_FRACTION_COST = 4.0  # loops give whole powers, and the roots of process grids; hardly any other
+UNUSUAL = 12.0
 
 
 @cache
@@ -90,6 +91,8 @@ def factor_costs(counts: bool) -> Array:
             elif log == 1 and power >= -1:
                 costs[code_of(power, log)] = cost + log_cost + 1.0  # rare, and not even monotonic
     if counts:
+        costs[(np.round(_POWER * _STEPS) % 2 == 1) | ((_POWER > 1.5) & (_POWER % 1 != 0))] += _FRACTION_COST
+        costs[_POWER >= 4] += _FRACTION_COST / 2
         for power in (1, 2, 3):
             for shift in _SHIFTS[1:]:
                 costs[code_of(power, 0, shift)] = _POWER_COSTS[power] + _SHIFT_COST + abs(shift) / 2

@@ -12,7 +12,7 @@ from scalejudge.analyzer.verdicts import cautions, totals
 from scalejudge.analyzer.verdicts.bottlenecks import Bottlenecks, TimeView
 from scalejudge.analyzer.verdicts.coverage import Coverage, Reach, best_rank_count
 from scalejudge.analyzer.verdicts.study import Study
-from scalejudge.analyzer.verdicts.timing import ALONE, BY_MEAN, DISTURBED, Timing
+from scalejudge.analyzer.verdicts.timing import ALONE, BY_MEAN, BY_VISIT, DISTURBED, Timing
 from scalejudge.analyzer.verdicts.waiting import Waiting
 from scalejudge.analyzer.verdicts.work import Work, WorkView
 
@@ -107,6 +107,8 @@ class Assessment:
         study, timing = self.study, self.timing
         if counted and basis not in (ALONE, BY_MEAN):
             present = study.samples[counted[0]].present[region]
+        elif basis == BY_VISIT and timing is not None and timing.counts_only:
+            present = study.samples["visits"].present[region]
         elif timing is None:
             present = study.samples[study.predicted].present[region]
         else:
@@ -162,7 +164,7 @@ class Assessment:
         if work.doubt:
             return coverage.inconclusive(work.doubt, coverage.further_runs(study.ranks))
         if time.doubt and (time.suspicious or len(entry.views) < 2):
-            return coverage.inconclusive(time.doubt, repeat=True)
+            return coverage.inconclusive(time.doubt, (), repeat=True)
         if entry.basis == DISTURBED:
             reason = "Its time was measured only in oversubscribed runs, and no count stands in for it."
             runs = (study.named(study.design.largest),)

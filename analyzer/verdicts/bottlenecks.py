@@ -35,7 +35,7 @@ class TimeView:
     agrees: bool = False
     bottleneck: Finding | None = None
     doubt: str | None = None  # why it neither agrees nor disagrees, where that matters
-    suspicious: bool = False
+    suspicious: bool = False  # the doubt is about p, so agreement of the other views does not settle it
     drifts: bool = False  # the cost of a unit of work surely grows, though that raises no alarm
 
 
@@ -95,7 +95,7 @@ class Bottlenecks:
                     f"The time of a unit of work may grow {trend.growth[region]:.2g}-fold with "
                     f"{trend.axis.name}, but noise could explain that."
                 )
-                return TimeView(doubt=doubt, suspicious=True)
+                return TimeView(doubt=doubt, suspicious=trend.axis.is_ranks)
         if any(trend.low[region] > _DRIFT and trend.p_value[region] < 0.001 for trend in trends):
             return TimeView(drifts=True)
         if self.study.polls[region] or len(trends) < len(self.trends):

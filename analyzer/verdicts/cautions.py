@@ -10,6 +10,7 @@ from scalejudge.analyzer.report import RegionReport
 from scalejudge.analyzer.report.wording import path, point, some
 from scalejudge.analyzer.verdicts.shapes import is_over
 from scalejudge.analyzer.verdicts.study import Study
+from scalejudge.analyzer.verdicts.timing import ALONE
 
 _NAMED_OUTLIERS = 3
 _NOTABLE_SHARE = 0.01
@@ -64,7 +65,7 @@ def about_models(study: Study, entries: list[RegionReport]) -> Iterator[str]:
         notable = len(entries) < 10 or (entry.share or 0) >= _NOTABLE_SHARE
         if model and model.misfit and notable:
             misfits.append(f"{entry.region.name} ({model.misfit})")
-        if model and model.regime and notable:
+        if model and model.regime and notable and entry.basis == ALONE:
             regimes.append(f"{entry.region.name} (from {model.regime[0]}={model.regime[1]:.10g})")
         for text in entry.expected.assumes if entry.expected else ():
             if is_over(text, study.parameters) and formula.evaluate(text, study.at) != 1:

@@ -17,7 +17,7 @@ from scalejudge.analyzer.report.wording import point
 from scalejudge.analyzer.verdicts import shapes
 from scalejudge.analyzer.verdicts.study import Study
 
-ENOUGH_VALUES = 5
+ENOUGH_VALUES = REPETITIONS = 5
 Runs = tuple[dict[str, float], ...]
 
 
@@ -67,9 +67,10 @@ class Coverage:
 
     def inconclusive(self, reason: str, runs: Runs | None = None, repeat: bool = False) -> Finding:
         runs = self.further_runs() if runs is None else runs
-        advice = f"Add runs at {'; '.join(map(point, runs))}"
-        advice += ", and repeat each run 5 times on an idle machine." if repeat else "."
-        return Finding("inconclusive", f"{reason} {advice}", evidence={"runs": list(runs)})
+        advice = [f"Add runs at {'; '.join(map(point, runs))}."] * bool(runs)
+        advice += [f"Repeat each run {REPETITIONS} times on an idle machine."] * repeat
+        evidence = {"runs": list(runs), "repetitions": REPETITIONS if repeat else None}
+        return Finding("inconclusive", " ".join([reason, *advice]), evidence=evidence)
 
     def gap(self, reach: Reach, needed: int) -> Finding | None:
         """Why these points cannot give the growth towards `at`, if they cannot."""
@@ -80,6 +81,9 @@ class Coverage:
             largest = study.named(self.design.largest)
             factors = (1 / 2, 1 / 4) if any(name == other for _, other in self.design.coupled) else (2, 4)
             runs = tuple(largest | {name: _rounded(largest[name] * factor)} for factor in factors)
+            if axis := next((axis for axis in self.design.axes if axis.name == name), None):
+                reason = f"It has usable measurements at one value of {name} only."
+                return self.inconclusive(reason, self.further_runs(axis))
             return self.inconclusive(f"No run shows what {name} does on its own.", runs)
         for axis in self.design.axes:
             if (count := reach.values[axis.name]) < needed:

@@ -9,7 +9,8 @@ import numpy as np
 from scalejudge.analyzer import mpi_costs
 from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.modeling import Axis, Design, Model, Samples, fit, summarise
-from scalejudge.analyzer.modeling.loops import loop_hints
+from scalejudge.analyzer.modeling.erratic import steadied
+from scalejudge.analyzer.modeling.loops import LoopModel, fit_loops, suggested_terms
 from scalejudge.analyzer.modeling.terms import Array, Mask
 from scalejudge.analyzer.profiles.experiment import Experiment
 from scalejudge.analyzer.profiles.metrics import COUNTS, is_count, roles
@@ -44,6 +45,7 @@ class Study:
         known = expectation.expected if expectation else {}
         self.expected: list[Expected | None] = [known.get(region.id) for region in self.regions]
 
+        self.loops: list[list[LoopModel]] = [[] for _ in self.regions]
         self.samples: dict[str, Samples] = {}
         self.models: dict[str, list[Model | None]] = {}
         for name in sorted(self.metrics.keys() - {"time"}, key=lambda name: (name != "visits", name)):
@@ -51,8 +53,12 @@ class Study:
             hints = None
             if name == "blocks" and experiment.loops:
                 visits = self.models.get("visits") or [None] * len(self.regions)
-                hints = loop_hints(self.design, experiment.loops, visits)
+                self.loops = fit_loops(self.design, experiment.loops, visits)
+                hints = [suggested_terms(*pair) for pair in zip(self.loops, visits, strict=True)]
             self.models[name] = fit(self.design, self.samples[name], counts=is_count(name), hints=hints)
+        if "blocks" in self.metrics:
+            blocks = self.metrics["blocks"]
+            self.models["blocks"] = steadied(self.design, blocks.maximum, blocks.mean, self.models["blocks"])
 
     def named(self, point: Array) -> dict[str, float]:
         return dict(zip(self.parameters, point.tolist(), strict=True))

@@ -19,6 +19,7 @@ from scalejudge.analyzer.verdicts.study import START_AND_END, Study
 # A cluster's network, for MPI calls whose measured times say nothing about p.
 LATENCY, SECONDS_A_BYTE = 2e-6, 1 / 5e9
 ALONE, BY_MEAN, DISTURBED = "time alone", "time, shaped by its mean over ranks", "oversubscribed runs alone"
+BY_VISIT = "visits, and the time of each"
 _NETWORK_RANGE = (0.2, 10.0)
 _COUNTS_RANGE = 1.5  # the cost of a block changes at least this much between a laptop run and a large one
 _DECISIVE = 8.0  # nats by which time alone must win to overrule a prior
@@ -103,9 +104,9 @@ class Timing:
         usable = np.array(useful)[:, None] & (counts > 0) & ~study.oversubscribed
         fitted = fit(study.design, summarise(study.design, np.where(usable, values / counts, np.nan)))
         for region, (each, count, rival) in enumerate(zip(fitted, visits, alone, strict=True)):
-            model = _product(each, count) if each and count else None
+            model = each.times(count) if each and count else None
             if model and rival and (self.counts_only or model.score < rival.score + 2):
-                results[region] = model, "visits, and the time of each"
+                results[region] = model, BY_VISIT
         return results
 
     def _unguided(self) -> list[tuple[Model, str] | None]:
@@ -226,14 +227,6 @@ class Timing:
             return None
         predictions = tuple(prediction._replace(low=0.0) for prediction in model.predictions)
         return replace(model, predictions=predictions, misfit=None), DISTURBED
-
-
-def _product(each: Model, count: Model) -> Model | None:
-    terms = multiply(each.terms, count.terms)
-    if terms is None:
-        return None
-    far, at = each.far.scaled(*count.far), each.predictions[0].scaled(*count.predictions[0])
-    return replace(each, terms=terms, predictions=(at,), far=far, exact=each.exact and count.exact)
 
 
 def _spanning(model: Model, rival: Model) -> Model:

@@ -249,6 +249,14 @@ class Work:
             },
         )
 
+    def _denied(self, region: int, metric: str, view: WorkView) -> bool:
+        """Whether the code rules out growth with p, and the counts did not refute the code."""
+        totals = [
+            claim.text for claim in self.claims[region] if claim.metric == metric and not claim.per_visit
+        ]
+        refuted = bool(view.findings or self.study.design.coupled)
+        return bool(totals) and not refuted and not shapes.grows_with_ranks(totals[0])
+
     def hazard(self, region: int, view: WorkView) -> str | None:
         """The counts decide where they can; the code speaks where p was not varied."""
         study, axis = self.study, self.study.ranks
@@ -265,11 +273,17 @@ class Work:
             )
             if step is None or step.values < 3 or not (model.exact or step.slope > 0.2):
                 continue
-            claim = next((claim for claim in self.claims[region] if claim.metric == metric), None)
-            denied = claim and not claim.per_visit and not shapes.grows_with_ranks(claim.text)
-            if denied and not view.findings and not study.design.coupled:
-                continue  # the code rules it out, and the counts did not refute the code
-            return f"{_NOUNS[metric]} on the busiest rank grow with p, as {model.text(3)}."
+            if not self._denied(region, metric, view):
+                return f"{_NOUNS[metric]} on the busiest rank grow with p, as {model.text(3)}."
+        if axis and "blocks" in metrics and not self._denied(region, "blocks", view):
+            for loop in study.loops[region]:
+                since = loop.trips.regime[1] if loop.trips.regime and loop.trips.regime[0] == axis.name else 0
+                measured = study.experiment.points()[loop.counts.trips > 0, axis.index]
+                enough = len(set(measured[measured >= since])) >= 3 and measured.max() > _NEIGHBOURS_SETTLE
+                if loop.trips.exact and enough and leading_order(loop.trips, axis)[0] >= 0.2:
+                    return (
+                        f"Trips of the loop at line {loop.counts.line} grow with p, as {loop.trips.text(3)}."
+                    )
         here = study.regions[region]
         if (
             not by_code

@@ -8,7 +8,7 @@ from synthetic import N, P, same_function
 
 from scalejudge.analyzer import formula
 from scalejudge.analyzer.modeling import Design, fit, summarise
-from scalejudge.analyzer.modeling.loops import loop_hints
+from scalejudge.analyzer.modeling.loops import fit_loops, suggested_terms
 from scalejudge.analyzer.modeling.terms import code_of, polynomial_text, without_shifts
 from scalejudge.analyzer.profiles.experiment import LoopCounts
 
@@ -143,8 +143,9 @@ def test_loop_trips_reveal_a_sum_of_many_terms():
         for number, (parent, entries, trips) in enumerate(nests)
     ]
     truth = "3 + 4*n + 5*n**2 + 6*n**3 + 2*p + 50*n*p"
-    hints = loop_hints(design, loops, [fit_one(design, np.ones(16), counts=True)])
-    assert len(hints[0][-1]) == 5
+    visits = fit_one(design, np.ones(16), counts=True)
+    hints = [suggested_terms(fit_loops(design, loops, [visits])[0], visits)]
+    assert max(map(len, hints[0])) == 5
     truth = truth.replace("3 + 4*n + ", "")  # four sizes cannot also prove two more terms in n
     assert same_function(fit_one(design, exact(design, truth), counts=True, hints=hints).expr, truth)
 
