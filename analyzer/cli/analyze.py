@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import sys
 from typing import TYPE_CHECKING
 
@@ -56,6 +57,7 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
 def run(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer import api
 
+    gc.set_threshold(100_000)  # a large report is many small objects, and none is garbage
     for output in filter(None, (arguments.json, arguments.html)):
         refuse_overwriting(output, arguments.inputs)
     gates = _gates(setting("fail_on", arguments.fail_on))

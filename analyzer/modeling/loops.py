@@ -6,18 +6,19 @@ a region, they give sums that a search over the totals would miss.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from scalejudge.analyzer.modeling.design import Design
 from scalejudge.analyzer.modeling.fitting import fit
-from scalejudge.analyzer.modeling.model import Model
+from scalejudge.analyzer.modeling.model import Model, weighted_sum
 from scalejudge.analyzer.modeling.samples import summarise
 from scalejudge.analyzer.modeling.search import MAX_TERMS
-from scalejudge.analyzer.modeling.terms import Term
+from scalejudge.analyzer.modeling.terms import Array, Term, decode
 from scalejudge.analyzer.profiles.experiment import LoopCounts
 
+_MOST_BLOCKS_A_TRIP = 20.0  # keeps a loop that is barely visible from absorbing the error of the others
 _GOOD = 0.05  # relative residual up to which one term describes a loop
 
 
@@ -62,3 +63,55 @@ def suggested_terms(loops: list[LoopModel], visits: Model | None) -> list[list[T
                 known = known + new
                 hints += [known] * (known not in hints)
     return hints
+
+
+def with_hidden_loops(
+    design: Design, blocks: Array, models: list[Model | None], loops: list[list[LoopModel]]
+) -> list[Model | None]:
+    """Adds to inexact models the loops that grow faster than any of their terms, however small as yet."""
+    hidden = {
+        region: found
+        for region, model in enumerate(models)
+        if model
+        and not model.exact
+        and (found := [loop for loop in loops[region] if _outgrows(loop.trips, model)])
+    }
+    if not hidden:
+        return models
+    rests, parts = [], []
+    for region, found in hidden.items():
+        costs = _blocks_a_trip(blocks[region], loops[region])
+        parts.append([(costs[loop.counts.number], loop.trips) for loop in found])
+        rests.append(blocks[region] - sum(costs[loop.counts.number] * loop.counts.trips for loop in found))
+    models = list(models)
+    fitted = fit(design, summarise(design, np.maximum(rests, 0)), counts=True)
+    for region, rest, added in zip(hidden, fitted, parts, strict=True):
+        if rest and not rest.misfit:
+            models[region] = replace(
+                weighted_sum(design.parameters, [(1.0, rest), *added]), residual=rest.residual
+            )
+    return models
+
+
+def _outgrows(loop: Model, model: Model) -> bool:
+    def powers(terms: list[Term]) -> Array:
+        rows = [[decode(code).power for code in term] for term in terms]
+        return np.array(np.max([[0.0] * len(model.parameters), *rows], axis=0))
+
+    return bool((powers(loop.varying_terms) > powers(model.varying_terms) + 0.9).any())
+
+
+def _blocks_a_trip(blocks: Array, loops: list[LoopModel]) -> dict[int, float]:
+    """By loop number. Blocks are a sum over the loops' trips, and every trip executes at least one."""
+    from scipy.optimize import lsq_linear
+
+    runs = blocks > 0
+    trips = np.nan_to_num([loop.counts.trips[runs] / blocks[runs] for loop in loops]).T
+    columns = np.column_stack([trips, 1 / blocks[runs]])
+    scales = np.maximum(columns.max(axis=0), 1e-300)
+    least = np.append(np.ones(len(loops)), 0) * scales
+    costs = lsq_linear(columns / scales, np.ones(len(columns)), (least, np.inf), method="bvls").x / scales
+    return {
+        loop.counts.number: min(float(cost), _MOST_BLOCKS_A_TRIP)
+        for loop, cost in zip(loops, costs, strict=False)
+    }

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from scalejudge.analyzer.modeling.terms import (
     Polynomial,
     Term,
+    combine,
     decode,
     is_constant,
     multiply,
@@ -89,3 +90,26 @@ class Model:
         except (ValueError, OverflowError):
             return math.nan
         return max(total, 0.0)
+
+
+def weighted_sum(
+    parameters: tuple[str, ...], parts: list[tuple[float, Model]], low: float = 1.0, high: float = 1.0
+) -> Model:
+    """Models with known weights; `low` and `high` multiply the ends of the interval."""
+
+    def total(predictions: list[Prediction]) -> Prediction:
+        sums = (
+            sum(weight * p[end] for (weight, _), p in zip(parts, predictions, strict=True))
+            for end in range(3)
+        )
+        return Prediction(*sums).scaled(1.0, low, high)
+
+    return Model(
+        parameters,
+        combine((weight, model.terms) for weight, model in parts),
+        tuple(total(list(each)) for each in zip(*(model.predictions for _, model in parts), strict=True))
+        or (Prediction(0.0, 0.0, 0.0),),
+        total([model.far for _, model in parts]),
+        max((model.residual for _, model in parts), default=0.0),
+        regime=next((model.regime for _, model in parts if model.regime), None),
+    )

@@ -10,7 +10,7 @@ from scalejudge.analyzer import mpi_costs
 from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.modeling import Axis, Design, Model, Samples, fit, summarise
 from scalejudge.analyzer.modeling.erratic import steadied
-from scalejudge.analyzer.modeling.loops import LoopModel, fit_loops, suggested_terms
+from scalejudge.analyzer.modeling.loops import LoopModel, fit_loops, suggested_terms, with_hidden_loops
 from scalejudge.analyzer.modeling.terms import Array, Mask
 from scalejudge.analyzer.profiles.experiment import Experiment
 from scalejudge.analyzer.profiles.metrics import COUNTS, is_count, roles
@@ -58,7 +58,8 @@ class Study:
             self.models[name] = fit(self.design, self.samples[name], counts=is_count(name), hints=hints)
         if "blocks" in self.metrics:
             blocks = self.metrics["blocks"]
-            self.models["blocks"] = steadied(self.design, blocks.maximum, blocks.mean, self.models["blocks"])
+            models = steadied(self.design, blocks.maximum, blocks.mean, self.models["blocks"])
+            self.models["blocks"] = with_hidden_loops(self.design, blocks.maximum, models, self.loops)
 
     def named(self, point: Array) -> dict[str, float]:
         return dict(zip(self.parameters, point.tolist(), strict=True))

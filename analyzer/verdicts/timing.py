@@ -10,6 +10,7 @@ import numpy as np
 from scalejudge.analyzer import mpi_costs
 from scalejudge.analyzer.modeling import Model, Prediction, fit, summarise
 from scalejudge.analyzer.modeling.guided import Prior, fit_guided
+from scalejudge.analyzer.modeling.model import weighted_sum
 from scalejudge.analyzer.modeling.samples import quantile
 from scalejudge.analyzer.modeling.terms import UNIT, Array, Polynomial, code_of, combine, multiply, single
 from scalejudge.analyzer.verdicts.expansion import expand
@@ -232,28 +233,6 @@ class Timing:
 def _spanning(model: Model, rival: Model) -> Model:
     own, other = model.predictions[0], rival.predictions[0].value
     return replace(model, predictions=(Prediction(own.value, min(own.low, other), max(own.high, other)),))
-
-
-def weighted_sum(
-    parameters: tuple[str, ...], parts: list[tuple[float, Model]], low: float, high: float
-) -> Model:
-    """Models with known weights; `low` and `high` multiply the ends of the interval."""
-
-    def total(predictions: list[Prediction]) -> Prediction:
-        sums = (
-            sum(weight * p[end] for (weight, _), p in zip(parts, predictions, strict=True))
-            for end in range(3)
-        )
-        return Prediction(*sums).scaled(1.0, low, high)
-
-    return Model(
-        parameters,
-        combine((weight, model.terms) for weight, model in parts),
-        (total([model.predictions[0] for _, model in parts]),),
-        total([model.far for _, model in parts]),
-        max((model.residual for _, model in parts), default=0.0),
-        regime=next((model.regime for _, model in parts if model.regime), None),
-    )
 
 
 def _doubt(models: list[Model]) -> tuple[float, float]:

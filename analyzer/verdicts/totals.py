@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from scalejudge.analyzer.modeling import Model, Prediction, fit, summarise
+from scalejudge.analyzer.modeling.model import weighted_sum
 from scalejudge.analyzer.modeling.terms import Array
 from scalejudge.analyzer.report import RegionReport, Total
 from scalejudge.analyzer.verdicts.coverage import Coverage, best_rank_count
 from scalejudge.analyzer.verdicts.study import START_AND_END, Study
-from scalejudge.analyzer.verdicts.timing import weighted_sum
 
 
 def _fitted(study: Study, coverage: Coverage, values: Array, basis: str) -> Total | None:
@@ -38,7 +38,7 @@ def whole_run(
         for entry in entries
         if entry.prediction and entry.region.name not in START_AND_END
     ]
-    model: Model = weighted_sum(study.parameters, [(1.0, model) for model, _ in timed], 1.0, 1.0)
+    model: Model = weighted_sum(study.parameters, [(1.0, model) for model, _ in timed])
     prediction = Prediction(*(sum(prediction[end] for _, prediction in timed) for end in range(3)))
     return Total(model, prediction, "the sum of each region's busiest rank", best_rank_count(model, study.at))
 

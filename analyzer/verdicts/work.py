@@ -276,11 +276,11 @@ class Work:
             if not self._denied(region, metric, view):
                 return f"{_NOUNS[metric]} on the busiest rank grow with p, as {model.text(3)}."
         if axis and "blocks" in metrics and not self._denied(region, "blocks", view):
-            for loop in study.loops[region]:
+            for loop in sorted(study.loops[region], key=lambda loop: -loop.trips.far.value):
                 since = loop.trips.regime[1] if loop.trips.regime and loop.trips.regime[0] == axis.name else 0
                 measured = study.experiment.points()[loop.counts.trips > 0, axis.index]
                 enough = len(set(measured[measured >= since])) >= 3 and measured.max() > _NEIGHBOURS_SETTLE
-                if loop.trips.exact and enough and leading_order(loop.trips, axis)[0] >= 0.2:
+                if enough and leading_order(loop.trips, axis)[0] >= (0.2 if loop.trips.exact else 0.9):
                     return (
                         f"Trips of the loop at line {loop.counts.line} grow with p, as {loop.trips.text(3)}."
                     )

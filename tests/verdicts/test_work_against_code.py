@@ -1,7 +1,11 @@
+import math
+
+import numpy as np
 import pytest
 from synthetic import entry, expectation, experiment
 
 from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.profiles.experiment import LoopCounts
 from scalejudge.analyzer.regions import Expected
 from scalejudge.analyzer.verdicts import assess
 
@@ -135,3 +139,18 @@ def test_targets(text, point):
 def test_bad_targets(text, cause):
     with pytest.raises(InputError, match=cause):
         assess(experiment({"f": {"time": "n"}}), None, text)
+
+
+def test_a_small_loop_over_ranks_shows_through_irregular_blocks():
+    def irregular(p, n):
+        return round(3000 * n * (1 + 0.03 * math.sin(n)))
+
+    measured = experiment(
+        {"f": {"time": "1", "blocks": lambda p, n: irregular(p, n) + 4 * n * p / 8}}, cores=1
+    )
+    p, n = measured.points().T
+    for number, trips in enumerate([np.array(list(map(irregular, p, n))) / 10, n * p / 8]):
+        measured.loops.append(LoopCounts(0, number, None, 50 + number, np.ones(25), trips))
+    found = entry(assess(measured), "f")
+    assert found.hazard
+    assert found.models["blocks"].value({"p": 1e6, "n": 100}) == pytest.approx(5e7, rel=0.05)
