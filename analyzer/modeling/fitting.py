@@ -102,6 +102,8 @@ class _Batch:
         values = np.minimum(self.design.distinct_values(self.kept), len(_EXPONENT_DOUBT) - 1)
         doubt = np.sqrt(((distances * _EXPONENT_DOUBT[values][:, None, :]) ** 2).sum(axis=2))
         distance = np.sqrt((distances**2).sum(axis=2))
+        if self.search.diffuse:  # more rivals are plausible than were kept
+            doubt = np.hypot(doubt, 0.5 * np.sqrt(samples.noise)[:, None] * distance)
         doubt += 3 * distance * exponential[:, None]
         choice = choose(samples, self.search.counts, solutions, distance, doubt)
         rows = np.arange(len(samples))
