@@ -54,9 +54,10 @@ def _demo(arguments: argparse.Namespace) -> int:
     app = APPS[arguments.app]
     folder = arguments.output / (arguments.app + ("-healthy" if arguments.healthy else ""))
     source, binary, runs = folder / app.source, folder / arguments.app, folder / "runs"
+    text = (files("scalejudge.apps") / app.source).read_bytes()
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        source.write_bytes((files("scalejudge.apps") / app.source).read_bytes())
+        source.write_bytes(text)
     except OSError as error:
         raise InputError(f"{folder}: cannot write there: {error.strerror}; choose a folder with -o") from None
     if (runs / "campaign.json").exists():

@@ -1,0 +1,86 @@
+"""Builds and runs programs with the real wrappers, Clang and MPI."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+BIN = Path(sys.executable).parent
+
+
+def run(*words, cwd=None, env=None, check=True, stdin=None):
+    done = subprocess.run(
+        list(map(str, words)),
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+        input=stdin or "",
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def scalejudge(*words, **options):
+    return run(BIN / "scalejudge", *words, **options)
+
+
+def wrapper(source):
+    return BIN / ("scalejudge-mpicc" if Path(source).suffix == ".c" else "scalejudge-mpicxx")
+
+
+def build(source, binary, *flags):
+    done = run(wrapper(source), *flags, source, "-o", binary, "-lm")
+    assert "without counters" not in done.stderr, done.stderr
+    return binary
+
+
+def build_text(folder, text, *flags, name="program.c"):
+    (folder / name).write_text(text)
+    return build(folder / name, folder / (Path(name).stem + "".join(flags).replace("/", "")), *flags)
+
+
+def mpirun(binary, *arguments, ranks=1, env=None, check=True):
+    from scalejudge.analyzer.campaign.mpirun import Mpirun
+
+    launcher = Mpirun.find()
+    options = ["--oversubscribe", "--allow-run-as-root"] if launcher.is_open_mpi else []
+    variables = {"SCALEJUDGE_DIR": f"{binary}.runs", "OMP_NUM_THREADS": "1", **(env or {})}
+    return run(*launcher.command, *options, "-n", ranks, binary, *arguments, env=variables, check=check)
+
+
+def measure(binary, *arguments, ranks=1, env=None):
+    """One run's experiment."""
+    from scalejudge.analyzer.profiles.native import read_profiles
+
+    folder = Path(f"{binary}.runs")
+    before = set(folder.glob("*"))
+    mpirun(binary, *arguments, ranks=ranks, env=env)
+    return read_profiles(set(folder.glob("*")) - before)
+
+
+def by_path(experiment, metric, statistic="maximum", column=0):
+    values = getattr(experiment.metrics[metric], statistic)[:, column]
+    return {
+        "/".join(region.callpath): value for region, value in zip(experiment.regions, values, strict=True)
+    }
+
+
+def trips_by_path(experiment):
+    trips = {}
+    for loop in experiment.loops:
+        path = "/".join(experiment.regions[loop.region].callpath)
+        trips.setdefault(path, []).append((loop.entries[0], loop.trips[0]))
+    return trips
+
+
+def expectations(binary, *binds):
+    """By call path below main."""
+    from scalejudge.analyzer.binaries import read_program
+    from scalejudge.analyzer.expectation import for_program
+
+    found = for_program(read_program(binary), binds).expectation
+    return {"/".join(region.callpath[1:]): found.expected[region.id] for region in found.regions}
