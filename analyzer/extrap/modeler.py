@@ -6,7 +6,7 @@ import contextlib
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from extrap.entities import functions, hypotheses, terms
@@ -33,6 +33,7 @@ class _Modeler:
     DESCRIPTION = (
         "Noise-resilient models with several terms; counts of blocks, calls and bytes shape the times."
     )
+    OPTIONS: ClassVar[dict[str, Any]] = {}  # the window looks for these
     use_measure: Any
     parameter_names: Sequence[str] = ()
     claims: Claims | None = None

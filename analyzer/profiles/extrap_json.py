@@ -8,7 +8,6 @@ import re
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from scalejudge.analyzer.profiles.table import Table, repetitions_like
 
 ARCHIVE_MEMBER = "experiment.json"
 _RECORD = re.compile(r'"(params|parameters)"\s*:\s*\{', re.I)
+_LAST_NUMBER = re.compile(r" ?(\d+(?:\.\d+)?(?:e[-+]?\d+)?)\}")
 _SHAPES: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
 
@@ -29,41 +29,52 @@ def is_json(text: str) -> bool:
 
 
 def read_json(text: str, table: Table) -> None:
-    files.check_nesting(text, table.source)
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     lines = [(number, line) for number, line in lines if not line.lstrip().startswith(("#", "//"))]
     first = lines[0][1].strip() if lines else ""
     if first.startswith("{") and first.endswith(("}", "},")) and _RECORD.search(first):
-        _read_records(_parsed_lines(lines, table), table)
+        _read_lines(lines, table)
         return
+    files.check_nesting(text, table.source)
     document = files.parse_json(text, table.source)
     if isinstance(document, list):
-        _read_records(((0, record) for record in document), table)
+        records = _Records(table)
+        for index, record in enumerate(document, 1):
+            records.add(record, f"record {index}", 0)
         return
     document = _fields(document, "the file", table, 0)
     if "regions" in document and "schema" in document:
         raise table.error(0, "this is a report, not measurements; give the runs that it was made from")
     if "value" in document:
-        _read_records([(0, document)], table)
+        _Records(table).add(document, "the record", 0)
     elif isinstance(document.get("measurements"), list):
         _read_legacy(document, table)
     else:
         _read_nested(document, table, None)
 
 
-def _parsed_lines(lines: list[tuple[int, str]], table: Table) -> Iterator[tuple[int, Any]]:
+def _read_lines(lines: list[tuple[int, str]], table: Table) -> None:
+    records, previous, place = _Records(table), "\n", (0, 0)
     for number, line in lines:
+        front, _, last = line.rpartition(":")
+        if front == previous and (
+            value := _LAST_NUMBER.fullmatch(last)
+        ):  # a repetition: nothing else to parse
+            table.add(*place, [float(value[1])], number)
+            continue
+        if line.count("[") + line.count("{") > files.MAX_NESTING:
+            files.check_nesting(line, table.where(number))
         try:  # Talpas writes semicolons for commas
-            yield (
-                number,
-                files.parse_json(
-                    files.outside_strings(line, ";", ",") if ";" in line else line, table.source, number
-                ),
+            record = files.parse_json(
+                files.outside_strings(line, ";", ",") if ";" in line else line, table.source, number
             )
         except InputError as error:
             if number != lines[-1][0] or len(lines) == 1 or line.count("{") <= line.count("}"):
                 raise
             table.warnings.append(f"{error}; this last line was cut short, and is left out")
+            return
+        place = records.add(record, f"line {number}", number)
+        previous = front if front.endswith('"value"') and _LAST_NUMBER.fullmatch(last) else "\n"
 
 
 def _expect(value: Any, shape: type, what: str, table: Table, line: int) -> Any:
@@ -94,18 +105,24 @@ def _numbers(value: Any, what: str, table: Table, line: int) -> list[float]:
     return [_number(item, what, table, line) for item in (value if isinstance(value, list) else [value])]
 
 
-def _read_records(records: Iterable[tuple[int, Any]], table: Table) -> None:
-    names: list[str] = []
-    for index, (line, record) in enumerate(records, 1):
-        this = f"line {line}" if line else f"record {index}"
-        fields = _fields(record, this, table, line)
+class _Records:
+    """Objects that each hold one measurement."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.names: dict[str, Any] = {}
+
+    def add(self, record: Any, this: str, line: int) -> tuple[int, int]:
+        """Returns its series and point."""
+        table, fields = self.table, _fields(record, this, self.table, line)
         given = _expect(
             fields.get("params", fields.get("parameters")), dict, f'"params" of {this}', table, line
         )
-        if not names:
-            names = list(given)
-            table.declare(names, line)
-        for name in sorted(given.keys() ^ names):
+        if not self.names:
+            self.names = given
+            table.declare(list(given), line)
+        if given.keys() != self.names.keys():
+            name = min(given.keys() ^ self.names.keys())
             difference = (
                 f"has the parameter {name!r}, which those before it lack"
                 if name in given
@@ -115,10 +132,13 @@ def _read_records(records: Iterable[tuple[int, Any]], table: Table) -> None:
         if "value" not in fields and "values" not in fields:
             raise table.error(line, f'"value" of {this} is missing')
         callpath = _expect(fields.get("callpath", fields.get("region")) or "", str, '"callpath"', table, line)
-        metric = _expect(fields.get("metric") or "", str, '"metric"', table, line)
-        point = table.point([_number(given[name], name, table, line) for name in names], line)
+        series = table.series(
+            callpath, _expect(fields.get("metric") or "", str, '"metric"', table, line), line
+        )
+        point = table.point([_number(given[name], name, table, line) for name in self.names], line)
         values = _numbers(fields.get("value", fields.get("values")), f'"value" of {this}', table, line)
-        table.add(table.series(callpath, metric, line), point, values, line)
+        table.add(series, point, values, line)
+        return series, point
 
 
 def _read_nested(document: dict[str, Any], table: Table, stored: _StoredValues | None) -> None:

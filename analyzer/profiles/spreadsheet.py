@@ -7,6 +7,7 @@ import io
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 
 from scalejudge.analyzer.profiles.metrics import names_ranks, names_size, role_of
@@ -26,6 +27,8 @@ _SUMMARY = re.compile(r"(grand |sub ?)?(totals?|sum|summe|gesamt|mean|average)\b
 _UNIT = re.compile(rf"(.+?)(?:\s*[(\[]\s*(?:in )?({'|'.join(SECONDS)})\s*[)\]]|[_ /]({'|'.join(SECONDS)}))")
 _FORMULA_GUARD = re.compile(r"^'(?='*[=+\-@#])")
 
+_YES = ("1", "true", "yes")
+
 _Row = tuple[int, list[str]]  # line, cells
 
 
@@ -38,6 +41,7 @@ class _Columns:
     values: list[int] = field(default_factory=list)
 
 
+@lru_cache(maxsize=1024)
 def _key(header: str) -> str:
     return re.sub(r"[\s:.-]+", "_", header.strip().lower().rstrip("*")).strip("_")
 
@@ -49,7 +53,7 @@ def _rows(text: str, delimiter: str, table: Table, limit: int | None = None) -> 
     try:
         for cells in islice(reader, limit):
             cells = [cell.strip() for cell in cells]
-            if any(cell.strip("-=:+") for cell in cells):
+            if "".join(cells).strip("-=:+"):
                 rows.append((reader.line_num, cells))
     except csv.Error as error:
         raise table.error(reader.line_num, f"cannot be read as CSV ({error})") from None
@@ -75,14 +79,13 @@ def read_spreadsheet(text: str, table: Table) -> None:
     columns = _classify(header, body, header_line, table)
     table.declare([_parameter_name(header[column]) for column in columns.parameters], header_line)
     numeric = columns.parameters + columns.values
-    mark = decimal_mark(cells[column] for _, cells in body for column in numeric)
-    marks = {column: decimal_mark(cells[column] for _, cells in body) or mark for column in numeric}
+    own = {column: decimal_mark(cells[column] for _, cells in body) for column in numeric}
+    found = set(filter(None, own.values()))
+    marks = {column: mark or (min(found) if len(found) == 1 else None) for column, mark in own.items()}
     if delimiter == ",":
         marks = {column: mark or "." for column, mark in marks.items()}
     for column in columns.parameters if delimiter == ";" else ():
         _refuse_unclear_dots(body, column, marks[column], table)
-    metrics = {column: _metric(header[column]) for column in columns.values}
-    units = {column: metrics[column][1] for column in columns.values}
 
     def number(cells: list[str], column: int, line: int, unit: float | None = None) -> float:
         try:
@@ -92,12 +95,14 @@ def read_spreadsheet(text: str, table: Table) -> None:
 
     region = metric = ""
     regions: set[str] = set()
+    points: dict[tuple[str, ...], int] = {}
     for line, cells in body:
         # An empty cell under a name is a merged cell.
         region = _FORMULA_GUARD.sub("", cells[columns.region]) or region if columns.region is not None else ""
         metric = _FORMULA_GUARD.sub("", cells[columns.metric]) or metric if columns.metric is not None else ""
-        if not all(is_number(cells[column]) for column in columns.parameters):
-            empty = all(cells[column].lower() in MISSING for column in columns.parameters)
+        given = tuple([cells[column] for column in columns.parameters])
+        if given not in points and not all(map(is_number, given)):
+            empty = all(cell.lower() in MISSING for cell in given)
             if empty or any(_SUMMARY.fullmatch(cell) for cell in cells):
                 table.warnings.append(
                     f"{table.where(line)}: left out a row without {', '.join(table.parameters)}"
@@ -107,17 +112,13 @@ def read_spreadsheet(text: str, table: Table) -> None:
             table.warnings.append(f"{table.where(line)}: left out the row {region!r}")
             continue
         regions.add(region)
-        point = table.point([number(cells, column, line) for column in columns.parameters], line)
-        if columns.oversubscribed is not None and cells[columns.oversubscribed].lower() in (
-            "1",
-            "true",
-            "yes",
-        ):
+        if given not in points:
+            points[given] = table.point([number(cells, column, line) for column in columns.parameters], line)
+        point = points[given]
+        if columns.oversubscribed is not None and cells[columns.oversubscribed].lower() in _YES:
             table.oversubscribed.add(point)
         for column in columns.values:
-            name, unit = (
-                _metric(metric) if columns.metric is not None else (metrics[column][0], units[column])
-            )
+            name, unit = _metric(metric or header[column])
             if cells[column] or name == DEFAULT_METRIC or len(columns.values) == 1:
                 table.add(table.series(region, name, line), point, [number(cells, column, line, unit)], line)
 
@@ -185,6 +186,7 @@ def _parameter_name(header: str) -> str:
     return "p" if header == "P" else header
 
 
+@lru_cache(maxsize=1024)
 def _metric(header: str) -> tuple[str, float | None]:
     """The metric's name and, for a time, the seconds in its unit."""
     header = _FORMULA_GUARD.sub("", header)

@@ -8,6 +8,7 @@ import re
 import unicodedata
 from array import array
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -36,6 +37,7 @@ def split_callpath(text: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in _ARROW.split(unicodedata.normalize("NFKC", text)))
 
 
+@lru_cache(maxsize=1024)
 def metric_name(name: str) -> str:
     name = unicodedata.normalize("NFKC", name).strip()
     plain = name.lower().rstrip(".")

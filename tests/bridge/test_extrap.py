@@ -89,6 +89,35 @@ def test_we_read_what_extra_p_saves(tmp_path, options):
     assert np.array_equal(after, before) == bool(options)
 
 
+WINDOW = """
+import sys
+from scalejudge.analyzer.extrap import modeler
+try:
+    from PySide6.QtWidgets import QApplication
+    from extrap.extrap import extrapgui
+except ImportError:
+    sys.exit(print("no-Qt"))
+application = QApplication([])
+modeler.register()
+window, _ = extrapgui.main(args=["--text", sys.argv[1]], test=True)
+sys.excepthook = sys.__excepthook__
+selector = window.modeler_widget._model_selector
+selector.setCurrentIndex(selector.findText("scalejudge"))
+window.modeler_widget.remodel()
+(model,) = window.getExperiment().modelers[-1].models.values()
+print(len(model.hypothesis.function.compound_terms), model.annotations[0].content())
+"""
+
+
+def test_the_window_offers_the_modeler_and_shows_its_verdict(tmp_path):
+    api.export(experiment({"main": {"time": "n**3 + 50*n*p"}}), tmp_path / "runs.txt")
+    words, errors = run("python", "-c", WINDOW, tmp_path / "runs.txt")
+    if words == ["no-Qt"]:
+        pytest.skip("Qt's system libraries are absent")
+    assert words[:3] == ["2", "Verdict:", "unchecked"]
+    assert "Traceback" not in errors
+
+
 def test_without_extra_p_the_launcher_says_how_to_get_it(capsys):
     assert main(["--text", "runs.txt"]) == 2
     assert "scalejudge[extrap]" in capsys.readouterr().err

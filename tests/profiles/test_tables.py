@@ -198,3 +198,8 @@ def test_damaged_files_are_read_or_refused_but_never_crash(tmp_path_factory, tex
         assert all(value >= 0 for *_, value in cells(read(tmp_path_factory.getbasetemp(), text)))
     except InputError as error:
         assert "data" in str(error)
+
+
+def test_repeated_lines_are_repetitions(tmp_path):
+    lines = [json.dumps(RECORDS[k] | {"value": value}) for k, value in ((0, 1), (0, 2e-7), (0, None), (1, 4))]
+    assert [value for *_, value in cells(read(tmp_path, "\n".join(lines)))] == [2e-7, 1, 4]

@@ -181,3 +181,10 @@ def test_the_whole_run_and_its_memory_have_models():
 
 def test_false_discovery_rates():
     assert adjusted(np.array([0.04, 0.01, 0.03, 0.5])) == pytest.approx([0.16 / 3, 0.04, 0.16 / 3, 0.5])
+
+
+def test_a_parameter_that_the_code_rules_out_stays_out_of_the_model():
+    measured = experiment({"f": {"time": "n*p**0.12"}}, noise=0.15, p=(4, 8, 16, 32), n=(10, 20, 40, 80))
+    code = expectation(measured, f=Expected(None, None, "unknown", affected_by=("n",)))
+    assert "p" in entry(assess(measured), "f").models["time"].expr
+    assert "p" not in entry(assess(measured, code), "f").models["time"].expr
