@@ -98,6 +98,8 @@ class _BareModule:
         slots = self._named_slots(function, self.structure.shapes.get(function.name))
         lines = [_ATTACHMENT.sub("", function.heading)]
         exit_status = _ALLOCA.match(function.blocks[0].instructions[0]) if function.name == "main" else None
+        # Clang keeps main's result in its first slot, which has no variable.
+        exit_status = exit_status if exit_status and exit_status[1] not in slots else None
         failure = exit_status and re.compile(rf"  store i32 -?[1-9]\d*, \S+ {re.escape(exit_status[1])},")
         for block in function.blocks:
             lines.append(block.heading)

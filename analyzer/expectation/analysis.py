@@ -23,6 +23,7 @@ from scalejudge.analyzer.program import Program
 from scalejudge.analyzer.regions import Bound, Expectation, Expected, Hole, Region, Source
 
 _PYTHON_FRAMES = 20_000
+BASE_REGIONS, PATHS_PER_REGION = 2000, 20  # the most call paths that are listed
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,11 @@ def analyse(program: Program, request: Request) -> Analysis:
         }
         holes = Holes()
         costs = Costs(
-            Counter(machine.rank, machine.ranks, holes.at), holes, declarations.costs, request.explains
+            Counter(machine.rank, machine.ranks, holes.at),
+            holes,
+            declarations.costs,
+            request.explains,
+            BASE_REGIONS + PATHS_PER_REGION * len(program.regions_by_key),
         )
         costs.run(items, values)
 

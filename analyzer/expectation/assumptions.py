@@ -10,8 +10,8 @@ from scalejudge.analyzer.expectation.growth import Term, sign_of
 from scalejudge.analyzer.expectation.paths import Literal
 from scalejudge.analyzer.parameters import RANKS
 
-# "Large" goes without saying up to here, except for p, of which runs really use 1, 2 and 4.
-_TRIVIAL_THRESHOLD = 8
+# A test that already holds at these sizes, on two ranks, goes without saying.
+_ANY_SIZE = (8, 10**9)
 
 
 @lru_cache(maxsize=1 << 14)
@@ -23,12 +23,21 @@ def decide(literal: Literal, is_stated: bool) -> tuple[bool | None, frozenset[st
     if not sign:
         runs = not is_stated and test.kind != algebra.EQ and _rises_with_constants(value)
         return (True if runs else None), frozenset()
-    threshold = abs(value.terms.get((), 0))
-    only_ranks = {atom.info for atom in value.atoms if atom.kind == algebra.PARAMETER} == {RANKS}
-    if threshold > _TRIVIAL_THRESHOLD or (is_stated and only_ranks):
-        is_strict = test.kind == algebra.EQ
-        assumes |= frozenset(filter(None, [_comparison(value * sign, is_strict or sign < 0)]))
+    is_strict = test.kind == algebra.EQ or sign < 0
+    if not _holds_when_small(value * sign, 1 if is_stated else 2, is_strict):
+        assumes |= frozenset(filter(None, [_comparison(value * sign, is_strict)]))
     return (not holds if test.kind == algebra.EQ else sign > 0), assumes
+
+
+def _holds_when_small(slack: Poly, ranks: int, is_strict: bool) -> bool:
+    parameters = [atom for atom in slack.atoms if atom.kind == algebra.PARAMETER]
+    for size in _ANY_SIZE:
+        there = slack.substitute(
+            {atom: algebra.number(ranks if atom.info == RANKS else size) for atom in parameters}
+        )
+        if there.constant is not None and (there.constant < 0 or (is_strict and there.constant == 0)):
+            return False
+    return True
 
 
 def _rises_with_constants(value: Poly) -> bool:

@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 200
 MAX_TARGETS = 8
-BASE_BUDGET, BUDGET_PER_OPERATION = 400_000, 40
+BASE_BUDGET, BUDGET_PER_OPERATION = 100_000, 40
+STEPS_PER_CALL = 8
 # Remembering a call costs time too, so it starts only with functions that are called often.
 CALLS_BEFORE_REMEMBERING = 16
 TOO_MANY_PATHS = "there are too many call paths below it to follow them all"
@@ -161,6 +162,7 @@ class Calls:
         if (machine.steps > call.frame.deadline and not is_small) or call.frame.depth > MAX_DEPTH:
             return self.skip(call, TOO_MANY_PATHS, definition)
         self._counts[definition] += 1
+        machine.steps += STEPS_PER_CALL
         remember = (
             function.role != "library"
             and not is_small

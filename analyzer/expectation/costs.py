@@ -17,8 +17,7 @@ from scalejudge.analyzer.expectation.paths import ALWAYS, Literal, Path
 from scalejudge.analyzer.expectation.work import Call, Gap, Item, Leaf, Loop, Site
 from scalejudge.analyzer.regions import Kind
 
-MAX_REGIONS = 10_000
-MAX_VISITS = 100_000
+VISITS_PER_REGION = 4
 MAX_ALTERNATIVES = 6
 Keys = tuple[str, ...]
 
@@ -87,7 +86,10 @@ class _Context:
 
 
 class Costs:
-    def __init__(self, counter: Counter, holes: Holes, declared: Mapping[str, Poly], explains: bool) -> None:
+    def __init__(
+        self, counter: Counter, holes: Holes, declared: Mapping[str, Poly], explains: bool, max_regions: int
+    ) -> None:
+        self._max_regions = max_regions
         self._counter, self._holes, self._declared, self._explains = counter, holes, declared, explains
         self.accounts: dict[Keys, Account] = {}
         self.unfinished: dict[Keys, Poly] = {}  # call paths below which some calls were not followed
@@ -105,8 +107,8 @@ class Costs:
             function = call.definition.function
             site = Site(function.name, function.file, function.line)
             self._visits += 1
-            if self._visits > MAX_VISITS or (
-                context.keys not in self.accounts and len(self.accounts) > MAX_REGIONS
+            if self._visits > VISITS_PER_REGION * self._max_regions or (
+                context.keys not in self.accounts and len(self.accounts) > self._max_regions
             ):
                 cut = context.keys if context.keys in self.accounts else (*context.keys[:-1], "")
                 self.unfinished.setdefault(

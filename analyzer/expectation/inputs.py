@@ -115,9 +115,8 @@ class Inputs:
         return unknown("a comparison of strings")
 
     def _next_option(self, call: Invocation) -> Poly:
-        if len(call.values) > 3:  # long options may set flags of their own
-            memory = self._machine.memory
-            for target in memory.reachable(targets_of(call[3]) | targets_of(call[4])):
-                if not target.is_constant:
-                    memory.forget(target, range(END), lambda cell: cell.kind == "i")
+        if len(call.values) > 4:  # long options may set flags of their own, and say which one matched
+            flags = frozenset().union(*map(self._machine.memory.pointees, targets_of(call[3])))
+            for pointer in (unknown(targets=frozenset(t for t in flags if not t.is_constant)), call[4]):
+                self._write(call, pointer, unknown(targets=frozenset(self.words)))
         return self._input("an option on the command line", True)

@@ -21,6 +21,7 @@ from scalejudge.analyzer.expectation.values import (
     noise,
     targets_of,
     unknown,
+    unknown_test,
 )
 
 END = 1 << 62
@@ -261,6 +262,8 @@ class Memory:
                 self.forget(target, range(END) if offset is None else range(offset, offset + size))
                 for at, cell in value.cells if offset is not None and len(found) == 1 else ():
                     self.set_cell(target, (offset or 0) + at, cell)
+            elif place.offset is None and kind == "i" and value is not None and value.constant is not None:
+                self._maybe_set(target, Cell(size, kind, value))
             elif offset is None:
                 self.forget(
                     target,
@@ -277,6 +280,19 @@ class Memory:
                     offset,
                     Cell(size, kind, merge_numbers(place.condition, value, old) if sure else None),
                 )  # type: ignore[arg-type]
+
+    def _maybe_set(self, target: Object, written: Cell) -> None:
+        """An option parser sets flags through a table of pointers; the options beside them stay inputs."""
+        assert written.value is not None
+        cells = self.contents(target).cells
+        self.forget(target, range(END), lambda cell: cell.kind == "i" and cell.size in (written.size, 0))
+        for offset, cell in cells.items():
+            atom = cell.value.atom if cell.value is not None and cell[:2] == written[:2] else None
+            if (atom is not None and atom.kind in ANY_SIGN) or (
+                cell[:2] == written[:2] and cell.value and cell.value.constant is not None
+            ):
+                either = merge_numbers(unknown_test().poly, written.value, cell.value or ZERO)
+                self.set_cell(target, offset, cell._replace(value=either))
 
     def set_cell(self, target: Object, offset: int, cell: Cell) -> None:
         old = self.contents(target)

@@ -187,7 +187,7 @@ def _varying_part(value: Poly, counter: Atom) -> Poly:
     """2*g + 1 as 2*g."""
     parts = without_rounding(value, counter).collect({counter})
     fixed = parts.pop((), ZERO)
-    if len(parts) != 1 or fixed.constant is None:
+    if len(parts) != 1 or None in (algebra.lower_bound(fixed), algebra.lower_bound(-fixed)):
         raise NotSupportedError
     ((monomial, coefficient),) = parts.items()
     return Poly({monomial: 1}) * coefficient
