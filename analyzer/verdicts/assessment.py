@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from scalejudge.analyzer.modeling import Model
+from scalejudge.analyzer.modeling import Model, Prediction
+from scalejudge.analyzer.modeling.model import weighted_sum
 from scalejudge.analyzer.profiles.experiment import Experiment
 from scalejudge.analyzer.regions import Expectation
 from scalejudge.analyzer.report import VERDICTS, Finding, RegionReport, Report
@@ -34,8 +35,10 @@ class Assessment:
         counts_only = timing is not None and timing.counts_only
         with np.errstate(all="ignore"):
             entries = [self._entry(region) for region in range(len(study.regions))]
-            totals.assign_shares(study, entries)
             whole_run = totals.whole_run(study, self.coverage, entries, counts_only) if timing else None
+            if counts_only:  # after the whole run, which holds the culprit's time already
+                self._add_waiting(entries)
+            totals.assign_shares(study, entries)
             peak_memory = totals.peak_memory(study, self.coverage)
         # A caller that imported data names but never measured is no region of the report.
         ranked = [entry for entry in entries if entry.models]
@@ -64,6 +67,23 @@ class Assessment:
             whole_run,
             peak_memory,
         )
+
+    def _add_waiting(self, entries: list[RegionReport]) -> None:
+        """Counts give only a call's transfer. It also waits while the culprit's busiest rank is ahead."""
+        by_id = {entry.region.id: entry for entry in entries}
+        for region, finding in self.imbalances.items():
+            waiter, culprit = (
+                entries[region],
+                by_id[finding.culprit.id] if finding.culprit else entries[region],
+            )
+            if waiter is culprit or not waiter.prediction or not culprit.prediction:
+                continue
+            lead = 1 - 1 / finding.evidence["imbalance"]
+            parts = [(1.0, waiter.models["time"]), (lead, culprit.models["time"])]
+            waiter.models["time"] = weighted_sum(self.study.parameters, parts)
+            waited = culprit.prediction.scaled(lead, lead, 1.0)
+            waiter.prediction = Prediction(*map(sum, zip(waiter.prediction, waited, strict=True)))
+            waiter.basis, waiter.best_p = f"the lead of the busiest rank in {culprit.region.name}", None
 
     def _entry(self, region: int) -> RegionReport:
         study = self.study

@@ -138,7 +138,8 @@ def best_rank_count(model: Model, at: dict[str, float]) -> int | None:
         return None
     counts = sorted({round(2 ** (step / 4)) for step in range(4, 97)})
     best = min(counts, key=lambda count: model.value(at | {ranks: count}))
-    if best in (counts[0], counts[-1]):
-        return None
+    lowest, beyond = (model.value(at | {ranks: count}) for count in (best, 32 * best))
+    if best in (counts[0], counts[-1]) or not beyond > 1.2 * lowest:
+        return None  # a time that only levels off has no best count worth naming
     nearby = sorted({round(best * 2 ** (step / 128)) for step in range(-32, 33)})
     return min(nearby, key=lambda count: model.value(at | {ranks: count}))

@@ -107,8 +107,9 @@ def test_counts_alone_prove_waiting_when_oversubscribed():
         "main/serial": {"time": ("1e-4*n", "1e-4*n/p", "0"), "blocks": ("1e4*n", "1e4*n/p", "0")},
         "main/MPI_Bcast": {"time": ("p",) * 3, "visits": "1"},
     }
-    found = entry(assess(experiment(regions, cores=2)), "MPI_Bcast")
+    found = entry(assess(experiment(regions, cores=4)), "MPI_Bcast")
     assert (found.cause, found.findings[0].culprit.name) == ("waiting", "serial")
+    assert found.prediction.value == pytest.approx(1e-4 * 160 * 63 / 64, rel=0.01)
 
 
 @pytest.mark.parametrize("declared", [True, False])
