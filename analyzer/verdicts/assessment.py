@@ -117,11 +117,16 @@ class Assessment:
         entry.models = {name: model for name, models in study.models.items() if (model := models[region])}
         if self.timing is None:
             entry.basis = f"{study.predicted} alone"
-        elif chosen := self.timing.choose(region, time.bottleneck is not None or time.drifts):
+        elif chosen := self.timing.choose(region, self._cost_grows(region, time)):
             entry.models["time"], entry.basis = chosen
         for role, name in study.original_names.items():
             if role in entry.models:
                 entry.models.setdefault(name, entry.models[role])
+
+    def _cost_grows(self, region: int, time: TimeView) -> bool:
+        """Waiting that is predicted from the culprit's blocks must not also be fitted to the times."""
+        from_counts = self.timing is not None and self.timing.counts_only and region in self.imbalances
+        return (time.bottleneck is not None or time.drifts) and not from_counts
 
     def _reach(self, region: int, counted: list[str], basis: str | None) -> Reach:
         study, timing = self.study, self.timing

@@ -105,7 +105,7 @@ def test_counts_alone_prove_waiting_when_oversubscribed():
     regions = {
         "main": {"time": ("1e-3*n/p",) * 3, "blocks": ("1e5*n/p",) * 3},
         "main/serial": {"time": ("1e-4*n", "1e-4*n/p", "0"), "blocks": ("1e4*n", "1e4*n/p", "0")},
-        "main/MPI_Bcast": {"time": ("p",) * 3, "visits": "1"},
+        "main/MPI_Bcast": {"time": ("1e-6*n**2*p",) * 3, "visits": "1"},
     }
     found = entry(assess(experiment(regions, cores=4)), "MPI_Bcast")
     assert (found.cause, found.findings[0].culprit.name) == ("waiting", "serial")
