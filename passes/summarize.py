@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from scalejudge.passes import summary
+from scalejudge.passes import libraries, summary
 from scalejudge.passes.layout import Layouts, split_type
-from scalejudge.passes.loops import Loop
+from scalejudge.passes.loops import Loop, reverse_postorder
 from scalejudge.passes.operands import initial_cells
 from scalejudge.passes.slicing import slice_blocks
 from scalejudge.passes.ssa import PromoteToSsa, SsaModule
@@ -97,6 +97,26 @@ def _loop_line(loop: Loop, shape: Shape, structure: Structure) -> int:
     return next(filter(None, (debug.line(debug_location(text)) for text in texts)), shape.line)
 
 
+def _catches(shape: Shape) -> bool:
+    """In `main`, a handler that only reports and leaves is an error path."""
+    function = shape.function
+    handlers = [
+        n
+        for n, block in enumerate(function.blocks)
+        if any(c.callee == "__cxa_begin_catch" for c in block.calls.values())
+    ]
+    after = {number for handler in handlers for number in reverse_postorder(function.successors, handler)}
+    if any(loop.header in after for loop in shape.forest.loops):
+        return True
+    if function.name != "main":
+        return any(function.blocks[number].instructions[-1].startswith("  ret ") for number in after)
+    callees = (call.callee for number in after for call in function.blocks[number].calls.values())
+    return any(
+        name and not libraries.is_system(name) and not re.search(r"D[012]Ev$|terminate", name)
+        for name in callees
+    )
+
+
 def _function(shape: Shape, structure: Structure, ssa: SsaModule, layouts: Layouts) -> summary.Function:
     symbol = shape.function.name
     promoted = ssa.module.functions[symbol]
@@ -121,6 +141,7 @@ def _function(shape: Shape, structure: Structure, ssa: SsaModule, layouts: Layou
         is_local=shape.function.is_local,
         first_loop=shape.first_loop,
         irreducible=shape.forest.irreducible,
+        catches=shape.role != "library" and _catches(shape),
         parameters=promoted.parameters,
         variables=ssa.variables[symbol],
         loops=loops,
@@ -137,7 +158,7 @@ def _globals(
         if symbol not in used or symbol in ssa.module.aliases or not definition or "extern" in definition[1]:
             continue
         initializer = split_list(definition[3])[0][0]
-        is_zero = split_type(initializer)[1] == "zeroinitializer"
+        is_zero = split_type(initializer)[1] in ("zeroinitializer", "0", "null")
         described = debug.node(debug_location(structure.module.globals[symbol])).get("var")
         yield summary.Global(
             symbol,

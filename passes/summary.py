@@ -61,6 +61,7 @@ class Function(NamedTuple):
     is_local: bool
     first_loop: int  # where its loops start among the region's
     irreducible: bool
+    catches: bool  # a handler goes on with the program's work; the blocks leave handlers out
     parameters: list[str]
     variables: list[Variable]
     loops: list[Loop]

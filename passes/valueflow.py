@@ -92,7 +92,9 @@ class Lowering:
         items = split_list(rest, flags.end())[0] or [""]
         if opcode == "load":
             layout = self._layouts[items[0]]
-            address = self._operand(items[1]) if "atomic" not in flags[0] else None
+            # Another thread may change an atomic; the guard of a static variable is the exception.
+            is_shared = "atomic" in flags[0] and "_ZGV" not in items[1]
+            address = None if is_shared else self._operand(items[1].removesuffix(" acquire"))
             self._emit("load", result, address, layout.size, layout.kind)
         elif opcode == "store":
             layout = self._layouts[split_type(items[0])[0]]

@@ -14,7 +14,16 @@ from scalejudge.analyzer.expectation.bindings import Bindings, CommandLine, Watc
 from scalejudge.analyzer.expectation.costs import Account, Cost, Costs, Keys
 from scalejudge.analyzer.expectation.counting import Counter
 from scalejudge.analyzer.expectation.declarations import Declarations
-from scalejudge.analyzer.expectation.growth import HOLE, UNIT, Growth, format_terms, growth_of, regime
+from scalejudge.analyzer.expectation.growth import (
+    HOLE,
+    UNIT,
+    Growth,
+    format_terms,
+    growth_of,
+    regime,
+    weakest,
+    without_implied,
+)
 from scalejudge.analyzer.expectation.holes import Holes
 from scalejudge.analyzer.expectation.interpreter import Interpreter
 from scalejudge.analyzer.expectation.variables import Candidate
@@ -139,7 +148,7 @@ def _mark_unfinished(keys: Keys, account: Account, unfinished: Mapping[Keys, Pol
 
 def tidied(growth: Growth) -> Growth:
     """A constant is no term beside n/p, given that p <= n."""
-    assumption = next(filter(None, (regime(term, UNIT) for term in sorted(growth.upper, key=str))), None)
+    assumption = weakest(regime(term, UNIT) for term in sorted(growth.upper, key=str))
     if UNIT not in growth.upper or assumption is None:
         return growth
     return Growth(
@@ -158,6 +167,9 @@ def _statement(growth: Growth) -> tuple[str | None, Source, Bound]:
 
 
 def _expected(account: Account, holes: Holes, everywhere: set[str], parameters: Sequence[str]) -> Expected:
+    if not account.visits.upper:
+        needed = " and ".join(without_implied(account.cost.total.assumes))
+        return Expected(None, None, "unknown", reason=f"only small runs call it: none with {needed}")
     total, per_visit, calls, moved, moved_per_call = map(
         tidied, (*account.cost, account.visits, *account.bytes)
     )
@@ -182,7 +194,7 @@ def _expected(account: Account, holes: Holes, everywhere: set[str], parameters: 
         per_visit=each,
         source=source,
         bound=bound if expr is not None else each_bound,
-        assumes=tuple(sorted(assumes)),
+        assumes=without_implied(assumes),
         reason="; ".join(map(str, holes.among(total.holes)[:3])) or None,
         per_visit_source=each_source,
         per_visit_bound=each_bound,

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from scalejudge.analyzer.expectation import algebra, paths
 from scalejudge.analyzer.expectation.algebra import ONE, Poly
+from scalejudge.analyzer.expectation.contents import Contents, Store
 from scalejudge.analyzer.expectation.control import (
     Edge,
     Frame,
@@ -17,7 +19,7 @@ from scalejudge.analyzer.expectation.control import (
     join,
 )
 from scalejudge.analyzer.expectation.externals import Externals
-from scalejudge.analyzer.expectation.memory import Contents, Store, Write, places
+from scalejudge.analyzer.expectation.memory import places
 from scalejudge.analyzer.expectation.paths import ALWAYS
 from scalejudge.analyzer.expectation.plan import Scope, make_plan
 from scalejudge.analyzer.expectation.recursion import run_recursion
@@ -50,6 +52,7 @@ class Calls:
         self.machine = machine
         self.externals = Externals(machine)
         self._plans: dict[Definition, Scope] = {}
+        self._handlers: list[bool] = []  # for each active function that catches: whether it has to
         self._active: set[Definition] = set()
         self._counts: Counter[Definition] = Counter()
         self._remembered: dict[tuple[Definition, tuple[Value, ...]], _Remembered] = {}
@@ -210,7 +213,6 @@ class Calls:
             if _can_repeat(known, store, start):
                 self._remembered[key] = known._replace(result=None if _is_new(result, start) else result)
         store.changes.update(known.changes)
-        machine.memory.writes += map(Write, known.changes)
         machine.items.append(Item([], Call(definition, known.body)))
         return known.result
 
@@ -221,7 +223,31 @@ class Calls:
             definition, call.context, call.frame.depth + 1, call.frame.deadline - reserve, call.site
         )
         arguments = [self._by_value(frame, at, call) for at in range(len(call.values))]
-        if definition in self._recursive:
+        if not definition.function.catches:
+            return self._run_levels(frame, arguments)
+        machine, store, result = self.machine, self.machine.memory.store, None
+        self._handlers.append(False)
+        try:
+            result = self._run_levels(frame, arguments)
+        except NoReturnError:
+            if not self._handlers[-1]:
+                raise
+        finally:
+            has_caught = self._handlers.pop()
+        if not has_caught:
+            return result
+        machine.memory.store, machine.paths = store, [ALWAYS]
+        return self.skip(
+            replace(call, site=frame.site(0)), "it catches an exception that the program throws", None
+        )
+
+    def throw(self) -> None:
+        """Handlers are not followed, so the function that holds the nearest one becomes a hole."""
+        if self._handlers:
+            self._handlers[-1] = True
+
+    def _run_levels(self, frame: Frame, arguments: list[Value]) -> Value | None:
+        if frame.definition in self._recursive:
             return run_recursion(self.machine, frame, arguments, lambda given: self._run_body(frame, given))
         return self._run_body(frame, arguments)
 

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from scalejudge.analyzer.expectation import algebra, paths, sums
 from scalejudge.analyzer.expectation.algebra import ONE, RANK, SHARE, ZERO, Poly, symbol
+from scalejudge.analyzer.expectation.contents import END
 from scalejudge.analyzer.expectation.control import Invocation, NoReturnError
 from scalejudge.analyzer.expectation.inputs import Model
-from scalejudge.analyzer.expectation.memory import END, places
-from scalejudge.analyzer.expectation.values import Cell, Object, bounded, unknown
+from scalejudge.analyzer.expectation.memory import places
+from scalejudge.analyzer.expectation.values import Cell, Object, bounded, targets_of, unknown
 from scalejudge.analyzer.expectation.work import Item, Leaf, Loop
 from scalejudge.passes.mpi import MPI_CALLS, MpiCall
 
@@ -43,7 +44,11 @@ _MPICH = {0x44000000: "comm_world", 0x44000001: "comm_self", 0x58000001: "op_max
           0x58000003: "op_sum", 0x2C000000: "request_null", 0x4C00080B: "double", 0x4C00040A: "float"}  # fmt: skip
 _TYPE_BYTES = [(r"char|byte|int8|bool|packed", 1), (r"short|int16", 2), (r"int32|^int$|^unsigned$|^float$", 4),
                (r"int64|^(unsigned_)?long(_long(_int)?)?$|^double$", 8)]  # fmt: skip
-_STATUS_FIELD = re.compile(r"\.(MPI_[A-Z]+|count_(lo|hi_and_cancelled)|_ucount|_cancelled)$|^\[\d+\]$")
+_STATUS_BYTES = 24  # Open MPI's; MPICH's is shorter
+# A call's last arguments: request, flag, status; capitals are arrays of indices and statuses.
+_OUTPUTS = {"Recv": "s", "Sendrecv": "s", "Sendrecv_replace": "s", "Probe": "s", "Iprobe": "fs", "Improbe": "frs",
+            "Wait": "rs", "Waitall": "rS", "Waitany": "rfs", "Waitsome": "rfIS", "Win_test": "f",
+            "Test": "rfs", "Testall": "rfS", "Testany": "rffs", "Testsome": "rfIS"}  # fmt: skip
 
 
 class _Communicator(NamedTuple):
@@ -112,7 +117,7 @@ class Communication:
             return self._leaf
         if name in _WRITES_NOTHING or name in self._special:
             return self._local
-        return self._poll if name in _POLLS else None
+        return self._complete if name in _POLLS else None
 
     def _local(self, call: Invocation) -> Poly:
         if call.name in self._special:
@@ -293,12 +298,10 @@ class Communication:
         self._record(call, described, group)
         if call.name in self._effects:
             self._effects[call.name](call)
-        elif call.name in _POLLS:
-            self._poll(call)
         else:
             for position in described.writes:
                 self._receive(call, described, position)
-            self._complete(call, described)
+            self._complete(call)
         return ZERO
 
     def _record(self, call: Invocation, described: MpiCall, group: _Communicator) -> None:
@@ -351,42 +354,24 @@ class Communication:
 
         self._machine.memory.forget_range(call[position], length, affects, RECEIVED)
 
-    def _complete(self, call: Invocation, described: MpiCall, polls: bool = False) -> None:
-        """Requests, statuses, flags and indices: the arguments that come after those of the message."""
-        memory = self._machine.memory
-        first = 0 if described.communicator is None else described.communicator + 1
-        for position in range(first, len(call.values)):
-            for place in places(call[position]):
-                if place.target.name.startswith("ompi_"):
-                    continue
-                start, cells = place.exact, memory.contents(place.target).cells
-                handles = {
-                    at
-                    for at, cell in cells.items()
-                    if cell.value and _handle_name(cell.value) == "request_null"
-                }
-                for offset in handles:
-                    memory.set_cell(place.target, offset, cells[offset]._replace(value=None))
-                if start is None:
-                    continue
-                # A named number is a flag or an index; anything else may be a status or an array of them.
-                named = place.target.fields.get(start)
-                is_number = named is not None and not _STATUS_FIELD.search(named.field.path)
-                later = [
-                    at
-                    for at, other in place.target.fields.items()
-                    if at > start and not _STATUS_FIELD.search(other.field.path)
-                ]
-                memory.forget(
-                    place.target,
-                    range(start, start + 4 if is_number else min(later, default=END)),
-                    lambda cell: cell.kind == "i",
-                )
-                if polls:
-                    memory.set_cell(place.target, start, Cell(4, "i", unknown("MPI's progress", polls=True)))
-
-    def _poll(self, call: Invocation) -> Poly:
-        self._complete(call, MpiCall(), polls=True)
+    def _complete(self, call: Invocation) -> Poly:
+        """Writes the requests, flags, indices and statuses that a call's last arguments point to."""
+        machine, bare = self._machine, call.name.removeprefix("MPI_")
+        is_immediate = bare[0] == "I" and bare[1].islower() and bare not in _OUTPUTS
+        outputs = _OUTPUTS.get(bare, "r" * is_immediate)
+        for position, kind in enumerate(outputs, len(call.values) - len(outputs)):
+            if kind == "f":
+                self._set(call[position], unknown("MPI's progress", polls=call.name in _POLLS))
+            elif kind != "r":
+                count = call[0] if kind.isupper() else ONE
+                size = _STATUS_BYTES if kind in "sS" else 4
+                # At a varying offset it is one of an array of statuses, in which no number of ours lies.
+                if all(place.exact is not None for place in places(call[position])):
+                    machine.memory.forget_range(call[position], count * size, lambda cell: cell.kind == "i")
+            for target in targets_of(call[position]) if kind == "r" else ():
+                for offset, cell in machine.memory.contents(target).cells.items():
+                    if cell.value and _handle_name(cell.value) == "request_null":
+                        machine.memory.set_cell(target, offset, cell._replace(value=None))
         return ZERO
 
     def _broadcast(self, call: Invocation) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from scalejudge.analyzer.expectation import paths
 from scalejudge.analyzer.expectation.algebra import Poly
-from scalejudge.analyzer.expectation.memory import Store, join_stores
+from scalejudge.analyzer.expectation.contents import Store, join_stores
 from scalejudge.analyzer.expectation.paths import Path
 from scalejudge.analyzer.expectation.values import Object, Value, blur, merge
 from scalejudge.analyzer.expectation.work import Site

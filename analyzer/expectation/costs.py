@@ -11,7 +11,7 @@ from scalejudge.analyzer import mpi_costs
 from scalejudge.analyzer.expectation import algebra, paths
 from scalejudge.analyzer.expectation.algebra import ONE, PARAMETER, UNKNOWN, ZERO, Atom, Poly
 from scalejudge.analyzer.expectation.counting import Counter, Level
-from scalejudge.analyzer.expectation.growth import Growth, dominates, regime
+from scalejudge.analyzer.expectation.growth import Growth, dominates, regime, weakest
 from scalejudge.analyzer.expectation.holes import Holes
 from scalejudge.analyzer.expectation.paths import ALWAYS, Literal, Path
 from scalejudge.analyzer.expectation.work import Call, Gap, Item, Leaf, Loop, Site
@@ -124,8 +124,7 @@ class Costs:
     def _visit(self, call: Call, context: _Context, site: Site) -> None:
         entered = self._count(ONE, context, site)
         if not entered.total.upper:
-            if context.keys in self.accounts or context.keys[:-1] in self.accounts:
-                self._note_absence(context, entered.total)
+            self._note_absence(context, entered.total)
             return
         account = self._account(context.keys, "function")
         account.visits += entered.total
@@ -141,8 +140,8 @@ class Costs:
 
     def _note_absence(self, context: _Context, absent: Growth) -> None:
         """A call that only small runs make still limits what is claimed of the other calls."""
-        if absent.assumes and context.keys in self.accounts:
-            account = self.accounts[context.keys]
+        if absent.assumes:
+            account = self._account(context.keys, "function")
             account.cost = account.cost.plus(Cost(absent))
 
     def _items(self, items: list[Item], context: _Context, depth: int, given: Path) -> tuple[Cost, Cost]:
@@ -237,7 +236,14 @@ class Costs:
         amount = leaf.cost.substitute(context.values)
         if leaf.kind == "function":
             return self._step(
-                context, Step(depth, leaf.site, leaf.name, None, self._count(amount, context, leaf.site))
+                context,
+                Step(
+                    depth,
+                    leaf.site,
+                    leaf.name,
+                    None,
+                    self._count(amount, context.loosened() if leaf.is_upper else context, leaf.site),
+                ),
             )
         context = context.entering(leaf.name)
         calls = self._count(ONE, context, leaf.site)
@@ -412,7 +418,7 @@ def _absorb(own: Cost, inner: Cost, unconditional: Cost) -> Cost:
     def combine(own: Growth, inner: Growth, unconditional: Growth) -> Growth:
         large = sorted({term for term in inner.upper if term.shrinks} | unconditional.lower, key=str)
         needs = {
-            term: next(filter(None, (regime(other, term) for other in large)), None)
+            term: weakest(regime(other, term) for other in large)
             for term in own.upper
             if not any(dominates(other, term) for other in inner.upper)
         }

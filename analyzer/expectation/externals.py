@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, NoReturn
 from scalejudge.analyzer.expectation import algebra
 from scalejudge.analyzer.expectation.algebra import ONE, ZERO, Poly
 from scalejudge.analyzer.expectation.communication import Communication
+from scalejudge.analyzer.expectation.contents import EMPTY, END, Contents
 from scalejudge.analyzer.expectation.control import Invocation, NoReturnError
 from scalejudge.analyzer.expectation.inputs import Inputs, Model
-from scalejudge.analyzer.expectation.memory import EMPTY, END, Contents, places
+from scalejudge.analyzer.expectation.memory import places
 from scalejudge.analyzer.expectation.values import Object, Value, targets_of, unknown
 from scalejudge.analyzer.expectation.work import Gap, Leaf
 from scalejudge.passes import libraries
@@ -23,14 +24,17 @@ _ALLOCATORS = re.compile(
     r"malloc|calloc|realloc|aligned_alloc|memalign|valloc|strdup|_Zn[wa]m.*|__cxa_allocate_exception"
 )
 _HARMLESS = re.compile(
-    r"_Zd[la]Pv.*|__cxa_(atexit|guard_release|guard_abort|thread_atexit)|llvm\.|__kmpc_|omp_|pthread_(?!create)"
+    r"_Zd[la]Pv.*|__cxa_(atexit|guard_abort|thread_atexit)|llvm\.|__kmpc_|omp_|pthread_(?!create)"
 )
 # Text and streams: their code is partly in headers and partly in libstdc++, and never bounds a loop.
 _STRINGS = re.compile(
     r"_ZNK?(Ss|So|Si|St(7__cxx11|3__1)?\d+(basic_(string|[io]f?stream|[io]?stringstream|ios)|ios_base|char_traits))(?!.*c_str)"
 )
 _SORTS = re.compile(r"std::(__1::)?(stable_sort|sort|sort_heap)<")
-_LINEAR_ALGORITHMS = re.compile(r"std::(__1::)?(nth_element|make_heap|shuffle|partition|rotate)<")
+_LINEAR_ALGORITHMS = re.compile(
+    r"std::(__1::)?(nth_element|make_heap|shuffle|partition|rotate|remove|remove_if|unique)<"
+)
+_SEARCHES = re.compile(r"std::(__1::)?(find|find_if|find_if_not)<")
 # The arguments whose product is a routine's cost, in Fortran's order.
 _BLAS_EXTENTS = {"gemv": (1, 2), "ger": (0, 1), "symv": (1, 1), "trsv": (3, 3), "trmv": (3, 3), "gemm": (2, 3, 4),
                  "syrk": (2, 2, 3), "syr2k": (2, 2, 3), "symm": (2, 3), "trsm": (4, 5), "trmm": (4, 5)}  # fmt: skip
@@ -50,8 +54,10 @@ class Externals:
             "qsort": self._qsort,
             "fread": self._read_file,
             "read": lambda call: self._read_file(replace(call, values=[call[1], call[2], ONE])),
-            "__cxa_throw": self._exit,
-            "__cxa_guard_acquire": lambda call: unknown(),
+            "__cxa_throw": self._throw,
+            **dict.fromkeys(("setjmp", "_setjmp", "__sigsetjmp"), self._set_jump),
+            "__cxa_guard_acquire": lambda call: ONE,
+            "__cxa_guard_release": lambda call: self._machine.store(call[0], ONE, 1, "i"),
             "__dynamic_cast": lambda call: unknown(targets=targets_of(call[0])),
             "pthread_create": lambda call: self._call_back(call, 2, [call[3]]),
             "omp_get_thread_num": lambda call: self._threads * algebra.symbol(algebra.SHARE).poly,
@@ -82,8 +88,10 @@ class Externals:
             function = target.definition.function
             if function.role != "library":
                 return None
-            if _SORTS.match(function.name) or _LINEAR_ALGORITHMS.match(function.name):
-                return lambda call: self._rearrange(call, _SORTS.match(function.name) is not None)
+            if name.endswith("_Vector_impl_dataC2Ev"):
+                return self._empty_vector
+            if any(kind.match(function.name) for kind in (_SORTS, _LINEAR_ALGORITHMS, _SEARCHES)):
+                return lambda call: self._algorithm(call, function.name)
             return self._standard_library if _STRINGS.match(name) else None
         if model := self._named.get(name) or self.inputs.model(name) or self._mpi.model(name):
             return model
@@ -168,6 +176,12 @@ class Externals:
                 self._machine.memory.note_pointers(target, None, self._machine.memory.pointees(old))
         return self._machine.allocate(target, Contents({}, range(size)) if isinstance(size, int) else EMPTY)
 
+    def _empty_vector(self, call: Invocation) -> None:
+        """It gets storage at once, because the path on which push_back allocates is not followed."""
+        storage = self._allocate(call)
+        for offset in (0, 8, 16):
+            self._machine.store(call[0] + offset, storage, 8, "p")
+
     def _allocate_into(self, call: Invocation, position: int) -> Poly:
         self._machine.store(call[position], self._allocate(call), 8, "p")
         return ZERO
@@ -203,24 +217,16 @@ class Externals:
         self._machine.add(Leaf("library", "qsort", call.site, call[1] * algebra.log2(call[1] + 1)))
         self._shuffle_elements(call[0])
 
-    def _rearrange(self, call: Invocation, sorts: bool) -> Poly:
+    def _algorithm(self, call: Invocation, name: str) -> Poly:
         """Lengths are in bytes, which is a constant factor. Selection takes linear time on average."""
-        ranges = [
-            value
-            for value in call.values[1:3]
-            if isinstance(value, Poly) and targets_of(value) == targets_of(call[0])
-        ]
-        length = ranges[-1] - call[0] if ranges else unknown("the length of a sorted range")
-        self._machine.add(
-            Leaf(
-                "function",
-                "a sort" if sorts else "a rearrangement",
-                call.site,
-                length * algebra.log2(length + 1) if sorts else length,
-            )
-        )
-        self._shuffle_elements(call[0])
-        return unknown(targets=targets_of(call[0]))
+        has_middle = re.search("::(nth_element|rotate)<", name) is not None
+        length = call[2 if has_middle else 1] - call[0]
+        cost = length * algebra.log2(length + 1) if _SORTS.match(name) else length
+        is_search = _SEARCHES.match(name) is not None
+        self._machine.add(Leaf("function", name.split("<")[0], call.site, cost, is_upper=is_search))
+        if not is_search:
+            self._shuffle_elements(call[0])
+        return call[0] + length * algebra.symbol(algebra.SHARE).poly
 
     def _blas(self, call: Invocation) -> Poly:
         routine, is_c = libraries.blas_routine(call.name) or ("", False)
@@ -270,9 +276,18 @@ class Externals:
             loop.ends_early = True
 
     def _exit(self, call: Invocation) -> NoReturn:
-        if call.name == "__cxa_throw" or not call[0].constant:
+        if not call[0].constant:
             self.leave_loops_early()
         raise NoReturnError
+
+    def _throw(self, call: Invocation) -> NoReturn:
+        self._machine.calls.throw()
+        raise NoReturnError
+
+    def _set_jump(self, call: Invocation) -> Value:
+        return self._machine.calls.skip(
+            replace(call, name=""), "longjmp may come back here any number of times", None
+        )
 
     def _fail(self, call: Invocation) -> NoReturn:
         raise NoReturnError

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
@@ -103,6 +104,25 @@ def regime(large: Term, small: Term) -> str | None:
         return None
     scale = 1 / Fraction(min(exponent for _, exponent in (*above, *below)))
     return f"{Term(below).to_the(scale)} <= {Term(above).to_the(scale)}"
+
+
+def _demand(assumption: str) -> tuple[str, float] | None:
+    """For `p**a <= n**b` and for `c <= n`: what it is about, and how much it asks."""
+    if found := re.fullmatch(rf"{RANKS}(?:\*\*(\d+))? <= (\w+)(?:\*\*(\d+))?", assumption):
+        return f"{RANKS} <= {found[2]}", int(found[1] or 1) / int(found[3] or 1)
+    if found := re.fullmatch(r"([\d.]+) (<=?) (\w+)", assumption):
+        return found[3], float(found[1]) + (found[2] == "<") / 2
+    return None
+
+
+def weakest(assumptions: Iterable[str | None]) -> str | None:
+    return min(filter(None, assumptions), key=lambda text: (_demand(text) or ("", 1))[1], default=None)
+
+
+def without_implied(assumptions: Iterable[str]) -> tuple[str, ...]:
+    demands = {text: _demand(text) or (text, 0) for text in sorted(assumptions)}
+    strongest = {demands[text][0]: text for text in sorted(demands, key=lambda text: demands[text][1])}
+    return tuple(sorted(strongest.values()))
 
 
 def leading(terms: Iterable[Term]) -> frozenset[Term]:
@@ -255,7 +275,7 @@ def _outweighed(term: Term, sure: Iterable[Term], assumes: set[str]) -> bool:
     others = sorted((other for other in sure if other != term), key=str)
     if any(dominates(other, term) for other in others):
         return True
-    if assumption := next(filter(None, (regime(other, term) for other in others)), None):
+    if assumption := weakest(regime(other, term) for other in others):
         assumes.add(assumption)
     return assumption is not None
 

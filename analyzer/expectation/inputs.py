@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.expectation import algebra
 from scalejudge.analyzer.expectation.algebra import Poly
+from scalejudge.analyzer.expectation.contents import END, Contents
 from scalejudge.analyzer.expectation.control import Invocation
-from scalejudge.analyzer.expectation.memory import END, Contents, places
+from scalejudge.analyzer.expectation.memory import places
 from scalejudge.analyzer.expectation.values import Cell, Object, Origin, Value, new_input, targets_of, unknown
 
 if TYPE_CHECKING:

@@ -9,11 +9,12 @@ from scalejudge.analyzer.expectation import algebra, arithmetic, paths
 from scalejudge.analyzer.expectation.algebra import ONE, ZERO, Atom, Poly
 from scalejudge.analyzer.expectation.bindings import Bindings
 from scalejudge.analyzer.expectation.calls import Calls
+from scalejudge.analyzer.expectation.contents import EMPTY, END, Contents
 from scalejudge.analyzer.expectation.control import RETURN, Edge, Frame, NoReturnError, join
 from scalejudge.analyzer.expectation.declarations import Declarations
 from scalejudge.analyzer.expectation.growth import UNIT, growth_of, sign_of
 from scalejudge.analyzer.expectation.looping import run_loop
-from scalejudge.analyzer.expectation.memory import EMPTY, END, Contents, Memory, Write, places
+from scalejudge.analyzer.expectation.memory import Memory, places
 from scalejudge.analyzer.expectation.paths import ALWAYS, Path
 from scalejudge.analyzer.expectation.plan import Scope
 from scalejudge.analyzer.expectation.recursion import Recursion
@@ -276,12 +277,6 @@ class Interpreter:
     ) -> None:
         found = places(pointer)
         self.memory.write(found, value, size, kind, within)
-        if self.loops and kind == "i" and len(found) == 1 and isinstance(value, Poly):
-            _, target, offset = found[0]
-            if offset is not None and offset.atoms:
-                self.memory.writes[-1] = Write(
-                    target, offset, Cell(size, kind, value), (*self.enclosing, self.paths)
-                )
         self.bindings.after_writing(self.memory, found, size)
 
     def _local(self, frame: Frame, operation: Operation) -> Poly:

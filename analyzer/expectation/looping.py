@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from scalejudge.analyzer.expectation import algebra, paths, recurrences
 from scalejudge.analyzer.expectation.algebra import CARRIED, SHARE, UNKNOWN, ZERO, Atom, Poly, symbol
+from scalejudge.analyzer.expectation.contents import Contents, Store, Table
 from scalejudge.analyzer.expectation.control import Edge, Frame, OutOfBudgetError, join
-from scalejudge.analyzer.expectation.memory import Contents, Memory, Store, Table, Write
+from scalejudge.analyzer.expectation.memory import Memory
 from scalejudge.analyzer.expectation.paths import ALWAYS, Path
 from scalejudge.analyzer.expectation.plan import Scope
 from scalejudge.analyzer.expectation.recurrences import Carried
@@ -49,6 +50,7 @@ class Changes:
     cells: dict[tuple[Object, int], Cell] = field(default_factory=dict)
     erased: set[tuple[Object, int]] = field(default_factory=set)
     blurred: set[Object] = field(default_factory=set)  # their zeros and tables do not last
+    written: set[Object] = field(default_factory=set)
     targets: dict[Any, frozenset[Object]] = field(default_factory=dict)
 
     def size(self) -> int:
@@ -59,7 +61,12 @@ class Changes:
             old = before.find(target)
             if old is None or old is new:
                 continue
-            if (old.zeros and old.zeros != new.zeros) or (old.tables and old.tables != new.tables):
+            self.written.add(target)
+            if (
+                old.element
+                or (old.zeros and old.zeros != new.zeros)
+                or (old.tables and old.tables != new.tables)
+            ):
                 self.blurred.add(target)
             for offset, cell in {**old.cells, **new.cells}.items():
                 was, now = (side.number_at(offset, cell.size or 4) for side in (old, new))
@@ -77,6 +84,8 @@ class Changes:
         for (target, offset), cell in self.cells.items():
             memory.set_cell(target, offset, cell._replace(value=None))
         self.blur(memory)
+        for target in self.written:  # new contents, so that no enclosing loop takes it for untouched
+            memory.forget(target, range(0))
 
 
 def run_loop(machine: Interpreter, frame: Frame, scope: Scope, entry: Edge) -> list[Edge]:
@@ -149,15 +158,14 @@ class _Summary:
         self.settled: dict[Slot, Poly] = {}  # header values that need no symbol
         self.symbols: dict[Slot, Atom] = {}
         self.carried: dict[Atom, Carried] = {}
+        self.origins: dict[Slot, Poly] = {}
 
     def run(self) -> list[Edge]:
         machine, memory = self.machine, self.machine.memory
         outer_items = machine.items
         function, number = self.frame.definition.function, self.scope.number
         site = self.frame.site(0 if number is None else function.loops[number].line)
-        first_write = len(memory.writes)
         for _ in range(MAX_PASSES):
-            del memory.writes[first_write:]
             known, start = (self.changes.size(), memory.version, len(self.settled)), algebra.now()
             loop = Loop(site, symbol(algebra.COUNTER), [], start=start)
             machine.items = loop.body
@@ -165,7 +173,6 @@ class _Summary:
             try:
                 header = self._header()
                 at_header = Store(self.entry.store, dict(header.store.changes))
-                writes = len(memory.writes)
                 around, exits = machine.run_scope(self.frame, self.scope, header)
             finally:
                 machine.items = outer_items
@@ -186,23 +193,27 @@ class _Summary:
         exits = [_with_live_out(self.frame, self.scope, edge) for edge in exits]
         after = self._solve(loop, back, exits)
         machine.items.append(Item(self.entry.paths, loop))
-        tables = _tables(memory.writes[writes:], loop, len(machine.enclosing))
-        memory.writes[first_write:] = [
-            Write(target) for target in {write.target for write in memory.writes[first_write:]}
-        ]
-        return self._exits(exits, after, tables)
+        written = {
+            target: _tables(contents, before, loop)
+            for target, contents in (back.store.changes.items() if back else ())
+            if (before := at_header.find(target)) is not None and before is not contents
+        }
+        return self._exits(exits, after, written)
 
     def _carry(self, slot: Slot, first: Poly, is_real: bool) -> Poly:
         if slot in self.settled:
             return self.settled[slot]
+        if targets_of(first) and slot not in self.changes.targets:
+            # Until it is seen to point elsewhere, only a pointer's distance from its start is carried.
+            self.origins[slot], first = first, ZERO
         targets = targets_of(first) | self.changes.targets.get(slot, frozenset())
         atom = self.symbols[slot] = symbol(CARRIED, Origin(IRREGULAR, targets))
         self.carried[atom] = Carried(first, None, is_real)
-        return atom.poly
+        return self.origins.get(slot, ZERO) + atom.poly
 
     def _header(self) -> Edge:
         memory = self.machine.memory
-        self.symbols, self.carried = {}, {}
+        self.symbols, self.carried, self.origins = {}, {}, {}
         memory.store = Store(self.entry.store)
         for slot, cell in self.changes.cells.items():
             contents = self.entry.store.find(slot[0])
@@ -228,8 +239,14 @@ class _Summary:
             else:
                 contents = back.store.find(slot[0])
                 value = contents.number_at(slot[1], self.changes.cells[slot].size or 4) if contents else None
+            if slot in self.origins:
+                value = (
+                    value - self.origins[slot] if isinstance(value, Poly) else blur(value, self.origins[slot])
+                )
             if not (targets := targets_of(value)) <= atom.info.targets:
                 self.changes.targets[slot] = self.changes.targets.get(slot, frozenset()) | targets
+            if any(self.entry.store.find(target) is None for target in targets):
+                value = blur(value)  # the next trip allocates that object anew
             if isinstance(value, Poly):
                 self.carried[atom] = self.carried[atom]._replace(
                     following=paths.restrict(value, shared).substitute(clear)
@@ -363,7 +380,9 @@ class _Summary:
             }
             store = Store(self.entry.store, changes)
             for target, found in tables.items():
-                changes[target] = replace(store.find(target) or Contents(), tables=found)
+                old = store.find(target) or Contents()
+                lasting = () if target in edge.store.changes and edge.store.changes[target].element else found
+                changes[target] = replace(old, tables=lasting or old.tables, element=None)
             result.append(
                 Edge(edge.target, [path], store, [_value_after(value, after) for value in edge.values])
             )
@@ -384,35 +403,36 @@ def _cell_after(cell: Cell, after: Mapping[Atom, Poly]) -> Cell:
 def _contents_after(contents: Contents, after: Mapping[Atom, Poly]) -> Contents:
     cells = {offset: _cell_after(cell, after) for offset, cell in contents.cells.items()}
     lasting = tuple(
-        t for t in contents.tables if all(p.atoms.isdisjoint(after) for p in (t.first, t.count, t.value))
+        t
+        for t in contents.tables
+        if all(p.atoms.isdisjoint(after) for p in (t.first, t.count, t.cell.value or ZERO))
     )
-    unchanged = cells == contents.cells and lasting == contents.tables
+    unchanged = cells == contents.cells and lasting == contents.tables and not contents.element
     return contents if unchanged else Contents(cells, contents.zeros, lasting, contents.lost)
 
 
-def _tables(writes: list[Write], loop: Loop, depth: int) -> dict[Object, tuple[Table, ...]]:
-    """Arrays of which every trip sets the next element to a known value, as with counts[r] = n / p."""
-    if loop.trips is None:
-        return {}
-    by_object: dict[Object, list[Table | None]] = {}
-    for write in writes:
-        by_object.setdefault(write.target, []).append(_table(write, loop, depth) if write.cell else None)
-    return {target: (found[0],) for target, found in by_object.items() if len(found) == 1 and found[0]}
-
-
-def _table(write: Write, loop: Loop, depth: int) -> Table | None:
-    assert write.offset is not None and write.cell is not None and write.cell.value is not None and loop.trips
-    inside = write.guards[depth:]
-    if not all(len(found) == 1 and found[0] <= loop.stays for found in inside) or inside[0][0] != loop.stays:
-        return None
-    offset, value = (poly.substitute(loop.closed_forms) for poly in (write.offset, write.cell.value))
-    parts = offset.collect({loop.counter})
+def _tables(written: Contents, before: Contents, loop: Loop) -> tuple[Table, ...]:
+    """An array whose next element is all that each trip sets, as with counts[r] = n / p."""
+    element = written.element
+    if loop.trips is None or element is None or element.before is not before:
+        return ()
+    parts = element.at.substitute(loop.closed_forms).collect({loop.counter})
     first, stride = parts.pop((), ZERO), parts.pop(((loop.counter, 1),), ZERO).constant
-    if (
-        parts
-        or not isinstance(stride, int)
-        or not stride
-        or any(recurrences.is_fresh(p, loop.start) for p in (offset, value))
-    ):
-        return None
-    return Table(loop.counter, first, stride, loop.trips, write.cell.size, value)
+    if parts or not isinstance(stride, int) or recurrences.is_fresh(first, loop.start):
+        return ()
+    if max(at + cell.size for at, cell in element.cells.items()) - min(element.cells) > abs(stride):
+        return ()
+    tables = []
+    # What one trip allocates is one object here, so a pointer into it keeps only its offset.
+    rows: dict[Atom, Poly] = {}
+    for at, cell in element.cells.items():
+        value = cell.value and cell.value.substitute(loop.closed_forms)
+        if value is not None and not recurrences.is_fresh(value, loop.start):
+            for address in (atom for atom in value.atoms if atom.kind == algebra.ADDRESS):
+                rows.setdefault(address, unknown("a row of an array", frozenset({address.info})))
+            tables.append(
+                Table(
+                    loop.counter, first + at, stride, loop.trips, cell._replace(value=value.substitute(rows))
+                )
+            )
+    return tuple(tables)

@@ -6,12 +6,12 @@ Types tell what that is: storing an int changes no double, pointer or long, as C
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import NamedTuple
 
 from scalejudge.analyzer.expectation import algebra, paths
-from scalejudge.analyzer.expectation.algebra import ADDRESS, ANY_SIGN, ONE, ZERO, Atom, Poly
-from scalejudge.analyzer.expectation.paths import Choice
+from scalejudge.analyzer.expectation.algebra import ADDRESS, ANY_SIGN, ONE, ZERO, Poly
+from scalejudge.analyzer.expectation.contents import ELEMENT, EMPTY, END, Contents, Element, Store, age
 from scalejudge.analyzer.expectation.values import (
     Bundle,
     Cell,
@@ -24,81 +24,7 @@ from scalejudge.analyzer.expectation.values import (
     unknown_test,
 )
 
-END = 1 << 62
-_WIDEST_CELL = 16
 _MAX_POINTER_TESTS = 4
-ELEMENT = "an array element or a field that the analysis does not follow"
-
-
-class Table(NamedTuple):
-    """Elements that one loop filled with a formula of their index."""
-
-    index: Atom
-    first: Poly
-    stride: int
-    count: Poly
-    size: int
-    value: Poly
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Contents:
-    cells: dict[int, Cell] = field(default_factory=dict)
-    zeros: range = range(0)  # offsets that are zero unless a cell says otherwise
-    tables: tuple[Table, ...] = ()
-    lost: str = ELEMENT  # why the rest is unknown
-
-    def overlapping(self, start: int, stop: int) -> list[int]:
-        cells = self.cells
-        near = cells if stop - start > len(cells) - _WIDEST_CELL else range(start - _WIDEST_CELL + 1, stop)
-        return [at for at in near if at < stop and at in cells and at + (cells[at].size or 4) > start]
-
-    def number_at(self, offset: int, size: int) -> Poly | None:
-        cell = self.cells.get(offset)
-        if cell is not None and cell.size in (size, 0):
-            return cell.value
-        if cell is not None and (cell.size, cell.kind, size) == (8, "i", 4):  # the low half
-            return cell.value
-        is_zero = offset in self.zeros and offset + size - 1 in self.zeros
-        return ZERO if is_zero and not self.overlapping(offset, offset + size) else None
-
-    def same_as(self, other: Contents) -> bool:
-        return self is other or (self.cells, self.zeros, self.tables) == (
-            other.cells,
-            other.zeros,
-            other.tables,
-        )
-
-
-EMPTY = Contents()
-
-
-class Store:
-    """The objects that one call or loop has changed, over those that it found."""
-
-    __slots__ = ("base", "changes", "reads")
-
-    def __init__(self, base: Store | None, changes: dict[Object, Contents] | None = None) -> None:
-        self.base, self.changes = base, {} if changes is None else changes
-        self.reads: dict[Object, Contents | None] | None = None  # where set, records what passes through
-
-    def find(self, target: Object) -> Contents | None:
-        store: Store | None = self
-        recorders = []
-        found = target.contents
-        while store is not None:
-            if target in store.changes:
-                found = store.changes[target]
-                break
-            if store.reads is not None:
-                recorders.append(store.reads)
-            store = store.base
-        for reads in recorders:
-            reads[target] = found
-        return found  # type: ignore[no-any-return]
-
-    def fork(self) -> Store:
-        return Store(self.base, dict(self.changes))
 
 
 class Place(NamedTuple):
@@ -112,13 +38,6 @@ class Place(NamedTuple):
     def exact(self) -> int | None:
         constant = self.offset.constant if self.offset is not None else None
         return constant if isinstance(constant, int) else None
-
-
-class Write(NamedTuple):
-    target: Object
-    offset: Poly | None = None  # only for a number stored at a varying offset
-    cell: Cell | None = None
-    guards: tuple[list[paths.Path], ...] = ()
 
 
 def places(pointer: Poly) -> list[Place]:
@@ -137,7 +56,7 @@ def places(pointer: Poly) -> list[Place]:
         if atom.kind in algebra.TESTS
     }
     if deciding and len(paths.outer_tests(pointer)) > _MAX_POINTER_TESTS:
-        return [Place(ONE, target, None) for target in sorted(targets_of(pointer), key=_age)]
+        return [Place(ONE, target, None) for target in sorted(targets_of(pointer), key=age)]
     for path, value in paths.cases(pointer) if deciding else [(paths.ALWAYS, pointer)]:
         condition = ONE
         for literal in path:
@@ -147,14 +66,10 @@ def places(pointer: Poly) -> list[Place]:
         if len(bases) == 1 == len(targets) and value.terms.get(((bases[0], 1),)) == 1:
             found.append(Place(condition, bases[0].info, value - bases[0].poly))
         else:
-            found += [Place(condition, target, None) for target in sorted(targets, key=_age)]
+            found += [Place(condition, target, None) for target in sorted(targets, key=age)]
     if len({(place.target, place.offset) for place in found}) == 1:  # the other outcomes are null
         return [found[0]._replace(condition=ONE)]
     return found
-
-
-def _age(target: Object) -> int:
-    return min(target.address.factors)
 
 
 def _is_worth_keeping(cell: Cell) -> bool:
@@ -169,7 +84,8 @@ class Memory:
     def __init__(self) -> None:
         self.store = Store(None)
         self.version = 0  # changes when a set of pointers grows after it was relied on
-        self.writes: list[Write] = []
+        # Stands for storage whose allocation was not followed, so that pointers kept there are not lost.
+        self._untracked = [Place(ONE, Object("untracked memory"), None)]
 
     def contents(self, target: Object) -> Contents:
         return self.store.find(target) or EMPTY
@@ -195,14 +111,15 @@ class Memory:
             if (target := pending.pop()) not in seen:
                 seen.add(target)
                 pending += self.pointees(target)
-        return sorted(seen, key=_age)
+        return sorted(seen, key=age)
 
     def load(self, found: Sequence[Place], size: int, kind: str) -> Value:
+        found = found or self._untracked
         if len(found) == 1:
             return self._load_at(found[0], size, kind)
         loaded = [self._load_at(place, size, kind) for place in found]
         numbers = [value for value in loaded if isinstance(value, Poly)]
-        if not found or len(numbers) < len(found) or any(place.offset is None for place in found):
+        if len(numbers) < len(found) or any(place.offset is None for place in found):
             return noise() if kind == "f" else unknown(ELEMENT, frozenset().union(*map(targets_of, loaded)))
         result = numbers[-1]
         for place, value in zip(found[:-1], numbers, strict=False):
@@ -231,12 +148,7 @@ class Memory:
             else frozenset()
         )
         missing = noise() if kind == "f" else unknown(contents.lost, pointees)
-        for table in contents.tables if place.offset is not None else ():
-            index = (place.offset - table.first) / table.stride  # type: ignore[operator]
-            if table.size == size and all(isinstance(c, int) or m for m, c in index.terms.items()):
-                filled = algebra.at_least_zero(index) * algebra.at_least_zero(table.count - index - 1)
-                return algebra.select(filled, table.value.substitute({table.index: index}), missing)
-        return missing
+        return missing if place.offset is None else contents.look_up(place.offset, size, kind, missing)
 
     def _bundle(self, target: Object, contents: Contents, offset: int, size: int) -> Bundle:
         inside = {at: contents.cells[at] for at in contents.overlapping(offset, offset + size)}
@@ -254,7 +166,7 @@ class Memory:
         self, found: Sequence[Place], value: Value | None, size: int, kind: str, within: range | None = None
     ) -> None:
         """`within` is the array that a varying offset stays in."""
-        for place in found:
+        for place in found or self._untracked:
             target, offset = place.target, place.exact
             self.note_pointers(target, offset, targets_of(value) if isinstance(value, Poly) else frozenset())
             if isinstance(value, Bundle):
@@ -265,21 +177,33 @@ class Memory:
             elif place.offset is None and kind == "i" and value is not None and value.constant is not None:
                 self._maybe_set(target, Cell(size, kind, value))
             elif offset is None:
-                self.forget(
-                    target,
-                    within or range(END),
-                    lambda cell: (cell.kind == kind and cell.size in (size, 0)) or kind == "a",
-                )
+                self._write_element(place, Cell(size, kind, value), within or range(END), len(found) == 1)
             elif len(found) == 1:
                 self.set_cell(target, offset, Cell(size, kind, value))
             else:
                 old = self.contents(target).number_at(offset, size)
-                sure = old is not None and value is not None and place.condition != ONE
-                self.set_cell(
-                    target,
-                    offset,
-                    Cell(size, kind, merge_numbers(place.condition, value, old) if sure else None),
-                )  # type: ignore[arg-type]
+                is_sure = place.condition != ONE
+                either = merge_numbers(place.condition, value, old) if old and value and is_sure else None
+                self.set_cell(target, offset, Cell(size, kind, either))
+
+    def _write_element(self, place: Place, written: Cell, within: range, is_certain: bool) -> None:
+        old = self.store.find(place.target)
+        if old is None or (written.kind == "f" and not (old.cells or old.zeros or old.tables)):
+            return  # reals are never kept at varying offsets, and overlap nothing that is
+        size, kind, _ = written
+        self.forget(
+            place.target, within, lambda cell: (cell.kind == kind and cell.size in (size, 0)) or kind == "a"
+        )
+        new = self.contents(place.target)
+        if kind == "f":
+            self.put(place.target, replace(new, tables=old.tables, element=old.element))
+        elif place.offset is not None and is_certain:
+            shift = int(place.offset.terms.get((), 0))
+            element = old.element
+            if element is None or element.at != place.offset - shift:
+                element = Element(place.offset - shift, {}, old)
+            cells = {at: c for at, c in element.cells.items() if at + c.size <= shift or shift + size <= at}
+            self.put(place.target, replace(new, element=element._replace(cells={**cells, shift: written})))
 
     def _maybe_set(self, target: Object, written: Cell) -> None:
         """An option parser sets flags through a table of pointers; the options beside them stay inputs."""
@@ -296,7 +220,6 @@ class Memory:
 
     def set_cell(self, target: Object, offset: int, cell: Cell) -> None:
         old = self.contents(target)
-        self.writes.append(Write(target))
         cells, zeros = dict(old.cells), old.zeros
         previous = cells.pop(offset, None)
         if previous is None or previous.size != cell.size:
@@ -317,13 +240,10 @@ class Memory:
         reason: str | None = None,
     ) -> None:
         old = self.store.find(target)
-        self.writes.append(Write(target))
-        if old is None or not (old.cells or old.zeros or old.tables or (reason and reason != old.lost)):
-            return
-        gone = {at for at in old.overlapping(span.start, span.stop) if affects(old.cells[at])}
-        keeps_zeros = old.zeros.stop <= span.start or span.stop <= old.zeros.start
-        if gone or old.tables or not keeps_zeros or reason:
-            cells = {at: cell for at, cell in old.cells.items() if at not in gone}
+        if old is not None:
+            gone = {at for at in old.overlapping(span.start, span.stop) if affects(old.cells[at])}
+            cells = {at: cell for at, cell in old.cells.items() if at not in gone} if gone else old.cells
+            keeps_zeros = old.zeros.stop <= span.start or span.stop <= old.zeros.start
             self.put(target, Contents(cells, old.zeros if keeps_zeros else range(0), (), reason or old.lost))
 
     def forget_range(
@@ -339,11 +259,11 @@ class Memory:
             self.forget(place.target, span, affects, reason)
 
     def copy(self, to: Poly, source: Poly, length: Poly) -> None:
-        origins, destinations = places(source), places(to)
+        origins, destinations = places(source) or self._untracked, places(to) or self._untracked
         size = length.constant
         exact = len(origins) == 1 == len(destinations) and isinstance(size, int)
         start, at = (origins[0].exact, destinations[0].exact) if exact else (None, None)
-        copied = self.contents(origins[0].target) if origins else EMPTY
+        copied = self.contents(origins[0].target)
         self.forget_range(to, length)
         if start is None or at is None or size is None:
             for destination in destinations:
@@ -368,36 +288,3 @@ class Memory:
         if len(found) == 1 and (start := found[0].exact) is not None and isinstance(size, int):
             old = self.contents(found[0].target)
             self.put(found[0].target, Contents(old.cells, range(start, start + size), (), old.lost))
-
-
-def join_stores(choice: Choice, stores: Sequence[Store]) -> Store:
-    """The stores share their base."""
-    first = stores[0]
-    differing = {
-        target for other in stores[1:] for target, _ in first.changes.items() ^ other.changes.items()
-    }
-    joined = Store(first.base, dict(first.changes))
-    for target in sorted(differing, key=_age):
-        merged = paths.choose(choice, [store.find(target) for store in stores], _merge_contents)
-        if merged is not None:
-            joined.changes[target] = merged
-    return joined
-
-
-def _merge_contents(condition: Poly, taken: Contents | None, other: Contents | None) -> Contents | None:
-    if taken is None or other is None:  # the object exists on one side only
-        return taken or other
-    zeros = taken.zeros if taken.zeros == other.zeros else range(0)
-    cells = {}
-    for offset, cell in {**other.cells, **taken.cells}.items():
-        if taken.cells.get(offset) is other.cells.get(offset):
-            cells[offset] = cell
-            continue
-        a, b = (side.number_at(offset, cell.size or 4) for side in (taken, other))
-        if (a is None) != (b is None) and cell.kind == "i" and condition.has(algebra.RANK):
-            a, b = a or unknown(other.lost), b or unknown(other.lost)  # a broadcast may yet settle it
-        value = None if a is None or b is None else a if a == b else merge_numbers(condition, a, b)
-        if value is not None or zeros:
-            cells[offset] = cell._replace(value=value)
-    tables = taken.tables if taken.tables == other.tables else ()
-    return Contents(cells, zeros, tables, other.lost if taken.lost == ELEMENT else taken.lost)

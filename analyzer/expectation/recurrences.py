@@ -88,7 +88,14 @@ def solve_recurrences(carried: Mapping[Atom, Carried], counter: Atom, start: int
             first, following, is_real = pending.pop(atom)
             assert following is not None
             if (
-                form := _closed_form(atom, first, following.substitute(solved), counter, start, is_real)
+                form := _closed_form(
+                    atom,
+                    first,
+                    _by_first_trip(following.substitute(solved), counter),
+                    counter,
+                    start,
+                    is_real,
+                )
             ) is not None:
                 solved[atom] = form
     # Values that steer one another, as the two indices of a merge do, still move by bounded steps.
@@ -101,6 +108,16 @@ def solve_recurrences(carried: Mapping[Atom, Carried], counter: Atom, start: int
     return solved
 
 
+def _by_first_trip(value: Poly, counter: Atom) -> Poly:
+    """Tests of a flag that is raised after the first trip become tests of the counter."""
+    is_first = algebra.is_zero(counter.poly).atom
+    if is_first is None or is_first not in value.atoms:
+        return value
+    return algebra.select(
+        is_first.poly, value.substitute({is_first: ONE}), value.substitute({is_first: ZERO})
+    )
+
+
 def _closed_form(
     atom: Atom, first: Poly, following: Poly, counter: Atom, start: int, is_real: bool
 ) -> Poly | None:
@@ -110,9 +127,16 @@ def _closed_form(
             return None
         if (total := _sum_before(increment, counter)) is not None:
             return first + total
+    second = following.substitute({atom: first})
+    if second.constant is not None and following.substitute({atom: second}) == second:  # a flag, raised once
+        return algebra.select(algebra.is_zero(counter.poly), first, second)
     if not is_fresh(following, start):
         earlier = following.substitute({counter: counter.poly - 1})
         return algebra.select(algebra.is_zero(counter.poly), first, earlier)
+    is_first = algebra.is_zero(counter.poly).atom
+    if is_first is not None and following.substitute({is_first: ZERO}) == atom.poly:  # set up on first use
+        once = following.substitute({counter: ZERO, atom: first})
+        return None if is_fresh(once, start) else algebra.select(is_first.poly, first, once)
     step = step_of(atom.poly, following, {atom})
     if (
         step
@@ -227,8 +251,9 @@ def slowest_decline(
         return None
     if max(ratios) < 1 and max(ratios) > 0:
         return (first + 1) * scaled(max(ratios), counter) - 1, min(ratios) > 0
-    if min(ratios) > 1 and sums.sign(first) < 0:
-        return first * scaled(min(ratios), counter), True
+    resting = Fraction(max(step.offset.constant or 0 for step in steps), 1) / (1 - min(ratios) or 1)
+    if min(ratios) > 1 and sums.sign(first - resting) < 0:
+        return (first - resting) * scaled(min(ratios), counter) + resting, True
     if max(ratios) == 1 and all(step.ratio < 1 or sums.sign(step.offset) < 0 for step in steps):
         return first - counter.poly, False
     return None

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.expectation import algebra, paths, recurrences
 from scalejudge.analyzer.expectation.algebra import CARRIED, ONE, Atom, Number, Poly, symbol
+from scalejudge.analyzer.expectation.contents import END, Store
 from scalejudge.analyzer.expectation.control import Frame, OutOfBudgetError
 from scalejudge.analyzer.expectation.looping import MAX_PASSES, Changes
-from scalejudge.analyzer.expectation.memory import END, Store
 from scalejudge.analyzer.expectation.paths import ALWAYS, Path
 from scalejudge.analyzer.expectation.recurrences import Step
 from scalejudge.analyzer.expectation.values import Object, Origin, Value, blur, targets_of, unknown

@@ -95,7 +95,15 @@ def slack_of_unequal(difference: Poly, counter: Atom, must_end: bool) -> Poly | 
     """`difference != 0` as an inequality, for a loop that ends only by reaching zero."""
     for side in (difference, -difference):
         bound = solve(side - 1, counter)
-        if bound and bound.is_upper:
+        # With another exit at hand, a step that could jump over zero bounds nothing.
+        root = solve(side, counter) if not must_end else None
+        lands = must_end or (
+            root is not None
+            and all(isinstance(c, int) for c in root.at.terms.values())
+            and not root.at.has(GROUP, LOG, EXP)
+            and all(e > 0 for m in root.at.terms for _, e in m)
+        )
+        if bound and bound.is_upper and lands:
             return side - 1
     return (
         None

@@ -49,9 +49,14 @@ def test_proofs_agree_with_executed_blocks(seed, tmp_path):
         )
         for path in sorted(before.keys() & after.keys() - {"main"}):
             expected = found.get(path.removeprefix("main/"))
-            if expected is None:
+            callers = (
+                found.get("/".join(path.split("/")[1:depth])) for depth in range(2, path.count("/") + 1)
+            )
+            if expected is None and not any(
+                caller and "only small runs" in (caller.reason or "") for caller in callers
+            ):
                 wrong[path] = "ran, but was taken never to run"
-            elif expected.source == "proved":
+            elif expected and expected.source == "proved":
                 checked.add(path)
                 if problem := contradiction(expected, before[path], after[path], step):
                     wrong[path] = f"{expected.expr} ({expected.bound}) {problem}"

@@ -104,6 +104,24 @@ void changed_on_a_later_trip(int n) {
 }
 // expect read_again: unknown
 void read_again(int n) { sscanf("31", "%d", &n); for (int i = 0; i < n; i++) work++; }
+// expect level_sizes: n**2
+void level_sizes(int n) {
+  Mesh *levels = malloc(n * sizeof *levels);
+  for (int l = 0; l < n; l++) levels[l].cells = l, levels[l].owner = 0;
+  for (int l = 0; l < n; l++) for (int i = 0; i < levels[l].cells; i++) work++;
+}
+// expect table_spoilt: unknown
+void table_spoilt(int n) {
+  int *sizes = malloc(n * sizeof *sizes);
+  for (int l = 0; l < n; l++) { for (int j = 0; j < l; j++) sizes[j]++; sizes[l] = 1; }
+  for (int i = 0; i < sizes[0]; i++) work++;
+}
+// expect older_allocation: unknown
+void older_allocation(int n) {
+  Mesh *previous = new_mesh(1), *current;
+  for (int l = n;; l--) { current = new_mesh(l == 1 ? 1 : n); if (l == 1) break; previous = current; }
+  for (int i = 0; i < previous->cells; i++) work++;
+}
 // expect linked_list: unknown
 void linked_list(int n) {
   struct node { struct node *next; } *head = 0;
@@ -129,5 +147,6 @@ int main(int argc, char **argv) {
   by_flag(options.verbose, n), swapped(mesh, other, n), counter_in_memory(n), clipped_data(mesh);
   copies(other->owner, mesh->owner, n), unbound_input(&options), maybe_overwritten(n);
   overwritten_through_a_list(n), changed_on_a_later_trip(n), read_again(n), linked_list(n);
+  level_sizes(n), table_spoilt(n), older_allocation(n);
   return MPI_Finalize();
 }

@@ -142,6 +142,9 @@ void uneven_steps(const int *a, int n) { for (int i = 0; i < n; i += a[i] > 5 ? 
 // expect skips: n
 void skips(const int *a, int n) { for (int i = 0; i < n; i++) { if (a[i] & 1) continue; work++; } }
 
+// expect may_jump_over: n upper
+void may_jump_over(int n) { for (int i = 0; i < n; i += 3) { work++; if (i == 7) break; } }
+
 // expect until_zero: unknown
 void until_zero(const int *a) { while (*a++) work++; }
 // expect bound_from_data: unknown
@@ -170,6 +173,6 @@ int main(int argc, char **argv) {
   first_trip_only(n), diagonal_only(n), first_few(n), every_tenth(n), shared_index(n), index_moved_inside(n);
   bound_shrinks(n), counted_first(n), next_power_of_two(n), search(a, n), bisect(a, n), insertion(a, n);
   uneven_steps(a, n), skips(a, n), until_zero(a), bound_from_data(a, n), euclid(n, 77), converges(n);
-  may_stall(n), restarts(n), random_walk(n);
+  may_jump_over(n), may_stall(n), restarts(n), random_walk(n);
   return MPI_Finalize();
 }

@@ -79,10 +79,32 @@ void returned(int n) { Vector v; v = make(n); by_size(v); }
 void stepped(int n) { Vector now(n), next(n); for (int t = 0; t < n; t++) { by_size(now); now.swap(next); } }
 // expect drained: n
 void drained(Vector v) { while (!v.empty()) v.pop_back(); }
-// expect matrix: unknown
+// expect matrix: n**2
 void matrix(int n) {
   std::vector<Vector> rows(n, Vector(n));
   for (size_t i = 0; i < rows.size(); i++) for (size_t j = 0; j < rows[i].size(); j++) work = work + 1;
+}
+// expect row_by_row: n**2
+void row_by_row(const std::vector<Vector> &rows) { for (const Vector &row : rows) for (double x : row) work = x; }
+// expect ragged/row_by_row: unknown
+void ragged(int n) { std::vector<Vector> rows(n, Vector(1)); rows[std::rand() % n].resize(n); row_by_row(rows); }
+// expect triangular/row_by_row: n**2
+void triangular(int n) { std::vector<Vector> rows; for (int i = 0; i < n; i++) rows.emplace_back(i + 1); row_by_row(rows); }
+// expect through_a_container: unknown
+void through_a_container(int n) {
+  int bound = 1;
+  std::vector<int *> pointers(0);
+  pointers.push_back(&bound);
+  *pointers[0] = n;
+  for (int i = 0; i < bound; i++) work = i;
+}
+// expect pipeline/Linear::apply: n
+// expect pipeline/Quadratic::apply: n**2
+void pipeline(int n) {
+  std::vector<std::unique_ptr<Kernel>> stages;
+  stages.push_back(std::make_unique<Linear>());
+  stages.push_back(std::make_unique<Quadratic>());
+  stages[0]->apply(n), stages[1]->apply(n);
 }
 // expect fixed_array: n
 void fixed_array(int n) { std::array<int, 2> extents{n, 3}; for (int i = 0; i < extents[0] * extents[1]; i++) work = work + 1; }
@@ -104,7 +126,7 @@ void checked(const Vector &v) {
   if (v.empty()) throw std::invalid_argument("empty");
   for (size_t i = 0; i < v.size(); i++) work = v.at(i);
 }
-// expect leaves_by_throwing: n upper
+// expect leaves_by_throwing: unknown
 void leaves_by_throwing(const Vector &v) { try { for (double x : v) if (x > 3) throw 1; } catch (int) {} }
 // expect threads: n**2
 void threads(int n) {
@@ -139,7 +161,8 @@ int main(int argc, char **argv) {
   dispatch(Quadratic(), n), owned(n), shared(n), by_size(v), iterator_pairs(v), reversed(v), resized(n), shrunk(n);
   cleared(n), assigned(n), pushed(n), reserved(n), copied(v), copy_assigned(v), appended(v), returned(n), stepped(n);
   drained(v), matrix(n), fixed_array(n), algorithms(v), filtered(v), sorted(v), looked_up(v), with_min(n, p);
-  captured(n), type_erased(n), checked(v), leaves_by_throwing(v), threads(n), dynamic_threads(n);
-  collapsed_threads(n), distinct(v), listed(n);
+  captured(n), type_erased(n), checked(v), threads(n), dynamic_threads(n);
+  row_by_row(std::vector<Vector>(n, v)), through_a_container(n), pipeline(n), ragged(n), triangular(n);
+  collapsed_threads(n), distinct(v), listed(n), leaves_by_throwing(v);
   return MPI_Finalize();
 }
