@@ -28,7 +28,8 @@ def dependencies(path: Path) -> tuple[list[str], list[str]]:
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 
-    needed, search = [], []
+    needed: list[str] = []
+    search: list[str] = []
     try:
         with open(path, "rb") as file:
             for segment in ELFFile(file).iter_segments("PT_DYNAMIC"):

@@ -90,9 +90,9 @@ class Program:
         for function in self._members.get(caller_key, []):
             for block in function.blocks:
                 for operation in block.operations:
-                    if operation[0] == "call" and isinstance(target := operation[2], str) and operation[4]:
-                        if callee in (target[1:], libraries.memory_routine(target[1:])):
-                            yield operation[4]
+                    called = str(operation[2])[1:] if operation[0] == "call" and operation[4] else ""
+                    if callee in (called, libraries.memory_routine(called)):
+                        yield operation[4]
 
     def mentions(self, prefix: str) -> bool:
         """Whether any call or store is given a symbol that starts so."""

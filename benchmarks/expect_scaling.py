@@ -104,7 +104,8 @@ def main():
             regions = json.loads(report.read_text())["regions"]
             known = sum(region["expected"]["per_visit"] is not None for region in regions)
             print(
-                f"{copies:6}  {len(regions):7}  {known:13}  {seconds:7.1f}  {memory:4.0f}  {seconds / first[0]:10.1f}  {memory / first[1]:12.1f}"
+                f"{copies:6}  {len(regions):7}  {known:13}  {seconds:7.1f}  {memory:4.0f}"
+                f"  {seconds / first[0]:10.1f}  {memory / first[1]:12.1f}"
             )
 
 

@@ -23,7 +23,7 @@ EXPONENT_TOLERANCE = 0.5
 
 
 def grows_alike(experiment, row, expected):
-    """Apart from the verdicts, so that a loose upper bound earns nothing: blocks over the formula stay level."""
+    """Blocks over the formula stay level. Unlike the verdict, this gives a loose upper bound nothing."""
     text = expected.expr or expected.per_visit
     blocks = experiment.metrics["blocks"].maximum[row]
     blocks = blocks if expected.expr else blocks / experiment.metrics["visits"].maximum[row]

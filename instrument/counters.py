@@ -102,7 +102,8 @@ class _Unit:
             name = self._descriptors[key] = f"@scalejudge.region.{len(self._descriptors)}"
             self.definitions += [
                 f"{name}.key = private constant {_string_constant(key)}",
-                f"{name} = internal constant {{ ptr, i32, i32 }} {{ ptr {name}.key, i32 {loops}, i32 {kind} }}",
+                f"{name} = internal constant {{ ptr, i32, i32 }}"
+                f" {{ ptr {name}.key, i32 {loops}, i32 {kind} }}",
             ]
         return self._descriptors[key]
 

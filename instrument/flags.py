@@ -26,12 +26,13 @@ class Role(Enum):
 _GCC_ONLY = """
 tree-(?!(no-)?(slp-)?vectorize$).* opt-info.* ipa-.* graphite.* loop-(?!interchange$).* dump-.*
 vect-cost-model.* simd-cost-model.* sched-.* schedule-insns2? selective-scheduling2? modulo-sched.* gcse.*
-prefetch-loop-arrays peel-loops unroll-all-loops unswitch-loops split-(loops|paths|ivs-in-unroller) tracer web
-rename-registers expensive-optimizations inline-(limit.*|functions-called-once|small-functions) partial-inlining
-variable-expansion-in-unroller predictive-commoning ivopts lifetime-dse.* aggressive-loop-optimizations
-strength-reduce rerun-cse-after-loop reorder-(blocks.*|functions) crossjumping conserve-stack var-tracking.*
-devirtualize.* analyzer.* diagnostics-(show-caret|plain-output|urls.*) (concepts-diagnostics-depth|lto-partition)=.*
-use-linker-plugin"""
+prefetch-loop-arrays peel-loops unroll-all-loops unswitch-loops split-(loops|paths|ivs-in-unroller) tracer
+web rename-registers expensive-optimizations inline-(limit.*|functions-called-once|small-functions)
+partial-inlining variable-expansion-in-unroller predictive-commoning ivopts lifetime-dse.*
+aggressive-loop-optimizations strength-reduce rerun-cse-after-loop reorder-(blocks.*|functions) crossjumping
+conserve-stack var-tracking.* devirtualize.* analyzer.* diagnostics-(show-caret|plain-output|urls.*)
+(concepts-diagnostics-depth|lto-partition)=.* use-linker-plugin
+"""
 
 # (role, whether the value is the next argument, pattern). The first match wins.
 _TABLE = [

@@ -53,6 +53,12 @@ class DebugInfo:
         file = self.node(self.node(number).get("file"))
         return os.path.normpath(os.path.join(file.get("directory", ""), file["filename"])) if file else ""
 
+    def has_code(self, file: str, line: int) -> bool:
+        """Whether anything was compiled from this line or the next, which an #if may have left out."""
+        here, below = f"line: {line},", f"line: {line + 1},"
+        near = (number for number, text in self._metadata.items() if here in text or below in text)
+        return any(file in (self.file(number), self.file(self.node(number).get("scope"))) for number in near)
+
     def qualified_name(self, number: str | None) -> str:
         names = []
         while node := self.node(number):

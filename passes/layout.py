@@ -25,10 +25,8 @@ class Layout:
 
 def split_type(text: str) -> tuple[str, str]:
     """The type that `text` starts with, and the rest."""
-    if simple := _SIMPLE.match(text):
-        end = simple.end()
-    else:
-        end = split_list(text, 1)[1] + 1
+    simple = _SIMPLE.match(text)
+    end = simple.end() if simple else split_list(text, 1)[1] + 1
     return text[:end], text[end:].lstrip()
 
 

@@ -4,40 +4,47 @@ from __future__ import annotations
 
 import re
 
-_BLAS = re.compile(r"(cblas_)?i?[sdcz]{1,2}(axpy|copy|dot[uc]?|nrm2|scal|swap|asum|amax|rot|gemv|ger|symv|trsv"
-                   r"|trmv|gemm|symm|syrk|syr2k|trsm|trmm)(_|_sub)?")  # fmt: skip
+_BLAS = re.compile(r"(cblas_)?i?[sdcz]{1,2}(axpy|copy|dot[uc]?|nrm2|scal|swap|asum|amax|rot|gemv|ger|symv"
+                   r"|trsv|trmv|gemm|symm|syrk|syr2k|trsm|trmm)(_|_sub)?")  # fmt: skip
 _MEMORY_CALL = re.compile(r"(?:llvm\.|__)?(memcpy|memmove|memset)(?:\..*|_chk)?")
 _STANDARD_CXX = re.compile(r"_Z(?:Z?N?[KVRO]*(?:S[tabsiod]|9__gnu_cxx|10__cxxabiv1)|n[wa]|d[la])")
 # Below this, a copy of fixed size is an assignment, not a cost worth a region.
 SMALL_COPY_BYTES = 4096
 
-_MATH = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 expm1 fabs
-fdim floor fma fmax fmin fmod frexp hypot ldexp lgamma llrint llround log log10 log1p log2 lrint lround modf
-nearbyint pow remainder rint round sin sincos sinh sqrt tan tanh tgamma trunc"""
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_MATH = """
+acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 expm1 fabs fdim
+floor fma fmax fmin fmod frexp hypot ldexp lgamma llrint llround log log10 log1p log2 lrint lround modf
+nearbyint pow remainder rint round sin sincos sinh sqrt tan tanh tgamma trunc
+"""
 MATH = frozenset(name + suffix for name in _MATH.split() for suffix in ("", "f", "l"))
-CLOCKS = frozenset(
-    """MPI_Wtime clock clock_gettime getrusage gettimeofday omp_get_wtime time times
-    _ZNSt6chrono3_V212steady_clock3nowEv _ZNSt6chrono3_V212system_clock3nowEv""".split()  # noqa: SIM905
-)
+CLOCKS = _names("""
+MPI_Wtime clock clock_gettime getrusage gettimeofday omp_get_wtime time times
+_ZNSt6chrono3_V212steady_clock3nowEv _ZNSt6chrono3_V212system_clock3nowEv
+""")
 # These change nothing that the program can read back through their arguments.
-READ_ONLY = MATH | frozenset(
-    """abs labs llabs atof atoi atol atoll close ctime dprintf drand48 fclose feof ferror fflush fgetc fileno
-    fopen fprintf fputc fputs free fseek ftell fwrite getc getchar getenv getpid isalnum isalpha isdigit isspace
-    localtime lrand48 lseek memchr memcmp open perror printf putc putchar puts rand random remove rewind
-    sched_yield setbuf setvbuf sleep srand srand48 srandom strcasecmp strchr strcmp strcspn strerror strlen
-    strncasecmp strncmp strnlen strrchr strspn strstr sysconf tolower toupper unlink usleep vfprintf vprintf
-    write __ctype_b_loc __errno_location __fprintf_chk __printf_chk""".split()  # noqa: SIM905
-)
+READ_ONLY = MATH | _names("""
+abs labs llabs atof atoi atol atoll close ctime dprintf drand48 fclose feof ferror fflush fgetc fileno fopen
+fprintf fputc fputs free fseek ftell fwrite getc getchar getenv getpid isalnum isalpha isdigit isspace
+localtime lrand48 lseek memchr memcmp open perror printf putc putchar puts rand random remove rewind
+sched_yield setbuf setvbuf sleep srand srand48 srandom strcasecmp strchr strcmp strcspn strerror strlen
+strncasecmp strncmp strnlen strrchr strspn strstr sysconf tolower toupper unlink usleep vfprintf vprintf
+write __ctype_b_loc __errno_location __fprintf_chk __printf_chk
+""")
 # These write text, and nothing else, through their first argument.
-WRITE_TEXT = frozenset(
-    """fgets gethostname snprintf sprintf strcat strcpy strftime strncat strncpy strtok vsnprintf vsprintf
-    __snprintf_chk __sprintf_chk""".split()  # noqa: SIM905
-)
-_OTHER_LIBC = frozenset(
-    """aligned_alloc atexit bsearch calloc fread fscanf getline getopt getopt_long malloc memalign nanosleep
-    posix_memalign qsort rand_r read realloc scanf sscanf stat strdup strtod strtof strtol strtoll strtoul
-    strtoull""".split()  # noqa: SIM905
-)
+WRITE_TEXT = _names("""
+fgets gethostname snprintf sprintf strcat strcpy strftime strncat strncpy strtok vsnprintf vsprintf
+__snprintf_chk __sprintf_chk
+""")
+_OTHER_LIBC = _names("""
+aligned_alloc atexit bsearch calloc fread fscanf getline getopt getopt_long malloc memalign nanosleep
+posix_memalign qsort rand_r read realloc scanf sscanf stat strdup strtod strtof strtol strtoll strtoul
+strtoull
+""")
 _RUNTIME_PREFIXES = ("llvm.", "MPI_", "PMPI_", "omp_", "__kmpc_", "__cxa_", "__isoc", "__atomic_", "pthread_",
                      "__dynamic_cast", "__muldc3", "__divdc3", "__mulsc3", "__divsc3")  # fmt: skip
 

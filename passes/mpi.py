@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 
 
 class MpiCall(NamedTuple):
-    """Positions of arguments. Bytes are count x datatype, times the peers that `spread` names."""
+    """Positions of arguments. Bytes are elements x datatype, times the peers that `spread` names."""
 
-    count: int | None = None
+    elements: int | None = None
     datatype: int | None = None
     communicator: int | None = None
     # "once"; "each" peer; each peer at the "root" only; "listed" in an array of counts;

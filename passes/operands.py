@@ -53,7 +53,8 @@ def element_offset(
     layout: Layout, indices: list[Operand]
 ) -> tuple[int, list[tuple[Operand, int]], tuple[int, int] | None]:
     """A getelementptr as a fixed offset, (index, stride) pairs, and the array that they stay within."""
-    offset, variable, array = 0, [], None
+    offset, array = 0, None
+    variable: list[tuple[Operand, int]] = []
     for position, index in enumerate(indices):
         if position and layout.element is None:
             step, layout = layout.member(index)

@@ -76,7 +76,7 @@ def _without_error_paths(blocks: list[Block], in_library: bool) -> list[Block]:
 
 def _forget_arithmetic_on_data(blocks: list[Block]) -> None:
     """Reals stored into arrays of unknown length are the program's data; no bound is read from them."""
-    indexed = set()
+    indexed: set[str] = set()
     for block in blocks:
         for operation in block.operations:
             if operation[0] == "address" and (operation[4] or _is_one_of(operation[2], indexed)):

@@ -131,11 +131,15 @@ def _has_cost(shape: Shape, structure: Structure) -> bool:
                 or not (libraries.is_system(call.callee) or shape.role == "library")
             ):
                 return True
-        elif function.linkage in _SHARED_DEFINITION and callee.function.linkage not in _SHARED_DEFINITION:
-            # Another unit may lack that body, and every copy of this function must be judged alike.
-            if not callee.function.is_local and callee.role != "library":
-                return True
+        elif function.linkage in _SHARED_DEFINITION and _may_be_absent(callee):
+            return True
     return _is_recursive(shape, structure) or any(map(_OUTLINED.search, function.addresses_taken))
+
+
+def _may_be_absent(callee: Shape) -> bool:
+    """Another unit may lack this body, and every copy of an inline caller must be judged alike."""
+    function = callee.function
+    return function.linkage not in _SHARED_DEFINITION and not function.is_local and callee.role != "library"
 
 
 def _is_recursive(shape: Shape, structure: Structure) -> bool:

@@ -35,6 +35,7 @@ class Summarize:
         used = _used_symbols(structure, constructors)
         shapes = [shape for symbol, shape in structure.shapes.items() if symbol in used]
         files = sorted({shape.file for shape in shapes if shape.role != "library" and shape.file})
+        comments = [comment for file in files for comment in comments_in(file, self.read_source(file))]
         return summary.ModuleSummary(
             self.source,
             self.build,
@@ -42,7 +43,7 @@ class Summarize:
             list(_globals(used, structure, ssa, layouts)),
             structure.module.aliases,
             [symbol for symbol in constructors if symbol in structure.shapes],
-            [comment for file in files for comment in comments_in(file, self.read_source(file))],
+            [comment for comment in comments if structure.debug.has_code(comment.file, comment.line)],
         )
 
 

@@ -3,9 +3,27 @@
 import random
 
 # (expression, its degree in n)
-SIZES = [("n", 1), ("n / 2 + 3", 1), ("2 * n - 1", 1), ("n / p", 1), ("(n + p - 1) / p", 1), ("n / p + (rank < n % p)", 1),
-         ("p", 0), ("2 * p + 1", 0), ("rank + 1", 0), ("5", 0), ("(int)sqrt(n)", 0.5), ("MIN(n, 9)", 0), ("MAX(n / p, 2)", 1),
-         ("box->rows", 1), ("extent", 1), ("half(n)", 1), ("n - n / p + 1", 1), ("n + p", 1), ("n % 7 + 1", 0)]  # fmt: skip
+SIZES = [
+    ("n", 1),
+    ("n / 2 + 3", 1),
+    ("2 * n - 1", 1),
+    ("n / p", 1),
+    ("(n + p - 1) / p", 1),
+    ("n / p + (rank < n % p)", 1),
+    ("p", 0),
+    ("2 * p + 1", 0),
+    ("rank + 1", 0),
+    ("5", 0),
+    ("(int)sqrt(n)", 0.5),
+    ("MIN(n, 9)", 0),
+    ("MAX(n / p, 2)", 1),
+    ("box->rows", 1),
+    ("extent", 1),
+    ("half(n)", 1),
+    ("n - n / p + 1", 1),
+    ("n + p", 1),
+    ("n % 7 + 1", 0),
+]
 # (header, the share of its bound's degree that it adds to the nest's)
 LOOPS = [
     ("for (long {i} = 0; {i} < {b}; {i}++)", 1),
@@ -24,8 +42,24 @@ LOOPS = [
     ("for (long {i} = 0, end{i} = {b}; {i} < end{i}; {i}++, end{i}--)", 1),
     ("for (long {i} = 0; {i} != {b}; {i}++)", 1),
 ]
-GUARDS = ["rank == 0", "rank != 0", "rank == p - 1", "rank % 2 == 0", "{o} == 0", "{o} != 1", "{o} < 4", "{o} > 2",
-          "{o} % 3 == 0", "{o} % p == rank", "{o} < n / 2", "{o} > n / 4", "{o} == rank", "n > 50", "n < 50", "noise[{o} & 63]"]  # fmt: skip
+GUARDS = [
+    "rank == 0",
+    "rank != 0",
+    "rank == p - 1",
+    "rank % 2 == 0",
+    "{o} == 0",
+    "{o} != 1",
+    "{o} < 4",
+    "{o} > 2",
+    "{o} % 3 == 0",
+    "{o} % p == rank",
+    "{o} < n / 2",
+    "{o} > n / 4",
+    "{o} == rank",
+    "n > 50",
+    "n < 50",
+    "noise[{o} & 63]",
+]
 MAX_DEGREE = 2
 PRELUDE = """#include <math.h>
 #include <mpi.h>
@@ -57,7 +91,8 @@ class Generator:
         if depth == 0:
             return "total++;"
         if roll < 0.2:
-            return f"if ({choose.choice(GUARDS).format(o=index)}) {{ {self.statement(outer, degree, depth - 1)} }}"
+            guard = choose.choice(GUARDS).format(o=index)
+            return f"if ({guard}) {{ {self.statement(outer, degree, depth - 1)} }}"
         if roll < 0.3:
             return f"{self.statement(outer, degree, depth - 1)} {self.statement(outer, degree, depth - 1)}"
         bound, bound_degree = self.size(outer)
@@ -109,7 +144,8 @@ def program(seed, kernels):
             PRELUDE,
             *generator.functions,
             "int main(int argc, char **argv) {",
-            "  MPI_Init(&argc, &argv), MPI_Comm_rank(MPI_COMM_WORLD, &rank), MPI_Comm_size(MPI_COMM_WORLD, &p);",
+            "  MPI_Init(&argc, &argv);",
+            "  MPI_Comm_rank(MPI_COMM_WORLD, &rank), MPI_Comm_size(MPI_COMM_WORLD, &p);",
             "  long n = atol(argv[1]);",
             "  Box box = {1, 3 * n / p};",
             "  extent = n + 2;",

@@ -71,8 +71,9 @@ class Campaign:
                         console.print(f"[{number}/{len(self.jobs)}] {job.name}: {cause or 'done'}")
                     if cause == _NO_PROFILE and number == 1:
                         raise InputError(
-                            f"{self.template[0]}: {cause}. The program must reach MPI_Finalize; if it was built"
-                            f" without the wrapper, {binaries.REBUILD}. Its output is in {self._log(job)}"
+                            f"{self.template[0]}: {cause}. The program must reach MPI_Finalize; if it was"
+                            f" built without the wrapper, {binaries.REBUILD}."
+                            f" Its output is in {self._log(job)}"
                         )
                     bar.advance(task)
             return failures
@@ -101,7 +102,7 @@ class Campaign:
                 return cause
             written = list(Path(staging).glob("*" + SUFFIX))
             if len(written) > 1:
-                return f"it ran as {len(written)} separate programs; is this mpirun from the MPI that it was built with?"
+                return f"it ran as {len(written)} programs; was it built with another MPI than mpirun's?"
             if not written:
                 return _NO_PROFILE
             os.replace(written[0], self._profile(job))

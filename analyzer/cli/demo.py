@@ -32,12 +32,18 @@ def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "demo",
         help="build, run and judge a program with a planted fault",
-        description="Builds a small MPI program with the wrapper, runs it, and reports. It prints each command.",
+        description="Builds a small MPI program, runs it, and reports, printing each command.",
     )
     parser.add_argument("app", nargs="?", choices=APPS, default="cg", help="the program (default cg)")
     parser.add_argument("--healthy", action="store_true", help="leave the fault out")
-    parser.add_argument("-o", "--output", type=Path, default=Path("scalejudge-demo"), metavar="DIR",
-                        help="where the source, profiles and report go (default scalejudge-demo)")  # fmt: skip
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default=Path("scalejudge-demo"),
+        metavar="DIR",
+        help="where the source, profiles and report go (default scalejudge-demo)",
+    )
     parser.add_argument("--json", metavar="FILE", help="also write the report as JSON; - is standard output")
     parser.set_defaults(handler=_demo)
 

@@ -114,7 +114,5 @@ def _doctor(_: argparse.Namespace) -> int:
     _check("C++", lambda: _trial("c++", "apt-get install g++"), "optional")
     _check("OpenMP", lambda: _trial("c", toolchain.INSTALL_CLANG, "-fopenmp"), "optional")
     cores = len(os.sched_getaffinity(0))
-    print(
-        f"\nReady. Runs with more than {cores} ranks here give exact counts, but no evidence of time against p."
-    )
+    print(f"\nReady. Above {cores} ranks, runs here give exact counts but no evidence of time against p.")
     return 0

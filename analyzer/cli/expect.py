@@ -15,11 +15,16 @@ def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "expect",
         help="prove each call path's growth from the code, with no run",
-        description="Reads the summaries in a program built with the wrapper, and proves how each call path grows.",
+        description="Proves how each call path grows, from a program built with the wrapper.",
     )
     parser.add_argument("binary", type=Path, metavar="BINARY")
-    parser.add_argument("--bind", action="append", default=[], metavar="NAME[=SOURCE_NAME]",
-                        help="a parameter, and the [function:]name[.field] that holds it")  # fmt: skip
+    parser.add_argument(
+        "--bind",
+        action="append",
+        default=[],
+        metavar="NAME[=SOURCE_NAME]",
+        help="a parameter, and the [function:]name[.field] that holds it",
+    )
     parser.add_argument("--explain", metavar="FUNCTION", help="print the derivation, loop by loop")
     add_output_arguments(parser)
     parser.set_defaults(handler=_expect)

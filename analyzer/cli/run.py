@@ -15,7 +15,7 @@ def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "run",
         help="run a program over a grid of parameters",
-        description="Runs every combination of the parameters. The same command again resumes an unfinished grid.",
+        description="Runs every combination of the parameters. The same command again resumes.",
     )
     parser.add_argument(
         "--param", action="append", default=[], metavar="NAME=V,V,...", help="p is the number of ranks"
@@ -23,8 +23,13 @@ def add_parser(subparsers: Any) -> None:
     parser.add_argument(
         "--repeat", type=int, default=1, metavar="R", help="runs of each combination (default 1)"
     )
-    parser.add_argument("--bind", action="append", default=[], metavar="NAME[=SOURCE_NAME]",
-                        help="the variable that holds a parameter; `analyze` finds it in the profiles")  # fmt: skip
+    parser.add_argument(
+        "--bind",
+        action="append",
+        default=[],
+        metavar="NAME[=SOURCE_NAME]",
+        help="the variable that holds a parameter; `analyze` finds it in the profiles",
+    )
     parser.add_argument("--launcher", help="how jobs start: mpirun")
     parser.add_argument("--mpirun", metavar="COMMAND", help="the mpirun to use, with any options")
     parser.add_argument("--timeout", metavar="SECONDS", help="end a run that takes longer")

@@ -69,8 +69,8 @@ def for_experiment(experiment: Experiment, binds: Sequence[str] = ()) -> Expecta
         request = replace(request, command=None, voided=frozenset(mismatched))
         analysis = analyse_with_binds(program, request, sources)
         analysis.expectation.warnings += [
-            f"the binding of {name} to {', '.join(sources.get(name, [name]))} does not match the runs, so nothing is"
-            f" proved from it: {example}. {suggestions(program, analysis, name, name)}"
+            f"the binding of {name} to {', '.join(sources.get(name, [name]))} does not match the runs,"
+            f" so nothing is proved from it: {example}. {suggestions(program, analysis, name, name)}"
             for name, example in mismatched.items()
         ]
         checks = list(runs.check_trips(analysis, experiment, program.is_shared_loop))

@@ -87,16 +87,21 @@ def forget_atoms() -> None:
     _applications.clear()
 
 
+def magnitude(value: Number) -> Number:
+    """abs, with the type that mypy loses."""
+    return value if value >= 0 else -value
+
+
 def _tidy(value: Number) -> Number:
     if type(value) is int:
         return value
     if value.denominator == 1:
         return value.numerator
-    if value.denominator < _MAX_DENOMINATOR or not 1e-300 < abs(value) < 1e300:
+    if value.denominator < _MAX_DENOMINATOR or not 1e-300 < magnitude(value) < 1e300:
         return value
     # Only logarithms get this long, and log2(9)/log2(3) must come out as 2.
-    near = value.limit_denominator(1000)
-    return _tidy(near) if abs(near - value) < abs(value) * 1e-12 else Fraction(float(value))
+    near = Fraction(value).limit_denominator(1000)
+    return _tidy(near) if magnitude(near - value) < magnitude(value) * 1e-12 else Fraction(float(value))
 
 
 def _product(left: Monomial, right: Monomial) -> Monomial:
@@ -264,7 +269,7 @@ def number(value: Number | float) -> Poly:
 def _constant_power(base: Number, exponent: Number) -> Number:
     if base == 1 or (isinstance(exponent, int) and abs(exponent) <= 128):
         return _tidy(Fraction(base) ** int(exponent))
-    return rational(2.0 ** max(-1000.0, min(float(exponent) * _log2(abs(base)), 1000.0)))
+    return rational(2.0 ** max(-1000.0, min(float(exponent) * _log2(magnitude(base)), 1000.0)))
 
 
 def _log2(value: Number) -> float:
@@ -282,7 +287,7 @@ def power(base: Poly, exponent: Number) -> Poly:
         return Poly({raised: _constant_power(coefficient, exponent)})
     if isinstance(exponent, int) and 0 < exponent <= _MAX_EXPANDED_POWER:
         return math.prod([base] * (exponent - 1), start=base)
-    scale = abs(max(base.terms.items())[1])
+    scale = magnitude(max(base.terms.items())[1])
     return power(apply(GROUP, base / scale) * scale, exponent)
 
 

@@ -95,7 +95,9 @@ def _mask(value: Poly, mask: int) -> Poly | None:
 def _compare(value: Poly, kind: str) -> Poly:
     """value >= 0, or value == 0."""
     offset = value.terms.get((), 0)
-    if abs(offset) > _UNREACHABLE or any(abs(abs(offset) - limit) <= 2 for limit in _TYPE_LIMITS):
+    if algebra.magnitude(offset) > _UNREACHABLE or any(
+        algebra.magnitude(algebra.magnitude(offset) - limit) <= 2 for limit in _TYPE_LIMITS
+    ):
         return ONE if kind != algebra.EQ and offset > 0 else ZERO
 
     def test(side: Poly) -> Poly:
@@ -139,7 +141,7 @@ floor = _truncate
 
 
 def _pow(base: Poly, exponent: Poly) -> Poly:
-    if (constant := exponent.constant) is not None and abs(constant) <= 8:
+    if (constant := exponent.constant) is not None and algebra.magnitude(constant) <= 8:
         return algebra.power(base, constant)
     return algebra.exp2(exponent * algebra.log2(base)) if base.constant is not None else blur(base, exponent)
 

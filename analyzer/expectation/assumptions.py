@@ -56,7 +56,7 @@ def _comparison(slack: Poly, is_strict: bool) -> str | None:
         if kinds - {algebra.PARAMETER}:
             return None
         term = str(Term(tuple(sorted((atom.info, exponent) for atom, exponent in monomial))))
-        factor = f"{float(min(abs(coefficient), 10**300)):.10g}"
+        factor = f"{float(min(algebra.magnitude(coefficient), 10**300)):.10g}"
         sides[coefficient > 0].append(
             factor if not monomial else term if factor == "1" else f"{factor}*{term}"
         )

@@ -71,7 +71,7 @@ class Calls:
         assert program.main is not None
         start = Site("main", program.main.function.file, program.main.function.line)
         outside = Frame(program.main, {}, 0, self._budget, start)
-        starters = [
+        starters: list[tuple[Definition, list[Value]]] = [
             (program.functions[program.resolve(name, number)], [])
             for number, module in enumerate(program.modules)
             for name in module.constructors
@@ -255,7 +255,7 @@ class Calls:
         """A record passed in memory is the callee's own copy."""
         if position >= len(call.extents) or call.extents[position] >= 0:
             return call.values[position]
-        copy = frame.context.setdefault(("copy", position), Object("an argument"))
+        copy: Object = frame.context.setdefault(("copy", position), Object("an argument"))
         frame.locals.append(copy)
         self.externals.copy(
             self.machine.allocate(copy), call[position], algebra.number(-call.extents[position])

@@ -40,15 +40,41 @@ _WRITES_NOTHING = {
     "MPI_Free_mem",
 }
 # Open MPI's handles are addresses of named globals; MPICH's are these numbers.
-_MPICH = {0x44000000: "comm_world", 0x44000001: "comm_self", 0x58000001: "op_max", 0x58000002: "op_min",
-          0x58000003: "op_sum", 0x2C000000: "request_null", 0x4C00080B: "double", 0x4C00040A: "float"}  # fmt: skip
-_TYPE_BYTES = [(r"char|byte|int8|bool|packed", 1), (r"short|int16", 2), (r"int32|^int$|^unsigned$|^float$", 4),
-               (r"int64|^(unsigned_)?long(_long(_int)?)?$|^double$", 8)]  # fmt: skip
+_MPICH = {
+    0x44000000: "comm_world",
+    0x44000001: "comm_self",
+    0x58000001: "op_max",
+    0x58000002: "op_min",
+    0x58000003: "op_sum",
+    0x2C000000: "request_null",
+    0x4C00080B: "double",
+    0x4C00040A: "float",
+}
+_TYPE_BYTES = [
+    (r"char|byte|int8|bool|packed", 1),
+    (r"short|int16", 2),
+    (r"int32|^int$|^unsigned$|^float$", 4),
+    (r"int64|^(unsigned_)?long(_long(_int)?)?$|^double$", 8),
+]
 _STATUS_BYTES = 24  # Open MPI's; MPICH's is shorter
 # A call's last arguments: request, flag, status; capitals are arrays of indices and statuses.
-_OUTPUTS = {"Recv": "s", "Sendrecv": "s", "Sendrecv_replace": "s", "Probe": "s", "Iprobe": "fs", "Improbe": "frs",
-            "Wait": "rs", "Waitall": "rS", "Waitany": "rfs", "Waitsome": "rfIS", "Win_test": "f",
-            "Test": "rfs", "Testall": "rfS", "Testany": "rffs", "Testsome": "rfIS"}  # fmt: skip
+_OUTPUTS = {
+    "Recv": "s",
+    "Sendrecv": "s",
+    "Sendrecv_replace": "s",
+    "Probe": "s",
+    "Iprobe": "fs",
+    "Improbe": "frs",
+    "Wait": "rs",
+    "Waitall": "rS",
+    "Waitany": "rfs",
+    "Waitsome": "rfIS",
+    "Win_test": "f",
+    "Test": "rfs",
+    "Testall": "rfS",
+    "Testany": "rffs",
+    "Testsome": "rfIS",
+}
 
 
 class _Communicator(NamedTuple):
@@ -307,7 +333,7 @@ class Communication:
     def _record(self, call: Invocation, described: MpiCall, group: _Communicator) -> None:
         machine = self._machine
         size = ZERO if described.datatype is None else self._type_bytes(call[described.datatype])
-        count = ZERO if described.count is None else call[described.count]
+        count = ZERO if described.elements is None else call[described.elements]
         if not described.spread.startswith("listed"):
             peers = group.size if described.spread in ("each", "root") else ONE
             machine.add(
@@ -337,12 +363,12 @@ class Communication:
         machine.add(over_peers)
 
     def _receive(self, call: Invocation, described: MpiCall, position: int) -> None:
-        assert described.count is not None and described.datatype is not None
+        assert described.elements is not None and described.datatype is not None
         is_single = described.spread in ("once", "at most")
         count, datatype = (
             (position + 1, position + 2)
             if call.name == "MPI_Sendrecv"
-            else (described.count, described.datatype)
+            else (described.elements, described.datatype)
         )
         element = _predefined_bytes(call[datatype])
         length = call[count] * element if element and is_single else unknown()

@@ -19,10 +19,10 @@ ELEMENT = "an array element or a field that the analysis does not follow"
 class Table(NamedTuple):
     """Elements that one loop filled with a formula of their index."""
 
-    index: Atom
+    position: Atom
     first: Poly
     stride: int
-    count: Poly
+    length: Poly
     cell: Cell
 
 
@@ -69,10 +69,10 @@ class Contents:
                 and table.cell.value
                 and isinstance(index.terms.get((), 0), int)
             ):
-                filled = algebra.at_least_zero(index) * algebra.at_least_zero(table.count - index - 1)
+                filled = algebra.at_least_zero(index) * algebra.at_least_zero(table.length - index - 1)
                 if not all(isinstance(coefficient, int) for coefficient in index.terms.values()):
                     filled = filled * algebra.is_zero(algebra.frac(index))
-                return algebra.select(filled, table.cell.value.substitute({table.index: index}), missing)
+                return algebra.select(filled, table.cell.value.substitute({table.position: index}), missing)
         return missing
 
     def same_as(self, other: Contents) -> bool:

@@ -30,6 +30,9 @@ class Cost(NamedTuple):
         return Cost(self.total + other.total, self.per_visit + other.per_visit)
 
 
+NOTHING = Cost()
+
+
 class Step(NamedTuple):
     """A line of a derivation."""
 
@@ -45,9 +48,9 @@ class Account:
     """All that has been counted for one call path."""
 
     kind: Kind
-    cost: Cost = Cost()
-    visits: Growth = Growth()
-    bytes: Cost = Cost()
+    cost: Cost = NOTHING
+    visits: Growth = NOTHING.total
+    bytes: Cost = NOTHING
     waits: bool = False
     steps: list[Step] = field(default_factory=list)
     trips: dict[int, set[Poly | None]] = field(default_factory=dict)  # by loop, in each context
@@ -397,7 +400,7 @@ def _literals(slacks: list[Poly]) -> list[Literal]:
     found = [paths.as_literal(algebra.at_least_zero(slack)) for slack in slacks]
     never = paths.as_literal(algebra.apply(algebra.EQ, ONE))
     assert not isinstance(never, bool)
-    return [never if literal is False else literal for literal in found if literal is not True]  # type: ignore[misc]
+    return [never if literal is False else literal for literal in found if literal is not True]
 
 
 def _atoms_of(level: Level) -> frozenset[Atom]:

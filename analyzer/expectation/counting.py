@@ -337,7 +337,8 @@ def _solved_coordinate(difference: Poly) -> dict[Atom, Poly]:
 
 def _without_rounding(trips: Poly, ranks: Poly, rank: Atom) -> tuple[Poly, frozenset[str]]:
     """n/p + 1 as n/p, so that rounding one factor does not become a term of the product."""
-    large, assumes = ZERO, set()
+    large = ZERO
+    assumes: set[str] = set()
     for term in trips.split():
         if term.has(algebra.COUNTER):
             return trips, frozenset()

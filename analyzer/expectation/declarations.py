@@ -161,7 +161,11 @@ def _combine(operator: ast.operator, left: Poly, right: Poly) -> Poly:
         raise NotSupportedError
     if isinstance(operator, ast.Mult | ast.Div):
         return left * right if isinstance(operator, ast.Mult) else left / right
-    if right.constant is not None and abs(right.constant) <= _MAX_EXPONENT and len(left.terms) <= 4:
+    if (
+        right.constant is not None
+        and algebra.magnitude(right.constant) <= _MAX_EXPONENT
+        and len(left.terms) <= 4
+    ):
         return algebra.power(left, right.constant)
     if left.constant is None or left.constant <= 0:
         raise NotSupportedError

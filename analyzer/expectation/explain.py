@@ -28,7 +28,8 @@ def _step_lines(step: Step) -> Iterator[str]:
     yield f"{indent}{os.path.basename(site.file)}:{site.line}  {source[:100]}".rstrip()
     what = step.what + (f" inside {site.inside}" if site.inside else "")
     count = f": {_formula(step.trips)} {_COUNTED.get(step.what, 'trips')}" if step.trips else ""
-    yield f"{indent}  {what}{count}; costs {_formula(step.cost.per_visit)} a visit, {_formula(step.cost.total)} in all"
+    total, per_visit = map(_formula, step.cost)
+    yield f"{indent}  {what}{count}; costs {per_visit} a visit, {total} in all"
 
 
 def _region_lines(analysis: Analysis, keys: Keys) -> Iterator[str]:
@@ -70,7 +71,5 @@ def explain(analysis: Analysis, function: str) -> str:
 
         close = difflib.get_close_matches(function, {region.name for region in analysis.regions.values()})
         hint = f"; did you mean {' or '.join(close)}?" if close else ""
-        raise InputError(
-            f"--explain {function}: no function of that name is reached from main and holds a loop or an MPI call{hint}"
-        )
+        raise InputError(f"--explain {function}: main reaches no region of that name{hint}")
     return "\n\n".join("\n".join(_region_lines(analysis, keys)) for keys in found)

@@ -28,7 +28,8 @@ _HARMLESS = re.compile(
 )
 # Text and streams: their code is partly in headers and partly in libstdc++, and never bounds a loop.
 _STRINGS = re.compile(
-    r"_ZNK?(Ss|So|Si|St(7__cxx11|3__1)?\d+(basic_(string|[io]f?stream|[io]?stringstream|ios)|ios_base|char_traits))(?!.*c_str)"
+    r"_ZNK?(Ss|So|Si|St(7__cxx11|3__1)?\d+(basic_(string|[io]f?stream|[io]?stringstream|ios)"
+    r"|ios_base|char_traits))(?!.*c_str)"
 )
 _SORTS = re.compile(r"std::(__1::)?(stable_sort|sort|sort_heap)<")
 _LINEAR_ALGORITHMS = re.compile(
@@ -36,8 +37,19 @@ _LINEAR_ALGORITHMS = re.compile(
 )
 _SEARCHES = re.compile(r"std::(__1::)?(find|find_if|find_if_not)<")
 # The arguments whose product is a routine's cost, in Fortran's order.
-_BLAS_EXTENTS = {"gemv": (1, 2), "ger": (0, 1), "symv": (1, 1), "trsv": (3, 3), "trmv": (3, 3), "gemm": (2, 3, 4),
-                 "syrk": (2, 2, 3), "syr2k": (2, 2, 3), "symm": (2, 3), "trsm": (4, 5), "trmm": (4, 5)}  # fmt: skip
+_BLAS_EXTENTS = {
+    "gemv": (1, 2),
+    "ger": (0, 1),
+    "symv": (1, 1),
+    "trsv": (3, 3),
+    "trmv": (3, 3),
+    "gemm": (2, 3, 4),
+    "syrk": (2, 2, 3),
+    "syr2k": (2, 2, 3),
+    "symm": (2, 3),
+    "trsm": (4, 5),
+    "trmm": (4, 5),
+}
 _CBLAS_LEFT = 141
 
 
@@ -48,6 +60,7 @@ class Externals:
         self.outside = Object("memory of a library")
         self._escaped: set[Object] = set()
         self._models: dict[Object, Model | None] = {}
+        self._threads = algebra.symbol(algebra.CONSTANT).poly
         self._named: dict[str, Model] = {
             "posix_memalign": lambda call: self._allocate_into(call, 0),
             "MPI_Alloc_mem": lambda call: self._allocate_into(call, 2),
@@ -74,7 +87,6 @@ class Externals:
             **dict.fromkeys(libraries.CLOCKS, self._clock),
             **dict.fromkeys(libraries.WRITE_TEXT, self._write_text),
         }
-        self._threads = algebra.symbol(algebra.CONSTANT).poly
 
     def model(self, target: Object) -> Model | None:
         """None for a function whose summary is to be interpreted."""

@@ -238,7 +238,7 @@ def _log_parts(inside: Growth, exponent: Number, assumes: set[str]) -> list[_Par
         if term.shrinks and any(e > 0 for _, e in term.powers):
             if assumption := regime(term, UNIT):
                 assumes.add(assumption)
-                scale = 1 / Fraction(min(abs(e) for _, e in term.powers))
+                scale = 1 / Fraction(min(algebra.magnitude(e) for _, e in term.powers))
                 parts.append(_Part(Term((), ((Term(term.powers).to_the(scale).powers, exponent),)), low, 1e9))
                 continue
             low = 0

@@ -106,7 +106,7 @@ class Interpreter:
 
     def _constant(self, operand: Operand, module: int) -> Poly:
         if isinstance(operand, list):
-            return self._constant(operand[0], module) + operand[1]
+            return self._constant(operand[0], module) + int(operand[1])
         key = (operand, module) if isinstance(operand, str) else operand
         if key not in self._constants:
             if isinstance(operand, str):
@@ -188,7 +188,7 @@ class Interpreter:
         """Takes n/p > 0 for true at once; left open, it would burden every container of that size."""
         atom, *others = test.factors
         value = atom.argument
-        if others or not value.has(algebra.FRAC) or abs(value.terms.get((), 0)) > 1:
+        if others or not value.has(algebra.FRAC) or algebra.magnitude(value.terms.get((), 0)) > 1:
             return test
         sign, assumes = sign_of(value)
         if (
@@ -246,7 +246,7 @@ class Interpreter:
         return {target: paths.simplify(found) for target, found in outcomes.items() if found}
 
     def _address(self, frame: Frame, operation: Operation) -> Poly:
-        address = self.number(frame, operation[2]) + operation[3]
+        address = self.number(frame, operation[2]) + int(operation[3])
         for index, stride in operation[4]:
             address += self.number(frame, index) * stride
         return address
@@ -280,7 +280,7 @@ class Interpreter:
         self.bindings.after_writing(self.memory, found, size)
 
     def _local(self, frame: Frame, operation: Operation) -> Poly:
-        target = frame.context.get(operation[1])
+        target: Object | None = frame.context.get(operation[1])
         if target is None:
             target = frame.context[operation[1]] = Object("a local variable")
             if (index := operation[2]) is not None:

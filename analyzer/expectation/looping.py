@@ -257,14 +257,9 @@ class _Summary:
         parity = unknown_test().poly
         for slot, atom in self.symbols.items():
             first, following, _ = self.carried[atom]
-            partner = following.atom if following is not None else None
-            if (
-                partner in self.carried
-                and partner is not None
-                and self.carried[partner].following == atom.poly
-            ):
-                if partner != atom or atom.info.targets:
-                    self.settled[slot] = algebra.select(parity, first, self.carried[partner].first)
+            partner = self.carried.get(following.atom) if following and following.atom else None
+            if partner and partner.following == atom.poly and (following != atom.poly or atom.info.targets):
+                self.settled[slot] = algebra.select(parity, first, partner.first)
         return bool(self.settled)
 
     def _solve(self, loop: Loop, back: Edge | None, exits: list[Edge]) -> dict[Atom, Poly]:
@@ -405,7 +400,7 @@ def _contents_after(contents: Contents, after: Mapping[Atom, Poly]) -> Contents:
     lasting = tuple(
         t
         for t in contents.tables
-        if all(p.atoms.isdisjoint(after) for p in (t.first, t.count, t.cell.value or ZERO))
+        if all(p.atoms.isdisjoint(after) for p in (t.first, t.length, t.cell.value or ZERO))
     )
     unchanged = cells == contents.cells and lasting == contents.tables and not contents.element
     return contents if unchanged else Contents(cells, contents.zeros, lasting, contents.lost)

@@ -219,8 +219,10 @@ def steps_of(
     for following in followings:
         if any(atom not in following for atom in measure.factors):
             return None
-        for case in alternatives(measure.substitute(following)) or [None]:
-            step = step_of(measure, case, variables) if case is not None else None
+        if (cases := alternatives(measure.substitute(following))) is None:
+            return None
+        for case in cases:
+            step = step_of(measure, case, variables)
             if step is None or is_fresh(step.offset, start):
                 return None
             steps.append(step)

@@ -92,8 +92,8 @@ def _failure(trips: Poly, counts: LoopCounts, experiment: Experiment, is_shared:
         if not min(expected) - _TOLERANCE * scale <= measured * scale <= max(expected) + _TOLERANCE * scale:
             file = experiment.regions[counts.region].file or ""
             return (
-                f"the loop at {file.rpartition('/')[2]}:{counts.line} should make {max(expected):.0f} trips in"
-                f" {run.origin}, but made {measured * scale:.0f}"
+                f"the loop at {file.rpartition('/')[2]}:{counts.line} should make {max(expected):.0f} trips"
+                f" in {run.origin}, but made {measured * scale:.0f}"
             )
     return None
 

@@ -29,9 +29,9 @@ def sign(value: Poly) -> int:
         side = value * direction
         if (low := algebra.lower_bound(side)) is not None and low > 0:
             return direction
-        if not side.has(*algebra.ANY_SIGN) and min(side.terms.values(), default=0) > 0:
-            if any(all(atom.kind not in _MAY_BE_ZERO for atom, _ in monomial) for monomial in side.terms):
-                return direction
+        has_floor = any(all(atom.kind not in _MAY_BE_ZERO for atom, _ in monomial) for monomial in side.terms)
+        if has_floor and not side.has(*algebra.ANY_SIGN) and min(side.terms.values()) > 0:
+            return direction
     return sign_of(value)[0]
 
 
@@ -49,7 +49,7 @@ def without_rounding(value: Poly, counter: Atom) -> Poly:
 def _coefficients(value: Poly, counter: Atom) -> tuple[dict[Number, Poly], bool] | None:
     """By the power of the counter, or by the power of 2**counter if the second result is true."""
     by_power: dict[Number, Poly] = {}
-    bases = set()
+    bases: set[Atom] = set()
     for monomial, coefficient in value.collect({counter}).items():
         if len(monomial) > 1:
             return None
@@ -183,7 +183,7 @@ def _geometric_sum(value: Poly, counter: Atom, doubling: Atom, low: Poly, high: 
             total += estimate_sum(factor.substitute(logs), counter, low, high)
             continue
         # The series is its largest term over 1 - ratio, less a tail. Slower factors count at its centre.
-        ratio = algebra.rational(2.0 ** -abs(rate))
+        ratio = algebra.rational(2.0 ** -algebra.magnitude(rate))
         largest, smallest, inwards = (high, low, -1) if rate > 0 else (low, high, 1)
         centre = largest + Fraction(ratio, 1 - ratio) * inwards
         series = algebra.exp2(largest * rate) - algebra.exp2(smallest * rate) * ratio

@@ -202,11 +202,13 @@ class _Batch:
         parameter = attempt.regime[0]
         values = self.design.distinct_values(attempt.points)[:, parameter]
         level = self.design.distinct_values(fitted)[:, parameter] == 1
-        plateau = level & (values >= 2) & self.search.counts
+        varied = self.design.distinct_values(self.fitted[attempt.series])[:, parameter] > 1
+        plateau = level & varied & (values >= 2) & self.search.counts
         inexact = ~self.found.solutions.exact[attempt.series, 0]
         exact = found.solutions.exact[:, 0] & (values >= 3) & (self.search.counts | (variance > _NEARLY**2))
         closer = found.solutions.squares[:, 0] / np.maximum(found.solutions.spare[:, 0], 1) < variance / 4
-        result: Mask = plateau | inexact & (exact | likelier & closer & (values >= 3))
+        # Some power plus a constant passes close to any three counts, so those must fit exactly.
+        result: Mask = plateau | inexact & (exact | likelier & closer & (values >= 3 + self.search.counts))
         result &= ~self.settled[attempt.series]
         self.settled[attempt.series[result & plateau]] = True
         return result

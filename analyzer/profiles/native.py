@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import mmap
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
@@ -47,9 +48,9 @@ def is_profile(path: Path) -> bool:
     if path.suffix == SUFFIX:
         return True
     try:
-        with open(path, "rb") as file:
-            return path.suffix != ".partial" and f'"{FORMAT}"'.encode() in file.read(200)
-    except OSError:
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            return path.suffix != ".partial" and data.find(f'"{FORMAT}"'.encode()) >= 0
+    except (OSError, ValueError):
         return False
 
 
@@ -64,14 +65,14 @@ def read_profile(path: Path) -> Profile:
     try:
         document = json.loads(text)
     except json.JSONDecodeError as error:
-        cause = "damaged" if text.rstrip().endswith("]}") else "truncated"
+        cause = "damaged" if text.rstrip().endswith("}") and error.pos < len(text.rstrip()) else "truncated"
         raise InputError(f"{path}:{error.lineno}: the profile is {cause} ({error.msg})") from None
     except (RecursionError, ValueError):
         raise InputError(f"{path}: not a scalejudge profile") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f"{path}: not a scalejudge profile")
     try:
-        if document["version"] > VERSION:
+        if int(document["version"]) > VERSION:
             raise InputError(f"{path}: profile format {document['version']} needs a newer scalejudge")
         return _profile(document, path)
     except KeyError as error:
@@ -110,7 +111,10 @@ def _profile(document: dict[str, Any], path: Path) -> Profile:
     keys: list[tuple[str, ...]] = []
     paths = {}
     for region in document["regions"]:
-        keys.append((*(keys[region["parent"]] if region["parent"] >= 0 else ()), str(region["key"])))
+        parent = int(region["parent"])
+        keys.append((*(keys[parent] if parent >= 0 else ()), str(region["key"])))
+        if region["kind"] not in _KINDS:
+            raise ValueError(f"{region['key']} is of the unknown kind {region['kind']!r}")
         loops = [[loop["entries"][2], loop["trips"][2]] for loop in region["loops"]]
         statistics = _numbers([region[metric] for metric in METRICS], len(METRICS), 4)
         paths[keys[-1]] = _Path(_KINDS[region["kind"]], statistics, _numbers(loops, len(loops), 2))
@@ -132,7 +136,8 @@ def read_profiles(paths: Iterable[Path]) -> Experiment:
             shared = builds.setdefault(profile.summaries, profile.summaries)
             profiles.append(Profile(profile.run, profile.paths, shared, profile.binds))
     if not profiles:
-        raise InputError("\n".join(problems) or "no profiles were given")
+        more = [f"and {len(problems) - 5} more"] if len(problems) > 5 else []
+        raise InputError("\n".join(problems[:5] + more) or "no profiles were given")
     if pair := _disagreement(profiles, lambda profile: profile.summaries):
         odd, usual = pair
         raise InputError(

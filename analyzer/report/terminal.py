@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 
@@ -28,6 +29,11 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 def _text(content: str, style: str = "") -> Text:
     return Text(_CONTROL.sub(" ", content), style=style)
+
+
+def _nearby(place: str) -> str:
+    """Relative to the working directory, where it lies below that."""
+    return place.removeprefix(os.getcwd() + os.sep)
 
 
 def print_report(report: Report) -> None:
@@ -63,7 +69,7 @@ def _print_headlines(report: Report, console: Console) -> None:
     )
     for number, headline in enumerate(headlines[:_HEADLINES], 1):
         console.print(_text(f"{number}. {headline.title}", _STYLES[headline.kind]))
-        where = f"{headline.where}  ({headline.path})" if headline.where else headline.path
+        where = f"{_nearby(headline.where)}  ({headline.path})" if headline.where else headline.path
         rows = [("where", where), ("why", " ".join(headline.why)), ("cost", headline.cost)]
         console.print(_labelled([*rows, ("sure?", headline.sure)], indent=3))
     if len(headlines) > _HEADLINES:
@@ -121,7 +127,9 @@ def _print_expectations(report: Report, console: Console) -> None:
         if entry.hazard:
             growth += _text("  hazard", "yellow")
         name = _text("  " * min(len(region.callpath) - 1, 12) + region.name)
-        table.add_row(name, growth, _text(wording.source(expected)), _text(wording.place(region), "dim"))
+        table.add_row(
+            name, growth, _text(wording.source(expected)), _text(_nearby(wording.place(region)), "dim")
+        )
     console.print(table)
     if report.holes:
         console.print()
@@ -129,5 +137,7 @@ def _print_expectations(report: Report, console: Console) -> None:
     for hole in report.holes:
         count = f"{len(hole.regions)} call path{'s' * (len(hole.regions) != 1)}"
         console.print(
-            _labelled([("-", f"{hole.file}:{hole.line} in {hole.function} ({count}): {hole.reason}")])
+            _labelled(
+                [("-", f"{_nearby(hole.file)}:{hole.line} in {hole.function} ({count}): {hole.reason}")]
+            )
         )

@@ -161,6 +161,13 @@ class Work:
         if axis := self._excess(claim, expected, model, steps, exact):
             if reason := self._may_level_off(claim, axis, steps[axis], leading_order(model, axis), model):
                 return WorkView(doubt=f"{told}. {reason}")
+            expected_slope = max(_slope(term, steps[axis], axis.name) for term in shapes.summands(claim.text))
+            if (
+                (model.misfit or model.regime)
+                and not model.exact
+                and steps[axis].slope < expected_slope + 0.9
+            ):
+                return WorkView(doubt=f"{told}; the counts are too irregular to be sure.")
             return WorkView(findings=(self._finding(claim, model, axis, f"{told}: more in {axis.name}."),))
         if claim.bound == "tight" and (axis := self._shortfall(claim, model, steps, exact)):
             if model.misfit or model.regime or (not model.exact and model.residual > 0.02):

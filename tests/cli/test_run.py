@@ -17,7 +17,11 @@ PROGRAM = """
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
-static int told(const char *what, int n) { char name[32]; sprintf(name, "%s%d", what, n); return !access(name, F_OK); }
+static int told(const char *what, int n) {
+  char name[32];
+  sprintf(name, "%s%d", what, n);
+  return !access(name, F_OK);
+}
 int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   int n = atoi(argv[1]);
@@ -103,9 +107,16 @@ def test_arguments_stay_literal():
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [(["n"], "its values"), (["n=1,x"], "'x'"), (["p=1.5"], "whole"), (["n=0"], "positive"), (["n=1", "n=2"], "twice"),
-     (["2n=1"], "cannot name"), (["n=nan"], "positive")],
-)  # fmt: skip
+    [
+        (["n"], "its values"),
+        (["n=1,x"], "'x'"),
+        (["p=1.5"], "whole"),
+        (["n=0"], "positive"),
+        (["n=1", "n=2"], "twice"),
+        (["2n=1"], "cannot name"),
+        (["n=nan"], "positive"),
+    ],
+)
 def test_a_bad_grid_names_its_cause(options, cause):
     with pytest.raises(InputError, match=cause):
         parse_grid(options)

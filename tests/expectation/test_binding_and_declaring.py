@@ -97,7 +97,7 @@ def test_a_size_that_is_compiled_in(tmp_path):
     [
         ('[trips]\n"program.c:8" = "constant"', "n*t"),
         ("[trips]\r\n'program.c:8' = 'sqrt(n)/p'  # typed by hand\r\n", "n**(3/2)*t/p"),
-        ('[cost]\nrows = "n^2"', "n**2*t"),
+        ('[cost]\rrows\xa0= "n^2"', "n**2*t"),
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -125,6 +125,12 @@ def test_declarations_in_comments_travel_with_the_binary(tmp_path):
     document, found = report("expect", binary, "--bind", "n=grid.edge")
     assert (found["step/rows"]["expr"], found["step/rows"]["source"]) == ("n*p", "declared")
     assert ["fast, please" in warning for warning in document["warnings"]] == [True]
+
+
+def test_a_comment_in_code_that_is_not_compiled_declares_nothing(tmp_path):
+    unused = "#if 0\n// scalejudge: cost n\nvoid other(void) {}\n\n#endif\nvoid rows("
+    square = expectations(build_text(tmp_path, PROGRAM.replace("void rows(", unused)), *BOTH)["step/square"]
+    assert (square.expr, square.source) == ("n**2*t", "proved")
 
 
 @pytest.mark.parametrize(
@@ -234,10 +240,17 @@ def test_values_flow_across_units_and_stop_at_unseen_code(tmp_path):
 
 @pytest.mark.parametrize(
     ("level", "deepest"),
-    [("void f{k}(int n) {{ f{j}(n); f{j}(n); }}", "n"), ("void f{k}(int n) {{ f{j}(2 * n); f{j}(2 * n + 1); }}", None),
-     ("void g{k}(int n) {{ f{j}(n); }} void h{k}(int n) {{ f{j}(n); }} void f{k}(int n) {{ g{k}(n); h{k}(n); }}", None)],
+    [
+        ("void f{k}(int n) {{ f{j}(n); f{j}(n); }}", "n"),
+        ("void f{k}(int n) {{ f{j}(2 * n); f{j}(2 * n + 1); }}", None),
+        (
+            "void g{k}(int n) {{ f{j}(n); }} void h{k}(int n) {{ f{j}(n); }}"
+            " void f{k}(int n) {{ g{k}(n); h{k}(n); }}",
+            None,
+        ),
+    ],
     ids=["twice", "new-arguments", "diamonds"],
-)  # fmt: skip
+)
 def test_exponentially_many_call_paths(tmp_path, level, deepest):
     text = "#include <stdlib.h>\nstatic long sum;\nvoid f0(int n) { for (int i = 0; i < n; i++) sum++; }\n"
     text = text.replace("sum++", "rand()") + "\n".join(level.format(k=k, j=k - 1) for k in range(1, 41))

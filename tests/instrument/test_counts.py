@@ -150,7 +150,9 @@ def test_library_templates_count_in_their_caller(tmp_path):
     #include <mpi.h>
     #include <numeric>
     #include <vector>
-    namespace app { template <class T> T total(const std::vector<T> &v) { return std::accumulate(v.begin(), v.end(), T()); } }
+    namespace app { template <class T> T total(const std::vector<T> &v) {
+      return std::accumulate(v.begin(), v.end(), T());
+    } }
     int main(int argc, char **argv) {
       MPI_Init(&argc, &argv);
       std::vector<long> v(std::atoi(argv[1]));

@@ -15,7 +15,12 @@ KERNEL = '#include "kernel.h"\nvoid kernel(int n) { for (volatile int i = 0; i <
 MAIN = """#include <mpi.h>
 #include <stdlib.h>
 #include "kernel.h"
-int main(int argc, char **argv) { MPI_Init(&argc, &argv); int n = atoi(argv[1]); kernel(n); return MPI_Finalize(); }
+int main(int argc, char **argv) {
+  MPI_Init(&argc, &argv);
+  int n = atoi(argv[1]);
+  kernel(n);
+  return MPI_Finalize();
+}
 """
 
 
@@ -108,12 +113,22 @@ def test_unusual_control_flow_keeps_its_meaning(project):
     (project / "odd.c").write_text("""
     #include <stdarg.h>
     #include <stdio.h>
-    static int duff(int n) { int s = 0; switch (n % 2) { case 0: do { s++; case 1: s++; } while ((n -= 2) > 0); } return s; }
-    static int threaded(int n) { void *to[] = {&&again, &&done}; int s = 0; again: s++; goto *to[s >= n]; done: return s; }
-    static int add(int count, ...) { va_list l; va_start(l, count); int s = 0; while (count--) s += va_arg(l, int); va_end(l); return s; }
+    static int duff(int n) {
+      int s = 0; switch (n % 2) { case 0: do { s++; case 1: s++; } while ((n -= 2) > 0); } return s;
+    }
+    static int threaded(int n) {
+      void *to[] = {&&again, &&done}; int s = 0; again: s++; goto *to[s >= n]; done: return s;
+    }
+    static int add(int count, ...) {
+      va_list l; va_start(l, count); int s = 0; while (count--) s += va_arg(l, int); va_end(l); return s;
+    }
     static int tail(int n) { if (n < 2) return n; __attribute__((musttail)) return tail(n - 2); }
-    static int jumps_in(int n) { int i = 0; if (n > 2) goto test; i = 1; test: if (++i < n) goto test; __asm__ volatile("" : "+r"(i)); return i; }
-    int main(void) { printf("%d %d %d %d %d%%", duff(7), threaded(5), add(2, 3, 4), tail(9), jumps_in(6)); }""")
+    static int jumps_in(int n) {
+      int i = 0; if (n > 2) goto test; i = 1; test: if (++i < n) goto test;
+      __asm__ volatile("" : "+r"(i)); return i;
+    }
+    int main(void) { printf("%d %d %d %d %d%%", duff(7), threaded(5), add(2, 3, 4), tail(9), jumps_in(6)); }
+    """)
     for level in ("-O0", "-O2"):
         assert cc(project, level, "odd.c").stderr == ""
         assert run(project / "a.out").stdout == "7 5 7 1 6%"
@@ -127,16 +142,37 @@ def test_a_link_named_mpicc_does_not_call_itself(project):
 
 @pytest.mark.parametrize(
     ("variable", "value", "named"),
-    [("SCALEJUDGE_MPI", "/no/mpicc", "/no/mpicc"), ("SCALEJUDGE_CLANG", "noclang", "apt-get install"),
-     ("SCALEJUDGE_BACKEND", "other", "builtin"), ("SCALEJUDGE_MPI", shutil.which("true"), "-show")],
-)  # fmt: skip
+    [
+        ("SCALEJUDGE_MPI", "/no/mpicc", "/no/mpicc"),
+        ("SCALEJUDGE_CLANG", "noclang", "apt-get install"),
+        ("SCALEJUDGE_BACKEND", "other", "builtin"),
+        ("SCALEJUDGE_MPI", shutil.which("true"), "-show"),
+    ],
+)
 def test_a_broken_setting_is_named(project, variable, value, named):
     failed = cc(project, "-c", "main.c", env={variable: value}, check=False)
     assert failed.returncode == 2 and named in failed.stderr and "Traceback" not in failed.stderr
 
 
-@given(st.lists(st.sampled_from([("-I", "a.c"), ("-Ia.c",), ("-o", "b.c"), ("-MF", "c.c"), ("-Xlinker", "-c"),
-                                 ("-include", "d.c"), ("e.c",), ("f.o",), ("-O2",), ("-lm",), ("-D", "-E")])))  # fmt: skip
+@given(
+    st.lists(
+        st.sampled_from(
+            [
+                ("-I", "a.c"),
+                ("-Ia.c",),
+                ("-o", "b.c"),
+                ("-MF", "c.c"),
+                ("-Xlinker", "-c"),
+                ("-include", "d.c"),
+                ("e.c",),
+                ("f.o",),
+                ("-O2",),
+                ("-lm",),
+                ("-D", "-E"),
+            ]
+        )
+    )
+)
 def test_a_flags_value_is_never_taken_for_an_input(groups):
     command = parse_command([word for group in groups for word in group])
     assert [argument.words for argument in command.arguments] == groups

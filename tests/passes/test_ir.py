@@ -30,7 +30,7 @@ def ir_of(source, language="c", *flags):
 
 
 def as_networkx(successors):
-    graph = networkx.DiGraph({block: targets for block, targets in enumerate(successors)})
+    graph = networkx.DiGraph(dict(enumerate(successors)))
     return graph.subgraph({0} | networkx.descendants(graph, 0)).copy()
 
 

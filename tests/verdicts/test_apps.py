@@ -65,10 +65,7 @@ def alarms(report, by_design=frozenset()):
 
 @pytest.mark.parametrize("faulty", [False, True], ids=["healthy", "fault"])
 @pytest.mark.parametrize("source", APPS)
-def test_only_the_planted_fault_is_blamed(tmp_path, request, source, faulty):
-    if source == "samplesort.c" and not faulty:
-        reason = "a declaration in an inactive #ifdef is given to the function above it"
-        request.applymarker(pytest.mark.xfail(reason=reason))
+def test_only_the_planted_fault_is_blamed(tmp_path, source, faulty):
     sizes, by_design, fault = APPS[source]
     binary = build(ROOT / "apps" / source, tmp_path / "app", "-O2", *["-DPLANT_FAULT"] * faulty)
     assert alarms(measured(binary, "1,2,4,8", sizes), by_design) == ({fault} if faulty else set())

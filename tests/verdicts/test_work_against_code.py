@@ -154,3 +154,15 @@ def test_a_small_loop_over_ranks_shows_through_irregular_blocks():
     found = entry(assess(measured), "f")
     assert found.hazard
     assert found.models["blocks"].value({"p": 1e6, "n": 100}) == pytest.approx(5e7, rel=0.05)
+
+
+def test_counts_that_move_in_steps_are_no_unexpected_work():
+    """Atoms fall into whole link cells, so the work of each swings as the box grows."""
+
+    def blocks(p, n):
+        cells = int(0.624 * n) ** 3
+        return 500 * cells * (4 * n**3 / cells) ** 2
+
+    found = judged(blocks, "n**3", p=(1, 2, 4), n=(8, 12, 16, 20, 24))
+    assert found.verdict in ("confirmed", "inconclusive")
+    assert found.models["blocks"].regime is None
