@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from scalejudge.passes import libraries
@@ -20,12 +20,17 @@ def targets_of(end: list[Any]) -> list[int]:
     return end[1:] if end[0] == "jump" else end[2:] if end[0] == "branch" else []
 
 
-def registers_in(item: Any) -> Iterator[str]:
-    if isinstance(item, list | tuple):
-        for inner in item:
-            yield from registers_in(inner)
-    elif isinstance(item, str) and item.startswith("%"):
-        yield item
+def registers_in(items: Iterable[Any]) -> list[str]:
+    """At any depth."""
+    found, pending = [], list(items)
+    while pending:
+        item = pending.pop()
+        if type(item) is str:
+            if item.startswith("%"):
+                found.append(item)
+        elif type(item) in (list, tuple):
+            pending += item
+    return found
 
 
 def slice_blocks(blocks: list[Block], in_library: bool) -> list[Block]:
@@ -79,7 +84,9 @@ def _forget_arithmetic_on_data(blocks: list[Block]) -> None:
     indexed: set[str] = set()
     for block in blocks:
         for operation in block.operations:
-            if operation[0] == "address" and (operation[4] or _is_one_of(operation[2], indexed)):
+            if (operation[0] == "address" and (operation[4] or _is_one_of(operation[2], indexed))) or (
+                operation[0] == "copy" and _is_one_of(operation[2], indexed)
+            ):
                 indexed.add(operation[1])
             elif operation[0] == "store" and operation[5] == "f" and _is_one_of(operation[2], indexed):
                 array = operation[6]
@@ -110,7 +117,7 @@ def _without_unused_values(blocks: list[Block], live_blocks: set[int]) -> list[B
     while pending:
         if (register := pending.pop()) not in used:
             used.add(register)
-            pending += registers_in(inputs.get(register))
+            pending += registers_in(inputs.get(register, ()))
     return [
         Block(
             [

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from scalejudge.passes import libraries, summary
+from scalejudge.passes.inlining import Accessors
 from scalejudge.passes.layout import Layouts, split_type
 from scalejudge.passes.loops import Loop, reverse_postorder
 from scalejudge.passes.operands import initial_cells
@@ -36,10 +37,22 @@ class Summarize:
         shapes = [shape for symbol, shape in structure.shapes.items() if symbol in used]
         files = sorted({shape.file for shape in shapes if shape.role != "library" and shape.file})
         comments = [comment for file in files for comment in comments_in(file, self.read_source(file))]
+        lowered = {
+            shape.function.name: Lowering(ssa, layouts, ssa.module.functions[shape.function.name]).blocks()
+            for shape in shapes
+        }
+        accessors = Accessors(
+            {
+                symbol: (ssa.module.functions[symbol].parameters, blocks[0])
+                for symbol, blocks in lowered.items()
+                if _may_be_inlined(structure.shapes[symbol], blocks, ssa)
+            }
+        )
+        bodies = [list(map(accessors.inline_into, blocks)) for blocks in lowered.values()]
         return summary.ModuleSummary(
             self.source,
             self.build,
-            [_function(shape, structure, ssa, layouts) for shape in shapes],
+            [_function(shape, body, structure, ssa) for shape, body in zip(shapes, bodies, strict=True)],
             list(_globals(used, structure, ssa, layouts)),
             structure.module.aliases,
             [symbol for symbol in constructors if symbol in structure.shapes],
@@ -118,7 +131,21 @@ def _catches(shape: Shape) -> bool:
     )
 
 
-def _function(shape: Shape, structure: Structure, ssa: SsaModule, layouts: Layouts) -> summary.Function:
+def _may_be_inlined(shape: Shape, blocks: list[summary.Block], ssa: SsaModule) -> bool:
+    """Not one with variables of its own, which a user may want to bind or declare."""
+    function = shape.function
+    return (
+        len(blocks) == 1
+        and blocks[0].end[0] == "return"
+        and shape.role != "region"
+        and function.linkage != "weak"
+        and len(ssa.variables[function.name]) <= len(function.parameters)
+    )
+
+
+def _function(
+    shape: Shape, blocks: list[summary.Block], structure: Structure, ssa: SsaModule
+) -> summary.Function:
     symbol = shape.function.name
     promoted = ssa.module.functions[symbol]
     if promoted.successors != shape.function.successors:
@@ -146,7 +173,7 @@ def _function(shape: Shape, structure: Structure, ssa: SsaModule, layouts: Layou
         parameters=promoted.parameters,
         variables=ssa.variables[symbol],
         loops=loops,
-        blocks=slice_blocks(Lowering(ssa, layouts, promoted).blocks(), shape.role == "library"),
+        blocks=slice_blocks(blocks, shape.role == "library"),
     )
 
 

@@ -38,6 +38,7 @@ def _expect(arguments: argparse.Namespace) -> int:
 
     gc.disable()  # the process is short, and all that it builds is in use until the end
     analysis = for_program(read_program(arguments.binary), arguments.bind, explains=bool(arguments.explain))
+    gc.freeze()
     if arguments.explain:
         print(explain(analysis, arguments.explain), file=sys.stderr if arguments.json == "-" else sys.stdout)
         if not (arguments.json or arguments.html):

@@ -56,7 +56,7 @@ class Bindings:
         self.read_by_position: set[str] = set()
         self._watches: dict[Owner, dict[int, Watch]] = {}
         self._placed: set[tuple[Object, int, Owner]] = set()
-        self._in_use: set[Atom] = set()
+        self._last_used: dict[Poly, int] = {}
         self._facts: set[Literal] = set()
 
     def watch(self, candidate: Candidate, watch: Watch) -> None:
@@ -129,7 +129,8 @@ class Bindings:
 
     def note_use(self, conditions: Path) -> None:
         """Once a parameter has bounded a loop, input has been read; a later input is something else."""
-        self._in_use.update(atom for test, _ in conditions for atom in test.inside if atom.kind == PARAMETER)
+        used = (atom.poly for test, _ in conditions for atom in test.inside if atom.kind == PARAMETER)
+        self._last_used.update(dict.fromkeys(used, algebra.now()))
 
     def was_bound_after(self, parameter: Atom, start: int) -> bool:
         watches = (watch for found in self._watches.values() for watch in found.values())
@@ -155,7 +156,7 @@ class Bindings:
             if watch.seen is None or watch.seen.constant is not None:
                 watch.seen = value
             return value
-        if value.has(CARRIED, COUNTER) or (watch.bound_at and target.atom in self._in_use):
+        if value.has(CARRIED, COUNTER) or 0 < watch.bound_at < self._last_used.get(target, 0):
             return value
         for option in recurrences.alternatives(value) or ():
             self._bind_option(watch, option)

@@ -46,7 +46,6 @@ _MPICH = {
     0x58000001: "op_max",
     0x58000002: "op_min",
     0x58000003: "op_sum",
-    0x2C000000: "request_null",
     0x4C00080B: "double",
     0x4C00040A: "float",
 }
@@ -56,6 +55,7 @@ _TYPE_BYTES = [
     (r"int32|^int$|^unsigned$|^float$", 4),
     (r"int64|^(unsigned_)?long(_long(_int)?)?$|^double$", 8),
 ]
+_MPICH_NULL_REQUEST = 0x2C000000
 _STATUS_BYTES = 24  # Open MPI's; MPICH's is shorter
 # A call's last arguments: request, flag, status; capitals are arrays of indices and statuses.
 _OUTPUTS = {
@@ -179,6 +179,13 @@ class Communication:
         size = self._handle_bytes
         self._machine.store(call[position], handle, size, "i" if size == 4 else "p")
         return handle
+
+    @cached_property
+    def _null_requests(self) -> set[Poly]:
+        return {
+            self._machine.global_object(("ompi_request_null", None)).address,
+            algebra.number(_MPICH_NULL_REQUEST),
+        }
 
     @cached_property
     def _handle_bytes(self) -> int:
@@ -396,7 +403,7 @@ class Communication:
                     machine.memory.forget_range(call[position], count * size, lambda cell: cell.kind == "i")
             for target in targets_of(call[position]) if kind == "r" else ():
                 for offset, cell in machine.memory.contents(target).cells.items():
-                    if cell.value and _handle_name(cell.value) == "request_null":
+                    if cell.value in self._null_requests:
                         machine.memory.set_cell(target, offset, cell._replace(value=None))
         return ZERO
 

@@ -112,7 +112,7 @@ class Store:
 
 
 def age(target: Object) -> int:
-    return min(target.address.factors)
+    return target.serial
 
 
 def join_stores(choice: Choice, stores: Sequence[Store]) -> Store:

@@ -58,6 +58,7 @@ class Interpreter:
         self.assumes: set[str] = set()
         self._objects: dict[Symbol, Object] = {}
         self._constants: dict[Any, Poly] = {}
+        self._results: dict[tuple[str, Poly, Poly], Poly] = {}
         self.calls = Calls(self)
         self._handlers: dict[str, Callable[[Frame, Operation], Value | None]] = {
             "address": self._address,
@@ -181,8 +182,13 @@ class Interpreter:
     def _binary(self, opcode: str, left: Poly, right: Poly) -> Poly:
         if opcode in _REAL_ARITHMETIC and Noise in (type(left), type(right)):
             return blur(left, right) if polls(left) or polls(right) else noise()
-        result = arithmetic.BINARY[opcode](left, right)
-        return self._in_usual_regime(result) if opcode in _COMPARISONS and result.atoms else result
+        key = opcode, left, right
+        result = self._results.get(key)
+        if result is None:
+            result = arithmetic.BINARY[opcode](left, right)
+            result = self._in_usual_regime(result) if opcode in _COMPARISONS and result.atoms else result
+            self._results[key] = result
+        return result
 
     def _in_usual_regime(self, test: Poly) -> Poly:
         """Takes n/p > 0 for true at once; left open, it would burden every container of that size."""

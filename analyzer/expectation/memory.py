@@ -40,24 +40,30 @@ class Place(NamedTuple):
         return constant if isinstance(constant, int) else None
 
 
+def _may_point(monomial: algebra.Monomial) -> bool:
+    for atom, _ in monomial:  # noqa: SIM110 (a generator here doubles the cost of every load)
+        if atom.kind == ADDRESS or (atom.kind in ANY_SIGN and atom.info.targets):
+            return True
+    return False
+
+
 def places(pointer: Poly) -> list[Place]:
     terms = pointer.terms
-    if len(terms) == 1 + (() in terms):  # most are an object's address plus a constant
-        monomial = max(terms)
-        if len(monomial) == 1 and monomial[0][0].kind == ADDRESS and terms[monomial] == 1:
-            return [Place(ONE, monomial[0][0].info, algebra.number(terms.get((), 0)))]
+    pointing = [monomial for monomial in terms if monomial and _may_point(monomial)]
+    if (
+        len(pointing) == 1 == len(pointing[0])
+        and pointing[0][0][0].kind == ADDRESS
+        and terms[pointing[0]] == 1
+    ):
+        offset = Poly({monomial: c for monomial, c in terms.items() if monomial is not pointing[0]})
+        return [Place(ONE, pointing[0][0][0].info, offset)]
     found = []
-    deciding = {
-        atom
-        for monomial in pointer.terms
-        if len(monomial) > 1
-        and any(a.kind == ADDRESS or (a.kind in ANY_SIGN and a.info.targets) for a, _ in monomial)
-        for atom, _ in monomial
-        if atom.kind in algebra.TESTS
-    }
-    if deciding and len(paths.outer_tests(pointer)) > _MAX_POINTER_TESTS:
+    deciding = any(atom.kind in algebra.TESTS for monomial in pointing for atom, _ in monomial)
+    if not deciding:  # a pointer that is not known is never exact
         return [Place(ONE, target, None) for target in sorted(targets_of(pointer), key=age)]
-    for path, value in paths.cases(pointer) if deciding else [(paths.ALWAYS, pointer)]:
+    if len(paths.outer_tests(pointer)) > _MAX_POINTER_TESTS:
+        return [Place(ONE, target, None) for target in sorted(targets_of(pointer), key=age)]
+    for path, value in paths.cases(pointer):
         condition = ONE
         for literal in path:
             condition = condition * paths.truth(literal)
@@ -117,10 +123,12 @@ class Memory:
         found = found or self._untracked
         if len(found) == 1:
             return self._load_at(found[0], size, kind)
+        if kind == "f" and any(place.offset is None for place in found):
+            return noise()
         loaded = [self._load_at(place, size, kind) for place in found]
         numbers = [value for value in loaded if isinstance(value, Poly)]
         if len(numbers) < len(found) or any(place.offset is None for place in found):
-            return noise() if kind == "f" else unknown(ELEMENT, frozenset().union(*map(targets_of, loaded)))
+            return unknown(ELEMENT, frozenset().union(*map(targets_of, loaded)))
         result = numbers[-1]
         for place, value in zip(found[:-1], numbers, strict=False):
             result = merge_numbers(place.condition, value, result)

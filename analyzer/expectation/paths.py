@@ -48,7 +48,8 @@ def restrict(value: Poly, path: Iterable[Literal]) -> Poly:
     if not value.atoms:
         return value
     atoms = value.atoms
-    return value.substitute({test: ONE if holds else ZERO for test, holds in path if test in atoms})
+    outcomes = {test: ONE if holds else ZERO for test, holds in path if test in atoms}
+    return value.substitute(outcomes) if outcomes else value
 
 
 def substitute_path(path: Iterable[Literal], values: Mapping[Atom, Poly]) -> Path | None:

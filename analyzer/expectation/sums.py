@@ -118,6 +118,8 @@ def slack_of_unequal(difference: Poly, counter: Atom, must_end: bool) -> Poly | 
 @cache
 def _power_sum(degree: int) -> list[Fraction]:
     """Coefficients, by power of m, of the sum of k**degree for k below m."""
+    if degree == 1:  # by far the commonest, and importing sympy takes a third of a second
+        return [Fraction(0), Fraction(-1, 2), Fraction(1, 2)]
     import sympy
 
     m, k = sympy.symbols("m k")

@@ -19,7 +19,8 @@ class Object:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.address = symbol(ADDRESS, self).poly
+        self.serial = symbol(ADDRESS, self)
+        self.address = self.serial.poly
         self.contents: Any = None  # a global's, before the program runs
         self.definition: Any = None  # a function's
         self.is_constant = False
