@@ -19,6 +19,7 @@ from scalejudge.analyzer.expectation.control import (
     join,
 )
 from scalejudge.analyzer.expectation.externals import Externals
+from scalejudge.analyzer.expectation.growth import NotSupportedError
 from scalejudge.analyzer.expectation.memory import places
 from scalejudge.analyzer.expectation.paths import ALWAYS
 from scalejudge.analyzer.expectation.plan import Scope, make_plan
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 200
 MAX_TARGETS = 8
-BASE_BUDGET, BUDGET_PER_OPERATION = 100_000, 40
+BASE_BUDGET, BUDGET_PER_OPERATION = 100_000, 8
 STEPS_PER_CALL = 8
 # Remembering a call costs time too, so it starts only with functions that are called often.
 CALLS_BEFORE_REMEMBERING = 16
@@ -179,10 +180,10 @@ class Calls:
         self._active.add(definition)
         try:
             return self._run_remembering(definition, call) if remember else self._run(definition, call)
-        except OutOfBudgetError:
+        except (OutOfBudgetError, NotSupportedError, ArithmeticError):
             body.clear()
             machine.memory.store, machine.paths, machine.items = store, reaching, outer
-            return self.skip(call, "its loops change memory in ways that do not settle", definition)
+            return self.skip(call, f"{function.name} is too involved to follow", definition)
         finally:
             if not was_active:
                 self._active.discard(definition)

@@ -27,8 +27,9 @@ from scalejudge.analyzer.expectation.paths import Literal, Path
 from scalejudge.analyzer.expectation.sums import Bound
 from scalejudge.analyzer.expectation.work import Site
 
-MAX_STEPS = 1500
+USUAL_STEPS, MAX_STEPS, RESERVE_STEPS = 120, 1200, 30_000
 MAX_TERMS = 400
+_MAX_TESTS_ON_DATA = 1
 _TYPICAL = Fraction(7, 19)  # of the way through a range; no program singles this point out
 # Names the hole at a site, given the unknown value to blame or else a reason.
 HoleMaker = Callable[[Site, Atom | str], Poly]
@@ -45,6 +46,17 @@ class Level:
     is_summed: bool = True  # otherwise the costliest trip is wanted
     start: int = 0
     skips_first: bool = False
+    blame: Atom | None = None  # the unknown in a condition that was left out
+
+    def simplified(self) -> Level:
+        """Without conditions on data in so many cases that going through them would bound nothing."""
+        hopeless = [literal for literal in self.conditions if _is_hopeless(literal[0].argument)]
+        if not hopeless:
+            return self
+        kept = tuple(literal for literal in self.conditions if literal not in hopeless)
+        return replace(
+            self, conditions=kept, ends_early=True, blame=unbounded_unknowns(hopeless[0][0].argument)[0]
+        )
 
     def substitute(self, values: Mapping[Atom, Poly]) -> Level | None:
         """A condition that is itself given a value stays, since it is what bounds the loop."""
@@ -60,6 +72,11 @@ class Level:
         return replace(
             self, conditions=tuple(sorted(conditions.union(kept))), ends_early=self.ends_early or is_partial
         )
+
+
+def _is_hopeless(value: Poly) -> bool:
+    on_data = [atom for atom in value.atoms if atom.kind in TESTS and atom.argument.has(algebra.UNKNOWN)]
+    return len(on_data) > _MAX_TESTS_ON_DATA and bool(unbounded_unknowns(value))
 
 
 def _open_test(values: Iterable[Poly]) -> Atom | None:
@@ -82,21 +99,30 @@ class Counter:
         below = paths.as_literal(algebra.at_least_zero(ranks - rank.poly - 1))
         assert not isinstance(below, bool)
         self._every_rank = Level(rank, Site("", "", 0), (below,), is_summed=False)
-        self._steps = 0
+        self._steps, self._reserve = 0, RESERVE_STEPS
         self._at_ranks: dict[tuple[Literal, Poly], Path | None] = {}
         self._stated: frozenset[Atom] = frozenset()
         self._known: dict[tuple[Poly, Path, tuple[Level, ...]], Growth] = {}
 
     def count(self, cost: Poly, guards: Path, nest: tuple[Level, ...], site: Site) -> Growth:
+        # Once a program has used up its reserve, each sum gets only what an ordinary one needs.
+        self._reserve -= max(0, self._steps - USUAL_STEPS)
         self._steps, self._site = 0, site
+        self._limit = MAX_STEPS if self._reserve > 0 else USUAL_STEPS
         self._stated = frozenset(test for test, _ in guards).union(
             atom
             for value in (cost, *(t.argument for level in nest for t, _ in level.conditions))
             for atom in value.atoms
         )
         try:
-            return self._solve(cost, guards, (self._every_rank, *nest))
-        except NotSupportedError:
+            return self._solve(cost, guards, (self._every_rank, *(level.simplified() for level in nest)))
+        except (NotSupportedError, ArithmeticError):
+            # The data behind so many cases is the better explanation, where there is some.
+            for level in reversed(nest):
+                if culprits := [
+                    atom for test, _ in level.conditions for atom in unbounded_unknowns(test.argument)
+                ]:
+                    return growth_of(self._hole(level.site, culprits[0]))
             return growth_of(self._hole(site, "its trips have no closed form that can be summed"))
 
     def _solve(self, cost: Poly, guards: Path | None, nest: tuple[Level, ...]) -> Growth:
@@ -105,8 +131,8 @@ class Counter:
         cost = algebra.cancel_groups(cost)
         key = cost, guards, nest
         if key not in self._known:
-            self._steps += 1
-            if self._steps > MAX_STEPS or len(cost.terms) > MAX_TERMS:
+            self._steps += 1 + sum(len(test.inside) for level in nest for test, _ in level.conditions) // 16
+            if self._steps > self._limit or len(cost.terms) > MAX_TERMS:
                 raise NotSupportedError
             self._known[key] = self._step(cost, guards, nest)
         return self._known[key]
@@ -149,7 +175,7 @@ class Counter:
             )
 
         result = case(True, True) + case(False, True)
-        if result.is_tight or self._steps > MAX_STEPS // 3:
+        if result.is_tight or self._steps > self._limit // 3:
             return result
         # Whichever way the test goes, the cost is at least what both outcomes share.
         one, other = case(True, False), case(False, False)
@@ -266,7 +292,7 @@ class Counter:
         ]
         extent.require(literal for literal in level.conditions if literal not in moving)
         is_only_exit = len(moving) == 1 and not level.ends_early
-        blame: Atom | str = "it ends on a test that does not follow a counter"
+        blame: Atom | str = level.blame or "it ends on a test that does not follow a counter"
         for literal in moving:
             test, holds = literal
             slack = paths.inequality(literal)

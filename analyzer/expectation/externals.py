@@ -14,7 +14,7 @@ from scalejudge.analyzer.expectation.control import Invocation, NoReturnError
 from scalejudge.analyzer.expectation.inputs import Inputs, Model
 from scalejudge.analyzer.expectation.memory import places
 from scalejudge.analyzer.expectation.values import Object, Value, targets_of, unknown
-from scalejudge.analyzer.expectation.work import Gap, Leaf
+from scalejudge.analyzer.expectation.work import Gap, Leaf, Site
 from scalejudge.passes import libraries
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ _BLAS_EXTENTS = {
     "trmm": (4, 5),
 }
 _CBLAS_LEFT = 141
+MAX_OBJECTS_A_SITE = 12
 
 
 class Externals:
@@ -58,6 +59,7 @@ class Externals:
         self._machine = machine
         self.inputs, self._mpi = Inputs(machine), Communication(machine)
         self.outside = Object("memory of a library")
+        self._allocated: dict[tuple[Site, Site], list[Object]] = {}
         self._escaped: set[Object] = set()
         self._models: dict[Object, Model | None] = {}
         self._threads = algebra.symbol(algebra.CONSTANT).poly
@@ -181,11 +183,20 @@ class Externals:
         )
 
     def _allocate(self, call: Invocation) -> Poly:
-        target = call.context.setdefault("heap", Object("allocated memory"))
+        made = self._allocated.setdefault((call.site, call.frame.caller), [])
+        if "heap" not in call.context:
+            call.context["heap"] = Object("allocated memory") if len(made) <= MAX_OBJECTS_A_SITE else made[-1]
+            made += [call.context["heap"]] if len(made) <= MAX_OBJECTS_A_SITE else []
+        target = call.context["heap"]
         size = (call[0] * call[1]).constant if call.name == "calloc" else None
         if call.name == "realloc":
             for old in targets_of(call[0]):
                 self._machine.memory.note_pointers(target, None, self._machine.memory.pointees(old))
+        if (
+            len(made) > MAX_OBJECTS_A_SITE and target is made[-1]
+        ):  # it stands for many, so nothing in it is exact
+            self._machine.allocate(target)
+            return unknown("allocated memory", frozenset({target}))
         return self._machine.allocate(target, Contents({}, range(size)) if isinstance(size, int) else EMPTY)
 
     def _empty_vector(self, call: Invocation) -> None:

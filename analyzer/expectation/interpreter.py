@@ -262,6 +262,7 @@ class Interpreter:
 
     def load(self, pointer: Poly, size: int, kind: str) -> Value:
         found = places(pointer)
+        self.steps += len(found) // 4
         self.bindings.before_reading(self.memory, found, size)
         return self.memory.load(found, size, kind)
 
@@ -282,6 +283,7 @@ class Interpreter:
         self, pointer: Poly, value: Value | None, size: int, kind: str, within: range | None = None
     ) -> None:
         found = places(pointer)
+        self.steps += len(found) // 2
         self.memory.write(found, value, size, kind, within)
         self.bindings.after_writing(self.memory, found, size)
 

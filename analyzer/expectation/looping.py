@@ -166,6 +166,8 @@ class _Summary:
         function, number = self.frame.definition.function, self.scope.number
         site = self.frame.site(0 if number is None else function.loops[number].line)
         for _ in range(MAX_PASSES):
+            if machine.steps > self.frame.deadline:
+                raise OutOfBudgetError
             known, start = (self.changes.size(), memory.version, len(self.settled)), algebra.now()
             loop = Loop(site, symbol(algebra.COUNTER), [], start=start)
             machine.items = loop.body

@@ -123,11 +123,14 @@ class Memory:
         found = found or self._untracked
         if len(found) == 1:
             return self._load_at(found[0], size, kind)
-        if kind == "f" and any(place.offset is None for place in found):
-            return noise()
+        if any(place.offset is None for place in found):
+            if kind == "f":
+                return noise()
+            holders = found if kind in "pa" or size == 8 else ()
+            return unknown(ELEMENT, frozenset().union(*(self.pointees(place.target) for place in holders)))
         loaded = [self._load_at(place, size, kind) for place in found]
         numbers = [value for value in loaded if isinstance(value, Poly)]
-        if len(numbers) < len(found) or any(place.offset is None for place in found):
+        if len(numbers) < len(found):
             return unknown(ELEMENT, frozenset().union(*map(targets_of, loaded)))
         result = numbers[-1]
         for place, value in zip(found[:-1], numbers, strict=False):

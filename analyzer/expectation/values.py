@@ -11,6 +11,8 @@ from scalejudge.analyzer.expectation.algebra import ADDRESS, CARRIED, RANK, UNKN
 
 MAX_TERMS = 48
 MAX_ATOMS = 64
+MAX_TESTS = 10
+_MAX_UNKNOWN_MIX = 3
 DATA = "data that the program computes"
 
 
@@ -122,7 +124,11 @@ def bounded(value: Poly) -> Poly:
 
 
 def _is_small(value: Poly) -> bool:
-    return len(value.terms) <= MAX_TERMS and len(value.atoms) <= MAX_ATOMS
+    if len(value.terms) > MAX_TERMS or len(value.atoms) > MAX_ATOMS:
+        return False
+    return (
+        len(value.atoms) <= MAX_TESTS or sum(atom.kind in algebra.TESTS for atom in value.atoms) <= MAX_TESTS
+    )
 
 
 def _with_ranges(value: Poly) -> Poly:
@@ -196,4 +202,18 @@ def merge_numbers(condition: Poly, taken: Poly, otherwise: Poly) -> Poly:
         plain = [atom for atom in atoms if atom is not None and (is_input(atom) or atom.kind == CARRIED)]
         if len(plain) == len(atoms) and taken != otherwise:
             return one_of_inputs(plain)
-    return bounded(algebra.select(condition, taken, otherwise))
+    merged = algebra.select(condition, taken, otherwise)
+    # A mix that is unknown in some outcome is worth keeping only while it is as plain as min(x, 100).
+    if len(merged.terms) > _MAX_UNKNOWN_MIX and _is_data(taken - otherwise) and not condition.has(RANK):
+        return blur(
+            taken, otherwise, reason=next(a.info.reason for a in sorted(merged.factors) if _is_datum(a))
+        )
+    return bounded(merged)
+
+
+def _is_datum(atom: Atom) -> bool:
+    return atom.kind == UNKNOWN and not atom.info.is_input
+
+
+def _is_data(value: Poly) -> bool:
+    return any(map(_is_datum, value.factors))

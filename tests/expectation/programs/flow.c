@@ -122,6 +122,12 @@ void older_allocation(int n) {
   for (int l = n;; l--) { current = new_mesh(l == 1 ? 1 : n); if (l == 1) break; previous = current; }
   for (int i = 0; i < previous->cells; i++) work++;
 }
+// expect many_allocations/linear: unknown
+void many_allocations(int n) {
+#define FOUR(size) new_mesh(size), new_mesh(size), new_mesh(size), new_mesh(size)
+  Mesh *all[] = {FOUR(1), FOUR(1), FOUR(1), FOUR(1), new_mesh(n), new_mesh(1)};
+  linear(all[16]->cells);
+}
 // expect linked_list: unknown
 void linked_list(int n) {
   struct node { struct node *next; } *head = 0;
@@ -147,6 +153,6 @@ int main(int argc, char **argv) {
   by_flag(options.verbose, n), swapped(mesh, other, n), counter_in_memory(n), clipped_data(mesh);
   copies(other->owner, mesh->owner, n), unbound_input(&options), maybe_overwritten(n);
   overwritten_through_a_list(n), changed_on_a_later_trip(n), read_again(n), linked_list(n);
-  level_sizes(n), table_spoilt(n), older_allocation(n);
+  level_sizes(n), table_spoilt(n), older_allocation(n), many_allocations(n);
   return MPI_Finalize();
 }
