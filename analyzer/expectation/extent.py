@@ -34,6 +34,7 @@ class Extent:
         self.lost_a_bound = False
         self.smooth_guards: list[Literal] = []  # inequalities that could not be solved
         self.only: Poly | None = None
+        self._has_remainder = False
         self._excluded: list[Poly] = []
 
     def require(self, literals: Iterable[Literal] | None) -> None:
@@ -87,6 +88,8 @@ class Extent:
             remainder.constant is not None and remainder.constant >= 0 and sums.sign(modulus - remainder) > 0
         )
         self.is_exact &= in_range or (remainder == rank.poly and modulus == ranks)
+        self.is_exact &= not self._has_remainder  # two of them may exclude one another
+        self._has_remainder = True
         if holds and modulus.constant is None:
             self.period = modulus
         self.is_exact &= modulus.constant is None or not any(

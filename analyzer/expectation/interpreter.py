@@ -314,7 +314,14 @@ class Interpreter:
         _, _, operand, offset, size, kind = operation
         whole = self.value(frame, operand)
         if not isinstance(whole, Bundle):
-            return whole if offset == 0 else blur(whole)
+            if offset != 0:
+                return blur(whole)
+            wraps = [
+                term
+                for term in whole.split()
+                if size == 4 and all(c % (1 << 32) == 0 for c in term.terms.values())
+            ]
+            return whole - sum(wraps, ZERO)
         cells = tuple(
             (at - offset, cell) for at, cell in whole.cells if offset <= at <= offset + size - cell.size
         )

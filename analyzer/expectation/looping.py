@@ -200,7 +200,7 @@ class _Summary:
             for target, contents in (back.store.changes.items() if back else ())
             if (before := at_header.find(target)) is not None and before is not contents
         }
-        return self._exits(exits, after, written)
+        return self._exits(exits, self._exit_paths(exits, after, loop), after, written)
 
     def _carry(self, slot: Slot, first: Poly, is_real: bool) -> Poly:
         if slot in self.settled:
@@ -363,15 +363,30 @@ class _Summary:
                 return parameters[0].poly
         return unknown(IRREGULAR, atom.info.targets, loop.polls)
 
+    @staticmethod
+    def _exit_paths(exits: list[Edge], after: dict[Atom, Poly], loop: Loop) -> list[list[Path]]:
+        """When each exit is the one taken: by its own tests on the last trip, where that trip is known."""
+        if len(exits) > 1 and loop.trips is not None:
+            own = [[paths.substitute_path(path, after) for path in edge.paths] for edge in exits]
+            found = [[path for path in alternatives if path is not None] for alternatives in own]
+            tests = [test for alternatives in found for path in alternatives for test, _ in path]
+            if any(found) and not any(recurrences.is_fresh(test.argument, loop.start) for test in tests):
+                return found
+        tests = [unknown_test() for _ in exits[1:]]
+        earlier = [frozenset((test, False) for test in tests[:position]) for position in range(len(exits))]
+        return [[path | {(test, True) for test in tests[at : at + 1]}] for at, path in enumerate(earlier)]
+
     def _exits(
-        self, exits: list[Edge], after: dict[Atom, Poly], tables: dict[Object, tuple[Table, ...]]
+        self,
+        exits: list[Edge],
+        conditions: list[list[Path]],
+        after: dict[Atom, Poly],
+        tables: dict[Object, tuple[Table, ...]],
     ) -> list[Edge]:
-        result, earlier = [], ALWAYS
-        for position, edge in enumerate(exits):
-            path: Path = earlier
-            if position < len(exits) - 1:
-                test = unknown_test()
-                path, earlier = earlier | {(test, True)}, earlier | {(test, False)}
+        result = []
+        for edge, taken in zip(exits, conditions, strict=True):
+            if not taken:
+                continue
             changes = {
                 target: _contents_after(contents, after) for target, contents in edge.store.changes.items()
             }
@@ -381,7 +396,7 @@ class _Summary:
                 lasting = () if target in edge.store.changes and edge.store.changes[target].element else found
                 changes[target] = replace(old, tables=lasting or old.tables, element=None)
             result.append(
-                Edge(edge.target, [path], store, [_value_after(value, after) for value in edge.values])
+                Edge(edge.target, taken, store, [_value_after(value, after) for value in edge.values])
             )
         return result
 

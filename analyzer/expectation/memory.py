@@ -202,6 +202,8 @@ class Memory:
         if old is None or (written.kind == "f" and not (old.cells or old.zeros or old.tables)):
             return  # reals are never kept at varying offsets, and overlap nothing that is
         size, kind, _ = written
+        if size == 1 and place.offset is not None:  # bytes may be those of anything in this object
+            self.forget(place.target, within)
         self.forget(
             place.target, within, lambda cell: (cell.kind == kind and cell.size in (size, 0)) or kind == "a"
         )
