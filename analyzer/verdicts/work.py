@@ -264,6 +264,17 @@ class Work:
         refuted = bool(view.findings or self.study.design.coupled)
         return bool(totals) and not refuted and not shapes.grows_with_ranks(totals[0])
 
+    def _surely_rises(self, model: Model, axis: Axis, step: _Step) -> bool:
+        """A minor term of an inexact formula may be no more than the bend of a count that levels off."""
+        design = self.study.design
+        rising = {
+            term: c for term, c in model.terms.items() if c > 0 and term_order(term, axis.direction)[0] > 0
+        }
+        top = int(np.argmax([self.study.named(point) == step.after for point in design.points]))
+        return step.slope > 0.2 and bool(
+            design.evaluate(rising)[top] > 0.25 * design.evaluate(model.terms)[top]
+        )
+
     def hazard(self, region: int, view: WorkView) -> str | None:
         """The counts decide where they can; the code speaks where p was not varied."""
         study, axis = self.study, self.study.ranks
@@ -278,7 +289,7 @@ class Work:
             step = self._step(
                 axis, study.samples[metric], region, model, np.ones(study.design.size, dtype=bool)
             )
-            if step is None or step.values < 3 or not (model.exact or step.slope > 0.2):
+            if step is None or step.values < 3 or not (model.exact or self._surely_rises(model, axis, step)):
                 continue
             if not self._denied(region, metric, view):
                 return f"{_NOUNS[metric]} on the busiest rank grow with p, as {model.text(3)}."
