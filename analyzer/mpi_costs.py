@@ -32,10 +32,6 @@ def latency(name: str) -> Latency:
     return "log2(p)" if bare in _TREE else "p" if bare in _PAIRWISE else "1"
 
 
-def is_collective(name: str) -> bool:
-    return latency(name) != "1"
-
-
 def completes_requests(name: str) -> bool:
     """Such a call moves no bytes of its own: its time is that of the non-blocking calls before it."""
     return operation(name) in _COMPLETION

@@ -49,16 +49,9 @@ def for_experiment(experiment: Experiment, binds: Sequence[str] = ()) -> Expecta
     program = link(experiment.summaries)
     if program.main is None:
         return None
-    recorded = (
-        parse_binds(recorded_binds, experiment.parameters)
-        if (recorded_binds := getattr(experiment, "binds", ()))
-        else {}
-    )
-    sources = {
-        **parse_binds((), experiment.parameters),
-        **recorded,
-        **(parse_binds(binds, experiment.parameters) if binds else {}),
-    }
+    sources = parse_binds((), experiment.parameters)  # the settings', which later ones override
+    for options in filter(None, (experiment.binds, binds)):
+        sources |= parse_binds(options, experiment.parameters)
     varied = frozenset(
         name for name in experiment.parameters if len({run.point[name] for run in experiment.runs}) > 1
     )

@@ -14,7 +14,7 @@ from scalejudge.analyzer.expectation.contents import END
 from scalejudge.analyzer.expectation.control import Invocation, NoReturnError
 from scalejudge.analyzer.expectation.inputs import Model
 from scalejudge.analyzer.expectation.memory import places
-from scalejudge.analyzer.expectation.values import Cell, Object, bounded, targets_of, unknown
+from scalejudge.analyzer.expectation.values import Cell, Object, bounded, polls, targets_of, unknown
 from scalejudge.analyzer.expectation.work import Item, Leaf, Loop
 from scalejudge.passes.mpi import MPI_CALLS, MpiCall
 
@@ -472,8 +472,7 @@ class Communication:
         ):
             return
         if own.has(algebra.UNKNOWN, SHARE):
-            polls = any(atom.kind == algebra.UNKNOWN and atom.info.polls for atom in own.atoms)
-            self._machine.store(call[1], unknown(RECEIVED, polls=polls), size, "i")
+            self._machine.store(call[1], unknown(RECEIVED, polls=polls(own)), size, "i")
             return
         operation, result = _handle_name(call[4]), None
         if own.has(algebra.CARRIED):

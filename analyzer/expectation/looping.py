@@ -168,7 +168,7 @@ class _Summary:
         for _ in range(MAX_PASSES):
             if machine.steps > self.frame.deadline:
                 raise OutOfBudgetError
-            known, start = (self.changes.size(), memory.version, len(self.settled)), algebra.now()
+            known, start = (self.changes.size(), memory.version), algebra.now()
             loop = Loop(site, symbol(algebra.COUNTER), [], start=start)
             machine.items = loop.body
             machine.loops.append(loop)
@@ -183,7 +183,7 @@ class _Summary:
             if back is not None:
                 self.changes.learn(at_header, back.store)
                 self._read_back(back)
-            if known[:2] != (self.changes.size(), memory.version):
+            if known != (self.changes.size(), memory.version):
                 self.settled.clear()
             elif self.settled or not self._settle():
                 break

@@ -71,6 +71,7 @@ class Experiment:
     loops: list[LoopCounts] = field(default_factory=list)
     summaries: tuple[str, ...] = ()  # encoded module summaries of the build that ran
     warnings: list[str] = field(default_factory=list)
+    binds: tuple[str, ...] = ()  # what `run --bind` recorded
 
     def points(self) -> Array:
         """Runs by parameters."""

@@ -24,11 +24,6 @@ METRICS = ("time", "blocks", "visits", "bytes")
 _KINDS: dict[str, Kind] = {"function": "function", "mpi": "mpi", "library": "library"}
 
 
-@dataclass
-class ProfiledExperiment(Experiment):
-    binds: tuple[str, ...] = ()  # what `run --bind` recorded
-
-
 @dataclass(frozen=True)
 class _Path:
     kind: Kind
@@ -196,7 +191,7 @@ def _experiment(profiles: list[Profile], warnings: list[str]) -> Experiment:
         name: Metric(maximum=maximum, mean=total / ranks, minimum=minimum, busiest_rank=busiest)
         for name, (minimum, total, maximum, busiest) in zip(METRICS, table, strict=True)
     }
-    return ProfiledExperiment(
+    return Experiment(
         parameters=parameters,
         runs=[profile.run for profile in profiles],
         regions=list(regions.values()),
