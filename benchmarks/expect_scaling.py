@@ -62,7 +62,7 @@ def multiplied(program, copies):
     calls = [["call", None, f"@main_{copy}", ["%0", "%1"], 1, []] for copy in range(copies)]
     body = [summary.Block([], calls, ["return", 0])]
     main = program.main.function._replace(parameters=["%0", "%1"], variables=[], loops=[], blocks=body)
-    return [*modules, summary.ModuleSummary("main", {}, [main], [], {}, [], [])]
+    return [*modules, summary.ModuleSummary("main", {}, [main], [], {}, [], [], {})]
 
 
 def measure(binary, binds, output):

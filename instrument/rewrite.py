@@ -13,14 +13,14 @@ from scalejudge.passes.summarize import Summarize
 from scalejudge.passes.text import read_module
 
 
-def _read_source(path: str) -> str:
+def _read_source(path: str) -> bytes:
     if not os.path.isfile(path):
-        return ""
+        return b""
     try:
-        with open(path, encoding="utf-8", errors="replace", newline="") as file:
+        with open(path, "rb") as file:
             return file.read()
     except OSError:
-        return ""
+        return b""
 
 
 def instrument(ir: str, source: str, flags: list[str], system_directories: list[str]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from functools import cached_property
 
 from scalejudge.passes.summary import Field, Variable
 from scalejudge.passes.text import Module
@@ -29,6 +30,10 @@ def _text(value: str) -> str:
     return raw.decode(errors="replace")
 
 
+def _path(file: Node) -> str:
+    return os.path.normpath(os.path.join(file.get("directory", ""), file["filename"])) if file else ""
+
+
 class DebugInfo:
     def __init__(self, module: Module) -> None:
         self._metadata = module.metadata
@@ -50,8 +55,12 @@ class DebugInfo:
         return int(self.node(number).get("line", 0))
 
     def file(self, number: str | None) -> str:
-        file = self.node(self.node(number).get("file"))
-        return os.path.normpath(os.path.join(file.get("directory", ""), file["filename"])) if file else ""
+        return _path(self.node(self.node(number).get("file")))
+
+    @cached_property
+    def checksums(self) -> dict[str, str]:
+        files = (self.node(number) for number, text in self._metadata.items() if text.startswith("!DIFile("))
+        return {_path(file): file["checksum"] for file in files if file.get("checksumkind") == "CSK_MD5"}
 
     def has_code(self, file: str, line: int) -> bool:
         """Whether anything was compiled from this line or the next, which an #if may have left out."""

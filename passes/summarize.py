@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ _DEFINITION = re.compile(r"(.*?)\b(global|constant) (.*)")
 class Summarize:
     source: str
     build: dict[str, Any]
-    read_source: Callable[[str], str] = lambda path: ""
+    read_source: Callable[[str], bytes] = lambda path: b""
 
     def apply(self, structure: Structure) -> summary.ModuleSummary:
         ssa = PromoteToSsa().apply(structure)
@@ -36,7 +37,11 @@ class Summarize:
         used = _used_symbols(structure, constructors)
         shapes = [shape for symbol, shape in structure.shapes.items() if symbol in used]
         files = sorted({shape.file for shape in shapes if shape.role != "library" and shape.file})
-        comments = [comment for file in files for comment in comments_in(file, self.read_source(file))]
+        comments = [
+            comment
+            for file in files
+            for comment in comments_in(file, self.read_source(file).decode(errors="replace"))
+        ]
         lowered = {
             shape.function.name: Lowering(ssa, layouts, ssa.module.functions[shape.function.name]).blocks()
             for shape in shapes
@@ -57,7 +62,15 @@ class Summarize:
             structure.module.aliases,
             [symbol for symbol in constructors if symbol in structure.shapes],
             [comment for comment in comments if structure.debug.has_code(comment.file, comment.line)],
+            {file: checksum for file in files if (checksum := self._checksum(file, structure))},
         )
+
+    def _checksum(self, file: str, structure: Structure) -> str | None:
+        """The compiler's own where it gives one, since that is of the very bytes that it read."""
+        if recorded := structure.debug.checksums.get(file):
+            return recorded
+        content = self.read_source(file)
+        return hashlib.md5(content, usedforsecurity=False).hexdigest() if content else None
 
 
 def comments_in(file: str, text: str) -> Iterator[summary.Comment]:
@@ -109,6 +122,14 @@ def _loop_line(loop: Loop, shape: Shape, structure: Structure) -> int:
                     return debug.line(item)
     texts = (text for number in sorted(loop.blocks) for text in blocks[number].instructions)
     return next(filter(None, (debug.line(debug_location(text)) for text in texts)), shape.line)
+
+
+def _end_line(shape: Shape, structure: Structure) -> int:
+    debug = structure.debug
+    locations = {debug_location(text) for block in shape.function.blocks for text in block.instructions}
+    latest_first = sorted(filter(debug.line, locations), key=debug.line, reverse=True)
+    own = (at for at in latest_first if debug.file(debug.node(at).get("scope")) == shape.file)
+    return debug.line(next(own, None))
 
 
 def _catches(shape: Shape) -> bool:
@@ -174,6 +195,7 @@ def _function(
         variables=ssa.variables[symbol],
         loops=loops,
         blocks=slice_blocks(blocks, shape.role == "library"),
+        end_line=0 if shape.role == "library" else _end_line(shape, structure),
     )
 
 

@@ -66,6 +66,7 @@ class Function(NamedTuple):
     variables: list[Variable]
     loops: list[Loop]
     blocks: list[Block]
+    end_line: int = 0  # the last line of the body; 0 if unknown
 
 
 class Global(NamedTuple):
@@ -94,6 +95,7 @@ class ModuleSummary(NamedTuple):
     aliases: dict[str, str]
     constructors: list[str]
     comments: list[Comment]
+    checksums: dict[str, str]  # file of the user's functions -> its MD5 as compiled, where known
 
 
 def encode(summary: ModuleSummary) -> str:
@@ -110,7 +112,7 @@ def decode(text: str) -> ModuleSummary:
         raise SummaryError(f"summary format {version} is newer than this scalejudge reads; upgrade it")
     try:
         unpacked = zlib.decompressobj().decompress(base64.b64decode(payload), MAX_DECODED_BYTES)
-        source, build, functions, globals_, aliases, constructors, comments = json.loads(unpacked)
+        source, build, functions, globals_, aliases, constructors, comments, checksums = json.loads(unpacked)
         return ModuleSummary(
             source,
             build,
@@ -119,6 +121,7 @@ def decode(text: str) -> ModuleSummary:
             aliases,
             constructors,
             [Comment(*item) for item in comments],
+            dict(checksums),
         )
     except (ValueError, TypeError, RecursionError, binascii.Error, zlib.error) as error:
         raise SummaryError(f"damaged summary ({error})") from None

@@ -1,5 +1,6 @@
 """The reader, the loop finder and type layout, against networkx and Clang."""
 
+import hashlib
 import random
 import re
 
@@ -7,8 +8,9 @@ import networkx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from toolchain import ROOT, run
+from toolchain import ROOT, build_text, run
 
+from scalejudge.analyzer.binaries import read_program
 from scalejudge.instrument.toolchain import clang_command, find_mpi
 from scalejudge.passes import summary
 from scalejudge.passes.layout import Layouts
@@ -153,3 +155,12 @@ def test_comments_attach_to_the_code_below_or_beside_them(newline):
 def test_a_damaged_summary_is_refused(text):
     with pytest.raises(summary.SummaryError):
         summary.decode(f"{summary.MARKER}1:{text}")
+
+
+@pytest.mark.parametrize("debug", ["-g0", "-gdwarf-4"])
+def test_a_summary_says_where_functions_end_and_what_was_compiled(tmp_path, debug):
+    (tmp_path / "far.inc").write_text("\n" * 90 + "n++;\n")
+    text = 'int f(int n) {\n#include "far.inc"\n  return n;\n}\n\nint main(void) {\n  return f(1);\n}\n'
+    (module,) = read_program(build_text(tmp_path, text, debug)).modules
+    assert {f.name: (f.line, f.end_line) for f in module.functions} == {"f": (1, 3), "main": (6, 7)}
+    assert module.checksums == {str(tmp_path / "program.c"): hashlib.md5(text.encode()).hexdigest()}
