@@ -1,1 +1,1 @@
-"""Runs a program over a grid of parameters."""
+"""Chooses the runs of a scaling study, and makes them: here, under Slurm, or on a simulated cluster."""

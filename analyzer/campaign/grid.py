@@ -15,7 +15,7 @@ from scalejudge.analyzer.parameters import RANKS, check_name, parse_value
 _PLACEHOLDER = re.compile(r"\{\{(.*?)\}\}|(?<!\$)\{([\w*/+\-^(). ]*[A-Za-z_][\w*/+\-^(). ]*)\}")
 
 
-def _plain(value: float) -> str:
+def plain(value: float) -> str:
     """1e6 reaches the program as 1000000, which atoi reads rightly."""
     return str(round(value)) if abs(value - round(value)) < 1e-9 * min(abs(value), 1e3) else repr(value)
 
@@ -32,12 +32,12 @@ class Job:
 
     @property
     def name(self) -> str:
-        values = (f"{name}={_plain(value)}" for name, value in sorted(self.point.items(), key=_ranks_first))
+        values = (f"{name}={plain(value)}" for name, value in sorted(self.point.items(), key=_ranks_first))
         return ".".join([*values, f"r{self.repetition}"])
 
     @property
     def parameters(self) -> str:
-        return ",".join(f"{name}={_plain(value)}" for name, value in self.point.items())
+        return ",".join(f"{name}={plain(value)}" for name, value in self.point.items())
 
 
 def _ranks_first(item: tuple[str, float]) -> tuple[bool, str]:
@@ -69,7 +69,7 @@ def _fill(word: str, point: dict[str, float]) -> str:
         except InputError:
             return found[0]
         try:
-            return _plain(formula.evaluate(found[2], point))
+            return plain(formula.evaluate(found[2], point))
         except InputError as error:
             raise InputError(f"in the command, {error}; add a --param, or write {{{found[0]}}}") from None
         except (ValueError, OverflowError):
@@ -87,11 +87,13 @@ def unused_parameters(grid: dict[str, list[float]], command: Sequence[str]) -> l
     ]
 
 
+def job_at(point: dict[str, float], repetition: int, command: Sequence[str]) -> Job:
+    return Job(point, repetition, tuple(_fill(word, point) for word in command))
+
+
 def jobs_of(grid: dict[str, list[float]], repetitions: int, command: Sequence[str]) -> list[Job]:
     """One whole grid after another, so that a passing disturbance does not hit all repetitions of a point."""
     points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     return [
-        Job(point, repetition, tuple(_fill(word, point) for word in command))
-        for repetition in range(1, repetitions + 1)
-        for point in points
+        job_at(point, repetition, command) for repetition in range(1, repetitions + 1) for point in points
     ]

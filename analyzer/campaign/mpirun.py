@@ -1,22 +1,28 @@
-"""Starts one job with mpirun, and ends all of it on a time-out or an interrupt."""
+"""Starts one job with mpirun."""
 
 from __future__ import annotations
 
 import os
 import shlex
 import shutil
-import signal
 import subprocess
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from scalejudge.analyzer.campaign.grid import Job
+from scalejudge.analyzer.campaign.process import execute, with_threads
 from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.settings import setting
 from scalejudge.instrument.toolchain import INSTALL_MPI
 
-GRACE_SECONDS = 5
+
+def setting_words(name: str, chosen: str | None) -> list[str]:
+    """A setting that holds a command or options, split as a shell would split it."""
+    try:
+        return shlex.split(setting(name, chosen) or "")
+    except ValueError as error:
+        raise InputError(f"the {name} setting is not a command line: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -27,10 +33,7 @@ class Mpirun:
     @classmethod
     def find(cls, chosen: str | None = None) -> Mpirun:
         """The setting `mpirun`, with any options; else the one beside the MPI wrapper, or on PATH."""
-        try:
-            words = shlex.split(setting("mpirun", chosen) or "")
-        except ValueError as error:
-            raise InputError(f"the mpirun setting is not a command: {error}") from None
+        words = setting_words("mpirun", chosen)
         wrapper = Path(shutil.which(setting("mpi") or "mpicc") or "mpicc")
         beside = wrapper.with_name("mpirun" + "".join(wrapper.suffixes[-1:]))
         names = words[:1] or [str(beside), "mpirun", "mpiexec"]
@@ -44,38 +47,15 @@ class Mpirun:
         )
         return cls((program, *words[1:]), "Open MPI" in version.stdout or "OpenRTE" in version.stdout)
 
-    def run(self, job: Job, variables: dict[str, str], log: Path, timeout: float | None) -> str | None:
-        """Why the job failed, or None."""
-        # Unless told otherwise, every rank's OpenMP would take all the cores.
-        variables = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1"), **variables}
+    def words(self, job: Job, variables: Iterable[str]) -> list[str]:
+        """`variables` names those that every rank must see."""
         options = []
         if self.is_open_mpi:
             options = ["--oversubscribe", *(word for name in variables for word in ("-x", name))]
             options += ["--allow-run-as-root"] if os.geteuid() == 0 else []
-        with open(log, "wb") as output:
-            process = subprocess.Popen(
-                [*self.command, *options, "-n", str(job.ranks), *job.command],
-                env={**os.environ, **variables},
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-            try:
-                status = process.wait(timeout)
-            except subprocess.TimeoutExpired:
-                return f"timed out after {timeout:g} s"
-            finally:
-                _stop(process)
-        return (
-            None if status == 0 else f"exit status {status}" if status > 0 else f"killed by signal {-status}"
-        )
+        return [*self.command, *options, "-n", str(job.ranks), *job.command]
 
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    """mpirun ends its ranks when asked, but not when killed; so ask first."""
-    for request in (signal.SIGTERM, signal.SIGKILL):
-        if process.poll() is None:
-            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-                os.killpg(process.pid, request)
-                process.wait(GRACE_SECONDS)
+    def run(self, job: Job, variables: dict[str, str], log: Path, timeout: float | None) -> str | None:
+        """Why the job failed, or None."""
+        variables = with_threads(variables)
+        return execute(self.words(job, variables), variables, log, timeout)

@@ -7,47 +7,17 @@ import time
 
 import pytest
 from toolchain import BIN, build_text, run, scalejudge
+from troubled import PROGRAM, profiles, starts
 
 from scalejudge.analyzer.campaign.grid import jobs_of, parse_grid
 from scalejudge.analyzer.errors import InputError
 
-# It logs each start, and misbehaves at the sizes for which a file tells it to.
-PROGRAM = """
-#include <mpi.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
-static int told(const char *what, int n) {
-  char name[32];
-  sprintf(name, "%s%d", what, n);
-  return !access(name, F_OK);
-}
-int main(int argc, char **argv) {
-  MPI_Init(&argc, &argv);
-  int n = atoi(argv[1]);
-  FILE *log = fopen("starts", "a");
-  fprintf(log, "%d %d\\n", n, getpid());
-  fclose(log);
-  while (told("hang", n)) sleep(1);
-  for (int i = 0; i < n; i++) MPI_Barrier(MPI_COMM_WORLD);
-  MPI_Finalize();
-  return told("fail", n);
-}
-"""
 GRID = ["run", "--param", "n=1,2,3", "-o", "runs"]
 
 
 @pytest.fixture(scope="module")
 def binary(tmp_path_factory):
     return build_text(tmp_path_factory.mktemp("campaign"), PROGRAM)
-
-
-def profiles(folder):
-    return sorted(path.stem for path in (folder / "runs").glob("*.sjprofile"))
-
-
-def starts(folder):
-    return [line.split() for line in (folder / "starts").read_text().splitlines()]
 
 
 def test_failures_are_reported_and_retried_alone(binary, tmp_path):
@@ -71,7 +41,7 @@ def test_an_interrupt_ends_the_job_and_loses_no_run(binary, tmp_path, request_):
         stderr=subprocess.DEVNULL,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    while process.poll() is None and not ((tmp_path / "starts").exists() and len(starts(tmp_path)) == 2):
+    while process.poll() is None and len(starts(tmp_path)) < 2:
         time.sleep(0.05)
     assert (
         "another `scalejudge run`" in scalejudge(*GRID, "--", binary, "{n}", cwd=tmp_path, check=False).stderr

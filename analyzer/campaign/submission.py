@@ -1,0 +1,129 @@
+"""Submits the runs that are neither finished nor queued, and follows them until they end."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections import Counter
+
+from rich.console import Console
+
+from scalejudge.analyzer.campaign.folder import Campaign
+from scalejudge.analyzer.campaign.grid import Job
+from scalejudge.analyzer.campaign.runner import Tally, not_one_profile, tallying
+from scalejudge.analyzer.campaign.slurm import Entry, Slurm, SlurmError, outcome_file, read_queue
+from scalejudge.analyzer.errors import InputError
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0  # seconds; squeue burdens a controller that many people share
+_FILE_DELAY = 90.0  # for which a network file system may hide what a compute node wrote
+_QUEUE_IS_FULL = re.compile(r"MaxSubmit|GrpSubmit|job submit limit", re.IGNORECASE)
+_FAULT_OF_ALL = re.compile(
+    r"invalid (account|partition|qos)|unrecognized option|invalid option|--help|unable to contact",
+    re.IGNORECASE,
+)
+_CAUSES = {
+    "TIMEOUT": "it reached its time limit",
+    "CANCELLED": "it was cancelled",
+    "OUT_OF_MEMORY": "it ran out of memory",
+    "NODE_FAIL": "a node failed",
+    "PREEMPTED": "it was preempted",
+}
+
+
+class Submission:
+    def __init__(self, campaign: Campaign, slurm: Slurm, identifier: str, console: Console) -> None:
+        self.campaign, self.slurm, self.identifier, self.console = campaign, slurm, identifier, console
+        self.unsent: list[Job] = []
+        self.queued: dict[str, tuple[Job, int]] = {}  # by name, with Slurm's number
+        self._missed_since: dict[str, float] = {}
+        self._reasons: set[str] = set()
+
+    def run(self, wait: bool) -> list[str]:
+        """A line for each failed job. Without `wait`, what is left is in `queued` and `unsent`."""
+        try:
+            queue = read_queue(self.identifier, self.slurm.options)
+        except SlurmError as error:
+            raise InputError(f"cannot read Slurm's queue, so nothing was submitted: {error}") from None
+        # Files are read after the queue: a job that ends in between is then seen in one or the other.
+        for job in self.campaign.jobs:
+            if self.campaign.is_done(job):
+                continue
+            if (entry := queue.get(job.name)) and entry.is_active:
+                self.queued[job.name] = job, entry.number
+            else:
+                self.unsent.append(job)
+        with tallying(self.campaign, len(self.queued) + len(self.unsent), self.console) as tally:
+            if self.queued:
+                self.console.print(f"{len(self.queued)} runs are still in the queue")
+            self._submit(tally)
+            started = time.monotonic()
+            while wait and self.queued:
+                time.sleep(min(_FIRST_PAUSE + (time.monotonic() - started) / 10, _LONGEST_PAUSE))
+                if self._collect(tally):
+                    self._submit(tally)
+            return tally.failures
+
+    def _submit(self, tally: Tally) -> None:
+        before = len(self.queued)
+        while self.unsent:
+            job = self.unsent[0]
+            if (damaged := self.campaign.profile(job)).exists() and not self.campaign.is_done(job):
+                os.replace(damaged, self.campaign.logs / f"{job.name}.damaged")
+            try:
+                self.queued[job.name] = job, self.slurm.submit(self.campaign, job, self.identifier)
+            except SlurmError as error:
+                if _QUEUE_IS_FULL.search(str(error)) and self.queued:
+                    break  # the rest follow as these end
+                if _FAULT_OF_ALL.search(str(error)) and not self.queued:
+                    raise InputError(f"sbatch refused {job.name}: {error}") from None
+                tally.end(job, f"sbatch refused it: {error}")
+            self.unsent.pop(0)
+        if sent := len(self.queued) - before:
+            held = f"; {len(self.unsent)} more wait for room in the queue" if self.unsent else ""
+            self.console.print(f"Submitted {sent} job{'s' * (sent != 1)}{held}")
+
+    def _collect(self, tally: Tally) -> bool:
+        """Whether any job has ended."""
+        try:
+            queue = read_queue(self.identifier, self.slurm.options)
+        except SlurmError as error:
+            self._say_once(f"squeue failed, and will be asked again: {error}")
+            return False
+        before = len(self.queued)
+        for name, (job, _) in list(self.queued.items()):
+            entry = queue.get(name)
+            if entry and entry.is_active:
+                if entry.state == "PENDING" and re.search(
+                    "Limit|Config|Held|Never|Invalid|Down", entry.reason
+                ):
+                    self._say_once(f"Slurm holds jobs back, for the reason {entry.reason}")
+                continue
+            cause = None
+            if not self.campaign.is_done(job) and not (cause := self._cause(job, entry)):
+                continue
+            del self.queued[name]
+            tally.end(job, cause)
+        states = Counter(queue[name].state.lower() for name in self.queued if name in queue)
+        tally.show(", ".join(f"{count} {state}" for state, count in states.items()))
+        return len(self.queued) < before
+
+    def _cause(self, job: Job, entry: Entry | None) -> str | None:
+        """Why a job that has left the queue has no profile; None while that may still appear."""
+        if entry and entry.state in _CAUSES:
+            return _CAUSES[entry.state]
+        try:
+            status, profiles = map(int, outcome_file(self.campaign, job).read_text().split())
+        except (OSError, ValueError):
+            if entry and entry.state != "COMPLETED":
+                return f"Slurm ended it as {entry.state} ({entry.reason}); can its node write this folder?"
+        else:
+            if status or profiles != 1:
+                return f"exit status {status}" if status else not_one_profile(profiles)
+        since = self._missed_since.setdefault(job.name, time.monotonic())
+        return "it left the queue without a profile" if time.monotonic() - since > _FILE_DELAY else None
+
+    def _say_once(self, message: str) -> None:
+        if message not in self._reasons:
+            self._reasons.add(message)
+            self.console.print(message)
