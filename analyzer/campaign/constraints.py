@@ -72,10 +72,20 @@ class Constraint:
         )
 
 
-def parse_values(options: Sequence[str], conditions: Sequence[str]) -> dict[str, list[float]]:
-    """As `--param` of `run`, and `p=8..512` for whole numbers that span a range."""
+def parse_values(
+    options: Sequence[str], conditions: Sequence[str], measured: Mapping[str, list[float]] | None = None
+) -> dict[str, list[float]]:
+    """As `--param` of `run`, and `p=8..512` for whole numbers that span a range.
+
+    Given the `measured` values of earlier runs, a parameter that is left out keeps those.
+    """
     ranges = {option: found for option in options if (found := _RANGE.fullmatch(option))}
     values = parse_grid([f"{ranges[o][1]}={ranges[o][2]}" if o in ranges else o for o in options])
+    if measured:
+        given = [option.partition("=")[0].strip() for option in options]
+        if unknown := [name for name in given if name not in measured]:
+            raise InputError(f"--param {unknown[0]}: the earlier runs have only {', '.join(measured)}")
+        values = {name: values[name] if name in given else listed for name, listed in measured.items()}
     constraints = [Constraint.parse(text, list(values)) for text in conditions]
     for option, found in ranges.items():
         name, where = found[1], f"--param {option}"

@@ -1,0 +1,152 @@
+"""What the code and any earlier runs tell of the parameters: which matter, which meet, which is linear."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from scalejudge.analyzer import formula
+from scalejudge.analyzer.modeling import Design, Model, summarise
+from scalejudge.analyzer.modeling.terms import UNIT, Array, Mask, code_of
+from scalejudge.analyzer.profiles.experiment import Experiment
+from scalejudge.analyzer.profiles.metrics import COUNTS, is_count, rank_parameter
+from scalejudge.analyzer.report import RegionReport, Report
+from scalejudge.analyzer.verdicts import shapes
+
+Group = frozenset[str]
+_SAME_TIME = 1.5  # small runs differ by this factor for no reason
+
+
+@dataclass(frozen=True)
+class Structure:
+    unread: frozenset[str]  # the code shows that these change no count
+    idle: frozenset[str]  # these changed neither counts nor time in the runs so far
+    groups: frozenset[Group]  # parameters that share a term, or may
+    linear: str | None  # repeats the same work, as a number of iterations does
+    unknown: tuple[str, ...]  # regions whose terms are not known, so that their parameters may all meet
+
+
+def _formulas(entry: RegionReport) -> list[str]:
+    expected = entry.expected
+    return [text for text in (expected.expr, expected.calls, expected.bytes) if text] if expected else []
+
+
+def _counts(entry: RegionReport) -> list[Model]:
+    return [model for name, model in entry.models.items() if name in COUNTS]
+
+
+def _groups_of(model: Model) -> Iterator[Group]:
+    for term in model.varying_terms:
+        yield frozenset(name for name, code in zip(model.parameters, term, strict=True) if code != UNIT)
+
+
+class _Measured:
+    """Which parameters were seen to change which region's counts."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self.design = design = Design(experiment.parameters, experiment.points())
+        self.row = {region.id: row for row, region in enumerate(experiment.regions)}
+        counts = [
+            summarise(design, np.nan_to_num(metric.maximum)).mean
+            for name, metric in experiment.metrics.items()
+            if is_count(name)
+        ]
+        has_blocks = any(name in experiment.metrics for name in ("blocks", "basic_blocks"))
+        times = summarise(design, np.array([[run.wall_time or np.nan for run in experiment.runs]])).mean
+        self.changes: dict[str, Mask] = {}  # by region; only for parameters that were varied on their own
+        self.idle: set[str] = set()
+        for axis in design.axes if has_blocks and not design.coupled else ():
+            lines = [line[line >= 0] for line in design.lines(axis.index) if (line >= 0).sum() > 1]
+            if not lines:
+                continue
+            changed = [np.ptp(values[:, line], axis=1) > 0 for values in counts for line in lines]
+            self.changes[axis.name] = np.asarray(np.any(changed, axis=0))
+            ratios = [times[0, line[-1]] / times[0, line[0]] for line in lines if times[0, line].all()]
+            steady = bool(ratios) and 1 / _SAME_TIME < np.median(ratios) < _SAME_TIME
+            if steady and not self.changes[axis.name].any() and not axis.is_ranks:
+                self.idle.add(axis.name)
+
+    def affecting(self, region: str) -> Group:
+        row = self.row[region]
+        return frozenset(
+            name for name in self.design.parameters if name not in self.changes or self.changes[name][row]
+        )
+
+    def crossed(self, names: Group) -> bool:
+        """Whether the runs would have shown a product of any two of these."""
+        design = self.design
+        levels = [level[:, None] == np.unique(level) for level in design.levels]
+        additive: Array = np.hstack(levels).astype(float)
+        indices = [design.parameters.index(name) for name in names]
+        products = [design.logs[:, a] * design.logs[:, b] for a, b in combinations(indices, 2)]
+        rank = np.linalg.matrix_rank
+        return bool(rank(np.column_stack([additive, *products])) == rank(additive) + len(products))
+
+
+def find_structure(
+    parameters: tuple[str, ...],
+    code: Report | None,
+    located: Collection[str] = (),
+    runs: tuple[Experiment, Report] | None = None,
+) -> Structure:
+    """`located` holds the parameters that have a variable in the source."""
+    everything, measured = frozenset(parameters), _Measured(runs[0]) if runs else None
+    entries = [*(runs[1].regions if runs else ())]
+    seen = {entry.region.id for entry in entries}
+    with_holes = {region for hole in code.holes for region in hole.regions} if code else set()
+    # With runs at hand, a call path with a hole that none of them took is likely never taken.
+    entries += [
+        entry
+        for entry in (code.regions if code else ())
+        if entry.region.id not in seen and (_formulas(entry) or (not runs and entry.region.id in with_holes))
+    ]
+    groups: set[Group] = set() if entries else {everything}
+    read: set[str] = set() if entries else set(parameters)
+    unknown = []
+    for entry in entries:
+        expected, counts = entry.expected, _counts(entry)
+        terms = [term for text in _formulas(entry) for term in shapes.summands(text)]
+        groups |= {frozenset(formula.names(term)) & everything for term in terms}
+        groups |= {group for model in counts if model.exact for group in _groups_of(model)}
+        read |= set(parameters if expected is None or expected.affected_by is None else expected.affected_by)
+        if expected and expected.expr and entry.verdict != "unexpected-work":
+            continue
+        suspects = measured.affecting(entry.region.id) if measured and entry.region.id in seen else everything
+        if not (measured and counts and all(model.exact for model in counts) and measured.crossed(suspects)):
+            groups.add(suspects)
+            unknown += [entry.region.name] * (len(suspects) > 1)
+    ranks = rank_parameter(parameters)
+    # A thread count reaches the OpenMP runtime, where no analysis follows it.
+    unread = {name for name in located if name not in read and name != ranks and "thread" not in name.lower()}
+    idle = (measured.idle if measured else set()) - unread
+    linear = next((name for name in parameters if name != ranks and _repeats_work(name, entries)), None)
+    kept = frozenset(group - unread - idle for group in groups)
+    return Structure(frozenset(unread), frozenset(idle), kept, linear, tuple(dict.fromkeys(unknown)))
+
+
+def _repeats_work(name: str, entries: list[RegionReport]) -> bool:
+    """All is at most linear in it, it multiplies some region's visits, and no message grows with it."""
+    multiplies_visits = False
+    for entry in entries:
+        expected, counts = entry.expected, _counts(entry)
+        if expected and expected.expr:
+            terms = (term for text in _formulas(entry) for term in shapes.summands(text))
+            if any(shapes.order(term, ((name, 1.0),)) not in ((0, 0), (1, 0)) for term in terms):
+                return False
+            if name in formula.names(expected.bytes_per_call or "1"):
+                return False
+            multiplies_visits |= name in formula.names(expected.expr) - formula.names(expected.per_visit or name)
+        elif counts:
+            codes = {term[model.parameters.index(name)] for model in counts for term in model.terms}
+            if not codes <= {UNIT, *(code_of(1, 0, shift) for shift in (-1, 0, 1))}:
+                return False
+            using = {key for key, m in entry.models.items() if any(name in group for group in _groups_of(m))}
+            if "bytes" in using and "visits" not in using:
+                return False
+            multiplies_visits |= "visits" in using
+        elif expected and name in formula.names(expected.bytes_per_call or "1"):
+            return False
+    return multiplies_visits
