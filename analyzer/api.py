@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.modeling import Model, Prediction
 from scalejudge.analyzer.profiles.experiment import Experiment
 from scalejudge.analyzer.profiles.load import Inputs, load
@@ -35,23 +36,31 @@ def analyze(
     inputs: Inputs | Experiment,
     at: str | Mapping[str, float | str] | None = None,
     bind: Sequence[str] = (),
+    llm: str | Judge | None = None,
 ) -> Report:
     """Does what `scalejudge analyze` does. Bad input raises `InputError`.
 
     `at` is the point to predict, as `"p=4096,n=1000*p"` or `{"p": 4096, "n": "1000*p"}`.
     `bind` holds bindings of parameters to the source, such as `"n=opts.nx"`.
+    `llm` is the base URL of an OpenAI-style server, which is then sent excerpts of the source.
     """
     experiment = inputs if isinstance(inputs, Experiment) else load(inputs)
     if at is not None and not isinstance(at, str):
         at = ",".join(f"{name}={value}" for name, value in at.items())
     binds = [bind] if isinstance(bind, str) else list(bind)
+    judge = Judge.configured(llm) if isinstance(llm, str) else llm
     if not experiment.summaries:
         if binds:
             raise InputError("--bind needs profiles of a program that was built with scalejudge's wrappers")
-        return assess(experiment, None, at)
+        report = assess(experiment, None, at)
+        if judge:
+            report.warnings.append(
+                "the language model was not asked: these profiles hold no summary of the code"
+            )
+        return report
     from scalejudge.analyzer.expectation import for_experiment  # brings in sympy
 
-    return assess(experiment, for_experiment(experiment, binds), at)
+    return assess(experiment, for_experiment(experiment, binds, judge), at)
 
 
 def export(

@@ -34,6 +34,17 @@ class Region:
 
 
 @dataclass(frozen=True)
+class Judgement:
+    """What a language model contributed to an expectation."""
+
+    model: str
+    reason: str  # in its own words
+    votes: int  # of `samples`, for the least agreed of the answers that were used
+    samples: int
+    holes: tuple[tuple[str, str], ...] = ()  # each hole's name, and the formula put in its place
+
+
+@dataclass(frozen=True)
 class Expected:
     """A region's growth on the busiest rank. Formulas are sums of products, without constant factors."""
 
@@ -52,6 +63,7 @@ class Expected:
     affected_by: tuple[str, ...] | None = None  # None: any parameter may
     interactions: tuple[tuple[str, ...], ...] | None = None  # parameters that share a term
     waits: bool = False  # holds, or runs inside, a loop that polls MPI or a clock
+    judgement: Judgement | None = None  # set where any of the formulas rests on a language model
 
 
 @dataclass(frozen=True)
@@ -64,6 +76,7 @@ class Hole:
     line: int
     reason: str
     regions: tuple[str, ...]  # ids of the regions whose `expr` it leaves unknown
+    llm: str | None = None  # what a language model put in its place
 
 
 @dataclass

@@ -7,6 +7,7 @@ import gc
 import sys
 from typing import TYPE_CHECKING
 
+from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
 from scalejudge.analyzer.cli.output import add_output_arguments, emit, refuse_overwriting
 from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.settings import setting
@@ -50,6 +51,7 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
         type=int,
         help="cores on a host, for imported data: times of runs with more ranks a host are not trusted",
     )
+    add_llm_arguments(parser)
     add_output_arguments(parser)
     parser.set_defaults(handler=run)
 
@@ -61,8 +63,9 @@ def run(arguments: argparse.Namespace) -> int:
     for output in filter(None, (arguments.json, arguments.html)):
         refuse_overwriting(output, arguments.inputs)
     gates = _gates(setting("fail_on", arguments.fail_on))
+    judge = chosen_judge(arguments)
     experiment = api.load(arguments.inputs, arguments.cores)
-    report = api.analyze(experiment, at=setting("at", arguments.at), bind=arguments.bind)
+    report = api.analyze(experiment, at=setting("at", arguments.at), bind=arguments.bind, llm=judge)
     emit(report, arguments)
     tripped = {gate: count for gate in gates if (count := _regions_with(report, gate))}
     for gate, count in tripped.items():

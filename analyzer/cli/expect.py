@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
 from scalejudge.analyzer.cli.output import add_output_arguments, emit
 
 
@@ -26,6 +27,7 @@ def add_parser(subparsers: Any) -> None:
         help="a parameter, and the [function:]name[.field] that holds it",
     )
     parser.add_argument("--explain", metavar="FUNCTION", help="print the derivation, loop by loop")
+    add_llm_arguments(parser)
     add_output_arguments(parser)
     parser.set_defaults(handler=_expect)
 
@@ -37,7 +39,8 @@ def _expect(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.report import expectation_report
 
     gc.disable()  # the process is short, and all that it builds is in use until the end
-    analysis = for_program(read_program(arguments.binary), arguments.bind, explains=bool(arguments.explain))
+    judge = chosen_judge(arguments)
+    analysis = for_program(read_program(arguments.binary), arguments.bind, bool(arguments.explain), judge)
     gc.freeze()
     if arguments.explain:
         print(explain(analysis, arguments.explain), file=sys.stderr if arguments.json == "-" else sys.stdout)

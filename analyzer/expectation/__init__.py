@@ -18,19 +18,25 @@ from scalejudge.analyzer.program import Program, link
 from scalejudge.analyzer.regions import Expectation, Expected
 
 if TYPE_CHECKING:
+    from scalejudge.analyzer.judge import Judge
     from scalejudge.analyzer.profiles.experiment import Experiment
 
-__all__ = ["check_binds", "for_experiment", "for_program"]
+__all__ = ["analyse_experiment", "check_binds", "for_experiment", "for_program"]
 
 
-def for_program(program: Program, binds: Sequence[str] = (), explains: bool = False) -> Analysis:
+def for_program(
+    program: Program, binds: Sequence[str] = (), explains: bool = False, judge: Judge | None = None
+) -> Analysis:
     """From the code alone: the parameters are p and those that are bound."""
     sources = parse_binds(binds)
-    analysis = analyse_with_binds(program, Request((RANKS, *sources), explains=explains), sources)
+    request = Request((RANKS, *sources), explains=explains or judge is not None)
+    analysis = analyse_with_binds(program, request, sources)
     if not sources and analysis.unbound_inputs and analysis.expectation.holes:
         analysis.expectation.warnings.append(
             f"no parameter but p is bound. {suggestions(program, analysis, 'n', 'n')}"
         )
+    if judge:
+        judge.complete(analysis)
     return analysis
 
 
@@ -42,7 +48,21 @@ def check_binds(summaries: tuple[str, ...], binds: Sequence[str], parameters: tu
         analyse_with_binds(program, Request(parameters), sources)  # raises, with suggestions
 
 
-def for_experiment(experiment: Experiment, binds: Sequence[str] = ()) -> Expectation | None:
+def for_experiment(
+    experiment: Experiment, binds: Sequence[str] = (), judge: Judge | None = None
+) -> Expectation | None:
+    analysis = analyse_experiment(experiment, binds, explains=judge is not None)
+    if analysis is None:
+        return None
+    unreached = [region for region in experiment.regions if region.id not in analysis.expectation.expected]
+    unknown = Expected(None, None, "unknown", reason="the analysis did not reach this call path from main")
+    analysis.expectation.expected.update((region.id, unknown) for region in unreached)
+    if judge:
+        judge.complete(analysis, unreached)
+    return analysis.expectation
+
+
+def analyse_experiment(experiment: Experiment, binds: Sequence[str], explains: bool) -> Analysis | None:
     """The runs say which parameters there are and can void a binding; no formula comes from them."""
     from scalejudge.analyzer.expectation import runs
 
@@ -55,7 +75,9 @@ def for_experiment(experiment: Experiment, binds: Sequence[str] = ()) -> Expecta
     varied = frozenset(
         name for name in experiment.parameters if len({run.point[name] for run in experiment.runs}) > 1
     )
-    request = Request(experiment.parameters, command=runs.command_line(experiment), varied=varied)
+    request = Request(
+        experiment.parameters, command=runs.command_line(experiment), varied=varied, explains=explains
+    )
     analysis = analyse_with_binds(program, request, sources)
     checks = list(runs.check_trips(analysis, experiment, program.is_shared_loop))
     if mismatched := runs.mismatched_parameters(checks):
@@ -67,9 +89,7 @@ def for_experiment(experiment: Experiment, binds: Sequence[str] = ()) -> Expecta
             for name, example in mismatched.items()
         ]
         checks = list(runs.check_trips(analysis, experiment, program.is_shared_loop))
-    expectation = analysis.expectation
-    runs.void_contradicted(expectation, checks)
-    unreached = Expected(None, None, "unknown", reason="the analysis did not reach this call path from main")
-    for region in experiment.regions:
-        expectation.expected.setdefault(region.id, unreached)
-    return expectation
+    proved = dict(analysis.expectation.expected)
+    runs.void_contradicted(analysis.expectation, checks)
+    analysis.withdrawn = {id_ for id_, old in proved.items() if analysis.expectation.expected[id_] is not old}
+    return analysis

@@ -26,6 +26,7 @@ from scalejudge.analyzer.expectation.growth import (
 )
 from scalejudge.analyzer.expectation.holes import Holes
 from scalejudge.analyzer.expectation.interpreter import Interpreter
+from scalejudge.analyzer.expectation.readings import Readings, RecordingBindings
 from scalejudge.analyzer.expectation.variables import Candidate
 from scalejudge.analyzer.parameters import RANKS
 from scalejudge.analyzer.program import Program
@@ -55,7 +56,12 @@ class Analysis:
     watches: dict[str, list[Watch]]
     bound: set[str]  # parameters that reached the program
     rank: Atom
+    program: Program
+    request: Request
+    readings: Readings  # kept only where the request `explains`
+    assumes: set[str]  # what every expectation rests on
     unbound_inputs: list[str] = field(default_factory=list)
+    withdrawn: set[str] = field(default_factory=set)  # regions whose proof a run contradicted
 
 
 @contextmanager
@@ -76,7 +82,12 @@ def analyse(program: Program, request: Request) -> Analysis:
     algebra.forget_atoms()
     with _tuned_for_analysis():
         parameters = {name: algebra.symbol(algebra.PARAMETER, name).poly for name in request.parameters}
-        declarations, bindings = Declarations(program, parameters), Bindings(parameters, request.command)
+        declarations, readings = Declarations(program, parameters), Readings()
+        bindings = (
+            RecordingBindings(parameters, request.command, readings)
+            if request.explains
+            else Bindings(parameters, request.command)
+        )
         for candidate, value in declarations.values:
             bindings.watch(candidate, Watch(value, is_declared=True))
         watches: dict[str, list[Watch]] = {}
@@ -109,6 +120,7 @@ def analyse(program: Program, request: Request) -> Analysis:
             BASE_REGIONS + PATHS_PER_REGION * len(program.regions_by_key),
         )
         costs.run(items, values)
+        readings.substitute(values)
 
     regions: dict[Keys, Region] = {}
     for keys in sorted(costs.accounts, key=len):
@@ -126,7 +138,20 @@ def analyse(program: Program, request: Request) -> Analysis:
     suggestions = [
         name for name in dict.fromkeys(sorted(names, key=lambda name: ":" in name)) if name != "argc"
     ]
-    return Analysis(expectation, regions, costs.accounts, holes, watches, bound, machine.rank, suggestions)
+    return Analysis(
+        expectation,
+        regions,
+        costs.accounts,
+        holes,
+        watches,
+        bound,
+        machine.rank,
+        program,
+        request,
+        readings,
+        machine.assumes,
+        suggestions,
+    )
 
 
 def _in_tree_order(regions: Mapping[Keys, Region]) -> list[Region]:
@@ -195,7 +220,7 @@ def _expected(account: Account, holes: Holes, everywhere: set[str], parameters: 
         source=source,
         bound=bound if expr is not None else each_bound,
         assumes=without_implied(assumes),
-        reason="; ".join(map(str, holes.among(total.holes)[:3])) or None,
+        reason="; ".join(list(dict.fromkeys(map(str, holes.among(total.holes))))[:3]) or None,
         per_visit_source=each_source,
         per_visit_bound=each_bound,
         calls=amount(calls),
@@ -226,15 +251,9 @@ def _ranked_holes(
     ranked = sorted(
         dependents, key=lambda base: (-degree[base], -len(dependents[base]), int(base[len(HOLE) :]))
     )
-    return [
-        Hole(
-            hole.name,
-            hole.site.function,
-            hole.site.file,
-            hole.site.line,
-            hole.reason,
-            tuple(dependents[base]),
-        )
-        for base in ranked
-        for hole in [holes.by_base[base]]
-    ]
+    merged: dict[tuple[str, str, str, int, str], dict[str, None]] = {}
+    for base in ranked:
+        name, site, reason = holes.by_base[base][:3]
+        place = name, site.function, site.file, site.line, reason
+        merged.setdefault(place, {}).update(dict.fromkeys(dependents[base]))
+    return [Hole(*place, tuple(ids)) for place, ids in merged.items()]

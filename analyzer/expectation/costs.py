@@ -41,6 +41,7 @@ class Step(NamedTuple):
     what: str
     trips: Growth | None
     cost: Cost
+    loop: int | None = None  # its number among the region's loops
 
 
 @dataclass
@@ -56,6 +57,7 @@ class Account:
     trips: dict[int, set[Poly | None]] = field(default_factory=dict)  # by loop, in each context
     parameters: set[str] = field(default_factory=set)  # those that its loops and guards mention
     follows_data: bool = False
+    on_some_ranks: bool = False  # a test of the rank decides whether it is called
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,10 @@ class Costs:
         account = self._account(context.keys, "function")
         account.visits += entered.total
         account.waits |= context.waits
+        account.on_some_ranks |= any(
+            holds and test.kind == algebra.EQ and test.argument.has(algebra.RANK)
+            for test, holds in context.guards
+        )
         position = len(account.steps)
         cost = _absorb(entered, *self._items(call.body, context, 1, ALWAYS))
         if (declared := self._declared.get(context.keys[-1])) is not None:
@@ -348,7 +354,7 @@ class Costs:
         return (
             cost
             if loop.is_modelled
-            else self._step(context, Step(depth, loop.site, what, trips, cost), position)
+            else self._step(context, Step(depth, loop.site, what, trips, cost, loop.number), position)
         )
 
     def _count(self, amount: Poly, context: _Context, site: Site) -> Cost:

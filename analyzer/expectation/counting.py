@@ -31,8 +31,8 @@ USUAL_STEPS, MAX_STEPS, RESERVE_STEPS = 120, 1200, 30_000
 MAX_TERMS = 400
 _MAX_TESTS_ON_DATA = 1
 _TYPICAL = Fraction(7, 19)  # of the way through a range; no program singles this point out
-# Names the hole at a site, given the unknown value to blame or else a reason.
-HoleMaker = Callable[[Site, Atom | str], Poly]
+# Names the hole at a site, given the unknown value to blame or else a reason, and whether it is a factor.
+HoleMaker = Callable[[Site, Atom | str, bool], Poly]
 
 
 @dataclass(frozen=True)
@@ -122,8 +122,8 @@ class Counter:
                 if culprits := [
                     atom for test, _ in level.conditions for atom in unbounded_unknowns(test.argument)
                 ]:
-                    return growth_of(self._hole(level.site, culprits[0]))
-            return growth_of(self._hole(site, "its trips have no closed form that can be summed"))
+                    return growth_of(self._hole(level.site, culprits[0], False))
+            return growth_of(self._hole(site, "its trips have no closed form that can be summed", False))
 
     def _solve(self, cost: Poly, guards: Path | None, nest: tuple[Level, ...]) -> Growth:
         if guards is None or not cost.terms:
@@ -148,7 +148,7 @@ class Counter:
         if (test := _open_test(values)) is not None:
             return self._split(test, cost, guards, nest)
         if culprits := unbounded_unknowns(cost):
-            cost = self._capped(cost, culprits, guards) or self._hole(self._site, culprits[0])
+            cost = self._capped(cost, culprits, guards) or self._hole(self._site, culprits[0], True)
             return self._solve(cost, guards, nest).loosened()
         if level is None:
             return self._finish(cost, guards)
@@ -244,7 +244,7 @@ class Counter:
         for literal in own:
             extent.add_guard(literal, self._ranks, self._every_rank.counter)
         if not extent.uppers and extent.only is None:
-            last = self._hole(level.site, blame) - 1
+            last = self._hole(level.site, blame, True) - 1
             extent.uppers.append(Bound(last - counter.poly, last, True, True))
             extent.lost_a_bound = True
         cost = _anonymous_fractions(cost, counter)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -12,6 +11,7 @@ from scalejudge.analyzer import formula, settings
 from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.expectation import algebra, variables
 from scalejudge.analyzer.expectation.algebra import Poly
+from scalejudge.analyzer.expectation.formulas import as_polynomial
 from scalejudge.analyzer.expectation.growth import NotSupportedError, growth_of
 from scalejudge.analyzer.expectation.variables import Candidate
 from scalejudge.analyzer.program import Definition, Program
@@ -20,7 +20,6 @@ from scalejudge.passes.summary import Comment
 TABLES = ("trips", "cost", "values")
 CONSTANT = "constant"
 _COMMENT = re.compile(r"(?P<kind>trips|cost)\b\s*[=:]?\s*(?P<formula>.+)|(?P<name>[^=]+)=(?P<value>.+)")
-_MAX_EXPONENT = 16
 # An OpenMP loop is placed at its pragma, and a function at its name, a few lines from where a comment ends.
 _NEAR_LINES = 3
 
@@ -54,7 +53,7 @@ class Declarations:
     def _add(self, statement: _Statement) -> None:
         try:
             missing = sorted(formula.names(statement.formula) - self._parameters.keys() - {CONSTANT})
-            value = None if missing else self._value(formula.parse(statement.formula))
+            value = None if missing else as_polynomial(statement.formula, self._parameters)
             if value is not None and not growth_of(value).upper:
                 raise InputError(f"{statement.formula.strip()!r} is not positive")
         except InputError as error:
@@ -74,21 +73,6 @@ class Declarations:
             problem = add(statement, value)
         if problem:
             self.warnings.append(f"{statement.where}: {problem}; this declaration is ignored")
-
-    def _value(self, node: ast.expr) -> Poly:
-        match node:
-            case ast.Name(name):
-                return self._parameters.get(name, algebra.ONE)
-            case ast.Constant(value=int() | float() as number):
-                return algebra.number(number)
-            case ast.UnaryOp(sign, operand):
-                return self._value(operand) * (-1 if isinstance(sign, ast.USub) else 1)
-            case ast.Call(ast.Name(name), [argument]):
-                inner = self._value(argument)
-                return algebra.log2(inner) if name == "log2" else algebra.power(inner, algebra.rational(0.5))
-            case ast.BinOp(left, operator, right):
-                return _combine(operator, self._value(left), self._value(right))
-        raise NotSupportedError
 
     def _add_trips(self, statement: _Statement, value: Poly) -> str:
         file, _, number = statement.subject.rpartition(":")
@@ -152,24 +136,6 @@ class Declarations:
         return [
             definition for definition in self._program.functions.values() if definition.function.key in keys
         ]
-
-
-def _combine(operator: ast.operator, left: Poly, right: Poly) -> Poly:
-    if isinstance(operator, ast.Add | ast.Sub):
-        return left + right if isinstance(operator, ast.Add) else left - right
-    if len(left.terms) * len(right.terms) > 1000 or (isinstance(operator, ast.Div) and not right.terms):
-        raise NotSupportedError
-    if isinstance(operator, ast.Mult | ast.Div):
-        return left * right if isinstance(operator, ast.Mult) else left / right
-    if (
-        right.constant is not None
-        and algebra.magnitude(right.constant) <= _MAX_EXPONENT
-        and len(left.terms) <= 4
-    ):
-        return algebra.power(left, right.constant)
-    if left.constant is None or left.constant <= 0:
-        raise NotSupportedError
-    return algebra.exp2(right * algebra.log2(left))
 
 
 def _from_comment(comment: Comment) -> _Statement:

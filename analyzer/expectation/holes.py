@@ -17,6 +17,8 @@ class OpenHole(NamedTuple):
     site: Site
     reason: str
     value: Poly
+    is_factor: bool  # one loop's trips or one call's size; otherwise it stands for a whole sum
+    polls: bool
 
     def __str__(self) -> str:
         return f"{self.name} in {self.site.function}: {self.reason}"
@@ -41,16 +43,18 @@ def explain_unknown(culprit: Atom) -> str:
 class Holes:
     def __init__(self) -> None:
         self.by_base: dict[str, OpenHole] = {}
-        self._by_site: dict[tuple[str, int, str], str] = {}
+        self._by_site: dict[tuple[str, int, str, bool], str] = {}
 
-    def at(self, site: Site, cause: Atom | str) -> Poly:
+    def at(self, site: Site, cause: Atom | str, is_factor: bool = False) -> Poly:
         reason = cause if isinstance(cause, str) else explain_unknown(cause)
         reason = f"inside {site.inside}, {reason}" if site.inside else reason
-        key = site.file, site.line, reason
+        key = site.file, site.line, reason, is_factor
         if key not in self._by_site:
             base = self._by_site[key] = f"{HOLE}{len(self._by_site) + 1}"
             name = f"{os.path.basename(site.file)}:{site.line}"
-            self.by_base[base] = OpenHole(name, site, reason, algebra.symbol(algebra.HOLE, base).poly)
+            polls = not isinstance(cause, str) and isinstance(cause.info, Origin) and cause.info.polls
+            value = algebra.symbol(algebra.HOLE, base).poly
+            self.by_base[base] = OpenHole(name, site, reason, value, is_factor, polls)
         return self.by_base[self._by_site[key]].value
 
     def among(self, bases: set[str]) -> list[OpenHole]:

@@ -43,6 +43,9 @@ class RegionReport:
     verdict: Verdict | None = None
     findings: list[Finding] = field(default_factory=list)  # in the order of VERDICTS
     hazard_reason: str | None = None
+    borne_out: bool | None = (
+        None  # whether the counts match what a language model said; None if they cannot tell
+    )
 
     @property
     def hazard(self) -> bool:
@@ -202,6 +205,13 @@ def _expected(expected: Expected, kind: str) -> dict[str, Any]:
     return fields
 
 
+def _judgement(entry: RegionReport) -> dict[str, Any] | None:
+    if entry.expected is None or (judgement := entry.expected.judgement) is None:
+        return None
+    holes = [{"name": name, "expr": text} for name, text in judgement.holes]
+    return asdict(judgement) | {"holes": holes, "borne_out": entry.borne_out}
+
+
 def _finding(finding: Finding) -> dict[str, Any]:
     return {
         "verdict": finding.verdict,
@@ -216,6 +226,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
 def _region(entry: RegionReport) -> dict[str, Any]:
     return _place(entry.region) | {
         "expected": _expected(entry.expected or _NO_EXPECTATION, entry.region.kind),
+        "llm": _judgement(entry),
         "models": {metric: _model(model) for metric, model in entry.models.items()},
         "prediction": _prediction(entry.prediction),
         "basis": entry.basis,

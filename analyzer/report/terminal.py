@@ -47,6 +47,7 @@ def print_report(report: Report) -> None:
             console.print(_text(wording.scope(report), "dim"))
             _print_headlines(report, console)
             _print_regions(report, console)
+        _print_judgements(report, console)
     text = "".join(line.rstrip(" ") + "\n" for line in captured.get().splitlines())
     sys.stdout.write(text.encode(console.encoding, errors="replace").decode(console.encoding))
 
@@ -115,6 +116,18 @@ def _print_regions(report: Report, console: Console) -> None:
             console.print(_labelled([("-", f"{wording.some(names)}: {message}")]))
 
 
+def _print_judgements(report: Report, console: Console) -> None:
+    judged = [entry for entry in report.regions if entry.expected and entry.expected.judgement]
+    if judged:
+        console.print()
+        console.print(_text("What came from the language model", "bold"))
+    for entry in judged[:_ROWS]:
+        claim = f"{wording.path(entry.region, 2)}: {wording.expectation(entry.expected)}"
+        console.print(_labelled([("-", f"{claim}. {wording.judgement(entry)}")]))
+    if len(judged) > _ROWS:
+        console.print(_text(f"{len(judged) - _ROWS} more are in the JSON and HTML reports.", "dim"))
+
+
 def _print_expectations(report: Report, console: Console) -> None:
     table = _table("call path", "expected growth", "source", "where")
     for entry in report.regions:
@@ -136,8 +149,6 @@ def _print_expectations(report: Report, console: Console) -> None:
         console.print(_text("What the code does not tell", "bold"))
     for hole in report.holes:
         count = f"{len(hole.regions)} call path{'s' * (len(hole.regions) != 1)}"
-        console.print(
-            _labelled(
-                [("-", f"{_nearby(hole.file)}:{hole.line} in {hole.function} ({count}): {hole.reason}")]
-            )
-        )
+        guess = f"; the model says {hole.llm}" if hole.llm else ""
+        where = f"{_nearby(hole.file)}:{hole.line} in {hole.function} ({count})"
+        console.print(_labelled([("-", f"{where}: {hole.reason}{guess}")]))

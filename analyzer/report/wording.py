@@ -69,6 +69,18 @@ def source(expected: Expected | None) -> str:
     return "" if expected is None else expected.source if expected.expr else expected.per_visit_source
 
 
+def judgement(entry: RegionReport) -> str:
+    """Marks what came from a language model, and whether the counts bear it out."""
+    if entry.expected is None or (said := entry.expected.judgement) is None:
+        return ""
+    check = {
+        True: "the counts bear it out",
+        False: "the counts do not bear it out",
+        None: "no count checks it",
+    }[entry.borne_out]
+    return f'From the model ({said.votes} of {said.samples} samples); {check}. It says: "{said.reason}"'
+
+
 def label(entry: RegionReport) -> str:
     verdict = f"{entry.verdict} ({entry.cause})" if entry.cause else entry.verdict or ""
     return ", ".join(filter(None, [verdict, "hazard" if entry.hazard else ""]))
@@ -112,6 +124,8 @@ def _headline(report: Report, entry: RegionReport) -> Headline:
     kind = alarms[0].verdict if alarms else "hazard"
     title = f"{kind} ({entry.cause})" if entry.cause else kind
     title += f": {short(entry.region.name)}" + (f", caused by {short(culprit.name)}" if culprit else "")
+    if kind == "unexpected-work" and alarms[0].evidence.get("source") == "llm":
+        title += ", if the language model is right"
     if alarms:
         sure = alarms[0].certainty
     elif doubts:

@@ -99,6 +99,7 @@ class Assessment:
             entry.best_p = best_rank_count(model, study.at)
 
         entry.views = self._views(region, counted, time, work)
+        entry.borne_out = work.borne_out
         entry.hazard_reason = self.work.hazard(region, work)
         bottleneck = time.bottleneck
         if region in self.imbalances and not (bottleneck and bottleneck.culprit):

@@ -98,7 +98,12 @@ class Coverage:
         if not reach.unseen:
             return prediction
         at = self.study.at
-        if expected and expected.expr and shapes.is_over(expected.expr, self.study.parameters):
+        if (
+            expected
+            and expected.expr
+            and expected.source != "llm"
+            and shapes.is_over(expected.expr, self.study.parameters)
+        ):
             ratios = [
                 _ratio(term, reach.seen, at) for term in (expected.expr, *shapes.summands(expected.expr))
             ]

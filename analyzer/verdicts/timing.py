@@ -62,7 +62,12 @@ class Timing:
             return Prior(tuple(part for part in parts if part), doubt), "calls and bytes"
         if blocks := study.model("blocks", region):
             return Prior((blocks.terms,), _doubt([blocks])), "blocks"
-        if expected and expected.expr and is_over(expected.expr, study.parameters):
+        if (
+            expected
+            and expected.expr
+            and expected.source != "llm"
+            and is_over(expected.expr, study.parameters)
+        ):
             expanded = expand(expected.expr, study.parameters)
             if expanded and all(np.isfinite(study.design.evaluate(part)).all() for part in expanded):
                 return Prior(expanded, (0.0, 0.0)), "the expectation"

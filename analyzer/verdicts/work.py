@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -41,6 +41,7 @@ class WorkView:
     agrees: bool = False
     findings: tuple[Finding, ...] = ()
     doubt: str | None = None
+    borne_out: bool | None = None  # of what a language model said
 
 
 @dataclass(frozen=True)
@@ -74,9 +75,13 @@ class Work:
         claims = []
         for metric in study.counted(region):
             total, each = formulas[metric]
-            if total and shapes.is_over(total, study.parameters):
+            if total and not shapes.is_over(total, study.parameters):
+                total = None
+            if total:
                 claims.append(Claim(metric, False, total, expected.source, expected.bound))
-            elif each and shapes.is_over(each, study.parameters) and study.model("visits", region):
+            # Under a total that is a model's guess, a proved cost of one visit can still be checked.
+            wanted = not total or expected.source == "llm"
+            if wanted and each and shapes.is_over(each, study.parameters) and study.model("visits", region):
                 claims.append(Claim(metric, True, each, expected.per_visit_source, expected.per_visit_bound))
         return claims
 
@@ -128,12 +133,27 @@ class Work:
         return _Step(before, after, slope, bare, len(values))
 
     def compare(self, region: int) -> WorkView:
-        outcomes = [self._compare(region, claim) for claim in self.claims[region]]
+        claims = sorted(self.claims[region], key=lambda claim: (claim.source == "llm", not claim.per_visit))
+        outcomes = [self._compare(region, claim) for claim in claims if claim.source != "llm"]
+        guesses = [self._check_guess(region, claim) for claim in claims if claim.source == "llm"]
+        checked = [guess.borne_out for guess in guesses if guess.borne_out is not None]
+        borne_out = all(checked) if checked else None
+        if borne_out:
+            outcomes += guesses
+        elif not any(outcome.findings for outcome in outcomes):
+            outcomes += [guess for guess in guesses if guess.findings][:1]
         findings = tuple(finding for outcome in outcomes for finding in outcome.findings)
         doubt = next((outcome.doubt for outcome in outcomes if outcome.doubt), None)
-        return WorkView(
-            any(outcome.agrees for outcome in outcomes) and not findings and not doubt, findings, doubt
-        )
+        agrees = any(outcome.agrees for outcome in outcomes) and not findings and not doubt
+        return WorkView(agrees, findings, doubt, borne_out)
+
+    def _check_guess(self, region: int, claim: Claim) -> WorkView:
+        """Only more work than a model expects is a finding, but only a match bears it out."""
+        limit = self._compare(region, claim)
+        if limit.findings:
+            return WorkView(findings=limit.findings, borne_out=False)
+        exact = self._compare(region, replace(claim, bound="tight"))
+        return WorkView(exact.agrees, borne_out=exact.agrees if exact.agrees or exact.findings else None)
 
     def _compare(self, region: int, claim: Claim) -> WorkView:
         study, expected = self.study, self.study.expected[region]
@@ -157,7 +177,8 @@ class Work:
         exact = model.exact and not (samples.present[region] & ~usable).any()
         noun = _NOUNS[claim.metric] + (" a visit" if claim.per_visit else "")
         limit = "at most " if claim.bound == "upper" else ""
-        told = f"{noun} grow as {model.text(3)}, but the code says {limit}{claim.text}"
+        teller = "the language model" if claim.source == "llm" else "the code"
+        told = f"{noun} grow as {model.text(3)}, but {teller} says {limit}{claim.text}"
         if axis := self._excess(claim, expected, model, steps, exact):
             if reason := self._may_level_off(claim, axis, steps[axis], leading_order(model, axis), model):
                 return WorkView(doubt=f"{told}. {reason}")
@@ -252,6 +273,7 @@ class Work:
                 "metric": claim.metric,
                 "parameter": axis.name,
                 "expected": claim.text,
+                "source": claim.source,
                 "measured": model.expr,
             },
         )
@@ -259,7 +281,9 @@ class Work:
     def _denied(self, region: int, metric: str, view: WorkView) -> bool:
         """Whether the code rules out growth with p, and the counts did not refute the code."""
         totals = [
-            claim.text for claim in self.claims[region] if claim.metric == metric and not claim.per_visit
+            claim.text
+            for claim in self.claims[region]
+            if claim.metric == metric and not claim.per_visit and claim.source != "llm"
         ]
         refuted = bool(view.findings or self.study.design.coupled)
         return bool(totals) and not refuted and not shapes.grows_with_ranks(totals[0])

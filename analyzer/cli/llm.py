@@ -1,0 +1,38 @@
+"""The options that every command with `--llm` shares."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from scalejudge.analyzer.judge import BUDGET, SAMPLES, Judge
+from scalejudge.analyzer.judge.endpoint import TIMEOUT
+from scalejudge.analyzer.settings import setting
+
+
+def add_llm_arguments(
+    parser: argparse.ArgumentParser, purpose: str = "ask a language model where proof stops"
+) -> None:
+    group = parser.add_argument_group("language model")
+    group.add_argument(
+        "--llm", metavar="URL", help=f"{purpose}; an OpenAI-style base URL such as http://127.0.0.1:8000/v1"
+    )
+    group.add_argument("--llm-model", metavar="NAME", help="which of its models (default: the one it offers)")
+    group.add_argument("--llm-samples", metavar="N", help=f"answers that vote (default {SAMPLES})")
+    group.add_argument("--llm-budget", metavar="TOKENS", help=f"the longest prompt (default {BUDGET})")
+    group.add_argument(
+        "--llm-timeout", metavar="SECONDS", help=f"give up after so long with no answer (default {TIMEOUT})"
+    )
+
+
+def chosen_judge(arguments: argparse.Namespace) -> Judge | None:
+    """`--llm ''` overrides a setting."""
+    url = setting("llm", arguments.llm)
+    if not url:
+        return None
+    judge = Judge.configured(
+        url, arguments.llm_model, arguments.llm_timeout, arguments.llm_samples, arguments.llm_budget
+    )
+    if not judge.endpoint.is_local:
+        print(f"scalejudge: excerpts go to the language model at {judge.endpoint.host}", file=sys.stderr)
+    return judge

@@ -1,0 +1,1 @@
+"""Templates of program families, which generator.py reads."""

@@ -1,0 +1,108 @@
+"""Orders of growth as text: one spelling for each, so that answers can be compared and combined."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from scalejudge.analyzer import formula
+from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.expectation import algebra
+from scalejudge.analyzer.expectation.analysis import tidied
+from scalejudge.analyzer.expectation.formulas import as_polynomial
+from scalejudge.analyzer.expectation.growth import (
+    EXPONENTIAL,
+    Growth,
+    NotSupportedError,
+    Term,
+    dominates,
+    format_terms,
+    growth_of,
+    leading,
+    regime,
+)
+
+HOLE_PATTERN = re.compile(r"\?\d+")
+_MAX_LENGTH, _MAX_EXPONENT, _MAX_TERMS = 200, 9, 8
+
+
+class NoOrderError(ValueError):
+    """The message completes "the answer ..."."""
+
+
+@lru_cache(maxsize=1 << 14)
+def growth(text: str) -> Growth:
+    """Of a count, which is never less than 1."""
+    try:
+        parameters = {name: algebra.symbol(algebra.PARAMETER, name).poly for name in formula.names(text)}
+        return tidied(growth_of(as_polynomial(text, parameters) + 1))
+    except (InputError, NotSupportedError, ArithmeticError, ValueError):
+        raise NoOrderError("is no sum of powers and logarithms") from None
+
+
+def canonical(text: str) -> str:
+    return format_terms(growth(text).upper)
+
+
+def read(text: object, parameters: Iterable[str]) -> str:
+    """A model's formula in its one spelling. It is parsed, and never run."""
+    if isinstance(text, bool) or not isinstance(text, str | int) or len(str(text)) > _MAX_LENGTH:
+        raise NoOrderError("is no formula")
+    known = set(parameters)
+    text = re.sub(r"^O\((.*)\)$", r"\1", str(text).strip())
+    text = re.sub(r"\b(log|lg|ln)\(", "log2(", text)
+    try:
+        if formula.names(text) - known:
+            raise NoOrderError("names an unknown parameter")
+    except InputError:
+        raise NoOrderError("is no formula") from None
+    terms = growth(text).upper
+    powers = [factor for term in terms for factor in term.powers]
+    logs = [factor for term in terms for factor in term.logs]
+    if (
+        not 0 < len(terms) <= _MAX_TERMS
+        or any(
+            base.startswith(EXPONENTIAL) or algebra.magnitude(exponent) > _MAX_EXPONENT
+            for base, exponent in powers
+        )
+        or any(exponent < 0 or algebra.magnitude(exponent) > _MAX_EXPONENT for _, exponent in logs)
+    ):
+        raise NoOrderError("is no sum of powers and logarithms")
+    return format_terms(terms)
+
+
+def _coarse(text: str) -> frozenset[Term]:
+    """No measurement tells log2(n/p) from log2(n), so no answer is held to the difference."""
+    return growth(re.sub(r"log2\(([^()/]+)/[^()]+\)", r"log2(\1)", text)).upper
+
+
+def is_within(small: str, large: str) -> bool:
+    """Whether `small` grows no faster than `large`, where problems outgrow the rank count."""
+    limits = _coarse(large)
+    return all(
+        any(dominates(limit, term) or _in_regime(limit, term) for limit in limits) for term in _coarse(small)
+    )
+
+
+def _in_regime(large: Term, small: Term) -> bool:
+    """n/p outgrows 1, but whether it outgrows p depends on the run."""
+    return dict(small.powers).get("p", 0) <= 0 and not small.logs and regime(large, small) is not None
+
+
+def same(left: str, right: str) -> bool:
+    return _coarse(left) == _coarse(right)
+
+
+def coarse(text: str) -> str:
+    return format_terms(leading(_coarse(text)))
+
+
+def filled(text: str, holes: Mapping[str, str]) -> str | None:
+    """The formula with its holes put in; None if one is left open."""
+    if not set(HOLE_PATTERN.findall(text)) <= holes.keys():
+        return None
+    try:
+        return canonical(HOLE_PATTERN.sub(lambda found: f"({holes[found[0]]})", text))
+    except NoOrderError:
+        return None

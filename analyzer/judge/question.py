@@ -1,0 +1,49 @@
+"""All that the model may be told about one function. It comes from the code alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+FORMAT = 1  # of the summary that the model reads; described in docs/judge.md
+
+
+class Quoted(NamedTuple):
+    """A line of source. Those of a lower rank are kept when not all fit."""
+
+    text: str
+    rank: int
+    number: int = 0  # counted from the function's first line, so that moving the function changes nothing
+    place: str = ""  # for a line elsewhere: the function that holds it
+
+
+class Unknown(NamedTuple):
+    label: str  # ?1, ?2, ... within this question
+    what: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Question:
+    function: str
+    parameters: tuple[tuple[str, str], ...]  # each with what it stands for
+    source: tuple[Quoted, ...] = ()
+    elsewhere: tuple[Quoted, ...] = ()
+    callers: tuple[str, ...] = ()
+    division: str = ""
+    values: tuple[str, ...] = ()
+    loops: tuple[str, ...] = ()
+    calls: tuple[str, ...] = ()
+    holes: tuple[Unknown, ...] = ()
+    # The cost of one call as far as it is proved: it lies between these two.
+    at_least: str = "1"
+    at_most: str | None = None  # over the holes; None where even its form is unknown
+    asks_cost: bool = True
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name, _ in self.parameters]
+
+    def source_only(self) -> Question:
+        """For comparison: what a model is given without the analysis."""
+        return Question(self.function, self.parameters, self.source)
