@@ -18,7 +18,7 @@ target_compile_options(scalejudge_runtime PRIVATE -fexceptions)
 target_link_libraries(scalejudge_runtime PUBLIC MPI::MPI_C)
 
 enable_testing()
-foreach(source stencil.c cg.c nbody.cpp samplesort.c)
+foreach(source stencil.c cg.c nbody.cpp samplesort.c advect.c)
   get_filename_component(app ${source} NAME_WE)
   foreach(target ${app} ${app}-fault)
     add_executable(${target} apps/${source})

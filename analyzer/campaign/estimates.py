@@ -48,7 +48,9 @@ class Estimator:
         parts = {str(part): part for text in known for part in expand(text, self.parameters) or ()}
         work = 1 + sum((np.abs(_evaluate(part, points)) for part in parts.values()), np.zeros(len(points)))
         if not self.code or self.code.holes:
-            work += points[:, [name != rank_parameter(self.parameters) for name in self.parameters]].prod(axis=1)
+            work += points[:, [name != rank_parameter(self.parameters) for name in self.parameters]].prod(
+                axis=1
+            )
         return np.asarray(work)
 
     def _seconds(self, points: Array) -> Array:
@@ -56,9 +58,13 @@ class Estimator:
         assert self.runs is not None
         experiment, report = self.runs
         measured = experiment.points()
-        total = combine((1.0, entry.models["time"].terms) for entry in report.regions if "time" in entry.models)
+        total = combine(
+            (1.0, entry.models["time"].terms) for entry in report.regions if "time" in entry.models
+        )
         fitted = _evaluate(total, measured)
-        wall = np.array([np.nan if run.oversubscribed else run.wall_time or np.nan for run in experiment.runs])
+        wall = np.array(
+            [np.nan if run.oversubscribed else run.wall_time or np.nan for run in experiment.runs]
+        )
         timed = np.isfinite(wall) & (fitted > 0)
         scale = wall[timed].sum() / fitted[timed].sum() if timed.any() else 1.0
         seconds = scale * np.maximum(_evaluate(total, points), max(fitted.min(), 1e-9))

@@ -93,7 +93,9 @@ class FollowUp:
         base = self.points[np.where(usable, self.costs, np.inf).argmin()]
         if self.allowed is None:
             scaled = base * factors * np.where(factors != 1, self.design.largest / base, 1)
-            named = (dict(zip(self.names, map(float, map(plain, row)), strict=True)) for row in scaled.tolist())
+            named = (
+                dict(zip(self.names, map(float, map(plain, row)), strict=True)) for row in scaled.tolist()
+            )
             points = [tuple(p.values()) for p in named if all(each.holds(p) for each in self.constraints)]
         else:
             points = self._among_allowed(self.allowed, index, base, len(factors))

@@ -97,7 +97,9 @@ class Planner:
         whole = Selection(self.names, points, costs, self.structure, self.earlier, timed, self._cores())
         for name, values in zip(self.names, whole.values, strict=True):
             if 1 < len(values) < FEWEST_VALUES:
-                self.notes.append(f"{name} has two allowed values, which may not tell one growth from another.")
+                self.notes.append(
+                    f"{name} has two allowed values, which may not tell one growth from another."
+                )
         if request.pilot or (budget and not self.estimator.in_core_hours):
             reason = "" if request.pilot else "No run has been timed, so the budget cannot be applied yet. "
             self.notes.append(
@@ -114,7 +116,9 @@ class Planner:
             if any(len(values) < fewest for values, fewest in zip(selection.values, needed, strict=True)):
                 break
             counts = selection.for_counts()
-            runs = [(point, "counts") for point in counts] + [(p, "times") for p in selection.for_times(counts)]
+            runs = [(point, "counts") for point in counts] + [
+                (p, "times") for p in selection.for_times(counts)
+            ]
             cost = self._cost(runs)
             if budget is None or cost <= budget:
                 if full is not None:
@@ -129,8 +133,8 @@ class Planner:
 
     def _over_budget(self, least: float) -> InputError:
         return InputError(
-            f"--budget {self.request.budget:g}: the smallest useful plan takes about {number(least)} core-hours;"
-            " raise the budget, or allow smaller values"
+            f"--budget {self.request.budget:g}: the smallest useful plan takes about {number(least)}"
+            " core-hours; raise the budget, or allow smaller values"
         )
 
     def _follow_up(self, earlier: tuple[Experiment, Report], allowed: Array | None) -> _Runs:
@@ -164,9 +168,9 @@ class Planner:
         pairs = list(combinations([name for name in varied if name not in structure.idle], 2))
         apart = [pair for pair in pairs if not any(group >= set(pair) for group in structure.groups)]
         if apart:
-            yield f"These share no term, and are not crossed for counts: {', '.join(map(' and '.join, apart))}."
+            yield f"These share no term, so counts do not cross them: {', '.join(map(' and '.join, apart))}."
         if pairs and structure.unknown:
-            yield f"The terms of {some(list(structure.unknown))} are not known, so any parameters may meet there."
+            yield f"The terms of {some(list(structure.unknown))} are unknown, so any parameters may meet."
         elif pairs and not self.request.code and not self.request.runs:
             yield "The command names no program built with the wrapper, so all parameters are crossed."
         if structure.linear in varied and any(purpose == "times" for _, purpose in runs):

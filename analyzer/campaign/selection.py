@@ -110,7 +110,9 @@ class Selection:
         for index, values in enumerate(wanted):  # a constraint may tie a value to others that are not wanted
             for value in values:
                 if all(point[index] != value for point in (*self.earlier, *chosen)):
-                    chosen.append(self.points[np.where(self.points[:, index] == value, costs, np.inf).argmin()])
+                    chosen.append(
+                        self.points[np.where(self.points[:, index] == value, costs, np.inf).argmin()]
+                    )
         return [tuple(point.tolist()) for point in chosen]
 
     def _timing_targets(self, ranks: list[float]) -> Iterator[tuple[float, int, tuple[float, ...]]]:
@@ -143,7 +145,9 @@ class Selection:
         for count, down, rises in self._timing_targets(counts):
             for rise in rises:
                 target = [count if i == ranks else self._size(i, down, rise) for i in range(len(names))]
-                nearest = tuple(points[((np.log(points / target) * weight) ** 2).sum(axis=1).argmin()].tolist())
+                nearest = tuple(
+                    points[((np.log(points / target) * weight) ** 2).sum(axis=1).argmin()].tolist()
+                )
                 made[nearest] -= 1
                 chosen += [nearest] * (made[nearest] < 0)
         return chosen

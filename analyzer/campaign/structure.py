@@ -138,7 +138,9 @@ def _repeats_work(name: str, entries: list[RegionReport]) -> bool:
                 return False
             if name in formula.names(expected.bytes_per_call or "1"):
                 return False
-            multiplies_visits |= name in formula.names(expected.expr) - formula.names(expected.per_visit or name)
+            multiplies_visits |= name in formula.names(expected.expr) - formula.names(
+                expected.per_visit or name
+            )
         elif counts:
             codes = {term[model.parameters.index(name)] for model in counts for term in model.terms}
             if not codes <= {UNIT, *(code_of(1, 0, shift) for shift in (-1, 0, 1))}:

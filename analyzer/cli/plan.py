@@ -33,10 +33,19 @@ def add_parser(subparsers: Any) -> None:
     add("--at", metavar="POINT", help="with --runs: the point that is to be predicted, as for `analyze`")
     add("--bind", action="append", default=[], metavar="NAME[=SOURCE_NAME]", help="a parameter's variable")
     add("--cores", type=int, metavar="N", help="the most ranks that get a core each; more give only counts")
-    add("--linear", metavar="NAME", help="a parameter that repeats the same work, if the code does not show it")
+    add(
+        "--linear",
+        metavar="NAME",
+        help="a parameter that repeats the same work, if the code does not show it",
+    )
     add("--keep", action="append", default=[], metavar="NAME", help="vary it, though it seems to do nothing")
     add("--pilot", action="store_true", help="only small runs, from which a second plan learns")
-    add("-o", "--output", metavar="FILE", help="where to write the plan, for `run --plan`; - is standard output")
+    add(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="where to write the plan, for `run --plan`; - is standard output",
+    )
     add("command", nargs="*", metavar="-- PROGRAM", help="as for `run`; by default, that of the earlier runs")
     parser.set_defaults(handler=_plan)
 
@@ -59,7 +68,9 @@ def _read_code(
         for name, watches in analysis.watches.items()
         if name in analysis.bound or not any(watch.seen for watch in watches)
     )
-    if analysis.expectation.holes and (unbound := [name for name in parameters if name not in analysis.bound]):
+    if analysis.expectation.holes and (
+        unbound := [name for name in parameters if name not in analysis.bound]
+    ):
         known = f"; the inputs are {', '.join(analysis.unbound_inputs[:12])}" * bool(analysis.unbound_inputs)
         warn(f"no variable is bound to {', '.join(unbound)}, and --bind may make the plan cheaper{known}")
     return expectation_report(analysis.expectation), located
@@ -130,7 +141,11 @@ def _show(plan: Plan, arguments: argparse.Namespace) -> None:
         print(f"\n{len(plan.runs)} run{'s' * (len(plan.runs) != 1)}{cost}.")
     print("\n".join(f"- {printable(note)}" for note in plan.notes), flush=True)
     if plan.runs and arguments.output:
-        folder = arguments.runs[0] if arguments.runs and Path(arguments.runs[0], "campaign.json").exists() else "runs"
+        folder = (
+            arguments.runs[0]
+            if arguments.runs and Path(arguments.runs[0], "campaign.json").exists()
+            else "runs"
+        )
         words = shlex.join(["scalejudge", "run", "--plan", arguments.output, "-o", folder])
         print(f"Next: {words}{'' if plan.command else ' -- PROGRAM'}", file=sys.stderr)
     elif plan.runs:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 
 from rich import box
@@ -24,11 +23,10 @@ _STYLES = {
     "inconclusive": "yellow",
     "confirmed": "green",
 }
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def _text(content: str, style: str = "") -> Text:
-    return Text(_CONTROL.sub(" ", content), style=style)
+    return Text(wording.printable(content), style=style)
 
 
 def _nearby(place: str) -> str:

@@ -17,6 +17,12 @@ if TYPE_CHECKING:
 _SECONDS = ((3600, "h"), (1, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
 _BYTES = ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B"))
 _NOTABLE_SHARE = 0.01
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Without control characters, which a terminal would obey."""
+    return _CONTROL.sub(" ", text)
 
 
 def number(value: float) -> str:
