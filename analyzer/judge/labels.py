@@ -97,12 +97,11 @@ class Labeller:
         loop = loops[number]
         parent = None if loop.parent is None else loops.get(loop.parent)
         with np.errstate(all="ignore"):
-            if self.order(loop.entries / (parent.trips if parent else visits)) == "1":
-                own = self.trips(region, number)
-                outer = self._trips_per_visit(region, parent.number) if parent else "1"
-                if own and outer:
-                    return orders.coarse(f"({own})*({outer})")
-            return self.order(loop.trips / visits)
+            direct = self.order(loop.trips / visits)
+            if direct or not parent or self.order(loop.entries / parent.trips) != "1":
+                return direct
+        own, outer = self.trips(region, number), self._trips_per_visit(region, parent.number)
+        return own and outer and orders.coarse(f"({own})*({outer})")
 
     def _explains(self, texts: Sequence[str], blocks: Array) -> bool:
         terms = sorted({str(term) for text in texts for term in orders.growth(text).upper} | {"1"})

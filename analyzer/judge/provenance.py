@@ -28,6 +28,7 @@ _RECEIVES = re.compile(
     r"MPI_I?(all)?(reduce|gather|toall|bcast|recv|scan|exscan|scatter|sendrecv|get_count)", re.I
 )
 _DOCUMENTED = re.compile(r"^\s*(?:[\w:<>]+[\s*&]+)+(\w+)(?:\[[^\]]*\])*;\s*(?://|/\*)")
+_RETURN = re.compile(r"\breturn\s+[^;\s]")
 _ALLOCATION = re.compile(r"\b(?:[mc]alloc|realloc|new|NULL|nullptr|allocate)\b")
 _CONTROL = re.compile(r"(?:}\s*)?(?:for|while|if|else|do)\b", re.I)
 _KEYWORD = re.compile(
@@ -104,6 +105,8 @@ class Provenance:
             for number, text in enumerate(self._sources.lines(file)):
                 for name in dict.fromkeys(_written_by(text)):
                     writes.setdefault(name, []).append(Line(file, number))
+                if _RETURN.search(_code(text)) and (function := self._sources.function_at(file, number)):
+                    writes.setdefault(_plain_name(function), []).append(Line(file, number))
         return writes
 
     def _text(self, line: Line, following: int = 0) -> str:

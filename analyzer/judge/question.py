@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -43,6 +44,12 @@ class Question:
     @property
     def names(self) -> list[str]:
         return [name for name, _ in self.parameters]
+
+    @property
+    def share(self) -> str | None:
+        """The items on one rank."""
+        found = re.match(r"a rank holds (\S+) items", self.division)
+        return found[1] if found else None
 
     def source_only(self) -> Question:
         """For comparison: what a model is given without the analysis."""

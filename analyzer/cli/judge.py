@@ -1,0 +1,194 @@
+"""`scalejudge judge`: serve a language model, and make data to tune and to measure it."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import signal
+import sys
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from scalejudge.analyzer import extras
+from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
+from scalejudge.analyzer.cli.output import refuse_overwriting, write_text
+from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.judge import BUDGET, Judge
+
+MODEL = "Qwen/Qwen2.5-Coder-7B-Instruct"
+
+
+def _at_least(least: float, kind: Callable[[str], float] = int) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not least <= kind(text) < math.inf:
+            raise argparse.ArgumentTypeError(f"{text} is not a number of at least {least:g}")
+        return kind(text)
+
+    return number
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser("judge", help="serve, tune and measure the language model for --llm")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, purpose: str, handler: Callable[[argparse.Namespace], int]) -> Callable[..., Any]:
+        own = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
+        own.set_defaults(handler=handler)
+        return own.add_argument  # type: ignore[no-any-return]
+
+    add = command("serve", "serve a model on loopback until interrupted", _serve)
+    add(
+        "--model",
+        help=f"a name on Hugging Face, a folder or a .gguf file (default: the adapter's, or {MODEL})",
+    )
+    add("--adapter", metavar="DIR", type=Path, help="what `judge train` wrote")
+    add(
+        "--engine",
+        choices=("vllm", "llama.cpp"),
+        default="vllm",
+        help="llama.cpp needs no GPU (default: vllm)",
+    )
+    add("--port", type=_at_least(0), default=8000, help="0 picks a free one (default 8000)")
+    add("--install", action="store_true", help="install vLLM, if it is missing, without asking")
+    add(
+        "--wait",
+        metavar="SECONDS",
+        type=_at_least(0, float),
+        default=3600,
+        help="for the start (default 3600)",
+    )
+    add("options", nargs="*", metavar="-- OPTION", help="more options for the engine")
+
+    add = command("dataset", "label functions by their measured block counts", _dataset)
+    add("-o", "--output", metavar="DIR", type=Path, required=True, help="the data set's folder")
+    add("--programs", metavar="N", type=_at_least(0), default=42, help="to generate and run (default 42)")
+    add("--family", metavar="NAME", action="append", help="generate only this family; may be repeated")
+    add("--seed", type=_at_least(0), default=0, help="of the first program (default 0)")
+    add("--from", dest="own", metavar="RUNS", action="append", default=[], help="train on your own code too")
+    add("--hold-out", metavar="RUNS", action="append", default=[], help="test on your own code too")
+    add(
+        "--max-tokens", metavar="N", type=_at_least(1), default=BUDGET, help=f"of a prompt (default {BUDGET})"
+    )
+
+    add = command("train", "tune a model with LoRA; run it again to go on after an interrupt", _train)
+    add("dataset", type=Path, help="what `judge dataset` wrote")
+    add("-o", "--output", metavar="DIR", type=Path, required=True, help="the adapter's folder")
+    add("--model", default=MODEL, help=f"a name on Hugging Face, or a folder (default {MODEL})")
+    add("--epochs", type=_at_least(1e-3, float), default=2.0, help="may be a fraction (default 2)")
+    add("--learning-rate", type=_at_least(1e-9, float), default=2e-4, help="at its peak (default 2e-4)")
+    add("--rank", type=_at_least(1), default=16, help="of the adapter (default 16)")
+    add("--batch", type=_at_least(1), default=4, help="examples a step (default 4)")
+
+    add = command("eval", "measure accuracy, with confidence intervals", _eval)
+    add("dataset", type=Path, help="what `judge dataset` wrote")
+    add("--split", choices=("test", "validation", "train"), default="test", help="(default: test)")
+    add("--limit", metavar="N", type=_at_least(1), help="use a fixed random sample of so many functions")
+    add("--base", metavar="URL", help="also measure the untuned model that is served here")
+    add("--base-model", metavar="NAME", help="its name, where one server offers both")
+    add("--json", metavar="FILE", help="write the figures as JSON; - for standard output, alone")
+    add_llm_arguments(commands.choices["eval"], "the model to measure")
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def _serve(arguments: argparse.Namespace) -> int:
+    from scalejudge.analyzer.judge import engines, server
+    from scalejudge.analyzer.judge.adapters import Adapter
+    from scalejudge.analyzer.judge.cache import cache_folder
+
+    def may_install(question: str) -> bool:
+        if arguments.install or not sys.stdin.isatty():
+            return bool(arguments.install)
+        print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    adapter = Adapter.read(arguments.adapter) if arguments.adapter else None
+    model, port = arguments.model or (adapter and adapter.base), server.claim_port(arguments.port)
+    if arguments.engine == "vllm":
+        launch = engines.vllm(engines.find_vllm(may_install), model or MODEL, adapter, port)
+    else:
+        launch = engines.llama_cpp(model or f"{MODEL}-GGUF", adapter, port)
+    launch.words.extend(arguments.options)
+    log = cache_folder("logs") / f"server-{port}.log"
+    _say(f"starting {arguments.engine}; its log is {log}")
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # not under nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    with server.serving(launch, port, log, arguments.wait) as process:
+        try:
+            _say("ready; give this to --llm, and stop the server with Ctrl-C:")
+            print(f"http://{engines.HOST}:{port}/v1", flush=True)
+            status = process.wait()
+        except KeyboardInterrupt:
+            return 0
+    _say(f"scalejudge: error: the server ended with status {status}:{server.last_words(log)}")
+    return 3
+
+
+def _dataset(arguments: argparse.Namespace) -> int:
+    from scalejudge.analyzer.judge.dataset import Dataset
+
+    dataset = Dataset(arguments.max_tokens)
+    for split, inputs in (("test", arguments.hold_out), ("train", arguments.own)):
+        for runs in inputs:
+            dataset.add_own(runs, split)
+    for seed in range(arguments.seed, arguments.seed + arguments.programs):
+        dataset.add_generated(seed, arguments.family, arguments.output / "programs" / str(seed))
+        _say(f"[{seed - arguments.seed + 1}/{arguments.programs}] programs measured")
+    for cause, count in dataset.left_out.most_common():
+        _say(f"{count} functions were left out: {cause}")
+    if not any(dataset.splits.values()):
+        raise InputError("no function could be labelled, so nothing was written")
+    dataset.write(arguments.output)
+    for split, examples in dataset.splits.items():
+        families, open_ = {e.family for e in examples}, sum(not e.proved for e in examples)
+        print(f"{split}: {len(examples)} functions of {len(families)} families; proof leaves {open_} open")
+    return 0
+
+
+def _train(arguments: argparse.Namespace) -> int:
+    from scalejudge.analyzer.judge.examples import read_split
+
+    if not (examples := read_split(arguments.dataset, "train")):
+        raise InputError(f"{arguments.dataset}: holds no examples to train on")
+    extras.require("train", "training")
+    from scalejudge.analyzer.judge.training import Recipe, train
+
+    model = str(Path(arguments.model).absolute()) if Path(arguments.model).is_dir() else arguments.model
+    recipe = Recipe(model, arguments.epochs, arguments.learning_rate, arguments.rank, arguments.batch)
+    train(examples, recipe, arguments.output, _say)
+    print(f"serve it with: scalejudge judge serve --adapter {arguments.output}")
+    return 0
+
+
+def _eval(arguments: argparse.Namespace) -> int:
+    from scalejudge.analyzer.judge.evaluation import evaluate, sample
+    from scalejudge.analyzer.judge.examples import read_split
+
+    folder = arguments.dataset
+    if arguments.json:
+        refuse_overwriting(arguments.json, [folder, *(folder.glob("*.jsonl") if folder.is_dir() else ())])
+    if not (examples := sample(read_split(folder, arguments.split), arguments.limit)):
+        raise InputError(f"{folder}: holds no {arguments.split} examples")
+    tuned, base = chosen_judge(arguments), None
+    if url := arguments.base or (arguments.base_model and tuned and tuned.endpoint.url):
+        base = Judge.configured(url, None, arguments.llm_timeout, arguments.llm_samples, arguments.llm_budget)
+        base = replace(base, endpoint=replace(base.endpoint, model=arguments.base_model))
+    rows = evaluate(examples, read_split(folder, "train") or examples, tuned, base)
+    families = len({example.family for example in examples})
+    if arguments.json:
+        document = {"schema": 1, "families": families, "methods": list(map(asdict, rows))}
+        write_text(arguments.json, json.dumps(document, indent=1) + "\n")
+    if arguments.json != "-":
+        print(f"Share of costs that are right, with 95% intervals, in {families} families\n")
+        print(f"| method | all {rows[0].all.of} | the {rows[0].open.of} open | of its answers to those |")
+        print("|---|---|---|---|")
+        for row in rows:
+            print(f"| {row.method} | {row.all} | {row.open} | {row.answered} |")
+    return 0

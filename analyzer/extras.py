@@ -1,0 +1,17 @@
+"""Heavy libraries are extras: imported late, with advice where one is missing."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+
+from scalejudge.analyzer.errors import InputError
+
+_MODULES = {
+    "train": ("torch", "transformers", "peft"),
+    "gguf": ("gguf", "safetensors", "huggingface_hub"),
+}
+
+
+def require(extra: str, purpose: str) -> None:
+    if missing := [name for name in _MODULES[extra] if find_spec(name) is None]:
+        raise InputError(f"{purpose} needs {', '.join(missing)}: pip install 'scalejudge[{extra}]'")

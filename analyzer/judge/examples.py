@@ -1,0 +1,112 @@
+"""A data set as it is stored: one labelled question a line, in a file for each split."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.judge import BUDGET, orders
+from scalejudge.analyzer.judge.orders import NoOrderError
+from scalejudge.analyzer.judge.prompt import request_for
+from scalejudge.analyzer.judge.question import FORMAT, Question, Quoted, Unknown
+from scalejudge.analyzer.parameters import check_name
+from scalejudge.analyzer.profiles import files
+
+SPLITS = ("train", "validation", "test")
+
+
+@dataclass(frozen=True)
+class Example:
+    family: str
+    question: Question
+    cost: str  # of one call, as measured
+    holes: dict[str, str]  # likewise, by label
+    proved: str | None = None  # the cost, where proof gives it
+
+    @property
+    def digest(self) -> str:
+        """Of what the model reads."""
+        return hashlib.sha256(request_for(self.question, BUDGET)[1].user.encode()).hexdigest()
+
+
+def write_examples(path: Path, examples: Iterable[Example]) -> None:
+    lines = (json.dumps({"format": FORMAT, **asdict(example)}) + "\n" for example in examples)
+    files.write_atomically(path, "".join(lines).encode())
+
+
+def read_split(location: Path, split: str) -> list[Example]:
+    """`location` is a data set's folder, or one file of it."""
+    path = location / f"{split}.jsonl" if location.is_dir() else location
+    if not path.exists():
+        raise InputError(f"{path}: no such file; `scalejudge judge dataset` makes one")
+    examples = []
+    for number, line in enumerate(files.decode(files.read_bytes(path), path).split("\n"), 1):
+        if line.strip() and not line.lstrip().startswith(("#", "//")):
+            try:
+                examples.append(_example(files.parse_json(line, path, number)))
+            except NoOrderError as error:
+                raise InputError(f"{path}:{number}: a label {error}") from None
+            except KeyError as error:
+                raise InputError(f"{path}:{number}: the field {error} is missing") from None
+            except (TypeError, ValueError, OverflowError) as error:
+                raise InputError(f"{path}:{number}: not an example ({error})") from None
+    return examples
+
+
+def _example(record: Any) -> Example:
+    if not isinstance(record, dict):
+        raise TypeError("no JSON object")
+    if int(record["format"]) != FORMAT:
+        raise ValueError(f"its format is {int(record['format'])}, and this scalejudge reads {FORMAT}")
+    question = _question(record["question"])
+    proved = record.get("proved")
+    return Example(
+        _text(record["family"]),
+        question,
+        orders.read(_text(record["cost"]), question.names),
+        {h.label: orders.read(_text(record["holes"][h.label]), question.names) for h in question.holes},
+        None if proved is None else orders.canonical(_text(proved)),
+    )
+
+
+def _question(record: Any) -> Question:
+    def texts(name: str) -> tuple[str, ...]:
+        return tuple(map(_text, record[name]))
+
+    def quoted(name: str) -> tuple[Quoted, ...]:
+        return tuple(Quoted(_text(t), int(rank), int(line), _text(at)) for t, rank, line, at in record[name])
+
+    parameters = tuple((_text(name), _text(meaning)) for name, meaning in record["parameters"])
+    try:
+        for name, _ in parameters:
+            check_name(name, "parameters")
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    if not isinstance(record["asks_cost"], bool):
+        raise TypeError("asks_cost is neither true nor false")
+    return Question(
+        _text(record["function"]),
+        parameters,
+        quoted("source"),
+        quoted("elsewhere"),
+        texts("callers"),
+        _text(record["division"]),
+        texts("values"),
+        texts("loops"),
+        texts("calls"),
+        tuple(Unknown(*map(_text, hole)) for hole in record["holes"]),
+        orders.canonical(_text(record["at_least"])),
+        None if record["at_most"] is None else _text(record["at_most"]),
+        record["asks_cost"],
+    )
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{json.dumps(value)[:40]} stands where text should")
+    return value
