@@ -8,13 +8,16 @@ from __future__ import annotations
 
 from typing import Literal
 
+from scalejudge.passes.mpi import MPI_CALLS
+
 Latency = Literal["1", "log2(p)", "p"]
 
 _TREE = {
     "allgather", "allgatherv", "allreduce", "barrier", "bcast", "exscan", "gather", "reduce",
-    "reduce_scatter", "reduce_scatter_block", "scan", "scatter", "cart_create", "cart_sub", "comm_create",
-    "comm_dup", "comm_split", "comm_split_type", "win_allocate", "win_create", "win_fence", "win_free",
-    "file_open", "file_close", "file_read_all", "file_read_at_all", "file_write_all", "file_write_at_all",
+    "reduce_scatter", "reduce_scatter_block", "scan", "scatter",
+    *(name[4:].lower() for name, call in MPI_CALLS.items() if call.makes is not None),
+    "win_fence", "win_free", "file_close", "file_set_view", "file_set_size", "file_sync", "file_preallocate",
+    *(name[4:].lower() for name in MPI_CALLS if name.startswith("MPI_File") and "_all" in name),
 }  # fmt: skip
 _PAIRWISE = {"alltoall", "alltoallv", "alltoallw", "gatherv", "scatterv"}
 _COMPLETION = {"wait", "waitall", "waitany", "waitsome", "test", "testall", "testany", "testsome"}

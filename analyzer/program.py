@@ -94,7 +94,7 @@ class Program:
                     if callee in (called, libraries.memory_routine(called)):
                         yield operation[4]
 
-    def mentions(self, prefix: str) -> bool:
+    def mentions(self, prefix: str | tuple[str, ...]) -> bool:
         """Whether any call or store is given a symbol that starts so."""
         functions = (definition.function for definition in self.functions.values())
         operations = (op for function in functions for block in function.blocks for op in block.operations)

@@ -35,11 +35,13 @@ def _fingerprint(clang: str, mpi: Mpi) -> str:
 
 
 def _compile(clang: str, mpi: Mpi, output: Path) -> None:
-    sources = map(str, sorted(SOURCES.glob("*.c")))
+    sources = [str(path) for path in sorted(SOURCES.glob("*.c")) if path.name != "mpi_fortran.c"]
+    flags = [flag for flag in mpi.compile_flags if flag.startswith(("-I", "-D"))]
     command = [
         clang,
         *_FLAGS,
-        *mpi.compile_flags,
+        *flags,
+        *["-DSCALEJUDGE_SIMGRID"] * mpi.is_simulated,
         "-Qunused-arguments",
         "-r",
         "-nostdlib",

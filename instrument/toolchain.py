@@ -17,6 +17,7 @@ Language = Literal["c", "c++"]
 CLANG_VERSIONS = (19, 22, 21, 20, 18, 17, 16, 15)
 INSTALL_CLANG = "apt-get install clang-19 libomp-19-dev, or conda install -c conda-forge clangxx=19"
 INSTALL_MPI = "apt-get install openmpi-bin libopenmpi-dev, or load your site's MPI module"
+INSTALL_SIMGRID = "apt-get install libsimgrid-dev"
 _WRAPPER_NAMES = {"c": ("mpicc",), "c++": ("mpicxx", "mpic++", "mpiCC")}
 
 
@@ -24,6 +25,7 @@ class Mpi(NamedTuple):
     wrapper: str
     compile_flags: list[str]
     link_flags: list[str]
+    is_simulated: bool = False
 
     @property
     def include_directories(self) -> list[str]:
@@ -51,6 +53,10 @@ def _is_ours(path: str) -> bool:
 
 def find_mpi_wrapper(language: Language) -> str:
     chosen = setting("mpi")
+    if chosen == "simgrid" and not (chosen := shutil.which("smpicc")):
+        raise SetupError(
+            f"SCALEJUDGE_MPI is simgrid, but smpicc is not on PATH. Install it with: {INSTALL_SIMGRID}"
+        )
     if chosen:
         path = shutil.which(chosen)
         if path is None:
@@ -73,11 +79,15 @@ def find_mpi(language: Language) -> Mpi:
     shown = subprocess.run([wrapper, "-show"], capture_output=True, text=True, stdin=subprocess.DEVNULL)
     if shown.returncode != 0 or not shown.stdout.strip():
         raise SetupError(f"`{wrapper} -show` did not print a compiler command: {shown.stderr.strip()}")
-    mpi = Mpi(wrapper, [], [])
+    mpi = Mpi(wrapper, [], [], "-lsimgrid" in shown.stdout)
     words = iter(shlex.split(shown.stdout)[1:])
     for word in words:
         if word in ("-I", "-isystem"):
             mpi.compile_flags.append("-I" + next(words, ""))
+        elif word == "-include":
+            mpi.compile_flags.extend((word, next(words, "")))
+        elif word == "-I/usr/include":  # SimGrid names it, which would put it before C++'s own headers
+            continue
         elif word == "-Xlinker":
             mpi.link_flags.extend((word, next(words, "")))
         elif word.startswith(("-I", "-D")):
@@ -87,4 +97,6 @@ def find_mpi(language: Language) -> Mpi:
             mpi.link_flags.append(word)
         elif word.startswith(("-L", "-l", "-Wl,")) or re.search(r"\.(a|so[.\d]*)$", word):
             mpi.link_flags.append(word)
+    if mpi.is_simulated:
+        mpi.compile_flags.extend(("-DSMPI_NO_OVERRIDE_MALLOC", "-fPIC"))
     return mpi

@@ -138,10 +138,12 @@ class Wrapper:
         sharing = (
             ["-Wl,-z,nodelete"] if "-shared" in link_words else ["-Xlinker", f"--dynamic-list={EXPORTS}"]
         )
+        if self._mpi.is_simulated:  # SimGrid loads a copy of the program for each rank
+            sharing = ["-shared", "-Wl,-Bsymbolic"]
         runtime = str(runtime_object(find_mpi("c"), scratch))
         # Ahead of the user's arguments, which may name the MPI library before it is needed.
         command = self._as_given([Argument(Role.INPUT, (runtime,)), *arguments])
-        return _status([*command, *sharing, *self._mpi.link_flags])
+        return _status([*command, *sharing, *self._mpi.link_flags, "-ldl", "-pthread"])
 
     def _dependency_flags(self, target: str) -> list[str]:
         """Clang names the rule and its file after the output, which here is a scratch file."""
@@ -168,7 +170,19 @@ class Wrapper:
             ir = ir.replace("emissionKind: FullDebug", "emissionKind: NoDebug")
         with open(counted, "w", encoding="utf-8", errors="surrogateescape") as file:
             file.write(self._with_counters(ir, source.words[0]))
-        return _status([*self._clang, *common, stage, "-x", "ir", counted, "-o", output])
+        return _status(
+            [
+                *self._clang,
+                *common,
+                *["-fPIC"] * self._mpi.is_simulated,
+                stage,
+                "-x",
+                "ir",
+                counted,
+                "-o",
+                output,
+            ]
+        )
 
     def _with_counters(self, ir: str, source: str) -> str:
         from scalejudge.instrument.rewrite import instrument
@@ -181,7 +195,7 @@ class Wrapper:
         # Only MPI's own headers: its folder may be a prefix that holds the user's as well.
         system += [os.path.join(directory, "openmpi") for directory in self._mpi.include_directories]
         try:
-            return instrument(ir, source, self._command.words(Role.COMMON), system)
+            return instrument(ir, source, self._command, system, self._mpi.is_simulated)
         except Exception as error:  # a fault of ours must not break the user's build
             _warn(f"{source} is compiled without counters: {type(error).__name__}: {error}")
             return ir

@@ -62,6 +62,11 @@ class DebugInfo:
         files = (self.node(number) for number, text in self._metadata.items() if text.startswith("!DIFile("))
         return {_path(file): file["checksum"] for file in files if file.get("checksumkind") == "CSK_MD5"}
 
+    @property
+    def producer(self) -> str:
+        units = self.elements("llvm.dbg.cu")
+        return self.node(units[0]).get("producer", "") if units else ""
+
     def has_code(self, file: str, line: int) -> bool:
         """Whether anything was compiled from this line or the next, which an #if may have left out."""
         here, below = f"line: {line},", f"line: {line + 1},"

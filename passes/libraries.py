@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import re
 
+from scalejudge.passes.mpi import c_name
+from scalejudge.passes.text import Function
+
 _BLAS = re.compile(r"(cblas_)?i?[sdcz]{1,2}(axpy|copy|dot[uc]?|nrm2|scal|swap|asum|amax|rot|gemv|ger|symv"
                    r"|trsv|trmv|gemm|symm|syrk|syr2k|trsm|trmm)(_|_sub)?")  # fmt: skip
 _MEMORY_CALL = re.compile(r"(?:llvm\.|__)?(memcpy|memmove|memset)(?:\..*|_chk)?")
@@ -46,10 +49,31 @@ posix_memalign qsort rand_r read realloc scanf sscanf stat strdup strtod strtof 
 strtoull
 """)
 _RUNTIME_PREFIXES = ("llvm.", "MPI_", "PMPI_", "omp_", "__kmpc_", "__cxa_", "__isoc", "__atomic_", "pthread_",
-                     "__dynamic_cast", "__muldc3", "__divdc3", "__mulsc3", "__divsc3")  # fmt: skip
+                     "smpi_", "__dynamic_cast", "__muldc3", "__divdc3", "__mulsc3", "__divsc3")  # fmt: skip
 
 FAILURES = frozenset({"abort", "MPI_Abort", "llvm.trap", "__assert_fail", "scalejudge.failure"})
 EXITS = frozenset({"exit", "_exit", "_Exit", "quick_exit"})
+
+
+STANDARD_THREAD_START = "_ZNSt6thread15_M_start_threadESt10unique_ptr"
+STANDARD_THREAD_BODY = re.compile(r"_ZNSt6thread11_State_implI.*E6_M_runEv")
+# SimGrid's header puts `smpi_` before these.
+_SIMULATED = _names(
+    "clock_gettime exit getopt getopt_long getopt_long_only getpid gettimeofday nanosleep sleep usleep"
+)
+
+
+def plain_name(symbol: str) -> str:
+    """The C name of a Fortran MPI routine, or of a function that SimGrid stands in for."""
+    if symbol.startswith("smpi_") and symbol[5:] in _SIMULATED:
+        return symbol[5:]
+    return c_name(symbol) or symbol
+
+
+def starts_thread(function: Function) -> bool:
+    """Whether it hands the current call path to a new thread, or takes that over."""
+    starts = any((call.callee or "").startswith(STANDARD_THREAD_START) for call in function.calls)
+    return starts or STANDARD_THREAD_BODY.fullmatch(function.name) is not None
 
 
 def blas_routine(symbol: str) -> tuple[str, bool] | None:
@@ -76,6 +100,7 @@ def is_standard_cxx(symbol: str) -> bool:
 
 def is_system(symbol: str) -> bool:
     """Part of the C, C++, MPI or OpenMP libraries, so it holds no region and sees no global by name."""
+    symbol = plain_name(symbol)
     return (
         symbol in READ_ONLY
         or symbol in WRITE_TEXT

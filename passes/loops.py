@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 Graph = Sequence[Sequence[int]]
@@ -43,6 +43,16 @@ def reverse_postorder(successors: Graph, entry: int = 0) -> list[int]:
             seen.add(target)
             stack.append((target, sorted(successors[target])))
     return order[::-1]
+
+
+def reachable_blocks(successors: Graph, start: int, avoiding: Collection[int]) -> set[int]:
+    seen, pending = {start}, [start]
+    while pending:
+        for target in successors[pending.pop()]:
+            if target not in seen and target not in avoiding:
+                seen.add(target)
+                pending.append(target)
+    return seen
 
 
 def immediate_dominators(successors: Graph, entry: int = 0) -> dict[int, int]:

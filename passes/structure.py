@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scalejudge.passes import libraries
 from scalejudge.passes.debuginfo import DebugInfo
@@ -31,6 +31,7 @@ class Shape:
     owner: str  # the symbol of the region that a part belongs to; otherwise its own
     first_loop: int = 0
     region_loops: int = 0  # of a region: its own loops and its parts'
+    parts: list[Shape] = field(default_factory=list)
 
 
 @dataclass
@@ -126,7 +127,7 @@ def _has_cost(shape: Shape, structure: Structure) -> bool:
                 if shape.role != "library":
                     return True
             elif (
-                call.callee.startswith("MPI_")
+                libraries.plain_name(call.callee).startswith("MPI_")
                 or structure.costed_name(call)
                 or not (libraries.is_system(call.callee) or shape.role == "library")
             ):
@@ -164,4 +165,5 @@ def _adopt_parts(owner: Shape, shapes: dict[str, Shape]) -> None:
         owner.role, part.role = "region", "part"
         part.owner, part.key, part.name = owner.function.name, owner.key, owner.name
         part.first_loop = owner.region_loops
+        owner.parts.append(part)
         owner.region_loops += len(part.forest.loops)

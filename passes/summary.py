@@ -89,7 +89,7 @@ class Comment(NamedTuple):
 
 class ModuleSummary(NamedTuple):
     source: str
-    build: dict[str, Any]  # tells builds apart: "digest" of the IR, and code-generation "flags"
+    build: dict[str, Any]  # "digest" of the IR, "flags", "defines", "compiler" and "commit"
     functions: list[Function]
     globals: list[Global]
     aliases: dict[str, str]

@@ -12,6 +12,7 @@ _LABEL = re.compile(rf"({NAME}):")
 _TARGET = re.compile(rf"label %({NAME})")
 _CALL = re.compile(rf"\s*(?:%{NAME} = )?(?:\w*tail )?(?:call|invoke|callbr) ")
 _CALLEE = re.compile(rf"([@%]{NAME})\(")
+_CAST_CALLEE = re.compile(r"[^@]*? bitcast \(")  # with typed pointers, a function that has no prototype
 _BRACKET = re.compile(r'"[^"]*"|[()\[\]{}<>,]')
 _DEBUG_LOCATION = re.compile(r"!dbg !(\d+)")
 
@@ -51,6 +52,12 @@ def split_list(text: str, start: int = 0) -> tuple[list[str], int]:
     return items, end
 
 
+def leading_type(text: str) -> str:
+    """Of a parameter or an argument that is a scalar or a pointer to a named type."""
+    found = re.match(rf"%{NAME}\**|\w+\**", text)
+    return found[0] if found else text
+
+
 @dataclass(frozen=True)
 class Call:
     callee: str | None  # None for a call through a pointer
@@ -69,6 +76,10 @@ def parse_call(instruction: str) -> Call | None:
     if not opening:
         return None
     callee = _CALLEE.search(instruction, opening.end() - 1)
+    if cast := " bitcast (" in instruction and _CAST_CALLEE.match(instruction, opening.end()):
+        end = split_list(instruction, cast.end())[1]
+        if instruction.startswith(")(", end) and (names := _SYMBOL.findall(instruction, cast.end(), end)):
+            return Call(unquote(names[0]), f"@{names[0]}", instruction, end + 2)
     if not callee or " asm " in instruction[: callee.start()]:
         return None
     target = callee[1]
@@ -96,7 +107,11 @@ class Function:
     name: str
     heading: str
     parameters: list[str]
+    parameters_at: int  # in the heading
     blocks: list[Block] = field(default_factory=list)
+
+    def parameter_type(self, position: int) -> str:
+        return leading_type(split_list(self.heading, self.parameters_at)[0][position])
 
     @property
     def linkage(self) -> str:
@@ -143,6 +158,8 @@ class Module:
     types: dict[str, str] = field(default_factory=dict)
     attributes: dict[str, str] = field(default_factory=dict)
     metadata: dict[str, str] = field(default_factory=dict)
+    triple: str = ""
+    has_typed_pointers: bool = False  # as up to Clang 14
 
     def attributes_of(self, text: str) -> str:
         """The contents of the attribute groups that a heading or a call names."""
@@ -158,7 +175,7 @@ class Module:
 
 
 def read_module(text: str) -> Module:
-    module = Module()
+    module = Module(has_typed_pointers=_is_typed(text))
     function: Function | None = None
     for line in text.split("\n"):
         if function is None:
@@ -176,6 +193,12 @@ def read_module(text: str) -> Module:
     return module
 
 
+def _is_typed(text: str) -> bool:
+    """Whichever form comes first outside a string. A module without pointers passes for typed."""
+    forms = (found[0] for found in re.finditer(r'"[^"\n]*"|\bptr\b(?<![%@.]ptr)(?![.:])|\*|^;.*', text, re.M))
+    return next((form for form in forms if form in ("ptr", "*")), "*") == "*"
+
+
 def _index_line(module: Module, line: str) -> None:
     name, equals, definition = line.partition(" = ")
     if not equals:
@@ -186,6 +209,8 @@ def _index_line(module: Module, line: str) -> None:
         module.globals[unquote(name[1:])] = definition
     elif name[0] == "%":
         module.types[name] = definition.removeprefix("type ")
+    elif name == "target triple":
+        module.triple = definition.strip('"')
     elif name.startswith("attributes #"):
         module.attributes[name.removeprefix("attributes #")] = definition
 
@@ -196,7 +221,7 @@ def _open_function(heading: str) -> Function:
         raise ValueError(f"no function name in {heading!r}")
     declared = split_list(heading, name.end())[0]
     parameters = [item.rsplit(" ", 1)[-1] for item in declared if item != "..."]
-    return Function(unquote(name[1]), heading, parameters)
+    return Function(unquote(name[1]), heading, parameters, name.end())
 
 
 def _add_line(function: Function, line: str) -> None:

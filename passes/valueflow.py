@@ -90,7 +90,9 @@ class Lowering:
         flags = _FLAGS.match(rest)
         assert flags is not None
         items = split_list(rest, flags.end())[0] or [""]
-        if opcode == "load":
+        if opcode == "load" and items[1].endswith(" @MPI_COMM_WORLD"):  # a variable in SimGrid
+            self._emit("copy", result, "@smpi_MPI_COMM_WORLD")
+        elif opcode == "load":
             layout = self._layouts[items[0]]
             # Another thread may change an atomic; the guard of a static variable is the exception.
             is_shared = "atomic" in flags[0] and "_ZGV" not in items[1]
@@ -222,15 +224,20 @@ class Lowering:
         elif callee.startswith("llvm.fmuladd"):
             self._emit("mul", f"{result}.product", *arguments[:2])
             self._emit("add", result, f"{result}.product", arguments[2])
+        elif callee == "smpi_process_comm_self":
+            self._emit("copy", result, "@smpi_MPI_COMM_SELF")
         elif callee.startswith("llvm.is.constant"):
             self._emit("copy", result, 0)
         elif routine := _math_routine(callee, self._ssa):
             self._emit("math", result, routine, arguments)
         elif callee != KEEP_MARK:
             line = self._ssa.number(call.text, "line") or 0
-            self._emit(
-                "call", result, self._operand(call.target), arguments, line, list(map(self._extent, texts))
+            target = (
+                "@" + libraries.plain_name(callee)
+                if callee.startswith("smpi_")
+                else self._operand(call.target)
             )
+            self._emit("call", result, target, arguments, line, list(map(self._extent, texts)))
 
 
 def _is_hash_multiplier(constant: int) -> bool:

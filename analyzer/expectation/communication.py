@@ -23,13 +23,7 @@ if TYPE_CHECKING:
 
 RECEIVED = "data that came from another rank"
 _POLLS = {
-    "MPI_Test",
-    "MPI_Testall",
-    "MPI_Testany",
-    "MPI_Testsome",
-    "MPI_Iprobe",
-    "MPI_Improbe",
-    "MPI_Win_test",
+    f"MPI_{name}" for name in ["Test", "Testall", "Testany", "Testsome", "Iprobe", "Improbe", "Win_test"]
 }
 _WRITES_NOTHING = {
     "MPI_Init",
@@ -39,7 +33,7 @@ _WRITES_NOTHING = {
     "MPI_Op_free",
     "MPI_Free_mem",
 }
-# Open MPI's handles are addresses of named globals; MPICH's are these numbers.
+# Open MPI's and SimGrid's handles are addresses of named globals; MPICH's are these numbers.
 _MPICH = {
     0x44000000: "comm_world",
     0x44000001: "comm_self",
@@ -65,6 +59,8 @@ _OUTPUTS = {
     "Probe": "s",
     "Iprobe": "fs",
     "Improbe": "frs",
+    "Mprobe": "rs",
+    "Mrecv": "rs",
     "Wait": "rs",
     "Waitall": "rS",
     "Waitany": "rfs",
@@ -75,6 +71,8 @@ _OUTPUTS = {
     "Testany": "rffs",
     "Testsome": "rfIS",
 }
+_GIVES_REQUEST = re.compile(r"I(?!nter)|R(put|get|accumulate)|File_i|Comm_idup|.*_init$")
+_GIVES_STATUS = re.compile(r"File_(read|write)(?!.*_begin$)")
 
 
 class _Communicator(NamedTuple):
@@ -86,7 +84,8 @@ class _Communicator(NamedTuple):
 def _handle_name(handle: Poly) -> str:
     atom = handle.atom
     if atom is not None and atom.kind == algebra.ADDRESS:
-        return re.sub(r"^ompi_(mpi_)?", "", atom.info.name) if atom.info.name.startswith("ompi_") else ""
+        found = re.fullmatch(r"(?:ompi_(?:mpi_)?|smpi_MPI_)(.*)", atom.info.name)
+        return re.sub(r"^(max|min|sum)$", r"op_\1", found[1].lower()) if found else ""
     return _MPICH.get(handle.constant, "") if isinstance(handle.constant, int) else ""
 
 
@@ -107,6 +106,7 @@ class Communication:
         self._world = _Communicator(machine.ranks, machine.rank.poly)
         self._communicators: dict[Poly, _Communicator] = {}
         self._datatypes: dict[Poly, Poly] = {}
+        self._exposed: set[Poly] = set()  # windows and persistent receives: other ranks write there later
         self._coordinates: dict[tuple[Poly, Poly], Poly] = {}
         self._special: dict[str, Callable[[Invocation], None]] = {
             "MPI_Comm_size": lambda call: self._set(call[1], self._communicator(call[0]).size),
@@ -116,7 +116,7 @@ class Communication:
             "MPI_Dims_create": self._create_dims,
             "MPI_Cart_coords": self._cart_coordinates,
             "MPI_Cart_get": self._cart_get,
-            "MPI_Cart_sub": self._cart_sub,
+            "MPI_Win_attach": lambda call: self._exposed.add(call[1]),
             "MPI_Cart_shift": lambda call: self._set_unknown(call[3], call[4]),
             "MPI_Cart_rank": lambda call: self._set_unknown(call[2]),
             "MPI_Get_count": lambda call: self._set(call[2], unknown("the length of a received message")),
@@ -129,9 +129,8 @@ class Communication:
             "MPI_Type_create_struct": self._struct_type,
         }
         self._effects: dict[str, Callable[[Invocation], None]] = {
-            "MPI_Comm_dup": lambda call: self._new_communicator(call, self._communicator(call[0]), 1),
+            "MPI_Cart_sub": self._cart_sub,
             "MPI_Comm_split": self._split,
-            "MPI_Comm_create": lambda call: self._new_communicator(call, self._part_of_world(), 2),
             "MPI_Cart_create": self._cart_create,
             "MPI_Bcast": self._broadcast,
             "MPI_Allreduce": self._allreduce,
@@ -143,7 +142,7 @@ class Communication:
             return self._leaf
         if name in _WRITES_NOTHING or name in self._special:
             return self._local
-        return self._complete if name in _POLLS else None
+        return None
 
     def _local(self, call: Invocation) -> Poly:
         if call.name in self._special:
@@ -189,7 +188,7 @@ class Communication:
 
     @cached_property
     def _handle_bytes(self) -> int:
-        return 8 if self._machine.program.mentions("@ompi_") else 4
+        return 8 if self._machine.program.mentions(("@ompi_", "@smpi_MPI_")) else 4
 
     def _communicator(self, handle: Poly) -> _Communicator:
         name = _handle_name(handle)
@@ -331,16 +330,35 @@ class Communication:
         self._record(call, described, group)
         if call.name in self._effects:
             self._effects[call.name](call)
-        else:
-            for position in described.writes:
-                self._receive(call, described, position)
-            self._complete(call)
-        return ZERO
+            return ZERO
+        for position in described.writes:
+            self._receive(call, described, position)
+        if described.makes is not None:
+            is_same = call.name.startswith(("MPI_Win", "MPI_File")) or call.name.endswith("dup")
+            self._new_communicator(call, group if is_same else self._part_of_world(), described.makes)
+        self._expose(call)
+        return self._complete(call)
+
+    def _expose(self, call: Invocation) -> None:
+        machine = self._machine
+        if call.name in ("MPI_Win_create", "MPI_Recv_init"):
+            self._exposed.add(call[0])
+        elif call.name.startswith("MPI_Win_allocate"):
+            memory = machine.allocate(call.context.setdefault("window", Object("a window")))
+            machine.store(call[4], memory, 8, "p")
+            self._exposed.add(memory)
+        for pointer in self._exposed:
+            machine.memory.forget_range(pointer, unknown(), lambda cell: cell.kind != "p", RECEIVED)
 
     def _record(self, call: Invocation, described: MpiCall, group: _Communicator) -> None:
         machine = self._machine
         size = ZERO if described.datatype is None else self._type_bytes(call[described.datatype])
         count = ZERO if described.elements is None else call[described.elements]
+        if described.spread in ("started", "unknown"):
+            what = "a persistent request" if described.spread == "started" else f"what {call.name} moves"
+            count, size = unknown(f"the size of {what}"), ONE
+        elif described.spread in ("later", "element"):
+            count = ONE if described.spread == "element" else ZERO
         if not described.spread.startswith("listed"):
             peers = group.size if described.spread in ("each", "root") else ONE
             machine.add(
@@ -370,8 +388,10 @@ class Communication:
         machine.add(over_peers)
 
     def _receive(self, call: Invocation, described: MpiCall, position: int) -> None:
-        assert described.elements is not None and described.datatype is not None
-        is_single = described.spread in ("once", "at most")
+        if described.elements is None or described.datatype is None:
+            self._machine.memory.forget_range(call[position], unknown(), reason=RECEIVED)
+            return
+        is_single = described.spread in ("once", "at most", "later")
         count, datatype = (
             (position + 1, position + 2)
             if call.name == "MPI_Sendrecv"
@@ -390,8 +410,11 @@ class Communication:
     def _complete(self, call: Invocation) -> Poly:
         """Writes the requests, flags, indices and statuses that a call's last arguments point to."""
         machine, bare = self._machine, call.name.removeprefix("MPI_")
-        is_immediate = bare[0] == "I" and bare[1].islower() and bare not in _OUTPUTS
-        outputs = _OUTPUTS.get(bare, "r" * is_immediate)
+        outputs = (
+            _OUTPUTS.get(bare)
+            or "r" * bool(_GIVES_REQUEST.match(bare))
+            or "s" * bool(_GIVES_STATUS.match(bare))
+        )
         for position, kind in enumerate(outputs, len(call.values) - len(outputs)):
             if kind == "f":
                 self._set(call[position], unknown("MPI's progress", polls=call.name in _POLLS))

@@ -21,6 +21,17 @@ class RankTotals:
     mpi_time: Array
     blocks: Array
     peak_memory: Array  # bytes
+    cpus: tuple[str, ...] = ()  # those that each rank was bound to, such as "0-3,8"; empty if unknown
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a run ran on. A text is empty where it is unknown."""
+
+    mpi_library: str = ""
+    cpu: str = ""
+    job: str = ""
+    environment: tuple[tuple[str, str], ...] = ()  # the variables that tune MPI and OpenMP, sorted
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,9 @@ class Run:
     command: tuple[str, ...] = ()
     wall_time: float | None = None  # slowest rank, without MPI start-up
     ranks: RankTotals | None = None
+    simulated: bool = False  # its times are SimGrid's
+    threads: int = 1  # the most that ran at once on a rank
+    setup: Setup = Setup()
 
 
 @dataclass(frozen=True)

@@ -14,14 +14,22 @@ import numpy as np
 
 from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.parameters import RANKS, parse_point
-from scalejudge.analyzer.profiles.experiment import Array, Experiment, LoopCounts, Metric, RankTotals, Run
+from scalejudge.analyzer.profiles.experiment import (
+    Array,
+    Experiment,
+    LoopCounts,
+    Metric,
+    RankTotals,
+    Run,
+    Setup,
+)
 from scalejudge.analyzer.program import link
 from scalejudge.analyzer.regions import Kind, Region
 
 SUFFIX = ".sjprofile"
 FORMAT, VERSION = "scalejudge-profile", 1
 METRICS = ("time", "blocks", "visits", "bytes")
-_KINDS: dict[str, Kind] = {"function": "function", "mpi": "mpi", "library": "library"}
+_KINDS: dict[str, Kind] = {"function": "function", "mpi": "mpi", "library": "library", "brief": "function"}
 
 
 @dataclass(frozen=True)
@@ -91,10 +99,12 @@ def _profile(document: dict[str, Any], path: Path) -> Profile:
     if point.setdefault(RANKS, ranks) != ranks:
         raise InputError(f"{path}: SCALEJUDGE_PARAMS says p={point[RANKS]:g}, but {ranks} ranks ran")
     columns = ("compute_time", "mpi_time", "blocks", "peak_memory")
-    totals = RankTotals(
-        tuple(str(rank["host"]) for rank in per_rank),
-        *(_numbers([rank[column] for rank in per_rank], ranks) for column in columns),
+    compute, mpi, blocks, memory = (
+        _numbers([rank[column] for rank in per_rank], ranks) for column in columns
     )
+    hosts, cpus = (tuple(str(rank.get(name, "")) for rank in per_rank) for name in ("host", "cpus"))
+    totals = RankTotals(hosts, compute, mpi, blocks, memory, cpus)
+    setup = document.get("setup", {})
     run = Run(
         origin=str(path),
         point={RANKS: float(ranks), **point},
@@ -102,6 +112,16 @@ def _profile(document: dict[str, Any], path: Path) -> Profile:
         command=tuple(map(str, document["command"])),
         wall_time=float(_numbers(document["wall_time"])),
         ranks=totals,
+        simulated=bool(document.get("simulated")),
+        threads=int(document["threads"]),
+        setup=Setup(
+            mpi_library=str(setup.get("mpi_library", "")),
+            cpu=str(setup.get("cpu", "")),
+            job=str(setup.get("job", "")),
+            environment=tuple(
+                sorted((name, str(value)) for name, value in setup.get("environment", {}).items())
+            ),
+        ),
     )
     keys: list[tuple[str, ...]] = []
     paths = {}

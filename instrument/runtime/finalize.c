@@ -1,20 +1,12 @@
 /* What happens inside MPI_Finalize: gather the facts of the run, reduce, and write one file. */
+#include "clock.h"
 #include "profile.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <unistd.h>
 
 enum { TURN_TAG = 10, RANK_TAG };
-
-/* getrusage would also report the launcher's peak, which survives exec. */
-static double peak_memory(void) {
-  FILE *status = fopen("/proc/self/status", "r");
-  char line[256];
-  unsigned long kibibytes = 0;
-  while (status && fgets(line, sizeof line, status) && sscanf(line, "VmHWM: %lu", &kibibytes) != 1) {}
-  if (status) fclose(status);
-  return 1024.0 * (double)kibibytes;
-}
 
 static int thread_count(void) {
   int count = 0;
@@ -37,22 +29,31 @@ static int host_is_oversubscribed(MPI_Comm world, int threads) {
 
 static struct sj_run describe_run(MPI_Comm world, const struct sj_rank *totals) {
   int threads = thread_count(), ranks;
-  double largest[] = {threads, host_is_oversubscribed(world, threads), totals->compute_time + totals->mpi_time};
+  double largest[] = {threads, !SJ_SIMULATED && host_is_oversubscribed(world, threads),
+                      totals->compute_time + totals->mpi_time};
   PMPI_Allreduce(MPI_IN_PLACE, largest, 3, MPI_DOUBLE, MPI_MAX, world);
   PMPI_Comm_size(world, &ranks);
   return (struct sj_run){ranks, (int)largest[0], (int)largest[1], largest[2]};
 }
 
-void sj_write_profile(void) {
-  sj_settle();
-  struct sj_rank totals = {.peak_memory = peak_memory()};
-  gethostname(totals.host, sizeof totals.host - 1);
-  int rank;
+void scalejudge_write_profile(void) {
+  static int has_run;
+  int started, ended, rank, program_errno = errno;
+  PMPI_Initialized(&started);
+  PMPI_Finalized(&ended);
+  /* A Fortran MPI_Finalize may call the C one. Under SimGrid the flag may be shared, and none does. */
+  if (!started || ended || (has_run++ && !SJ_SIMULATED)) return;
+  sj_settle_open_visits();
+  struct sj_rank totals = sj_describe_rank();
   PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  struct sj_path *tree = sj_merge_threads(rank, &totals);
+  struct sj_path *tree = sj_spoiled() ? NULL : sj_merge_threads(rank, &totals);
 
+  /* Not a duplicate, which would run the program's attribute callbacks. */
   MPI_Comm world;
-  PMPI_Comm_dup(MPI_COMM_WORLD, &world);
+  MPI_Group everyone;
+  PMPI_Comm_group(MPI_COMM_WORLD, &everyone);
+  PMPI_Comm_create(MPI_COMM_WORLD, everyone, &world);
+  PMPI_Group_free(&everyone);
   struct sj_run run = describe_run(world, &totals);
   tree = sj_reduce_ranks(tree, world);
   if (rank == 0) {
@@ -72,4 +73,5 @@ void sj_write_profile(void) {
   }
   sj_free_paths(tree);
   PMPI_Comm_free(&world);
+  errno = program_errno;
 }

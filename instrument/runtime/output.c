@@ -1,10 +1,12 @@
 /* Writes the profile as JSON (docs/formats.md). It gets its name only once it is whole. */
 #include "profile.h"
+#include "scorep.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { FORMAT_VERSION = 1 };
@@ -21,7 +23,7 @@ static char *start_directory;
 
 __attribute__((constructor(101))) static void remember_start(void) { start_directory = getcwd(NULL, 0); }
 
-static void write_string(FILE *file, const char *text) {
+void sj_write_string(FILE *file, const char *text) {
   fputc('"', file);
   for (const unsigned char *c = (const unsigned char *)text; *c; c++)
     if (*c < ' ' || *c == '"' || *c == '\\')
@@ -49,12 +51,13 @@ static void write_statistic(FILE *file, const struct sj_path *path, size_t index
 }
 
 static void write_paths(FILE *file, const struct sj_path *path, int parent, int *count, int ranks) {
-  static const char *const kinds[] = {"function", "mpi", "library"};
+  static const char *const kinds[] = {[SCALEJUDGE_FUNCTION] = "function", [SCALEJUDGE_MPI] = "mpi",
+                                      [SCALEJUDGE_LIBRARY] = "library", [SCALEJUDGE_BRIEF] = "brief"};
   static const char *const metrics[] = {"time", "visits", "bytes", "blocks"};
   for (; path; path = path->next_sibling) {
     int index = (*count)++;
     fprintf(file, "%s\n{\"parent\":%d,\"kind\":\"%s\",\"key\":", index ? "," : "", parent, kinds[path->kind]);
-    write_string(file, path->key);
+    sj_write_string(file, path->key);
     for (size_t i = 0; i < SJ_FIRST_LOOP; i++) {
       fprintf(file, ",\"%s\":", metrics[i]);
       write_statistic(file, path, i, ranks);
@@ -70,18 +73,6 @@ static void write_paths(FILE *file, const struct sj_path *path, int parent, int 
     fputs("]}", file);
     write_paths(file, path->first_child, index, count, ranks);
   }
-}
-
-static void write_command(FILE *file) {
-  FILE *command = fopen("/proc/self/cmdline", "r");
-  char *word = NULL;
-  size_t capacity = 0;
-  for (int count = 0; command && getdelim(&word, &capacity, '\0', command) > 0; count++) {
-    if (count) fputc(',', file);
-    write_string(file, word);
-  }
-  free(word);
-  if (command) fclose(command);
 }
 
 static void make_parents(char *path) {
@@ -110,29 +101,34 @@ static void create_file(struct sj_output *output, int ranks) {
   }
 }
 
-static void report_failure(int error) {
-  fprintf(stderr, "scalejudge: cannot write the profile in %s: %s\n", directory(), strerror(error));
+static void report_failure(const char *cause) {
+  fprintf(stderr, "scalejudge: cannot write the profile in %s: %s\n", directory(), cause);
 }
 
 void sj_open_output(struct sj_output *output, const struct sj_run *run, const struct sj_path *tree) {
   *output = (struct sj_output){0};
+  /* A limit on the size of files must fail the write, not end the program. */
+  sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = SIG_IGN}, &output->on_file_too_large);
   if (tree) create_file(output, run->ranks);
   FILE *file = output->file;
   if (!file) {
-    report_failure(tree ? errno : ENOMEM);
+    report_failure(tree ? strerror(errno) : sj_spoiled() ? sj_spoiled() : "a rank could not keep its counts");
     return;
   }
   fprintf(file, "{\"format\":\"scalejudge-profile\",\"version\":%d,\"ranks\":%d,\"threads\":%d,", FORMAT_VERSION,
           run->ranks, run->threads);
+  fprintf(file, "\"simulated\":%s,", SJ_SIMULATED ? "true" : "false");
   fprintf(file, "\"oversubscribed\":%s,\"wall_time\":", run->oversubscribed ? "true" : "false");
   write_seconds(file, run->wall_time);
   fputs(",\n\"parameters\":", file);
-  write_string(file, setting("SCALEJUDGE_PARAMS", ""));
+  sj_write_string(file, setting("SCALEJUDGE_PARAMS", ""));
   fputs(",\"bind\":", file);
-  write_string(file, setting("SCALEJUDGE_BIND", ""));
+  sj_write_string(file, setting("SCALEJUDGE_BIND", ""));
   fputs(",\"command\":[", file);
-  write_command(file);
-  fputs("],\n\"regions\":[", file);
+  sj_write_command(file);
+  fputs("],\n\"setup\":", file);
+  sj_write_setup(file);
+  fputs(",\n\"regions\":[", file);
   int count = 0;
   write_paths(file, tree->first_child, -1, &count, run->ranks);
   fputs("],\n\"per_rank\":[", file);
@@ -142,7 +138,9 @@ void sj_write_rank(struct sj_output *output, int rank, const struct sj_rank *tot
   FILE *file = output->file;
   if (!file) return;
   fputs(rank ? ",\n{\"host\":" : "\n{\"host\":", file);
-  write_string(file, totals->host);
+  sj_write_string(file, totals->host);
+  fputs(",\"cpus\":", file);
+  sj_write_string(file, totals->cpus);
   fputs(",\"compute_time\":", file);
   write_seconds(file, totals->compute_time);
   fputs(",\"mpi_time\":", file);
@@ -158,13 +156,16 @@ void sj_close_output(struct sj_output *output) {
       fprintf(file, "\n\"%s\"%s", module->summary, module->next ? "," : "");
     fputs("]}\n", file);
     int error = fflush(file) != 0 || ferror(file) ? (errno ? errno : EIO) : 0;
+    /* Some file systems report a full disk only now, and a crash must not leave the name without the data. */
+    if (!error && fsync(fileno(file)) != 0 && errno != EINVAL) error = errno;
     if (fclose(file) != 0 && !error) error = errno;
     if (!error && rename(output->partial_path, output->final_path) != 0) error = errno;
     if (error) {
       unlink(output->partial_path);
-      report_failure(error);
+      report_failure(strerror(error));
     }
   }
+  sigaction(SIGXFSZ, &output->on_file_too_large, NULL);
   free(output->partial_path);
   free(output->final_path);
 }

@@ -5,7 +5,14 @@
 #include "tree.h"
 
 #include <mpi.h>
+#include <signal.h>
 #include <stdio.h>
+
+#ifdef SCALEJUDGE_SIMGRID
+enum { SJ_SIMULATED = 1 };
+#else
+enum { SJ_SIMULATED = 0 };
+#endif
 
 enum { SJ_TIME, SJ_VISITS, SJ_BYTES, SJ_BLOCKS, SJ_FIRST_LOOP };
 
@@ -21,7 +28,7 @@ struct sj_path {
 };
 
 struct sj_rank {
-  char host[72];
+  char host[72], cpus[120]; /* those that it may run on, as 0-3,8 */
   double compute_time, mpi_time, blocks, peak_memory;
 };
 
@@ -32,17 +39,22 @@ struct sj_run {
 
 static inline size_t sj_value_count(uint32_t loops) { return SJ_FIRST_LOOP + 2 * (size_t)loops; }
 
-/* Collective. A failure is reported on standard error and never reaches the program. */
-void sj_write_profile(void);
-
 /* These give null when memory runs out; a rank that has no tree still takes part in the reduction. */
+struct sj_path *sj_new_path(const char *key, uint32_t kind, uint32_t loops);
+struct sj_path *sj_child_named(struct sj_path *parent, const char *key, uint32_t kind, uint32_t loops);
 struct sj_path *sj_merge_threads(int rank, struct sj_rank *totals);
 struct sj_path *sj_reduce_ranks(struct sj_path *tree, MPI_Comm world);
 void sj_free_paths(struct sj_path *tree);
 
+struct sj_rank sj_describe_rank(void);
+void sj_write_command(FILE *file);
+void sj_write_setup(FILE *file);
+void sj_write_string(FILE *file, const char *text);
+
 struct sj_output {
   FILE *file;
   char *partial_path, *final_path;
+  struct sigaction on_file_too_large;
 };
 
 void sj_open_output(struct sj_output *output, const struct sj_run *run, const struct sj_path *tree);

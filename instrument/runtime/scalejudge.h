@@ -1,41 +1,102 @@
-/* The interface between instrumented code and a measurement back end. counters.py emits calls to it. */
+/* The interface between instrumented code and a measurement back end. interface.py states it again in IR.
+ *
+ * A visit to a region runs these steps inline:
+ *
+ *   node = scalejudge_current->children[region->slot];
+ *   if (node->region != region) node = scalejudge_find(scalejudge_current, region);
+ *   if (--node->countdown < 0) scalejudge_start(node);
+ *   ... the body, with scalejudge_current = node unless the region is a leaf ...
+ *   if (node->countdown < 0) scalejudge_stop(node);
+ *
+ * So a back end chooses, through the countdown, which visits it hears of.
+ */
 #ifndef SCALEJUDGE_H
 #define SCALEJUDGE_H
 
+#include <pthread.h>
 #include <stdint.h>
 
 #define SCALEJUDGE_API __attribute__((visibility("default")))
 
-enum scalejudge_kind { SCALEJUDGE_FUNCTION, SCALEJUDGE_MPI, SCALEJUDGE_LIBRARY, SCALEJUDGE_STARTUP };
+/* SimGrid runs its ranks in turns on one thread, and gives each a copy of the program's globals. The other
+ * name keeps objects of the two kinds from being linked together. */
+#ifdef SCALEJUDGE_SIMGRID
+#define SCALEJUDGE_PER_THREAD
+#define scalejudge_current scalejudge_current_of_a_simgrid_rank
+#else
+#define SCALEJUDGE_PER_THREAD _Thread_local
+#endif
+
+/* Every object file refers to this, so the linker's complaint tells the user what to do. */
+#define scalejudge_register scalejudge_runtime_is_missing__link_with_scalejudge_mpicc_mpicxx_or_mpifort
+
+/* A brief function has short, fixed loops. It only counts down, and its time stays in its caller. */
+enum scalejudge_kind { SCALEJUDGE_FUNCTION, SCALEJUDGE_MPI, SCALEJUDGE_LIBRARY, SCALEJUDGE_STARTUP, SCALEJUDGE_BRIEF };
+enum scalejudge_callee { SCALEJUDGE_SEEN, SCALEJUDGE_UNDECIDED, SCALEJUDGE_UNSEEN };
+enum { SCALEJUDGE_SLOTS = 32, SCALEJUDGE_WITH_VISITS = -1, SCALEJUDGE_WITH_NOTHING = -2 };
+
+/* Counts that follow from others are not kept at run time: a counter holds only what these leave over. */
+struct scalejudge_loop {
+  int32_t blocks_per_trip;
+  int32_t entered_with; /* once for each trip of the loop of this number, or one of the constants above */
+};
 
 struct scalejudge_region {
-  const char *key;
-  uint32_t loops;
-  uint32_t kind;
+  _Atomic uint64_t slot;   /* the back end may move a region, to end a collision */
+  _Atomic uint64_t callee; /* for a function of another file: enum scalejudge_callee */
+  const char *key, *name, *file;
+  const struct scalejudge_loop *loops;
+  uint32_t kind, is_leaf, line, loop_count;
+  int32_t blocks_per_visit;
+  _Atomic uint32_t moves;
+};
+
+/* One call path on one thread. */
+struct scalejudge_node {
+  struct scalejudge_node *children[SCALEJUDGE_SLOTS]; /* a cache; never null */
+  struct scalejudge_region *region;
+  int64_t countdown;
+  int64_t helper_blocks; /* code that is no region adds to the current node's */
+  int64_t blocks;
+  struct {
+    int64_t entries, trips;
+  } loops[];
 };
 
 struct scalejudge_module {
   const char *summary;
+  const char *unseen; /* of a file without counters: the functions that it defines, between line feeds */
   struct scalejudge_module *next;
 };
 
-struct scalejudge_node;
-
-/* Blocks run by code that is no region, not yet credited to the current one. */
-extern SCALEJUDGE_API _Thread_local uint64_t scalejudge_blocks;
-extern SCALEJUDGE_API _Thread_local struct scalejudge_node *scalejudge_current;
+extern SCALEJUDGE_API SCALEJUDGE_PER_THREAD struct scalejudge_node *scalejudge_current;
 
 SCALEJUDGE_API void scalejudge_register(struct scalejudge_module *module);
 
-/* Returns the region's counters: its blocks, then the entries and trips of each loop. */
-SCALEJUDGE_API uint64_t *scalejudge_enter(const struct scalejudge_region *region);
+/* The same arguments give the same node, so the optimiser may call this early, or for no visit at all. */
+SCALEJUDGE_API struct scalejudge_node *scalejudge_find(struct scalejudge_node *parent, struct scalejudge_region *region);
+SCALEJUDGE_API void scalejudge_start(struct scalejudge_node *node);
+SCALEJUDGE_API void scalejudge_stop(struct scalejudge_node *node);
 
-/* Leaves regions until `node`, an earlier value of scalejudge_current, is current again. One call thus
- * serves a return, a caught exception and a longjmp. */
+/* Leaves regions until `node`, an earlier value of scalejudge_current, is current again: after an exception
+ * or a longjmp. */
 SCALEJUDGE_API void scalejudge_return_to(struct scalejudge_node *node);
 
-/* A thread announces a parallel construct; its team then joins the announced call path. */
-SCALEJUDGE_API void scalejudge_fork(void);
-SCALEJUDGE_API uint64_t *scalejudge_join(const struct scalejudge_region *region);
+/* Before a call into another file: enters `callee` as a region if that file has no counters. */
+SCALEJUDGE_API void scalejudge_enter_if_unseen(struct scalejudge_region *callee);
+
+/* Around the body of an OpenMP construct in `region`, which some thread reached at the call path `origin`. */
+SCALEJUDGE_API struct scalejudge_node *scalejudge_join(struct scalejudge_region *region,
+                                                       struct scalejudge_node *origin);
+SCALEJUDGE_API void scalejudge_part(struct scalejudge_node *before);
+
+/* A new thread goes on from the call path that started it. std::thread hands that over under a token. */
+SCALEJUDGE_API int scalejudge_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                                             void *(*routine)(void *), void *argument);
+SCALEJUDGE_API void scalejudge_hand_over(void *token);
+SCALEJUDGE_API void scalejudge_take_over(void *token);
+
+/* Collective, before MPI ends. A failure is reported on standard error and never reaches the program. */
+SCALEJUDGE_API void scalejudge_write_profile(void);
 
 #endif

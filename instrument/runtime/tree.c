@@ -1,164 +1,204 @@
-/* Entering and leaving regions. Each thread owns its tree, so the hot path takes no lock. */
+/* Finds and makes nodes. Each thread owns its tree, so this takes no lock. */
 #include "tree.h"
 
+#include <errno.h>
 #include <stdatomic.h>
-#include <stddef.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
-/* Reading the clock costs as much as a short region does, so such a region is timed on a random sample
- * of its visits. Counts stay exact. */
-enum { ALWAYS_TIMED_VISITS = 256, SHORT_TICKS = 2048, LONGEST_GAP = 127, DISTURBED_TICKS = 1 << 17 };
-enum { ARENA_BYTES = 1 << 16 };
+enum { ARENA_BYTES = 1 << 16, MOST_MOVES = 64, MOST_LOOPS = 1 << 16 };
 
-_Thread_local uint64_t scalejudge_blocks;
-_Thread_local struct scalejudge_node *scalejudge_current;
+/* Current on a thread until it enters a region. What is counted here belongs to no call path. */
+static struct sj_node nowhere = {.counts.children = {[0 ... SCALEJUDGE_SLOTS - 1] = &nowhere.counts}};
 
-static _Thread_local struct scalejudge_node *thread_root;
-static _Thread_local char *arena;
-static _Thread_local size_t arena_left;
-static _Thread_local uint32_t random_state = 1;
+SCALEJUDGE_PER_THREAD struct scalejudge_node *scalejudge_current = &nowhere.counts;
+static SCALEJUDGE_PER_THREAD struct sj_thread *own_thread;
 
 static _Atomic(struct sj_thread *) threads;
-static _Atomic(struct scalejudge_module *) modules;
-static _Atomic(struct scalejudge_node *) forking;
-static uint64_t first_tick, first_nanosecond, clock_cost;
+static _Atomic(const char *) spoiled;
 
-__attribute__((constructor(101))) static void start_clock(void) {
-  clock_cost = UINT64_MAX;
-  for (int attempt = 0; attempt < 64; attempt++) {
-    uint64_t before = sj_ticks(), cost = sj_ticks() - before;
-    if (cost < clock_cost) clock_cost = cost;
-  }
-  first_nanosecond = sj_nanoseconds();
-  first_tick = sj_ticks();
+void sj_spoil(const char *reason) {
+  if (!spoiled) spoiled = reason;
 }
 
-double sj_seconds_per_tick(void) {
-  return 1e-9 * (double)(sj_nanoseconds() - first_nanosecond) / (double)(sj_ticks() - first_tick);
-}
+const char *sj_spoiled(void) { return spoiled; }
 
 struct sj_thread *sj_threads(void) { return threads; }
 
-struct scalejudge_module *sj_modules(void) { return modules; }
+int64_t sj_blocks(const struct sj_node *node) {
+  const struct scalejudge_region *region = node->counts.region;
+  int64_t blocks = node->counts.blocks + node->counts.helper_blocks;
+  if (!region) return blocks;
+  for (uint32_t loop = 0; loop < region->loop_count; loop++)
+    blocks += region->loops[loop].blocks_per_trip * node->counts.loops[loop].trips;
+  return blocks + region->blocks_per_visit * sj_visits(node);
+}
 
-void scalejudge_register(struct scalejudge_module *module) {
-  module->next = modules;
-  while (!atomic_compare_exchange_weak(&modules, &module->next, module)) {}
+int64_t sj_entries(const struct sj_node *node, uint32_t loop) {
+  int32_t with = node->counts.region->loops[loop].entered_with;
+  int64_t implied = with == SCALEJUDGE_WITH_VISITS ? sj_visits(node) : with < 0 ? 0 : node->counts.loops[with].trips;
+  return node->counts.loops[loop].entries + implied;
 }
 
 /* Not malloc: the program may bring its own, compiled with counters. */
-static void *allocate(size_t bytes) {
-  if (bytes > arena_left) {
-    arena_left = bytes > ARENA_BYTES ? bytes : ARENA_BYTES;
-    arena = mmap(NULL, arena_left, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (arena == MAP_FAILED) {
-      perror("scalejudge: no memory for the call tree");
-      abort();
-    }
+static void *allocate(struct sj_thread *thread, size_t bytes) {
+  if (bytes > thread->arena_left) {
+    size_t size = bytes > ARENA_BYTES ? bytes : ARENA_BYTES;
+    int program_errno = errno;
+    char *arena = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    errno = program_errno;
+    if (arena == MAP_FAILED) return NULL;
+    thread->arena = arena;
+    thread->arena_left = size;
   }
-  arena_left -= bytes;
-  arena += bytes;
-  return arena - bytes;
+  thread->arena_left -= bytes;
+  thread->arena += bytes;
+  return thread->arena - bytes;
 }
 
-static struct scalejudge_node *new_node(const struct scalejudge_region *region) {
-  size_t counters = 1 + 2 * (size_t)(region ? region->loops : 0);
-  struct scalejudge_node *node = allocate(sizeof *node + counters * sizeof *node->counters);
-  node->region = region;
-  node->weight = 1;
+static struct sj_node *initialized(struct sj_node *node, struct scalejudge_region *region) {
+  if (!node) return NULL;
+  for (int slot = 0; slot < SCALEJUDGE_SLOTS; slot++) node->counts.children[slot] = &nowhere.counts;
+  node->counts.region = region;
   return node;
 }
 
-static struct scalejudge_node *root(void) {
-  if (!thread_root) {
-    struct sj_thread *thread = allocate(sizeof *thread);
-    thread->root = thread_root = new_node(NULL);
-    thread->next = threads;
-    while (!atomic_compare_exchange_weak(&threads, &thread->next, thread)) {}
+/* Somewhere to count, so that the program can go on. */
+static struct sj_node *spare_node(void) {
+  static _Alignas(struct sj_node) char spare[sizeof(struct sj_node) + MOST_LOOPS * sizeof *nowhere.counts.loops];
+  struct sj_node *node = initialized((struct sj_node *)spare, NULL);
+  sj_spoil("there was no memory for the call tree");
+  node->counts.countdown = INT64_MAX;
+  return node;
+}
+
+/* A thread that ends leaves its tree to the next one, so that memory does not grow with their number. */
+static pthread_mutex_t idle_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct sj_thread *idle;
+
+#ifdef SCALEJUDGE_SIMGRID
+static void release_at_exit(struct sj_thread *thread) { (void)thread; }
+#else
+static pthread_key_t exit_key;
+static int has_exit_key;
+
+static void release(void *ended) {
+  struct sj_thread *thread = ended;
+  scalejudge_return_to(&thread->root->counts); /* pthread_exit returns from nothing */
+  scalejudge_current = &nowhere.counts;
+  own_thread = NULL;
+  pthread_mutex_lock(&idle_lock);
+  thread->next_idle = idle;
+  idle = thread;
+  pthread_mutex_unlock(&idle_lock);
+}
+
+static void make_exit_key(void) { has_exit_key = pthread_key_create(&exit_key, release) == 0; }
+
+static void release_at_exit(struct sj_thread *thread) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, make_exit_key);
+  if (has_exit_key) pthread_setspecific(exit_key, thread);
+}
+#endif
+
+static struct sj_thread *new_thread(void) {
+  struct sj_thread first = {0}, *thread = allocate(&first, sizeof first);
+  if (!thread) return NULL;
+  *thread = first;
+  thread->root = initialized(allocate(thread, sizeof *thread->root), NULL);
+  thread->next = threads;
+  while (!atomic_compare_exchange_weak(&threads, &thread->next, thread)) {}
+  return thread;
+}
+
+struct sj_node *sj_own_root(void) {
+  if (!own_thread) {
+    pthread_mutex_lock(&idle_lock);
+    if ((own_thread = idle)) idle = idle->next_idle;
+    pthread_mutex_unlock(&idle_lock);
+    if (!own_thread && !(own_thread = new_thread())) return spare_node();
+    release_at_exit(own_thread);
   }
-  return thread_root;
+  return own_thread->root;
 }
 
-__attribute__((noinline)) static struct scalejudge_node *child_of(struct scalejudge_node *parent,
-                                                                  const struct scalejudge_region *region) {
-  struct scalejudge_node **link = &parent->first_child;
-  while (*link && (*link)->region != region) link = &(*link)->next_sibling;
-  if (!*link) {
-    struct scalejudge_node *child = new_node(region);
-    child->parent = parent;
-    for (struct scalejudge_node *ancestor = parent; ancestor; ancestor = ancestor->parent)
-      if (ancestor->region == region) child->folds_into = ancestor;
-    *link = child;
+/* By key, since an inline function has a descriptor in every unit that uses it. */
+static struct sj_node *enclosing_visit(struct sj_node *node, const struct scalejudge_region *region) {
+  if (region->kind == SCALEJUDGE_MPI) return NULL;
+  for (; node && node->counts.region; node = node->parent)
+    if (!node->folds_into && strcmp(node->counts.region->key, region->key) == 0) return node;
+  return NULL;
+}
+
+static struct sj_node *listed_child(const struct sj_node *parent, const struct scalejudge_region *region) {
+  struct sj_node *child = parent->first_child;
+  while (child && child->counts.region != region) child = child->next_sibling;
+  return child;
+}
+
+static struct sj_node *child_of(struct sj_node *parent, struct scalejudge_region *region) {
+  struct sj_node *child = listed_child(parent, region);
+  if (child) return child;
+  /* However deep a recursion goes, its nodes all lie directly below the last visit that was none. */
+  struct sj_node *outer = enclosing_visit(parent, region);
+  if (outer && (child = listed_child(parent = sj_owner(parent), region))) return child;
+  size_t bytes = sizeof *child + region->loop_count * sizeof *child->counts.loops;
+  if (spoiled || !(child = initialized(allocate(own_thread, bytes), region))) return NULL;
+  child->parent = parent;
+  child->folds_into = outer;
+  struct sj_node *_Atomic *link = &parent->first_child;
+  while (*link) link = &(*link)->next_sibling;
+  return *link = child;
+}
+
+static void cache(struct sj_node *parent, struct sj_node *child) {
+  struct scalejudge_node **slots = parent->counts.children;
+  struct scalejudge_region *region = child->counts.region;
+  uint32_t slot = (uint32_t)region->slot;
+  for (uint32_t step = 0; step < SCALEJUDGE_SLOTS && region->moves < MOST_MOVES; step++) {
+    uint32_t other = (slot + step) % SCALEJUDGE_SLOTS;
+    const struct scalejudge_region *holder = slots[other]->region;
+    if (holder && holder != region && holder->slot == other) continue;
+    if (step) {
+      region->moves++;
+      region->slot = slot = other;
+    }
+    break;
   }
-  return parent->last_entered = *link;
+  slots[slot] = &child->counts;
 }
 
-static inline void credit_blocks(struct scalejudge_node *node) {
-  node->counters[0] += scalejudge_blocks;
-  scalejudge_blocks = 0;
+__attribute__((noinline)) static struct scalejudge_node *look_up(struct sj_node *parent, struct scalejudge_region *region) {
+  if (parent == &nowhere) parent = sj_own_root();
+  struct sj_node *child = child_of(parent, region);
+  if (!child) return &spare_node()->counts;
+  cache(parent, child);
+  return &child->counts;
 }
 
-uint64_t *scalejudge_enter(const struct scalejudge_region *region) {
-  struct scalejudge_node *parent = scalejudge_current ? scalejudge_current : root();
-  struct scalejudge_node *node = parent->last_entered;
-  if (!node || node->region != region) node = child_of(parent, region);
-  if (node->folds_into) return node->folds_into->counters;
-  credit_blocks(parent);
-  scalejudge_current = node;
-  node->visits++;
-  if (node->untimed_left)
-    node->untimed_left--;
-  else
-    node->started = sj_ticks();
-  return node->counters;
+struct scalejudge_node *scalejudge_find(struct scalejudge_node *parent, struct scalejudge_region *region) {
+  struct scalejudge_node *cached = parent->children[atomic_load_explicit(&region->slot, memory_order_relaxed)];
+  return cached->region == region ? cached : look_up(sj_node_of(parent), region);
 }
 
-__attribute__((noinline)) static void stop_clock(struct scalejudge_node *node) {
-  uint64_t now = sj_ticks();
-  uint64_t elapsed = now > node->started + clock_cost ? now - node->started - clock_cost : 0;
-  node->started = 0;
-  /* A visit that lost the processor says nothing about the untimed ones before it. */
-  uint64_t typical = elapsed < DISTURBED_TICKS ? elapsed : node->ticks / node->visits;
-  node->ticks += elapsed + (node->weight - 1) * typical;
-  node->weight = 1;
-  if (node->visits >= ALWAYS_TIMED_VISITS && node->ticks < SHORT_TICKS * node->visits &&
-      node->region->kind != SCALEJUDGE_MPI) {
-    random_state = random_state * 1664525u + 1013904223u;
-    node->untimed_left = (random_state >> 16) & LONGEST_GAP;
-    node->weight += node->untimed_left;
-  }
+static struct sj_node *same_path_here(const struct sj_node *other) {
+  if (!other->counts.region) return sj_own_root();
+  struct sj_node *parent = same_path_here(other->parent);
+  return parent ? child_of(parent, other->counts.region) : NULL;
+}
+
+struct sj_node *sj_mirror(const struct sj_node *origin) {
+  if (own_thread && own_thread->last_origin == origin) return own_thread->last_mirror;
+  struct sj_node *mirror = same_path_here(origin);
+  if (!mirror || !own_thread) return spare_node();
+  own_thread->last_origin = origin;
+  return own_thread->last_mirror = mirror;
 }
 
 void scalejudge_return_to(struct scalejudge_node *target) {
-  struct scalejudge_node *node = scalejudge_current;
-  if (node && node != target) credit_blocks(node);
-  for (; node && node != target; node = node->parent)
-    if (node->started) stop_clock(node);
+  struct sj_node *last = sj_owner(sj_node_of(target)), *node = sj_node_of(scalejudge_current);
+  for (; node && node != last && node->counts.region; node = node->parent)
+    if (node->counts.countdown < 0) scalejudge_stop(&node->counts);
   scalejudge_current = target;
-}
-
-void scalejudge_fork(void) { forking = scalejudge_current; }
-
-static struct scalejudge_node *same_path_here(const struct scalejudge_node *other) {
-  return other->region ? child_of(same_path_here(other->parent), other->region) : root();
-}
-
-uint64_t *scalejudge_join(const struct scalejudge_region *region) {
-  struct scalejudge_node *announced = forking;
-  if (scalejudge_current || !announced || announced->region != region) return scalejudge_enter(region);
-  credit_blocks(root());
-  scalejudge_current = same_path_here(announced);
-  return scalejudge_current->counters;
-}
-
-void sj_settle(void) {
-  uint64_t now = sj_ticks();
-  credit_blocks(scalejudge_current ? scalejudge_current : root());
-  for (struct scalejudge_node *node = scalejudge_current; node; node = node->parent)
-    if (node->started) {
-      node->ticks += now - node->started;
-      node->started = now;
-    }
 }

@@ -4,44 +4,81 @@
 
 #include "scalejudge.h"
 
-#include <time.h>
+#include <stddef.h>
 
-struct scalejudge_node {
-  const struct scalejudge_region *region; /* null at a thread's root */
-  struct scalejudge_node *parent, *first_child, *next_sibling;
-  struct scalejudge_node *last_entered;
-  struct scalejudge_node *folds_into; /* the ancestor that a recursive call re-enters */
-  uint64_t started;                   /* zero while this visit is not being timed */
-  uint64_t ticks;                     /* inclusive */
-  uint64_t visits, bytes;
-  uint32_t untimed_left, weight;
-  uint64_t counters[];
+struct sj_node {
+  struct sj_node *parent;
+  struct sj_node *_Atomic first_child, *_Atomic next_sibling;
+  /* A recursive call counts in a node of its own, which is never timed and ends up added to this one. */
+  struct sj_node *folds_into;
+  int64_t granted; /* visits are this less the countdown */
+  uint64_t bytes;
+
+  uint64_t started; /* the clock plus one, while a visit is being timed */
+  uint64_t ticks, estimated_ticks; /* inclusive: of the timed visits, and of the others */
+  int64_t visits_accounted, blocks_accounted;
+
+#ifdef SCALEJUDGE_SCOREP
+  void *scorep_region;
+  int64_t blocks_reported, recursive_blocks;
+#endif
+
+  struct sj_path *path; /* these three serve the merge at the end */
+  double least_ticks, likely_ticks;
+
+  struct scalejudge_node counts;
 };
 
 struct sj_thread {
-  struct scalejudge_node *root;
-  struct sj_thread *next;
+  struct sj_node *root;
+  struct sj_thread *next, *next_idle;
+  char *arena;
+  size_t arena_left;
+  const struct sj_node *last_origin;
+  struct sj_node *last_mirror;
 };
 
-static inline uint64_t sj_nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
+static inline struct sj_node *sj_node_of(struct scalejudge_node *counts) {
+  return (struct sj_node *)((char *)counts - offsetof(struct sj_node, counts));
 }
 
-static inline uint64_t sj_ticks(void) {
-#ifdef __x86_64__
-  return __builtin_ia32_rdtsc();
-#else
-  return sj_nanoseconds();
-#endif
+/* The nearest node that stands for a visit of its own. */
+static inline struct sj_node *sj_owner(struct sj_node *node) { return node->folds_into ? node->parent : node; }
+
+static inline int64_t sj_visits(const struct sj_node *node) { return node->granted - node->counts.countdown; }
+
+/* Lets the next `visits` pass without a call to the back end. */
+static inline void sj_grant(struct sj_node *node, int64_t visits) {
+  node->granted += visits - node->counts.countdown;
+  node->counts.countdown = visits;
 }
 
-double sj_seconds_per_tick(void);
+int64_t sj_blocks(const struct sj_node *node);
+int64_t sj_entries(const struct sj_node *node, uint32_t loop);
+
+/* The steps that instrumented code takes inline. sj_leave is given what sj_enter left in `caller`. */
+static inline struct sj_node *sj_enter(struct scalejudge_region *region, struct scalejudge_node **caller) {
+  struct scalejudge_node *node = scalejudge_current->children[region->slot];
+  if (node->region != region) node = scalejudge_find(scalejudge_current, region);
+  if (--node->countdown < 0) scalejudge_start(node);
+  *caller = scalejudge_current;
+  return sj_node_of(scalejudge_current = node);
+}
+
+static inline void sj_leave(struct sj_node *node, struct scalejudge_node *caller) {
+  if (node->counts.countdown < 0) scalejudge_stop(&node->counts);
+  scalejudge_current = caller;
+}
+
+/* The calling thread's node for the call path of `origin`, which may belong to any thread. */
+struct sj_node *sj_mirror(const struct sj_node *origin);
+
 struct sj_thread *sj_threads(void);
+struct sj_node *sj_own_root(void);
 struct scalejudge_module *sj_modules(void);
 
-/* Credits the calling thread's open regions with their time and blocks so far. */
-void sj_settle(void);
+/* Once there is a reason that the counts cannot be trusted, no profile is written. */
+void sj_spoil(const char *reason);
+const char *sj_spoiled(void);
 
 #endif

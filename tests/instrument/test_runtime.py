@@ -8,7 +8,7 @@ import shutil
 import pytest
 from toolchain import BIN, ROOT, build_text, by_path, measure, mpirun, run
 
-from scalejudge.passes.mpi import MPI_CALLS
+from scalejudge.passes.mpi import WRAPPED
 
 MESSAGES = """
 #include <mpi.h>
@@ -106,7 +106,7 @@ def test_cmake_builds_the_runtime_and_the_apps(tmp_path):
     run("cmake", "--build", tmp_path, "-j2")
     assert "correct" in mpirun(tmp_path / "stencil-fault", ranks=2).stdout
     defined = set(re.findall(r" W (MPI_\w+)", run("nm", tmp_path / "libscalejudge_runtime.a").stdout))
-    assert defined == {*MPI_CALLS, "MPI_Init", "MPI_Init_thread", "MPI_Finalize"}
+    assert defined == set(WRAPPED)
 
 
 def test_parallel_first_links_share_one_runtime(tmp_path):

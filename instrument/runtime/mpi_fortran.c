@@ -1,0 +1,68 @@
+/* MPI's Fortran interface (mpif.h and `use mpi`), measured. Open MPI's goes straight to PMPI, and MPICH's
+ * to the C wrappers, which then see that they are inside MPI. Only programs that need it link this file. */
+#include "mpi_wrapping.h"
+
+#include "mpi_fortran_names.h"
+
+#define PARAMETER(name) void *name
+#define INTS(name) ((MPI_Fint *)name)
+#define INT(name) INTS(name)[0]
+#define TYPES(name, index) MPI_Type_f2c(INTS(name)[index])
+#define TYPE(name) TYPES(name, 0)
+#define COMM(name) MPI_Comm_f2c(INT(name))
+#define REQUEST(name, index) MPI_Request_f2c(INTS(name)[index])
+
+#define TEXT_OF(name) #name "_"
+#define SPELLED(name) TEXT_OF(name)
+#ifdef SCALEJUDGE_SCOREP
+#define NEXT_SYMBOL(name) "__real_mpi_" SPELLED(LOWER_##name)
+#else
+#define NEXT_SYMBOL(name) "pmpi_" SPELLED(LOWER_##name)
+#endif
+
+#define DEFINE(name, ...)                                                                    \
+  void next_##name(__VA_ARGS__) __asm__(NEXT_SYMBOL(name));                                  \
+  WRAPPER void fortran_##name(__VA_ARGS__) __asm__(SYMBOL("mpi_" SPELLED(LOWER_##name))); \
+  void fortran_##name(__VA_ARGS__)
+
+#define WRAP(name, kind, before, bytes, ...)                                            \
+  DEFINE(name, MAP(PARAMETER, __VA_ARGS__), MPI_Fint *error) {                          \
+    before;                                                                             \
+    MEASURE(name, kind, next_##name(__VA_ARGS__, error), *error == MPI_SUCCESS, bytes) \
+  }
+
+#define CALL(name, bytes, ...) WRAP(name, SCALEJUDGE_MPI, , bytes, __VA_ARGS__)
+
+/* The length of a string follows all other arguments. */
+#define CALL_WITH_TEXT(name, ...)                                                    \
+  DEFINE(name, MAP(PARAMETER, __VA_ARGS__), MPI_Fint *error, size_t length) {        \
+    MEASURE(name, SCALEJUDGE_MPI, next_##name(__VA_ARGS__, error, length), 0, 0) \
+  }
+
+/* MPICH learns the address of MPI_STATUS_IGNORE in its first Fortran call, which may be this receive. */
+static int64_t received(MPI_Fint *status, int64_t posted) {
+  MPI_Status converted;
+  if (status == MPI_F_STATUS_IGNORE) return posted;
+  PMPI_Status_f2c(status, &converted);
+  return sj_received(&converted);
+}
+
+#define RECEIVE(name, ...)                                                                                   \
+  WRAP(name, SCALEJUDGE_MPI, MPI_Fint own[sizeof(MPI_Status)]; if (status == MPI_F_STATUS_IGNORE) status = own, \
+       received(status, PAYLOAD), __VA_ARGS__)
+
+#include "mpi_calls.h"
+
+WRAP(Init_thread, SCALEJUDGE_STARTUP, , 0, mode, flag)
+
+DEFINE(Init, MPI_Fint *error) { MEASURE(Init, SCALEJUDGE_STARTUP, next_Init(error), 0, 0) }
+
+DEFINE(Request_free, MPI_Fint *request, MPI_Fint *error) {
+  scalejudge_forget_request(MPI_Request_f2c(*request));
+  next_Request_free(request, error);
+}
+
+DEFINE(Finalize, MPI_Fint *error) {
+  scalejudge_write_profile();
+  next_Finalize(error);
+}

@@ -1,0 +1,78 @@
+/* What the C and the Fortran wrappers share. */
+#ifndef SCALEJUDGE_MPI_WRAPPING_H
+#define SCALEJUDGE_MPI_WRAPPING_H
+
+#include "clock.h"
+
+#include <mpi.h>
+
+/* Weak, so that a program's own PMPI wrappers still link. */
+#define WRAPPER SCALEJUDGE_API __attribute__((weak))
+
+/* Score-P defines MPI's names itself, so there the linker's --wrap puts these ahead of its own. */
+#ifdef SCALEJUDGE_SCOREP
+#define SYMBOL(name) "__wrap_" name
+#else
+#define SYMBOL(name) name
+#endif
+
+#define REGION(name, region_kind) \
+  static struct scalejudge_region region = {.key = "MPI_" #name, .kind = region_kind, .slot = __COUNTER__ % SCALEJUDGE_SLOTS}
+
+/* MPI's own calls of itself are not the program's: those of a Fortran layer, or of MPI-IO. */
+static inline int sj_is_inside_mpi(void) {
+  const struct scalejudge_region *region = scalejudge_current->region;
+  return region && (region->kind == SCALEJUDGE_MPI || region->kind == SCALEJUDGE_STARTUP);
+}
+
+/* `call` is a statement, and `succeeded` says afterwards whether its arguments were valid. */
+#define MEASURE(name, region_kind, call, succeeded, byte_count) \
+  REGION(name, region_kind);                                    \
+  if (sj_is_inside_mpi()) {                                     \
+    call;                                                       \
+  } else {                                                      \
+    struct scalejudge_node *caller;                             \
+    struct sj_node *node = sj_enter(&region, &caller);          \
+    call;                                                       \
+    if (region_kind == SCALEJUDGE_STARTUP) sj_mpi_has_started(); \
+    if (succeeded) node->bytes += (uint64_t)(byte_count);       \
+    sj_leave(node, caller);                                     \
+  }
+
+#define SUM(index, length, term)                                            \
+  __extension__({                                                           \
+    int64_t sum = 0;                                                        \
+    for (int64_t index = (length); index-- > 0;) sum += (int64_t)(term);    \
+    sum;                                                                    \
+  })
+
+int64_t sj_payload(int64_t count, MPI_Datatype type);
+int64_t sj_received(MPI_Status *status);
+int64_t sj_group_size(MPI_Comm comm);
+int64_t sj_peers(MPI_Comm comm);
+int64_t sj_neighbours(MPI_Comm comm);
+int sj_is_root(int root, MPI_Comm comm);
+
+/* A persistent request's bytes count each time that it is started. Making one moves none, so this gives 0. */
+SCALEJUDGE_API int64_t scalejudge_remember_request(MPI_Request request, int64_t bytes);
+SCALEJUDGE_API int64_t scalejudge_request_bytes(MPI_Request request);
+SCALEJUDGE_API void scalejudge_forget_request(MPI_Request request);
+
+/* MAP(f, a, b) is f(a), f(b). */
+#define MAP(f, ...) MAP_OF(__VA_ARGS__, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)(f, __VA_ARGS__)
+#define MAP_OF(a, b, c, d, e, f, g, h, i, j, k, l, m, length, ...) MAP_##length
+#define MAP_1(f, x) f(x)
+#define MAP_2(f, x, ...) f(x), MAP_1(f, __VA_ARGS__)
+#define MAP_3(f, x, ...) f(x), MAP_2(f, __VA_ARGS__)
+#define MAP_4(f, x, ...) f(x), MAP_3(f, __VA_ARGS__)
+#define MAP_5(f, x, ...) f(x), MAP_4(f, __VA_ARGS__)
+#define MAP_6(f, x, ...) f(x), MAP_5(f, __VA_ARGS__)
+#define MAP_7(f, x, ...) f(x), MAP_6(f, __VA_ARGS__)
+#define MAP_8(f, x, ...) f(x), MAP_7(f, __VA_ARGS__)
+#define MAP_9(f, x, ...) f(x), MAP_8(f, __VA_ARGS__)
+#define MAP_10(f, x, ...) f(x), MAP_9(f, __VA_ARGS__)
+#define MAP_11(f, x, ...) f(x), MAP_10(f, __VA_ARGS__)
+#define MAP_12(f, x, ...) f(x), MAP_11(f, __VA_ARGS__)
+#define MAP_13(f, x, ...) f(x), MAP_12(f, __VA_ARGS__)
+
+#endif
