@@ -19,7 +19,6 @@ from scalejudge.analyzer.expectation.growth import (
     dominates,
     format_terms,
     growth_of,
-    leading,
     regime,
 )
 
@@ -79,10 +78,15 @@ def _coarse(text: str) -> frozenset[Term]:
 
 def is_within(small: str, large: str) -> bool:
     """Whether `small` grows no faster than `large`, where problems outgrow the rank count."""
-    limits = _coarse(large)
-    return all(
-        any(dominates(limit, term) or _in_regime(limit, term) for limit in limits) for term in _coarse(small)
-    )
+    return all(_is_covered(term, _coarse(large)) for term in _coarse(small))
+
+
+def _is_covered(term: Term, limits: Iterable[Term]) -> bool:
+    return any(dominates(limit, term) or _in_regime(limit, term) for limit in limits)
+
+
+def _main_terms(terms: frozenset[Term]) -> str:
+    return format_terms(term for term in terms if not _is_covered(term, terms - {term}))
 
 
 def _in_regime(large: Term, small: Term) -> bool:
@@ -91,11 +95,11 @@ def _in_regime(large: Term, small: Term) -> bool:
 
 
 def same(left: str, right: str) -> bool:
-    return _coarse(left) == _coarse(right)
+    return is_within(left, right) and is_within(right, left)
 
 
 def coarse(text: str) -> str:
-    return format_terms(leading(_coarse(text)))
+    return _main_terms(_coarse(text))
 
 
 def filled(text: str, holes: Mapping[str, str]) -> str | None:
@@ -103,6 +107,7 @@ def filled(text: str, holes: Mapping[str, str]) -> str | None:
     if not set(HOLE_PATTERN.findall(text)) <= holes.keys():
         return None
     try:
-        return canonical(HOLE_PATTERN.sub(lambda found: f"({holes[found[0]]})", text))
+        # A loop over ranks costs p, even where the loop inside it has few trips.
+        return _main_terms(growth(HOLE_PATTERN.sub(lambda found: f"(1 + {holes[found[0]]})", text)).upper)
     except NoOrderError:
         return None

@@ -1,0 +1,84 @@
+"""A model's text is parsed, checked against proof, and voted on."""
+
+import json
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scalejudge.analyzer.judge import orders
+from scalejudge.analyzer.judge.answers import Answer, Refusal, vote
+from scalejudge.analyzer.judge.prompt import formula_pattern
+from scalejudge.analyzer.judge.question import Question, Unknown
+
+ROWS = Question(
+    "multiply",
+    (("n", "input"), ("p", "ranks")),
+    holes=(Unknown("?1", "trips at line 4", ""),),
+    at_least="n/p",
+    at_most="?1*n/p",
+)
+
+
+def said(hole, cost, reason="because"):
+    return json.dumps({"reason": reason, "holes": {"?1": hole}, "cost": cost})
+
+
+def test_the_majority_wins_whatever_its_spelling():
+    texts = [said("n", "n**2/p"), said("27", "O(3*n/p + 1)", "short rows"), said("1", "n/p")]
+    assert vote(ROWS, texts) == Answer("short rows", {"?1": "1"}, "n/p", votes=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (said("nnz", "n/p"), "names an unknown parameter"),
+        (said("1", "1"), "contradicts what is proved"),
+        (said("1", "n**2"), "contradicts what is proved"),
+        (said("2**n", "n/p"), "no sum of powers"),
+        (said("n**99999", "n/p"), "no sum of powers"),
+        (said("1/0", "n/p"), "no sum of powers"),
+        (said(None, "n/p"), "no formula"),
+        (said(["n"], "n/p"), "no formula"),
+        (said("1", "n/p")[:-9], "cut off"),
+        ("[" * 5000, "cut off"),
+    ],
+)
+def test_rejections_name_their_cause(text, cause):
+    refusal = vote(ROWS, [text])
+    assert isinstance(refusal, Refusal) and cause in refusal.cause
+
+
+def test_an_answer_is_never_run(tmp_path):
+    code = f"open({str(tmp_path / 'x')!r}, 'w')"
+    assert isinstance(vote(ROWS, [said(code, code)]), Refusal)
+    assert not list(tmp_path.iterdir())
+
+
+def test_rejected_samples_count_against_the_majority():
+    assert isinstance(vote(ROWS, [said("1", "n/p"), said("k", "n/p"), "no"]), Refusal)
+    assert vote(ROWS, [said("1", "n/p"), said("p", "n"), said("n", "n**2/p")]) == Refusal(
+        "the model's samples disagree"
+    )
+
+
+def test_an_answer_is_found_in_prose_and_its_reason_is_one_plain_line():
+    text = f'<think>{{"cost": "1"}}</think>Sure:\n```json\n{said("1", "n/p", chr(27) + "[2Ja" + chr(10) + "b")}\n```'
+    assert vote(ROWS, [text]) == Answer("[2Ja b", {"?1": "1"}, "n/p")
+
+
+@given(st.from_regex(re.compile(formula_pattern(["n", "p"])), fullmatch=True))
+def test_what_the_schema_allows_is_read_to_one_spelling_or_rejected(text):
+    try:
+        spelling = orders.read(text, ["n", "p"])
+    except orders.NoOrderError:
+        return
+    assert orders.read(spelling, ["n", "p"]) == spelling
+    assert orders.same(text, spelling) and orders.is_within(text, spelling)
+
+
+@given(st.text("np12()*/+-. logsqrt,e", max_size=24))
+def test_any_text_gives_an_answer_or_a_refusal(text):
+    result = vote(ROWS, [said(text, text)])
+    assert isinstance(result, Refusal) or orders.is_within("n/p", result.cost)
