@@ -23,7 +23,9 @@ def serve_process(*options):
         pytest.skip("llama-server is not installed; scripts/setup-models installs it")
     pytest.importorskip("gguf")
     words = [BIN / "scalejudge", "judge", "serve", "--engine", "llama.cpp", "--port", "0", *map(str, options)]
-    with subprocess.Popen(words, env={**os.environ, "PATH": PATH}, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        words, env={**os.environ, "PATH": PATH}, stdout=subprocess.PIPE, text=True
+    ) as process:
         try:
             url = process.stdout.readline().strip()
             assert url.startswith("http://127.0.0.1:")

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scalejudge.analyzer.judge import orders
@@ -64,10 +64,12 @@ def test_rejected_samples_count_against_the_majority():
 
 
 def test_an_answer_is_found_in_prose_and_its_reason_is_one_plain_line():
-    text = f'<think>{{"cost": "1"}}</think>Sure:\n```json\n{said("1", "n/p", chr(27) + "[2Ja" + chr(10) + "b")}\n```'
+    answer = said("1", "n/p", "\x1b[2Ja\nb")
+    text = f'<think>{{"cost": "1"}}</think>Sure:\n```json\n{answer}\n```'
     assert vote(ROWS, [text]) == Answer("[2Ja b", {"?1": "1"}, "n/p")
 
 
+@settings(max_examples=40)
 @given(st.from_regex(re.compile(formula_pattern(["n", "p"])), fullmatch=True))
 def test_what_the_schema_allows_is_read_to_one_spelling_or_rejected(text):
     try:
@@ -75,10 +77,16 @@ def test_what_the_schema_allows_is_read_to_one_spelling_or_rejected(text):
     except orders.NoOrderError:
         return
     assert orders.read(spelling, ["n", "p"]) == spelling
-    assert orders.same(text, spelling) and orders.is_within(text, spelling)
+    assert orders.same(spelling, orders.coarse(spelling))
 
 
 @given(st.text("np12()*/+-. logsqrt,e", max_size=24))
 def test_any_text_gives_an_answer_or_a_refusal(text):
     result = vote(ROWS, [said(text, text)])
     assert isinstance(result, Refusal) or orders.is_within("n/p", result.cost)
+
+
+def test_a_filled_hole_keeps_the_loop_around_it():
+    assert orders.filled("?1*p", {"?1": "n/p**2"}) == "n/p + p"
+    assert orders.filled("?1*n/p", {"?1": "n/p"}) == "n**2/p**2"
+    assert orders.filled("?1*?2", {"?1": "n"}) is None

@@ -47,7 +47,9 @@ def test_no_label_exceeds_a_proof_and_nearly_all_match_one(dataset):
 def test_what_is_taught_is_what_the_judge_accepts(dataset):
     for example in syllabus(read_split(dataset, "train"), 1, seed=0):
         answer = vote(example.question, [answer_text(example, example.question)])
-        assert answer.holes == example.holes and answer.cost in (example.cost, None), example.question.function
+        assert answer.holes == example.holes and answer.cost in (example.cost, None), (
+            example.question.function
+        )
 
 
 def test_a_second_attempt_keeps_the_runs_and_applies_the_size_limit(dataset, tmp_path):
@@ -60,9 +62,15 @@ def test_a_second_attempt_keeps_the_runs_and_applies_the_size_limit(dataset, tmp
 
 
 def test_a_users_code_is_labelled_and_never_in_two_splits(sparse_runs, tmp_path):
-    scalejudge("judge", "dataset", "-o", tmp_path, "--programs", 0, "--from", sparse_runs, "--hold-out", sparse_runs)
+    scalejudge(
+        "judge", "dataset", "-o", tmp_path, "--programs", 0, "--from", sparse_runs, "--hold-out", sparse_runs
+    )
     found = {e.question.function: (e.cost, e.holes, e.proved) for e in read_split(tmp_path, "test")}
-    assert found == {"assemble": ("n", {}, "n"), "multiply": ("n", {"?1": "1"}, None), "solve": ("1", {"?1": "1"}, None)}
+    assert found == {
+        "assemble": ("n", {}, "n"),
+        "multiply": ("n", {"?1": "1"}, None),
+        "solve": ("1", {"?1": "1"}, None),
+    }
     assert read_split(tmp_path, "train") == []
 
 
@@ -70,7 +78,9 @@ def test_too_few_runs_give_no_labels(sparse_runs, tmp_path):
     (tmp_path / "few").mkdir()
     for path in sparse_runs.glob("p=1.*"):
         (tmp_path / "few" / path.name).write_bytes(path.read_bytes())
-    done = scalejudge("judge", "dataset", "-o", tmp_path, "--programs", 0, "--from", tmp_path / "few", check=False)
+    done = scalejudge(
+        "judge", "dataset", "-o", tmp_path, "--programs", 0, "--from", tmp_path / "few", check=False
+    )
     assert done.returncode == 2 and "three values each" in done.stderr
 
 
@@ -81,14 +91,18 @@ def test_generated_programs_are_valid_c(seed, tmp_path):
     assert not run("mpicc", "-fsyntax-only", "-Wall", "-Wno-unused", tmp_path / MAIN).stderr
 
 
-@pytest.mark.parametrize("truth", ["1", "n/p", "n", "p", "n**2/p", "log2(p)", "n*log2(n)/p", "n**(1/2)/p**(1/2)"])
+@pytest.mark.parametrize(
+    "truth", ["1", "n/p", "n", "p", "n**2/p", "log2(p)", "n*log2(n)/p", "n**(1/2)/p**(1/2)"]
+)
 def test_a_label_is_right_or_withheld_under_noise(truth):
     points, rng = generate(0).points, random.Random(truth)
     points = [{"p": at["p"], "n": at[generate(0).parameter]} for at in points]
     labeller = Labeller(Experiment(("p", "n"), [Run("", at) for at in points], [], {}))
     exact = np.array([formula.evaluate(truth, at) for at in points])
     labels = [
-        labeller.order((rng.uniform(0, 3) + rng.uniform(2, 30) * exact) * [rng.gauss(1, 0.01) for _ in points])
+        labeller.order(
+            (rng.uniform(0, 3) + rng.uniform(2, 30) * exact) * [rng.gauss(1, 0.01) for _ in points]
+        )
         for _ in range(20)
     ]
     assert all(label is None or orders.same(label, truth) for label in labels) and labels.count(None) <= 6
@@ -108,7 +122,9 @@ def test_intervals_hold_the_truth_when_families_stand_or_fall_together():
     rng, held = random.Random(1), 0
     for _ in range(100):
         chances = [rng.choice((0.2, 1.0)) for _ in range(17)]
-        found = accuracy([(str(f), rng.random() < chance) for f, chance in enumerate(chances) for _ in range(15)])
+        found = accuracy(
+            [(str(f), rng.random() < chance) for f, chance in enumerate(chances) for _ in range(15)]
+        )
         held += found.low <= 0.6 <= found.high
     assert held >= 88
     assert accuracy([("one", True)] * 5).low < 0.6

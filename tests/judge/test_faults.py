@@ -61,12 +61,18 @@ def test_a_server_that_is_down_changes_no_verdict_and_no_exit_status(sparse_runs
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/v1"
         done = scalejudge("analyze", sparse_runs, "--llm", url, "--json", "-")
     assert f"{url} failed" in done.stderr and "no connection" in done.stderr
-    assert json.loads(done.stdout)["regions"] == json.loads(json.dumps(api.analyze(sparse_runs).to_json()))["regions"]
+    assert (
+        json.loads(done.stdout)["regions"]
+        == json.loads(json.dumps(api.analyze(sparse_runs).to_json()))["regions"]
+    )
 
 
 def test_a_busy_server_is_asked_again(sparse):
     refusals = [(429, b"", [("Retry-After", "0")]), (503, b"", [("Retry-After", "0")])]
-    with faulty_server(lambda body: refusals.pop() if refusals else always("n", "n")(body)) as (url, requests):
+    with faulty_server(lambda body: refusals.pop() if refusals else always("n", "n")(body)) as (
+        url,
+        requests,
+    ):
         found = judged(sparse, url)
     assert len(requests) == 4 and not found.warnings
 
@@ -84,7 +90,10 @@ def test_an_overlong_prompt_is_asked_again_shorter(sparse):
 
 
 def test_a_server_that_gives_one_sample_a_request_still_gives_a_vote(sparse):
-    with faulty_server(lambda body: (400, b"n must be 1") if body["n"] > 1 else always("n", "n")(body)) as (url, _):
+    with faulty_server(lambda body: (400, b"n must be 1") if body["n"] > 1 else always("n", "n")(body)) as (
+        url,
+        _,
+    ):
         judgements = [each.judgement for each in judged(sparse, url).expected.values() if each.judgement]
     assert [(each.votes, each.samples) for each in judgements] == [(3, 3), (3, 3)]
 

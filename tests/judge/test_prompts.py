@@ -50,6 +50,7 @@ def test_a_value_is_traced_through_the_function_that_returns_it(tmp_path):
 #include <stdlib.h>
 static int even_out(int mine) {
     int all;
+    mine *= drand48();
     MPI_Allreduce(&mine, &all, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     return all / 2;
 }
@@ -91,7 +92,9 @@ def test_a_comment_cannot_end_the_turn_or_leave_its_line(tmp_path):
 
 def test_a_huge_function_fits_the_budget_of_a_real_tokenizer_and_keeps_its_hole(tmp_path):
     tokenizer = pytest.importorskip("transformers").AutoTokenizer.from_pretrained(SMALL_MODEL)
-    filler = "".join(f"    for (int j = 0; j < rows; j++) sum += {k}.5e-3 * j; // 行 {k}\n" for k in range(150))
+    filler = "".join(
+        f"    for (int j = 0; j < rows; j++) sum += {k}.5e-3 * j; // 行 {k}\n" for k in range(150)
+    )
     binary = build_text(tmp_path, SPARSE.replace("    double sum = 0;\n", "    double sum = 0;\n" + filler))
     question = questions(for_program(read_program(binary), ["n"], explains=True))["multiply"]
     for budget in (MIN_BUDGET, BUDGET):

@@ -43,7 +43,9 @@ def tiny_model(tmp_path_factory):
     transformers, folder = pytest.importorskip("transformers"), tmp_path_factory.mktemp("tiny")
     tokenizer = transformers.AutoTokenizer.from_pretrained(SMALL_MODEL)
     sizes = {"hidden_size": 48, "intermediate_size": 80, "num_hidden_layers": 2, "vocab_size": len(tokenizer)}
-    config = transformers.Qwen2Config(num_attention_heads=4, num_key_value_heads=2, initializer_range=0.3, **sizes)
+    config = transformers.Qwen2Config(
+        num_attention_heads=4, num_key_value_heads=2, initializer_range=0.3, **sizes
+    )
     transformers.set_seed(0)
     transformers.Qwen2ForCausalLM(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
@@ -59,7 +61,9 @@ def test_a_tuned_model_fills_the_holes_and_the_counts_bear_it_out(data, adapter,
     assert multiply["llm"]["borne_out"] is True and multiply["llm"]["model"] == Adapter.read(adapter).name
     assert regions["assemble"]["expected"]["source"] == "proved" and regions["assemble"]["llm"] is None
 
-    cached = scalejudge("expect", sparse, "--bind", "n", "--llm", url, "--llm-model", multiply["llm"]["model"])
+    cached = scalejudge(
+        "expect", sparse, "--bind", "n", "--llm", url, "--llm-model", multiply["llm"]["model"]
+    )
     assert "What came from the language model" in cached.stdout and not cached.stderr
 
 
@@ -79,7 +83,10 @@ def test_an_interrupted_training_ends_with_the_same_weights(data, tiny_model, tm
         next(line for line in process.stderr if line.startswith("step 1 of 60"))
         process.send_signal(signal.SIGTERM)
         assert "goes on from here" in process.stderr.read() and process.wait() == 130
-    assert "no finished adapter" in scalejudge("judge", "serve", "--adapter", tmp_path / "parts", check=False).stderr
+    assert (
+        "no finished adapter"
+        in scalejudge("judge", "serve", "--adapter", tmp_path / "parts", check=False).stderr
+    )
     other = scalejudge(*words[1:], "--rank", 4, check=False)
     assert other.returncode == 2 and "another rank" in other.stderr
     assert "going on from step" in scalejudge(*words[1:]).stderr
@@ -95,7 +102,9 @@ def test_a_converted_model_continues_a_text_as_the_original_does(tiny_model):
 
     text = "for (int i = 0; i < 1024; i++)"
     tokens = AutoTokenizer.from_pretrained(SMALL_MODEL)(text, return_tensors="pt").input_ids
-    wanted = AutoModelForCausalLM.from_pretrained(tiny_model).generate(tokens, max_new_tokens=4, do_sample=False)
+    wanted = AutoModelForCausalLM.from_pretrained(tiny_model).generate(
+        tokens, max_new_tokens=4, do_sample=False
+    )
     with serve_process("--model", tiny_model) as (process, url):
         request = {"prompt": text, "temperature": 0, "n_predict": 4, "return_tokens": True}
         reply = httpx.post(url.removesuffix("v1") + "completion", json=request, trust_env=False).json()
@@ -123,7 +132,9 @@ def test_serve_says_why_it_cannot_start(tmp_path):
         assert done.returncode == 2 and not done.stdout
         return done.stderr
 
-    assert "--install" in failure(path=str(tmp_path)) and "conda-forge" in failure("--engine", "llama.cpp", path="")
+    assert "--install" in failure(path=str(tmp_path)) and "conda-forge" in failure(
+        "--engine", "llama.cpp", path=""
+    )
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "already in use" in failure("--port", taken.getsockname()[1])
     (tmp_path / "cut.gguf").write_bytes(b"GGUF")
