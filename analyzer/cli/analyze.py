@@ -5,15 +5,16 @@ from __future__ import annotations
 import argparse
 import gc
 import sys
-from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
-from scalejudge.analyzer.cli.output import add_output_arguments, emit, refuse_overwriting
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.cli.output import (
+    add_ci_arguments,
+    add_output_arguments,
+    check_outputs,
+    emit,
+    write_text,
+)
 from scalejudge.analyzer.settings import setting
-
-if TYPE_CHECKING:
-    from scalejudge.analyzer.report import Report
 
 
 def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -41,11 +42,6 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
         help="the variable in the source that a parameter stands for, such as n=opts.nx",
     )
     parser.add_argument(
-        "--fail-on",
-        metavar="LIST",
-        help="exit 1 if a region has one of these verdicts, or hazard; comma-separated",
-    )
-    parser.add_argument(
         "--cores",
         metavar="N",
         type=int,
@@ -53,40 +49,26 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
     )
     add_llm_arguments(parser)
     add_output_arguments(parser)
+    add_ci_arguments(parser)
     parser.set_defaults(handler=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer import api
+    from scalejudge.analyzer.report import gates, markdown
 
     gc.set_threshold(100_000)  # a large report is many small objects, and none is garbage
-    for output in filter(None, (arguments.json, arguments.html)):
-        refuse_overwriting(output, arguments.inputs)
-    gates = _gates(setting("fail_on", arguments.fail_on))
+    check_outputs(arguments, arguments.inputs)
+    fail_on = gates.parse_gates(setting("fail_on", arguments.fail_on))
     judge = chosen_judge(arguments)
     experiment = api.load(arguments.inputs, arguments.cores)
     report = api.analyze(experiment, at=setting("at", arguments.at), bind=arguments.bind, llm=judge)
     emit(report, arguments)
-    tripped = {gate: count for gate in gates if (count := _regions_with(report, gate))}
+    if arguments.markdown:
+        write_text(arguments.markdown, markdown.render(report))
+    if arguments.junit:
+        write_text(arguments.junit, gates.junit([gates.suite(arguments.inputs[0], report, fail_on)]))
+    tripped = gates.tripped(report, fail_on)
     for gate, count in tripped.items():
         print(f"--fail-on {gate}: {count} region{'s' * (count != 1)}", file=sys.stderr)
     return 1 if tripped else 0
-
-
-def _gates(text: str | None) -> list[str]:
-    from scalejudge.analyzer.report import VERDICTS
-
-    known = (*VERDICTS, "hazard")
-    gates = [gate.strip().lower() for gate in (text or "").split(",") if gate.strip()]
-    for gate in gates:
-        if gate not in known:
-            raise InputError(f"--fail-on: {gate!r} is not one of {', '.join(known)}")
-    return gates
-
-
-def _regions_with(report: Report, gate: str) -> int:
-    """A finding trips its gate even where a graver one is the verdict."""
-    return sum(
-        entry.hazard if gate == "hazard" else gate in (entry.verdict, *(f.verdict for f in entry.findings))
-        for entry in report.regions
-    )

@@ -40,7 +40,8 @@ def _expect(arguments: argparse.Namespace) -> int:
 
     gc.disable()  # the process is short, and all that it builds is in use until the end
     judge = chosen_judge(arguments)
-    analysis = for_program(read_program(arguments.binary), arguments.bind, bool(arguments.explain), judge)
+    program = read_program(arguments.binary)
+    analysis = for_program(program, arguments.bind, bool(arguments.explain), judge)
     gc.freeze()
     if arguments.explain:
         print(explain(analysis, arguments.explain), file=sys.stderr if arguments.json == "-" else sys.stdout)
@@ -48,5 +49,5 @@ def _expect(arguments: argparse.Namespace) -> int:
             for warning in analysis.expectation.warnings:
                 print(f"scalejudge: warning: {warning}", file=sys.stderr)
             return 0
-    emit(expectation_report(analysis.expectation), arguments)
+    emit(expectation_report(analysis.expectation, program), arguments)
     return 0

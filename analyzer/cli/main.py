@@ -8,10 +8,10 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from scalejudge.analyzer.cli import analyze, demo, doctor, expect, export, judge, plan, run
+from scalejudge.analyzer.cli import analyze, batch, demo, doctor, expect, export, judge, plan, run
 from scalejudge.analyzer.errors import InputError
 
-COMMANDS = (run, analyze, expect, plan, export, judge, demo, doctor)
+COMMANDS = (run, analyze, expect, plan, batch, export, judge, demo, doctor)
 DESCRIPTION = """Finds what will stop an MPI code from scaling.
 
   1. build with scalejudge-mpicc or scalejudge-mpicxx in place of mpicc or mpicxx

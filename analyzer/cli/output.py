@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import re
 import sys
 from pathlib import Path
@@ -14,12 +13,39 @@ from scalejudge.analyzer.errors import InputError
 if TYPE_CHECKING:
     from scalejudge.analyzer.report import Report
 
+_FORMS = ("json", "html", "markdown", "junit")
+
 
 def add_output_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--json", metavar="FILE", help="write the report as JSON; - for standard output, alone"
     )
     parser.add_argument("--html", metavar="FILE", help="write the report as one HTML page")
+    parser.add_argument("--no-source", action="store_true", help="quote no source code in the page")
+
+
+def add_ci_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("for CI")
+    group.add_argument(
+        "--fail-on",
+        metavar="LIST",
+        help="exit 1 if a region has one of these verdicts, or hazard; comma-separated",
+    )
+    group.add_argument("--markdown", metavar="FILE", help="write a summary for a merge request")
+    group.add_argument("--junit", metavar="FILE", help="write JUnit XML, in which the gate fails regions")
+
+
+def destinations(arguments: argparse.Namespace) -> list[str]:
+    return [name for form in _FORMS if (name := getattr(arguments, form, None))]
+
+
+def check_outputs(arguments: argparse.Namespace, inputs: list[str]) -> None:
+    for name in (named := destinations(arguments)):
+        if named.count(name) > 1:
+            raise InputError(
+                f"only one form of the report can go to {'standard output' if name == '-' else name}"
+            )
+        refuse_overwriting(name, inputs)
 
 
 def warn(message: str) -> None:
@@ -36,25 +62,15 @@ def emit(report: Report, arguments: argparse.Namespace) -> None:
     """Warnings go to standard error, then the report to wherever the options say."""
     from scalejudge.analyzer.report import print_report, render_html
 
-    if arguments.json == arguments.html == "-":
-        raise InputError("only one of --json and --html can go to standard output")
+    check_outputs(arguments, [])
     for warning in report.warnings:
         warn(warning)
-    if "-" not in (arguments.json, arguments.html):
+    if "-" not in destinations(arguments):
         print_report(report)
     if arguments.json:
-        write_text(arguments.json, json_text(report))
+        write_text(arguments.json, report.json_text())
     if arguments.html:
-        write_text(arguments.html, render_html(report))
-
-
-def json_text(report: Report) -> str:
-    """One region a line: quick to write, and still fit for grep and diff."""
-    document = report.to_json()
-    encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
-    regions = ",\n  ".join(map(encode, document.pop("regions")))
-    fields = "".join(f" {encode(name)}: {encode(value)},\n" for name, value in document.items())
-    return f'{{\n{fields} "regions": [\n  {regions}\n ]\n}}\n'
+        write_text(arguments.html, render_html(report, not arguments.no_source))
 
 
 def write_text(destination: str, text: str) -> None:

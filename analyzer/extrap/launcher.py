@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scalejudge.analyzer.cli.output import json_text, warn, write_text
+from scalejudge.analyzer.cli.output import warn, write_text
 from scalejudge.analyzer.errors import InputError
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def _tell(report: Report, destination: str | None) -> None:
         if entry.verdict != "unchecked" or entry.hazard:
             print("->".join(entry.region.callpath), *comments(report, entry), sep="\n    ", file=sys.stderr)
     if destination:
-        write_text(destination, render_html(report) if destination.endswith(".html") else json_text(report))
+        write_text(destination, render_html(report) if destination.endswith(".html") else report.json_text())
 
 
 def _launch(options: argparse.Namespace, words: list[str]) -> None:

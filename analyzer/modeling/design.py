@@ -12,6 +12,7 @@ from scalejudge.analyzer.modeling.terms import CODES, Array, Indices, Mask, Poly
 from scalejudge.analyzer.profiles.metrics import rank_parameter
 
 REACH = 8.0  # models are chosen to predict well at this multiple of the largest measured values
+_LANDMARK_STEP = 16.0
 _COUPLED = 0.995  # share of a parameter's variance, in logarithms, that others must explain
 
 
@@ -100,6 +101,11 @@ class Design:
         """The measured point with the greatest product of parameters; the most ranks among equals."""
         best = np.lexsort((self.logs[:, 0], np.round(self.logs.sum(axis=1), 9)))[-1]
         return np.array(self.points[best])
+
+    @property
+    def landmarks(self) -> list[Array]:
+        """The largest run, then a step beyond it along each axis. Intervals there sketch those elsewhere."""
+        return [self.largest, *(self.largest * _LANDMARK_STEP ** np.array(a.direction) for a in self.axes)]
 
     @cached_property
     def columns(self) -> Array:

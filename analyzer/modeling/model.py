@@ -96,6 +96,7 @@ def weighted_sum(
     parameters: tuple[str, ...], parts: list[tuple[float, Model]], low: float = 1.0, high: float = 1.0
 ) -> Model:
     """Models with known weights; `low` and `high` multiply the ends of the interval."""
+    parts = [part for part in parts if part[1].terms] or parts[:1]
 
     def total(predictions: list[Prediction]) -> Prediction:
         sums = (

@@ -1,4 +1,4 @@
-"""The result of an analysis, and its three forms: terminal, JSON and HTML."""
+"""The result of an analysis, and its forms: terminal, JSON, HTML, Markdown and JUnit XML."""
 
 from scalejudge.analyzer.report.result import (
     VERDICTS,
@@ -28,8 +28,8 @@ def print_report(report: Report) -> None:
     terminal.print_report(report)
 
 
-def render_html(report: Report) -> str:
-    """One page that needs no other file."""
-    from scalejudge.analyzer.report import page
+def render_html(report: Report, source: bool = True, name: str | None = None) -> str:
+    """One page that needs no other file. With `source`, it quotes the lines of the code that it speaks of."""
+    from scalejudge.analyzer.report.web import scaling
 
-    return page.render(report)
+    return scaling.render(report, source, name)

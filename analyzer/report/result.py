@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import json
 import math
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.regions import Expectation, Expected, Hole, Region
+from scalejudge.analyzer.report.advice import advice
 
 if TYPE_CHECKING:
     import pandas
 
     from scalejudge.analyzer.modeling import Model, Prediction
+    from scalejudge.analyzer.profiles.experiment import Experiment
+    from scalejudge.analyzer.program import Program
 
 SCHEMA = 1
 Verdict = Literal["bottleneck", "unexpected-work", "corrected", "inconclusive", "confirmed", "unchecked"]
@@ -43,9 +47,9 @@ class RegionReport:
     verdict: Verdict | None = None
     findings: list[Finding] = field(default_factory=list)  # in the order of VERDICTS
     hazard_reason: str | None = None
-    borne_out: bool | None = (
-        None  # whether the counts match what a language model said; None if they cannot tell
-    )
+    borne_out: bool | None = None  # whether the counts match what a language model said, if they can tell
+    repeated_as: str | None = None  # the growth of its visits, where that alone makes the hazard
+    unvaried: tuple[str, ...] = ()  # varied parameters, at only one value of which it was measured
 
     @property
     def hazard(self) -> bool:
@@ -78,6 +82,16 @@ class Report:
     metric: str = "time"  # the one that is predicted
     whole_run: Total | None = None
     peak_memory: Total | None = None
+    at_formulas: dict[str, str] = field(default_factory=dict)  # such as n = 1000*p
+    experiment: Experiment | None = field(default=None, repr=False, compare=False)
+    program: Program | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def simulated(self) -> bool:
+        """Whether the times come from SimGrid."""
+        return self.experiment is not None and any(
+            getattr(run, "simulated", False) for run in self.experiment.runs
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -88,11 +102,20 @@ class Report:
             "runs": self.runs,
             "measured": {name: [_plain(value) for value in values] for name, values in self.measured.items()},
             "metric": self.metric,
+            "simulated": self.simulated,
             "whole_run": _total(self.whole_run),
             "peak_memory": _total(self.peak_memory),
             "holes": [asdict(hole) | {"regions": list(hole.regions)} for hole in self.holes],
             "regions": [_region(entry) for entry in self.regions],
         }
+
+    def json_text(self) -> str:
+        """One region a line: quick to write, and still fit for grep and diff."""
+        document = self.to_json()
+        encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
+        regions = ",\n  ".join(map(encode, document.pop("regions")))
+        fields = "".join(f" {encode(name)}: {encode(value)},\n" for name, value in document.items())
+        return f'{{\n{fields} "regions": [\n  {regions}\n ]\n}}\n'
 
     def to_dataframe(self) -> pandas.DataFrame:
         """One row a region, indexed by id."""
@@ -121,7 +144,7 @@ class Report:
         return pandas.DataFrame(rows, columns=None if rows else ["id"]).set_index("id")
 
 
-def expectation_report(expectation: Expectation) -> Report:
+def expectation_report(expectation: Expectation, program: Program | None = None) -> Report:
     """What the code alone says, in the order of the call tree."""
     from scalejudge.analyzer.verdicts.shapes import expected_hazard
 
@@ -130,7 +153,8 @@ def expectation_report(expectation: Expectation) -> Report:
         expected = expectation.expected.get(region.id)
         views = ("expected",) if expected and (expected.expr or expected.per_visit) else ()
         regions.append(RegionReport(region, expected, views=views, hazard_reason=expected_hazard(expected)))
-    return Report(expectation.parameters, regions, None, list(expectation.warnings), list(expectation.holes))
+    warnings, holes = list(expectation.warnings), list(expectation.holes)
+    return Report(expectation.parameters, regions, None, warnings, holes, program=program)
 
 
 def _plain(value: float) -> float:
@@ -237,5 +261,6 @@ def _region(entry: RegionReport) -> dict[str, Any]:
         "cause": entry.cause,
         "hazard": entry.hazard,
         "hazard_reason": entry.hazard_reason,
+        "advice": advice(entry),
         "findings": [_finding(finding) for finding in entry.findings],
     }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 
 from rich import box
@@ -11,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.report.headlines import notable_headlines
 from scalejudge.analyzer.report.result import Report
 
 _HEADLINES, _ROWS, _QUESTIONS = 5, 12, 3
@@ -26,12 +26,7 @@ _STYLES = {
 
 
 def _text(content: str, style: str = "") -> Text:
-    return Text(wording.printable(content), style=style)
-
-
-def _nearby(place: str) -> str:
-    """Relative to the working directory, where it lies below that."""
-    return place.removeprefix(os.getcwd() + os.sep)
+    return Text(wording.printable(wording.nearby(content)), style=style)
 
 
 def print_report(report: Report) -> None:
@@ -42,7 +37,7 @@ def print_report(report: Report) -> None:
         if report.at is None:
             _print_expectations(report, console)
         else:
-            console.print(_text(wording.scope(report), "dim"))
+            console.print(_text(wording.target(report), "dim"))
             _print_headlines(report, console)
             _print_regions(report, console)
         _print_judgements(report, console)
@@ -61,16 +56,16 @@ def _labelled(rows: list[tuple[str, str]], indent: int = 0) -> Table:
 
 
 def _print_headlines(report: Report, console: Console) -> None:
-    headlines = wording.headlines(report)
+    headlines = notable_headlines(report)
     console.print()
     console.print(
         _text("What stops this code from scaling" if headlines else wording.all_clear(report), "bold")
     )
     for number, headline in enumerate(headlines[:_HEADLINES], 1):
         console.print(_text(f"{number}. {headline.title}", _STYLES[headline.kind]))
-        where = f"{_nearby(headline.where)}  ({headline.path})" if headline.where else headline.path
+        where = f"{headline.where}  ({headline.path})" if headline.where else headline.path
         rows = [("where", where), ("why", " ".join(headline.why)), ("cost", headline.cost)]
-        console.print(_labelled([*rows, ("sure?", headline.sure)], indent=3))
+        console.print(_labelled([*rows, ("sure?", headline.sure), ("try", headline.advice)], indent=3))
     if len(headlines) > _HEADLINES:
         console.print(_text(f"{len(headlines) - _HEADLINES} more are in the JSON and HTML reports.", "dim"))
     if totals := wording.totals(report):
@@ -86,7 +81,8 @@ def _table(*headers: str) -> Table:
 
 
 def _print_regions(report: Report, console: Console) -> None:
-    table = _table("region", report.metric, "90% interval", "share", f"model of {report.metric}", "verdict")
+    metric = wording.metric_name(report)
+    table = _table("region", metric, "90% interval", "share", f"model of {report.metric}", "verdict")
     for entry in report.regions[:_ROWS]:
         region, prediction, model = entry.region, entry.prediction, entry.models.get(report.metric)
         name = _text(wording.path(region, 1 if region.kind == "function" else 2))
@@ -97,7 +93,7 @@ def _print_regions(report: Report, console: Console) -> None:
             _text(wording.amount(prediction.value, report.metric) if prediction else ""),
             _text(wording.interval(prediction, report.metric) if prediction else "", "dim"),
             _text("" if entry.share is None else f"{entry.share:.0%}"),
-            _text(model.text(3) if model else ""),
+            _text(wording.outline(model, report.at or {}) if model else ""),
             _text(wording.label(entry), _STYLES.get(entry.verdict or "", "")),
         )
     console.print()
@@ -138,9 +134,7 @@ def _print_expectations(report: Report, console: Console) -> None:
         if entry.hazard:
             growth += _text("  hazard", "yellow")
         name = _text("  " * min(len(region.callpath) - 1, 12) + region.name)
-        table.add_row(
-            name, growth, _text(wording.source(expected)), _text(_nearby(wording.place(region)), "dim")
-        )
+        table.add_row(name, growth, _text(wording.source(expected)), _text(wording.place(region), "dim"))
     console.print(table)
     if report.holes:
         console.print()
@@ -148,5 +142,5 @@ def _print_expectations(report: Report, console: Console) -> None:
     for hole in report.holes:
         count = f"{len(hole.regions)} call path{'s' * (len(hole.regions) != 1)}"
         guess = f"; the model says {hole.llm}" if hole.llm else ""
-        where = f"{_nearby(hole.file)}:{hole.line} in {hole.function} ({count})"
+        where = f"{hole.file}:{hole.line} in {hole.function} ({count})"
         console.print(_labelled([("-", f"{where}: {hole.reason}{guess}")]))

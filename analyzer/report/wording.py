@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.regions import Expected, Region
 from scalejudge.analyzer.report.result import VERDICTS, RegionReport, Report, Total
 
 if TYPE_CHECKING:
-    from scalejudge.analyzer.modeling import Prediction
+    from scalejudge.analyzer.modeling import Model, Prediction
 
-_SECONDS = ((3600, "h"), (1, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
+_SECONDS = ((3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
 _BYTES = ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B"))
-_NOTABLE_SHARE = 0.01
+_OUTLINE_TERMS = 2
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -27,6 +28,10 @@ def printable(text: str) -> str:
 
 def number(value: float) -> str:
     return f"{value:.0f}" if 100 <= abs(value) < 1e6 else f"{value:.3g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def point(values: Mapping[str, float]) -> str:
@@ -45,8 +50,27 @@ def interval(prediction: Prediction, metric: str = "time") -> str:
     return f"{amount(prediction.low, metric)} to {amount(prediction.high, metric)}"
 
 
+def outline(model: Model, at: Mapping[str, float]) -> str:
+    """The formula, or of a long one the terms that weigh most at `at`."""
+    if len(model.terms) <= _OUTLINE_TERMS + 1:
+        return model.text(3)
+    by_weight = sorted(
+        model.terms, key=lambda term: -replace(model, terms={term: abs(model.terms[term])}).value(at)
+    )
+    return (
+        replace(model, terms={term: model.terms[term] for term in by_weight[:_OUTLINE_TERMS]}).text(3)
+        + " + ..."
+    )
+
+
 def place(region: Region) -> str:
     return "" if not region.file else f"{region.file}:{region.line}" if region.line else region.file
+
+
+def nearby(text: str) -> str:
+    """With paths relative to the working directory, where they lie below that."""
+    folder = os.getcwd().rstrip(os.sep)
+    return re.sub(rf"(?<![\w/.-]){re.escape(folder)}/", "", text) if folder else text
 
 
 def short(name: str) -> str:
@@ -92,82 +116,21 @@ def label(entry: RegionReport) -> str:
     return ", ".join(filter(None, [verdict, "hazard" if entry.hazard else ""]))
 
 
-@dataclass(frozen=True)
-class Headline:
-    """One answer to: what stops me scaling, where, why, and how sure is that?"""
-
-    kind: str  # a verdict, or "hazard"
-    title: str
-    where: str
-    path: str
-    why: tuple[str, ...]
-    cost: str
-    sure: str
-
-
-def headlines(report: Report) -> list[Headline]:
-    """Bottlenecks, unexpected work, and hazards that cost something at `at`; the dearest first."""
-    return [
-        _headline(report, entry)
-        for entry in report.regions
-        if entry.verdict in ("bottleneck", "unexpected-work")
-        or (entry.hazard and (entry.share is None or _weight(report, entry) >= _NOTABLE_SHARE))
-    ]
-
-
-def _weight(report: Report, entry: RegionReport) -> float:
-    """Work on one rank alone has a small share of all ranks' time, yet holds all of them up."""
-    whole = report.whole_run or report.regions[0]
-    if not entry.prediction or not whole.prediction or not whole.prediction.value:
-        return entry.share or 0.0
-    return max(entry.share or 0.0, entry.prediction.value / whole.prediction.value)
-
-
-def _headline(report: Report, entry: RegionReport) -> Headline:
-    alarms = [finding for finding in entry.findings if finding.verdict in ("bottleneck", "unexpected-work")]
-    doubts = [finding.message for finding in entry.findings if finding.verdict == "inconclusive"]
-    culprit = alarms[0].culprit if alarms else None
-    kind = alarms[0].verdict if alarms else "hazard"
-    title = f"{kind} ({entry.cause})" if entry.cause else kind
-    title += f": {short(entry.region.name)}" + (f", caused by {short(culprit.name)}" if culprit else "")
-    if kind == "unexpected-work" and alarms[0].evidence.get("source") == "llm":
-        title += ", if the language model is right"
-    if alarms:
-        sure = alarms[0].certainty
-    elif doubts:
-        sure = doubts[0]
-    elif len(entry.views) > 1:
-        sure = f"These views agree: {', '.join(entry.views)}."
-    else:
-        sure = "One view only; nothing checks it."
-    cost = ""
-    if entry.prediction and report.at:
-        cost = (
-            f"{amount(entry.prediction.value, report.metric)} at {point(report.at)} "
-            f"(90%: {interval(entry.prediction, report.metric)}), from {entry.basis}"
-        )
-    why = [finding.message for finding in alarms] + ([entry.hazard_reason] if entry.hazard_reason else [])
-    region = culprit or entry.region
-    where = place(region)
-    if not where:  # Score-P gives an MPI call no line, so its caller's stands in
-        where = next(
-            (
-                f"in {place(e.region)}"
-                for e in report.regions[:500]
-                if e.region.id == region.parent and e.region.file
-            ),
-            "",
-        )
-    return Headline(kind, title, where, path(region), tuple(why), cost, sure)
-
-
 def scope(report: Report) -> str:
     ranges = [
         f"{name} {values[0]:.10g}" + (f" to {values[-1]:.10g}" if len(values) > 1 else "")
         for name, values in report.measured.items()
     ]
-    runs = f"{report.runs} run{'s' * (report.runs != 1)}"
-    return f"{runs} ({', '.join(ranges)}); predictions are for {point(report.at or {})}"
+    runs = counted(report.runs, "simulated run" if report.simulated else "run")
+    return f"{runs} ({', '.join(ranges)})"
+
+
+def target(report: Report) -> str:
+    return f"{scope(report)}; predictions are for {point(report.at or {})}"
+
+
+def metric_name(report: Report) -> str:
+    return "simulated time" if report.simulated and report.metric == "time" else report.metric
 
 
 def all_clear(report: Report) -> str:
@@ -188,7 +151,10 @@ def tally(report: Report) -> str:
 
 
 def totals(report: Report) -> list[tuple[str, str]]:
-    named = (("Whole run", report.whole_run, "time"), ("Peak memory a rank", report.peak_memory, "memory"))
+    named = (
+        ("Whole run" + ", simulated" * report.simulated, report.whole_run, "time"),
+        ("Peak memory a rank", report.peak_memory, "memory"),
+    )
     lines = [(name, _total(total, metric)) for name, total, metric in named if total]
     if not report.whole_run:
         best = [entry for entry in report.regions[:3] if entry.best_p]

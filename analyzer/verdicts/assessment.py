@@ -7,6 +7,7 @@ import numpy as np
 from scalejudge.analyzer.modeling import Model, Prediction
 from scalejudge.analyzer.modeling.model import weighted_sum
 from scalejudge.analyzer.profiles.experiment import Experiment
+from scalejudge.analyzer.program import link
 from scalejudge.analyzer.regions import Expectation
 from scalejudge.analyzer.report import VERDICTS, Finding, RegionReport, Report
 from scalejudge.analyzer.verdicts import cautions, totals
@@ -66,6 +67,9 @@ class Assessment:
             study.predicted,
             whole_run,
             peak_memory,
+            study.at_formulas,
+            study.experiment,
+            link(study.experiment.summaries) if study.experiment.summaries else None,
         )
 
     def _add_waiting(self, entries: list[RegionReport]) -> None:
@@ -101,6 +105,8 @@ class Assessment:
         entry.views = self._views(region, counted, time, work)
         entry.borne_out = work.borne_out
         entry.hazard_reason = self.work.hazard(region, work)
+        entry.repeated_as = self.work.repetition(region) if entry.hazard else None
+        entry.unvaried = tuple(name for name, count in reach.values.items() if count < 2)
         bottleneck = time.bottleneck
         if region in self.imbalances and not (bottleneck and bottleneck.culprit):
             bottleneck = self.imbalances[region]
@@ -126,7 +132,10 @@ class Assessment:
 
     def _cost_grows(self, region: int, time: TimeView) -> bool:
         """Waiting that is predicted from the culprit's blocks must not also be fitted to the times."""
-        from_counts = self.timing is not None and self.timing.counts_only and region in self.imbalances
+        may_wait = region in self.imbalances or self.study.regions[region].kind == "mpi"
+        from_counts = (
+            self.timing is not None and self.timing.counts_only and bool(self.imbalances) and may_wait
+        )
         return (time.bottleneck is not None or time.drifts) and not from_counts
 
     def _reach(self, region: int, counted: list[str], basis: str | None) -> Reach:

@@ -38,8 +38,10 @@ class Study:
         self.predicted = "time" if "time" in self.metrics else (others or list(self.metrics))[0]
 
         points = experiment.points()
-        self.at = parse_target(at, self.named(Design(self.parameters, points).largest))
-        self.design = Design(self.parameters, points, np.array([list(self.at.values())]))
+        measured = Design(self.parameters, points)
+        self.at, self.at_formulas = parse_target(at, self.named(measured.largest))
+        targets = [list(self.at.values()), *measured.landmarks]
+        self.design = Design(self.parameters, points, np.array(targets))
         self.ranks: Axis | None = next((axis for axis in self.design.axes if axis.is_ranks), None)
         self.oversubscribed: Mask = np.array([run.oversubscribed for run in experiment.runs])
         known = expectation.expected if expectation else {}

@@ -8,21 +8,27 @@ from scalejudge.analyzer import formula
 from scalejudge.analyzer.errors import InputError
 
 
-def parse_target(text: str | None, largest: dict[str, float]) -> dict[str, float]:
-    """A parameter that is left out keeps its largest measured value, which `p=8*p` also refers to."""
+def parse_target(text: str | None, largest: dict[str, float]) -> tuple[dict[str, float], dict[str, str]]:
+    """The point, and the formulas that tie a parameter to others.
+
+    A parameter that is left out keeps its largest measured value, which `p=8*p` also refers to.
+    """
     known = ", ".join(largest)
     pending: dict[str, str] = {}
     for item in filter(str.strip, (text or "").split(",")):
         name, equals, value = (part.strip() for part in item.partition("="))
         if not equals or not value:
             raise InputError(f"--at: {item.strip()!r} is not NAME=VALUE; write, say, p=4096,n=1000*p")
-        for used in (name, *sorted(formula.names(value))):
-            if used not in largest:
-                raise InputError(f"--at: unknown parameter {used!r} (the runs have: {known})")
+        for word in (name, *sorted(formula.names(value))):
+            if word not in largest:
+                raise InputError(f"--at: unknown parameter {word!r} (the runs have: {known})")
         if name in pending:
             raise InputError(f"--at: {name!r} is given twice")
         pending[name] = value
     point = dict(largest)
+    ties = {
+        name: text for name, text in pending.items() if (used := formula.names(text)) and name not in used
+    }
     while pending:
         ready = [
             name for name, value in pending.items() if not formula.names(value) & pending.keys() - {name}
@@ -34,4 +40,4 @@ def parse_target(text: str | None, largest: dict[str, float]) -> dict[str, float
             point[name] = formula.evaluate(value, point)
             if not math.isfinite(point[name]) or not 0 < point[name] <= 1e30:
                 raise InputError(f"--at: {name}={value} is not a positive number up to 1e30")
-    return point
+    return point, ties

@@ -70,7 +70,7 @@ class Timing:
         ):
             expanded = expand(expected.expr, study.parameters)
             if expanded and all(np.isfinite(study.design.evaluate(part)).all() for part in expanded):
-                return Prior(expanded, (0.0, 0.0)), "the expectation"
+                return Prior(expanded, (0.0,) * (1 + len(study.design.targets))), "the expectation"
         return None, ""
 
     def _messages(self, region: int) -> Polynomial:
@@ -197,9 +197,10 @@ class Timing:
             parts = []  # their bytes move while a later call waits
         if calls:
             factors = study.design.evaluate(messages) / np.maximum(study.design.evaluate(calls.terms), 1e-300)
-            far, at = np.maximum(factors[study.design.size :], 0).tolist()
+            far, *targets = np.maximum(factors[study.design.size :], 0).tolist()
+            predictions = tuple(each.scaled(by) for each, by in zip(calls.predictions, targets, strict=True))
             steps = replace(calls, terms=messages, far=calls.far.scaled(far))
-            parts.append((LATENCY, replace(steps, predictions=(calls.predictions[0].scaled(at),))))
+            parts.append((LATENCY, replace(steps, predictions=predictions)))
         return weighted_sum(study.parameters, parts, *_NETWORK_RANGE)
 
     def _least_disturbed(self, values: Array) -> Array:
@@ -236,12 +237,13 @@ class Timing:
 
 
 def _spanning(model: Model, rival: Model) -> Model:
-    own, other = model.predictions[0], rival.predictions[0].value
-    return replace(model, predictions=(Prediction(own.value, min(own.low, other), max(own.high, other)),))
+    pairs = zip(model.predictions, (other.value for other in rival.predictions), strict=True)
+    spans = (Prediction(own.value, min(own.low, other), max(own.high, other)) for own, other in pairs)
+    return replace(model, predictions=tuple(spans))
 
 
-def _doubt(models: list[Model]) -> tuple[float, float]:
-    """The standard deviation, in logarithms, of the least certain count: far out, and at the target."""
+def _doubt(models: list[Model]) -> tuple[float, ...]:
+    """The standard deviation, in logarithms, of the least certain count: far out, and at the targets."""
 
     def width(prediction: Prediction) -> float:
         if not prediction.value:
@@ -251,5 +253,5 @@ def _doubt(models: list[Model]) -> tuple[float, float]:
             / 1.645
         )
 
-    far, at = (width(m.far) for m in models), (width(m.predictions[0]) for m in models)
-    return min(max(far, default=0.0), 3.0), min(max(at, default=0.0), 3.0)
+    places = zip(*((model.far, *model.predictions) for model in models), strict=True)
+    return tuple(min(max(map(width, predictions)), 3.0) for predictions in places)

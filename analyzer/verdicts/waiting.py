@@ -149,7 +149,10 @@ class Waiting:
         calls = [i for i, region in enumerate(study.regions) if region.kind == "mpi" or study.polls[i]]
         if not calls or mean is None:
             return fallback
-        times = np.nan_to_num(mean[:, at])
+        # Oversubscribed ranks wait in every call, so a run with a core for each tells better.
+        clear = study.at_points(study.oversubscribed[None].astype(float))[0] == 0
+        clear &= study.design.points[:, study.ranks.index] > 1 if study.ranks else True
+        times = np.nan_to_num(mean[:, study.last_point(clear) if clear.any() else at])
         longest = times[calls].max()
 
         def nearness(call: int) -> tuple[bool, int, float]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from scalejudge.analyzer import formula, mpi_costs
 from scalejudge.analyzer.modeling import Axis, Model, Samples, fit, summarise
-from scalejudge.analyzer.modeling.terms import Mask, Term
+from scalejudge.analyzer.modeling.terms import Mask, Term, polynomial_text
 from scalejudge.analyzer.regions import Bound, Expected, Source
 from scalejudge.analyzer.report import Finding
 from scalejudge.analyzer.verdicts import shapes
@@ -298,6 +298,18 @@ class Work:
         return step.slope > 0.2 and bool(
             design.evaluate(rising)[top] > 0.25 * design.evaluate(model.terms)[top]
         )
+
+    def repetition(self, region: int) -> str | None:
+        """The growth of the visits, where they alone make this region's work grow with p."""
+        study, axis = self.study, self.study.ranks
+        visits = study.model("visits", region)
+        if axis is None or visits is None or (order := leading_order(visits, axis))[0] < 0.2:
+            return None
+        counts = (study.model(metric, region) for metric in study.counted(region))
+        if any(model and exceeds(leading_order(model, axis), order) for model in counts):
+            return None
+        leading = max(visits.varying_terms, key=lambda term: term_order(term, axis.direction))
+        return polynomial_text({leading: 1.0}, study.parameters)
 
     def hazard(self, region: int, view: WorkView) -> str | None:
         """The counts decide where they can; the code speaks where p was not varied."""

@@ -1,0 +1,84 @@
+"""Analyses one experiment of a batch, in a process of its own, and writes its reports."""
+
+from __future__ import annotations
+
+import glob
+import os
+import signal
+import traceback
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from scalejudge.analyzer import api
+from scalejudge.analyzer.batch.manifest import Entry
+from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.profiles.files import write_atomically
+from scalejudge.analyzer.report import gates, markdown, wording
+from scalejudge.analyzer.report.headlines import notable_headlines
+from scalejudge.analyzer.settings import setting
+
+REPORTS = ("report.html", "report.json", "report.md")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    entry: Entry
+    fault: str | None = None  # why there is no report, or why it rests on only some of the runs
+    scope: str = ""  # empty where there is no report
+    whole_run: str = ""
+    findings: tuple[tuple[str, str], ...] = ()  # each one's kind and title
+    summary: str = ""  # in their place
+    warnings: int = 0
+    tripped: dict[str, int] = field(default_factory=dict)
+    markdown: str = ""
+    suite: Element | None = None
+
+    @property
+    def status(self) -> str:
+        if self.fault:
+            return "incomplete" if self.scope else "failed"
+        return f"tripped {', '.join(self.tripped)}" if self.tripped else "done"
+
+
+def judge(entry: Entry, folder: Path, fail_on: list[str] | None, source: bool, answer: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        os.chdir(entry.directory)  # for its own scalejudge.toml and sources
+        answer.send(_judged(entry, folder, fail_on, source))
+    except InputError as error:
+        answer.send(Outcome(entry, str(error)))
+    except Exception as error:
+        write_atomically(folder / "error.log", traceback.format_exc().encode(errors="replace"))
+        answer.send(
+            Outcome(entry, f"internal error ({error!r}); please report it with {folder / 'error.log'}")
+        )
+
+
+def _expanded(pattern: str) -> list[str]:
+    path = os.path.expanduser(pattern)
+    return [path] if os.path.exists(path) else sorted(glob.glob(path)) or [path]
+
+
+def _judged(entry: Entry, folder: Path, fail_on: list[str] | None, source: bool) -> Outcome:
+    if fail_on is None:
+        fail_on = gates.parse_gates(setting("fail_on")) if entry.gates is None else list(entry.gates)
+    inputs = [path for pattern in entry.inputs for path in _expanded(pattern)] or [str(folder / "runs")]
+    experiment = api.load(inputs, entry.cores)
+    report = api.analyze(experiment, setting("at", entry.at), entry.binds, setting("llm", entry.llm) or None)
+    texts = (api.render_html(report, source, entry.name), report.json_text(), markdown.render(report))
+    for name, text in zip(REPORTS, texts, strict=True):
+        write_atomically(folder / name, text.encode(errors="replace"))
+    found, whole = notable_headlines(report), report.whole_run
+    return Outcome(
+        entry,
+        scope=wording.target(report),
+        whole_run=wording.amount(whole.prediction.value) + ", simulated" * report.simulated if whole else "",
+        findings=tuple((headline.kind, headline.title) for headline in found),
+        summary="" if found else wording.all_clear(report),
+        warnings=len(report.warnings),
+        tripped=gates.tripped(report, fail_on),
+        markdown="\n\n".join(markdown.findings(report, 3)) if found else "",
+        suite=gates.suite(entry.name, report, fail_on),
+    )

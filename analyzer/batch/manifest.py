@@ -1,0 +1,132 @@
+"""Reads a batch file: TOML with a table for each experiment, and defaults above them."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import re
+import shlex
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.profiles import files
+from scalejudge.analyzer.report.gates import parse_gates
+from scalejudge.analyzer.settings import flatten
+
+VERSION = 1
+_RUN_OPTIONS = (
+    "repeat", "plan", "launcher", "mpirun", "timeout", "account", "partition", "time", "sbatch", "cluster",
+)  # fmt: skip
+_KEYS = ("name", "directory", "inputs", "build", "command", "param", "bind", "at", "cores", "fail_on", "llm")
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    slug: str  # names its files
+    directory: Path
+    inputs: tuple[str, ...] = ()
+    build: tuple[str, ...] = ()  # a shell's commands
+    command: tuple[str, ...] = ()
+    run_options: tuple[str, ...] = ()  # empty if nothing is to be run
+    launcher: str | None = None
+    binds: tuple[str, ...] = ()
+    at: str | None = None
+    cores: int | None = None
+    gates: tuple[str, ...] | None = None
+    llm: str | None = None
+    fault: str | None = None  # what is wrong with its table; the others go on
+
+
+def read_manifest(path: Path) -> list[Entry]:
+    text = files.decode(files.read_bytes(path), path).replace("\xa0", " ")
+    try:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from None
+    if document.pop("version", VERSION) != VERSION:
+        raise InputError(f"{path}: only version {VERSION} of batch files is known to this scalejudge")
+    tables = document.pop("experiment", None)
+    if isinstance(tables, dict) and all(isinstance(table, dict) for table in tables.values()):
+        tables = [{"name": name, **table} for name, table in tables.items()]
+    if not tables or not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise InputError(f"{path}: holds no experiment; begin each with a line [[experiment]]")
+    defaults = _with_known_keys(document, str(path))
+    starts = [
+        text.count("\n", 0, found.end()) + 1 for found in re.finditer(r"(?m)^[ \t]*\[\[ *experiment", text)
+    ]
+    entries: dict[str, Entry] = {}
+    for number, table in enumerate(tables):
+        where = f"{path}:{starts[number]}" if len(starts) == len(tables) else str(path)
+        name = str(table.get("name") or f"experiment {number + 1}")
+        if any(entry.name == name for entry in entries.values()):
+            raise InputError(f"{where}: the name {name!r} is used twice")
+        slug = re.sub(r"[^a-z0-9_+-]+", "-", name.lower()).strip("-")[:60] or "experiment"
+        while slug in entries:
+            slug += f"-{number + 1}"
+        try:
+            entries[slug] = _entry(name, slug, defaults | _with_known_keys(table, where), path.parent, where)
+        except InputError as error:
+            entries[slug] = Entry(name, slug, path.parent, fault=str(error))
+    return list(entries.values())
+
+
+def _with_known_keys(table: dict[str, Any], where: str) -> dict[str, Any]:
+    known, renamed = (*_KEYS, *_RUN_OPTIONS), {key.replace("-", "_"): value for key, value in table.items()}
+    for key in renamed:
+        if key not in known:
+            alike = difflib.get_close_matches(key.lower(), known, 1)
+            hint = f"did you mean {alike[0]}?" if alike else f"the keys are {', '.join(known)}"
+            raise InputError(f"{where}: unknown key {key!r}; {hint}")
+    return renamed
+
+
+def _items(value: Any) -> tuple[str, ...]:
+    """A value, a list of them, or a table as NAME=VALUE."""
+    if isinstance(value, dict):
+        return tuple(f"{name}={','.join(_items(each))}" for name, each in flatten(value))
+    if isinstance(value, list):
+        return tuple(item for each in value for item in _items(each))
+    return () if value is None or value == "" else (str(value),)
+
+
+def _entry(name: str, slug: str, table: dict[str, Any], base: Path, where: str) -> Entry:
+    def one(key: str) -> str | None:
+        return (" " if key in ("sbatch", "mpirun") else ",").join(_items(table.get(key))) or None
+
+    if any("\0" in item for value in table.values() for item in _items(value)):
+        raise InputError(f"{where}: a value holds a zero byte")
+    command = _items(table.get("command"))
+    if isinstance(table.get("command"), str):
+        try:
+            command = tuple(shlex.split(table["command"]))
+        except ValueError as error:
+            raise InputError(f"{where}: `command` is not a command line: {error}") from None
+    inputs, runs = _items(table.get("inputs")), bool(command or one("plan"))
+    if bool(inputs) == runs:
+        raise InputError(f"{where}: give either `inputs` to analyse, or a `command` or `plan` to run")
+    for key in ("cores", "repeat"):
+        if not re.fullmatch(r"[1-9][0-9]{0,8}", one(key) or "1"):
+            raise InputError(f"{where}: `{key}` must be a whole number, at least 1")
+    options = [f"--param={item}" for item in _items(table.get("param"))]
+    options += [f"--{key}={one(key)}" for key in _RUN_OPTIONS if one(key)]
+    if runs and not one("param") and not one("plan"):
+        raise InputError(f"{where}: give the values to run, such as param = {{ p = [2, 4, 8] }}")
+    return Entry(
+        name,
+        slug,
+        (base / os.path.expanduser(one("directory") or ".")).absolute(),
+        inputs,
+        _items(table.get("build")),
+        command,
+        tuple(options) if runs else (),
+        one("launcher"),
+        _items(table.get("bind")),
+        one("at"),
+        int(one("cores") or 0) or None,
+        tuple(parse_gates(one("fail_on"), where=f"{where}: fail_on")) if "fail_on" in table else None,
+        one("llm"),
+    )

@@ -1,0 +1,146 @@
+"""Takes every experiment through its build, its runs and its analysis. A failure ends only its own."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from scalejudge.analyzer.batch.judging import REPORTS, Outcome, judge
+from scalejudge.analyzer.batch.manifest import Entry
+from scalejudge.analyzer.profiles.native import SUFFIX
+from scalejudge.analyzer.settings import setting
+
+_MAIN = "import sys; from scalejudge.analyzer.cli.main import main; sys.exit(main())"
+
+
+class Batch:
+    def __init__(
+        self, output: Path, jobs: int, fail_on: list[str] | None, source: bool, tell: Callable[[str], None]
+    ) -> None:
+        self.output, self.jobs, self.fail_on, self.source = output.absolute(), jobs, fail_on, source
+        self._tell, self._outcomes = tell, dict[str, Outcome]()
+        self._gaps: dict[str, str] = {}  # of those that are analysed all the same
+        self._children: set[int] = set()
+        self._stopping = threading.Event()
+
+    def run(self, entries: list[Entry]) -> list[Outcome]:
+        """Runs on this machine go one at a time, and beside no build or analysis, since they are timed."""
+        self._in_parallel(self._prepare, _by_directory(entries), self.jobs)
+        to_run = [entry for entry in self._sound(entries) if entry.run_options]
+        queued = [entry for entry in to_run if setting("launcher", entry.launcher) == "slurm"]
+        groups = [*([entry] for entry in queued), [entry for entry in to_run if entry not in queued]]
+        self._in_parallel(self._measure, groups, len(groups))
+        self._in_parallel(self._analyse, [[entry] for entry in self._sound(entries)], self.jobs)
+        return [self._outcomes[entry.slug] for entry in entries]
+
+    def _sound(self, entries: list[Entry]) -> list[Entry]:
+        return [entry for entry in entries if entry.slug not in self._outcomes]
+
+    def _in_parallel(self, stage: Callable[[Entry], None], groups: list[list[Entry]], jobs: int) -> None:
+        """The entries of one group go in turn."""
+
+        def in_turn(group: list[Entry]) -> None:
+            for entry in group:
+                if not self._stopping.is_set():
+                    stage(entry)
+
+        with ThreadPoolExecutor(jobs) as pool:
+            try:
+                list(pool.map(in_turn, groups))
+            except BaseException:
+                self._stop()
+                raise
+
+    def _stop(self) -> None:
+        self._stopping.set()
+        for child in list(self._children):
+            with suppress(ProcessLookupError):
+                os.kill(child, signal.SIGTERM)
+
+    def _conclude(self, outcome: Outcome) -> None:
+        self._outcomes[outcome.entry.slug] = outcome
+        self._tell(f"{outcome.entry.name}: {outcome.status}" + f": {outcome.fault}" * bool(outcome.fault))
+
+    def _prepare(self, entry: Entry) -> None:
+        folder = self.output / entry.slug
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            for name in (*REPORTS, "build.log"):  # an old report must not pass for this batch's
+                (folder / name).unlink(missing_ok=True)
+        except OSError as error:
+            return self._conclude(Outcome(entry, f"{error.filename}: {error.strerror}"))
+        if fault := entry.fault or (not entry.directory.is_dir() and f"{entry.directory}: no such folder"):
+            return self._conclude(Outcome(entry, fault))
+        for command in entry.build:
+            self._tell(f"{entry.name}: {command}")
+            if status := self._execute(entry, ["sh", "-ec", command], folder / "build.log"):
+                cause = f"its build ended with status {status}; see {folder / 'build.log'}"
+                return self._conclude(Outcome(entry, cause))
+        return None
+
+    def _measure(self, entry: Entry) -> None:
+        folder = self.output / entry.slug
+        log, binds = folder / "run.log", [f"--bind={bind}" for bind in entry.binds]
+        words = ["run", *entry.run_options, *binds, "-o", str(folder / "runs"), "--", *entry.command]
+        self._tell(f"{entry.name}: running; its progress is in {log}")
+        log.unlink(missing_ok=True)
+        status = self._execute(entry, [sys.executable, "-P", "-c", _MAIN, *words], log)
+        if status == 2:
+            cause = log.read_text(errors="replace").rpartition("error: ")[2].strip()
+            self._conclude(Outcome(entry, cause))
+        elif status and any((folder / "runs").glob("*" + SUFFIX)):
+            self._gaps[entry.slug] = f"some runs failed; see {log}"
+        elif status:
+            self._conclude(Outcome(entry, f"every run failed; see {log}"))
+
+    def _execute(self, entry: Entry, words: Sequence[str], log: Path) -> int:
+        # The wrappers lie beside this Python, whose environment need not be active.
+        path = os.pathsep.join([os.environ.get("PATH", os.defpath), os.path.dirname(sys.executable)])
+        with open(log, "ab") as output:
+            process = subprocess.Popen(
+                words,
+                cwd=entry.directory,
+                env=os.environ | {"PATH": path},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+            self._children.add(-process.pid)  # its whole group
+            status = process.wait()
+            self._children.discard(-process.pid)
+            return status
+
+    def _analyse(self, entry: Entry) -> None:
+        context = multiprocessing.get_context("spawn")
+        answers, answer = context.Pipe(duplex=False)
+        arguments = (entry, self.output / entry.slug, self.fail_on, self.source, answer)
+        (process := context.Process(target=judge, args=arguments)).start()
+        assert process.pid is not None
+        self._children.add(process.pid)
+        answer.close()
+        try:
+            outcome: Outcome | None = answers.recv()
+        except EOFError:
+            outcome = None
+        process.join()
+        self._children.discard(process.pid)
+        outcome = outcome or Outcome(entry, f"its analysis died ({process.exitcode}); did memory run out?")
+        self._conclude(replace(outcome, fault=outcome.fault or self._gaps.get(entry.slug)))
+
+
+def _by_directory(entries: list[Entry]) -> list[list[Entry]]:
+    """Builds in one folder would trample on each other, so they go in turn."""
+    groups: dict[Path, list[Entry]] = {}
+    for entry in entries:
+        groups.setdefault(entry.directory.resolve(), []).append(entry)
+    return list(groups.values())

@@ -1,0 +1,131 @@
+// The findings and the target's controls, and the drawing of everything when the target changes.
+
+const FINDINGS_AT_FIRST = 6;
+const findings = report.findings.map((finding, index) =>
+  ({ ...finding, card: byId("findings").children[index], region: regions[finding.region], choices: {} }));
+let findingsWanted = 0; // beyond those shown at first
+
+function drawFinding(finding, isFirst) {
+  const { card, region } = finding, subject = regions[finding.subject] ?? region;
+  const axis = axes.find((each) => each.name === finding.axis) ?? mainAxis;
+  const { value } = region.cost ?? {};
+  card.querySelector(".cost")?.replaceChildren(...(Number.isFinite(value) ? [
+    html("strong", {}, amount(value)),
+    `${report.simulated ? ", simulated," : ""} at ${pointText(target.point)} (90%: ${interval(region.cost)}), from ${finding.basis}`,
+  ] : [`Unknown at ${pointText(target.point)}: the runs do not show its growth towards there.`]));
+  const whose = subject === region ? "" : ` of ${subject.name}`;
+  card.querySelector(".evidence")?.remove();
+  card.append(html("div", { class: "evidence" },
+    plotsOf(region, [report.metric], finding.choices, axis),
+    axis ? plotsOf(subject, tellingCount(subject, axis), finding.choices, axis, whose) : [],
+    sourceOf(subject) ?? (isFirst && report.noSource && html("p", { class: "dim source" }, report.noSource))));
+}
+
+function drawFindings() {
+  const cost = (finding) => finding.region.cost?.value || 0;
+  const run = report.totals.find((total) => total.unit === "time");
+  const whole = run ? predict(run.model, target.point).value : regions.reduce((a, b) => Math.max(a, b.cost?.value || 0), 0);
+  const isNotable = (finding) => finding.isAlarm || !(cost(finding) > 0)
+    || Math.max(finding.region.part, cost(finding) / whole) >= report.notableShare;
+  const ranked = findings.toSorted((a, b) => isNotable(b) - isNotable(a) || cost(b) - cost(a));
+  const notable = ranked.filter(isNotable).length, shown = Math.min(notable, FINDINGS_AT_FIRST) + findingsWanted;
+  ranked.forEach((finding, index) => {
+    finding.card.hidden = index >= shown;
+    finding.card.querySelector(".place").textContent = index + 1;
+    if (index < shown) drawFinding(finding, index === 0);
+  });
+  byId("findings").append(...ranked.map((finding) => finding.card));
+  byId("all-clear").hidden = notable > 0;
+  const left = ranked.length - shown;
+  byId("more-findings").hidden = left <= 0;
+  byId("more-findings").textContent = shown < notable
+    ? `Show more (${counted(left, "finding")} left)`
+    : `Show ${counted(left, "hazard")} of under ${100 * report.notableShare}% of the run at this scale`;
+}
+
+function drawTotals() {
+  report.totals.forEach(({ model, unit, basis, best }, index) => {
+    const total = predict(model, target.point);
+    byId("totals").querySelectorAll("dd")[index].replaceChildren(html("strong", {}, amount(total.value, unit)),
+      ` (90%: ${interval(total, unit)}), from ${basis}${isOriginal(target.point) ? best : ""}`);
+  });
+}
+
+function drawPage() {
+  if (report.at) {
+    predictAll();
+    drawTotals();
+  }
+  drawFindings();
+  if (!byId("share-section").hidden) drawShares();
+  drawTree();
+}
+
+function startTarget() {
+  const form = byId("target"), note = html("p", { id: "target-note", class: "dim", role: "status" });
+  const original = (name) => (isAxis(name) && report.formulas[name]) || exactly(report.at[name]);
+  const hint = (name) => isAxis(name) ? "A number, or a formula such as 1000*p"
+    : leaderOf(name) ? `In the runs it always moved with ${leaderOf(name).name}` : "The runs did not vary it";
+  const inputs = new Map(parameters.map((name) => [name, html("input", {
+    type: "text", id: `at-${name}`, value: original(name), title: hint(name), disabled: !isAxis(name) && "",
+    autocomplete: "off", spellcheck: "false",
+  })]));
+  const octaves = (value) => Math.ceil(Math.log2(value));
+  const slider = mainAxis?.low > 0 && html("input", {
+    type: "range", "aria-label": mainAxis.name, min: octaves(mainAxis.low), autocomplete: "off",
+    max: Math.max(octaves(mainAxis.high) + 12, octaves(report.at[mainAxis.name])),
+    input: () => { inputs.get(mainAxis.name).value = 2 ** slider.value; },
+  });
+
+  function update() {
+    const texts = Object.fromEntries(axes.map(({ name }) => [name, inputs.get(name).value.trim()]));
+    for (const input of inputs.values()) input.removeAttribute("aria-invalid");
+    try {
+      Object.assign(target, { point: resolve(texts), texts });
+    } catch (error) {
+      inputs.get(error.parameter).setAttribute("aria-invalid", "true");
+      note.textContent = `${error.message}. The page still shows ${pointText(target.point)}.`;
+      return;
+    }
+    for (const [name, input] of inputs) if (input.disabled) input.value = exactly(target.point[name]);
+    if (slider) slider.value = Math.log2(target.point[mainAxis.name]);
+    const flag = pointText(target.point, axes.map((axis) => axis.name)).replaceAll(" ", "");
+    const isInside = mainAxis && axes.every((axis) => !beyond(target.point, axis));
+    note.textContent = !isOriginal(target.point)
+      ? `Intervals are interpolated here, and verdicts and warnings are for ${pointText(report.at)}. For exact ones, analyze with --at ${flag}.`
+      : isInside ? `This is within the runs. Raise ${mainAxis.name} to see what a larger run would cost.` : "";
+    drawPage();
+  }
+
+  const click = () => {
+    for (const [name, input] of inputs) input.value = original(name);
+    update();
+  };
+  for (const [name, input] of inputs) {
+    form.append(html("label", { title: hint(name) }, `${name} = `, input));
+    if (slider && name === mainAxis.name) form.append(slider);
+  }
+  form.append(html("button", { type: "button", class: "screen-only", click }, "Reset"), note);
+  form.addEventListener("input", update);
+  form.addEventListener("submit", (event) => event.preventDefault());
+  form.hidden = false;
+  target.texts = Object.fromEntries(axes.map(({ name }) => [name, original(name)]));
+  update();
+}
+
+linkRegions();
+startTree();
+if (mainAxis?.low > 0 && regions.filter((region) => region.share).length > 1) {
+  byId("share-section").hidden = false;
+  document.querySelector(".axis-name").textContent = mainAxis.name;
+}
+byId("more-findings").addEventListener("click", () => {
+  findingsWanted += 10;
+  drawFindings();
+});
+addEventListener("beforeprint", () => {
+  for (const details of document.querySelectorAll("details")) details.open = true;
+});
+if (report.at) startTarget();
+else drawPage();
+byId("static").remove();

@@ -1,0 +1,107 @@
+// The target scale, and predictions for it. Values are the models' own. Intervals were computed at the report's
+// target and at a few landmarks, and are interpolated from those.
+
+const target = { texts: {}, point: report.at };
+const parameters = Object.keys(report.at ?? {});
+const leaderOf = (name) => axes.find((axis) => axis.name !== name && Math.abs(axis.direction[name]) > 1e-3);
+const isAxis = (name) => axes.some((axis) => axis.name === name);
+const differs = (point, name) => Math.abs(point[name] - report.at[name]) > 1e-9 * Math.abs(report.at[name]);
+const isOriginal = (point) => !parameters.some((name) => differs(point, name));
+
+/** `point` with one axis at `value`, and the parameters that always moved with it. */
+function moved(point, axis, value) {
+  const factor = value / point[axis.name];
+  const entries = parameters.map((name) => [name, point[name] * factor ** axis.direction[name]]);
+  return { ...Object.fromEntries(entries), [axis.name]: value };
+}
+
+/** The point that a formula for each axis gives. Throws an error that has the `parameter` at fault. */
+function resolve(texts) {
+  let point = report.at;
+  const done = new Set();
+  const settle = (axis, waiting) => {
+    if (done.has(axis)) return;
+    try {
+      if (waiting.includes(axis)) throw new Error(`${axis.name} is defined by itself`);
+      const value = formula(texts[axis.name]);
+      for (const name of value.names) {
+        if (!parameters.includes(name)) throw new Error(`${name} is not one of ${parameters.join(", ")}`);
+        for (const other of axes.filter((each) => each.direction[name])) settle(other, [...waiting, axis]);
+      }
+      if (!(value(point) > 0 && value(point) <= 1e30)) throw new Error(`${axis.name} must be above 0, up to 1e30`);
+      point = moved(point, axis, value(point));
+    } catch (error) {
+      error.parameter ??= axis.name;
+      throw error;
+    }
+    done.add(axis);
+  };
+  for (const axis of axes) settle(axis, []);
+  return point;
+}
+
+/** The target, with one axis at `value`; a parameter that is given by a formula follows it. */
+function alongTarget(axis, value) {
+  try {
+    return resolve({ ...target.texts, [axis.name]: String(value) });
+  } catch {
+    return moved(target.point, axis, value);
+  }
+}
+
+function modelValue(model, point) {
+  try {
+    const value = formula(model.expr);
+    // The report may have carried the model over to parameters that the runs did not vary.
+    model.scale ??= model.at && value(report.at) > 0 ? model.at[0] / value(report.at) : 1;
+    return Math.max(value(point), 0) * model.scale;
+  } catch {
+    return NaN; // a parameter whose name no formula can hold
+  }
+}
+
+const beyond = (point, axis) =>
+  Math.max(Math.log(point[axis.name] / axis.high), Math.log(axis.low / point[axis.name]), 0) || 0;
+
+/** Of the interval's lower (0) or upper (1) side, in logarithms. */
+function width(model, point, side) {
+  const [exact, inside = exact, ...outside] = model.widths.map((widths) => widths[side]);
+  const gain = (where) => Math.hypot(...axes.map((axis, index) => {
+    const step = beyond(report.design.landmarks[index + 1], axis) || 1;
+    return (Math.max((outside[index] ?? inside) - inside, 0) * beyond(where, axis)) / step;
+  }));
+  const distance = (where) => Math.hypot(...axes.map((axis) => beyond(where, axis)));
+  const reached = distance(report.at) ? Math.min(distance(point) / distance(report.at), 1) : 1;
+  return Math.max(inside + gain(point) + reached * (exact - inside - gain(report.at)), Math.min(inside, exact));
+}
+
+/** The value is NaN where the runs say nothing. */
+function predict(model, point, unvaried = []) {
+  if (!model?.at) return { value: 0, low: 0, high: 0 };
+  if (isOriginal(point)) return { value: model.at[0], low: model.at[1], high: model.at[2] };
+  const value = unvaried.some((name) => differs(point, name)) ? NaN : modelValue(model, point);
+  return { value, low: value / Math.exp(width(model, point, 0)), high: value * Math.exp(width(model, point, 1)) };
+}
+
+const costModel = (region) => region.models?.[report.metric];
+
+/** Of all ranks together, in a unit that is the same for every region. */
+function meanCost(region, point) {
+  const model = costModel(region);
+  if (!model?.at?.[0] || !region.share) return 0;
+  const known = !region.unvaried?.some((name) => differs(point, name));
+  return (known && (region.share * modelValue(model, point)) / model.at[0]) || 0;
+}
+
+function predictAll() {
+  const means = regions.map((region) => meanCost(region, target.point));
+  const total = means.reduce((a, b) => a + b, 0) || 1;
+  regions.forEach((region, index) => {
+    region.cost = predict(costModel(region), target.point, region.unvaried);
+    region.part = means[index] / total;
+    region.withCallees = 0;
+  });
+  for (const region of regions) {
+    for (let above = region; above; above = above.caller) above.withCallees += region.part;
+  }
+}

@@ -1,0 +1,193 @@
+"""The scaling report as a page: findings in its HTML, and the data from which its script draws the rest."""
+
+from __future__ import annotations
+
+import math
+from pathlib import PurePath
+from typing import Any
+
+from scalejudge.analyzer.modeling import Model, Prediction
+from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.report.advice import advice
+from scalejudge.analyzer.report.headlines import ALARMS, NOTABLE_SHARE, Headline, headlines
+from scalejudge.analyzer.report.result import RegionReport, Report, Total
+from scalejudge.analyzer.report.web import render_page
+from scalejudge.analyzer.report.web.excerpts import Excerpts
+from scalejudge.analyzer.report.web.measurements import Measurements, rounded
+from scalejudge.analyzer.verdicts.shapes import is_over
+
+_SCRIPTS = (
+    "formula.js",
+    "common.js",
+    "predict.js",
+    "plot.js",
+    "shares.js",
+    "region.js",
+    "tree.js",
+    "page.js",
+)
+_CARDS, _QUOTED_REGIONS = 200, 500
+_TERMS = {
+    "bottleneck": "Time grows faster than the work, or ranks wait for uneven work.",
+    "unexpected-work": "Blocks, calls or bytes grow differently from the expectation.",
+    "hazard": "One rank's work or traffic grows as a power of p, whatever the verdict.",
+    "corrected": "Time alone suggested a growth that the counts or the code rule out; the model is mended.",
+    "inconclusive": "The runs cannot decide; the finding names those that would.",
+    "confirmed": "Two or more views agree on the growth. That does not make it cheap.",
+    "unchecked": "There is one view only.",
+}
+
+
+def render(report: Report, source: bool, name: str | None) -> str:
+    found = headlines(report)
+    cards = sorted(found, key=lambda headline: not headline.is_notable)[:_CARDS]
+    command = report.experiment.runs[0].command if report.experiment else ()
+    return render_page(
+        "scalejudge.analyzer.report.web",
+        "scaling.html",
+        _SCRIPTS,
+        report=report,
+        name=name or (PurePath(command[0]).name if command else None),
+        headlines=cards,
+        left_out=len(found) - len(cards),
+        questions=wording.open_questions(report),
+        terms=_TERMS,
+        data=_PageData(report, cards, source).document(),
+    )
+
+
+class _PageData:
+    def __init__(self, report: Report, cards: list[Headline], source: bool) -> None:
+        self.report, self.cards = report, cards
+        self.measurements = Measurements(report.experiment) if report.experiment else None
+        self.excerpts = Excerpts(report.program) if report.program and source else None
+        self.has_source = source
+        self.quoted = {entry.region.id for entry in report.regions[:_QUOTED_REGIONS]}
+        self.quoted |= {card.subject.id for card in cards}
+        self.position = {entry.region.id: index for index, entry in enumerate(report.regions)}
+
+    def document(self) -> dict[str, Any]:
+        report = self.report
+        regions = list(map(self._region, report.regions))
+        self._link(regions)
+        totals = [(report.whole_run, "time"), (report.peak_memory, "memory")]
+        return {
+            "at": report.at,
+            "formulas": report.at_formulas,
+            "metric": report.metric,
+            "simulated": report.simulated,
+            "notableShare": NOTABLE_SHARE,
+            "design": self.measurements and self.measurements.design_document(),
+            "totals": [_total(total, unit) for total, unit in totals if total],
+            "regions": regions,
+            "findings": list(map(self._card, self.cards)),
+            "sources": self.excerpts.quoted if self.excerpts else {},
+            "noSource": self._why_no_source(),
+        }
+
+    def _why_no_source(self) -> str:
+        if not self.has_source:
+            return ""
+        if self.excerpts:
+            return "The source is not shown: its file was not found as it was compiled."
+        return "The source is not shown: imported profiles do not tell which version of it ran."
+
+    def _card(self, card: Headline) -> dict[str, Any]:
+        named = (finding.evidence.get("parameter") for finding in card.entry.findings)
+        return {
+            "region": self.position[card.entry.region.id],
+            "subject": self.position.get(card.subject.id),
+            "axis": next(filter(None, named), None),
+            "isAlarm": card.kind != "hazard",
+            "basis": card.cost.partition("), from ")[2],
+        }
+
+    def _link(self, regions: list[dict[str, Any]]) -> None:
+        """Gives each its caller's position, adding callers that imported data names but never measured."""
+        by_path = {entry.region.callpath: index for index, entry in enumerate(self.report.regions)}
+        for index, entry in enumerate(self.report.regions):
+            if entry.region.parent in self.position:
+                regions[index]["parent"] = self.position[entry.region.parent]
+                continue
+            parent = None
+            for path in (entry.region.callpath[:depth] for depth in range(1, len(entry.region.callpath))):
+                if path not in by_path:
+                    by_path[path] = len(regions)
+                    regions.append({"name": wording.short(path[-1]), "parent": parent})
+                parent = by_path[path]
+            regions[index]["parent"] = parent
+
+    def _region(self, entry: RegionReport) -> dict[str, Any]:
+        region, metric = entry.region, self.report.metric
+        shown = [name for name in (metric, "blocks", "visits", "bytes") if name in entry.models]
+        models = {name: entry.models[name] for name in shown if entry.models[name].terms}
+        notes = [finding.message for finding in entry.findings] + [entry.hazard_reason or ""]
+        fields = {
+            "name": wording.short(region.name),
+            "fullName": region.name if region.name != wording.short(region.name) else None,
+            "kind": region.kind,
+            "place": wording.nearby(wording.place(region)),
+            "verdict": entry.verdict,
+            "tone": "hazard" if entry.hazard and entry.verdict not in ALARMS else entry.verdict,
+            "label": wording.label(entry),
+            "hazard": entry.hazard,
+            "views": ", ".join(entry.views),
+            "notes": [wording.nearby(note) for note in notes if note],
+            "advice": advice(entry),
+            "basis": entry.basis,
+            "share": entry.share,
+            "unvaried": entry.unvaried,
+            "models": {
+                name: _model(model, entry.prediction if name == metric else None)
+                for name, model in models.items()
+            },
+            "measured": self.measurements and self.measurements.of(region, list(models)),
+            "source": self.excerpts.of(region) if self.excerpts and region.id in self.quoted else None,
+            **self._expected(entry),
+        }
+        return {name: value for name, value in fields.items() if value}
+
+    def _expected(self, entry: RegionReport) -> dict[str, Any]:
+        if (expected := entry.expected) is None:
+            return {}
+        total = expected.expr or (expected.per_visit and self._times_visits(entry, expected.per_visit))
+        curves = {"blocks": total, "visits": expected.calls, "bytes": expected.bytes}
+        curves[self.report.metric] = total
+        assumes = f"if {' and '.join(expected.assumes)}" if expected.assumes else ""
+        return {
+            "expected": wording.expectation(expected),
+            "proof": wording.source(expected),
+            "caveat": "; ".join(filter(None, [assumes, wording.nearby(expected.reason or "")])),
+            "llm": wording.judgement(entry),
+            "curves": {name: text for name, text in curves.items() if is_over(text, self.report.parameters)},
+        }
+
+    @staticmethod
+    def _times_visits(entry: RegionReport, per_visit: str) -> str | None:
+        return f"({per_visit})*({entry.models['visits'].expr})" if "visits" in entry.models else None
+
+
+def _model(model: Model, prediction: Prediction | None) -> dict[str, Any]:
+    fields: dict[str, Any] = {"expr": model.text(9), "text": model.text(3)}
+    notes = [model.misfit, model.regime and f"from {model.regime[0]}={model.regime[1]:.10g} on"]
+    if note := "; ".join(filter(None, [*notes, "exact" * model.exact])):
+        fields["note"] = note
+    if prediction:
+        fields["at"] = [value if math.isfinite(value) else None for value in prediction]
+        fields["widths"] = [_widths(each) for each in (prediction, *model.predictions[1:])]
+    return fields
+
+
+def _widths(prediction: Prediction) -> list[float | None]:
+    """How far the interval reaches down and up, in logarithms."""
+    value, low, high = prediction
+    if not 0 < value < math.inf:
+        return [0.0, 0.0]
+    return [
+        rounded(min(math.log(ratio), 30.0), 3) for ratio in (value / max(low, 1e-300), max(high / value, 1))
+    ]
+
+
+def _total(total: Total, unit: str) -> dict[str, Any]:
+    best = f"; fastest at about p={total.best_p}" if total.best_p else ""
+    return {"model": _model(total.model, total.prediction), "unit": unit, "basis": total.basis, "best": best}
