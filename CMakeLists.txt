@@ -11,7 +11,6 @@ set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS C CXX)
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS instrument/runtime/*.c)
-list(FILTER runtime_sources EXCLUDE REGEX "scorep\\.c$")
 add_library(scalejudge_runtime STATIC ${runtime_sources})
 set_target_properties(scalejudge_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_compile_definitions(scalejudge_runtime PRIVATE _GNU_SOURCE)

@@ -12,7 +12,7 @@ from scalejudge.analyzer.program import Program, link
 from scalejudge.passes.summary import MARKER, SummaryError
 
 _SUMMARY = re.compile(re.escape(MARKER.encode()) + rb"\d+:[A-Za-z0-9+/=]+")
-REBUILD = "build it with scalejudge-mpicc or scalejudge-mpicxx"
+REBUILD = "build it with scalejudge-mpicc, -mpicxx or -mpifort as the compiler (for CMake, set CC, CXX or FC)"
 
 
 def _embedded(path: Path) -> list[str]:
@@ -72,5 +72,10 @@ def read_program(binary: Path) -> Program:
     except SummaryError as error:
         raise InputError(f"{binary}: {error}") from None
     if program.main is None:
+        for module in program.modules:
+            if "main" in module.build.get("defines_functions", ()):
+                raise InputError(
+                    f"{binary}: {module.source} was compiled without counters: {module.build['unseen']}"
+                )
         raise InputError(f"{binary}: no summary holds `main`; give the linked program, and {REBUILD}")
     return program

@@ -9,6 +9,7 @@ import re
 from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.formula import FUNCTIONS
 
+THREADS = "threads"  # `run` gives its value to OpenMP
 RANKS = "p"
 
 

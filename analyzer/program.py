@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from scalejudge.analyzer.regions import Kind, Region, region_id
-from scalejudge.passes import libraries, summary
+from scalejudge.passes import fortran, libraries, summary
 from scalejudge.passes.summary import ModuleSummary
 
 # A symbol, and the number of the module that it is local to (None where every module sees it).
@@ -32,9 +32,10 @@ class Program:
                 symbol = (function.symbol, number if function.is_local else None)
                 self.functions.setdefault(symbol, Definition(function, number))
             for variable in module.globals:
-                self.globals.setdefault(
-                    (variable.symbol, number if variable.is_local else None), (variable, number)
-                )
+                symbol = (variable.symbol, number if variable.is_local else None)
+                # A common block is zero in every file but the one that initialises it.
+                if symbol not in self.globals or (self.globals[symbol][0].is_zero and not variable.is_zero):
+                    self.globals[symbol] = (variable, number)
         for number, module in enumerate(self.modules):
             for alias, name in module.aliases.items():
                 target = self.resolve(name, number)
@@ -49,11 +50,17 @@ class Program:
 
     @property
     def main(self) -> Definition | None:
-        return self.functions.get(("main", None))
+        return self.functions.get((fortran.MAIN, None)) or self.functions.get(("main", None))
 
     @cached_property
     def regions_by_key(self) -> dict[str, Definition]:
         return {d.function.key: d for d in self.functions.values() if d.function.role == "region"}
+
+    @cached_property
+    def unseen_functions(self) -> dict[str, str]:
+        """Names by symbol, of the files that were compiled without counters."""
+        listed = (module.build.get("defines_functions", {}) for module in self.modules)
+        return {symbol: name for functions in listed for symbol, name in functions.items()}
 
     @cached_property
     def _members(self) -> dict[str, list[summary.Function]]:
@@ -83,6 +90,7 @@ class Program:
             name, file, line = definition.function.name, definition.function.file, definition.function.line
         elif parent is not None:
             file, line = parent.file, min(self._call_lines(keys[-2], name), default=parent.line)
+            name = self.unseen_functions.get(name, name)
         path = (*parent.callpath, name) if parent else (name,)
         return Region(region_id(keys), path, kind, file, line, parent.id if parent else None)
 
@@ -91,7 +99,7 @@ class Program:
             for block in function.blocks:
                 for operation in block.operations:
                     called = str(operation[2])[1:] if operation[0] == "call" and operation[4] else ""
-                    if callee in (called, libraries.memory_routine(called)):
+                    if callee in (libraries.plain_name(called), libraries.costed_name(called, None)):
                         yield operation[4]
 
     def mentions(self, prefix: str | tuple[str, ...]) -> bool:

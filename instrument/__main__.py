@@ -1,7 +1,9 @@
-"""`python -m scalejudge.instrument c|c++ ARGS...`: the wrappers, where they are not on PATH."""
+"""`python -m scalejudge.instrument c|c++|fortran ARGS...`: the wrappers, where they are not on PATH."""
 
 import sys
 
+from scalejudge.instrument.toolchain import LANGUAGES
 from scalejudge.instrument.wrapper import main
 
-sys.exit(main("c++" if sys.argv[1:2] == ["c++"] else "c", sys.argv[2:]))
+language = next((known for known in LANGUAGES if [known] == sys.argv[1:2]), None)
+sys.exit(main(language, sys.argv[2:]) if language else __doc__)

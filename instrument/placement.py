@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 
 from scalejudge.instrument.interface import WITH_NOTHING, WITH_VISITS, Description, Implied, Kind
-from scalejudge.passes import libraries
+from scalejudge.passes import fortran, libraries
 from scalejudge.passes.loops import Loop, reachable_blocks, reverse_postorder
 from scalejudge.passes.structure import Shape, Structure
 from scalejudge.passes.summarize import tests_last
@@ -16,13 +16,20 @@ from scalejudge.passes.text import Call, debug_location, symbols_in
 # In instructions before optimisation, which are about five times as many as after it.
 BRIEF_INSTRUCTIONS, INLINED_INSTRUCTIONS = 2000, 250
 _UPPER_LIMIT = re.compile(r" = icmp (?:[su]l[te]|ne) i\d+ %\S+, (\d+)\b")
+_FLANG_HEADER = (
+    r"(?:.* = phi .*\n)*  (%\d+) = phi i64 \[ %\d+, \S+ \], \[ (\d+), .*\n"
+    r".* = icmp sgt i64 \1, 0\b.*\n  br .*"
+)
 _CONSTANT_START = re.compile(r"  store i\d+ \d+,")
 
 
 def _escapes(call: Call) -> bool:
     """Whether a function outside the module may throw, jump or write the profile."""
     callee = libraries.plain_name(call.callee or "")
-    harmless = callee.startswith(("llvm.", "MPI_", "omp_", "__kmpc_")) and callee != "MPI_Finalize"
+    harmless = (
+        callee.startswith(("llvm.", "MPI_", "omp_", "__kmpc_", fortran.RUNTIME_PREFIX))
+        and callee != "MPI_Finalize"
+    )
     return not (harmless or callee in libraries.READ_ONLY or callee in libraries.FAILURES)
 
 
@@ -169,7 +176,7 @@ class Placement:
             for shape in (*owner.parts, owner):
                 per_visit, implied = self._implied(shape)
                 loops[shape.first_loop : shape.first_loop + len(implied)] = implied
-            length = None if self._times_every_region or symbol == "main" else self._length(owner)
+            length = None if self._times_every_region or owner.key == "main" else self._length(owner)
             kind = Kind.BRIEF if length is not None and length <= BRIEF_INSTRUCTIONS else Kind.FUNCTION
             is_leaf = symbol not in self._count_in_current
             self._descriptions[symbol] = Description(
@@ -199,6 +206,8 @@ def _returns(shape: Shape, block: int) -> bool:
 def _fixed_trips(shape: Shape, loop: Loop) -> int | None:
     """At most, for `for (i = 0; i < 8; i++)`."""
     blocks, successors = shape.function.blocks, shape.function.successors
+    if counted := re.fullmatch(_FLANG_HEADER, "\n".join(blocks[loop.header].instructions)):
+        return int(counted[2])
     tests = [found for text in blocks[loop.header].instructions if (found := _UPPER_LIMIT.search(text))]
     entering = [n for n, targets in enumerate(successors) if loop.header in targets and n not in loop.blocks]
     stores = [text for n in entering for text in blocks[n].instructions if text.startswith("  store ")]

@@ -7,7 +7,8 @@ import hashlib
 import os
 
 from scalejudge.instrument.counters import InsertCounters
-from scalejudge.instrument.flags import Command, Role
+from scalejudge.instrument.flags import Role
+from scalejudge.instrument.invocation import Invocation
 from scalejudge.instrument.revision import checked_out_commit
 from scalejudge.passes import summary
 from scalejudge.passes.structure import FindStructure
@@ -25,26 +26,27 @@ def _read_source(path: str) -> bytes:
         return b""
 
 
-def instrument(
-    ir: str, source: str, command: Command, system_directories: list[str], is_simulated: bool
-) -> str:
+def _system_directories(call: Invocation) -> tuple[str, ...]:
+    named = [argument.words for argument in call.command.having(Role.PREPROCESS)]
+    system = [words[-1].removeprefix("-isystem") for words in named if words[0].startswith("-isystem")]
+    # Only MPI's own headers: its folder may be a prefix that holds the user's as well.
+    system += [os.path.join(directory, "openmpi") for directory in call.mpi.include_directories]
+    return tuple(os.path.join(os.path.abspath(directory), "") for directory in system)
+
+
+def instrument(ir: str, source: str, call: Invocation, keeps_debug_info: bool) -> str:
     # The passes build many small objects and free none, so collecting would only cost time.
     gc.disable()
-    try:
-        prefixes = tuple(os.path.join(os.path.abspath(directory), "") for directory in system_directories)
-        structure = FindStructure(prefixes).apply(read_module(ir))
-        build = {
-            "digest": hashlib.sha256(ir.encode(errors="surrogateescape")).hexdigest()[:16],
-            "flags": command.words(Role.COMMON),
-            "defines": [
-                "".join(a.words)
-                for a in command.having(Role.PREPROCESS)
-                if a.words[0][:2] in ("-D", "-U", "-s")
-            ],
-            "compiler": structure.debug.producer,
-            "commit": checked_out_commit(source),
-        }
-        encoded = summary.encode(Summarize(os.path.basename(source), build, _read_source).apply(structure))
-        return InsertCounters(encoded, is_simulated).apply(structure)
-    finally:
-        gc.enable()
+    if not keeps_debug_info:
+        ir = ir.replace("emissionKind: FullDebug", "emissionKind: NoDebug")
+    structure = FindStructure(_system_directories(call)).apply(read_module(ir))
+    preprocessor = ["".join(argument.words) for argument in call.command.having(Role.PREPROCESS)]
+    build = {
+        "digest": hashlib.sha256(ir.encode(errors="surrogateescape")).hexdigest()[:16],
+        "flags": call.command.words(Role.COMMON),
+        "defines": [flag for flag in preprocessor if flag.startswith(("-D", "-U", "-std"))],
+        "compiler": structure.debug.producer,
+        "commit": checked_out_commit(source),
+    }
+    encoded = summary.encode(Summarize(os.path.basename(source), build, _read_source).apply(structure))
+    return InsertCounters(encoded, call.mpi.is_simulated, call.backend == "scorep").apply(structure)

@@ -7,18 +7,26 @@ import re
 import shlex
 import shutil
 import subprocess
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from scalejudge.instrument.settings import SetupError, setting
 
-Language = Literal["c", "c++"]
+Language = Literal["c", "c++", "fortran"]
+LANGUAGES: tuple[Language, ...] = ("c", "c++", "fortran")
 
 # The reference version first; then the newest whose IR llvmlite reads.
-CLANG_VERSIONS = (19, 22, 21, 20, 18, 17, 16, 15)
+CLANG_VERSIONS = (19, 22, 21, 20, 18, 17, 16, 15, 14)
+_FLANG_NAMES = ("flang-new-19", "flang-22", "flang-21", "flang-20", "flang-new", "flang")
 INSTALL_CLANG = "apt-get install clang-19 libomp-19-dev, or conda install -c conda-forge clangxx=19"
+INSTALL_FLANG = "apt-get install flang-19, or conda install -c conda-forge flang"
 INSTALL_MPI = "apt-get install openmpi-bin libopenmpi-dev, or load your site's MPI module"
 INSTALL_SIMGRID = "apt-get install libsimgrid-dev"
-_WRAPPER_NAMES = {"c": ("mpicc",), "c++": ("mpicxx", "mpic++", "mpiCC")}
+_WRAPPER_NAMES = {
+    "c": ("mpicc",),
+    "c++": ("mpicxx", "mpic++", "mpiCC"),
+    "fortran": ("mpifort", "mpif90", "mpif77"),
+}
 
 
 class Mpi(NamedTuple):
@@ -32,18 +40,30 @@ class Mpi(NamedTuple):
         return [flag[2:] for flag in self.compile_flags if flag.startswith("-I")]
 
 
+def _find_compiler(name: str, usual_names: Iterable[str], remedy: str) -> str:
+    chosen = setting(name.lower())
+    path = next(filter(None, map(shutil.which, [chosen] if chosen else usual_names)), None)
+    if path is None:
+        variable = f"SCALEJUDGE_{name.upper()}"
+        problem = f"{variable} names {chosen}, which is not a program" if chosen else f"no {name} on PATH"
+        raise SetupError(f"{problem}. Install it with: {remedy}")
+    return path
+
+
 def find_clang() -> str:
-    chosen = setting("clang")
-    names = [chosen] if chosen else [*(f"clang-{version}" for version in CLANG_VERSIONS), "clang"]
-    clang = next(filter(None, map(shutil.which, names)), None)
-    if clang is None:
-        problem = f"SCALEJUDGE_CLANG names {chosen}, which is not a program" if chosen else "no Clang on PATH"
-        raise SetupError(f"{problem}. Install it with: {INSTALL_CLANG}")
-    return clang
+    return _find_compiler(
+        "Clang", [*(f"clang-{version}" for version in CLANG_VERSIONS), "clang"], INSTALL_CLANG
+    )
 
 
-def clang_command(language: Language) -> list[str]:
+def find_flang() -> str:
+    return _find_compiler("Flang", _FLANG_NAMES, INSTALL_FLANG)
+
+
+def compiler_command(language: Language) -> list[str]:
     """Not every installation has a versioned clang++, but every clang can act as one."""
+    if language == "fortran":
+        return [find_flang()]
     return [find_clang(), *(["--driver-mode=g++"] if language == "c++" else [])]
 
 
@@ -61,9 +81,9 @@ def find_mpi_wrapper(language: Language) -> str:
         path = shutil.which(chosen)
         if path is None:
             raise SetupError(f"SCALEJUDGE_MPI names {chosen}, which is not a program; give the path of mpicc")
-        # One setting serves both languages: the other's wrapper lies beside it.
+        # One setting serves every language: the others' wrappers lie beside it.
         directory, name = os.path.split(path)
-        known = re.search(r"mpi(cc|cxx|c\+\+|CC)", name)
+        known = re.search(r"mpi(cc|cxx|c\+\+|CC|fort|f90|f77)", name)
         siblings = [name.replace(known[0], wanted) for wanted in _WRAPPER_NAMES[language]] if known else []
         return next(filter(os.path.exists, (os.path.join(directory, other) for other in siblings)), path)
     for directory in os.get_exec_path():
@@ -76,6 +96,8 @@ def find_mpi_wrapper(language: Language) -> str:
 
 def find_mpi(language: Language) -> Mpi:
     wrapper = find_mpi_wrapper(language)
+    if language == "fortran" and os.path.basename(wrapper).startswith("smpi"):
+        raise SetupError("SimGrid's Fortran interface is not supported; only C and C++ can be simulated")
     shown = subprocess.run([wrapper, "-show"], capture_output=True, text=True, stdin=subprocess.DEVNULL)
     if shown.returncode != 0 or not shown.stdout.strip():
         raise SetupError(f"`{wrapper} -show` did not print a compiler command: {shown.stderr.strip()}")
@@ -86,16 +108,16 @@ def find_mpi(language: Language) -> Mpi:
             mpi.compile_flags.append("-I" + next(words, ""))
         elif word == "-include":
             mpi.compile_flags.extend((word, next(words, "")))
-        elif word == "-I/usr/include":  # SimGrid names it, which would put it before C++'s own headers
+        elif word == "-I/usr/include" and mpi.is_simulated:  # it would come before C++'s own headers
             continue
         elif word == "-Xlinker":
             mpi.link_flags.extend((word, next(words, "")))
         elif word.startswith(("-I", "-D")):
             mpi.compile_flags.append(word)
         elif word == "-pthread":
-            mpi.compile_flags.append(word)
+            mpi.compile_flags.extend([word] * (language != "fortran"))
             mpi.link_flags.append(word)
-        elif word.startswith(("-L", "-l", "-Wl,")) or re.search(r"\.(a|so[.\d]*)$", word):
+        elif word.startswith(("-L", "-l", "-Wl,")) or re.fullmatch(r"[^-].*\.(a|so[.\d]*)", word):
             mpi.link_flags.append(word)
     if mpi.is_simulated:
         mpi.compile_flags.extend(("-DSMPI_NO_OVERRIDE_MALLOC", "-fPIC"))

@@ -6,6 +6,7 @@ import os
 import re
 from functools import cached_property
 
+from scalejudge.passes import fortran
 from scalejudge.passes.summary import Field, Variable
 from scalejudge.passes.text import Module
 
@@ -80,7 +81,13 @@ class DebugInfo:
                 names.append(node.get("name", "(anonymous namespace)"))
             elif node[""] == "DICompositeType":
                 names.append(node.get("name", "(lambda)"))
-            elif node[""] == "DISubprogram" or (node[""] == "DIGlobalVariable" and not names):
+            elif node.get("linkageName") == fortran.MAIN:
+                names.append("main")
+            elif (
+                node[""] == "DIModule"
+                or node[""] == "DISubprogram"
+                or (node[""] == "DIGlobalVariable" and not names)
+            ):
                 names.append(node.get("name", ""))
             number = node.get("scope")
         return "::".join(reversed(names))

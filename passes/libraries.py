@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from scalejudge.passes import fortran
 from scalejudge.passes.mpi import c_name
 from scalejudge.passes.text import Function
 
@@ -48,8 +49,10 @@ aligned_alloc atexit bsearch calloc fread fscanf getline getopt getopt_long mall
 posix_memalign qsort rand_r read realloc scanf sscanf stat strdup strtod strtof strtol strtoll strtoul
 strtoull
 """)
-_RUNTIME_PREFIXES = ("llvm.", "MPI_", "PMPI_", "omp_", "__kmpc_", "__cxa_", "__isoc", "__atomic_", "pthread_",
-                     "smpi_", "__dynamic_cast", "__muldc3", "__divdc3", "__mulsc3", "__divsc3")  # fmt: skip
+_RUNTIME_PREFIXES = (
+    "llvm.", "MPI_", "PMPI_", "pmpi_", "smpi_", "omp_", "__kmpc_", "__cxa_", "__isoc", "__atomic_",
+    "pthread_", "__dynamic_cast", "__muldc3", "__divdc3", "__mulsc3", "__divsc3", fortran.RUNTIME_PREFIX,
+)  # fmt: skip
 
 FAILURES = frozenset({"abort", "MPI_Abort", "llvm.trap", "__assert_fail", "scalejudge.failure"})
 EXITS = frozenset({"exit", "_exit", "_Exit", "quick_exit"})
@@ -64,10 +67,12 @@ _SIMULATED = _names(
 
 
 def plain_name(symbol: str) -> str:
-    """The C name of a Fortran MPI routine, or of a function that SimGrid stands in for."""
+    """The C name of a Fortran routine, or of a function that SimGrid stands in for."""
     if symbol.startswith("smpi_") and symbol[5:] in _SIMULATED:
         return symbol[5:]
-    return c_name(symbol) or symbol
+    if symbol.startswith("omp_"):
+        return symbol.removesuffix("_")
+    return fortran.STOPS.get(symbol) or c_name(symbol) or symbol
 
 
 def starts_thread(function: Function) -> bool:
@@ -91,7 +96,7 @@ def costed_name(symbol: str, constant_bytes: int | None) -> str | None:
     """The name of the `library` region that a call opens, if any."""
     if routine := memory_routine(symbol):
         return routine if constant_bytes is None or constant_bytes >= SMALL_COPY_BYTES else None
-    return symbol if symbol == "qsort" or blas_routine(symbol) else None
+    return symbol if symbol == "qsort" or blas_routine(symbol) else fortran.array_routine(symbol)
 
 
 def is_standard_cxx(symbol: str) -> bool:

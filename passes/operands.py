@@ -11,7 +11,9 @@ from scalejudge.passes.summary import Operand
 from scalejudge.passes.text import split_list, unquote
 
 _WORDS = {"true": 1, "false": 0, "null": 0}
-_CONSTANT_EXPRESSION = re.compile(r"\b(getelementptr|inttoptr|ptrtoint|bitcast)\b(?:[\w ]|\([-\d, ]+\))* \(")
+_CONSTANT_EXPRESSION = re.compile(
+    r"\b(getelementptr|inttoptr|ptrtoint|bitcast|mul|add|sub|shl|xor|trunc)\b(?:[\w ]|\([-\d, ]+\))* \("
+)
 MAX_CELLS = 96
 
 
@@ -40,10 +42,17 @@ def _constant_expression(text: str, layouts: Layouts) -> Operand:
     if found is None:
         return None
     items = split_list(text, found.end())[0]
+    if found[1] in ("mul", "add", "sub", "shl", "xor"):  # Flang multiplies sizes so
+        left, right = (read_operand(item, layouts) for item in items)
+        return (
+            left * right if found[1] == "mul" and isinstance(left, int) and isinstance(right, int) else None
+        )
     if found[1] != "getelementptr":
         return read_operand(items[0].rpartition(" to ")[0], layouts)
     base = read_operand(items[1], layouts)
     offset, variable, _ = element_offset(layouts[items[0]], [read_operand(i, layouts) for i in items[2:]])
+    if base == 0 and not variable:  # the size of a type
+        return offset
     if variable or not isinstance(base, str | list):
         return None
     return [base, offset] if isinstance(base, str) else [base[0], base[1] + offset]

@@ -45,7 +45,7 @@ def slice_blocks(blocks: list[Block], in_library: bool) -> list[Block]:
 def _fails(block: Block, in_library: bool) -> bool:
     calls = [operation for operation in block.operations if operation[0] == "call"]
     for _, _, target, arguments, *_ in calls:
-        callee = target[1:] if isinstance(target, str) else ""
+        callee = libraries.plain_name(target[1:]) if isinstance(target, str) else ""
         if callee in libraries.EXITS:
             return bool(arguments) and isinstance(arguments[0], int) and arguments[0] != 0
         if callee == "__cxa_throw":

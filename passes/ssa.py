@@ -8,9 +8,20 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from scalejudge.passes import llvm
+from scalejudge.passes.layout import Layouts
+from scalejudge.passes.operands import read_operand
 from scalejudge.passes.structure import Shape, Structure
 from scalejudge.passes.summary import Variable
-from scalejudge.passes.text import NAME, Function, Module, debug_location, read_module
+from scalejudge.passes.text import (
+    NAME,
+    Function,
+    Module,
+    debug_location,
+    read_module,
+    split_list,
+    without_pointee_types,
+)
 
 NAME_MARK = "scalejudge.name."
 KEEP_MARK = "scalejudge.keep"
@@ -18,11 +29,15 @@ FAILURE_MARK = "scalejudge.failure"
 _NAMED_TYPES = ("i16", "i32", "i64", "float", "double", "ptr")
 
 _ATTACHMENT = re.compile(r",? ![\w.]+ !\d+")
-_DECLARE = re.compile(
-    rf"(?:#dbg_declare\(|@llvm\.dbg\.declare\(metadata ).*? (%{NAME}), (?:metadata )?!(\d+)"
-)
+_DECLARE = re.compile(r"(?:#dbg_declare\(|llvm\.dbg\.declare\(metadata )ptr (.*?), (?:metadata )?!(\d+)")
 _ALLOCA = re.compile(rf"  (%{NAME}) = alloca (.)")
-_LOAD = re.compile(rf"  (%{NAME}) = load (\w+), \w+\*? (%{NAME}),")
+_LOAD = re.compile(rf"  (%{NAME}) = load (\w+), ptr (%{NAME}),")
+# Constant expressions that older compilers print, and that llvmlite's LLVM no longer reads.
+_RETIRED = re.compile(
+    r"(?<= )(?:mul|shl|[la]shr|and|or|[usf](?:div|rem)|[zs]ext"
+    r"|[if]cmp \w+|select|f(?:add|sub|mul|neg)|fpto[su]i"
+    r"|[su]itofp|fpext|fptrunc|extractvalue)(?: nuw| nsw| exact)* \("
+)
 _NOISE = re.compile(r"call void @llvm\.(dbg|lifetime|experimental\.noalias|assume)")
 
 
@@ -40,18 +55,8 @@ class SsaModule:
 @dataclass(frozen=True)
 class PromoteToSsa:
     def apply(self, structure: Structure) -> SsaModule:
-        # Loading LLVM takes a tenth of a second, which probes and links should not pay.
-        import llvmlite.binding as llvm
-
         bare = _BareModule(structure)
-        llvm.initialize_native_target()
-        machine = llvm.Target.from_default_triple().create_target_machine()
-        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=0))
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        parsed = llvm.parse_assembly(bare.text(), llvm.create_context())
-        passes.run(parsed, builder)
-        return SsaModule(read_module(str(parsed)), bare.variables)
+        return SsaModule(read_module(llvm.promote_to_registers(bare.text())), bare.variables)
 
 
 class _BareModule:
@@ -61,6 +66,8 @@ class _BareModule:
         self.structure = structure
         self.variables: dict[str, list[Variable]] = {}
         self._numbers: set[int] = set()
+        self._layouts = Layouts(structure.module.types)
+        self._untyped = without_pointee_types if structure.module.has_typed_pointers else str
 
     def text(self) -> str:
         lines = []
@@ -70,13 +77,21 @@ class _BareModule:
             elif item.startswith("attributes "):
                 lines.append(item.replace(" optnone", ""))
             elif not item.startswith(("!", ";", "source_filename", "module asm")):
-                lines.append(_ATTACHMENT.sub("", re.sub(r' c"[^"]*"', " undef", item)))
+                lines.append(self._untyped(_ATTACHMENT.sub("", re.sub(r' c"[^"]*"', " undef", item))))
         lines += [f"declare {kind} @{NAME_MARK}{kind}(i32, {kind})" for kind in _NAMED_TYPES]
         lines += [f"declare void @{KEEP_MARK}(ptr)", f"declare void @{FAILURE_MARK}()"]
         lines += [f"!{number} = !{{i32 {number}}}" for number in sorted(self._numbers)]
         # C++ type names hold brackets and commas; plain ones keep later parsing simple.
         plain = {name: f"%type.{index}" for index, name in enumerate(self.structure.module.types)}
-        return re.sub(r'%"[^"\n]*"', lambda name: plain.get(name[0], name[0]), "\n".join(lines))
+        text = "\n".join(map(self._modernised, lines))
+        return re.sub(r'%"[^"\n]*"', lambda name: plain.get(name[0], name[0]), text)
+
+    def _modernised(self, line: str) -> str:
+        while " (" in line and (found := _RETIRED.search(line)):
+            end = split_list(line, found.end())[1] + 1
+            value = read_operand(line[found.start() : end], self._layouts) if found[0] == "mul (" else None
+            line = line[: found.start()] + ("poison" if value is None else str(value)) + line[end:]
+        return line.replace(", inrange i", ", i")
 
     def _attach(self, attachment: str, number: int) -> str:
         self._numbers.add(number)
@@ -88,15 +103,20 @@ class _BareModule:
         if shape is not None and shape.role != "library":
             for block in function.blocks:
                 for text in block.instructions:
-                    declared = _DECLARE.search(text) if "dbg" in text[:25] else None
-                    if declared and (variable := self.structure.debug.variable(declared[2])):
+                    declared = _DECLARE.search(self._untyped(text)) if "dbg" in text[:25] else None
+                    variable = declared and self.structure.debug.variable(declared[2])
+                    if (
+                        declared
+                        and variable
+                        and not (declared[1][0] == "@" and variable.name.startswith("mpi_"))
+                    ):
                         slots[declared[1]] = len(variables)
                         variables.append(variable)
         return slots
 
     def _function(self, function: Function) -> list[str]:
         slots = self._named_slots(function, self.structure.shapes.get(function.name))
-        lines = [_ATTACHMENT.sub("", function.heading)]
+        lines = [self._untyped(_ATTACHMENT.sub("", function.heading))]
         exit_status = _ALLOCA.match(function.blocks[0].instructions[0]) if function.name == "main" else None
         # Clang keeps main's result in its first slot, which has no variable.
         exit_status = exit_status if exit_status and exit_status[1] not in slots else None
@@ -108,7 +128,7 @@ class _BareModule:
             for position, original in enumerate(block.instructions):
                 if original[3] == " " or _NOISE.search(original):
                     continue
-                text = _ATTACHMENT.sub("", original)
+                text = self._untyped(_ATTACHMENT.sub("", original))
                 if position in block.calls:
                     text += self._attach("line", self.structure.debug.line(debug_location(original)))
                 elif alloca := _ALLOCA.match(text):
@@ -127,9 +147,9 @@ class _BareModule:
         return [*lines, "}"]
 
     def _name_records_in_memory(self, function: Function, slots: dict[str, int]) -> list[str]:
-        """A record passed or returned in memory is reached through its parameter, like a reference."""
+        """Reached through an address: records in memory, Fortran's arguments and common blocks."""
         variables, marks = self.variables[function.name], []
-        for parameter in function.parameters:
+        for parameter in (*function.parameters, *(place for place in slots if "@" in place)):
             if (slot := slots.get(parameter)) is not None:
                 variables[slot] = variables[slot]._replace(indirect=True)
                 marks.append(f"  %record.{slot} = call ptr @{NAME_MARK}ptr(i32 {slot}, ptr {parameter})")

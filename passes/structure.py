@@ -7,13 +7,13 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from scalejudge.passes import libraries
+from scalejudge.passes import fortran, libraries
 from scalejudge.passes.debuginfo import DebugInfo
 from scalejudge.passes.loops import LoopForest, find_loops
 from scalejudge.passes.text import Call, Function, Module, debug_location
 
 _SYSTEM_HEADER = re.compile(r"^/usr/(local/)?(include|lib)|/include/c\+\+/|/lib/(clang|gcc)/|/sysroot/usr/")
-_OUTLINED = re.compile(r"\.omp_outlined|\.omp_task_entry")
+_OUTLINED = re.compile(r"\.omp_outlined|\.omp_task_entry|\.\.omp_par")
 _SHARED_DEFINITION = ("linkonce", "linkonce_odr", "weak", "weak_odr")
 
 
@@ -84,6 +84,9 @@ class FindStructure:
             if function.linkage != "available_externally" and not symbol.endswith(".inline")
         }
         structure = Structure(module, debug, shapes)
+        if fortran.MAIN in shapes:  # the C function that Flang starts it from is no part of the program
+            shapes.pop("main", None)
+            shapes[fortran.MAIN].key = "main"
         for symbol in structure.closure(lambda shape: _has_cost(shape, structure)):
             if shapes[symbol].role == "helper":
                 shapes[symbol].role = "region"
@@ -99,7 +102,9 @@ class FindStructure:
         is_library = (
             generated
             or libraries.is_standard_cxx(function.name)
-            or function.name.startswith(("__cxx_global", "_GLOBAL__", "__clang_", ".omp", "_ZTh", "_ZTW"))
+            or function.name.startswith(
+                ("__cxx_global", "_GLOBAL__", "__clang_", ".omp", "_ZTh", "_ZTW", fortran.RUNTIME_PREFIX)
+            )
             or _SYSTEM_HEADER.search(file) is not None
             or file.startswith(self.system_directories)
         )
@@ -118,7 +123,7 @@ class FindStructure:
 def _has_cost(shape: Shape, structure: Structure) -> bool:
     """It loops, calls MPI, or calls code that may: enough to earn a place in call paths."""
     function = shape.function
-    if shape.forest.loops or shape.forest.irreducible or function.name == "main":
+    if shape.forest.loops or shape.forest.irreducible or shape.key == "main":
         return True
     for call in function.calls:
         callee = structure.callee(call)

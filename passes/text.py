@@ -52,6 +52,30 @@ def split_list(text: str, start: int = 0) -> tuple[list[str], int]:
     return items, end
 
 
+def without_pointee_types(text: str) -> str:
+    """`ptr` for each of Clang 14's pointer types."""
+    if "*" not in text:
+        return text
+    kept: list[str] = []
+    for token in re.findall(rf"[%@]?{NAME}|.", text):
+        if token == "*":
+            _drop_type(kept)
+        kept.append("ptr" if token == "*" else token)
+    return "".join(kept)
+
+
+def _drop_type(tokens: list[str]) -> None:
+    last, depth = tokens[-1], 0
+    while True:
+        token = tokens.pop()
+        depth += (token in (")", "]", "}", ">")) - (token in ("(", "[", "{", "<"))
+        if depth == 0:
+            break
+    if last == ")":  # the parameters of a function, after its result
+        tokens.pop()
+        _drop_type(tokens)
+
+
 def leading_type(text: str) -> str:
     """Of a parameter or an argument that is a scalar or a pointer to a named type."""
     found = re.match(rf"%{NAME}\**|\w+\**", text)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from scalejudge.passes import libraries
+from scalejudge.passes import fortran, libraries
 from scalejudge.passes.layout import Layout, Layouts, split_type
-from scalejudge.passes.operands import element_offset, read_operand
+from scalejudge.passes.operands import element_offset, initial_cells, read_operand
 from scalejudge.passes.ssa import KEEP_MARK, NAME_MARK, SsaModule
 from scalejudge.passes.summary import Block, Operand, Operation
 from scalejudge.passes.text import NAME, Call, Function, split_list
@@ -37,6 +37,7 @@ class Lowering:
         self._operations: list[Operation] = []
         self._arrays: dict[str, list[Any]] = {}  # address -> [start, bytes] of the array that it is in
         self._checked: set[str] = set()
+        self._records: list[str] = []
 
     def blocks(self) -> list[Block]:
         blocks = []
@@ -57,6 +58,17 @@ class Lowering:
 
     def _operand(self, text: str) -> Operand:
         return read_operand(text, self._layouts)
+
+    def _record(self, name: str, text: str) -> Operand:
+        """A constant record, such as the start of a Fortran descriptor, is put together field by field."""
+        if text[-1] not in "}]" or split_type(text)[1][:1] not in ("{", "["):
+            return self._operand(text)
+        self._records.append(name)
+        whole = None
+        for offset, size, kind, value in initial_cells(text, self._layouts):
+            self._emit("insert", f"{name}.{offset}", whole, value, offset, size, kind)
+            whole = f"{name}.{offset}"
+        return whole
 
     def _emit(self, *operation: Any) -> None:
         self._operations.append(list(operation))
@@ -102,7 +114,8 @@ class Lowering:
             layout = self._layouts[split_type(items[0])[0]]
             address = self._operand(re.sub(r" (monotonic|release|seq_cst|unordered)$", "", items[1]))
             array = self._arrays.get(address) if isinstance(address, str) else None
-            self._emit("store", None, address, self._operand(items[0]), layout.size, layout.kind, array)
+            value = self._record(f"%stored.{len(self._records)}", items[0])
+            self._emit("store", None, address, value, layout.size, layout.kind, array)
         elif opcode == "getelementptr":
             self._address(result, items)
         elif opcode == "alloca":
@@ -113,7 +126,8 @@ class Lowering:
             self._emit("copy", result, None)
         elif opcode == "insertvalue":
             offset, member = self._member(items[0], items[2:])
-            self._emit("insert", result, *map(self._operand, items[:2]), offset, member.size, member.kind)
+            whole, part = self._record(f"{result}.whole", items[0]), self._record(f"{result}.part", items[1])
+            self._emit("insert", result, whole, part, offset, member.size, member.kind)
         elif opcode == "extractvalue":
             self._extract(result, items)
         elif items[0].startswith("<") or " <" in items[0]:
@@ -232,11 +246,8 @@ class Lowering:
             self._emit("math", result, routine, arguments)
         elif callee != KEEP_MARK:
             line = self._ssa.number(call.text, "line") or 0
-            target = (
-                "@" + libraries.plain_name(callee)
-                if callee.startswith("smpi_")
-                else self._operand(call.target)
-            )
+            is_renamed = callee.startswith(("smpi_", "omp_")) or callee in fortran.STOPS
+            target = "@" + libraries.plain_name(callee) if is_renamed else self._operand(call.target)
             self._emit("call", result, target, arguments, line, list(map(self._extent, texts)))
 
 

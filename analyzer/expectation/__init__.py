@@ -76,7 +76,11 @@ def analyse_experiment(experiment: Experiment, binds: Sequence[str], explains: b
         name for name in experiment.parameters if len({run.point[name] for run in experiment.runs}) > 1
     )
     request = Request(
-        experiment.parameters, command=runs.command_line(experiment), varied=varied, explains=explains
+        experiment.parameters,
+        command=runs.command_line(experiment),
+        varied=varied,
+        explains=explains,
+        threads=experiment.thread_parameter,
     )
     analysis = analyse_with_binds(program, request, sources)
     checks = list(runs.check_trips(analysis, experiment, program.is_shared_loop))

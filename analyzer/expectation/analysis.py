@@ -45,6 +45,7 @@ class Request:
     compiled_in: frozenset[str] = frozenset()
     voided: frozenset[str] = frozenset()  # parameters whose binding the runs contradict
     explains: bool = False
+    threads: str | None = None  # the parameter that is OpenMP's number of threads
 
 
 @dataclass
@@ -86,7 +87,7 @@ def analyse(program: Program, request: Request) -> Analysis:
         bindings = (
             RecordingBindings(parameters, request.command, readings)
             if request.explains
-            else Bindings(parameters, request.command)
+            else Bindings(parameters, request.command, request.threads)
         )
         for candidate, value in declarations.values:
             bindings.watch(candidate, Watch(value, is_declared=True))
@@ -103,6 +104,7 @@ def analyse(program: Program, request: Request) -> Analysis:
         bound = {
             RANKS,
             *bindings.read_by_position,
+            *filter(None, [request.threads]),
             *(name for name in watches if any(w.bound_at for w in watches[name])),
         }
         fixed = bindings.fixed_inputs(not request.varied <= bound)

@@ -47,8 +47,11 @@ class CommandLine:
 
 
 class Bindings:
-    def __init__(self, parameters: Mapping[str, Poly], command: CommandLine | None = None) -> None:
+    def __init__(
+        self, parameters: Mapping[str, Poly], command: CommandLine | None = None, threads: str | None = None
+    ) -> None:
         self.parameters, self.command = parameters, command
+        self.threads = threads  # the parameter that is OpenMP's number of threads
         self.ranks = parameters[RANKS]
         self.aliases: dict[Atom, Poly] = {}  # inputs that turned out to be parameters
         self.inputs: list[Atom] = []  # those that some variable holds

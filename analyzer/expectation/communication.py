@@ -12,11 +12,12 @@ from scalejudge.analyzer.expectation import algebra, paths, sums
 from scalejudge.analyzer.expectation.algebra import ONE, RANK, SHARE, ZERO, Poly, symbol
 from scalejudge.analyzer.expectation.contents import END
 from scalejudge.analyzer.expectation.control import Invocation, NoReturnError
+from scalejudge.analyzer.expectation.fortran_mpi import as_c_call
 from scalejudge.analyzer.expectation.inputs import Model
 from scalejudge.analyzer.expectation.memory import places
 from scalejudge.analyzer.expectation.values import Cell, Object, bounded, polls, targets_of, unknown
 from scalejudge.analyzer.expectation.work import Item, Leaf, Loop
-from scalejudge.passes.mpi import MPI_CALLS, MpiCall
+from scalejudge.passes.mpi import MPI_CALLS, MpiCall, c_name
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.interpreter import Interpreter
@@ -138,11 +139,21 @@ class Communication:
 
     def model(self, name: str) -> Model | None:
         """None for a call that is not known, which may then change whatever it is given."""
+        if (in_c := c_name(name)) and (model := self.model(in_c)):
+            return lambda call: self._from_fortran(model, as_c_call(self._machine, call, in_c))
         if name in MPI_CALLS:
             return self._leaf
         if name in _WRITES_NOTHING or name in self._special:
             return self._local
         return None
+
+    def _from_fortran(self, model: Model, call: Invocation) -> None:
+        """Every handle there is an integer."""
+        in_c, self._handle_bytes = self._handle_bytes, 4
+        try:
+            model(call)
+        finally:
+            self._handle_bytes = in_c
 
     def _local(self, call: Invocation) -> Poly:
         if call.name in self._special:

@@ -11,8 +11,10 @@ from scalejudge.analyzer.expectation.algebra import ONE, ZERO, Poly
 from scalejudge.analyzer.expectation.communication import Communication
 from scalejudge.analyzer.expectation.contents import EMPTY, END, Contents
 from scalejudge.analyzer.expectation.control import Invocation, NoReturnError
+from scalejudge.analyzer.expectation.fortran import FortranRuntime
 from scalejudge.analyzer.expectation.inputs import Inputs, Model
 from scalejudge.analyzer.expectation.memory import places
+from scalejudge.analyzer.expectation.teams import Teams
 from scalejudge.analyzer.expectation.values import Object, Value, targets_of, unknown
 from scalejudge.analyzer.expectation.work import Gap, Leaf, Site
 from scalejudge.passes import libraries
@@ -58,11 +60,12 @@ class Externals:
     def __init__(self, machine: Interpreter) -> None:
         self._machine = machine
         self.inputs, self._mpi = Inputs(machine), Communication(machine)
+        self._fortran = FortranRuntime(machine, self)
         self.outside = Object("memory of a library")
         self._allocated: dict[tuple[Site, Site], list[Object]] = {}
         self._escaped: set[Object] = set()
         self._models: dict[Object, Model | None] = {}
-        self._threads = algebra.symbol(algebra.CONSTANT).poly
+        self._teams = Teams(machine)
         self._named: dict[str, Model] = {
             "posix_memalign": lambda call: self._allocate_into(call, 0),
             "MPI_Alloc_mem": lambda call: self._allocate_into(call, 2),
@@ -75,17 +78,12 @@ class Externals:
             "__cxa_guard_release": lambda call: self._machine.store(call[0], ONE, 1, "i"),
             "__dynamic_cast": lambda call: unknown(targets=targets_of(call[0])),
             "pthread_create": lambda call: self._call_back(call, 2, [call[3]]),
-            "omp_get_thread_num": lambda call: self._threads * algebra.symbol(algebra.SHARE).poly,
-            **dict.fromkeys(("omp_get_num_threads", "omp_get_max_threads"), lambda call: self._threads),
-            "__kmpc_fork_call": lambda call: self._call_back(call, 2, [ZERO, ZERO, *call.values[3:]]),
-            **dict.fromkeys(
-                ("__kmpc_single", "__kmpc_master", "__kmpc_reduce", "__kmpc_reduce_nowait"), lambda call: ONE
-            ),
+            **self._teams.models,
             "__kmpc_omp_task_alloc": lambda call: self._machine.calls.skip(
                 call, "it starts OpenMP tasks", None
             ),
             **dict.fromkeys(libraries.EXITS, self._exit),
-            **dict.fromkeys(libraries.FAILURES, self._fail),
+            **dict.fromkeys((*libraries.FAILURES, "mpi_abort_"), self._fail),
             **dict.fromkeys(libraries.CLOCKS, self._clock),
             **dict.fromkeys(libraries.WRITE_TEXT, self._write_text),
         }
@@ -107,14 +105,19 @@ class Externals:
             if any(kind.match(function.name) for kind in (_SORTS, _LINEAR_ALGORITHMS, _SEARCHES)):
                 return lambda call: self._algorithm(call, function.name)
             return self._standard_library if _STRINGS.match(name) else None
-        if model := self._named.get(name) or self.inputs.model(name) or self._mpi.model(name):
+        if (
+            model := self._named.get(name)
+            or self.inputs.model(name)
+            or self._fortran.model(name)
+            or self._mpi.model(name)
+        ):
             return model
         if libraries.memory_routine(name):
             return self._memory_routine
         if libraries.blas_routine(name):
             return self._blas
         if _ALLOCATORS.fullmatch(name):
-            return self._allocate
+            return self.allocate
         if name.startswith("__kmpc_for_static_init_"):
             return self._static_schedule
         if name.startswith("__kmpc_dispatch_"):
@@ -150,7 +153,7 @@ class Externals:
                 memory.note_pointers(target, None, {self.outside})
         for target in (
             sorted(callbacks, key=lambda target: target.name)
-            if call.name and not call.name.startswith("MPI_")
+            if call.name and not call.name.lower().startswith("mpi_")
             else ()
         ):
             callee = target.definition if target.definition.function.role == "region" else None
@@ -182,7 +185,7 @@ class Externals:
             "text or the state of a stream", targets_of(call[0]) if is_output else frozenset({self.outside})
         )
 
-    def _allocate(self, call: Invocation) -> Poly:
+    def allocate(self, call: Invocation) -> Poly:
         made = self._allocated.setdefault((call.site, call.frame.caller), [])
         if "heap" not in call.context:
             call.context["heap"] = Object("allocated memory") if len(made) <= MAX_OBJECTS_A_SITE else made[-1]
@@ -201,12 +204,12 @@ class Externals:
 
     def _empty_vector(self, call: Invocation) -> None:
         """It gets storage at once, because the path on which push_back allocates is not followed."""
-        storage = self._allocate(call)
+        storage = self.allocate(call)
         for offset in (0, 8, 16):
             self._machine.store(call[0] + offset, storage, 8, "p")
 
     def _allocate_into(self, call: Invocation, position: int) -> Poly:
-        self._machine.store(call[position], self._allocate(call), 8, "p")
+        self._machine.store(call[position], self.allocate(call), 8, "p")
         return ZERO
 
     def copy(self, to: Poly, source: Poly, length: Poly) -> None:
@@ -316,7 +319,6 @@ class Externals:
         raise NoReturnError
 
     def _call_back(self, call: Invocation, position: int, arguments: list[Value]) -> Poly:
-        """One thread does all the work: counts are summed over threads, and their number is a constant."""
         self._machine.calls.call_pointer(call[position], replace(call, values=arguments, extents=[]))
         return ZERO
 
@@ -327,12 +329,14 @@ class Externals:
         stride = last - first + 1 if isinstance(first, Poly) and isinstance(last, Poly) else None
         self._machine.store(call[6], stride, size, "i")
         self._machine.store(call[3], ONE, 4, "i")
+        self._teams.share_next_loop(call)
 
     def _dynamic_schedule(self, call: Invocation) -> Poly | None:
         """All trips come as one chunk. A flag in memory says whether it has been handed out."""
         machine, size = self._machine, 8 if "_8" in call.name else 4
         state = machine.global_object((".chunks", None))
         if "_init_" in call.name:
+            self._teams.share_next_loop(call)
             for offset, value in enumerate((ONE, call[3], call[4])):
                 machine.store(state.address + 8 * offset, value, 8, "i")
         if "_next_" not in call.name:

@@ -31,14 +31,22 @@ class Inputs:
         self.words = {Object("a word of the command line"): position for position in range(MAX_WORDS)}
         self.vector.pointers[None] = set(self.words)
         self.vector.is_constant = True
+        self._count: Poly | None = None
 
     def command_line(self) -> list[Value]:
-        machine, command = self._machine, self._machine.bindings.command
+        machine = self._machine
         cells = {8 * position: Cell(8, "p", word.address) for word, position in self.words.items()}
         self.vector.contents = Contents(cells)
         machine.global_object(("optarg", None)).pointers[None] = set(self.words)
-        count = algebra.number(command.words) if command else self._input("the number of arguments", True)
-        return [count, self.vector.address]
+        return [self.word_count(), self.vector.address]
+
+    def word_count(self) -> Poly:
+        if self._count is None:
+            command = self._machine.bindings.command
+            self._count = (
+                algebra.number(command.words) if command else self._input("the number of arguments", True)
+            )
+        return self._count
 
     def model(self, symbol: str) -> Model | None:
         if _PARSER.fullmatch(symbol):
@@ -60,7 +68,7 @@ class Inputs:
         )
         return new_input(origin)
 
-    def _is_argument(self, text: Poly) -> bool:
+    def is_argument(self, text: Poly) -> bool:
         targets = targets_of(text)
         return bool(targets) and targets <= self.words.keys()
 
@@ -72,7 +80,7 @@ class Inputs:
             bindings.read_by_position.add(name)
             return bindings.parameters[name]
         return self._input(
-            f"the input read at line {call.site.line}", text is not None and self._is_argument(text), position
+            f"the input read at line {call.site.line}", text is not None and self.is_argument(text), position
         )
 
     def _parse(self, call: Invocation) -> Poly:
@@ -80,7 +88,7 @@ class Inputs:
             self._machine.store(call[1], unknown(targets=targets_of(call[0])), 8, "p")
         return self._read(call, call[0])
 
-    def _write(self, call: Invocation, pointer: Poly, text: Poly | None, size: int = 0) -> None:
+    def write(self, call: Invocation, pointer: Poly, text: Poly | None, size: int = 0) -> None:
         """A pointer that may lead anywhere in a record leaves an input in each of its numbers."""
         memory, found = self._machine.memory, places(pointer)
         for place in found:
@@ -103,15 +111,15 @@ class Inputs:
         # Several numbers from one word are no parameter's value, but they are still on the command line.
         text = call[0] if len(outputs) == 1 else unknown(targets=targets_of(call[0]))
         for position in outputs:
-            self._write(call, call[position], text if source == "s" else None)
+            self.write(call, call[position], text if source == "s" else None)
         return unknown("whether input could be read")
 
     def _extract(self, call: Invocation) -> Poly:
-        self._write(call, call[1], None, call.extents[1])
+        self.write(call, call[1], None, call.extents[1])
         return call[0]
 
     def _compare(self, call: Invocation) -> Poly:
-        if self._is_argument(call[0]) or self._is_argument(call[1]):
+        if self.is_argument(call[0]) or self.is_argument(call[1]):
             return self._input("an option on the command line", True)
         return unknown("a comparison of strings")
 
@@ -119,5 +127,5 @@ class Inputs:
         if len(call.values) > 4:  # long options may set flags of their own, and say which one matched
             flags = frozenset().union(*map(self._machine.memory.pointees, targets_of(call[3])))
             for pointer in (unknown(targets=frozenset(t for t in flags if not t.is_constant)), call[4]):
-                self._write(call, pointer, unknown(targets=frozenset(self.words)))
+                self.write(call, pointer, unknown(targets=frozenset(self.words)))
         return self._input("an option on the command line", True)

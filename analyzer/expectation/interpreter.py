@@ -54,6 +54,7 @@ class Interpreter:
         self.recursions: dict[Definition, Recursion] = {}
         self.dead_ends: list[Path] = []  # of the scope that ran last
         self.copies = 1  # of the current code, from unrolling
+        self.next_loop_weight = ONE  # the share of its trips that one thread of a team makes
         self.steps = 0
         self.assumes: set[str] = set()
         self._objects: dict[Symbol, Object] = {}

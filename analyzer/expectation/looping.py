@@ -165,11 +165,12 @@ class _Summary:
         outer_items = machine.items
         function, number = self.frame.definition.function, self.scope.number
         site = self.frame.site(0 if number is None else function.loops[number].line)
+        weight, machine.next_loop_weight = machine.next_loop_weight, algebra.ONE
         for _ in range(MAX_PASSES):
             if machine.steps > self.frame.deadline:
                 raise OutOfBudgetError
             known, start = (self.changes.size(), memory.version), algebra.now()
-            loop = Loop(site, symbol(algebra.COUNTER), [], start=start)
+            loop = Loop(site, symbol(algebra.COUNTER), [], weight=weight, start=start)
             machine.items = loop.body
             machine.loops.append(loop)
             try:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.program import Definition, Program, Symbol
+from scalejudge.passes import fortran
 from scalejudge.passes.summary import Field, Variable
 
 Owner = tuple[Definition, int] | Symbol  # a function's variable by position, or a global
@@ -63,7 +64,7 @@ def among_globals(program: Program, name: str, path: str, source: str | None = N
 
 
 def split_reference(text: str, where: str) -> tuple[str | None, str, str, str | None]:
-    found = _REFERENCE.fullmatch(re.sub(r"\s+", "", text).replace("->", "."))
+    found = _REFERENCE.fullmatch(re.sub(r"\s+", "", text).replace("->", ".").replace("%", "."))
     if not found:
         raise InputError(f"{where}: {text!r} is not a source name such as n, opts.nx or setup:size")
     return found["function"], found["name"], found["path"], found["line"]
@@ -81,6 +82,8 @@ def find_variables(program: Program, text: str, where: str) -> list[Candidate]:
             or among_globals(program, name, path, function)
             or among_globals(program, f"{function}::{name}", path)
         )
+    if not found and text != text.lower() and (fortran.MAIN, None) in program.functions:
+        return find_variables(program, text.lower(), where)
     return [candidate for candidate in found if line is None or candidate.where.endswith(f":{line}")]
 
 

@@ -39,7 +39,7 @@ class Loop:
     stays: Path = frozenset()  # needed to go round again
     limits: list[Poly] = field(default_factory=list)  # further slacks that are needed, in the counter
     ends_early: bool = False  # it has exits besides these
-    weight: Poly = ONE  # the calls at one level of a recursion
+    weight: Poly = ONE  # the calls at one level of a recursion, or one thread's share
     trips: Poly | None = None
     declared: Poly | None = None
     polls: bool = False

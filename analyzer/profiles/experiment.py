@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from scalejudge.analyzer.parameters import RANKS
 from scalejudge.analyzer.regions import Region
 
 Array = NDArray[np.float64]
@@ -86,6 +87,19 @@ class Experiment:
     summaries: tuple[str, ...] = ()  # encoded module summaries of the build that ran
     warnings: list[str] = field(default_factory=list)
     binds: tuple[str, ...] = ()  # what `run --bind` recorded
+
+    @property
+    def thread_parameter(self) -> str | None:
+        """The one that varies with the number of threads: those that OpenMP was given, or those that ran."""
+
+        def counts(run: Run) -> set[float]:
+            given = dict(run.setup.environment).get("OMP_NUM_THREADS", "")
+            return {run.threads, run.threads - 1 or 1, *([int(given)] if given.isdecimal() else [])}
+
+        varied = (name for name in self.parameters if len({run.point[name] for run in self.runs}) > 1)
+        return next(
+            (n for n in varied if n != RANKS and all(run.point[n] in counts(run) for run in self.runs)), None
+        )
 
     def points(self) -> Array:
         """Runs by parameters."""

@@ -52,7 +52,8 @@ def _files(path: Path) -> list[Path]:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if not path.is_dir():
-        return [path]
+        beside = path.with_name(native.BESIDE_CUBEX)
+        return [beside if path.name == "profile.cubex" and beside.is_file() else path]
     level, tables = [path], None
     for _ in range(_SEARCH_DEPTH):
         entries = sorted(

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 COUNTS = ("blocks", "visits", "bytes")
+THREAD_BLOCKS = "thread_blocks"  # of the busiest thread; there where the number of threads is a parameter
 _NAMES = {
     "time": (
         "time", "runtime", "walltime", "wallclock", "wallclocktime", "elapsed", "elapsedtime",
@@ -36,7 +37,7 @@ def roles(names: Iterable[str]) -> dict[str, str]:
 
 def is_count(name: str) -> bool:
     """Whether a metric repeats exactly from run to run."""
-    return role_of(name) in COUNTS or name.lower().startswith("bytes_")
+    return role_of(name) in COUNTS or name.lower().startswith("bytes_") or name == THREAD_BLOCKS
 
 
 def names_ranks(parameter: str) -> bool:

@@ -23,12 +23,17 @@ from scalejudge.analyzer.profiles.experiment import (
     Run,
     Setup,
 )
+from scalejudge.analyzer.profiles.folder_names import parse_names
+from scalejudge.analyzer.profiles.metrics import THREAD_BLOCKS, names_ranks
+from scalejudge.analyzer.profiles.table import formula_name
+from scalejudge.analyzer.profiles.unseen import about_unseen_code
 from scalejudge.analyzer.program import link
 from scalejudge.analyzer.regions import Kind, Region
 
 SUFFIX = ".sjprofile"
 FORMAT, VERSION = "scalejudge-profile", 1
-METRICS = ("time", "blocks", "visits", "bytes")
+BESIDE_CUBEX = "scalejudge" + SUFFIX  # what the Score-P back end leaves in its folder
+METRICS = ("time", "blocks", "visits", "bytes", THREAD_BLOCKS)
 _KINDS: dict[str, Kind] = {"function": "function", "mpi": "mpi", "library": "library", "brief": "function"}
 
 
@@ -37,6 +42,7 @@ class _Path:
     kind: Kind
     statistics: Array  # metrics by (minimum, sum, maximum, busiest rank)
     loops: Array  # loops by (entries, trips)
+    is_brief: bool
 
 
 @dataclass(frozen=True)
@@ -131,8 +137,11 @@ def _profile(document: dict[str, Any], path: Path) -> Profile:
         if region["kind"] not in _KINDS:
             raise ValueError(f"{region['key']} is of the unknown kind {region['kind']!r}")
         loops = [[loop["entries"][2], loop["trips"][2]] for loop in region["loops"]]
+        region.setdefault(THREAD_BLOCKS, region["blocks"])
         statistics = _numbers([region[metric] for metric in METRICS], len(METRICS), 4)
-        paths[keys[-1]] = _Path(_KINDS[region["kind"]], statistics, _numbers(loops, len(loops), 2))
+        paths[keys[-1]] = _Path(
+            _KINDS[region["kind"]], statistics, _numbers(loops, len(loops), 2), region["kind"] == "brief"
+        )
     summaries = tuple(sorted(set(document["summaries"])))
     link(summaries)  # raises for a damaged one, which would otherwise pass for another build
     return Profile(run, paths, summaries, tuple(document["bind"].split()))
@@ -153,6 +162,7 @@ def read_profiles(paths: Iterable[Path]) -> Experiment:
     if not profiles:
         more = [f"and {len(problems) - 5} more"] if len(problems) > 5 else []
         raise InputError("\n".join(problems[:5] + more) or "no profiles were given")
+    _name_by_folders(profiles)
     if pair := _disagreement(profiles, lambda profile: profile.summaries):
         odd, usual = pair
         raise InputError(
@@ -166,6 +176,19 @@ def read_profiles(paths: Iterable[Path]) -> Experiment:
             f" {', '.join(usual.run.point)}; give every run the same names in SCALEJUDGE_PARAMS"
         )
     return _experiment(profiles, [f"{problem}; this run is left out" for problem in problems])
+
+
+def _name_by_folders(profiles: list[Profile]) -> None:
+    """Users of Score-P give a run's parameters in the name of its folder."""
+    origins = [Path(profile.run.origin).absolute() for profile in profiles]
+    if all(origin.name == BESIDE_CUBEX for origin in origins) and all(
+        len(p.run.point) == 1 for p in profiles
+    ):
+        points = parse_names([origin.parent.name for origin in origins])
+        for profile, point in zip(profiles, points, strict=True):
+            profile.run.point.update(
+                (formula_name(n), value) for n, value in point.items() if not names_ranks(n)
+            )
 
 
 def _disagreement(
@@ -211,7 +234,7 @@ def _experiment(profiles: list[Profile], warnings: list[str]) -> Experiment:
         name: Metric(maximum=maximum, mean=total / ranks, minimum=minimum, busiest_rank=busiest)
         for name, (minimum, total, maximum, busiest) in zip(METRICS, table, strict=True)
     }
-    return Experiment(
+    experiment = Experiment(
         parameters=parameters,
         runs=[profile.run for profile in profiles],
         regions=list(regions.values()),
@@ -221,3 +244,11 @@ def _experiment(profiles: list[Profile], warnings: list[str]) -> Experiment:
         warnings=warnings,
         binds=max((profile.binds for profile in profiles), key=len),
     )
+    if experiment.thread_parameter is None:
+        del metrics[THREAD_BLOCKS]
+    brief = {keys for profile in profiles for keys, path in profile.paths.items() if path.is_brief}
+    if names := sorted({regions[keys].name for keys in brief}):
+        listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+        warnings.append(f"too short to time, so counted exactly but timed with the caller: {listed}")
+    warnings += about_unseen_code(program, [keys[-1] for keys in regions], metrics["time"])
+    return experiment

@@ -13,6 +13,7 @@ from scalejudge.analyzer.modeling.guided import Prior, fit_guided
 from scalejudge.analyzer.modeling.model import weighted_sum
 from scalejudge.analyzer.modeling.samples import quantile
 from scalejudge.analyzer.modeling.terms import UNIT, Array, Polynomial, code_of, combine, multiply, single
+from scalejudge.analyzer.profiles.metrics import THREAD_BLOCKS
 from scalejudge.analyzer.verdicts.expansion import expand
 from scalejudge.analyzer.verdicts.shapes import is_over
 from scalejudge.analyzer.verdicts.study import START_AND_END, Study
@@ -61,6 +62,10 @@ class Timing:
             doubt = _doubt(traffic + ([calls] if calls else []))
             return Prior(tuple(part for part in parts if part), doubt), "calls and bytes"
         if blocks := study.model("blocks", region):
+            if self._is_threaded(region) and (name := study.experiment.thread_parameter):
+                each = {single(len(study.parameters), study.parameters.index(name), code_of(-1)): 1.0}
+                if shared := multiply(blocks.terms, each):  # Amdahl's law
+                    return Prior((shared, blocks.terms), _doubt([blocks])), "blocks"
             return Prior((blocks.terms,), _doubt([blocks])), "blocks"
         if (
             expected
@@ -72,6 +77,16 @@ class Timing:
             if expanded and all(np.isfinite(study.design.evaluate(part)).all() for part in expanded):
                 return Prior(expanded, (0.0,) * (1 + len(study.design.targets))), "the expectation"
         return None, ""
+
+    def _is_threaded(self, region: int) -> bool:
+        busiest = self.study.metrics.get(THREAD_BLOCKS)
+        return busiest is not None and bool(
+            (busiest.maximum[region] < self.study.metrics["blocks"].maximum[region]).any()
+        )
+
+    def _work_metric(self, region: int) -> str:
+        """A region lasts as long as its busiest thread works."""
+        return THREAD_BLOCKS if self._is_threaded(region) else "blocks"
 
     def _messages(self, region: int) -> Polynomial:
         study = self.study
@@ -156,7 +171,7 @@ class Timing:
             if study.polls[region]:
                 work[region] = 1.0
             elif self.prior_names[region] == "blocks":
-                work[region] = study.samples["blocks"].mean[region]
+                work[region] = study.samples[self._work_metric(region)].mean[region]
             elif guided:
                 work[region] = study.design.evaluate(guided.steady.terms)[:size]
         return work
@@ -210,7 +225,8 @@ class Timing:
 
     def _from_blocks(self, region: int) -> Model:
         study = self.study
-        model, counts = study.model("blocks", region), study.metrics["blocks"].maximum[region]
+        metric = self._work_metric(region) if study.model(THREAD_BLOCKS, region) else "blocks"
+        model, counts = study.model(metric, region), study.metrics[metric].maximum[region]
         assert model is not None
         costs = self._least_disturbed(self.measured[region] / np.where(counts > 0, counts, np.nan))
         known = np.isfinite(costs)

@@ -1,6 +1,7 @@
 /* What happens inside MPI_Finalize: gather the facts of the run, reduce, and write one file. */
 #include "clock.h"
 #include "profile.h"
+#include "scorep.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -44,6 +45,7 @@ void scalejudge_write_profile(void) {
   /* A Fortran MPI_Finalize may call the C one. Under SimGrid the flag may be shared, and none does. */
   if (!started || ended || (has_run++ && !SJ_SIMULATED)) return;
   sj_settle_open_visits();
+  sj_scorep_finish();
   struct sj_rank totals = sj_describe_rank();
   PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
   struct sj_path *tree = sj_spoiled() ? NULL : sj_merge_threads(rank, &totals);

@@ -27,6 +27,7 @@ static void add_counts(struct sj_path *path, const struct sj_node *node) {
   values[SJ_VISITS].sum += node->folds_into ? 0 : (double)sj_visits(node);
   values[SJ_BYTES].sum += (double)node->bytes;
   values[SJ_BLOCKS].sum += (double)sj_blocks(node);
+  values[SJ_THREAD_BLOCKS].maximum += (double)sj_blocks(node);
   for (uint32_t loop = 0; loop < region->loop_count && loop < path->loops; loop++) {
     values[SJ_FIRST_LOOP + 2 * loop].sum += (double)sj_entries(node, loop);
     values[SJ_FIRST_LOOP + 2 * loop + 1].sum += (double)node->counts.loops[loop].trips;
@@ -56,12 +57,17 @@ static int add_subtree(struct sj_node *node, double ticks, double seconds_per_ti
   return 1;
 }
 
+static void keep_larger(struct sj_statistic *value) {
+  value->sum = larger(value->sum, value->maximum);
+  value->maximum = 0;
+}
+
 static void keep_slowest_thread(struct sj_path *path, double *compute_time, double *mpi_time) {
   for (; path; path = path->next_sibling) {
     struct sj_statistic *time = &path->values[SJ_TIME];
     *(path->kind == SCALEJUDGE_MPI ? mpi_time : compute_time) += time->maximum;
-    time->sum = larger(time->sum, time->maximum);
-    time->maximum = 0;
+    keep_larger(time);
+    keep_larger(&path->values[SJ_THREAD_BLOCKS]);
     keep_slowest_thread(path->first_child, compute_time, mpi_time);
   }
 }

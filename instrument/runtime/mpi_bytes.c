@@ -67,12 +67,12 @@ static struct persistent {
   int64_t bytes;
   struct persistent *next;
 } *buckets[1 << BUCKET_BITS];
-static pthread_mutex_t buckets_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_flag buckets_lock = ATOMIC_FLAG_INIT;
 
 /* Takes the lock, and leaves it to the caller to release. */
 static struct persistent **link_to(MPI_Request request) {
   struct persistent **link = &buckets[(uint64_t)(uintptr_t)request * 0x9E3779B97F4A7C15u >> (64 - BUCKET_BITS)];
-  pthread_mutex_lock(&buckets_lock);
+  sj_lock(&buckets_lock);
   while (*link && (*link)->request != request) link = &(*link)->next;
   return link;
 }
@@ -85,20 +85,20 @@ int64_t scalejudge_remember_request(MPI_Request request, int64_t bytes) {
   } else {
     sj_spoil("there was no memory for a persistent request");
   }
-  pthread_mutex_unlock(&buckets_lock);
+  atomic_flag_clear(&buckets_lock);
   return 0;
 }
 
 int64_t scalejudge_request_bytes(MPI_Request request) {
   struct persistent *found = *link_to(request);
   int64_t bytes = found ? found->bytes : 0;
-  pthread_mutex_unlock(&buckets_lock);
+  atomic_flag_clear(&buckets_lock);
   return bytes;
 }
 
 void scalejudge_forget_request(MPI_Request request) {
   struct persistent **link = link_to(request), *found = *link;
   if (found) *link = found->next;
-  pthread_mutex_unlock(&buckets_lock);
+  atomic_flag_clear(&buckets_lock);
   free(found);
 }

@@ -18,6 +18,13 @@ static const char *setting(const char *name, const char *fallback) {
 
 static const char *directory(void) { return setting("SCALEJUDGE_DIR", "scalejudge-runs"); }
 
+static int is_for_scorep_alone(void) { return sj_scorep_directory() && !*setting("SCALEJUDGE_DIR", ""); }
+
+static char *path_beside_cubex(void) {
+  char *path;
+  return asprintf(&path, "%s/scalejudge.sjprofile", sj_scorep_directory()) < 0 ? NULL : path;
+}
+
 /* Where the program started, in case it changes directory before it ends. */
 static char *start_directory;
 
@@ -53,7 +60,7 @@ static void write_statistic(FILE *file, const struct sj_path *path, size_t index
 static void write_paths(FILE *file, const struct sj_path *path, int parent, int *count, int ranks) {
   static const char *const kinds[] = {[SCALEJUDGE_FUNCTION] = "function", [SCALEJUDGE_MPI] = "mpi",
                                       [SCALEJUDGE_LIBRARY] = "library", [SCALEJUDGE_BRIEF] = "brief"};
-  static const char *const metrics[] = {"time", "visits", "bytes", "blocks"};
+  static const char *const metrics[] = {"time", "visits", "bytes", "blocks", "thread_blocks"};
   for (; path; path = path->next_sibling) {
     int index = (*count)++;
     fprintf(file, "%s\n{\"parent\":%d,\"kind\":\"%s\",\"key\":", index ? "," : "", parent, kinds[path->kind]);
@@ -83,17 +90,20 @@ static void make_parents(char *path) {
   }
 }
 
-static void create_file(struct sj_output *output, int ranks) {
-  char host[64] = "";
+static char *unique_path(int ranks) {
+  char host[64] = "", *path;
   gethostname(host, sizeof host - 1);
   struct timespec now;
   clock_gettime(CLOCK_REALTIME, &now);
   int relative = directory()[0] != '/' && start_directory;
-  if (asprintf(&output->final_path, "%s%s%s/p%d.%lld%09ld.%s.%ld.sjprofile", relative ? start_directory : "",
-               relative ? "/" : "", directory(), ranks, (long long)now.tv_sec, now.tv_nsec, host,
-               (long)getpid()) < 0) {
-    output->final_path = NULL;
-  } else if (asprintf(&output->partial_path, "%s.partial", output->final_path) < 0) {
+  int length = asprintf(&path, "%s%s%s/p%d.%lld%09ld.%s.%ld.sjprofile", relative ? start_directory : "",
+                        relative ? "/" : "", directory(), ranks, (long long)now.tv_sec, now.tv_nsec, host, (long)getpid());
+  return length < 0 ? NULL : path;
+}
+
+static void create_file(struct sj_output *output, char *path) {
+  output->final_path = path;
+  if (!path || asprintf(&output->partial_path, "%s.partial", path) < 0) {
     output->partial_path = NULL;
   } else {
     make_parents(output->partial_path);
@@ -101,18 +111,46 @@ static void create_file(struct sj_output *output, int ranks) {
   }
 }
 
-static void report_failure(const char *cause) {
-  fprintf(stderr, "scalejudge: cannot write the profile in %s: %s\n", directory(), cause);
+static void report_failure(const struct sj_output *output, const char *cause) {
+  const char *place = output->final_path ? output->final_path : directory();
+  fprintf(stderr, "scalejudge: cannot write the profile %s%s: %s\n", output->final_path ? "" : "in ", place, cause);
+}
+
+static int publish(struct sj_output *output) {
+  FILE *file = output->file;
+  int error = fflush(file) != 0 || ferror(file) ? (errno ? errno : EIO) : 0;
+  /* Some file systems report a full disk only now, and a crash must not leave the name without the data. */
+  if (!error && fsync(fileno(file)) != 0 && errno != EINVAL) error = errno;
+  if (fclose(file) != 0 && !error) error = errno;
+  if (!error && rename(output->partial_path, output->final_path) != 0) error = errno;
+  if (error) {
+    unlink(output->partial_path);
+    report_failure(output, strerror(error));
+  }
+  return !error;
+}
+
+static void copy_beside_cubex(const char *original) {
+  struct sj_output copy = {0};
+  FILE *source = fopen(original, "r");
+  if (source) create_file(&copy, path_beside_cubex());
+  if (copy.file) {
+    for (int byte; (byte = getc(source)) != EOF;) putc(byte, copy.file);
+    publish(&copy);
+  }
+  if (source) fclose(source);
+  free(copy.partial_path);
+  free(copy.final_path);
 }
 
 void sj_open_output(struct sj_output *output, const struct sj_run *run, const struct sj_path *tree) {
   *output = (struct sj_output){0};
   /* A limit on the size of files must fail the write, not end the program. */
   sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = SIG_IGN}, &output->on_file_too_large);
-  if (tree) create_file(output, run->ranks);
+  if (tree) create_file(output, is_for_scorep_alone() ? path_beside_cubex() : unique_path(run->ranks));
   FILE *file = output->file;
   if (!file) {
-    report_failure(tree ? strerror(errno) : sj_spoiled() ? sj_spoiled() : "a rank could not keep its counts");
+    report_failure(output, tree ? strerror(errno) : sj_spoiled() ? sj_spoiled() : "a rank could not keep its counts");
     return;
   }
   fprintf(file, "{\"format\":\"scalejudge-profile\",\"version\":%d,\"ranks\":%d,\"threads\":%d,", FORMAT_VERSION,
@@ -155,15 +193,7 @@ void sj_close_output(struct sj_output *output) {
     for (struct scalejudge_module *module = sj_modules(); module; module = module->next)
       fprintf(file, "\n\"%s\"%s", module->summary, module->next ? "," : "");
     fputs("]}\n", file);
-    int error = fflush(file) != 0 || ferror(file) ? (errno ? errno : EIO) : 0;
-    /* Some file systems report a full disk only now, and a crash must not leave the name without the data. */
-    if (!error && fsync(fileno(file)) != 0 && errno != EINVAL) error = errno;
-    if (fclose(file) != 0 && !error) error = errno;
-    if (!error && rename(output->partial_path, output->final_path) != 0) error = errno;
-    if (error) {
-      unlink(output->partial_path);
-      report_failure(strerror(error));
-    }
+    if (publish(output) && sj_scorep_directory() && !is_for_scorep_alone()) copy_beside_cubex(output->final_path);
   }
   sigaction(SIGXFSZ, &output->on_file_too_large, NULL);
   free(output->partial_path);

@@ -14,7 +14,7 @@ enum { SJ_SIMULATED = 1 };
 enum { SJ_SIMULATED = 0 };
 #endif
 
-enum { SJ_TIME, SJ_VISITS, SJ_BYTES, SJ_BLOCKS, SJ_FIRST_LOOP };
+enum { SJ_TIME, SJ_VISITS, SJ_BYTES, SJ_BLOCKS, SJ_THREAD_BLOCKS, SJ_FIRST_LOOP };
 
 struct sj_statistic {
   double minimum, sum, maximum, busiest_rank;

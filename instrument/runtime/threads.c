@@ -10,7 +10,7 @@ struct handover {
   struct handover *next;
 };
 
-static pthread_mutex_t waiting_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_flag waiting_lock = ATOMIC_FLAG_INIT;
 static struct handover *waiting;
 
 static struct scalejudge_node *move_to(struct sj_node *node) {
@@ -57,19 +57,19 @@ int scalejudge_pthread_create(pthread_t *thread, const pthread_attr_t *attribute
 void scalejudge_hand_over(void *token) {
   struct handover *handover = new_handover(NULL, token);
   if (!handover) return;
-  pthread_mutex_lock(&waiting_lock);
+  sj_lock(&waiting_lock);
   handover->next = waiting;
   waiting = handover;
-  pthread_mutex_unlock(&waiting_lock);
+  atomic_flag_clear(&waiting_lock);
 }
 
 void scalejudge_take_over(void *token) {
-  pthread_mutex_lock(&waiting_lock);
+  sj_lock(&waiting_lock);
   struct handover **link = &waiting;
   while (*link && (*link)->token != token) link = &(*link)->next;
   struct handover *handover = *link;
   if (handover) *link = handover->next;
-  pthread_mutex_unlock(&waiting_lock);
+  atomic_flag_clear(&waiting_lock);
   if (handover) move_to(sj_mirror(handover->origin));
   free(handover);
 }

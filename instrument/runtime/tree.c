@@ -73,7 +73,7 @@ static struct sj_node *spare_node(void) {
 }
 
 /* A thread that ends leaves its tree to the next one, so that memory does not grow with their number. */
-static pthread_mutex_t idle_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_flag idle_lock = ATOMIC_FLAG_INIT;
 static struct sj_thread *idle;
 
 #ifdef SCALEJUDGE_SIMGRID
@@ -87,10 +87,10 @@ static void release(void *ended) {
   scalejudge_return_to(&thread->root->counts); /* pthread_exit returns from nothing */
   scalejudge_current = &nowhere.counts;
   own_thread = NULL;
-  pthread_mutex_lock(&idle_lock);
+  sj_lock(&idle_lock);
   thread->next_idle = idle;
   idle = thread;
-  pthread_mutex_unlock(&idle_lock);
+  atomic_flag_clear(&idle_lock);
 }
 
 static void make_exit_key(void) { has_exit_key = pthread_key_create(&exit_key, release) == 0; }
@@ -114,9 +114,9 @@ static struct sj_thread *new_thread(void) {
 
 struct sj_node *sj_own_root(void) {
   if (!own_thread) {
-    pthread_mutex_lock(&idle_lock);
+    sj_lock(&idle_lock);
     if ((own_thread = idle)) idle = idle->next_idle;
-    pthread_mutex_unlock(&idle_lock);
+    atomic_flag_clear(&idle_lock);
     if (!own_thread && !(own_thread = new_thread())) return spare_node();
     release_at_exit(own_thread);
   }
@@ -147,6 +147,7 @@ static struct sj_node *child_of(struct sj_node *parent, struct scalejudge_region
   if (spoiled || !(child = initialized(allocate(own_thread, bytes), region))) return NULL;
   child->parent = parent;
   child->folds_into = outer;
+  if (outer) parent->has_recursion = 1;
   struct sj_node *_Atomic *link = &parent->first_child;
   while (*link) link = &(*link)->next_sibling;
   return *link = child;

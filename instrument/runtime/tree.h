@@ -4,6 +4,8 @@
 
 #include "scalejudge.h"
 
+#include <sched.h>
+#include <stdatomic.h>
 #include <stddef.h>
 
 struct sj_node {
@@ -11,6 +13,7 @@ struct sj_node {
   struct sj_node *_Atomic first_child, *_Atomic next_sibling;
   /* A recursive call counts in a node of its own, which is never timed and ends up added to this one. */
   struct sj_node *folds_into;
+  int has_recursion; /* among its children */
   int64_t granted; /* visits are this less the countdown */
   uint64_t bytes;
 
@@ -20,7 +23,7 @@ struct sj_node {
 
 #ifdef SCALEJUDGE_SCOREP
   void *scorep_region;
-  int64_t blocks_reported, recursive_blocks;
+  int64_t blocks_reported;
 #endif
 
   struct sj_path *path; /* these three serve the merge at the end */
@@ -37,6 +40,11 @@ struct sj_thread {
   const struct sj_node *last_origin;
   struct sj_node *last_mirror;
 };
+
+/* Not a mutex, which Score-P would measure. Each is held for a few instructions. */
+static inline void sj_lock(atomic_flag *lock) {
+  while (atomic_flag_test_and_set(lock)) sched_yield();
+}
 
 static inline struct sj_node *sj_node_of(struct scalejudge_node *counts) {
   return (struct sj_node *)((char *)counts - offsetof(struct sj_node, counts));

@@ -3,7 +3,7 @@
 import pytest
 from toolchain import ROOT, build, build_text, by_path, measure, mpirun, run, trips_by_path
 
-from scalejudge.instrument.toolchain import clang_command, find_mpi
+from scalejudge.instrument.toolchain import compiler_command, find_mpi
 
 LOOPS = """
 #include <mpi.h>
@@ -83,7 +83,7 @@ def test_an_instrumented_app_prints_what_the_plain_one_does(tmp_path, app, fault
     source, language = ROOT / "apps" / app, "c" if app.endswith(".c") else "c++"
     flags, mpi = ["-O2", "-Wall", "-Wextra", "-Werror", *fault], find_mpi(language)
     run(
-        *clang_command(language),
+        *compiler_command(language),
         *flags,
         *mpi.compile_flags,
         source,

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from toolchain import ROOT, build_text, run
 
 from scalejudge.analyzer.binaries import read_program
-from scalejudge.instrument.toolchain import clang_command, find_mpi
+from scalejudge.instrument.toolchain import compiler_command, find_mpi
 from scalejudge.passes import summary
 from scalejudge.passes.layout import Layouts
 from scalejudge.passes.loops import find_loops, immediate_dominators
@@ -27,7 +27,7 @@ graphs = st.integers(1, 9).flatmap(
 def ir_of(source, language="c", *flags):
     words = ["-O2", "-g", "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm", "-o-", "-x", language, "-"]
     return run(
-        *clang_command(language), *find_mpi(language).compile_flags, *flags, *words, stdin=source
+        *compiler_command(language), *find_mpi(language).compile_flags, *flags, *words, stdin=source
     ).stdout
 
 

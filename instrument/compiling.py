@@ -1,0 +1,174 @@
+"""Compiles one source file: to IR, then with counters; or, failing that, as the site would."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from contextlib import suppress
+
+from scalejudge.instrument.flags import Argument, Command, Role
+from scalejudge.instrument.invocation import Invocation, Outcome, attempt, warn
+
+_CLANG_TO_IR = ["-g", "-fno-lto", "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm"]
+_FLANG_TO_IR = ["-g", "-fno-lto", "-mllvm", "-opt-bisect-limit=0", "-S", "-emit-llvm"]
+_FOR_FLANGS_BACK_END = (
+    r"-[OmR].*|-f(no-)?(pi[ce]|PI[CE]|lto.*|veclib.*|omit-frame-pointer)|-emit-llvm|--?target.*"
+)
+_ONLY_FOR_FLANG = r"-J.*|-module-dir|-(no)?cpp|-f(default-|fixed-|free-form|convert=|implicit-none).*"
+_DEBUG_LEVEL = re.compile(r"-g(\d|gdb\d?|dwarf(-\d)?|line-tables-only|lldb|full|mlt)?")
+_COLOUR = rb"\x1b\[[\d;]*m"
+
+
+def compile_source(call: Invocation, source: Argument, output: str, target: str, scratch: str) -> int:
+    """`target` is what a dependency file calls the result."""
+    if call.language == "fortran" and source.dialect == "c":  # as gfortran does
+        kept = [a for a in call.command.arguments if not re.fullmatch(_ONLY_FOR_FLANG, a.words[0])]
+        call = Invocation("c", Command(kept))
+    return _Compilation(call, source, output, target, scratch).run()
+
+
+def _errors(outcome: Outcome) -> list[str]:
+    text = re.sub(_COLOUR, b"", outcome.diagnostics).decode(errors="replace")
+    return [line for line in text.splitlines() if "error: " in line and "too many errors" not in line]
+
+
+def _load_passes() -> None:
+    """While the compiler reads the source, since this takes about as long."""
+    with suppress(Exception):  # it fails again where it is reported
+        import scalejudge.instrument.rewrite  # noqa: F401
+        from scalejudge.passes import llvm
+
+        llvm.library()
+
+
+class _Compilation:
+    def __init__(self, call: Invocation, source: Argument, output: str, target: str, scratch: str) -> None:
+        self._call, self._command, self._source = call, call.command, source
+        self._output, self._target, self._scratch = output, target, scratch
+        self._stage = call.stage or "-c"
+        self._is_fortran = call.language == "fortran"
+        self._plain, self._counted = (os.path.join(scratch, name) for name in ("plain.ll", "counted.ll"))
+        self._text = sys.stdin.buffer.read() if source.words == ("-",) else None
+
+    def run(self) -> int:
+        if reason := self._why_not_for_llvm():
+            return self._leave_unseen(self._without_counters(), reason)
+        read = self._to_ir()
+        if read.status:
+            plain, errors = self._without_counters(), _errors(read)
+            if plain.status:
+                return read.finish()
+            # Clang makes errors of some things that the site's compiler lets pass.
+            only_warnings = errors and all(re.search(r"\[-W[^]]+\]$", line) for line in errors)
+            if not only_warnings or self._to_ir("-Wno-everything", "-Wno-error").status:
+                cause = errors[0].partition("error: ")[2] if errors else f"status {read.status}"
+                return self._leave_unseen(
+                    plain, f"{'Flang' if self._is_fortran else 'Clang'} rejects it: {cause}"
+                )
+            read = plain
+        try:
+            self._insert_counters()
+        except Exception as error:  # a fault of ours must not break the user's build
+            reason = f"a fault in scalejudge: {type(error).__name__}: {error}".partition("\n")[0][:200]
+            return self._leave_unseen(self._without_counters(), reason)
+        built = self._from_ir()
+        if not built.status:
+            read.finish()
+            return built.finish()
+        plain = self._without_counters()
+        cause = next(iter(_errors(built)), f"status {built.status}").rpartition("error: ")[2]
+        return plain.finish() if plain.status else self._leave_unseen(plain, f"it fails with them: {cause}")
+
+    def _why_not_for_llvm(self) -> str | None:
+        if self._source.dialect == "device":
+            return "it is CUDA or HIP"
+        if offload := self._command.words(Role.OFFLOAD):
+            return f"it is built for an accelerator ({offload[0]})"
+        if self._source.dialect == "fortran" and not self._is_fortran:
+            return "Fortran is measured by scalejudge-mpifort only"
+        return None
+
+    def _dependency_flags(self) -> list[str]:
+        """The compiler names the rule and its file after the output, which here is a scratch file."""
+        flags = self._command.words(Role.DEPENDENCY)
+        passed_on = any(re.match(r"-Wp,-MM?D,", word) for word in self._command.words(Role.PREPROCESS))
+        if passed_on or {"-MD", "-MMD"} & set(flags):
+            if not any(flag.startswith(("-MT", "-MQ")) for flag in flags):
+                flags += ["-MQ", self._target]
+            if not passed_on and not any(flag.startswith("-MF") for flag in flags):
+                flags += ["-MF", os.path.splitext(self._target)[0] + ".d"]
+        return flags
+
+    def _front_end(self, *flags: str) -> list[str]:
+        call = self._call
+        words = [*self._command.words(Role.COMMON, Role.PREPROCESS), *call.mpi.compile_flags]
+        dependencies = [] if self._is_fortran else self._dependency_flags()
+        return [
+            *call.compiler(),
+            *call.module_flags(),
+            *words,
+            *dependencies,
+            *flags,
+            *self._source.spelled_out,
+        ]
+
+    def _to_ir(self, *flags: str) -> Outcome:
+        command = self._front_end(*flags, *(_FLANG_TO_IR if self._is_fortran else _CLANG_TO_IR))
+        status, diagnostics = attempt([*command, "-o", self._plain], self._text, _load_passes)
+        if self._is_fortran and not status:
+            self._write_fortran_dependencies()
+        return Outcome(
+            status, re.sub(rb"(?m)^BISECT: .*\n", b"", diagnostics) if self._is_fortran else diagnostics
+        )
+
+    def _write_fortran_dependencies(self) -> None:
+        """Flang has no -MD. A rule that names the source alone keeps a makefile working."""
+        flags = self._dependency_flags()
+        if "-MF" in flags:
+            rule = ": ".join(name.replace(" ", "\\ ") for name in (self._target, self._source.words[0]))
+            with open(flags[flags.index("-MF") + 1], "w", errors="surrogateescape") as file:
+                print(rule, file=file)
+
+    def _insert_counters(self) -> None:
+        from scalejudge.instrument.rewrite import instrument
+
+        with open(self._plain, encoding="utf-8", errors="surrogateescape") as file:
+            ir = file.read()
+        levels = [word for word in self._command.words(Role.COMMON) if _DEBUG_LEVEL.fullmatch(word)]
+        counted = instrument(
+            ir, self._source.words[0], self._call, keeps_debug_info=levels[-1:] not in ([], ["-g0"])
+        )
+        with open(self._counted, "w", encoding="utf-8", errors="surrogateescape") as file:
+            file.write(counted)
+
+    def _from_ir(self) -> Outcome:
+        common = self._command.having(Role.COMMON)
+        if self._is_fortran:
+            common = [
+                argument for argument in common if re.fullmatch(_FOR_FLANGS_BACK_END, argument.words[0])
+            ]
+        words = [word for argument in common for word in argument.words] + [
+            "-fPIC"
+        ] * self._call.mpi.is_simulated
+        return attempt([*self._call.compiler(), *words, self._stage, self._counted, "-o", self._output])
+
+    def _without_counters(self) -> Outcome:
+        """Fortran stays with Flang, since no two compilers share modules or a run-time library."""
+        ending = [self._stage, "-o", self._output]
+        if self._is_fortran:
+            return attempt(self._front_end(*ending), self._text)
+        kept = self._command.having(Role.COMMON, Role.PREPROCESS, Role.GCC_ONLY, Role.OFFLOAD)
+        # Clang's linker plug-in could not read another compiler's LTO objects.
+        kept = [argument for argument in kept if not argument.words[0].startswith("-flto")]
+        command = self._call.site_command([*kept, self._source])
+        return self._call.run_site([*command, *self._dependency_flags(), *ending], self._text)
+
+    def _leave_unseen(self, compiled: Outcome, reason: str) -> int:
+        if not compiled.finish():
+            warn(f"{self._source.words[0]} is compiled without counters: {reason}")
+            if self._stage == "-c":
+                from scalejudge.instrument.unseen import record_as_unseen
+
+                record_as_unseen(self._output, self._source.words[0], reason, self._scratch)
+        return compiled.status

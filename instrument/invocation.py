@@ -1,0 +1,104 @@
+"""One call of a wrapper: its command, the tools that it stands for, and how they are started."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from scalejudge.instrument.flags import Argument, Command, Role
+from scalejudge.instrument.settings import SetupError, setting
+from scalejudge.instrument.toolchain import Language, Mpi, compiler_command, find_mpi
+
+BACKENDS = ("builtin", "scorep")
+# Makefiles written for GCC name warnings that Clang lacks, and each step ignores the other steps' flags.
+_TOLERANT = ["-Qunused-arguments", "-Wno-unknown-warning-option", "-Wno-ignored-optimization-argument"]
+_IN_SITE_COMPILER = "SCALEJUDGE_IN_SITE_COMPILER"
+
+
+class Outcome(NamedTuple):
+    """Diagnostics are held back, since only those of the attempt that counts are shown."""
+
+    status: int
+    diagnostics: bytes
+
+    def finish(self) -> int:
+        sys.stderr.buffer.write(self.diagnostics)
+        sys.stderr.flush()
+        return self.status
+
+
+def warn(message: str) -> None:
+    print(f"scalejudge: warning: {message}", file=sys.stderr, flush=True)
+
+
+def _as_in_a_shell(status: int) -> int:
+    return 128 - status if status < 0 else status
+
+
+def run(command: list[str]) -> int:
+    return _as_in_a_shell(subprocess.run(command, close_fds=False).returncode)
+
+
+def attempt(
+    command: list[str],
+    given: bytes | None = None,
+    meanwhile: Callable[[], object] | None = None,
+    variables: dict[str, str] | None = None,
+) -> Outcome:
+    stdin = None if given is None else subprocess.PIPE
+    environment = variables and {**os.environ, **variables}
+    with subprocess.Popen(
+        command, stdin=stdin, stderr=subprocess.PIPE, close_fds=False, env=environment
+    ) as child:
+        if meanwhile:
+            meanwhile()
+        diagnostics = child.communicate(given)[1]
+    return Outcome(_as_in_a_shell(child.returncode), diagnostics)
+
+
+class Invocation:
+    def __init__(self, language: Language, command: Command) -> None:
+        self.language, self.command = language, command
+        self.backend = setting("backend") or "builtin"
+        if self.backend not in BACKENDS:
+            raise SetupError(f"SCALEJUDGE_BACKEND is {self.backend!r}; choose {' or '.join(BACKENDS)}")
+        self.stage = min(command.words(Role.STAGE), default=None)  # -S wins over -c
+        self.output = next((argument.value for argument in reversed(command.having(Role.OUTPUT))), None)
+
+    @cached_property
+    def mpi(self) -> Mpi:
+        return find_mpi(self.language)
+
+    def compiler(self, tolerant: bool = True) -> list[str]:
+        command = compiler_command(self.language)
+        if not tolerant:
+            return command
+        colours = sys.stderr.isatty() and os.environ.get("TERM", "dumb") != "dumb"
+        return [*command, *["-fcolor-diagnostics"] * colours, *_TOLERANT * (self.language != "fortran")]
+
+    def module_flags(self) -> list[str]:
+        """Ahead of the user's, which may name the folder of an `mpi.mod` that Flang cannot read."""
+        if self.language != "fortran":
+            return []
+        from scalejudge.instrument.fortran_module import module_flags
+
+        return module_flags(self.mpi)
+
+    def as_given(self, arguments: list[Argument], links: bool = False) -> list[str]:
+        words = [word for a in arguments if a.role is not Role.GCC_ONLY for word in a.spelled_out]
+        if links or not any(argument.role is Role.INPUT for argument in arguments):
+            return [*self.compiler(), *words]
+        return [*self.compiler(), *self.module_flags(), *words, *self.mpi.compile_flags]
+
+    def site_command(self, arguments: Iterable[Argument]) -> list[str]:
+        return [self.mpi.wrapper, *(word for argument in arguments for word in argument.spelled_out)]
+
+    def run_site(self, command: list[str], given: bytes | None = None) -> Outcome:
+        """The MPI wrapper with its own compiler, unless a setting such as OMPI_CC leads back here."""
+        if os.environ.get(_IN_SITE_COMPILER):
+            return Outcome(1, f"scalejudge: error: {self.mpi.wrapper} calls scalejudge again\n".encode())
+        return attempt(command, given, variables={_IN_SITE_COMPILER: "1"})

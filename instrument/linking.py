@@ -1,0 +1,114 @@
+"""Links a program or a shared library with the runtime."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+
+from scalejudge.instrument.flags import Argument, Role
+from scalejudge.instrument.invocation import Invocation, attempt, run
+from scalejudge.instrument.runtime_cache import SOURCES, is_runtime, runtime_objects
+from scalejudge.instrument.toolchain import find_clang, find_mpi
+
+# A program and its libraries each hold a copy of the runtime. They share the first one by these names.
+_EXPORTS = SOURCES / "exports.list"
+_FORTRAN_MPI = re.compile(r"(-l|/lib)(mpi_mpifh|mpi_usempi|mpifort|mpichfort|mpichf90|fmpich)")
+_VERSION_SCRIPT = re.compile(r"(--?version-script[=,](?:-Wl,)?)([^,]+)")
+
+
+def link(call: Invocation, arguments: list[Argument], scratch: str) -> int:
+    # libtool and CMake repeat what they saw on an earlier link line.
+    arguments = [argument for argument in arguments if not is_runtime(argument.words[0])]
+    words = call.command.words(Role.LINK)
+    if "-r" in words:
+        return run(call.as_given(arguments, links=True))
+    is_library, mpi = "-shared" in words, call.mpi
+    if is_library:
+        arguments = _exporting_the_runtime(arguments, scratch)
+    has_fortran = call.language == "fortran" or any(_FORTRAN_MPI.search(a.words[-1]) for a in arguments)
+    first, last = _runtime(call, is_library, has_fortran, scratch)
+    # Ahead of the user's arguments, which may name the MPI library before it is needed.
+    arguments = [Argument(Role.LINK, tuple(first)), *arguments, Argument(Role.LINK, tuple(last))]
+    flags = tuple(f for f in mpi.link_flags if not (is_library and mpi.is_simulated and f == "-Wl,-z,defs"))
+    if call.language == "fortran":
+        arguments = [_for_flang(argument) for argument in arguments if argument.role is not Role.PREPROCESS]
+        flags = _for_flang(Argument(Role.LINK, flags)).words
+    if not call.command.having(Role.OFFLOAD):
+        linked = attempt([*call.as_given(arguments, links=True), *flags])
+        if (
+            not linked.status
+            or call.language == "fortran"
+            or not re.search(rb"error: .{0,9}un(known|supported) (argument|option)", linked.diagnostics)
+        ):
+            return linked.finish()
+    return call.run_site([*call.site_command(arguments), *_clangs_openmp(call)]).finish()
+
+
+def _for_flang(argument: Argument) -> Argument:
+    """Flang 19 has no -Xlinker."""
+    words = iter(argument.words)
+    return argument._replace(words=tuple("-Wl," + next(words, "") if w == "-Xlinker" else w for w in words))
+
+
+def _runtime(
+    call: Invocation, is_library: bool, has_fortran: bool, scratch: str
+) -> tuple[list[str], list[str]]:
+    """What goes before the user's arguments, and what after them."""
+    mpi, scorep = find_mpi("c"), None
+    if mpi.is_simulated and is_library:
+        return [], []  # it uses the program's runtime, which says that ranks would share it
+    if call.backend == "scorep":
+        from scalejudge.instrument.scorep import find_scorep
+
+        scorep = find_scorep(mpi)
+    first = list(map(str, runtime_objects(mpi, scorep, has_fortran, scratch)))
+    last = ["-ldl", "-lpthread"]
+    exports = ["-Xlinker", f"--dynamic-list={_EXPORTS}"]
+    if mpi.is_simulated:  # SimGrid loads a copy of the program for each rank
+        last += ["-shared", "-Wl,-Bsymbolic"]
+    elif is_library:  # the call tree points into a library's data, which must outlive dlclose
+        is_symbolic = any("-Bsymbolic" in word for word in call.command.words(Role.LINK))
+        last += ["-Wl,-z,nodelete", *exports * is_symbolic]
+    else:
+        last += exports
+    if scorep:
+        return [*first, *scorep.link_flags], [*scorep.wrap_flags(has_fortran), *scorep.libraries, *last]
+    return first, last
+
+
+def _exporting_the_runtime(arguments: list[Argument], scratch: str) -> list[Argument]:
+    """A version script would give a library a runtime of its own, whose counts nothing writes."""
+    names = re.sub(r"/\*.*?\*/|[{}]", "", _EXPORTS.read_text(), flags=re.DOTALL).strip().removesuffix(";")
+
+    def extended(path: str) -> str:
+        try:
+            with open(path, errors="surrogateescape") as file:
+                script = re.sub(r"/\*.*?\*/|#[^\n]*", "", file.read(), flags=re.DOTALL)
+        except OSError:
+            return path  # the linker says what is wrong
+        copy = os.path.join(scratch, f"{len(os.listdir(scratch))}.version-script")
+        with open(copy, "w", errors="surrogateescape") as file:
+            file.write(re.sub(r"\{\s*(global\s*:)?", lambda _: f"{{ global: {names} ", script, count=1))
+        return copy
+
+    changed, is_next = [], False
+    for argument in arguments:
+        *flag, value = argument.words
+        if argument.role is Role.LINK and is_next:
+            prefix = "" if flag else "-Wl,"
+            value = prefix + extended(value.removeprefix(prefix))
+        elif argument.role is Role.LINK:
+            value = _VERSION_SCRIPT.sub(lambda found: found[1] + extended(found[2]), value)
+        is_next = value.endswith("-version-script") and argument.role is Role.LINK
+        changed.append(argument._replace(words=(*flag, value)))
+    return changed
+
+
+def _clangs_openmp(call: Invocation) -> list[str]:
+    """Objects from Clang need its OpenMP library, which also serves GCC's."""
+    if "-fopenmp" not in call.command.words(Role.COMMON):
+        return []
+    asked = subprocess.run([find_clang(), "-print-resource-dir"], capture_output=True, text=True)
+    directory = os.path.normpath(os.path.join(asked.stdout.strip(), "..", ".."))
+    return [f"-L{directory}", f"-Wl,-rpath,{directory}", "-lomp"]

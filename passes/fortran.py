@@ -1,0 +1,28 @@
+"""What is known about Flang's names and its run-time library."""
+
+from __future__ import annotations
+
+import re
+
+MAIN = "_QQmain"
+RUNTIME_PREFIX = "_Fortran"
+STOPS = {
+    "_FortranAStopStatement": "exit",
+    "_FortranAStopStatementText": "exit",
+    "_FortranAExit": "exit",
+    "_FortranAAbort": "abort",
+    "_FortranAReportFatalUserError": "abort",
+}
+CLOCKS = re.compile(r"_FortranA(CpuTime|SystemClockCount)|p?mpi_wtime_|omp_get_wtime_")
+_ARRAY_ROUTINE = re.compile(
+    r"_FortranA(Assign|CopyOutAssign|CopyInAssign|Matmul|DotProduct|Transpose|Sum|Product|Maxval|Minval|Maxloc"
+    r"|Minloc|Findloc|Norm2|Count|Any|All|Cshift|Eoshift|Pack|Unpack|Reshape|Spread)(?![a-z])(\w*)"
+)
+
+
+def array_routine(symbol: str) -> str | None:
+    """The name of the `library` region for an array operation that the run-time library carries out."""
+    found = _ARRAY_ROUTINE.fullmatch(symbol)
+    if found is None or found[2].endswith("_simplified"):
+        return None
+    return "array assignment" if "Assign" in found[1] else found[1].lower().replace("dotp", "dot_p")
