@@ -83,6 +83,11 @@ class Campaign:
             "SCALEJUDGE_PARAMS": job.parameters,
             "SCALEJUDGE_BIND": " ".join(self.binds),
             "SCALEJUDGE_DIR": os.path.abspath(staging),
+            # Named as Extra-P reads it. Only a build with the Score-P back end makes this folder.
+            "SCOREP_EXPERIMENT_DIRECTORY": os.path.abspath(
+                self.logs.with_name("scorep." + job.name.replace("=", ""))
+            ),
+            **({"OMP_NUM_THREADS": str(job.threads)} if job.threads else {}),
         }
 
     def failure(self, job: Job, cause: str) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from scalejudge.analyzer import formula
 from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.parameters import RANKS, check_name, parse_value
+from scalejudge.analyzer.parameters import RANKS, THREADS, check_name, parse_value
 
 # Shell variables such as ${HOME}, and braces around anything but a formula, stay as they are.
 _PLACEHOLDER = re.compile(r"\{\{(.*?)\}\}|(?<!\$)\{([\w*/+\-^(). ]*[A-Za-z_][\w*/+\-^(). ]*)\}")
@@ -29,6 +29,10 @@ class Job:
     @property
     def ranks(self) -> int:
         return int(self.point[RANKS])
+
+    @property
+    def threads(self) -> int | None:
+        return int(self.point[THREADS]) if THREADS in self.point else None
 
     @property
     def name(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -52,6 +53,9 @@ class Mpirun:
         options = []
         if self.is_open_mpi:
             options = ["--oversubscribe", *(word for name in variables for word in ("-x", name))]
+            # Left alone, Open MPI binds a rank of a small job to one core, with all its threads.
+            is_placed = any(re.search("bind|map-by", word) for word in self.command[1:])
+            options += ["--bind-to", "none"] if job.threads and not is_placed else []
             options += ["--allow-run-as-root"] if os.geteuid() == 0 else []
         return [*self.command, *options, "-n", str(job.ranks), *job.command]
 

@@ -150,6 +150,7 @@ class Slurm:
             f"--output={log.replace('%', '%%')}",
             "--dependency=singleton",  # with the script's first test, a job submitted twice runs once
             *self.options,
+            *([f"--cpus-per-task={job.threads}"] if job.threads else []),
         ]
 
     def script(self, campaign: Campaign, job: Job, identifier: str) -> str:

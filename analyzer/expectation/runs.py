@@ -78,7 +78,7 @@ def evaluate(value: Poly, point: Mapping[str, float], rank: float) -> float:
 
 def _failure(trips: Poly, counts: LoopCounts, experiment: Experiment, is_shared: bool) -> str | None:
     """OpenMP shares a loop's trips among its threads, so there only the ratio between runs is known."""
-    scale = None
+    scales: dict[int, int] = {}  # by the number of threads
     runs = sorted(zip(counts.trips, counts.entries, range(len(experiment.runs)), strict=True), reverse=True)
     for total, entries, index in (run for run in runs if run[1] > 0):
         run = experiment.runs[index]
@@ -88,7 +88,10 @@ def _failure(trips: Poly, counts: LoopCounts, experiment: Experiment, is_shared:
         except (ValueError, OverflowError, ZeroDivisionError):
             continue
         measured = total / entries
-        scale = scale or (max(1, round(max(expected) / measured)) if is_shared and measured else 1)
+        sharers = max(1, round(max(expected) / measured)) if is_shared and measured else 1
+        scale = scales.setdefault(run.threads, sharers)
+        if scale > 1 and counts.parent is not None:
+            return None  # a chunk, whose size the schedule chooses
         if not min(expected) - _TOLERANCE * scale <= measured * scale <= max(expected) + _TOLERANCE * scale:
             file = experiment.regions[counts.region].file or ""
             return (

@@ -11,7 +11,7 @@ from scalejudge.analyzer.expectation.contents import Contents
 from scalejudge.analyzer.expectation.control import Invocation
 from scalejudge.analyzer.expectation.inputs import Model
 from scalejudge.analyzer.expectation.values import unknown
-from scalejudge.analyzer.expectation.work import Loop
+from scalejudge.analyzer.expectation.work import Leaf, Loop
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.interpreter import Interpreter
@@ -81,6 +81,7 @@ class Teams:
         self._set(_NEXT, ZERO)
         self._open.append(team)
         machine.items, machine.paths = team.body, [paths.ALWAYS]
+        machine.add(Leaf("function", "a thread of the team", call.site, ONE))
         try:
             machine.calls.call_pointer(call[2], body)
         finally:

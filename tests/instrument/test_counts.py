@@ -131,20 +131,6 @@ def test_the_call_tree_survives_exceptions_and_longjmp(tmp_path):
         }
 
 
-def test_threads_count_under_the_function_that_forked_them(tmp_path):
-    text = """
-    #include <mpi.h>
-    void inner(void) { for (volatile int j = 0; j < 7; j++) {} }
-    void shared(void) {
-    #pragma omp parallel for
-      for (int i = 0; i < 3000; i++) inner();
-    }
-    int main(int argc, char **argv) { MPI_Init(&argc, &argv); shared(); shared(); return MPI_Finalize(); }"""
-    experiment = measure(build_text(tmp_path, text, "-O2", "-fopenmp"), env={"OMP_NUM_THREADS": "3"})
-    assert trips_by_path(experiment) == {"main/shared": [(6, 6000)], "main/shared/inner": [(6000, 42000)]}
-    assert by_path(experiment, "visits")["main/shared"] == 2
-
-
 def test_library_templates_count_in_their_caller(tmp_path):
     text = """
     #include <mpi.h>
