@@ -7,6 +7,8 @@ from importlib.util import find_spec
 from scalejudge.analyzer.errors import InputError
 
 _MODULES = {
+    "io": ("darshan",),
+    "ask": ("fastembed", "faiss", "pypdf"),
     "train": ("torch", "transformers", "peft"),
     "gguf": ("gguf", "safetensors", "huggingface_hub"),
 }

@@ -1,0 +1,1 @@
+"""Reads Darshan logs, and says what is wrong with the I/O in them."""

@@ -1,0 +1,107 @@
+"""A finding, and the test of whether it matters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scalejudge.analyzer.darshan.log import Array
+from scalejudge.analyzer.darshan.usage import MIB, Usage
+from scalejudge.analyzer.report import wording
+
+_FILES_NAMED = 10
+_LEAST_SHARE, _LEAST_BYTE_SHARE = 0.01, 0.1
+_LEAST_SECONDS, _LEAST_RUN_SHARE = 0.1, 0.01
+
+
+class FileAtStake(NamedTuple):
+    name: str
+    share: float  # of the job's I/O time
+
+
+@dataclass(frozen=True)
+class IoFinding:
+    label: str
+    module: str
+    message: str
+    evidence: dict[str, Any]
+    remedy: str
+    share: float  # of the job's I/O time; findings overlap, so shares do not add up
+    files: tuple[FileAtStake, ...]  # those with the most at stake
+    file_count: int
+
+
+def size(count: float) -> str:
+    return wording.amount(count, "memory") if count else "0 B"
+
+
+def duration(seconds: float) -> str:
+    return wording.amount(seconds) if seconds else "0 s"
+
+
+def percent(share: float) -> str:
+    return "under 1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def whole(count: float) -> str:
+    return f"{round(count):,}"
+
+
+@dataclass(frozen=True)
+class Stake:
+    """By file: the seconds, summed over ranks, and the bytes that a fault touches."""
+
+    usage: Usage
+    seconds: Array
+    moved: Array
+
+    @property
+    def shares(self) -> Array:
+        """Of the bytes, in a log without times."""
+        usage = self.usage
+        if usage.total_seconds:
+            return self.seconds / usage.total_seconds
+        return self.moved / max(usage.total_bytes, 1)
+
+    @property
+    def worst(self) -> int:
+        return int(np.lexsort((self.moved, self.shares))[-1])
+
+    @property
+    def name(self) -> str:
+        return self.usage.log.names[self.worst]
+
+    @property
+    def holds_up_the_run(self) -> bool:
+        log, concerned = self.usage.log, self.seconds > 0
+        # Ranks wait side by side. Files of single ranks are taken to lie with as many ranks as they can.
+        seconds = self.seconds.sum() / np.clip(self._ranks(concerned), 1, log.ranks)
+        return bool(seconds >= max(_LEAST_SECONDS, _LEAST_RUN_SHARE * log.run_time))
+
+    def _ranks(self, concerned: Any) -> int:
+        usage = self.usage
+        layers = (usage.posix, usage.mpi, usage.stdio)
+        ranks = np.unique(np.concatenate([each.records.ranks[concerned[each.records.files]] for each in layers]))
+        return usage.log.ranks if (ranks < 0).any() else len(ranks)
+
+    def matters(self, least_bytes: float = MIB) -> bool:
+        """Much of the job's I/O, and much in itself: a few bytes of logging may be all the I/O there is."""
+        moved = self.moved.sum()
+        is_much = self.shares.sum() >= _LEAST_SHARE or moved >= max(_LEAST_BYTE_SHARE * self.usage.total_bytes, 1)
+        return bool(is_much and (moved >= least_bytes or self.holds_up_the_run))
+
+    def finding(self, label: str, module: str, message: str, remedy: str, **evidence: Any) -> IoFinding:
+        shares, names = self.shares, self.usage.log.names
+        concerned = np.flatnonzero((self.seconds > 0) | (self.moved > 0))
+        ranked = sorted(concerned.tolist(), key=lambda file: (-shares[file], -self.moved[file], names[file]))
+        files = tuple(FileAtStake(names[file], round(float(shares[file]), 4)) for file in ranked[:_FILES_NAMED])
+        plain = {name: _plain(value) for name, value in evidence.items()}
+        return IoFinding(label, module, message, plain, remedy, round(min(float(shares.sum()), 1.0), 4), files, len(ranked))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bool | str | list) or value is None:
+        return value
+    return round(value) if abs(value) >= 1000 or value == round(value) else float(f"{value:.4g}")
