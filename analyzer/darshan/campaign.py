@@ -1,0 +1,149 @@
+"""Turns the logs of a scaling campaign into an experiment: one region for each family of files."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from scalejudge.analyzer.darshan.log import Log
+from scalejudge.analyzer.darshan.reading import read_log
+from scalejudge.analyzer.darshan.usage import READ, WRITE, Layer, Usage, ratio
+from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.parameters import RANKS
+from scalejudge.analyzer.profiles.experiment import Experiment, Metric, Run
+from scalejudge.analyzer.profiles.native import SUFFIX
+from scalejudge.analyzer.regions import Region, region_id
+
+ROOT = "I/O"
+PER_RANK = ("operations", "bytes", "metadata_calls")  # on the busiest rank; each also has a total_
+_FAMILIES = 20
+_OTHERS = "other files"
+_OWN_FILES = re.compile(rf"{re.escape(SUFFIX)}|/(ompi|openmpi-sessions|pmix|vader_segment|sm_segment)[._-]")
+_Figures = dict[str, float]
+
+
+def _family(name: str) -> str:
+    """Files that differ only in a rank's, a step's or a run's number."""
+    stem, suffix = posixpath.splitext(posixpath.basename(name.rstrip("/")) or name)
+    return re.sub(r"\d+", "#", stem) + re.sub(r"(?<![a-z])\d+|\d{2,}", "#", suffix)
+
+
+def _figures(log: Log) -> dict[str, _Figures]:
+    usage, members = Usage(log), defaultdict(list)
+    for file, name in enumerate(log.names):
+        if usage.ranks[file] and not _OWN_FILES.search(name):
+            members[_family(name)].append(file)
+    weight = usage.transfer_seconds + usage.metadata_seconds + usage.stdio.summed(usage.stdio.record_seconds)
+    ranked = sorted(members, key=lambda family: -weight[members[family]].sum())
+    groups = {family: members[family] for family in ranked[: 10 * _FAMILIES]}
+    groups[_OTHERS] = [file for family in ranked[10 * _FAMILIES :] for file in members[family]]
+    return {family: _of_files(usage, files) for family, files in groups.items() if files}
+
+
+def _of_files(usage: Usage, files: list[int]) -> _Figures:
+    chosen, ranks = np.zeros(len(usage.log.names)), usage.log.ranks
+    chosen[files] = 1
+    loads = {name: np.zeros(ranks) for name in (*PER_RANK, "time")}
+    below = usage.posix.has > 0
+
+    def add(layer: Layer, name: str, values: Callable[[], np.ndarray], wanted: np.ndarray) -> None:
+        rows, each = (chosen * wanted)[layer.records.files], values()
+        busiest = ratio(layer.record_busiest_bytes, layer.record_bytes) if name in PER_RANK[:2] else 1 / ranks
+        slowest = np.maximum(layer.records["F_SLOWEST_RANK_TIME"] * (name == "time"), each * busiest)
+        loads[name] += layer.by_rank(each, slowest, rows)
+
+    # Counts are those that reach the file system, and times those that the program waits.
+    for layer, counted, timed in (
+        (usage.posix, below, usage.mpi.has == 0),
+        (usage.mpi, ~below, usage.mpi.has > 0),
+        (usage.stdio, chosen, chosen),
+    ):
+        add(layer, "operations", lambda it=layer: it.record_requests(READ) + it.record_requests(WRITE), counted)
+        add(layer, "bytes", lambda it=layer: it.record_bytes, counted)
+        add(layer, "metadata_calls", lambda it=layer: it.record_metadata - it.records["SEEKS"], counted)
+        add(layer, "time", lambda it=layer: it.record_seconds, timed)
+    lengths = np.maximum.reduce([each.extent(way) for each in (usage.posix, usage.stdio) for way in (READ, WRITE)])
+    return {
+        **{name: float(load.max()) for name, load in loads.items()},
+        **{f"total_{name}": float(round(loads[name].sum())) for name in PER_RANK},
+        "files": len(files),
+        "file_bytes": float((lengths[files] * (lengths[files] > 1)).sum()),
+    }
+
+
+def _arguments(words: Sequence[str]) -> tuple[str, ...]:
+    return tuple(" ".join(words).split()[1:])
+
+
+def _points(logs: Sequence[tuple[Path, int, str]], profiles: Experiment | None) -> list[dict[str, float] | None]:
+    """From the log's name; else from the profile with its command line; else from the arguments that vary."""
+    named = [
+        {name: float(value) for name, value in re.findall(r"\b([A-Za-z]\w*)=(\d+(?:\.\d+)?(?:e[-+]?\d+)?)", f"{path.parent.name}/{path.name}")}
+        | {RANKS: float(ranks)}
+        for path, ranks, _ in logs
+    ]
+    commands = [_arguments([command]) for _, _, command in logs]
+    if profiles:
+        known = defaultdict(set)
+        for run in profiles.runs:
+            known[run.point.get(RANKS), _arguments(run.command)].add(tuple(run.point.items()))
+        return [
+            {name: point[name] for name in profiles.parameters}
+            if point.keys() >= set(profiles.parameters)
+            else dict(*matches) if len(matches := known[point[RANKS], command]) == 1 else None
+            for point, command in zip(named, commands, strict=True)
+        ]
+    if len({frozenset(point) for point in named}) > 1:
+        raise InputError("the logs' names give different parameters; name them all like p=4.n=100.darshan")
+    varying = [column for column in zip(*commands, strict=False) if len(set(column)) > 1]
+    if len(named[0]) > 1 or len(set(commands)) == 1:
+        return list(named)
+    if len(set(map(len, commands))) > 1 or len(set(varying)) > 1 or not all(re.fullmatch(r"\d+(\.\d+)?", word) for word in varying[0]):
+        raise InputError("the logs' command lines differ in more than one number; name them like p=4.n=100.darshan")
+    return [point | {"n": float(word)} for point, word in zip(named, varying[0], strict=True)]
+
+
+def read_campaign(paths: Sequence[Path], profiles: Experiment | None, warn: Callable[[str], None]) -> Experiment | None:
+    """A log that is damaged, incomplete or of no known run is left out, with a warning."""
+    kept, figures = [], []
+    for path in paths:
+        try:
+            log = read_log(path)
+        except InputError as error:
+            warn(f"left out of the I/O models: {error}")
+            continue
+        if log.partial:
+            warn(f"left out of the I/O models: {path}: its {', '.join(log.partial)} data are incomplete")
+        else:
+            kept.append((path, log.ranks, log.command))
+            figures.append(_figures(log))
+    runs, columns = [], []
+    crowded = {tuple(run.point.items()) for run in profiles.runs if run.oversubscribed or run.simulated} if profiles else set()
+    for (path, _, command), point, found in zip(kept, _points(kept, profiles) if kept else (), figures, strict=True):
+        if point is None:
+            warn(f"left out of the I/O models: {path}: no run has its ranks and command line")
+        else:
+            is_crowded = any(dict(each) == point for each in crowded)
+            runs.append(Run(str(path), point, is_crowded, tuple(command.split())))
+            columns.append(found)
+    return _experiment(runs, columns, profiles.parameters if profiles else None) if any(columns) else None
+
+
+def _experiment(runs: list[Run], columns: list[dict[str, _Figures]], parameters: tuple[str, ...] | None) -> Experiment:
+    families = {family for column in columns for family in column}
+    ranked = sorted(families, key=lambda family: (-sum(c[family]["time"] for c in columns if family in c), family))
+    rows = list(dict.fromkeys(family if at < _FAMILIES else _OTHERS for at, family in enumerate(ranked)))
+    metrics: dict[str, Metric] = {}
+    for run, column in enumerate(columns):
+        for family, figures in column.items():
+            for name, value in figures.items():
+                values = metrics.setdefault(name, Metric(np.full((len(rows), len(runs)), np.nan))).maximum
+                row = rows.index(family if family in rows else _OTHERS)
+                values[row, run] = np.nan_to_num(values[row, run]) + value
+    regions = [Region(region_id((ROOT, family)), (ROOT, family), "io") for family in rows]
+    return Experiment(parameters or tuple(sorted(runs[0].point, key=lambda name: name != RANKS)), runs, regions, metrics)
