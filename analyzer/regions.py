@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-Kind = Literal["function", "mpi", "library"]
+Kind = Literal["function", "mpi", "library", "io"]
 Source = Literal["proved", "declared", "llm", "unknown"]
 Bound = Literal["tight", "upper"]
 

@@ -26,7 +26,7 @@ def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "ask",
         help="ask follow-up questions about a report",
-        description="Answers from the report's facts and the notes. Without --llm, it shows those that fit best.",
+        description="Answers from the report's facts and the notes; without --llm, by quoting them.",
     )
     parser.add_argument("report", type=Path, help="the JSON of `io`, `analyze` or `expect`, or a Darshan log")
     parser.add_argument("question", nargs="*", help="without one, questions are read a line at a time")
@@ -60,7 +60,10 @@ def _questions(arguments: argparse.Namespace) -> Iterator[str]:
         with suppress(ImportError):
             import readline  # noqa: F401 (gives input() its line editing)
     with suppress(EOFError):
-        while (line := input("? " * (is_interactive and sys.stdout.isatty())).strip()) not in ("exit", "quit"):
+        while (line := input("? " * (is_interactive and sys.stdout.isatty())).strip()) not in (
+            "exit",
+            "quit",
+        ):
             yield from filter(None, [line])
 
 
@@ -78,7 +81,9 @@ def _ask(arguments: argparse.Namespace) -> int:
             warn(reply.warning)
         if arguments.json:
             answer = {"schema": 1, "question": question, "answer": reply.statement and reply.statement.text}
-            print(json.dumps(answer | {"warning": reply.warning, "passages": list(map(asdict, reply.passages))}))
+            print(
+                json.dumps(answer | {"warning": reply.warning, "passages": list(map(asdict, reply.passages))})
+            )
         else:
             _print(reply)
         sys.stdout.flush()

@@ -17,21 +17,25 @@ def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "io",
         help="diagnose a job's I/O from its Darshan log",
-        description="Finds what costs I/O time, with the evidence, the files and a remedy. No model is needed.",
+        description="Finds what costs I/O time, with the evidence, the files and a remedy.",
     )
-    parser.add_argument("logs", metavar="LOG", nargs="+", help="a binary log, darshan-parser's text, or a folder")
-    parser.add_argument("--json", metavar="FILE", help="write the report as JSON; - for standard output, alone")
+    parser.add_argument(
+        "logs", metavar="LOG", nargs="+", help="a binary log, darshan-parser's text, or a folder"
+    )
+    parser.add_argument(
+        "--json", metavar="FILE", help="write the report as JSON; - for standard output, alone"
+    )
     parser.add_argument("--html", metavar="FILE", help="write the report as one HTML page")
     add_llm_arguments(parser, "add a language model's diagnosis, with citations", votes=False)
     add_notes_argument(parser)
-    parser.set_defaults(handler=_io)
+    parser.set_defaults(handler=_io, trailing="logs")
 
 
 def _io(arguments: argparse.Namespace) -> int:
-    from scalejudge.analyzer.darshan import findings, reading, report
+    from scalejudge.analyzer.darshan import findings, reading, recognition, report
     from scalejudge.analyzer.report.wording import printable
 
-    paths, judge = reading.named_logs(arguments.logs), chosen_judge(arguments)
+    paths, judge = recognition.named_logs(arguments.logs), chosen_judge(arguments)
     check_outputs(arguments, list(map(str, paths)))
     if arguments.notes and not judge:
         raise InputError("--notes is for the language model's diagnosis, so it needs --llm")

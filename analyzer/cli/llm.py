@@ -11,14 +11,18 @@ from scalejudge.analyzer.settings import setting
 
 
 def add_llm_arguments(
-    parser: argparse.ArgumentParser, purpose: str = "ask a language model where proof stops"
+    parser: argparse.ArgumentParser,
+    purpose: str = "ask a language model where proof stops",
+    votes: bool = True,
 ) -> None:
     group = parser.add_argument_group("language model")
     group.add_argument(
         "--llm", metavar="URL", help=f"{purpose}; an OpenAI-style base URL such as http://127.0.0.1:8000/v1"
     )
     group.add_argument("--llm-model", metavar="NAME", help="which of its models (default: the one it offers)")
-    group.add_argument("--llm-samples", metavar="N", help=f"answers that vote (default {SAMPLES})")
+    parser.set_defaults(llm_samples=None)
+    if votes:
+        group.add_argument("--llm-samples", metavar="N", help=f"answers that vote (default {SAMPLES})")
     group.add_argument("--llm-budget", metavar="TOKENS", help=f"the longest prompt (default {BUDGET})")
     group.add_argument(
         "--llm-timeout", metavar="SECONDS", help=f"give up after so long with no answer (default {TIMEOUT})"

@@ -8,10 +8,10 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from scalejudge.analyzer.cli import analyze, batch, demo, doctor, expect, export, judge, plan, run
+from scalejudge.analyzer.cli import analyze, ask, batch, demo, doctor, expect, export, io, judge, plan, run
 from scalejudge.analyzer.errors import InputError
 
-COMMANDS = (run, analyze, expect, plan, batch, export, judge, demo, doctor)
+COMMANDS = (run, analyze, expect, plan, batch, io, ask, export, judge, demo, doctor)
 DESCRIPTION = """Finds what will stop an MPI code from scaling.
 
   1. build with scalejudge-mpicc or scalejudge-mpicxx in place of mpicc or mpicxx
@@ -38,8 +38,19 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _parse(words: Sequence[str] | None) -> argparse.Namespace:
+    """argparse takes a list of words only in one piece. A command names its own in `trailing`."""
+    parser = build_parser()
+    arguments, rest = parser.parse_known_args(words)
+    if rest and (not hasattr(arguments, "trailing") or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        setattr(arguments, arguments.trailing, getattr(arguments, arguments.trailing) + rest)
+    return arguments
+
+
 def main(words: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(words)
+    arguments = _parse(words)
     try:
         status: int = arguments.handler(arguments)
         sys.stdout.flush()

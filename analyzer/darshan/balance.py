@@ -21,7 +21,7 @@ _LEAST_SECONDS, _LEAST_RUN_SHARE = 0.1, 0.01
 
 
 class RankLoad:
-    """Each rank's I/O. A collective call's aggregators are uneven by design, so MPI-IO's view is taken there."""
+    """Each rank's I/O, as MPI-IO sees it where it can: aggregators are uneven by design."""
 
     def __init__(self, usage: Usage) -> None:
         posix, ranks = usage.posix, usage.log.ranks
@@ -44,7 +44,12 @@ class RankLoad:
         for layer, files in self._layers:
             records = layer.records
             as_slowest = records["F_SLOWEST_RANK_TIME"] * (records["SLOWEST_RANK"] == rank)
-            found.append(layer.summed(np.where(layer.is_summed, as_slowest, layer.record_seconds * (records.ranks == rank))) * files)
+            found.append(
+                layer.summed(
+                    np.where(layer.is_summed, as_slowest, layer.record_seconds * (records.ranks == rank))
+                )
+                * files
+            )
         return np.asarray(sum(found))
 
 
@@ -61,14 +66,22 @@ def rank_imbalance(usage: Usage) -> IoFinding | None:
     stake = Stake(usage, own / own.sum() * (1 - mean / slowest) * usage.total_seconds, own * 0)
     if load.is_funnelled[stake.worst]:
         remedy = "Collective calls go through too few aggregators. Raise the hint cb_nodes"
-        remedy += "; on Lustre their number follows the stripe count." if stake.worst in usage.log.layouts else "."
+        remedy += (
+            "; on Lustre their number follows the stripe count." if stake.worst in usage.log.layouts else "."
+        )
     elif moved >= _UNEVEN * mean_moved:
-        remedy = "Let each rank read or write its own part, with collective MPI-IO, or spread the files over the ranks."
+        remedy = "Let each rank read or write its own part, with collective MPI-IO or in a file of its own."
     else:
-        remedy = "The bytes are even, so look for a slow node or storage target, or for ranks that wait for locks."
+        remedy = (
+            "The bytes are even, so look for a slow node or storage target, or for ranks that wait for locks."
+        )
     return stake.finding(
         "rank-imbalance",
-        usage.posix.module if usage.posix.has[stake.worst] else "MPI-IO" if usage.mpi.has[stake.worst] else "STDIO",
+        usage.posix.module
+        if usage.posix.has[stake.worst]
+        else "MPI-IO"
+        if usage.mpi.has[stake.worst]
+        else "STDIO",
         f"Rank {rank} spends {duration(slowest)} on I/O and moves {size(moved)}; "
         f"the mean of the {whole(usage.log.ranks)} ranks is {duration(mean)} and {size(mean_moved)}.",
         remedy,
@@ -96,14 +109,12 @@ def _spread(extents: tuple[Extent, ...], length: float) -> dict[int, float]:
 
 class TargetLoad:
     def __init__(self, usage: Usage) -> None:
-        layers = (usage.posix, usage.stdio)
-        lengths = np.maximum.reduce([layer.extent(way) for layer in layers for way in (READ, WRITE)])
         self.file_bytes = usage.moved + usage.stdio.moved
         self.file_seconds = usage.transfer_seconds + usage.stdio.seconds(READ) + usage.stdio.seconds(WRITE)
         self.files: dict[int, dict[int, float]] = defaultdict(dict)  # by OST: each file's part on it
         for file, extents in usage.log.layouts.items():
-            if moved := self.file_bytes[file]:
-                for target, part in _spread(extents, lengths[file] if lengths[file] > 1 else moved).items():
+            if self.file_bytes[file]:
+                for target, part in _spread(extents, usage.lengths[file]).items():
                     self.files[target][file] = part
         self.moved = {
             target: sum(self.file_bytes[file] * part for file, part in files.items())
@@ -118,7 +129,9 @@ class TargetLoad:
 
 def server_imbalance(usage: Usage) -> IoFinding | None:
     load = TargetLoad(usage)
-    found = [finding for finding in (_crowded(usage, load), _slow(usage, load)) if finding] if load.moved else []
+    found = (
+        [finding for finding in (_crowded(usage, load), _slow(usage, load)) if finding] if load.moved else []
+    )
     return max(found, key=lambda finding: finding.share, default=None)
 
 
@@ -135,14 +148,17 @@ def _crowded(usage: Usage, load: TargetLoad) -> IoFinding | None:
     if not stake.matters():
         return None
     width = sum(stake.worst in files for files in load.files.values())
-    of = f" of {log.targets}" if log.targets else ""
+    used = f"{len(load.moved)} of {log.targets} OSTs" if log.targets else whole(len(load.moved), "OST")
+    advised = int(min(log.targets or _MOST_TARGETS, _MOST_TARGETS, log.ranks, total / _BYTES_PER_TARGET))
     is_one_file = load.file_bytes[stake.worst] * load.files[busiest][stake.worst] >= most / 2
     return stake.finding(
         "server-imbalance",
         "LUSTRE",
-        f"OST {busiest} carries {size(most)} of {size(total)}. The job uses {len(load.moved)}{of} OSTs"
+        f"OST {busiest} carries {size(most)} of {size(total)}. The job uses {used}"
         + (f", and its busiest file has a stripe count of {width}." if is_one_file else "."),
-        remedies.stripe(stake, useful) if is_one_file else "Let Lustre place the files, with a stripe offset of -1: lfs setstripe -i -1 on their folder.",
+        remedies.stripe(stake, advised)
+        if is_one_file
+        else "Let Lustre place the files, with a stripe offset of -1: lfs setstripe -i -1 on their folder.",
         ost=busiest,
         bytes=most,
         total_bytes=total,
@@ -169,8 +185,8 @@ def _slow(usage: Usage, load: TargetLoad) -> IoFinding | None:
     return stake.finding(
         "server-imbalance",
         "LUSTRE",
-        f"Files on OST {target} move at {size(rates[target])} a second, against {size(usual)} on a typical one "
-        f"of {len(rates)} OSTs.",
+        f"Files on OST {target} move at {size(rates[target])} a second, against {size(usual)} on a "
+        f"typical one of {len(rates)} OSTs.",
         f"Report OST {target} to the file system's administrators, and run again to see whether it lasts.",
         ost=target,
         bytes_per_second=rates[target],

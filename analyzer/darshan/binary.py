@@ -20,11 +20,11 @@ from typing import Any
 import numpy as np
 
 from scalejudge.analyzer import extras
-from scalejudge.analyzer.darshan.log import COUNTED, TRACED, Extent, Log, Records, counter_name
+from scalejudge.analyzer.darshan.log import COUNTED, TRACED, Array, Extent, Log, Records, counter_name
+from scalejudge.analyzer.darshan.recognition import byte_order
 from scalejudge.analyzer.darshan.traces import CHUNK, Traces
 from scalejudge.analyzer.errors import InputError
 
-MAGIC = 6567223
 HEADER_BYTES = 1328
 _SECONDS, _SECONDS_PER_MIB = 60, 30
 _STRUCTURES = {
@@ -34,11 +34,6 @@ _STRUCTURES = {
     "H5F": "darshan_hdf5_file",
     "H5D": "darshan_hdf5_dataset",
 }
-
-
-def byte_order(header: bytes) -> str | None:
-    """None unless this is the start of a binary log."""
-    return next((order for order in "<>" if header[8:16] == struct.pack(f"{order}q", MAGIC)), None)
 
 
 def read_binary(path: Path, header: bytes, shown: str) -> Log:
@@ -80,7 +75,9 @@ def _check_header(header: bytes, size: int, shown: str) -> None:
     needed = start + 16 * regions
     if len(header) >= needed:
         places = struct.unpack_from(f"{byte_order(header)}{2 * regions}Q", header, start)
-        needed = max(needed, places[0], *(at + n for at, n in zip(places[::2], places[1::2], strict=True) if n))
+        needed = max(
+            needed, places[0], *(at + n for at, n in zip(places[::2], places[1::2], strict=True) if n)
+        )
     if size < needed:
         raise InputError(f"{shown}: the log is cut off or damaged: it has {size} bytes, and needs {needed}")
 
@@ -160,7 +157,7 @@ class _Reader:
             ranks.append(record.base_rec.rank)
             whole += self._ffi.buffer(record.counters)
             real += self._ffi.buffer(record.fcounters)
-        counters = {}
+        counters: dict[str, Array] = {}
         for names, values in (
             (self._backend.counter_names(module), np.frombuffer(whole, np.int64)),
             (self._backend.fcounter_names(module), np.frombuffer(real, np.float64)),
@@ -175,8 +172,13 @@ class _Reader:
         segment = np.dtype({**fields, "itemsize": ffi.sizeof("struct segment_info")})  # type: ignore[call-overload]
         for file, record in self._records(index, "dxt_file_record"):
             count = record.write_count + record.read_count
-            requests = np.frombuffer(ffi.buffer(ffi.cast("char *", record + 1), count * segment.itemsize), segment)
-            for kind, own in (("WRITE", requests[: record.write_count]), ("READ", requests[record.write_count :])):
+            requests = np.frombuffer(
+                ffi.buffer(ffi.cast("char *", record + 1), count * segment.itemsize), segment
+            )
+            for kind, own in (
+                ("WRITE", requests[: record.write_count]),
+                ("READ", requests[record.write_count :]),
+            ):
                 for part in (own[start : start + CHUNK] for start in range(0, len(own), CHUNK)):
                     offsets, sizes = part["offset"].astype(float), part["size"].astype(float)
                     traces.add(file, record.base_rec.rank, kind, offsets, sizes, part["end"] - part["start"])
@@ -185,10 +187,15 @@ class _Reader:
     def _layouts(self, index: int) -> None:
         names = self._backend.counter_names("LUSTRE_COMP")
         for file, record in self._records(index, "darshan_lustre_record"):
-            targets, extents = self._ffi.unpack(record.ost_ids, record.num_stripes) if record.num_stripes else [], []
+            targets, extents = (
+                self._ffi.unpack(record.ost_ids, record.num_stripes) if record.num_stripes else [],
+                [],
+            )
             for at in range(record.num_comps):
                 part = dict(zip(map(counter_name, names), record.comps[at].counters, strict=True))
                 count = max(part["COMP_STRIPE_COUNT"], 0)
                 own, targets = tuple(targets[:count]), targets[count:]
-                extents.append(Extent(part["COMP_EXT_START"], part["COMP_EXT_END"], part["COMP_STRIPE_SIZE"], own))
+                extents.append(
+                    Extent(part["COMP_EXT_START"], part["COMP_EXT_END"], part["COMP_STRIPE_SIZE"], own)
+                )
             self._log.layouts[file] = tuple(extents)

@@ -12,7 +12,7 @@ import numpy as np
 
 from scalejudge.analyzer.darshan.log import Log
 from scalejudge.analyzer.darshan.reading import read_log
-from scalejudge.analyzer.darshan.usage import READ, WRITE, Layer, Usage, ratio
+from scalejudge.analyzer.darshan.usage import READ, WRITE, Usage, ratio
 from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.parameters import RANKS
 from scalejudge.analyzer.profiles.experiment import Experiment, Metric, Run
@@ -20,7 +20,7 @@ from scalejudge.analyzer.profiles.native import SUFFIX
 from scalejudge.analyzer.regions import Region, region_id
 
 ROOT = "I/O"
-PER_RANK = ("operations", "bytes", "metadata_calls")  # on the busiest rank; each also has a total_
+PER_RANK = ("bytes", "operations", "metadata_calls")  # on the busiest rank; each also has a total_
 _FAMILIES = 20
 _OTHERS = "other files"
 _OWN_FILES = re.compile(rf"{re.escape(SUFFIX)}|/(ompi|openmpi-sessions|pmix|vader_segment|sm_segment)[._-]")
@@ -51,28 +51,26 @@ def _of_files(usage: Usage, files: list[int]) -> _Figures:
     loads = {name: np.zeros(ranks) for name in (*PER_RANK, "time")}
     below = usage.posix.has > 0
 
-    def add(layer: Layer, name: str, values: Callable[[], np.ndarray], wanted: np.ndarray) -> None:
-        rows, each = (chosen * wanted)[layer.records.files], values()
-        busiest = ratio(layer.record_busiest_bytes, layer.record_bytes) if name in PER_RANK[:2] else 1 / ranks
-        slowest = np.maximum(layer.records["F_SLOWEST_RANK_TIME"] * (name == "time"), each * busiest)
-        loads[name] += layer.by_rank(each, slowest, rows)
-
     # Counts are those that reach the file system, and times those that the program waits.
     for layer, counted, timed in (
         (usage.posix, below, usage.mpi.has == 0),
         (usage.mpi, ~below, usage.mpi.has > 0),
         (usage.stdio, chosen, chosen),
     ):
-        add(layer, "operations", lambda it=layer: it.record_requests(READ) + it.record_requests(WRITE), counted)
-        add(layer, "bytes", lambda it=layer: it.record_bytes, counted)
-        add(layer, "metadata_calls", lambda it=layer: it.record_metadata - it.records["SEEKS"], counted)
-        add(layer, "time", lambda it=layer: it.record_seconds, timed)
-    lengths = np.maximum.reduce([each.extent(way) for each in (usage.posix, usage.stdio) for way in (READ, WRITE)])
+        rows, seconds = (chosen * counted)[layer.records.files], layer.record_seconds
+        busiest = np.maximum(ratio(layer.record_busiest_bytes, layer.record_bytes), 1 / ranks)
+        requests = layer.record_requests(READ) + layer.record_requests(WRITE)
+        calls = layer.record_metadata - layer.records["SEEKS"]  # a seek stays on the node
+        loads["bytes"] += layer.by_rank(layer.record_bytes, layer.record_busiest_bytes, rows)
+        loads["operations"] += layer.by_rank(requests, requests * busiest, rows)
+        loads["metadata_calls"] += layer.by_rank(calls, calls / ranks, rows)
+        slowest = np.maximum(layer.records["F_SLOWEST_RANK_TIME"], seconds / ranks)
+        loads["time"] += layer.by_rank(seconds, slowest, (chosen * timed)[layer.records.files])
     return {
         **{name: float(load.max()) for name, load in loads.items()},
         **{f"total_{name}": float(round(loads[name].sum())) for name in PER_RANK},
         "files": len(files),
-        "file_bytes": float((lengths[files] * (lengths[files] > 1)).sum()),
+        "file_bytes": float(usage.lengths[files].sum()),
     }
 
 
@@ -80,10 +78,17 @@ def _arguments(words: Sequence[str]) -> tuple[str, ...]:
     return tuple(" ".join(words).split()[1:])
 
 
-def _points(logs: Sequence[tuple[Path, int, str]], profiles: Experiment | None) -> list[dict[str, float] | None]:
+def _points(
+    logs: Sequence[tuple[Path, int, str]], profiles: Experiment | None
+) -> list[dict[str, float] | None]:
     """From the log's name; else from the profile with its command line; else from the arguments that vary."""
     named = [
-        {name: float(value) for name, value in re.findall(r"\b([A-Za-z]\w*)=(\d+(?:\.\d+)?(?:e[-+]?\d+)?)", f"{path.parent.name}/{path.name}")}
+        {
+            name: float(value)
+            for name, value in re.findall(
+                r"\b([A-Za-z]\w*)=(\d+(?:\.\d+)?(?:e[-+]?\d+)?)", f"{path.parent.name}/{path.name}"
+            )
+        }
         | {RANKS: float(ranks)}
         for path, ranks, _ in logs
     ]
@@ -95,7 +100,9 @@ def _points(logs: Sequence[tuple[Path, int, str]], profiles: Experiment | None) 
         return [
             {name: point[name] for name in profiles.parameters}
             if point.keys() >= set(profiles.parameters)
-            else dict(*matches) if len(matches := known[point[RANKS], command]) == 1 else None
+            else dict(*matches)
+            if len(matches := known[point[RANKS], command]) == 1
+            else None
             for point, command in zip(named, commands, strict=True)
         ]
     if len({frozenset(point) for point in named}) > 1:
@@ -103,12 +110,32 @@ def _points(logs: Sequence[tuple[Path, int, str]], profiles: Experiment | None) 
     varying = [column for column in zip(*commands, strict=False) if len(set(column)) > 1]
     if len(named[0]) > 1 or len(set(commands)) == 1:
         return list(named)
-    if len(set(map(len, commands))) > 1 or len(set(varying)) > 1 or not all(re.fullmatch(r"\d+(\.\d+)?", word) for word in varying[0]):
-        raise InputError("the logs' command lines differ in more than one number; name them like p=4.n=100.darshan")
+    if (
+        len(set(map(len, commands))) > 1
+        or len(set(varying)) > 1
+        or not all(re.fullmatch(r"\d+(\.\d+)?", word) for word in varying[0])
+    ):
+        raise InputError(
+            "the logs' command lines differ in more than one number; name them like p=4.n=100.darshan"
+        )
     return [point | {"n": float(word)} for point, word in zip(named, varying[0], strict=True)]
 
 
-def read_campaign(paths: Sequence[Path], profiles: Experiment | None, warn: Callable[[str], None]) -> Experiment | None:
+def with_logs(profiles: Experiment | None, paths: Sequence[Path]) -> Experiment:
+    """Without profiles, the logs' own experiment."""
+    warnings: list[str] = []
+    measured = _read_campaign(paths, profiles, warnings.append)
+    if profiles:
+        profiles.io = measured
+    if (experiment := profiles or measured) is None:
+        raise InputError("\n".join(warnings) or "the logs hold no I/O, so there is nothing to model")
+    experiment.warnings += warnings
+    return experiment
+
+
+def _read_campaign(
+    paths: Sequence[Path], profiles: Experiment | None, warn: Callable[[str], None]
+) -> Experiment | None:
     """A log that is damaged, incomplete or of no known run is left out, with a warning."""
     kept, figures = [], []
     for path in paths:
@@ -123,8 +150,14 @@ def read_campaign(paths: Sequence[Path], profiles: Experiment | None, warn: Call
             kept.append((path, log.ranks, log.command))
             figures.append(_figures(log))
     runs, columns = [], []
-    crowded = {tuple(run.point.items()) for run in profiles.runs if run.oversubscribed or run.simulated} if profiles else set()
-    for (path, _, command), point, found in zip(kept, _points(kept, profiles) if kept else (), figures, strict=True):
+    crowded = (
+        {tuple(run.point.items()) for run in profiles.runs if run.oversubscribed or run.simulated}
+        if profiles
+        else set()
+    )
+    for (path, _, command), point, found in zip(
+        kept, _points(kept, profiles) if kept else (), figures, strict=True
+    ):
         if point is None:
             warn(f"left out of the I/O models: {path}: no run has its ranks and command line")
         else:
@@ -134,9 +167,13 @@ def read_campaign(paths: Sequence[Path], profiles: Experiment | None, warn: Call
     return _experiment(runs, columns, profiles.parameters if profiles else None) if any(columns) else None
 
 
-def _experiment(runs: list[Run], columns: list[dict[str, _Figures]], parameters: tuple[str, ...] | None) -> Experiment:
+def _experiment(
+    runs: list[Run], columns: list[dict[str, _Figures]], parameters: tuple[str, ...] | None
+) -> Experiment:
     families = {family for column in columns for family in column}
-    ranked = sorted(families, key=lambda family: (-sum(c[family]["time"] for c in columns if family in c), family))
+    ranked = sorted(
+        families, key=lambda family: (-sum(c[family]["time"] for c in columns if family in c), family)
+    )
     rows = list(dict.fromkeys(family if at < _FAMILIES else _OTHERS for at, family in enumerate(ranked)))
     metrics: dict[str, Metric] = {}
     for run, column in enumerate(columns):
@@ -146,4 +183,6 @@ def _experiment(runs: list[Run], columns: list[dict[str, _Figures]], parameters:
                 row = rows.index(family if family in rows else _OTHERS)
                 values[row, run] = np.nan_to_num(values[row, run]) + value
     regions = [Region(region_id((ROOT, family)), (ROOT, family), "io") for family in rows]
-    return Experiment(parameters or tuple(sorted(runs[0].point, key=lambda name: name != RANKS)), runs, regions, metrics)
+    return Experiment(
+        parameters or tuple(sorted(runs[0].point, key=lambda name: name != RANKS)), runs, regions, metrics
+    )

@@ -1,6 +1,6 @@
 """A language model's diagnosis of a log: one for each module, then merged two at a time.
 
-The model writes the sentences. Which findings there are, and their order, is kept here, so a merge loses none.
+The model writes only sentences. The findings and their order are kept here, so a merge can lose none.
 """
 
 from __future__ import annotations
@@ -28,8 +28,8 @@ _DIAGNOSE = (
     f"or two why it costs time and what to do. Then sum up the module in overall. {grounding.RULES}"
 )
 _MERGE = (
-    "Merge two diagnoses of one HPC job's I/O into a short account that starts with what costs most, and says "
-    f"where one problem causes another. {grounding.RULES}"
+    "Merge two diagnoses of one HPC job's I/O into a short account that starts with what costs most, and "
+    f"says where one problem causes another. {grounding.RULES}"
 )
 _OVERALL = "overall"
 _FINDINGS_AT_ONCE = 3
@@ -40,7 +40,9 @@ _FRAME_TOKENS = 60
 class Diagnosis:
     model: str
     overall: Statement
-    points: dict[str, Statement]  # by label: the model's words, or the finding's own where those were rejected
+    points: dict[
+        str, Statement
+    ]  # by label: the model's words, or the finding's own where those were rejected
     offered: tuple[Passage, ...]
     findings: tuple[IoFinding, ...]
 
@@ -56,13 +58,22 @@ class Diagnosis:
 
     def to_json(self) -> dict[str, Any]:
         def plain(statement: Statement) -> dict[str, Any]:
-            return {"text": statement.text, "sources": list(statement.sources), "by_model": statement.by_model}
+            return {
+                "text": statement.text,
+                "sources": list(statement.sources),
+                "by_model": statement.by_model,
+            }
 
         return {
             "model": self.model,
             "overall": plain(self.overall),
-            "findings": [{"label": found.label, **plain(self.points[found.label])} for found in self.findings],
-            "notes": [{"id": n.id, "title": n.title, "source": n.source, "text": n.text} for n in self.notes.values()],
+            "findings": [
+                {"label": found.label, **plain(self.points[found.label])} for found in self.findings
+            ],
+            "notes": [
+                {"id": n.id, "title": n.title, "source": n.source, "text": n.text}
+                for n in self.notes.values()
+            ],
         }
 
 
@@ -92,7 +103,9 @@ class Diagnostician:
             report.warnings.append(f"--llm: {self._judge.endpoint.url} failed: {causes}. The findings stand")
         if self._rejections:
             causes = "; ".join(f"one {cause}" for cause, _ in self._rejections.most_common(3))
-            report.warnings.append(f"--llm: {self._rejections.total()} of the model's statements were rejected: {causes}")
+            report.warnings.append(
+                f"--llm: {self._rejections.total()} of the model's statements were rejected: {causes}"
+            )
 
     def _ask(self, requests: Sequence[Request]) -> list[dict[str, Any] | None]:
         """None where the server failed."""
@@ -100,15 +113,21 @@ class Diagnostician:
         self._faults.update(str(reply) for reply in replies if isinstance(reply, ServerError))
         return [None if isinstance(reply, ServerError) else json_object(reply[0]) or {} for reply in replies]
 
-    def _accepted(self, reply: dict[str, Any] | None, key: str, facts: str, offered: Sequence[Passage]) -> Statement | None:
+    def _accepted(
+        self, reply: dict[str, Any] | None, key: str, facts: str, offered: Sequence[Passage]
+    ) -> Statement | None:
         try:
             return None if reply is None else grounding.read_statement(reply.get(key), facts, offered)
         except UngroundedError as error:
             self._rejections[str(error)] += 1
             return None
 
-    def _request(self, system: str, facts: str, passages: Sequence[Passage], keys: Sequence[str]) -> tuple[list[Passage], Request]:
-        offered = grounding.fitting(passages, self._judge.budget - estimate_tokens(system + facts) - _FRAME_TOKENS)
+    def _request(
+        self, system: str, facts: str, passages: Sequence[Passage], keys: Sequence[str]
+    ) -> tuple[list[Passage], Request]:
+        offered = grounding.fitting(
+            passages, self._judge.budget - estimate_tokens(system + facts) - _FRAME_TOKENS
+        )
         prompt = "\n".join(["notes:", *map(grounding.quoted, offered), facts])
         schema = object_schema(dict.fromkeys(keys, grounding.statement_schema(offered)))
         return offered, Request(system, prompt, schema, 1, grounding.LENGTH * len(keys))
@@ -120,9 +139,12 @@ class Diagnostician:
             own = [
                 found
                 for found in report.findings
-                if family(found.module) == summary.module or (family(found.module) not in homes and not position)
+                if family(found.module) == summary.module
+                or (family(found.module) not in homes and not position)
             ]
-            subjects += [(summary, own[at:][:_FINDINGS_AT_ONCE]) for at in range(0, len(own) or 1, _FINDINGS_AT_ONCE)]
+            subjects += [
+                (summary, own[at:][:_FINDINGS_AT_ONCE]) for at in range(0, len(own) or 1, _FINDINGS_AT_ONCE)
+            ]
         asked = []
         for summary, findings in subjects:
             told = " ".join(summary.sentences)
@@ -153,7 +175,9 @@ class Diagnostician:
             for name, part in zip(("first", "second"), pair, strict=True):
                 told = [part.overall.cited, *map(_evidence, part.findings[:_FINDINGS_AT_ONCE])]
                 lines += [f"{name} diagnosis:", *(f"|{inert(line, 500)}" for line in told)]
-            cited = [passage for part in pair for passage in part.offered if passage.id in part.overall.sources]
+            cited = [
+                passage for part in pair for passage in part.offered if passage.id in part.overall.sources
+            ]
             facts = "\n".join(lines)
             asked.append((facts, *self._request(_MERGE, facts, list(dict.fromkeys(cited))[:2], [_OVERALL])))
         replies, merged = self._ask([request for *_, request in asked]), []

@@ -45,8 +45,8 @@ def percent(share: float) -> str:
     return "under 1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 
-def whole(count: float) -> str:
-    return f"{round(count):,}"
+def whole(count: float, noun: str = "") -> str:
+    return f"{round(count):,}" + f" {noun}{'s' * (round(count) != 1)}" * bool(noun)
 
 
 @dataclass(frozen=True)
@@ -83,22 +83,29 @@ class Stake:
     def _ranks(self, concerned: Any) -> int:
         usage = self.usage
         layers = (usage.posix, usage.mpi, usage.stdio)
-        ranks = np.unique(np.concatenate([each.records.ranks[concerned[each.records.files]] for each in layers]))
+        ranks = np.unique(
+            np.concatenate([each.records.ranks[concerned[each.records.files]] for each in layers])
+        )
         return usage.log.ranks if (ranks < 0).any() else len(ranks)
 
     def matters(self, least_bytes: float = MIB) -> bool:
         """Much of the job's I/O, and much in itself: a few bytes of logging may be all the I/O there is."""
         moved = self.moved.sum()
-        is_much = self.shares.sum() >= _LEAST_SHARE or moved >= max(_LEAST_BYTE_SHARE * self.usage.total_bytes, 1)
+        share, has_the_bytes = self.shares.sum(), moved >= _LEAST_BYTE_SHARE * self.usage.total_bytes
+        is_much = share >= _LEAST_SHARE or (has_the_bytes and share >= _LEAST_SHARE / 10)
         return bool(is_much and (moved >= least_bytes or self.holds_up_the_run))
 
     def finding(self, label: str, module: str, message: str, remedy: str, **evidence: Any) -> IoFinding:
         shares, names = self.shares, self.usage.log.names
         concerned = np.flatnonzero((self.seconds > 0) | (self.moved > 0))
         ranked = sorted(concerned.tolist(), key=lambda file: (-shares[file], -self.moved[file], names[file]))
-        files = tuple(FileAtStake(names[file], round(float(shares[file]), 4)) for file in ranked[:_FILES_NAMED])
+        files = tuple(
+            FileAtStake(names[file], round(float(shares[file]), 4)) for file in ranked[:_FILES_NAMED]
+        )
         plain = {name: _plain(value) for name, value in evidence.items()}
-        return IoFinding(label, module, message, plain, remedy, round(min(float(shares.sum()), 1.0), 4), files, len(ranked))
+        return IoFinding(
+            label, module, message, plain, remedy, round(min(float(shares.sum()), 1.0), 4), files, len(ranked)
+        )
 
 
 def _plain(value: Any) -> Any:

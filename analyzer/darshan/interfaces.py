@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from scalejudge.analyzer.darshan import remedies
 from scalejudge.analyzer.darshan.findings import IoFinding, Stake, duration, percent, size, whole
-from scalejudge.analyzer.darshan.usage import MIB, Direction, Layer, Usage
+from scalejudge.analyzer.darshan.usage import DIRECTIONS, MIB, WRITE, Direction, Layer, Usage
 
 _METADATA_SHARE = 0.25
 _MANY_CALLS, _MANY_ON_A_RANK = 1000, 100
@@ -18,7 +20,9 @@ def metadata_load(usage: Usage) -> IoFinding | None:
     seconds, posix, stdio = usage.metadata_seconds * usage.is_file, usage.posix, usage.stdio
     stake = Stake(usage, seconds, np.zeros(len(seconds)))
     below = posix["OPENS"] + stdio["OPENS"]
-    opens = np.maximum.reduce([below, usage.mpi.summed(usage.mpi.record_metadata), Layer(usage.log, "H5F")["OPENS"]])
+    opens = np.maximum.reduce(
+        [below, usage.mpi.summed(usage.mpi.record_metadata), Layer(usage.log, "H5F")["OPENS"]]
+    )
     calls = {"opens": opens, "stats": posix["STATS"], "seeks": posix["SEEKS"] + stdio["SEEKS"]}
     counts = {name: float(values[usage.is_file].sum()) for name, values in calls.items()}
     # A log that ran out of room times only the first files, so many calls count however short they were.
@@ -27,11 +31,12 @@ def metadata_load(usage: Usage) -> IoFinding | None:
         return None
     # A seek stays on the node, and costs far less than the others.
     commonest = max(counts, key=lambda name: counts[name] / (100 if name == "seeks" else 1))
+    told = ", ".join(whole(count, name[:-1]) for name, count in counts.items() if count) or "Metadata calls"
     return stake.finding(
         "high-metadata-load",
         "STDIO" if stdio["F_META_TIME"].sum() > seconds.sum() / 2 else posix.module,
-        f"{', '.join(f'{whole(count)} {name}' for name, count in counts.items() if count) or 'Metadata calls'}"
-        f" take {duration(seconds.sum())} over all ranks, which is {percent(stake.shares.sum())} of the I/O time.",
+        f"{told} take {duration(seconds.sum())} over all ranks, "
+        f"which is {percent(stake.shares.sum())} of the I/O time.",
         remedies.metadata(stake, commonest),
         **counts,
         seconds=seconds.sum(),
@@ -41,14 +46,18 @@ def metadata_load(usage: Usage) -> IoFinding | None:
 def shared_file(usage: Usage) -> IoFinding | None:
     """Collective calls are the way to share a file, and no finding."""
     sharers = np.maximum(usage.posix.sharers, usage.mpi.sharers)
-    part = (sharers >= _SEVERAL) * (usage.collective() < 0.5)
-    streams = (usage.stdio.sharers >= _SEVERAL) * usage.is_file
+    part = (sharers >= _SEVERAL) * (usage.collective() < 0.5) * ~usage.is_small_input
+    streams = (usage.stdio.sharers >= _SEVERAL) * usage.is_file * ~usage.is_small_input
     streamed = usage.stdio["F_READ_TIME"] + usage.stdio["F_WRITE_TIME"]
-    stake = Stake(usage, usage.transfer_seconds * part + streamed * streams, usage.moved * part + usage.stdio.moved * streams)
+    stake = Stake(
+        usage,
+        usage.transfer_seconds * part + streamed * streams,
+        usage.moved * part + usage.stdio.moved * streams,
+    )
     if not stake.matters():
         return None
     file = stake.worst
-    is_written = bool(usage.posix["BYTES_WRITTEN"][file] + usage.mpi["BYTES_WRITTEN"][file] + usage.stdio["BYTES_WRITTEN"][file])
+    is_written = bool(usage.bytes(WRITE)[file] + usage.stdio.bytes(WRITE)[file])
     return stake.finding(
         "shared-file",
         "MPI-IO" if usage.mpi.has[file] else usage.posix.module if part[file] else "STDIO",
@@ -62,7 +71,7 @@ def shared_file(usage: Usage) -> IoFinding | None:
 
 
 def without_mpi(usage: Usage) -> IoFinding | None:
-    part = usage.is_file * (usage.mpi.has == 0)
+    part = usage.is_file * (usage.mpi.has == 0) * ~usage.is_small_input
     seconds = usage.transfer_seconds + usage.stdio["F_READ_TIME"] + usage.stdio["F_WRITE_TIME"]
     stake = Stake(usage, seconds * part, (usage.moved + usage.stdio.moved) * part)
     by_rank = sum(
@@ -71,15 +80,25 @@ def without_mpi(usage: Usage) -> IoFinding | None:
     )
     is_by_several = np.sum(by_rank) >= _SEVERAL * np.max(by_rank)
     is_hidden = "MPI-IO" in usage.log.partial or "MPI-IO" in usage.log.unread
-    if is_hidden or usage.mpi.moved.sum() > 0.1 * usage.total_bytes or not (is_by_several and stake.matters(_STREAMED_BYTES)):
+    if (
+        is_hidden
+        or usage.mpi.moved.sum() > 0.1 * usage.total_bytes
+        or not (is_by_several and stake.matters(_STREAMED_BYTES))
+    ):
         return None
+    # Large requests to a file of one rank's own would gain nothing.
+    is_shared = np.maximum(usage.posix.sharers, usage.stdio.sharers) >= _SEVERAL
+    overhead = sum(
+        usage.seconds(way) * usage.posix.overhead(way, usage.posix.small(way)[0]) for way in DIRECTIONS
+    )
+    stake = replace(stake, seconds=np.where(is_shared, seconds, overhead) * part)
     return stake.finding(
         "multi-process-without-mpi",
         usage.posix.module if usage.posix.moved.sum() >= usage.stdio.moved.sum() else "STDIO",
-        f"The job has {whole(usage.log.ranks)} processes, and moves {size(stake.moved.sum())} without MPI-IO, "
-        "so nothing merges or orders their requests.",
-        "Use collective MPI-IO, or parallel HDF5 or PnetCDF on top of it. A file for each rank may be as fast, "
-        "until there are thousands of them.",
+        f"The job has {whole(usage.log.ranks)} processes, and moves {size(stake.moved.sum())} without "
+        "MPI-IO, so nothing merges or orders their requests.",
+        "Use collective MPI-IO, or parallel HDF5 or PnetCDF on top of it. A file for each rank may be as "
+        "fast, until there are thousands of them.",
         processes=usage.log.ranks,
         bytes=stake.moved.sum(),
     )
@@ -118,8 +137,8 @@ def low_level_library(usage: Usage, way: Direction) -> IoFinding | None:
         "STDIO",
         f"{size(moved)} of {size(all_moved)} are {way.done.lower()} through the C library's streams, "
         f"in {whole(stdio.requests(way).sum())} calls.",
-        f"{way.verb.capitalize()} bulk data in binary with MPI-IO or HDF5. Until then, give the stream a buffer "
-        "of a few MiB with setvbuf" + ", and flush it seldom." * (way.verb == "write") + "." * (way.verb == "read"),
+        f"{way.verb.capitalize()} bulk data in binary with MPI-IO or HDF5. Until then, give the stream a "
+        f"buffer of a few MiB with setvbuf{', and flush it seldom' * (way.verb == 'write')}.",
         bytes=moved,
         calls=stdio.requests(way).sum(),
     )

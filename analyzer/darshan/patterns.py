@@ -7,7 +7,7 @@ import numpy as np
 from scalejudge.analyzer.darshan import remedies
 from scalejudge.analyzer.darshan.findings import IoFinding, Stake, percent, size, whole
 from scalejudge.analyzer.darshan.log import Array
-from scalejudge.analyzer.darshan.usage import DIRECTIONS, READ, WRITE, Direction, Layer, Usage, ratio
+from scalejudge.analyzer.darshan.usage import DIRECTIONS, MIB, READ, WRITE, Direction, Layer, Usage, ratio
 
 _LEAST_REQUESTS = 100
 _SMALL_SHARE = _MISALIGNED_SHARE = 0.1  # of a file's requests
@@ -24,7 +24,8 @@ def small_requests(usage: Usage, way: Direction) -> IoFinding | None:
     requests = layer.requests(way)
     is_typical = small >= _SMALL_SHARE * requests
     small, moved = small * is_typical, moved * is_typical
-    stake = Stake(usage, usage.seconds(way) * layer.time_share(way, small, moved), moved)
+    seconds = usage.posix_seconds(way) if layer is usage.posix else usage.seconds(way)
+    stake = Stake(usage, seconds * layer.overhead(way, small), moved)
     if small.sum() < _LEAST_REQUESTS or not stake.matters():
         return None
     mean = moved.sum() / small.sum()
@@ -41,12 +42,14 @@ def small_requests(usage: Usage, way: Direction) -> IoFinding | None:
 
 
 def _off_boundary(posix: Layer, boundary: Array) -> tuple[dict[Direction, Array], Array]:
-    """Darshan has one counter for reads and writes. Also gives the files for which it had to be split blindly."""
+    """Darshan has one counter for reads and writes. Also gives the files where it was split blindly."""
     requests = {way: posix.requests(way) for way in DIRECTIONS}
     left = np.minimum(posix["FILE_NOT_ALIGNED"], requests[READ] + requests[WRITE])
     sizes = {way: ratio(posix.bytes(way), requests[way]) for way in DIRECTIONS}
     # Requests that tile a stripe start inside it, yet cross no boundary.
-    tiles = {way: (sizes[way] > 0) & (np.fmod(boundary, np.maximum(sizes[way], 1)) == 0) for way in DIRECTIONS}
+    tiles = {
+        way: (sizes[way] > 0) & (np.fmod(boundary, np.maximum(sizes[way], 1)) == 0) for way in DIRECTIONS
+    }
     on_boundary = sum(requests[way] * tiles[way] * ratio(sizes[way], boundary) for way in DIRECTIONS)
     is_tiled = requests[READ] + requests[WRITE] - left >= on_boundary / 2
     inside = sum(requests[way] * tiles[way] for way in DIRECTIONS) - on_boundary
@@ -67,19 +70,20 @@ def misaligned_requests(usage: Usage, way: Direction) -> IoFinding | None:
     posix = usage.posix
     boundary, requests = posix.greatest(posix.records["FILE_ALIGNMENT"]), posix.requests(way)
     found, is_blind = _off_boundary(posix, boundary)
-    misaligned = found[way] * (found[way] >= _MISALIGNED_SHARE * requests)
+    misaligned = found[way] * (found[way] >= _MISALIGNED_SHARE * requests) * (usage.lengths >= MIB)
     # Only the two ends of a long request share their stripes.
     part = ratio(misaligned, requests) * np.minimum(ratio(2 * boundary * requests, posix.bytes(way) + 1), 1)
-    stake = Stake(usage, usage.seconds(way) * part, posix.bytes(way) * part)
+    stake = Stake(usage, usage.posix_seconds(way) * part, posix.bytes(way) * part)
     if misaligned.sum() < _LEAST_REQUESTS or not stake.matters():
         return None
     step, is_estimate = int(boundary[stake.worst]), bool(is_blind[stake.worst])
     return stake.finding(
         f"misaligned-{way.verb}s",
         posix.module,
-        f"{'About ' * is_estimate}{whole(misaligned.sum())} of {whole(requests.sum())} {way.verb}s do not start "
-        f"on a {size(step)} boundary of the file system."
-        + " Darshan counts reads and writes together, so the split is an estimate." * is_estimate,
+        f"{'About ' * is_estimate}{whole(misaligned.sum())} of {whole(requests.sum())} {way.verb}s "
+        f"do not start on a {size(step)} boundary of the file system."
+        + " Darshan counts reads and writes together, so the split is an estimate."
+        * is_estimate,
         remedies.alignment(stake, way, step),
         misaligned=misaligned.sum(),
         requests=requests.sum(),
@@ -95,15 +99,15 @@ def random_requests(usage: Usage, way: Direction) -> IoFinding | None:
     backward = (requests - posix[f"SEQ_{way.name}S"] - np.maximum(posix["OPENS"], posix.openers)).clip(0)
     backward *= backward >= _BACKWARD_SHARE * requests
     part = np.minimum(2 * ratio(backward, requests), 1)  # in a random order, half the requests go forward
-    stake = Stake(usage, usage.seconds(way) * part, posix.bytes(way) * part)
+    stake = Stake(usage, usage.posix_seconds(way) * part, posix.bytes(way) * part)
     if backward.sum() < _LEAST_REQUESTS or not stake.matters():
         return None
     concerned = requests[backward > 0].sum()
     return stake.finding(
         f"random-{way.verb}s",
         posix.module,
-        f"{whole(backward.sum())} of {whole(concerned)} {way.verb}s ({percent(backward.sum() / concerned)}) go back "
-        "to an earlier offset. In a random order, half would.",
+        f"{whole(backward.sum())} of {whole(concerned, way.verb)} ({percent(backward.sum() / concerned)}) "
+        "go back to an earlier offset. In a random order, half would.",
         remedies.order(stake, way),
         backward=backward.sum(),
         requests=concerned,
@@ -117,10 +121,14 @@ def repeated_reads(usage: Usage) -> IoFinding | None:
     extent = np.maximum(usage.posix.extent(READ), usage.stdio.extent(READ))
     # Offsets of a file that is used through both layers are not to be trusted.
     is_plain = usage.is_file & ((usage.posix.moved == 0) | (usage.stdio.moved == 0)) & (extent > 1)
-    for layer, waited in ((usage.posix, usage.seconds(READ)), (usage.stdio, usage.stdio.seconds(READ))):
+    for layer, waited in ((usage.posix, usage.posix_seconds(READ)), (usage.stdio, usage.stdio.seconds(READ))):
         fresh, moved = np.maximum(extent, written), layer.bytes(READ)
         repeated = (moved - fresh) * (moved >= _REREAD * fresh) * is_plain
-        seconds, again, read = seconds + waited * ratio(repeated, moved), again + repeated, read + moved * (repeated > 0)
+        seconds, again, read = (
+            seconds + waited * ratio(repeated, moved),
+            again + repeated,
+            read + moved * (repeated > 0),
+        )
     stake = Stake(usage, seconds, again)
     if not stake.matters():
         return None

@@ -10,46 +10,18 @@ import math
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from scalejudge.analyzer.darshan.binary import HEADER_BYTES, byte_order, read_binary
+from scalejudge.analyzer.darshan.binary import HEADER_BYTES, read_binary
 from scalejudge.analyzer.darshan.log import ALL_RANKS, MAX_RANKS, Log
+from scalejudge.analyzer.darshan.recognition import byte_order
 from scalejudge.analyzer.darshan.text import read_text
 from scalejudge.analyzer.errors import InputError
 
 _MAX_LINE = 1 << 20
-_ENDINGS = (".darshan", ".darshan.gz", ".darshan.txt", ".darshan.txt.gz", ".darshan_partial")
-
-
-def is_log(path: Path) -> bool:
-    if path.name.endswith(_ENDINGS):
-        return path.is_file()
-    try:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            start = file.read(256)
-    except OSError:
-        return False
-    return bool(byte_order(start)) or b"# darshan log version" in start.replace(b"\0", b"")
-
-
-def logs_in(folder: Path) -> list[Path]:
-    """A site keeps them in folders by year, month and day."""
-    return sorted(path for path in folder.rglob("[!.]*") if is_log(path))
-
-
-def named_logs(names: Sequence[str]) -> list[Path]:
-    paths: list[Path] = []
-    for path in map(Path, names):
-        found = logs_in(path) if path.is_dir() else [path]
-        if not found:
-            raise InputError(f"{path}: holds no Darshan logs")
-        paths += found
-    return list(dict.fromkeys(paths))
 
 
 def read_log(path: Path) -> Log:
@@ -71,7 +43,8 @@ def _read(path: Path, stack: ExitStack) -> Log:
     start = stream.peek(3)[:3]
     is_packed = start[:2] == b"\x1f\x8b" or start == b"BZh"
     if is_packed:
-        stream = io.BufferedReader(bz2.open(stream) if start == b"BZh" else gzip.open(stream))  # type: ignore[type-var]
+        unpack: Any = bz2.open if start == b"BZh" else gzip.open
+        stream = stack.enter_context(io.BufferedReader(unpack(stream)))
     header = stream.peek(HEADER_BYTES)[:HEADER_BYTES]
     if not header:
         raise InputError(f"{path}: the file is empty, so the job did not get to write its log")
@@ -84,10 +57,10 @@ def _read(path: Path, stack: ExitStack) -> Log:
         return read_text(_lines(text, path), str(path))
     if not is_packed and path.is_file():
         return read_binary(path, header, str(path))
-    copy = stack.enter_context(tempfile.NamedTemporaryFile())  # the library seeks in a file
-    shutil.copyfileobj(stream, copy)
-    copy.flush()
-    return read_binary(Path(copy.name), header, str(path))
+    with tempfile.NamedTemporaryFile() as copy:  # the library seeks in a file
+        shutil.copyfileobj(stream, copy)
+        copy.flush()
+        return read_binary(Path(copy.name), header, str(path))
 
 
 def _lines(text: IO[str], path: Path) -> Iterator[str]:

@@ -69,9 +69,14 @@ def examine(log: Log) -> LogReport:
     overview, warnings = _overview(usage, seconds), []
     if log.partial:
         warnings.append(
-            f"the data are incomplete: Darshan ran out of room for {', '.join(dict.fromkeys(log.partial))}, so "
-            "totals are too low and findings may be missing. Raise DARSHAN_MODMEM, and MAX_RECORDS in its "
+            f"the data are incomplete: Darshan ran out of room for {', '.join(dict.fromkeys(log.partial))}, "
+            "so totals are too low and findings may be missing. Raise DARSHAN_MODMEM, and MAX_RECORDS in its "
             "configuration"
+        )
+    if seconds > 1.1 * log.run_time + 1:
+        warnings.append(
+            "one rank's I/O times add up to more than the run, as they do when threads wait side by side, "
+            "on pipes for example; such waits may cost nothing"
         )
     if unread := [module for module in log.unread if module in _OTHER_IO or module.startswith("<")]:
         warnings.append(f"the data of {', '.join(unread)} are not read, so findings may be missing")
@@ -84,7 +89,7 @@ def examine(log: Log) -> LogReport:
 
 def _overview(usage: Usage, seconds: float) -> str:
     log = usage.log
-    job = f"{whole(log.ranks)} rank{'s' * (log.ranks != 1)} ran for {duration(log.run_time)}"
+    job = f"{whole(log.ranks, 'rank')} ran for {duration(log.run_time)}"
     layers = [Layer(log, module) for module in log.modules]
     if not any(layer.moved.any() or layer.record_metadata.any() for layer in layers):
         if log.partial or log.unread or log.layouts:

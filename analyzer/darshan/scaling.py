@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from scipy.optimize import nnls
 
-from scalejudge.analyzer.darshan.campaign import PER_RANK, read_campaign
-from scalejudge.analyzer.darshan.findings import size, whole
-from scalejudge.analyzer.darshan.usage import MIB
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.darshan.campaign import PER_RANK
+from scalejudge.analyzer.darshan.growth import POWER, faults
 from scalejudge.analyzer.modeling import Design, Model, fit, summarise
 from scalejudge.analyzer.modeling.design import REACH
 from scalejudge.analyzer.modeling.model import weighted_sum
@@ -23,38 +20,28 @@ from scalejudge.analyzer.regions import Expected
 from scalejudge.analyzer.report import Finding, RegionReport, Report, wording
 from scalejudge.analyzer.verdicts.target import parse_target
 
-_POWER = 0.4  # of p, from which a count is said to grow
 _FEWEST_VALUES = 3
-_MANY_CALLS, _MANY_FILES, _MANY_BYTES = 10_000, 1000, 64 * MIB
 _SLOWER = 2.0  # times what the counts explain
 _COST_DOUBT = 0.5, 10.0  # a file system under load is rarely faster, and often far slower
 _NOT_IN_CODE = Expected(None, None, "unknown", reason="it is measured by Darshan, and not read from the code")
-_NOUNS = {"operations": "Reads and writes", "bytes": "Bytes", "metadata_calls": "Metadata calls"}
 
 
-def with_io(report: Report | None, logs: Sequence[Path], at: str | None) -> Report:
-    """`report` is None where there are only logs."""
-    warnings: list[str] = []
-    measured = read_campaign(logs, report.experiment if report else None, warnings.append)
-    if report is None:
-        if measured is None:
-            raise InputError("\n".join(warnings) or "the logs hold no I/O, so there is nothing to model")
-        report = _empty_report(measured, at)
-    report.warnings += warnings
-    if measured:
-        with np.errstate(all="ignore"):
-            entries = list(_IoStudy(measured, report).entries())
-        report.regions = sorted([*report.regions, *entries], key=lambda e: -e.prediction.value if e.prediction else 1.0)
-        if report.experiment and report.experiment is not measured:
-            report.experiment = _with_rows(report.experiment, measured)
+def add_io(report: Report, measured: Experiment) -> Report:
+    with np.errstate(all="ignore"):
+        entries = [*report.regions, *_IoStudy(measured, report).entries()]
+    report.regions = sorted(entries, key=lambda entry: -entry.prediction.value if entry.prediction else 1.0)
+    if report.experiment and report.experiment is not measured:
+        report.experiment = _with_rows(report.experiment, measured)
     return report
 
 
-def _empty_report(measured: Experiment, at: str | None) -> Report:
+def io_report(measured: Experiment, at: str | None) -> Report:
+    """Where there are only logs."""
     points, names = measured.points(), measured.parameters
     target, formulas = parse_target(at, dict(zip(names, Design(names, points).largest.tolist(), strict=True)))
     values = {name: np.unique(column).tolist() for name, column in zip(names, points.T, strict=True)}
-    return Report(names, [], target, runs=len(points), measured=values, at_formulas=formulas, experiment=measured)
+    report = Report(names, [], target, list(measured.warnings), runs=len(points), measured=values)
+    return add_io(replace(report, at_formulas=formulas, experiment=measured), measured)
 
 
 def _with_rows(profiles: Experiment, measured: Experiment) -> Experiment:
@@ -78,7 +65,9 @@ class _IoStudy:
         assert report.at is not None and report.experiment is not None
         self._measured, self._at, self._ties = measured, report.at, report.at_formulas
         landmarks = Design(report.parameters, report.experiment.points()).landmarks
-        self._design = Design(measured.parameters, measured.points(), np.array([list(report.at.values()), *landmarks]))
+        self._design = Design(
+            measured.parameters, measured.points(), np.array([list(report.at.values()), *landmarks])
+        )
         self._is_timed = np.array([not run.oversubscribed for run in measured.runs])
         self._models = {
             name: fit(self._design, summarise(self._design, metric.maximum), counts=True)
@@ -111,9 +100,15 @@ class _IoStudy:
             entry = RegionReport(region, _NOT_IN_CODE, models, views=("counts",), verdict="unchecked")
             self._add_time(entry, row)
             present = np.isfinite(self._measured.metrics["bytes"].maximum[row])
-            counts = np.unique([run.point.get(RANKS, 1) for run, has in zip(self._measured.runs, present, strict=True) if has])
+            counts = np.unique(
+                [
+                    run.point.get(RANKS, 1)
+                    for run, has in zip(self._measured.runs, present, strict=True)
+                    if has
+                ]
+            )
             if len(counts) < _FEWEST_VALUES:
-                told = f"These files were seen at {wording.counted(len(counts), 'value')} of p, and growth needs three."
+                told = f"These files were seen at {len(counts)} of the three values of p that a model needs."
                 entry.findings = [Finding("inconclusive", told)]
             else:
                 entry.findings = list(self._findings(entry, row, len(counts)))
@@ -123,7 +118,10 @@ class _IoStudy:
     def _add_time(self, entry: RegionReport, row: int) -> None:
         """I/O times are noisy, so they only price the counts."""
         metrics = self._measured.metrics
-        times, counts = metrics["time"].maximum[row], np.array([metrics[name].maximum[row] for name in PER_RANK]).T
+        times, counts = (
+            metrics["time"].maximum[row],
+            np.array([metrics[name].maximum[row] for name in PER_RANK]).T,
+        )
         usable = times > 0
         if (usable & self._is_timed).any():
             usable &= self._is_timed
@@ -132,61 +130,47 @@ class _IoStudy:
         weighted = counts[usable] / times[usable, None]
         scales = np.maximum(weighted.max(axis=0), 1e-300)
         costs = nnls(weighted / scales, np.ones(usable.sum()))[0] / scales
-        parts = [(float(cost), entry.models[name]) for cost, name in zip(costs, PER_RANK, strict=True) if cost > 0]
+        parts = [
+            (float(cost), entry.models[name]) for cost, name in zip(costs, PER_RANK, strict=True) if cost > 0
+        ]
         if parts:
             entry.models["time"] = weighted_sum(self._design.parameters, parts, *_COST_DOUBT)
             entry.prediction = entry.models["time"].predictions[0]
             entry.basis = "the I/O counts, at their cost in the runs"
 
     def _findings(self, entry: RegionReport, row: int, values: int) -> Iterator[Finding]:
-        models, far = entry.models, self._far
-        at = f"at {wording.point(far)}"
-        power = {name: self._power(model) for name, model in models.items()}
-        value = {name: model.value(far) for name, model in models.items()}
-
-        def finding(metric: str, message: str, remedy: str) -> Finding:
-            model = models[metric]
-            if model.misfit:
-                return Finding("inconclusive", f"{message} But no model fits well: {model.misfit}.")
-            fits = "fit this formula exactly" if model.exact else f"fit it within {max(model.residual, 0.01):.0%}"
-            evidence = {"metric": metric, "parameter": RANKS, "measured": model.expr, "remedy": remedy}
-            return Finding("bottleneck", message, "io", f"Darshan's counts at {values} values of p {fits}.", evidence)
-
+        power = {name: self._power(model) for name, model in entry.models.items()}
         found = []
-        for name in PER_RANK:
-            if power[name] >= _POWER and value[name] >= (_MANY_BYTES if name == "bytes" else _MANY_CALLS):
-                amount = size(value[name]) if name == "bytes" else whole(value[name])
-                told = f"{_NOUNS[name]} on the busiest rank grow with p, as {models[name].text(3)}, to {amount} {at}."
-                is_serial = power[f"total_{name}"] < power[name] + _POWER
-                remedy = (
-                    "Let each rank read or write its own part, with collective MPI-IO."
-                    if is_serial
-                    else "Every rank touches every other's data or file. Let each touch only its own."
-                )
-                found.append(finding(name, told, remedy))
-                entry.hazard_reason = entry.hazard_reason or f"One rank's I/O grows as a power of p ({name.replace('_', ' ')})."
-                break
-        if power["files"] >= _POWER and value["files"] >= _MANY_FILES:
-            told = f"The number of files grows with p, as {models['files'].text(3)}, to {whole(value['files'])} {at}."
-            found.append(finding("files", told, "Write one shared file collectively, or one for each node."))
-        if power["total_bytes"] - power["file_bytes"] >= _POWER and value["total_bytes"] >= max(_MANY_BYTES, 2 * value["file_bytes"]) and value["file_bytes"]:
-            told = f"All ranks move the same data: {size(value['total_bytes'])} {at}, in files of {size(value['file_bytes'])}."
-            found.append(finding("total_bytes", told, "Let one rank read the file, and pass it on with MPI_Bcast."))
-        request = value["total_bytes"] / max(value["total_operations"], 1)
-        if power["total_operations"] - power["total_bytes"] >= _POWER and request < MIB and value["total_operations"] >= _MANY_CALLS and value["total_bytes"] >= MIB:
-            told = f"Requests shrink as p grows: there are {whole(value['total_operations'])} of {size(request)} {at}."
-            found.append(finding("total_operations", told, "Use collective MPI-IO, which merges the ranks' pieces."))
-        found += self._slowing(entry, row) if not found else []
-        yield from sorted(found, key=lambda each: each.verdict != "bottleneck")
+        for fault in faults(entry.models, power, self._far):
+            model = entry.models[fault.metric]
+            if model.misfit:
+                found.append(Finding("inconclusive", f"{fault.message} But no model fits: {model.misfit}."))
+                continue
+            fits = "exactly" if model.exact else f"within {max(model.residual, 0.01):.0%}"
+            sure = f"Darshan's counts at {values} values of p fit the model {fits}."
+            evidence = {"metric": fault.metric, "parameter": RANKS, "measured": model.expr}
+            found.append(
+                Finding("bottleneck", fault.message, "io", sure, evidence | {"remedy": fault.remedy})
+            )
+            if fault.metric in PER_RANK:
+                entry.hazard_reason = "One rank's I/O grows as a power of p."
+        yield from sorted(found or self._slowing(entry, row), key=lambda each: each.verdict != "bottleneck")
 
     def _slowing(self, entry: RegionReport, row: int) -> list[Finding]:
         """Time that outgrows the counts at every step of p, and is too long to be noise."""
         free, priced = self._free_times[row], entry.models.get("time")
-        if not (free and priced) or free.misfit or self._power(free) < max(self._power(priced), 0) + _POWER:
+        if not (free and priced) or free.misfit or self._power(free) < max(self._power(priced), 0) + POWER:
             return []
-        runs = [(run.point, time) for run, time in zip(self._measured.runs, self._times[row], strict=True) if time > 0]
+        runs = [
+            (run.point, time)
+            for run, time in zip(self._measured.runs, self._times[row], strict=True)
+            if time > 0
+        ]
         steps = sorted({point[RANKS] for point, _ in runs})
-        costs = [[time / priced.value(point) for point, time in runs if point[RANKS] == p and priced.value(point)] for p in steps]
+        costs = [
+            [time / priced.value(point) for point, time in runs if point[RANKS] == p and priced.value(point)]
+            for p in steps
+        ]
         if len(steps) <= _FEWEST_VALUES or not all(costs) or max(time for _, time in runs) < 0.1:
             return []
         medians = [float(np.median(each)) for each in costs]
@@ -194,7 +178,10 @@ class _IoStudy:
             return []
         entry.models["time"], entry.prediction, entry.basis = free, free.predictions[0], "the I/O times alone"
         entry.views = ("counts", "time")
-        told = f"The same I/O takes {medians[-1] / medians[0]:.2g} times as long at p={steps[-1]:g} as at p={steps[0]:g}."
-        remedy = "The file system is saturated, or ranks wait for locks. Run `scalejudge io` on the largest run's log."
+        factor = wording.number(medians[-1] / medians[0])
+        told = f"The same I/O takes {factor} times as long at p={steps[-1]:g} as at p={steps[0]:g}."
+        remedy = "The file system is saturated, or ranks wait for locks. Try `scalejudge io` on a large run."
         sure = f"It rises at each of {len(steps)} values of p, but other jobs share the file system."
-        return [Finding("bottleneck", told, "io", sure, {"metric": "time", "parameter": RANKS, "remedy": remedy})]
+        return [
+            Finding("bottleneck", told, "io", sure, {"metric": "time", "parameter": RANKS, "remedy": remedy})
+        ]

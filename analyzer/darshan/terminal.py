@@ -30,10 +30,14 @@ def _print_log(report: LogReport, console: Console) -> None:
     console.print(plain(report.path, "bold"))
     console.print(plain(report.overview + " The data are incomplete." * report.partial))
     if report.modules and not report.findings:
-        console.print(plain("No finding: nothing that is checked for takes a notable part of the I/O.", "bold"))
+        console.print(
+            plain("No finding: nothing that is checked for takes a notable part of the I/O.", "bold")
+        )
     for number, finding in enumerate(report.findings, 1):
         console.print()
-        console.print(plain(f"{number}. {finding.label}: {percent(finding.share)} of the I/O time", "bold yellow"))
+        console.print(
+            plain(f"{number}. {finding.label}: {percent(finding.share)} of the I/O time", "bold yellow")
+        )
         rows = [("why", finding.message), ("files", _files(finding)), ("try", finding.remedy)]
         if report.diagnosis and (point := report.diagnosis.points[finding.label]).by_model:
             rows.append(("model", point.cited))
@@ -45,4 +49,6 @@ def _print_log(report: LogReport, console: Console) -> None:
         console.print()
         console.print(plain(f"From the language model ({report.diagnosis.model})", "bold"))
         console.print(plain(report.diagnosis.account))
-        console.print(labelled([(f"[{id_}]", note.reference) for id_, note in report.diagnosis.notes.items()]))
+        console.print(
+            labelled([(f"[{id_}]", note.reference) for id_, note in report.diagnosis.notes.items()])
+        )

@@ -13,9 +13,16 @@ from scalejudge.analyzer.darshan.log import COUNTED, Extent, Log, Records, count
 from scalejudge.analyzer.darshan.traces import CHUNK, Traces
 from scalejudge.analyzer.errors import InputError
 
-_PRINTED = (*COUNTED, "LUSTRE", "PNETCDF_FILE", "PNETCDF_VAR", "HEATMAP")  # by darshan-parser, if they have data
+_PRINTED = (
+    *COUNTED,
+    "LUSTRE",
+    "PNETCDF_FILE",
+    "PNETCDF_VAR",
+    "HEATMAP",
+)  # by darshan-parser, if they have data
 _TRACES = {"X_POSIX": "DXT_POSIX", "X_MPIIO": "DXT_MPIIO"}
 _LAST_COUNTERS = {"H5F": ("F_META_TIME", "F_CLOSE_END_TIMESTAMP", "F_CLOSE_TIMESTAMP")}
+_HEADER = ("darshan log version", "exe", "jobid", "nprocs", "run time", "start_time", "end_time")
 _LISTED = re.compile(r"(\S+) module: (\d+) bytes")
 _SECTION = re.compile(r"(\S+) module data")
 _PARTIAL = re.compile(r"The (\S+) module contains incomplete data")
@@ -114,9 +121,8 @@ class _Reader:
             self._header[text.split()[0]] = ""
         else:
             name, _, value = (part.strip() for part in text.partition(":"))
-            if name in ("darshan log version", "exe", "jobid", "nprocs", "run time", "start_time", "end_time"):
-                if self._header.setdefault(name, value) != value:
-                    raise ValueError("a second log starts here; give each its own file")
+            if name in _HEADER and self._header.setdefault(name, value) != value:
+                raise ValueError("a second log starts here; give each its own file")
 
     def _counter(self, line: str) -> None:
         fields = line.split("\t")
@@ -166,7 +172,9 @@ class _Reader:
         self._flush()
         log, header = self._log, self._header
         if not header:
-            raise InputError(f"{log.path}: is neither a Darshan log nor darshan-parser's text with its header")
+            raise InputError(
+                f"{log.path}: is neither a Darshan log nor darshan-parser's text with its header"
+            )
         if self._has_totals and not self._tables:
             raise InputError(f"{log.path}: holds only totals; run darshan-parser without --total")
         log.modules = {name: table.records() for name, table in (self._tables | self._traces).items()}
@@ -174,9 +182,13 @@ class _Reader:
             raise InputError(f"{log.path}: the log is cut off: {cause}")
         try:
             log.ranks = int(header["nprocs"])
-            log.run_time = float(header.get("run time") or int(header["end_time"]) - int(header["start_time"]))
+            log.run_time = float(
+                header.get("run time") or int(header["end_time"]) - int(header["start_time"])
+            )
         except (KeyError, ValueError) as error:
-            raise InputError(f"{log.path}: its header gives no number of ranks or no run time ({error})") from None
+            raise InputError(
+                f"{log.path}: its header gives no number of ranks or no run time ({error})"
+            ) from None
         log.command, log.job = header.get("exe", ""), header.get("jobid", "")
         known = {*log.modules, *["LUSTRE"] * bool(self._layouts)}
         log.unread = [name for name in dict.fromkeys([*self._listed, *self._seen]) if name not in known]

@@ -35,7 +35,9 @@ class Traces:
         row[f"MAX_BYTE_{done}"] = max(row[f"MAX_BYTE_{done}"], ends.max() - 1)
         row["ACCESS1_ACCESS"] = _MIB  # the one size that the bins do not tell from small ones
         row["ACCESS1_COUNT"] += (sizes == _MIB).sum()
-        for name, count in zip(BINS, np.bincount(_EDGES.searchsorted(sizes), minlength=len(BINS)), strict=True):
+        for name, count in zip(
+            BINS, np.bincount(_EDGES.searchsorted(sizes), minlength=len(BINS)), strict=True
+        ):
             if count:
                 row[f"SIZE_{kind}_{name}"] += count
 

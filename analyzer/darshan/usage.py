@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scalejudge.analyzer.darshan.log import ALL_RANKS, BINS, Array, Log, Records
 
 MIB = 1 << 20
-_REQUEST_WEIGHT = 256 << 10  # in sharing out a file's time, a request weighs its bytes and so many more
+_REQUEST_WEIGHT = 256 << 10  # a request's fixed cost, as the bytes that would take as long
 _SMALL_BINS = 4  # those wholly below 1 MiB
 _STREAMS = ("<STDIN>", "<STDOUT>", "<STDERR>")
 _METADATA = ("OPENS", "STATS", "SEEKS", "RENAME_SOURCES", "INDEP_OPENS", "COLL_OPENS")
@@ -111,8 +112,10 @@ class Layer:
         ranks, weights = self._ranks, np.ones(len(values)) if rows is None else rows
         own = np.where(self.is_summed, np.clip(on_slowest, 0, values), values) * weights
         rest = (values * weights - own) / max(ranks - 1, 1)
-        holder = np.where(self.is_summed, np.minimum(self.records["SLOWEST_RANK"], ranks - 1), self.records.ranks)
-        return np.bincount(holder.astype(np.int64), own - rest, ranks) + rest.sum()
+        holder = np.where(
+            self.is_summed, np.minimum(self.records["SLOWEST_RANK"], ranks - 1), self.records.ranks
+        )
+        return np.bincount(holder.astype(np.int64), own - rest, ranks) + float(rest.sum())
 
     def histogram(self, way: Direction) -> list[Array]:
         return [self[f"SIZE_{way.name}_{name}"] for name in BINS]
@@ -122,7 +125,7 @@ class Layer:
         return [(self.records[f"ACCESS{n}_ACCESS"], self.records[f"ACCESS{n}_COUNT"]) for n in range(1, 5)]
 
     def small(self, way: Direction) -> tuple[Array, Array]:
-        """The requests below 1 MiB, and their bytes. Darshan's bin up to 1M holds those of exactly 1 MiB too."""
+        """The requests below 1 MiB, and their bytes. Darshan bins those of exactly 1 MiB with them."""
         counts, edges, moved = self.histogram(way), list(BINS.values()), self.bytes(way)
         last, lowest = counts[_SMALL_BINS], edges[_SMALL_BINS - 1]
         known = self.summed(np.asarray(sum(count * (size == MIB) for size, count in self.common_sizes())))
@@ -134,10 +137,10 @@ class Layer:
         )
         return small, np.clip(moved - others, 0, at_most + (last - exact) * MIB)
 
-    def time_share(self, way: Direction, requests: Array, moved: Array) -> Array:
-        """The part of each file's time that falls to some of its requests."""
+    def overhead(self, way: Direction, requests: Array) -> Array:
+        """The part of each file's time that is the fixed cost of so many of its requests."""
         whole = self.requests(way) * _REQUEST_WEIGHT + self.bytes(way)
-        return ratio(requests * _REQUEST_WEIGHT + moved, whole).clip(0, 1)
+        return ratio(requests * _REQUEST_WEIGHT, whole).clip(0, 1)
 
 
 class Usage:
@@ -154,6 +157,23 @@ class Usage:
     def seconds(self, way: Direction) -> Array:
         return self._waited(f"F_{way.name}_TIME")
 
+    def posix_seconds(self, way: Direction) -> Array:
+        """The wait for what POSIX recorded: a partial log may lack a file's aggregators."""
+        covered = ratio(self.posix.bytes(way), self.bytes(way))
+        return np.maximum(self.seconds(way) * covered, self.posix.seconds(way))
+
+    @cached_property
+    def lengths(self) -> Array:
+        """As far as each file was read or written."""
+        ends = [layer.extent(way) for layer in (self.posix, self.stdio) for way in DIRECTIONS]
+        known = np.maximum.reduce(ends)
+        return np.where(known > 1, known, self.moved + self.stdio.moved)
+
+    @cached_property
+    def is_small_input(self) -> NDArray[np.bool_]:
+        """Such as scripts and settings, which no parallel library would read faster."""
+        return np.asarray((self.lengths < MIB) & (self.bytes(WRITE) + self.stdio.bytes(WRITE) == 0))
+
     def bytes(self, way: Direction) -> Array:
         return np.maximum(self.posix.bytes(way), self.mpi.bytes(way))
 
@@ -167,9 +187,9 @@ class Usage:
 
     @cached_property
     def metadata_seconds(self) -> Array:
-        """HDF5 times its opens and closes of files apart, and they hold the calls below them."""
-        below = self._waited("F_META_TIME")
-        return np.maximum(below, Layer(self.log, "H5F")["F_META_TIME"] * (self.moved == 0)) + self.stdio["F_META_TIME"]
+        """HDF5's own time for a file counts only where it can hold no reads or writes."""
+        in_hdf5 = Layer(self.log, "H5F")["F_META_TIME"] * (self.moved == 0)
+        return np.asarray(np.maximum(self._waited("F_META_TIME"), in_hdf5) + self.stdio["F_META_TIME"])
 
     @cached_property
     def total_seconds(self) -> float:
@@ -183,7 +203,7 @@ class Usage:
     @cached_property
     def ranks(self) -> Array:
         """Those that opened each file."""
-        return np.maximum.reduce([self.posix.openers, self.mpi.openers, self.stdio.openers])
+        return np.maximum(np.maximum(self.posix.openers, self.mpi.openers), self.stdio.openers)
 
     def collective(self) -> Array:
         """The part of each file's bytes that collective calls moved."""
@@ -194,7 +214,7 @@ class Usage:
         return self.mpi[f"INDEP_{way.name}S"] + self.mpi[f"NB_{way.name}S"]
 
     def collective_share(self, way: Direction) -> Array:
-        """Of the bytes. Darshan only counts each kind of call, so collective ones are taken for the largest."""
+        """Of the bytes. Darshan only counts each kind, so collective calls are taken for the largest."""
         left = self.mpi[f"COLL_{way.name}S"] + self.mpi[f"SPLIT_{way.name}S"]
         collective, whole = np.zeros(len(left)), np.zeros(len(left))
         for counts, edge in reversed(list(zip(self.mpi.histogram(way), BINS.values(), strict=True))):

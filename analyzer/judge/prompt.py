@@ -127,7 +127,7 @@ def formula_pattern(parameters: Sequence[str]) -> str:
     return rf"^{term}( \+ {term}){{0,2}}$"
 
 
-def _object(properties: dict[str, Any]) -> dict[str, Any]:
+def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
     return {
         "type": "object",
         "properties": properties,
@@ -140,10 +140,10 @@ def schema(question: Question) -> dict[str, Any]:
     order = {"type": "string", "pattern": formula_pattern(question.names)}
     properties: dict[str, Any] = {"reason": {"type": "string", "maxLength": REASON_LENGTH}}
     if question.holes:
-        properties["holes"] = _object({hole.label: order for hole in question.holes})
+        properties["holes"] = object_schema({hole.label: order for hole in question.holes})
     if question.asks_cost:
         properties["cost"] = order
-    return _object(properties)
+    return object_schema(properties)
 
 
 def request_for(question: Question, budget: int, samples: int = 1) -> tuple[Question, Request]:

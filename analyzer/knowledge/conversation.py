@@ -20,8 +20,12 @@ _SYSTEM = (
 )
 _FACTS, _NOTES = 3, 2
 _EMBEDDED_FACTS = 400  # the dearest regions; any other is still found by its name
-_REFERS_BACK = re.compile(r"\b(it|its|that|this|these|those|they|them|there)\b|^\W*(and|why|how)\W*$|^and\b", re.I)
-_RANKS_PROBLEMS = re.compile(r"\b(first|worst|biggest|main|most important|wrong|problems?|slow|bottlenecks?)\b", re.I)
+_REFERS_BACK = re.compile(
+    r"\b(it|its|that|this|these|those|they|them|there)\b|^\W*(and|why|how)\W*$|^and\b", re.I
+)
+_RANKS_PROBLEMS = re.compile(
+    r"\b(first|worst|biggest|main|most important|wrong|problems?|slow|bottlenecks?)\b", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,9 @@ class Conversation:
         notes = self._notes.search(query, _NOTES)
         if named or leading:  # the question may hold none of the words of its subject
             subject = facts[-1 if leading and len(facts) == 1 else int(bool(leading))]
-            notes = list(dict.fromkeys([*self._notes.search(f"{subject.title} {subject.text}", 1), *notes]))[:_NOTES]
+            notes = list(dict.fromkeys([*self._notes.search(f"{subject.title} {subject.text}", 1), *notes]))[
+                :_NOTES
+            ]
         return facts + notes
 
     def _worst(self) -> list[Passage]:

@@ -31,7 +31,9 @@ class Embedder:
 
         self._source = setting("embedding") or MODEL
         if all(known["model"] != _NAME for known in TextEmbedding.list_supported_models()):
-            TextEmbedding.add_custom_model(_NAME, PoolingType.MEAN, True, ModelSource(hf=MODEL), DIMENSIONS, _FILE)
+            TextEmbedding.add_custom_model(
+                _NAME, PoolingType.MEAN, True, ModelSource(hf=MODEL), DIMENSIONS, _FILE
+            )
         try:
             self._model = TextEmbedding(_NAME, specific_model_path=self._folder())
         except Exception as error:  # of the hub's client, of its HTTP library, or of ONNX Runtime

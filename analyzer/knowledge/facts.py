@@ -20,17 +20,24 @@ _Fact = tuple[str, str]  # a title, and the text
 
 def read_facts(path: Path) -> list[Passage]:
     """The first is the overview."""
-    from scalejudge.analyzer.darshan.reading import is_log, read_log
+    from scalejudge.analyzer.darshan.reading import read_log
+    from scalejudge.analyzer.darshan.recognition import is_log
     from scalejudge.analyzer.darshan.report import examine
 
     wanted = "give the file that `io`, `analyze` or `expect` wrote with --json"
     if is_log(path):
         document: Any = {"schema": _SCHEMA, "logs": [examine(read_log(path)).to_json()]}
-    elif path.is_dir() or not (text := files.decode(files.read_bytes(path), path)).lstrip().startswith(("{", "/", "#")):
+    elif path.is_dir() or not (text := files.decode(files.read_bytes(path), path)).lstrip().startswith(
+        ("{", "/", "#")
+    ):
         raise InputError(f"{path}: is no JSON report; {wanted}")
     else:
         document = files.parse_json(text, path)
-    if not isinstance(document, dict) or "schema" not in document or not document.keys() & {"logs", "regions"}:
+    if (
+        not isinstance(document, dict)
+        or "schema" not in document
+        or not document.keys() & {"logs", "regions"}
+    ):
         raise InputError(f"{path}: is no I/O or scaling report; {wanted}")
     try:
         if float(document["schema"]) > _SCHEMA:
@@ -40,7 +47,9 @@ def read_facts(path: Path) -> list[Passage]:
         raise InputError(f"{path}: the report is damaged ({type(error).__name__}: {error})") from None
     if not found:
         raise InputError(f"{path}: the report holds no logs")
-    return [Passage(f"fact-{number}", title, text, "the report") for number, (title, text) in enumerate(found, 1)]
+    return [
+        Passage(f"fact-{number}", title, text, "the report") for number, (title, text) in enumerate(found, 1)
+    ]
 
 
 def _of_logs(logs: list[Any]) -> Iterator[_Fact]:
@@ -48,7 +57,10 @@ def _of_logs(logs: list[Any]) -> Iterator[_Fact]:
         of = f" in {Path(log['path']).name}" if len(logs) > 1 else ""
         ranking = ", ".join(f"{found['label']} ({percent(found['share'])})" for found in log["findings"])
         verdict = f"The problems, by the I/O time at stake: {ranking}." if ranking else "There is no finding."
-        yield f"Overview{of}", " ".join([log["overview"], verdict, *(f"Warning: {w}." for w in log["warnings"])])
+        yield (
+            f"Overview{of}",
+            " ".join([log["overview"], verdict, *(f"Warning: {w}." for w in log["warnings"])]),
+        )
         for found in log["findings"]:
             names = ", ".join(file["name"] for file in found["files"][:3])
             stake = f"At stake: {percent(found['share'])} of the I/O time. Files: {names}."
@@ -63,7 +75,9 @@ def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
     simulated = " (simulated)" * bool(report.get("simulated"))
 
     def name(region: dict[str, Any]) -> str:
-        return " > ".join(map(wording.short, region["callpath"][-2 if region["kind"] != "function" else -1 :]))
+        return " > ".join(
+            map(wording.short, region["callpath"][-2 if region["kind"] != "function" else -1 :])
+        )
 
     def predicted(prediction: dict[str, float], unit: str = metric) -> str:
         value, low, high = (
@@ -74,7 +88,9 @@ def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
 
     alarming = [r for r in regions if r["verdict"] in ("bottleneck", "unexpected-work") or r["hazard"]]
     tally = Counter(region["verdict"] for region in regions if region["verdict"])
-    overview = [f"The report has {len(regions)} regions" + "".join(f", {n} {v}" for v, n in tally.items()) + "."]
+    overview = [
+        f"The report has {len(regions)} regions" + "".join(f", {n} {v}" for v, n in tally.items()) + "."
+    ]
     overview.append(
         f"What will not scale, the dearest first: {', '.join(map(name, alarming[:_RANKED]))}."
         if alarming
@@ -83,17 +99,27 @@ def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
     yield "Overview", " ".join(overview)
     if dearest := [region for region in regions[:_RANKED] if region["prediction"]]:
         costs = (f"{name(r)} {wording.amount(r['prediction']['value'] or 0, metric)}" for r in dearest)
-        yield "The slowest, most expensive regions", f"Predicted {metric}{simulated} at {at}: {'; '.join(costs)}."
+        yield (
+            "The slowest, most expensive regions",
+            f"Predicted {metric}{simulated} at {at}: {'; '.join(costs)}.",
+        )
     if report.get("measured"):
-        values = (f"{key} = {', '.join(f'{v:.10g}' for v in each)}" for key, each in report["measured"].items())
+        values = (
+            f"{key} = {', '.join(f'{v:.10g}' for v in each)}" for key, each in report["measured"].items()
+        )
         yield "The runs that were measured", f"{int(report['runs'])} runs{simulated}: {'; '.join(values)}."
-    for key, title, unit in (("whole_run", "Time of the whole run", "time"), ("peak_memory", "Peak memory of a rank", "memory")):
+    for key, title, unit in (
+        ("whole_run", "Time of the whole run", "time"),
+        ("peak_memory", "Peak memory of a rank", "memory"),
+    ):
         if total := report.get(key):
             best = f" It is fastest at about p={total['best_p']:.10g}." if total["best_p"] else ""
             yield title, f"{predicted(total['prediction'], unit)}, from {total['basis']}.{best}"
     yield from (("Warning", warning) for warning in report["warnings"])
     for region in regions:
-        parts = [f"Verdict: {region['verdict']}" + f" ({region['cause']})" * bool(region["cause"]) + "."] * bool(region["verdict"])
+        parts = [
+            f"Verdict: {region['verdict']}" + f" ({region['cause']})" * bool(region["cause"]) + "."
+        ] * bool(region["verdict"])
         parts += [f"Hazard: {region.get('hazard_reason') or 'it grows with p.'}"] * bool(region["hazard"])
         parts += [finding["message"] for finding in region["findings"]]
         if region["prediction"]:

@@ -24,7 +24,9 @@ def _words(text: str) -> list[str]:
     """An identifier counts whole, and in its parts."""
     whole = re.findall(r"\w+", text.lower())
     parts = [part for word in whole if "_" in word for part in word.split("_") if part]
-    return [re.sub(r"(?<=\w{3})(ing|ed|es|e|s)$", "", word) for word in whole + parts if word not in _STOP_WORDS]
+    return [
+        re.sub(r"(?<=\w{3})(ing|ed|es|e|s)$", "", word) for word in whole + parts if word not in _STOP_WORDS
+    ]
 
 
 class Index:
@@ -51,7 +53,9 @@ class Index:
                 if matches[at] > 0 and word_weight:
                     scores[at] += word_weight * matches[at] / matches.max()
         if self.embedder:
-            found = self._by_meaning.search(self.embedder.embed([query]), min(_CANDIDATES, len(self.passages)))
+            found = self._by_meaning.search(
+                self.embedder.embed([query]), min(_CANDIDATES, len(self.passages))
+            )
             for similarity, at in zip(found[0][0].tolist(), found[1][0].tolist(), strict=True):
                 if similarity >= _LEAST_SIMILARITY or at in scores:
                     scores[at] += similarity

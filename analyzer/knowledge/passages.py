@@ -52,7 +52,9 @@ def documents(names: Sequence[str], warn: Callable[[str], None]) -> Iterator[lis
     taken = {passage.id for passage in built_in()}
     for named in map(Path, dict.fromkeys(names)):
         is_folder = named.is_dir()
-        paths = sorted(p for p in named.rglob("[!.]*") if p.suffix.lower() in SUFFIXES) if is_folder else [named]
+        paths = (
+            sorted(p for p in named.rglob("[!.]*") if p.suffix.lower() in SUFFIXES) if is_folder else [named]
+        )
         if not paths:
             raise InputError(f"--notes {named}: holds no {', '.join(SUFFIXES)} file")
         for path in paths:

@@ -87,6 +87,7 @@ class Experiment:
     summaries: tuple[str, ...] = ()  # encoded module summaries of the build that ran
     warnings: list[str] = field(default_factory=list)
     binds: tuple[str, ...] = ()  # what `run --bind` recorded
+    io: Experiment | None = None  # what Darshan logs of the same campaign hold
 
     @property
     def thread_parameter(self) -> str | None:

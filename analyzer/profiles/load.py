@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from scalejudge.analyzer.darshan.recognition import is_log
 from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.profiles import extrap_json, extrap_text, files, native, sharing, spreadsheet
 from scalejudge.analyzer.profiles.experiment import Experiment
@@ -14,6 +15,7 @@ from scalejudge.analyzer.profiles.table import Table
 Inputs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _CUBE = ".cubex"
 _TABLES = (".txt", ".json", ".jsonl", ".csv", ".tsv", ".extra-p", ".talpas")
+_LOG_NAMES = ("[!.]*.darshan*", "[!.]*.txt")
 _SEARCH_DEPTH = 3
 
 
@@ -23,11 +25,30 @@ def load(inputs: Inputs, cores: int | None = None) -> Experiment:
     if not paths:
         raise InputError("no input was given")
     try:
+        logs = {log.resolve(): log for path in paths for log in _darshan_logs(path)}
         found = {file.resolve(): file for path in paths for file in _files(path)}
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from None
+    measurements = [file for place, file in found.items() if place not in logs]
+    experiment = _read(measurements, cores) if measurements else None
+    if logs or experiment is None:
+        from scalejudge.analyzer.darshan.campaign import with_logs
+
+        return with_logs(experiment, list(logs.values()))
+    return experiment
+
+
+def _darshan_logs(path: Path) -> list[Path]:
+    """In a folder, only files that are named like one are opened."""
+    if not path.is_dir():
+        return [path] * is_log(path)
+    patterns = ("[!.]*/" * depth + name for depth in range(_SEARCH_DEPTH + 1) for name in _LOG_NAMES)
+    return sorted({file for pattern in patterns for file in path.glob(pattern) if is_log(file)})
+
+
+def _read(paths: list[Path], cores: int | None) -> Experiment:
     kinds: dict[str, list[Path]] = {}
-    for file in found.values():
+    for file in paths:
         kinds.setdefault(_kind(file), []).append(file)
     if len(kinds) > 1:
         first, second, *_ = (f"{group[0]} is {kind}" for kind, group in kinds.items())
@@ -71,9 +92,9 @@ def _files(path: Path) -> list[Path]:
                 [] if is_campaign else [e for e in entries if e.suffix.lower() in _TABLES and e.is_file()]
             )
         level = [entry for entry in entries if entry.is_dir() and os.access(entry, os.R_OK | os.X_OK)]
-    if not tables:
+    if not tables and not _darshan_logs(path):
         raise InputError(f"{path}: holds no profiles (*{native.SUFFIX}, *{_CUBE}) and no other measurements")
-    return tables
+    return tables or []
 
 
 def _kind(path: Path) -> str:

@@ -35,6 +35,8 @@ _BY_CAUSE = {
 
 def advice(entry: RegionReport) -> str | None:
     for finding in entry.findings:
+        if "remedy" in finding.evidence:
+            return str(finding.evidence["remedy"])
         if finding.verdict == "bottleneck":
             return _against_bottleneck(finding, entry)
         if finding.verdict == "unexpected-work":

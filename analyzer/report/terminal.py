@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import sys
-
 from rich import box
 from rich.console import Console
 from rich.table import Table
-from rich.text import Text
 
 from scalejudge.analyzer.report import wording
 from scalejudge.analyzer.report.console import labelled, plain, printing

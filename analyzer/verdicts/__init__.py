@@ -16,4 +16,10 @@ def assess(experiment: Experiment, expectation: Expectation | None = None, at: s
     """Models, predictions and verdicts for every region. `at` is text such as `p=4096,n=1000*p`."""
     from scalejudge.analyzer.verdicts.assessment import Assessment
 
-    return Assessment(experiment, expectation, at).report()
+    if not (experiment.io or any(region.kind == "io" for region in experiment.regions)):
+        return Assessment(experiment, expectation, at).report()
+    from scalejudge.analyzer.darshan.scaling import add_io, io_report
+
+    if experiment.io is None:
+        return io_report(experiment, at)
+    return add_io(Assessment(experiment, expectation, at).report(), experiment.io)
