@@ -27,6 +27,7 @@ from scalejudge.analyzer.errors import InputError
 
 HEADER_BYTES = 1328
 _SECONDS, _SECONDS_PER_MIB = 60, 30
+_PRINTED = 2  # standard error, which in the child is a file
 _STRUCTURES = {
     "POSIX": "darshan_posix_file",
     "MPI-IO": "darshan_mpiio_file",
@@ -86,7 +87,7 @@ def _extract(backend: Any, path: Path, sender: Connection, printed: int) -> None
     faulthandler.disable()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.dup2(printed, 1)
-    os.dup2(printed, 2)
+    os.dup2(printed, _PRINTED)
     try:
         sender.send(_Reader(backend, path).read())
     except Exception as error:  # any value in a damaged log can be wrong
@@ -123,17 +124,27 @@ class _Reader:
         for module, about in self._backend.log_get_modules({"handle": self._handle, "modules": None}).items():
             if about["partial_flag"]:
                 log.partial.append(module)
-            if not about["len"]:
-                continue
-            if module in COUNTED:
-                log.modules[module] = self._counted(module, about["idx"])
-            elif module in TRACED:
-                log.modules[module] = self._traced(about["idx"])
-            elif module == "LUSTRE":
-                self._layouts(about["idx"])
-            else:
+            try:
+                if about["len"]:
+                    self._module(module, about["idx"])
+            except ValueError:
+                # A newer Darshan's traces or layouts are no reason to do without its counters.
+                if module in COUNTED or b"module version number" not in os.pread(_PRINTED, 4096, 0):
+                    raise
+                os.ftruncate(_PRINTED, os.lseek(_PRINTED, 0, os.SEEK_SET))
                 log.unread.append(module)
+                log.warnings.append(f"its {module} data are newer than PyDarshan, and are not read")
         return log
+
+    def _module(self, module: str, index: int) -> None:
+        if module in COUNTED:
+            self._log.modules[module] = self._counted(module, index)
+        elif module in TRACED:
+            self._log.modules[module] = self._traced(index)
+        elif module == "LUSTRE":
+            self._layouts(index)
+        else:
+            self._log.unread.append(module)
 
     def _records(self, index: int, structure: str) -> Iterator[tuple[int, Any]]:
         """Each with its file. One is in memory at a time."""

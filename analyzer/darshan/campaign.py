@@ -21,7 +21,7 @@ from scalejudge.analyzer.regions import Region, region_id
 
 ROOT = "I/O"
 PER_RANK = ("bytes", "operations", "metadata_calls")  # on the busiest rank; each also has a total_
-_FAMILIES = 20
+_FAMILIES, _NAMED = 20, 3
 _OTHERS = "other files"
 _OWN_FILES = re.compile(rf"{re.escape(SUFFIX)}|/(ompi|openmpi-sessions|pmix|vader_segment|sm_segment)[._-]")
 _Figures = dict[str, float]
@@ -123,8 +123,11 @@ def _points(
 
 def with_logs(profiles: Experiment | None, paths: Sequence[Path]) -> Experiment:
     """Without profiles, the logs' own experiment."""
-    warnings: list[str] = []
-    measured = _read_campaign(paths, profiles, warnings.append)
+    causes: list[str] = []
+    measured = _read_campaign(paths, profiles, causes.append)
+    rest = f"; and {len(causes) - _NAMED} more" * (len(causes) > _NAMED)
+    told = f"{len(causes)} of {len(paths)} Darshan logs are left out: {'; '.join(causes[:_NAMED])}{rest}"
+    warnings = [told] * bool(causes)
     if profiles:
         profiles.io = measured
     if (experiment := profiles or measured) is None:
@@ -142,10 +145,10 @@ def _read_campaign(
         try:
             log = read_log(path)
         except InputError as error:
-            warn(f"left out of the I/O models: {error}")
+            warn(str(error))
             continue
         if log.partial:
-            warn(f"left out of the I/O models: {path}: its {', '.join(log.partial)} data are incomplete")
+            warn(f"{path}: its {', '.join(log.partial)} data are incomplete")
         else:
             kept.append((path, log.ranks, log.command))
             figures.append(_figures(log))
@@ -159,7 +162,7 @@ def _read_campaign(
         kept, _points(kept, profiles) if kept else (), figures, strict=True
     ):
         if point is None:
-            warn(f"left out of the I/O models: {path}: no run has its ranks and command line")
+            warn(f"{path}: no run has its ranks and command line")
         else:
             is_crowded = any(dict(each) == point for each in crowded)
             runs.append(Run(str(path), point, is_crowded, tuple(command.split())))

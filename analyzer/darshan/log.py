@@ -65,6 +65,7 @@ class Log:
     targets: int | None = None  # OSTs in the file system, which only older text logs tell
     partial: list[str] = field(default_factory=list)  # modules that ran out of room
     unread: list[str] = field(default_factory=list)  # modules with data that is not looked at
+    warnings: list[str] = field(default_factory=list)
     _positions: dict[str, int] = field(default_factory=dict, repr=False)
 
     def file(self, identity: str, name: str) -> int:

@@ -66,7 +66,7 @@ def examine(log: Log) -> LogReport:
     seconds = max(seconds, usage.total_seconds / log.ranks)
     job = {"command": log.command, "id": log.job, "ranks": log.ranks, "run_time": log.run_time}
     job |= {"io_time": round(seconds, 6), "bytes": round(usage.total_bytes)}
-    overview, warnings = _overview(usage, seconds), []
+    overview, warnings = _overview(usage, seconds), list(log.warnings)
     if log.partial:
         warnings.append(
             f"the data are incomplete: Darshan ran out of room for {', '.join(dict.fromkeys(log.partial))}, "

@@ -115,7 +115,7 @@ class Layer:
         holder = np.where(
             self.is_summed, np.minimum(self.records["SLOWEST_RANK"], ranks - 1), self.records.ranks
         )
-        return np.bincount(holder.astype(np.int64), own - rest, ranks) + float(rest.sum())
+        return np.asarray(np.bincount(holder.astype(np.int64), own - rest, ranks) + rest.sum(), float)
 
     def histogram(self, way: Direction) -> list[Array]:
         return [self[f"SIZE_{way.name}_{name}"] for name in BINS]
