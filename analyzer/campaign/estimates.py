@@ -8,6 +8,7 @@ import numpy as np
 
 from scalejudge.analyzer.modeling import Design
 from scalejudge.analyzer.modeling.terms import Array, Polynomial, combine, decode
+from scalejudge.analyzer.parameters import THREADS
 from scalejudge.analyzer.profiles.experiment import Experiment
 from scalejudge.analyzer.profiles.metrics import rank_parameter
 from scalejudge.analyzer.report import Report
@@ -37,8 +38,8 @@ class Estimator:
         return self.runs is not None and self.runs[1].metric == "time"
 
     def costs(self, points: Array) -> Array:
-        ranks = rank_parameter(self.parameters)
-        cores = points[:, self.parameters.index(ranks)] if ranks else 1.0
+        counts_cores = [name in (rank_parameter(self.parameters), THREADS) for name in self.parameters]
+        cores: Array = points[:, counts_cores].prod(axis=1)
         return (self._seconds(points) / 3600 if self.in_core_hours else self._work(points)) * cores
 
     def _work(self, points: Array) -> Array:

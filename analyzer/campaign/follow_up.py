@@ -65,7 +65,7 @@ class FollowUp:
 
     def _remedies(self, entry: RegionReport, finding: Finding) -> list[Remedy]:
         remedies = []
-        suggested = np.array([[run[name] for name in self.names] for run in finding.evidence["runs"]])
+        suggested = np.array([[run[name] for name in self.names] for run in finding.evidence.get("runs", ())])
         factors = suggested / self.design.largest if len(suggested) else np.ones((0, len(self.names)))
         if len(suggested) and (factors == 1).all():
             remedies.append(Remedy((), "a core for each rank"))
@@ -74,7 +74,7 @@ class FollowUp:
         for index in sorted(set(leading) - {None}, key=leading.index):
             assert index is not None
             remedies.append(self._further_values(entry, index, factors[[each == index for each in leading]]))
-        if finding.evidence["repetitions"]:
+        if finding.evidence.get("repetitions"):
             remedies.append(self._repetitions(finding.evidence["repetitions"]))
         return remedies
 

@@ -45,6 +45,8 @@ def advice(entry: RegionReport) -> str | None:
 
 
 def _against_bottleneck(finding: Finding, entry: RegionReport) -> str:
+    if finding.culprit and finding.culprit.kind == "mpi":
+        return _POINT_TO_POINT
     if finding.culprit:
         return (
             f"Spread the work of {finding.culprit.name} evenly over the ranks. Tuning the wait will not help."

@@ -38,9 +38,12 @@ def headlines(report: Report) -> list[Headline]:
     """Bottlenecks, unexpected work and hazards; the dearest first."""
     repeated = Counter(entry.repeated_as for entry in report.regions if entry.region.kind == "function")
     common = {growth for growth, count in repeated.items() if growth and count >= _COMMON_CAUSE}
-    regions = {entry.region.id: entry.region for entry in report.regions}
+    regions = {entry.region.id: entry for entry in report.regions}
+    blamed = {finding.culprit.id for e in report.regions for finding in e.findings[:1] if finding.culprit}
     found, told = [], set()
     for entry in report.regions:
+        if entry.verdict not in ALARMS and entry.region.id in blamed:
+            continue  # it is told with the waiting that it causes
         if entry.verdict in ALARMS or (entry.hazard and entry.repeated_as not in common):
             found.append(_headline(report, entry, regions, entry.repeated_as not in common))
         elif entry.hazard and entry.repeated_as not in told:
@@ -83,7 +86,9 @@ def _certainty(entry: RegionReport) -> str:
     return "One view only; nothing checks it."
 
 
-def _headline(report: Report, entry: RegionReport, regions: dict[str, Region], with_hazard: bool) -> Headline:
+def _headline(
+    report: Report, entry: RegionReport, regions: dict[str, RegionReport], with_hazard: bool
+) -> Headline:
     alarms = [finding for finding in entry.findings if finding.verdict in ALARMS]
     culprit = alarms[0].culprit if alarms else None
     kind = alarms[0].verdict if alarms else "hazard"
@@ -102,11 +107,14 @@ def _headline(report: Report, entry: RegionReport, regions: dict[str, Region], w
             f"from {entry.basis}"
         )
     why = [finding.message for finding in alarms]
-    why += [entry.hazard_reason] if entry.hazard_reason and with_hazard else []
+    if culprit and culprit.id in regions and (reason := regions[culprit.id].hazard_reason):
+        why.append(f"There: {reason[0].lower()}{reason[1:]}")
+    elif entry.hazard_reason and with_hazard:
+        why.append(entry.hazard_reason)
     subject = culprit or entry.region
     where = wording.place(subject)
-    if not where and (caller := regions.get(subject.parent or "")) and caller.file:
-        where = f"in {wording.place(caller)}"  # Score-P gives an MPI call no line
+    if not where and (caller := regions.get(subject.parent or "")) and caller.region.file:
+        where = f"in {wording.place(caller.region)}"  # Score-P gives an MPI call no line
     is_notable = bool(alarms) or entry.share is None or _weight(report, entry) >= NOTABLE_SHARE
     return Headline(
         entry, subject, kind, title, where, wording.path(subject), tuple(why), cost, _certainty(entry),

@@ -89,9 +89,7 @@ class Report:
     @property
     def simulated(self) -> bool:
         """Whether the times come from SimGrid."""
-        return self.experiment is not None and any(
-            getattr(run, "simulated", False) for run in self.experiment.runs
-        )
+        return self.experiment is not None and any(run.simulated for run in self.experiment.runs)
 
     def to_json(self) -> dict[str, Any]:
         return {

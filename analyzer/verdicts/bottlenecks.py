@@ -22,6 +22,9 @@ _GROWTH_WITH_SIZE_IN_PROFILES = 2.5
 _DRIFT = 2.0
 _RULED_OUT = 1.5  # time agrees with the work only if this multiple of that growth is outside the interval
 _SHARE, _LARGE_SHARE, _SHORTEST = 0.01, 0.05, 1e-4
+_HOST_NOISE = (
+    "Its time outgrows its calls and bytes, but jitter of the simulating machine could explain that."
+)
 _IO = re.compile(
     r"MPI_File_\w+|H5[A-Z]\w+|nc(mpi)?_\w+|adios\w+|p?(read|write)v?(64)?|open(64)?|close|fsync"
     r"|f(open|close|read|write|flush|printf|scanf|puts|gets)"
@@ -83,13 +86,19 @@ class Bottlenecks:
         return self.study.regions[region].kind == "mpi" or self.study.polls[region]
 
     def _view(self, region: int, rate: float) -> TimeView:
+        if self.study.host_timed and not self._waits(region):
+            return TimeView()
         trends = [trend for trend in self.trends if trend.tested[region]]
         rising = [trend for trend in trends if self._rises(region, trend)]
         if rising and self.matters[region]:
-            trend = min(rising, key=lambda trend: trend.p_value[region])
+            sure = [t for t in rising if t.axis.is_ranks and t.p_value[region] <= FALSE_DISCOVERY_RATE / 10]
+            trend = min(sure or rising, key=lambda trend: trend.p_value[region])
             passed = trend.p_value[region] <= max(rate, FALSE_DISCOVERY_RATE / 10)
             if rate <= FALSE_DISCOVERY_RATE and passed:
-                return TimeView(bottleneck=self._finding(region, trend, rate))
+                finding = self._finding(region, trend, rate)
+                if self.study.host_timed and finding.culprit is None:
+                    return TimeView(doubt=_HOST_NOISE, suspicious=True)
+                return TimeView(bottleneck=finding)
             if trend.p_value[region] < 0.05:
                 doubt = (
                     f"The time of a unit of work may grow {trend.growth[region]:.2g}-fold with "
@@ -116,6 +125,10 @@ class Bottlenecks:
         if not trend.axis.is_ranks and self.shares is not None and self.shares[region] < _LARGE_SHARE:
             return False
         if trend.growth[region] < least or trend.growth_in_large_runs[region] < least**0.5:
+            return False
+        # A message gets dearer once, as its neighbours leave the rank and the node, and then no more.
+        is_message = self.study.regions[region].kind == "mpi" and trend.axis.is_ranks
+        if is_message and trend.growth_at_the_end[region] < min(trend.growth[region] ** 0.25, least):
             return False
         guided, blocks = self.timing.guided[region], self.study.model("blocks", region)
         uncounted = self._waits(region) or (blocks is not None and not blocks.varying_terms)
@@ -171,7 +184,7 @@ class Bottlenecks:
         if _IO.fullmatch(self.study.regions[region].name):
             return "io", "The call reads or writes files.", None
         if self._waits(region):
-            return self._cause_in_mpi(region, at, waiting)
+            return self._cause_in_mpi(region, axis, at, waiting)
         blocks = self.study.model("blocks", region)
         if blocks and not blocks.varying_terms and not axis.is_ranks:
             return "unknown", "Its own code does no more work, so look at the library calls in it.", None
@@ -186,7 +199,7 @@ class Bottlenecks:
         return "unknown", "The profile does not show why.", None
 
     def _cause_in_mpi(
-        self, region: int, at: int, waiting: float | None
+        self, region: int, axis: Axis, at: int, waiting: float | None
     ) -> tuple[Cause, str, Imbalance | None]:
         culprit = self.waiting.culprit(region, at)
         traced = (
@@ -204,7 +217,23 @@ class Bottlenecks:
             return "communication", "The data cannot tell its transfers from its waiting.", None
         if waiting >= 0.5:
             return "waiting", f"{waiting:.0%} of its time is waiting for other ranks{traced}", culprit
+        if axis.is_ranks and self._quickest_keeps_pace(region, axis):
+            return "waiting", "The quickest rank is no slower in it, so ranks reach it further apart.", None
         return "communication", f"Even the quickest rank spends {1 - waiting:.0%} of this time in it.", None
+
+    def _quickest_keeps_pace(self, region: int, axis: Axis) -> bool:
+        least = self.waiting.statistic("time", "minimum")
+        if least is None or not (present := self.timing.samples.present[region] & (least[region] > 0)).any():
+            return False
+        counts = [self.study.samples[name].mean[region] for name in self.study.counted(region)]
+        line = max(self.study.design.lines(axis.index), key=lambda line: present[line[line >= 0]].sum())
+        line = line[(line >= 0) & present[line]]
+        first, last = line[min(1, len(line) - 1)], line[-1]  # the fewest ranks may share a node
+        most = self.timing.samples.mean[region]
+        is_steady = all(count[first] == count[last] for count in counts)
+        return bool(
+            is_steady and least[region, last] - least[region, first] < 0.25 * (most[last] - most[first])
+        )
 
     def _per_run(self, what: str) -> Array | None:
         """By point: the busiest rank's peak memory, or the ranks on a host."""

@@ -29,6 +29,11 @@ class Study:
             raise InputError("the input holds no measurements")
         if not experiment.parameters:
             raise InputError("the runs have no parameter, so nothing can be said about growth")
+        kinds = {run.simulated: run.origin for run in experiment.runs}
+        if len(kinds) > 1:
+            raise InputError(
+                f"{kinds[True]} is simulated, but {kinds[False]} is not; analyse each kind apart"
+            )
         self.experiment = experiment
         self.regions, self.parameters = experiment.regions, experiment.parameters
         self.original_names = roles(experiment.metrics)
@@ -78,6 +83,22 @@ class Study:
         return [
             name for name in names if name in COUNTS and self.model(name, region) and not self.polls[region]
         ]
+
+    @cached_property
+    def host_timed(self) -> bool:
+        """Whether SimGrid timed the computation on its own machine, so that a block's cost varies."""
+        time, blocks = self.metrics.get("time"), self.metrics.get("blocks")
+        if (
+            not self.experiment.runs[0].simulated
+            or not time
+            or not blocks
+            or time.mean is None
+            or blocks.mean is None
+        ):
+            return False
+        own = np.array([region.kind == "function" for region in self.regions])
+        costs = np.nansum(time.mean[own], axis=0) / np.maximum(np.nansum(blocks.mean[own], axis=0), 1)
+        return bool(costs.max() > 1.1 * costs.min())
 
     @cached_property
     def children(self) -> dict[str | None, list[int]]:

@@ -59,14 +59,14 @@ class Timing:
             parts = [messages, combine((1.0, model.terms) for model in traffic)]
             if calls and calls.terms != messages:
                 parts.append(calls.terms)
-            doubt = _doubt(traffic + ([calls] if calls else []))
-            return Prior(tuple(part for part in parts if part), doubt), "calls and bytes"
+            error = doubt(traffic + ([calls] if calls else []))
+            return Prior(tuple(part for part in parts if part), error), "calls and bytes"
         if blocks := study.model("blocks", region):
             if self._is_threaded(region) and (name := study.experiment.thread_parameter):
                 each = {single(len(study.parameters), study.parameters.index(name), code_of(-1)): 1.0}
                 if shared := multiply(blocks.terms, each):  # Amdahl's law
-                    return Prior((shared, blocks.terms), _doubt([blocks])), "blocks"
-            return Prior((blocks.terms,), _doubt([blocks])), "blocks"
+                    return Prior((shared, blocks.terms), doubt([blocks])), "blocks"
+            return Prior((blocks.terms,), doubt([blocks])), "blocks"
         if (
             expected
             and expected.expr
@@ -138,7 +138,7 @@ class Timing:
         mean = np.where(self.study.oversubscribed, np.nan, mean)
         shapes = self._without_prior(mean, fit(design, summarise(design, mean)))
         priors = [
-            Prior((shape[0].terms,), _doubt([shape[0]])) if shape and not shape[0].misfit else None
+            Prior((shape[0].terms,), doubt([shape[0]])) if shape and not shape[0].misfit else None
             for shape in shapes
         ]
         results = [(model, ALONE) if model else None for model in self.alone]
@@ -258,7 +258,7 @@ def _spanning(model: Model, rival: Model) -> Model:
     return replace(model, predictions=tuple(spans))
 
 
-def _doubt(models: list[Model]) -> tuple[float, ...]:
+def doubt(models: list[Model]) -> tuple[float, ...]:
     """The standard deviation, in logarithms, of the least certain count: far out, and at the targets."""
 
     def width(prediction: Prediction) -> float:

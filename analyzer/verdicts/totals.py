@@ -5,24 +5,48 @@ from __future__ import annotations
 import numpy as np
 
 from scalejudge.analyzer.modeling import Model, Prediction, fit, summarise
+from scalejudge.analyzer.modeling.guided import Prior, fit_guided
 from scalejudge.analyzer.modeling.model import weighted_sum
 from scalejudge.analyzer.modeling.terms import Array
 from scalejudge.analyzer.report import RegionReport, Total
 from scalejudge.analyzer.verdicts.coverage import Coverage, best_rank_count
 from scalejudge.analyzer.verdicts.study import START_AND_END, Study
+from scalejudge.analyzer.verdicts.timing import doubt
+
+_CLOSE = 0.03  # a residual that a freer formula would lower only by terms that do not extrapolate
+_DECISIVE = 8.0  # nats by which a free fit must win to overrule the regions' shapes
 
 
-def _fitted(study: Study, coverage: Coverage, values: Array, basis: str) -> Total | None:
+def _fitted(
+    study: Study, coverage: Coverage, values: Array, basis: str, prior: Prior | None = None
+) -> Total | None:
     samples = summarise(study.design, values[None])
     (model,) = fit(study.design, samples)
     if model is None:
         return None
+    (guided,) = fit_guided(study.design, samples, [prior])
+    if guided and (guided.steady.score < model.score + _DECISIVE or guided.steady.residual < _CLOSE):
+        model, basis = guided.steady, f"{basis}, shaped by the regions' models"
     reach = coverage.reach(samples.present[0])
     basis += f", which did not vary {' or '.join(reach.unseen)}" if reach.unseen else ""
     basis += f" ({model.misfit})" if model.misfit else ""
     return Total(
         model, coverage.extended(model.predictions[0], reach, None), basis, best_rank_count(model, study.at)
     )
+
+
+def _shapes(study: Study, entries: list[RegionReport]) -> Prior | None:
+    """Computation, transfer and waiting, as parts of unknown weight. Counts make their growth trustworthy."""
+    if "blocks" not in study.metrics:
+        return None
+    kinds: dict[tuple[bool, bool], list[tuple[float, Model]]] = {}
+    for entry in entries:
+        if "time" in entry.models and entry.region.name not in START_AND_END:
+            kind = entry.region.kind == "mpi", entry.cause == "waiting"
+            kinds.setdefault(kind, []).append((1.0, entry.models["time"]))
+    parts = [weighted_sum(study.parameters, each) for each in kinds.values()]
+    whole = weighted_sum(study.parameters, [(1.0, part) for part in parts])
+    return Prior(tuple(part.terms for part in parts), doubt([whole])) if whole.terms else None
 
 
 def whole_run(
@@ -32,7 +56,8 @@ def whole_run(
     if not np.isfinite(times).any():
         return None
     if not counts_only and not coverage.reach(np.isfinite(study.at_points(times[None])[0])).unseen:
-        return _fitted(study, coverage, np.where(study.oversubscribed, np.nan, times), "the runs' own times")
+        times = np.where(study.oversubscribed, np.nan, times)
+        return _fitted(study, coverage, times, "the runs' own times", _shapes(study, entries))
     timed = [
         (entry.models["time"], entry.prediction)
         for entry in entries

@@ -25,6 +25,7 @@ class Trend:
     high: Array
     p_value: Array
     growth_in_large_runs: Array  # where the other parameters are large, and fixed overheads small
+    growth_at_the_end: Array  # at the rate of the upper half of this axis, if that has two values of four
 
 
 def find_trends(design: Design, samples: Samples, work: Array) -> list[Trend]:
@@ -56,8 +57,13 @@ def find_trends(design: Design, samples: Samples, work: Array) -> list[Trend]:
         middle = np.nanmedian(np.where(valid | ~valid.any(axis=1, keepdims=True), others, np.nan), axis=1)
         large, estimable, _, _ = regress(design, axis, ratio, weight * (others >= middle[:, None] - 1e-9))
         late = np.where(estimable > 0, large * span, effect)
-        growth, low, high, late = np.exp(np.clip([effect, effect - margin, effect + margin, late], -50, 50))
-        trends.append(Trend(axis, tested, growth, low, high, p_value, late))
+        upper = design.levels[axis.index] >= len(axis.values) // 2
+        rate, estimable, _, _ = regress(design, axis, ratio, weight * upper)
+        end = np.where((estimable > 0) & (values[:, axis.index] >= 4), rate * span, effect)
+        growth, low, high, late, end = np.exp(
+            np.clip([effect, effect - margin, effect + margin, late, end], -50, 50)
+        )
+        trends.append(Trend(axis, tested, growth, low, high, p_value, late, end))
     return trends
 
 

@@ -15,6 +15,12 @@ from scalejudge.analyzer.verdicts.study import Study
 
 _UNEVEN = 1.3  # the busiest rank's work over the mean
 _COSTLY = 0.2  # of the busiest rank's work, that the others spend waiting
+_SERIAL = 4.0  # the busiest rank's calls over the mean
+_DOES = {
+    "blocks": "executes {:.3g} times the mean blocks",
+    "visits": "makes {:.3g} times the mean calls",
+    "time": "takes {:.3g} times the mean time",
+}
 
 
 @dataclass(frozen=True)
@@ -74,12 +80,26 @@ class Waiting:
             for r in sorted(uneven.tolist(), key=lambda r: -excess[r])
         ]
 
+    def _serial_calls(self, waiter: int, at: int) -> list[Imbalance]:
+        """Other MPI calls that few ranks make for all, as a root does in a loop over ranks."""
+        most, mean = self.statistic("visits", "maximum"), self.statistic("visits", "mean")
+        times = self.statistic("time", "maximum")
+        if most is None or mean is None or times is None:
+            return []
+        found = [
+            Imbalance(index, "visits", float(most[index, at] / mean[index, at]), 0.0)
+            for index, region in enumerate(self.study.regions)
+            if region.kind == "mpi" and index != waiter and not self.study.polls[index]
+            if most[index, at] > _SERIAL * mean[index, at] > 0
+        ]
+        return sorted(found, key=lambda imbalance: -times[imbalance.region, at])
+
     def culprit(self, region: int, at: int) -> Imbalance | None:
-        """The function whose uneven work is long enough to explain much of this region's waiting."""
+        """The region whose uneven work is long enough to explain much of this region's waiting."""
         most, mean = self.statistic("time", "maximum"), self.statistic("time", "mean")
         if most is None or mean is None:
             return None
-        for imbalance in self.imbalances(at):
+        for imbalance in [*self.imbalances(at), *self._serial_calls(region, at)]:
             lead = most[imbalance.region, at] * (1 - 1 / imbalance.ratio)
             if lead >= 0.3 * mean[region, at] and imbalance.ratio >= 1.15:
                 return imbalance
@@ -87,11 +107,7 @@ class Waiting:
 
     def describe(self, imbalance: Imbalance, at: int) -> str:
         region = self.study.regions[imbalance.region]
-        does = (
-            "executes {:.3g} times the mean blocks"
-            if imbalance.metric == "blocks"
-            else "takes {:.3g} times the mean time"
-        )
+        does = _DOES[imbalance.metric]
         where = f" ({place(region)})" if region.file else ""
         run = point(self.study.named(self.study.design.points[at]))
         return f"in {region.name}{where} the busiest rank {does.format(imbalance.ratio)}, at {run}"

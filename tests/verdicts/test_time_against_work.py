@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from synthetic import entry, expectation, experiment, same_function
 
+from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.regions import Expected
 from scalejudge.analyzer.verdicts import assess
 from scalejudge.analyzer.verdicts.trend import adjusted
@@ -189,3 +192,32 @@ def test_a_parameter_that_the_code_rules_out_stays_out_of_the_model():
     code = expectation(measured, f=Expected(None, None, "unknown", affected_by=("n",)))
     assert "p" in entry(assess(measured), "f").models["time"].expr
     assert "p" not in entry(assess(measured, code), "f").models["time"].expr
+
+
+def test_a_message_that_gets_dearer_once_is_no_bottleneck():
+    def halo(time):
+        regions = {
+            "main": {"time": "1e-3", "blocks": "9"},
+            "main/MPI_Sendrecv": {"time": time, "visits": "10"},
+        }
+        return entry(
+            assess(experiment(regions, p=(4, 8, 16, 32, 64, 128), noise=0.01)), "MPI_Sendrecv"
+        ).verdict
+
+    assert halo(lambda p: 1e-3 if p < 16 else 3e-3) != "bottleneck"
+    assert halo("1e-3*sqrt(p)") == "bottleneck"
+
+
+def test_times_of_a_simulating_machine_raise_no_alarm():
+    regions = {
+        "f": {"time": ("1e-3*n*p",) * 3, "blocks": ("n",) * 3},
+        "f/MPI_Barrier": {"time": "1e-2*p", "visits": "9"},
+    }
+    measured = experiment(regions)
+    measured.runs[:] = [replace(run, simulated=True) for run in measured.runs]
+    report = assess(measured)
+    assert {each.verdict for each in report.regions} == {"inconclusive"}
+    assert "jitter" in entry(report, "MPI_Barrier").findings[0].message
+    measured.runs[0] = replace(measured.runs[0], simulated=False)
+    with pytest.raises(InputError, match="analyse each kind apart"):
+        assess(measured)
