@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.judge import Judge
@@ -64,9 +65,18 @@ def analyze(
 
 
 def export(
-    experiment: Experiment, destination: str | os.PathLike[str], format: str | None = None
+    experiment: Experiment,
+    destination: str | os.PathLike[str],
+    format: str | None = None,
+    license: str | None = None,
 ) -> list[str]:
     """Does what `scalejudge export` does, and returns its warnings."""
     from scalejudge.analyzer.profiles import export as writers
 
+    if format == "ro-crate" or (format is None and Path(destination).suffix.lower() == ".zip"):
+        from scalejudge.analyzer.provenance.crate import write_crate
+
+        return write_crate(experiment, Path(destination), license)
+    if license:
+        raise InputError("--license is for --format ro-crate")
     return writers.export(experiment, destination, format)

@@ -63,7 +63,7 @@ def _expanded(pattern: str) -> list[str]:
 
 def _judged(entry: Entry, folder: Path, fail_on: list[str] | None, source: bool) -> Outcome:
     if fail_on is None:
-        fail_on = gates.parse_gates(setting("fail_on")) if entry.gates is None else list(entry.gates)
+        fail_on = gates.chosen_gates(None) if entry.gates is None else list(entry.gates)
     inputs = [path for pattern in entry.inputs for path in _expanded(pattern)] or [str(folder / "runs")]
     experiment = api.load(inputs, entry.cores)
     report = api.analyze(experiment, setting("at", entry.at), entry.binds, setting("llm", entry.llm) or None)

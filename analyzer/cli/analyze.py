@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     gc.set_threshold(100_000)  # a large report is many small objects, and none is garbage
     check_outputs(arguments, arguments.inputs)
-    fail_on = gates.parse_gates(setting("fail_on", arguments.fail_on))
+    fail_on = gates.chosen_gates(arguments.fail_on)
     judge = chosen_judge(arguments)
     experiment = api.load(arguments.inputs, arguments.cores)
     report = api.analyze(experiment, at=setting("at", arguments.at), bind=arguments.bind, llm=judge)

@@ -8,10 +8,25 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from scalejudge.analyzer.cli import analyze, ask, batch, demo, doctor, expect, export, io, judge, plan, run
+from scalejudge.analyzer.cli import (
+    analyze,
+    ask,
+    batch,
+    demo,
+    diff,
+    doctor,
+    expect,
+    export,
+    io,
+    judge,
+    plan,
+    run,
+    transfer,
+    vet,
+)
 from scalejudge.analyzer.errors import InputError
 
-COMMANDS = (run, analyze, expect, plan, batch, io, ask, export, judge, demo, doctor)
+COMMANDS = (run, analyze, expect, diff, plan, batch, vet, transfer, io, ask, export, judge, demo, doctor)
 DESCRIPTION = """Finds what will stop an MPI code from scaling.
 
   1. build with scalejudge-mpicc or scalejudge-mpicxx in place of mpicc or mpicxx

@@ -11,8 +11,10 @@ from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.report import wording
 from scalejudge.analyzer.report.advice import advice
 from scalejudge.analyzer.report.result import VERDICTS, RegionReport, Report
+from scalejudge.analyzer.settings import setting
 
 GATES = (*VERDICTS, "hazard")
+_SETTABLE = (*GATES, "regression", "undecided")  # one setting serves `diff` too
 _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 
 
@@ -22,6 +24,12 @@ def parse_gates(text: str | None, known: Sequence[str] = GATES, where: str = "--
         if gate not in known:
             raise InputError(f"{where}: {gate!r} is not one of {', '.join(known)}")
     return list(dict.fromkeys(gates))
+
+
+def chosen_gates(flag: str | None, known: Sequence[str] = GATES) -> list[str]:
+    if flag is not None:
+        return parse_gates(flag, known)
+    return [gate for gate in parse_gates(setting("fail_on"), _SETTABLE) if gate in known]
 
 
 def _tripped_by(entry: RegionReport, gates: Sequence[str]) -> list[str]:

@@ -35,8 +35,20 @@ def about_design(study: Study, counts_only: bool) -> Iterator[str]:
             f"{crowded} of {len(study.oversubscribed)} runs were oversubscribed (more ranks than cores), "
             f"so their times are no evidence about p; {action}"
         )
+    if study.host_timed:
+        yield (
+            "these runs are simulated, with computation timed on a core that all ranks shared; only waiting"
+            " that counts explain is reported, and predicted times are likely too high"
+        )
     if study.predicted != "time":
         yield f"no metric is named time, so the predictions are of {study.predicted}"
+
+
+def about_runs(study: Study) -> Iterator[str]:
+    if study.experiment.runs[0].ranks and {"time", "blocks"} <= study.metrics.keys() and not study.host_timed:
+        from scalejudge.analyzer.provenance.vetting import vet
+
+        yield from vet(study.experiment).cautions()
 
 
 def about_outliers(study: Study, samples: Samples, entries: list[RegionReport]) -> Iterator[str]:

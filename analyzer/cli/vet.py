@@ -1,0 +1,37 @@
+"""scalejudge vet"""
+
+from __future__ import annotations
+
+import argparse
+import json
+from typing import Any
+
+from scalejudge.analyzer.cli.output import check_outputs, warn, write_text
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "vet",
+        help="find the runs and hosts to distrust",
+        description="Flags runs and ranks whose blocks took odd times, and says what goes with that.",
+    )
+    parser.add_argument("inputs", metavar="INPUT", nargs="+", help="anything that analyze reads")
+    parser.add_argument(
+        "--json", metavar="FILE", help="write the result as JSON; - for standard output, alone"
+    )
+    parser.set_defaults(handler=_vet)
+
+
+def _vet(arguments: argparse.Namespace) -> int:
+    from scalejudge.analyzer import api
+    from scalejudge.analyzer.provenance.vetting import vet
+
+    check_outputs(arguments, arguments.inputs)
+    result = vet(api.load(arguments.inputs))
+    for warning in result.warnings:
+        warn(warning)
+    if arguments.json != "-":
+        write_text("-", result.text())
+    if arguments.json:
+        write_text(arguments.json, json.dumps(result.to_json(), indent=1, allow_nan=False) + "\n")
+    return 0

@@ -1,0 +1,56 @@
+"""Puts a comparison together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from scalejudge.analyzer.comparison.blame import Blame
+from scalejudge.analyzer.comparison.costs import Costs
+from scalejudge.analyzer.comparison.growth import Growth
+from scalejudge.analyzer.comparison.matching import Matching
+from scalejudge.analyzer.comparison.result import STATUSES, Comparison
+from scalejudge.analyzer.comparison.version import Version
+from scalejudge.analyzer.judge import Judge
+from scalejudge.analyzer.provenance.facts import differences
+
+
+def compare(old: Version, new: Version, judge: Judge | None = None) -> Comparison:
+    matching = Matching(old, new)
+    growth, costs = Growth(matching), Costs(matching)
+    blame = Blame(matching, growth.covering)
+    changes = blame.fold(list(growth.changes()))
+    told = {
+        (node, change.status) for change in changes for node in (change.node, matching.anchor(change.node))
+    }
+    changes += [c for c in costs.changes() if c.basis == "time" or (c.node, c.status) not in told]
+    changes.sort(key=lambda change: (STATUSES.index(change.status), change.kind != "growth"))
+    for change in changes:
+        change.lines = blame.lines(change)
+    warnings = [*_cautions(old, new, matching), *costs.warnings]
+    if judge:
+        from scalejudge.analyzer.comparison.opinions import add_opinions
+
+        warnings += add_opinions(changes, matching, judge)
+    matched = len(matching.before)
+    regions = {"matched": matched, "added": len(new.nodes) - matched, "removed": len(old.nodes) - matched}
+    shared = set.intersection(*({basis for node in v.nodes for basis, _ in node.claims} for v in (old, new)))
+    scope = [f"growth in {', '.join(new.parameters)} by the {' and the '.join(sorted(shared))}"] * bool(
+        shared
+    )
+    scope += [f"cost by {', '.join(costs.compared)}"] * bool(costs.compared)
+    if not scope:
+        warnings.append("the two sides have nothing that can be compared")
+    described = "; ".join(scope) or "nothing"
+    return Comparison(
+        old.path, new.path, new.parameters, changes, matching.renamed(), regions, described, warnings
+    )
+
+
+def _cautions(old: Version, new: Version, matching: Matching) -> Iterator[str]:
+    yield from (f"{old.path}: {warning}" for warning in old.warnings if warning not in new.warnings)
+    yield from new.warnings
+    if 2 * len(matching.before) < min(len(old.nodes), len(new.nodes)):
+        yield "most regions have no match; are these two versions of one program?"
+    if old.experiment and new.experiment:
+        for name, was, now in differences(old.experiment, new.experiment):
+            yield f"the two sides also differ in {name}: {was} before, now {now}"

@@ -1,0 +1,238 @@
+"""Reads the two sides, each from a binary, from measurements, or from a report's JSON."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from scalejudge.analyzer import api, formula, mpi_costs
+from scalejudge.analyzer.binaries import read_program
+from scalejudge.analyzer.comparison.version import HOLE, Claim, Node, OpenHole, Quantity, Version
+from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.modeling import Prediction
+from scalejudge.analyzer.profiles import files
+from scalejudge.analyzer.regions import Region
+from scalejudge.analyzer.report.result import SCHEMA
+from scalejudge.analyzer.settings import setting
+from scalejudge.analyzer.verdicts.shapes import is_over, summands
+
+if TYPE_CHECKING:
+    from scalejudge.analyzer.expectation.analysis import Analysis
+    from scalejudge.analyzer.expectation.growth import Growth
+
+_MOST_INPUTS = 4
+_ROUGH, _MAIN_PART = 0.05, 0.25  # a count's greatest residual, and the least part of it that a term must be
+
+
+def read_pair(
+    paths: Sequence[Path], binds: Sequence[Sequence[str]], at: str | None
+) -> tuple[Version, Version]:
+    if missing := [path for path in paths if not path.exists()]:
+        raise InputError(f"{missing[0]}: no such file or folder")
+    kinds = [_kind(path) for path in paths]
+    if (kinds[0] == "binary") != (kinds[1] == "binary"):
+        raise InputError(
+            f"only one of {paths[0]} and {paths[1]} is a binary; give two binaries,"
+            " two experiments or two reports"
+        )
+    if kinds[0] == "binary":
+        return _binaries(paths, binds)
+    versions: dict[int, Version] = {}
+    for side in sorted((1, 0), key=lambda side: kinds[side] != "report"):  # a report's target is fixed
+        path = paths[side]
+        if kinds[side] == "report":
+            versions[side] = _from_report(files.parse_json(_text(path), path), str(path))
+        else:
+            versions[side] = _from_experiment(path, binds[side], at, next(iter(versions.values()), None))
+    old, new = versions[0], versions[1]
+    _check_parameters(old.parameters, new)
+    return old, new
+
+
+def _check_parameters(parameters: Sequence[str], other: Version) -> None:
+    if set(parameters) != set(other.parameters):
+        raise InputError(
+            f"{other.path} has the parameters {', '.join(other.parameters)}, but the other side has"
+            f" {', '.join(parameters)}"
+        )
+
+
+def _text(path: Path) -> str:
+    return files.decode(files.read_bytes(path), path)
+
+
+def _kind(path: Path) -> str:
+    if not path.is_file():
+        return "experiment"
+    try:
+        with path.open("rb") as file:
+            if file.read(4) == b"\x7fELF":
+                return "binary"
+        text = _text(path)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except InputError:
+        return "experiment"
+    return "report" if re.search(r'"schema"\s*:', text) and '"callpath"' in text else "experiment"
+
+
+def _binaries(paths: Sequence[Path], binds: Sequence[Sequence[str]]) -> tuple[Version, Version]:
+    from scalejudge.analyzer.expectation import for_program
+
+    programs = list(map(read_program, paths))
+
+    def analysed(chosen: Sequence[Sequence[str]]) -> list[Version]:
+        versions = []
+        for path, program, own in zip(paths, programs, chosen, strict=True):
+            try:
+                analysis = for_program(program, own, explains=True)
+            except InputError as error:
+                hint = "; if the variable was renamed, give its old name with --old-bind" * (path is paths[0])
+                raise InputError(f"{path}: {error}{hint}") from None
+            versions.append(_from_analysis(analysis, str(path)))
+            inputs.append([name for name in analysis.unbound_inputs if name.isidentifier() and name != "p"])
+        return versions
+
+    inputs: list[list[str]] = []
+    old, new = analysed(binds)
+    common = [name for name in inputs[0] if name in inputs[1]][:_MOST_INPUTS]
+    if common and not any(binds) and not setting("bind"):
+        try:
+            old, new = analysed([common, common])
+        except InputError:
+            return old, new
+        new.warnings.append(f"without --bind, the parameters are p and the inputs {', '.join(common)}")
+    _check_parameters(old.parameters, new)
+    return old, new
+
+
+def _terms(terms: Any) -> tuple[str, ...]:
+    return tuple(sorted(str(term).replace("?", HOLE) for term in terms))
+
+
+def _from_analysis(analysis: Analysis, path: str) -> Version:
+    from scalejudge.analyzer.expectation.analysis import tidied
+
+    def claim(growth: Growth) -> Claim:
+        growth = tidied(growth)
+        assumes.update(growth.assumes)
+        return Claim(_terms(growth.upper), _terms(growth.lower))
+
+    assumes: set[str] = set()
+    nodes = []
+    for keys, region in analysis.regions.items():
+        account, node = analysis.accounts[keys], Node(region)
+        if region.kind == "mpi":
+            node.claims["code", "messages"] = _with_latency(claim(account.visits), region.name)
+            node.claims["code", "bytes"] = claim(account.bytes.total)
+        elif not account.waits:
+            node.claims["code", "work"] = claim(account.cost.total)
+        node.per_visit = " + ".join(_terms(account.cost.per_visit.upper))
+        node.is_declared = any(step.what == "declared cost" for step in account.steps)
+        node.loops = [
+            (step.site.line, _terms(step.cost.total.upper))
+            for step in account.steps
+            if step.trips and step.what != "visited"
+        ]
+        nodes.append(node)
+    holes = [
+        OpenHole(base.replace("?", HOLE), hole.site.function, hole.site.line, hole.reason)
+        for base, hole in analysis.holes.by_base.items()
+    ]
+    expectation = analysis.expectation
+    return Version(
+        path, "binary", expectation.parameters, nodes, assumes, holes, warnings=expectation.warnings,
+        program=analysis.program,
+    )  # fmt: skip
+
+
+def _with_latency(calls: Claim, name: str) -> Claim:
+    if (latency := mpi_costs.latency(name)) == "1":
+        return calls
+    terms, sure = (
+        tuple(f"{t}*{latency}".removeprefix("1*") for t in each) for each in (calls.terms, calls.sure)
+    )
+    return replace(calls, terms=terms, sure=sure)
+
+
+def _from_experiment(path: Path, binds: Sequence[str], at: str | None, other: Version | None) -> Version:
+    experiment = api.load(path)
+    if other:
+        _check_parameters(experiment.parameters, other)
+    report = api.analyze(experiment, other.at if other and other.at else at, binds)
+    version = _from_report(report.to_json(), str(path), {e.region.id: e.region for e in report.regions})
+    version.kind, version.program, version.experiment = "experiment", report.program, experiment
+    return version
+
+
+def _from_report(document: Any, path: str, regions: dict[str, Region] | None = None) -> Version:
+    try:
+        if document["schema"] > SCHEMA:
+            raise InputError(f"{path}: report schema {document['schema']:g} needs a newer scalejudge")
+        parameters = tuple(map(str, document["parameters"]))
+        measured = {name: sorted(map(float, v)) for name, v in (document.get("measured") or {}).items()}
+        largest = {name: values[-1] for name, values in measured.items()}
+        nodes = [_node(entry, parameters, largest, regions or {}) for entry in document["regions"]]
+        assumes = {text for entry in document["regions"] for text in entry["expected"].get("assumes") or ()}
+        at = {name: float(document["at"][name]) for name in parameters} if document.get("at") else None
+        simulated = bool(document.get("simulated"))
+        return Version(
+            path, "report", parameters, nodes, assumes, at=at, measured=measured, simulated=simulated
+        )
+    except KeyError as error:
+        raise InputError(f"{path}: not a report of `analyze` or `expect` (no field {error})") from None
+    except (TypeError, ValueError, AttributeError, IndexError, OverflowError) as error:
+        raise InputError(f"{path}: the report is damaged ({error})") from None
+
+
+def _node(
+    entry: Any, parameters: tuple[str, ...], largest: dict[str, float], known: dict[str, Region]
+) -> Node:
+    callpath, file = tuple(map(str, entry["callpath"])), entry.get("file")
+    line = int(entry.get("line") or 0) or None
+    node = Node(
+        known.get(entry["id"]) or Region(str(entry["id"]), callpath, entry["kind"], file and str(file), line)
+    )
+    name, expected, models = node.region.name, entry["expected"], entry.get("models") or {}
+    sources: dict[Quantity, tuple[str, str]] = {"work": ("expr", "blocks")}
+    if entry["kind"] == "mpi":
+        sources = {"messages": ("calls", "visits"), "bytes": ("bytes", "bytes")}
+    for quantity, (stated, counted) in () if expected.get("waits") else sources.items():
+        text = expected.get(stated)
+        if expected.get("source") != "llm" and is_over(text, parameters):
+            terms = () if text == "0" else tuple(term.replace(" ", "") for term in summands(text))
+            node.claims["code", quantity] = Claim(terms, terms if expected.get("bound") == "tight" else ())
+        if (model := models.get(counted)) and (claim := _counted(model, parameters, largest)):
+            node.claims["counts", quantity] = claim
+    node.claims |= {key: _with_latency(c, name) for key, c in node.claims.items() if key[1] == "messages"}
+    node.per_visit = expected.get("per_visit")
+    if (prediction := entry.get("prediction")) and None not in prediction.values():
+        node.prediction = Prediction(*(float(prediction[end]) for end in Prediction._fields))
+    return node
+
+
+def _counted(model: Any, parameters: tuple[str, ...], largest: dict[str, float]) -> Claim | None:
+    text = model["expr"]
+    if not is_over(text, parameters) or model.get("misfit") or (model.get("residual") or 0) > _ROUGH:
+        return None
+    terms = _positive_terms(formula.parse(text))
+    if not model.get("exact"):
+        least = _MAIN_PART * formula.evaluate(text, largest)
+        terms = [term for term in terms if formula.evaluate(term, largest) >= least]
+    bare = (re.sub(r"^[\d.]+(e[+-]?\d+)?(\*|$|(?=/))", "", term) for term in terms)
+    named = tuple(re.sub(r"\((\w+)[+-]\d\)", r"\1", "1" * (term[:1] in "/") + term) for term in bare)
+    return Claim(named, named, None if model.get("exact") else text)
+
+
+def _positive_terms(node: ast.expr) -> list[str]:
+    match node:
+        case ast.BinOp(left, ast.Add(), right):
+            return _positive_terms(left) + _positive_terms(right)
+        case ast.BinOp(left, ast.Sub(), _):
+            return _positive_terms(left)
+    text = ast.unparse(node).replace(" ", "")
+    return [] if text.startswith("-") or text == "0" else [text]

@@ -1,0 +1,90 @@
+"""The changes between two versions, as plain data and as JSON."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, get_args
+
+from scalejudge.analyzer.comparison.version import Node
+
+SCHEMA = 1
+Status = Literal["regression", "undecided", "improvement", "moved"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+GATES = ("regression", "undecided")
+
+
+@dataclass(frozen=True)
+class Line:
+    file: str
+    line: int
+    text: str = ""  # empty unless the file is at hand as it was compiled
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """A language model's, which trips no gate."""
+
+    answer: str
+    reason: str
+    votes: int
+    samples: int
+    model: str
+
+
+@dataclass(eq=False)
+class Change:
+    status: Status
+    kind: Literal["growth", "cost"]
+    node: Node  # of the new version, unless it is gone
+    quantity: str
+    old: str
+    new: str
+    basis: str  # code, counts, time or predictions
+    message: str
+    terms: tuple[str, ...] = ()  # those that are new
+    ratio: float | None = None
+    lines: list[Line] = field(default_factory=list)
+    callees: dict[str, str] = field(default_factory=dict)  # the growth of those that it calls more often
+    opinion: Opinion | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        region = self.node.region
+        named = ("status", "kind", "quantity", "old", "new", "ratio", "basis", "message", "callees")
+        return {
+            "id": region.id,
+            "callpath": list(region.callpath),
+            "file": region.file,
+            "line": region.line,
+            **{name: getattr(self, name) for name in named},
+            "lines": [asdict(line) for line in self.lines],
+            "llm": self.opinion and asdict(self.opinion),
+        }
+
+
+@dataclass
+class Comparison:
+    old: str
+    new: str
+    parameters: tuple[str, ...]
+    changes: list[Change]
+    renamed: dict[str, str]  # old names by new
+    regions: dict[str, int]  # how many are matched, added and removed
+    scope: str  # what was compared
+    warnings: list[str]
+
+    def count(self, status: str) -> int:
+        """Of regions."""
+        return len({change.node for change in self.changes if change.status == status})
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "old": self.old,
+            "new": self.new,
+            "parameters": list(self.parameters),
+            "regression": self.count("regression") > 0,
+            "warnings": self.warnings,
+            "regions": self.regions,
+            "renamed": [{"old": old, "new": new} for new, old in self.renamed.items()],
+            "changes": [change.to_json() for change in self.changes],
+        }

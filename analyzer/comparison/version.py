@@ -1,0 +1,87 @@
+"""One side of a comparison: a call tree, with what the code and the counts say of each region's growth."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from scalejudge.analyzer.modeling import Prediction
+from scalejudge.analyzer.profiles.experiment import Experiment
+from scalejudge.analyzer.program import Program
+from scalejudge.analyzer.regions import Region
+
+Quantity = Literal["work", "messages", "bytes"]  # messages are those that a rank waits for, one after another
+Basis = Literal["code", "counts"]
+QUANTITIES: tuple[Quantity, ...] = ("work", "messages", "bytes")
+HOLE = "hole_"  # in a term, this and a number stand for what proof could not bound
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A sum of terms without constant factors."""
+
+    terms: tuple[str, ...]
+    sure: tuple[str, ...]  # those that are reached; the rest are upper bounds
+    model: str | None = None  # the formula of a count that fits only roughly
+
+
+@dataclass(frozen=True)
+class OpenHole:
+    symbol: str
+    function: str
+    line: int
+    reason: str
+
+
+@dataclass(eq=False)
+class Node:
+    region: Region
+    claims: dict[tuple[Basis, Quantity], Claim] = field(default_factory=dict)
+    per_visit: str | None = None
+    is_declared: bool = False  # a comment states its cost, whatever its loops do
+    prediction: Prediction | None = None
+    loops: list[tuple[int, tuple[str, ...]]] = field(default_factory=list)  # each line, with its cost's terms
+    caller: Node | None = None
+    callees: list[Node] = field(default_factory=list)
+
+    def subtree(self) -> Iterator[Node]:
+        pending = [self]
+        while pending:
+            yield (node := pending.pop())
+            pending += node.callees
+
+    def callers(self) -> Iterator[Node]:
+        """The nearest first."""
+        node = self.caller
+        while node:
+            yield node
+            node = node.caller
+
+
+@dataclass
+class Version:
+    path: str
+    kind: Literal["binary", "experiment", "report"]
+    parameters: tuple[str, ...]
+    nodes: list[Node]  # callers first
+    assumes: set[str] = field(default_factory=set)
+    holes: list[OpenHole] = field(default_factory=list)
+    at: dict[str, float] | None = None
+    measured: dict[str, list[float]] = field(default_factory=dict)
+    simulated: bool = False
+    warnings: list[str] = field(default_factory=list)
+    program: Program | None = None
+    experiment: Experiment | None = None
+
+    def __post_init__(self) -> None:
+        self.nodes.sort(key=lambda node: len(node.region.callpath))
+        by_id = {node.region.id: node for node in self.nodes}
+        by_path: dict[tuple[str, ...], Node] = {}
+        for node in self.nodes:
+            path = node.region.callpath
+            above = (by_path.get(path[:depth]) for depth in range(len(path) - 1, 0, -1))
+            node.caller = by_id.get(node.region.parent or "") or next(filter(None, above), None)
+            if node.caller:
+                node.caller.callees.append(node)
+            by_path.setdefault(path, node)

@@ -1,0 +1,1 @@
+"""What an experiment was built with and ran on: to repeat it, and to tell which runs to distrust."""

@@ -1,0 +1,220 @@
+"""Which runs to distrust, which recorded setting or host goes with that, and how much repetitions vary."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.profiles.experiment import Experiment, Run
+from scalejudge.analyzer.profiles.metrics import roles
+from scalejudge.analyzer.provenance import facts, similarity
+from scalejudge.analyzer.report import wording
+
+SCHEMA = 1
+_MOST = 0.75  # of the odd ones that must have a trait, and of those with it that must be odd
+_Trait = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class RunVerdict:
+    run: str
+    point: dict[str, float]
+    status: str  # usual, odd or unjudged
+    slowdown: float | None  # of a block, against the usual runs
+    reason: str | None  # why it is odd or unjudged
+    goes_with: list[str]
+    odd_ranks: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Variation:
+    point: dict[str, float]
+    runs: int
+    median: float
+    variation: float | None  # standard deviation over mean
+    without_odd: float | None
+
+
+@dataclass(frozen=True)
+class Vetting:
+    runs: list[RunVerdict]
+    hosts: list[str]  # a sentence on each odd one
+    configurations: list[Variation]
+    simulated: bool
+    warnings: list[str]
+
+    @property
+    def odd(self) -> list[RunVerdict]:
+        return [verdict for verdict in self.runs if verdict.status == "odd"]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"schema": SCHEMA, **asdict(self)}
+
+    def cautions(self) -> Iterator[str]:
+        """For the report of `analyze`."""
+        yield from self.hosts[:3]
+        if self.odd:
+            names = wording.some([verdict.run for verdict in self.odd], 2)
+            yield (
+                f"{len(self.odd)} of {len(self.runs)} runs took odd times for their blocks, and were not"
+                f" dropped for that: {names}; `scalejudge vet` says more"
+            )
+
+    def text(self) -> str:
+        judged = sum(verdict.status != "unjudged" for verdict in self.runs)
+        lines = [
+            f"{len(self.odd)} odd among {wording.counted(judged, 'run')} that can be judged.",
+            *self.hosts,
+        ]
+        for verdict in sorted(self.odd, key=lambda verdict: -(verdict.slowdown or 0)):
+            lines += ["", verdict.run, f"   {verdict.reason}"]
+            lines += [f"   It goes with {trait}." for trait in verdict.goes_with]
+        unjudged: dict[str | None, list[str]] = {}
+        for verdict in (verdict for verdict in self.runs if verdict.status == "unjudged"):
+            unjudged.setdefault(verdict.reason, []).append(verdict.run)
+        lines += [""] * bool(unjudged)
+        lines += [f"Not judged, since {reason}: {wording.some(runs, 2)}" for reason, runs in unjudged.items()]
+        cells = [
+            [
+                "configuration",
+                "runs",
+                "simulated " * self.simulated + "median",
+                "variation",
+                "without odd runs",
+            ]
+        ]
+        for each in self.configurations:
+            spreads = (
+                "" if value is None else f"{value:.1%}" for value in (each.variation, each.without_odd)
+            )
+            cells.append([wording.point(each.point), str(each.runs), wording.amount(each.median), *spreads])
+        lines += ["", *wording.columns(cells)]
+        return "".join(wording.printable(wording.nearby(line)) + "\n" for line in lines)
+
+
+def vet(experiment: Experiment) -> Vetting:
+    if "time" not in roles(experiment.metrics):
+        raise InputError(f"{experiment.runs[0].origin}: holds no metric named time, so no run can be judged")
+    runs, graph = experiment.runs, similarity.run_graph(experiment)
+    ranks = list(map(similarity.rank_slowdowns, runs))
+    traits = _traits(runs)
+    odd = {index for group in graph.groups for index in group}
+    usual = [index for index in np.flatnonzero(graph.is_judged).tolist() if index not in odd]
+    of_all = _telling(sorted(odd), usual, traits)
+    goes_with = {
+        index: [
+            text
+            for trait, text in (_telling(group, usual, traits) | of_all).items()
+            if trait in traits[index]
+        ]
+        for group in graph.groups
+        for index in group
+    }
+    unit = "Its blocks take" if "blocks" in roles(experiment.metrics) else "It takes"
+    verdicts = []
+    for index, run in enumerate(runs):
+        slow = _odd_ranks(run, ranks[index])
+        factor = math.exp(graph.slowdown[index]) if graph.is_judged[index] else None
+        reasons = [f"{unit} {factor:.3g} times as long as in like runs."] if index in odd else []
+        if slow:
+            where = wording.some(list(dict.fromkeys(rank["host"] for rank in slow)))
+            reasons.append(
+                f"Rank {wording.some([str(rank['rank']) for rank in slow])}, on {where}: up to"
+                f" {max(rank['slowdown'] for rank in slow):.3g} times as long a block as the other ranks."
+            )
+        status = "odd" if reasons else "usual" if factor else "unjudged"
+        reason = " ".join(reasons) or (None if factor else _why_unjudged(run))
+        verdicts.append(
+            RunVerdict(run.origin, run.point, status, factor, reason, goes_with.get(index, []), slow)
+        )
+    variations = list(_variations(experiment, verdicts))
+    return Vetting(
+        verdicts, list(_slow_hosts(runs, ranks)), variations, runs[0].simulated, experiment.warnings
+    )
+
+
+def _why_unjudged(run: Run) -> str:
+    if run.oversubscribed:
+        return "there were more ranks than cores"
+    if similarity.is_short(run):
+        return f"under {wording.amount(similarity.SHORTEST)} is too short"
+    return "there are too few like runs; repeat them"
+
+
+def _odd_ranks(run: Run, slowdowns: Any) -> list[dict[str, Any]]:
+    hosts = run.ranks.hosts if run.ranks else ()
+    return [
+        {"rank": rank, "host": hosts[rank], "slowdown": math.exp(slowdowns[rank])}
+        for rank in np.flatnonzero(np.nan_to_num(slowdowns) > 0).tolist()
+    ]
+
+
+def _traits(runs: list[Run]) -> list[set[_Trait]]:
+    tables = list(map(facts.of_run, runs))
+    names = {name for table in tables for name in table}
+    jobs = [run.setup.job for run in runs]
+    return [
+        {(name, table.get(name, "unset")) for name in names}
+        | {("host", host) for host in (run.ranks.hosts if run.ranks else ())}
+        | ({("job", run.setup.job)} if run.setup.job and jobs.count(run.setup.job) > 1 else set())
+        for run, table in zip(runs, tables, strict=True)
+    ]
+
+
+def _telling(odd: list[int], usual: list[int], traits: list[set[_Trait]]) -> dict[_Trait, str]:
+    """Traits that most of the odd runs have, and few others. Of many hosts, chance alone would offer some."""
+    found = {}
+    candidates = sorted({trait for index in odd for trait in traits[index]})
+    for trait in candidates:
+        among, outside = (sum(trait in traits[index] for index in each) for each in (odd, usual))
+        if (
+            usual
+            and among >= _MOST * len(odd)
+            and among >= _MOST * (among + outside)
+            and outside < len(usual)
+        ):
+            name = f"{trait[0]} {trait[1]}" if trait[0] in ("host", "job") else f"{trait[0]} = {trait[1]}"
+            found[trait] = f"{name} ({among} of {len(odd)} such runs, {outside} of {len(usual)} usual ones)"
+    hosts = [trait for trait in found if trait[0] == "host"]
+    return {trait: text for trait, text in found.items() if trait[0] != "host" or len(hosts) <= 2}
+
+
+def _slow_hosts(runs: list[Run], ranks: list[Any]) -> Iterator[str]:
+    """Only runs that span hosts compare them."""
+    by_host: dict[str, list[float]] = {}  # a value a run
+    for run, slowdowns in zip(runs, ranks, strict=True):
+        hosts = np.array(run.ranks.hosts if run.ranks else ())
+        if len(slowdowns) and len(names := np.unique(hosts[np.isfinite(slowdowns)])) > 1:
+            for host in names.tolist():
+                by_host.setdefault(host, []).append(float(np.nanmedian(slowdowns[hosts == host])))
+    for host, values in by_host.items():
+        slow = [value for value in values if value > 0]
+        if len(slow) >= max(_MOST * len(values), 2):
+            yield (
+                f"Host {host} is slow: its ranks take {math.exp(np.median(slow)):.3g} times as long a block"
+                f" as others, in {len(slow)} of its {len(values)} runs."
+            )
+
+
+def _variations(experiment: Experiment, verdicts: list[RunVerdict]) -> Iterator[Variation]:
+    totals = np.nansum(experiment.metrics[roles(experiment.metrics)["time"]].maximum, axis=0).tolist()
+    by_point: dict[tuple[float, ...], list[tuple[float, RunVerdict]]] = {}
+    for point, run, total, verdict in zip(
+        experiment.points().tolist(), experiment.runs, totals, verdicts, strict=True
+    ):
+        by_point.setdefault(tuple(point), []).append((run.wall_time or total, verdict))
+
+    def spread(times: list[float]) -> float | None:
+        return (
+            float(np.std(times, ddof=1) / np.mean(times)) if len(times) > 1 and np.mean(times) > 0 else None
+        )
+
+    for members in by_point.values():
+        times = [time for time, _ in members]
+        kept = [time for time, verdict in members if verdict.status != "odd"]
+        yield Variation(members[0][1].point, len(times), float(np.median(times)), spread(times), spread(kept))

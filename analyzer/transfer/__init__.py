@@ -1,0 +1,1 @@
+"""Carries a study over to another machine, from a few runs there."""
