@@ -99,5 +99,6 @@ def _print(reply: Reply) -> None:
         elif not reply.passages:
             console.print(plain("Unknown: neither the report nor the notes say anything on that."))
         for passage in reply.passages:
-            console.print(labelled([(f"[{passage.id}]", f"{passage.reference}: {passage.text}")]))
+            console.print(plain(f"[{passage.id}] {passage.reference}", "cyan"))
+            console.print(labelled([("", passage.text)], indent=1))
         console.print()

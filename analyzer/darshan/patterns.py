@@ -100,9 +100,9 @@ def random_requests(usage: Usage, way: Direction) -> IoFinding | None:
     backward *= backward >= _BACKWARD_SHARE * requests
     part = np.minimum(2 * ratio(backward, requests), 1)  # in a random order, half the requests go forward
     stake = Stake(usage, usage.posix_seconds(way) * part, posix.bytes(way) * part)
-    if backward.sum() < _LEAST_REQUESTS or not stake.matters():
-        return None
     concerned = requests[backward > 0].sum()
+    if concerned < _LEAST_REQUESTS or not stake.matters():
+        return None
     return stake.finding(
         f"random-{way.verb}s",
         posix.module,

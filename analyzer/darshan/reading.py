@@ -47,7 +47,7 @@ def _read(path: Path, stack: ExitStack) -> Log:
         stream = stack.enter_context(io.BufferedReader(unpack(stream)))
     header = stream.peek(HEADER_BYTES)[:HEADER_BYTES]
     if not header:
-        raise InputError(f"{path}: the file is empty, so the job did not get to write its log")
+        raise InputError(f"{path}: the file is empty")
     if not byte_order(header):
         if path.suffix == ".darshan_partial":
             raise InputError(f"{path}: the job ended before Darshan had finished this log")

@@ -136,7 +136,7 @@ class _IoStudy:
         if parts:
             entry.models["time"] = weighted_sum(self._design.parameters, parts, *_COST_DOUBT)
             entry.prediction = entry.models["time"].predictions[0]
-            entry.basis = "the I/O counts, at their cost in the runs"
+            entry.basis = "one rank's I/O at its cost in the runs, as if the servers kept up"
 
     def _findings(self, entry: RegionReport, row: int, values: int) -> Iterator[Finding]:
         power = {name: self._power(model) for name, model in entry.models.items()}

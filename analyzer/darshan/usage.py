@@ -215,6 +215,8 @@ class Usage:
 
     def collective_share(self, way: Direction) -> Array:
         """Of the bytes. Darshan only counts each kind, so collective calls are taken for the largest."""
+        if self.mpi.module != "MPI-IO":  # a trace does not tell, so no fault is found
+            return self.mpi.has
         left = self.mpi[f"COLL_{way.name}S"] + self.mpi[f"SPLIT_{way.name}S"]
         collective, whole = np.zeros(len(left)), np.zeros(len(left))
         for counts, edge in reversed(list(zip(self.mpi.histogram(way), BINS.values(), strict=True))):

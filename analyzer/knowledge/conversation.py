@@ -18,11 +18,12 @@ _SYSTEM = (
     "Answer a question about a performance report of an HPC job, in a few sentences. If the facts and notes "
     f"do not answer it, say so. {grounding.RULES}"
 )
-_FACTS, _NOTES = 3, 2
+_FACTS, _NOTES = 3, 3
 _EMBEDDED_FACTS = 400  # the dearest regions; any other is still found by its name
 _REFERS_BACK = re.compile(
     r"\b(it|its|that|this|these|those|they|them|there)\b|^\W*(and|why|how)\W*$|^and\b", re.I
 )
+_MAIN_PROBLEM = re.compile(r"\bthe main (?!function)")
 _RANKS_PROBLEMS = re.compile(
     r"\b(first|worst|biggest|main|most important|wrong|problems?|slow|bottlenecks?)\b", re.I
 )
@@ -42,29 +43,24 @@ class Conversation:
         self._earlier = ""  # the last question that stood on its own
 
     def _named(self, question: str) -> list[Passage]:
-        """The facts on a function or a finding that the question names."""
-        words = set(re.findall(r"[\w:~-]*\w", question))
-        return [
-            fact
-            for fact in self._all[1:]
-            for name in fact.title.partition(" at ")[0].removeprefix("Finding ").split(" > ")[-1:]
-            if name in words or name.rpartition("::")[2] in words
-        ]
+        """The facts on a function, a file or a finding that the question names."""
+        words = set(re.findall(r"[\w:~-]*\w", _MAIN_PROBLEM.sub("", question)))
+
+        def names(fact: Passage) -> set[str]:
+            name = fact.title.partition(" at ")[0].removeprefix("Finding ").rpartition(" > ")[2]
+            return {name, name.rpartition("::")[2], re.split("[.#]", name)[0].rstrip("_-")}
+
+        return [fact for fact in self._all[1:] if names(fact) & words]
 
     def _retrieve(self, query: str) -> list[Passage]:
-        named, found = self._named(query), self._facts.search(query, _FACTS)
-        leading = [self._all[0], *self._worst()] if _RANKS_PROBLEMS.search(query) and not named else []
-        facts = list(dict.fromkeys([*named, *leading, *found]))[:_FACTS]
-        notes = self._notes.search(query, _NOTES)
-        if named or leading:  # the question may hold none of the words of its subject
-            subject = facts[-1 if leading and len(facts) == 1 else int(bool(leading))]
-            notes = list(dict.fromkeys([*self._notes.search(f"{subject.title} {subject.text}", 1), *notes]))[
-                :_NOTES
-            ]
-        return facts + notes
-
-    def _worst(self) -> list[Passage]:
-        return [fact for fact in self._all if "To fix it:" in fact.text][:1]
+        subjects = self._named(query)[:_FACTS]
+        facts = subjects or self._facts.search(query, _FACTS)
+        if not subjects and _RANKS_PROBLEMS.search(query):
+            subjects = [fact for fact in self._all if "To fix it:" in fact.text][:1]
+            facts = list(dict.fromkeys([self._all[0], *subjects, *facts]))[:_FACTS]
+        # The question may hold none of the words of its subject.
+        about = "".join(f" {fact.title} {fact.text}" for fact in subjects[:1])
+        return facts + self._notes.search(query + about, _NOTES)
 
     def ask(self, question: str) -> Reply:
         follows = bool(self._earlier and _REFERS_BACK.search(question) and not self._named(question))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -46,10 +47,11 @@ class Embedder:
 
         if Path(self._source).is_dir():
             return self._source
+        fetch = partial(snapshot_download, self._source, allow_patterns=["*.json", _FILE])
         with suppress(OSError):
-            if Path(folder := snapshot_download(self._source, local_files_only=True), _FILE).exists():
+            if Path(folder := fetch(local_files_only=True), _FILE).exists():
                 return str(folder)
-        return str(snapshot_download(self._source, allow_patterns=["*.json", _FILE]))
+        return str(fetch())
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         return np.array(list(self._model.embed(list(texts), batch_size=16)), np.float32)

@@ -129,7 +129,11 @@ def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
             parts.append(f"Expected growth: {expected['expr']} ({expected['source']}).")
         elif expected.get("reason"):
             parts.append(f"Its expected growth is unknown: {expected['reason']}.")
-        parts += [f"Model of {key}: {model['expr']}." for key, model in list(region["models"].items())[:4]]
+        parts += [
+            f"Model of {key}: {model['expr']}."
+            for key, model in list(region["models"].items())[:5]
+            if model["expr"] != "0"
+        ]
         parts += [f"To fix it: {region['advice']}"] if region.get("advice") else []
         place = f" at {Path(region['file']).name}:{int(region['line'] or 0)}" if region["file"] else ""
         callers = " > ".join(map(wording.short, region["callpath"][:-1][-3:]))

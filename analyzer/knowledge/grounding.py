@@ -71,7 +71,7 @@ def check(text: str, sources: Sequence[str], facts: str, offered: Sequence[Passa
         if reference.lower() not in evidence.lower():
             raise UngroundedError(f"cites {printable(reference, 60)!r}, which it was not given")
     quantities = {(number, unit) for number, unit, _ in _quantities(evidence)}
-    numbers, said = {number for number, _ in quantities}, _CITATION.sub("", text)
+    numbers, said = {number for number, _ in quantities}, _CITATION.sub(";", text)
     for number, unit, written in _quantities(said):
         if (number, unit) not in quantities and (unit or number not in numbers):
             raise UngroundedError(f"gives {written[:40]}, which is not in the evidence")
