@@ -33,15 +33,6 @@ def _errors(outcome: Outcome) -> list[str]:
     return [line for line in text.splitlines() if "error: " in line and "too many errors" not in line]
 
 
-def _load_passes() -> None:
-    """While the compiler reads the source, since this takes about as long."""
-    with suppress(Exception):  # it fails again where it is reported
-        import scalejudge.instrument.rewrite  # noqa: F401
-        from scalejudge.passes import llvm
-
-        llvm.library()
-
-
 class _Compilation:
     def __init__(self, call: Invocation, source: Argument, output: str, target: str, scratch: str) -> None:
         self._call, self._command, self._source = call, call.command, source
@@ -49,7 +40,7 @@ class _Compilation:
         self._stage = call.stage or "-c"
         self._is_fortran = call.language == "fortran"
         self._plain, self._counted = (os.path.join(scratch, name) for name in ("plain.ll", "counted.ll"))
-        self._text = sys.stdin.buffer.read() if source.words == ("-",) else None
+        self._text = sys.stdin.buffer.read() if source.words in (("-",), ("/dev/stdin",)) else None
 
     def run(self) -> int:
         if reason := self._why_not_for_llvm():
@@ -68,11 +59,10 @@ class _Compilation:
                 )
             read = plain
         try:
-            self._insert_counters()
+            built = self._from_ir()
         except Exception as error:  # a fault of ours must not break the user's build
             reason = f"a fault in scalejudge: {type(error).__name__}: {error}".partition("\n")[0][:200]
             return self._leave_unseen(self._without_counters(), reason)
-        built = self._from_ir()
         if not built.status:
             read.finish()
             return built.finish()
@@ -113,9 +103,18 @@ class _Compilation:
             *self._source.spelled_out,
         ]
 
+    def _while_reading(self) -> bytes | None:
+        """Loading the passes takes about as long as the compiler takes for a small file."""
+        with suppress(Exception):  # it fails again where it is reported
+            import scalejudge.instrument.rewrite  # noqa: F401
+            from scalejudge.passes import llvm
+
+            llvm.library()
+        return self._text
+
     def _to_ir(self, *flags: str) -> Outcome:
         command = self._front_end(*flags, *(_FLANG_TO_IR if self._is_fortran else _CLANG_TO_IR))
-        status, diagnostics = attempt([*command, "-o", self._plain], self._text, _load_passes)
+        status, diagnostics = attempt([*command, "-o", self._plain], self._while_reading)
         if self._is_fortran and not status:
             self._write_fortran_dependencies()
         return Outcome(
@@ -130,7 +129,7 @@ class _Compilation:
             with open(flags[flags.index("-MF") + 1], "w", errors="surrogateescape") as file:
                 print(rule, file=file)
 
-    def _insert_counters(self) -> None:
+    def _with_counters(self) -> bytes:
         from scalejudge.instrument.rewrite import instrument
 
         with open(self._plain, encoding="utf-8", errors="surrogateescape") as file:
@@ -139,8 +138,7 @@ class _Compilation:
         counted = instrument(
             ir, self._source.words[0], self._call, keeps_debug_info=levels[-1:] not in ([], ["-g0"])
         )
-        with open(self._counted, "w", encoding="utf-8", errors="surrogateescape") as file:
-            file.write(counted)
+        return counted.encode(errors="surrogateescape")
 
     def _from_ir(self) -> Outcome:
         common = self._command.having(Role.COMMON)
@@ -151,13 +149,18 @@ class _Compilation:
         words = [word for argument in common for word in argument.words] + [
             "-fPIC"
         ] * self._call.mpi.is_simulated
-        return attempt([*self._call.compiler(), *words, self._stage, self._counted, "-o", self._output])
+        command = [*self._call.compiler(), *words, self._stage, "-o", self._output]
+        if not self._is_fortran:
+            return attempt([*command, "-x", "ir", "-"], self._with_counters)
+        with open(self._counted, "wb") as file:
+            file.write(self._with_counters())
+        return attempt([*command, self._counted])
 
     def _without_counters(self) -> Outcome:
         """Fortran stays with Flang, since no two compilers share modules or a run-time library."""
         ending = [self._stage, "-o", self._output]
         if self._is_fortran:
-            return attempt(self._front_end(*ending), self._text)
+            return attempt(self._front_end(*ending), lambda: self._text)
         kept = self._command.having(Role.COMMON, Role.PREPROCESS, Role.GCC_ONLY, Role.OFFLOAD)
         # Clang's linker plug-in could not read another compiler's LTO objects.
         kept = [argument for argument in kept if not argument.words[0].startswith("-flto")]

@@ -23,7 +23,8 @@ from scalejudge.instrument.interface import (
 )
 from scalejudge.instrument.placement import Placement
 from scalejudge.passes import libraries
-from scalejudge.passes.loops import predecessors_of
+from scalejudge.passes.counted_loops import own_counter, starts_at_constant
+from scalejudge.passes.loops import Loop, predecessors_of
 from scalejudge.passes.structure import Shape, Structure
 from scalejudge.passes.summarize import tests_last
 from scalejudge.passes.text import Call, Function
@@ -44,7 +45,7 @@ class InsertCounters:
             Interface(module, self.is_simulated),
             Placement(structure, self.times_every_region),
         )
-        handover = Handover(structure, interface)
+        handover = Handover(placement, interface)
         kind, constructor = interface.constructor()
         lines = []
         for item in module.items:
@@ -69,9 +70,8 @@ def _function_lines(
     function: Function, interface: Interface, placement: Placement, handover: Handover
 ) -> list[str]:
     shape = placement.structure.shapes.get(function.name)
-    attributes = placement.structure.module.attributes_of(function.heading)
     counters = None
-    if shape and not placement.folded_blocks(shape) and not re.search("naked|coroutine", attributes):
+    if shape and placement.has_counters(shape):
         counters = _FunctionCounters(shape, interface, placement, handover)
     lines = [handover.heading(function)]
     for number, block in enumerate(function.blocks):
@@ -88,15 +88,18 @@ class _FunctionCounters:
         self._region = placement.describe(self._structure.shapes[shape.owner]) if has_node else None
         self._node = _NODE if has_node else _CALLER
         self._tag = interface.tag(self._region.key if self._region else "helpers")
+        # Another part calls it directly, unless OpenMP's library has its address.
+        self._is_joining = shape.function.name in placement.addresses_taken
         self._temporaries = 0
         self._locals = [_BLOCKS]
         self._phis: dict[int, list[str]] = defaultdict(list)
         self._at_start: dict[int, list[str]] = defaultdict(list)
+        self._on_leaving: dict[int, list[str]] = defaultdict(list)
         self._at_end: dict[int, list[str]] = defaultdict(list)
-        self._weights = placement.block_weights(shape)
-        if self._region:
-            self._weights[0] -= self._region.blocks_per_visit if shape.role == "region" else 0
-            self._count_loops(self._region)
+        self._weights = placement.weights(shape)
+        self._counts_blocks = any(self._weights.at_block) or any(self._weights.on_entering)
+        if shape.forest.loops:
+            self._count_loops()
         self._blocks = [self._rewrite(number) for number in range(len(self._function.blocks))]
 
     def block_lines(self, number: int) -> list[str]:
@@ -104,7 +107,13 @@ class _FunctionCounters:
         first = next(at for at, text in enumerate(instructions) if not _FIRST_IN_BLOCK.match(text))
         body = self._blocks[number]
         if number:
-            return [*self._phis[number], *body[:first], *self._at_start[number], *body[first:]]
+            return [
+                *self._phis[number],
+                *body[:first],
+                *self._on_leaving[number],
+                *self._at_start[number],
+                *body[first:],
+            ]
         # Inlining a step splits the block, and only the first block's allocations are fixed ones.
         calls = self._function.blocks[0].calls
         first_call = min((at for at, call in calls.items() if "llvm.dbg" not in call.target), default=None)
@@ -142,7 +151,8 @@ class _FunctionCounters:
         ]
 
     def _flush_blocks(self) -> list[str]:
-        return self._flush(_BLOCKS, BLOCKS if self._region else HELPER_BLOCKS)
+        counter = BLOCKS if self._region else HELPER_BLOCKS
+        return self._flush(_BLOCKS, counter) if self._counts_blocks else []
 
     def _begin(self, region: Description, parent: str, node: str, lookup: str = "sj.child") -> list[str]:
         interface = self._interface
@@ -168,6 +178,8 @@ class _FunctionCounters:
         lines += [*self._handover.on_entry(self._function), interface.load_current(_CALLER)]
         if region is None:
             return lines
+        if self._shape.role == "part" and not self._is_joining:
+            return [*lines, interface.load_current(_NODE)]
         if self._shape.role == "part":
             fetch, origin = self._handover.origin(self._shape, _CALLER)
             return [
@@ -182,36 +194,25 @@ class _FunctionCounters:
     def _epilogue(self) -> list[str]:
         lines = self._flush_blocks()
         if self._shape.role == "part":
-            return [*lines, self._interface.call("scalejudge_part", _CALLER)]
+            return lines + [self._interface.call("scalejudge_part", _CALLER)] * self._is_joining
         return lines + self._end(self._region, _CALLER, _NODE) if self._region else lines
 
-    def _count_loops(self, region: Description) -> None:
+    def _count_loops(self) -> None:
         blocks, successors = self._function.blocks, self._function.successors
-        predecessors = predecessors_of(successors)
-        loops, escaping = self._shape.forest.loops, self._placement.escaping_blocks(self._shape)
-        for number, loop in enumerate(loops, self._shape.first_loop):
-            per_trip, entered_with = region.loops[number]
-            words = [FIRST_LOOP + 2 * number + which for which in (0, 1)]
-            counters: list[str | int] = list(words)
-            if escaping.isdisjoint(loop.blocks):
-                local = [f"%sj.local.{word}" for word in words]
-                counters, nest = list(local), loop
-                kept = list(zip(local, words, strict=True))[entered_with != WITH_NOTHING :]
-                self._locals += [name for name, _ in kept]
-                while nest.parent is not None and escaping.isdisjoint(loops[nest.parent].blocks):
-                    nest = loops[nest.parent]
-                for after in sorted({target for n in nest.blocks for target in successors[n]} - nest.blocks):
-                    self._at_start[after][:0] = [line for pair in kept for line in self._flush(*pair)]
-            entries, trips = counters
-            self._at_start[loop.header] += self._add(trips, 1)
-            self._weights[loop.header] -= per_trip
-            # A loop that tests first passes its header once more than its body.
-            surplus = int(not tests_last(loop, successors, self._shape))
-            on_entry = [
-                (entries, int(entered_with == WITH_NOTHING)),
-                (trips, -surplus),
-                (_BLOCKS, surplus * per_trip),
-            ]
+        predecessors, escaping = predecessors_of(successors), self._placement.escaping_blocks(self._shape)
+        for number, loop in enumerate(self._shape.forest.loops):
+            on_entry: list[tuple[str | int, int]] = [(_BLOCKS, self._weights.on_entering[number])]
+            if self._region:
+                word = FIRST_LOOP + 2 * (self._shape.first_loop + number)
+                trips = self._counter(word + 1, loop, escaping)
+                surplus = 0
+                if not (isinstance(trips, str) and self._count_by_own_counter(loop, trips, predecessors)):
+                    self._at_start[loop.header] += self._add(trips, 1)
+                    # A loop that tests first passes its header once more than its body.
+                    surplus = not tests_last(loop, successors, self._shape)
+                on_entry.append((trips, -surplus - self._weights.loops[number].trips_per_entry))
+                if self._weights.loops[number].entered_with == WITH_NOTHING:
+                    on_entry.append((self._counter(word, loop, escaping), 1))
             sources = predecessors[loop.header]
             outside = [source for source in sources if source not in loop.blocks]
             for counter, amount in on_entry:
@@ -223,12 +224,58 @@ class _FunctionCounters:
                     self._phis[loop.header].append(f"  {(chosen := self._fresh())} = phi i64 {edges}")
                     self._at_start[loop.header] += self._add(counter, chosen)
 
+    def _count_by_own_counter(self, loop: Loop, trips: str, predecessors: list[list[int]]) -> bool:
+        """Its value after the loop less that before. A second counter would cost the loop a register."""
+        successors = self._function.successors
+        before = [source for source in predecessors[loop.header] if source not in loop.blocks]
+        after = {target for number in loop.blocks for target in successors[number]} - loop.blocks
+        is_enclosed = (
+            len(before) == 1
+            and len(successors[before[0]]) == 1
+            and all(loop.blocks.issuperset(predecessors[n]) for n in after)
+        )
+        if not is_enclosed or not (counter := own_counter(self._function, loop)):
+            return False
+        kind, slot = counter
+
+        def read(name: str) -> list[str]:
+            load = f"  {name}.narrow = load {kind}, {self._interface.pointer_to(kind)} {slot}"
+            return [load, f"  {name} = {'sext' if kind == 'i32' else 'bitcast'} {kind} {name}.narrow to i64"]
+
+        self._at_end[before[0]] += read(first := self._fresh())
+        # Hidden from the optimiser, which would turn the difference back into a second counter.
+        hide = 'call i64 asm "", "=r,0"(i64 {}) nounwind readnone willreturn'
+        hide = "add i64 {}, 0" if starts_at_constant(self._function, before[0], slot) else hide
+        for number in sorted(after):
+            name = self._fresh()
+            self._on_leaving[number] += [
+                *read(f"{name}.last"),
+                f"  {name}.hidden = {hide.format(f'{name}.last')}",
+                f"  {name} = sub i64 {name}.hidden, {first}",
+                *self._add(trips, name),
+            ]
+        return True
+
+    def _counter(self, word: int, loop: Loop, escaping: set[int]) -> str | int:
+        """A local that joins the node's word after the nest, or the word itself if a call may escape."""
+        loops, successors, local = self._shape.forest.loops, self._function.successors, f"%sj.local.{word}"
+        if not escaping.isdisjoint(loop.blocks):
+            return word
+        while loop.parent is not None and escaping.isdisjoint(loops[loop.parent].blocks):
+            loop = loops[loop.parent]
+        self._locals.append(local)
+        for after in sorted(
+            {target for number in loop.blocks for target in successors[number]} - loop.blocks
+        ):
+            self._at_start[after][:0] = self._flush(local, word)
+        return local
+
     def _restore(self) -> str:
         return self._interface.call("sj.restore", self._node)
 
     def _rewrite(self, number: int) -> list[str]:
         block = self._function.blocks[number]
-        self._at_start[number] += self._add(_BLOCKS, self._weights[number])
+        self._at_start[number] += self._add(_BLOCKS, self._weights.at_block[number])
         lines: list[str] = []
         has_left = False
         for position, text in enumerate(block.instructions):
@@ -256,6 +303,15 @@ class _FunctionCounters:
         lines = self._flush_blocks() if self._placement.may_not_return(call) else []
         if replacement := self._handover.rewrite(call, self._node, self._fresh()):
             return lines + replacement
+        if (
+            self._region
+            and (called := self._structure.callee(call))
+            and called.role == "region"
+            and self._placement.is_likely_inlined(called)
+        ):
+            lines.append(
+                interface.set_current(_NODE)
+            )  # it is so already, but other calls hide that from the optimiser
         is_invoke = " unwind label " in call.text
         if name := self._structure.costed_name(call):
             is_leaf = libraries.memory_routine(callee) is not None and not is_invoke

@@ -44,7 +44,7 @@ tune-ctrl=.* stringop-strategy=.* veclibabi=.* branch-cost=.* ieee-fp
 """
 # Flang has few of the flags that Clang shares with GCC, and needs no leave for long lines or Cray pointers.
 _NOT_FOR_FLANG = """
--W(?![lpa],).* -pedantic.* --?std=.* -pipe -m64 -m(sse|avx|fma|fpmath|prefer-vector).* -fPIE -fpie
+-W(?![lpa],).* -pedantic.* --?std=(f.*|legacy|gnu) -pipe -m64 -m(sse|avx|fma|fpmath|prefer-vector).*
 -f(no-)?(free-line-length-.*|backtrace|check.*|bounds-check|fpe-(trap|summary)=.*|recursive|range-check)
 -f(no-)?(allow-(argument-mismatch|invalid-boz)|cray-pointer|dollar-ok|max-(errors|stack-var-size)=.*)
 -f(no-)?(unroll-loops|tree-.*|inline.*|stack-protector.*|(function|data)-sections|diagnostics-.*|strict-aliasing)

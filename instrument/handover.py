@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 
 from scalejudge.instrument.interface import Interface
+from scalejudge.instrument.placement import Placement
 from scalejudge.passes import libraries
-from scalejudge.passes.structure import Shape, Structure
+from scalejudge.passes.structure import Shape
 from scalejudge.passes.text import Call, Function, leading_type, split_list, symbols_in
 
 ORIGIN = "%sj.origin"
@@ -22,12 +23,17 @@ def _with_arguments(call: Call, arguments: list[str]) -> str:
 class Handover:
     """A parallel region gets its origin as one more argument, and a task in one more word of its record."""
 
-    def __init__(self, structure: Structure, interface: Interface) -> None:
+    def __init__(self, placement: Placement, interface: Interface) -> None:
+        structure = placement.structure
         self._structure, self._interface = structure, interface
         self._forked: set[str] = set()
         self._task_words: dict[str, int] = {}
         for shape in structure.shapes.values():
-            for call in shape.function.calls if shape.role in ("region", "part") else ():
+            for call in (
+                shape.function.calls
+                if shape.role in ("region", "part") and placement.has_counters(shape)
+                else ()
+            ):
                 if call.callee in _FORKS and (body := self._part_in(call.arguments[2])):
                     self._forked.add(body)
                 elif call.callee == "__kmpc_omp_task_alloc" and (body := self._part_in(call.arguments[-1])):

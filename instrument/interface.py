@@ -28,6 +28,7 @@ class Implied(NamedTuple):
 
     blocks_per_trip: int
     entered_with: int
+    trips_per_entry: int = 0
 
 
 class Description(NamedTuple):
@@ -56,10 +57,10 @@ declare nonnull {word} @scalejudge_join({word}, {word}) nounwind
 declare void @scalejudge_part({word}) nounwind
 declare void @scalejudge_hand_over({word}) nounwind
 declare void @scalejudge_take_over({word}) nounwind
-define internal {saving} void @sj.find({word} %parent, {word} %region, {words} %result)
-    noinline cold nounwind {{
+@sj.found = internal{storage} global {word} null
+define internal {saving} void @sj.find({word} %parent, {word} %region) noinline cold nounwind {{
   %node = call {word} @scalejudge_find({word} %parent, {word} %region)
-  store {word} %node, {words} %result
+  store {word} %node, {words} @sj.found{cache}
   ret void
 }}
 define internal {saving} void @sj.start({word} %node) noinline cold nounwind {{
@@ -72,7 +73,6 @@ define internal {saving} void @sj.stop({word} %node) noinline cold nounwind {{
 }}
 define internal {word} @sj.child({word} %parent, {word} %region) alwaysinline nounwind {{
 entry:
-  %result = alloca {word}
   %slot = load atomic i64, {word} %region unordered, align 8{cache}
   %word = getelementptr inbounds i64, {word} %parent, i64 %slot
   %at = bitcast {word} %word to {words}
@@ -83,8 +83,8 @@ entry:
   %misses = icmp ne {word} %held, %region
   br i1 %misses, label %miss, label %done{rarely}
 miss:
-  call {saving} void @sj.find({word} %parent, {word} %region, {words} %result) argmemonly {bonus}
-  %found = load {word}, {words} %result
+  call {saving} void @sj.find({word} %parent, {word} %region) {bonus}{cache}
+  %found = load {word}, {words} @sj.found{cache}
   br label %done
 done:
   %node = phi {word} [ %cached, %entry ], [ %found, %miss ]
@@ -150,8 +150,8 @@ class Interface:
         self.word = self.pointer_to("i64")
         self.words = self.pointer_to(self.word)
         self._current = "@scalejudge_current" + "_of_a_simgrid_rank" * is_simulated
-        storage = "" if is_simulated else " thread_local"
-        self._lines = [f"{self._current} = external{storage} global {self.word}"]
+        self._storage = "" if is_simulated else " thread_local"
+        self._lines = [f"{self._current} = external{self._storage} global {self.word}"]
         self._saves_registers = module.triple.startswith("x86_64")
         self._descriptors: dict[str, str] = {}
         self._tags: dict[str, str] = {}
@@ -191,7 +191,7 @@ class Interface:
     def descriptor(self, region: Description) -> str:
         if region.key not in self._descriptors:
             implied = ", ".join(f"i32 {number}" for loop in region.loops for number in loop)
-            table = f"[{2 * len(region.loops)} x i32]"
+            table = f"[{len(Implied._fields) * len(region.loops)} x i32]"
             loops = self._global("private constant", table, f"[{implied}]") if implied else "null"
             fields = [
                 f"i64 {zlib.crc32(region.key.encode(errors='surrogateescape')) % SLOTS}",
@@ -235,6 +235,7 @@ class Interface:
         steps = _STEPS.format(
             register=REGISTER,
             module=self._record([self._string(summary), self._string(""), self._string("")]),
+            storage=self._storage,
             word=self.word,
             words=self.words,
             region=_REGION,

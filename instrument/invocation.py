@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ from scalejudge.instrument.toolchain import Language, Mpi, compiler_command, fin
 BACKENDS = ("builtin", "scorep")
 # Makefiles written for GCC name warnings that Clang lacks, and each step ignores the other steps' flags.
 _TOLERANT = ["-Qunused-arguments", "-Wno-unknown-warning-option", "-Wno-ignored-optimization-argument"]
+_LONGEST_COMMAND = 100_000
 _IN_SITE_COMPILER = "SCALEJUDGE_IN_SITE_COMPILER"
 
 
@@ -39,23 +42,43 @@ def _as_in_a_shell(status: int) -> int:
     return 128 - status if status < 0 else status
 
 
+@contextmanager
+def _short_enough(command: list[str]) -> Iterator[list[str]]:
+    """Response files are read here, so a command may have grown past what the system takes."""
+    if sum(map(len, command)) < _LONGEST_COMMAND:
+        yield command
+        return
+    import tempfile
+
+    with tempfile.NamedTemporaryFile("w", errors="surrogateescape", prefix="scalejudge-") as file:
+        file.write("\n".join('"' + re.sub(r'["\\]', r"\\\g<0>", word) + '"' for word in command[2:]))
+        file.flush()
+        yield [*command[:2], f"@{file.name}"]
+
+
 def run(command: list[str]) -> int:
-    return _as_in_a_shell(subprocess.run(command, close_fds=False).returncode)
+    with _short_enough(command) as words:
+        return _as_in_a_shell(subprocess.run(words, close_fds=False).returncode)
 
 
 def attempt(
     command: list[str],
-    given: bytes | None = None,
-    meanwhile: Callable[[], object] | None = None,
+    feed: Callable[[], bytes | None] | None = None,
     variables: dict[str, str] | None = None,
 ) -> Outcome:
-    stdin = None if given is None else subprocess.PIPE
-    environment = variables and {**os.environ, **variables}
-    with subprocess.Popen(
-        command, stdin=stdin, stderr=subprocess.PIPE, close_fds=False, env=environment
-    ) as child:
-        if meanwhile:
-            meanwhile()
+    """`feed` runs while the program starts, and gives its standard input."""
+    stdin, environment = subprocess.PIPE if feed else None, variables and {**os.environ, **variables}
+    with (
+        _short_enough(command) as words,
+        subprocess.Popen(
+            words, stdin=stdin, stderr=subprocess.PIPE, close_fds=False, env=environment
+        ) as child,
+    ):
+        try:
+            given = feed() if feed else None
+        except BaseException:
+            child.kill()
+            raise
         diagnostics = child.communicate(given)[1]
     return Outcome(_as_in_a_shell(child.returncode), diagnostics)
 
@@ -101,4 +124,4 @@ class Invocation:
         """The MPI wrapper with its own compiler, unless a setting such as OMPI_CC leads back here."""
         if os.environ.get(_IN_SITE_COMPILER):
             return Outcome(1, f"scalejudge: error: {self.mpi.wrapper} calls scalejudge again\n".encode())
-        return attempt(command, given, variables={_IN_SITE_COMPILER: "1"})
+        return attempt(command, None if given is None else lambda: given, {_IN_SITE_COMPILER: "1"})

@@ -14,6 +14,7 @@ from scalejudge.instrument.toolchain import find_clang, find_mpi
 # A program and its libraries each hold a copy of the runtime. They share the first one by these names.
 _EXPORTS = SOURCES / "exports.list"
 _FORTRAN_MPI = re.compile(r"(-l|/lib)(mpi_mpifh|mpi_usempi|mpifort|mpichfort|mpichf90|fmpich)")
+_UNKNOWN_FLAG = re.compile(rb"error: .{0,9}un(known|supported) (argument|option)")
 _VERSION_SCRIPT = re.compile(r"(--?version-script[=,](?:-Wl,)?)([^,]+)")
 
 
@@ -32,15 +33,18 @@ def link(call: Invocation, arguments: list[Argument], scratch: str) -> int:
     arguments = [Argument(Role.LINK, tuple(first)), *arguments, Argument(Role.LINK, tuple(last))]
     flags = tuple(f for f in mpi.link_flags if not (is_library and mpi.is_simulated and f == "-Wl,-z,defs"))
     if call.language == "fortran":
-        arguments = [_for_flang(argument) for argument in arguments if argument.role is not Role.PREPROCESS]
+        arguments = [_for_flang(a) for a in arguments if a.role not in (Role.PREPROCESS, Role.DEPENDENCY)]
         flags = _for_flang(Argument(Role.LINK, flags)).words
     if not call.command.having(Role.OFFLOAD):
-        linked = attempt([*call.as_given(arguments, links=True), *flags])
-        if (
-            not linked.status
-            or call.language == "fortran"
-            or not re.search(rb"error: .{0,9}un(known|supported) (argument|option)", linked.diagnostics)
-        ):
+        command = [*call.as_given(arguments, links=True), *flags]
+        linked = attempt(command)
+        # conda's linker looks in its own system root only, and misses what the site's MPI library needs.
+        if linked.status and re.search(rb"needed by \S*libmpi\S*, not found", linked.diagnostics):
+            linked = attempt([*command, "-Wl,--allow-shlib-undefined"])
+            linked = linked._replace(
+                diagnostics=re.sub(rb".*needed by .*, not found.*\n", b"", linked.diagnostics)
+            )
+        if not linked.status or call.language == "fortran" or not _UNKNOWN_FLAG.search(linked.diagnostics):
             return linked.finish()
     return call.run_site([*call.site_command(arguments), *_clangs_openmp(call)]).finish()
 

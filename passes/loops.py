@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 Graph = Sequence[Sequence[int]]
@@ -30,7 +30,7 @@ def predecessors_of(successors: Graph) -> list[list[int]]:
     return predecessors
 
 
-def reverse_postorder(successors: Graph, entry: int = 0) -> list[int]:
+def reverse_postorder(successors: Graph | Mapping[int, Sequence[int]], entry: int = 0) -> list[int]:
     """Reachable blocks, each before its successors but for back edges, and close to source order."""
     seen, order = {entry}, []
     stack = [(entry, sorted(successors[entry]))]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from scalejudge.passes import fortran, libraries
 from scalejudge.passes.debuginfo import DebugInfo
 from scalejudge.passes.loops import LoopForest, find_loops
-from scalejudge.passes.text import Call, Function, Module, debug_location
+from scalejudge.passes.text import Call, Function, Module, debug_location, symbols_in
 
 _SYSTEM_HEADER = re.compile(r"^/usr/(local/)?(include|lib)|/include/c\+\+/|/lib/(clang|gcc)/|/sysroot/usr/")
 _OUTLINED = re.compile(r"\.omp_outlined|\.omp_task_entry|\.\.omp_par")
@@ -83,6 +83,8 @@ class FindStructure:
             # Such a body exists only for inlining, so counts in it would vary with the optimiser.
             if function.linkage != "available_externally" and not symbol.endswith(".inline")
         }
+        for symbol in _resolvers(module):
+            shapes.pop(symbol, None)
         structure = Structure(module, debug, shapes)
         if fortran.MAIN in shapes:  # the C function that Flang starts it from is no part of the program
             shapes.pop("main", None)
@@ -118,6 +120,17 @@ class FindStructure:
             role="library" if is_library and function.name != "main" else "helper",
             owner=function.name,
         )
+
+
+def _resolvers(module: Module) -> set[str]:
+    """What chooses among a function's versions runs while the program is loaded, before counters can."""
+
+    def callees(symbol: str) -> list[str]:
+        function = module.functions.get(symbol)
+        return [call.callee for call in function.calls if call.callee] if function else []
+
+    indirect = (text for text in module.globals.values() if re.match(r"(?:\w+ )*ifunc ", text))
+    return reachable((symbols_in(text)[-1] for text in indirect), callees)
 
 
 def _has_cost(shape: Shape, structure: Structure) -> bool:

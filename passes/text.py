@@ -13,6 +13,11 @@ _TARGET = re.compile(rf"label %({NAME})")
 _CALL = re.compile(rf"\s*(?:%{NAME} = )?(?:\w*tail )?(?:call|invoke|callbr) ")
 _CALLEE = re.compile(rf"([@%]{NAME})\(")
 _CAST_CALLEE = re.compile(r"[^@]*? bitcast \(")  # with typed pointers, a function that has no prototype
+_REGISTER = re.compile(rf"%{NAME}")
+_INTEGER_SLOT = re.compile(rf"  (%{NAME}) = alloca i(?:32|64), align")
+_PLAIN_ACCESS = re.compile(
+    r"  (\S+ = (alloca|load) i\d+,|store i\d+ |  #dbg|call void @llvm\.(dbg|lifetime))"
+)
 _BRACKET = re.compile(r'"[^"]*"|[()\[\]{}<>,]')
 _DEBUG_LOCATION = re.compile(r"!dbg !(\d+)")
 
@@ -159,6 +164,16 @@ class Function:
     @cached_property
     def calls(self) -> list[Call]:
         return [call for block in self.blocks for call in block.calls.values()]
+
+    @cached_property
+    def plain_slots(self) -> set[str]:
+        """The local integers that are only loaded and stored, so that nothing else can change them."""
+        slots = {found[1] for text in self.blocks[0].instructions if (found := _INTEGER_SLOT.match(text))}
+        for block in self.blocks:
+            for text in block.instructions:
+                if not _PLAIN_ACCESS.match(text):
+                    slots.difference_update(_REGISTER.findall(text))
+        return slots
 
     @cached_property
     def addresses_taken(self) -> set[str]:

@@ -1,9 +1,12 @@
 """Builds and runs programs with the real wrappers, Clang and MPI."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -29,11 +32,34 @@ def scalejudge(*words, **options):
 
 
 def wrapper(source):
-    return BIN / ("scalejudge-mpicc" if Path(source).suffix == ".c" else "scalejudge-mpicxx")
+    return BIN / (
+        "scalejudge-" + {".c": "mpicc", ".f90": "mpifort"}.get(Path(source).suffix.lower(), "mpicxx")
+    )
+
+
+def needs(*programs):
+    missing = [name for name in programs if not any(map(shutil.which, name.split("|")))]
+    return pytest.mark.skipif(bool(missing), reason=f"{', '.join(missing)} is not installed")
+
+
+def use_mpi(monkeypatch, name):
+    """Debian installs MPICH beside Open MPI, under names such as mpicc.mpich."""
+    if name != "default":
+        if not shutil.which(f"mpicc.{name}"):
+            pytest.skip(f"mpicc.{name} is not installed")
+        monkeypatch.setenv("SCALEJUDGE_MPI", f"mpicc.{name}")
 
 
 def build(source, binary, *flags):
-    done = run(wrapper(source), *flags, source, "-o", binary, "-lm")
+    done = run(
+        wrapper(source),
+        *flags,
+        source,
+        "-o",
+        binary,
+        "-lm",
+        cwd=Path(binary).absolute().parent if Path(source).suffix.lower() == ".f90" else None,
+    )
     assert "without counters" not in done.stderr, done.stderr
     return binary
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -27,6 +28,11 @@ int main(int argc, char **argv) {
   return MPI_Finalize();
 }
 """
+_FORTRAN_PROGRAM = """use mpi
+call MPI_Init(ierror)
+call MPI_Finalize(ierror)
+end
+"""
 
 
 def add_parser(subparsers: Any) -> None:
@@ -39,11 +45,11 @@ def add_parser(subparsers: Any) -> None:
     parser.set_defaults(handler=_doctor)
 
 
-def compile_with_wrapper(language: toolchain.Language, *words: str) -> None:
+def compile_with_wrapper(language: toolchain.Language, *words: str, must_count: bool = False) -> None:
     """Through this interpreter, since the wrappers need not be on PATH."""
     command = [sys.executable, "-m", "scalejudge.instrument", language, *words]
     built = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    if built.returncode != 0:
+    if built.returncode != 0 or (must_count and "without counters" in built.stderr):
         raise InputError(f"the build failed:\n{built.stderr.strip()}")
 
 
@@ -79,18 +85,39 @@ def _trial(language: toolchain.Language, remedy: str, *flags: str) -> str:
     from scalejudge.analyzer.campaign.mpirun import Mpirun
 
     with tempfile.TemporaryDirectory() as scratch:
-        source, binary, log = (Path(scratch) / name for name in ("trial.txt", "trial", "log"))
-        source.write_text(_PROGRAM)
+        name = "trial" + {"c": ".c", "c++": ".cpp", "fortran": ".f90"}[language]
+        source, binary, log = (Path(scratch, part) for part in (name, "trial", "log"))
+        source.write_text(_FORTRAN_PROGRAM if language == "fortran" else _PROGRAM)
         try:
-            compile_with_wrapper(language, *flags, "-x", language, str(source), "-o", str(binary))
+            compile_with_wrapper(language, *flags, str(source), "-o", str(binary), must_count=True)
         except InputError as error:
             raise SetupError(f"{error}\nTry: {remedy}") from None
-        cause = Mpirun.find().run(Job({"p": 2}, 1, (str(binary),)), {"SCALEJUDGE_DIR": scratch}, log, 60)
+        variables = {"SCALEJUDGE_DIR": scratch, "SCOREP_EXPERIMENT_DIRECTORY": f"{scratch}/scorep"}
+        cause = Mpirun.find().run(Job({"p": 2}, 1, (str(binary),)), variables, log, 60)
         profiles = len(list(Path(scratch).glob("*.sjprofile")))
         if cause or profiles != 1:
             cause = cause or f"{profiles} profiles in place of one; mpirun and mpicc may be of different MPIs"
             raise SetupError(f"the run failed: {cause}\n{log.read_text(errors='replace').strip()}")
     return "builds, runs on 2 ranks and writes a profile"
+
+
+def _fortran() -> str:
+    from scalejudge.instrument.fortran_module import module_flags
+
+    flang = toolchain.find_flang()
+    outcome = f"{flang} {_trial('fortran', toolchain.INSTALL_FLANG)}"
+    if module_flags(toolchain.find_mpi("fortran")):
+        outcome += "\n`use mpi` gets a module made from mpif.h, since Flang cannot read this MPI's own"
+    return outcome + "\n`use mpi_f08` is not measured; change it to `use mpi`"
+
+
+def _scorep() -> str:
+    from scalejudge.instrument.scorep import find_scorep
+
+    if shutil.which("scorep-config") is None:
+        raise SetupError("no scorep-config on PATH; only SCALEJUDGE_BACKEND=scorep needs it")
+    find_scorep(toolchain.find_mpi("c"))
+    return "build with SCALEJUDGE_BACKEND=scorep to use it"
 
 
 def _check(name: str, probe: Callable[[], str], failure: str = "MISSING") -> bool:
@@ -113,6 +140,8 @@ def _doctor(_: argparse.Namespace) -> int:
         return 2
     _check("C++", lambda: _trial("c++", "apt-get install g++"), "optional")
     _check("OpenMP", lambda: _trial("c", toolchain.INSTALL_CLANG, "-fopenmp"), "optional")
+    _check("Fortran", _fortran, "optional")
+    _check("Score-P", _scorep, "optional")
     cores = len(os.sched_getaffinity(0))
     print(f"\nReady. Above {cores} ranks, runs here give exact counts but no evidence of time against p.")
     return 0

@@ -35,7 +35,8 @@ class Teams:
             "omp_get_max_threads": lambda call: self._threads + self._get(_WANTED),
             "omp_set_num_threads": lambda call: self._set(_WANTED, self._number(call[0]) - self._threads),
             "__kmpc_push_num_threads": lambda call: self._set(_NEXT, call[2]),
-            "__kmpc_fork_call": self._fork,
+            **dict.fromkeys(("__kmpc_fork_call", "__kmpc_fork_teams"), self._fork),
+            "__kmpc_fork_call_if": lambda call: self._fork(replace(call, values=[*call.values[:3], call[4]])),
             **dict.fromkeys(("__kmpc_reduce", "__kmpc_reduce_nowait"), lambda call: ONE),
             **dict.fromkeys(("__kmpc_single", "__kmpc_master", "__kmpc_masked"), self._one_thread),
         }

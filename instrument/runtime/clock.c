@@ -29,7 +29,7 @@ void sj_mpi_has_started(void) {
 }
 
 #else
-enum { ALWAYS_TIMED_VISITS = 256, TICKS_PER_SAMPLE = 1 << 14, DISTURBED_TICKS = 1 << 17 };
+enum { ALWAYS_TIMED_VISITS = 256, TICKS_PER_SAMPLE = 1 << 16, DISTURBED_TICKS = 1 << 18 };
 
 static uint64_t first_tick, first_nanosecond;
 
@@ -72,10 +72,9 @@ static uint64_t ticks_since(uint64_t started) {
 /* `typical` is the time of one visit like those that have passed untimed. */
 static void estimate(struct sj_node *node, int64_t untimed, uint64_t typical) {
   uint64_t estimated = (uint64_t)untimed * typical;
-  int64_t before = node->blocks_accounted, added = sj_blocks(node) - before;
+  int64_t before = node->blocks_accounted, added = node->counts.region->is_leaf ? sj_blocks(node) - before : 0;
   /* Far more blocks than usual mean that a long visit went by among the short ones. */
-  if (node->counts.region->is_leaf && before > 0 &&
-      added / (untimed + 1) > MANY_TIMES * (1 + before / node->visits_accounted))
+  if (before > 0 && added / (untimed + 1) > MANY_TIMES * (1 + before / node->visits_accounted))
     estimated = (((node->ticks + node->estimated_ticks) << 8) / (uint64_t)before * (uint64_t)added) >> 8;
   node->estimated_ticks += estimated;
 }
@@ -92,7 +91,7 @@ static int64_t next_gap(struct sj_node *node) {
   uint64_t longest = 2 * TICKS_PER_SAMPLE / (mean_ticks(node) + 1);
   if (longest > (uint64_t)visits / 8) longest = (uint64_t)visits / 8;
   if (longest > LONGEST_GAP) longest = LONGEST_GAP;
-  node->blocks_accounted = sj_blocks(node);
+  if (node->counts.region->is_leaf) node->blocks_accounted = sj_blocks(node);
   random_state = random_state * 1664525u + 1013904223u;
   return (int64_t)((random_state >> 16) * (longest + 1) >> 16);
 }

@@ -30,7 +30,7 @@ static void add_counts(struct sj_path *path, const struct sj_node *node) {
   values[SJ_THREAD_BLOCKS].maximum += (double)sj_blocks(node);
   for (uint32_t loop = 0; loop < region->loop_count && loop < path->loops; loop++) {
     values[SJ_FIRST_LOOP + 2 * loop].sum += (double)sj_entries(node, loop);
-    values[SJ_FIRST_LOOP + 2 * loop + 1].sum += (double)node->counts.loops[loop].trips;
+    values[SJ_FIRST_LOOP + 2 * loop + 1].sum += (double)sj_trips(node, loop);
   }
 }
 

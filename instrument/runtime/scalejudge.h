@@ -39,6 +39,7 @@ enum { SCALEJUDGE_SLOTS = 32, SCALEJUDGE_WITH_VISITS = -1, SCALEJUDGE_WITH_NOTHI
 struct scalejudge_loop {
   int32_t blocks_per_trip;
   int32_t entered_with; /* once for each trip of the loop of this number, or one of the constants above */
+  int32_t trips_per_entry;
 };
 
 struct scalejudge_region {

@@ -30,14 +30,19 @@ int64_t sj_blocks(const struct sj_node *node) {
   int64_t blocks = node->counts.blocks + node->counts.helper_blocks;
   if (!region) return blocks;
   for (uint32_t loop = 0; loop < region->loop_count; loop++)
-    blocks += region->loops[loop].blocks_per_trip * node->counts.loops[loop].trips;
+    blocks += region->loops[loop].blocks_per_trip * sj_trips(node, loop);
   return blocks + region->blocks_per_visit * sj_visits(node);
 }
 
 int64_t sj_entries(const struct sj_node *node, uint32_t loop) {
   int32_t with = node->counts.region->loops[loop].entered_with;
-  int64_t implied = with == SCALEJUDGE_WITH_VISITS ? sj_visits(node) : with < 0 ? 0 : node->counts.loops[with].trips;
+  int64_t implied = with == SCALEJUDGE_WITH_VISITS ? sj_visits(node) : with < 0 ? 0 : sj_trips(node, (uint32_t)with);
   return node->counts.loops[loop].entries + implied;
+}
+
+int64_t sj_trips(const struct sj_node *node, uint32_t loop) {
+  int32_t fixed = node->counts.region->loops[loop].trips_per_entry;
+  return node->counts.loops[loop].trips + (fixed ? fixed * sj_entries(node, loop) : 0);
 }
 
 /* Not malloc: the program may bring its own, compiled with counters. */
@@ -150,7 +155,8 @@ static struct sj_node *child_of(struct sj_node *parent, struct scalejudge_region
   if (outer) parent->has_recursion = 1;
   struct sj_node *_Atomic *link = &parent->first_child;
   while (*link) link = &(*link)->next_sibling;
-  return *link = child;
+  *link = child;
+  return child;
 }
 
 static void cache(struct sj_node *parent, struct sj_node *child) {

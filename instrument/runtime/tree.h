@@ -63,6 +63,7 @@ static inline void sj_grant(struct sj_node *node, int64_t visits) {
 
 int64_t sj_blocks(const struct sj_node *node);
 int64_t sj_entries(const struct sj_node *node, uint32_t loop);
+int64_t sj_trips(const struct sj_node *node, uint32_t loop);
 
 /* The steps that instrumented code takes inline. sj_leave is given what sj_enter left in `caller`. */
 static inline struct sj_node *sj_enter(struct scalejudge_region *region, struct scalejudge_node **caller) {

@@ -82,22 +82,53 @@ def test_trips_and_growth_do_not_depend_on_optimisation(binaries):
 def test_an_instrumented_app_prints_what_the_plain_one_does(tmp_path, app, fault):
     source, language = ROOT / "apps" / app, "c" if app.endswith(".c") else "c++"
     flags, mpi = ["-O2", "-Wall", "-Wextra", "-Werror", *fault], find_mpi(language)
-    run(
-        *compiler_command(language),
-        *flags,
-        *mpi.compile_flags,
-        source,
-        "-o",
-        tmp_path / "plain",
-        *mpi.link_flags,
-        "-lm",
-    )
+    plain = tmp_path / "plain"
+    run(*compiler_command(language), *flags, *mpi.compile_flags, source, "-o", plain, *mpi.link_flags, "-lm")
     plain, counted = (
-        mpirun(tmp_path / "plain", ranks=3),
-        mpirun(build(source, tmp_path / "counted", *flags), ranks=3),
+        mpirun(binary, ranks=3) for binary in (plain, build(source, tmp_path / "counted", *flags))
     )
     assert plain.stdout.endswith(": correct\n")
     assert (counted.stdout, counted.stderr) == (plain.stdout, plain.stderr)
+
+
+def test_a_brief_function_is_counted_exactly_and_timed_with_its_caller(tmp_path):
+    text = """
+    #include <mpi.h>
+    static double v[8] = {1, -2, 3};
+    void clamp(void) { for (int i = 1; i <= 6; i += 2) if (v[i] < 0) v[i] = 0; }
+    void stops(void) { for (int i = 0; i < 8; i++) if (i == 3) break; }
+    int main(void) { MPI_Init(0, 0); for (int n = 0; n < 1000; n++) clamp(), stops(); MPI_Finalize(); }"""
+    experiment = measure(build_text(tmp_path, text, "-O0"))
+    trips = trips_by_path(experiment)
+    assert (trips["main/clamp"], trips["main/stops"]) == ([(1000, 3000)], [(1000, 3000)])
+    # Entry, four tests and the exit; in each trip the `if`, what follows it and the step, but not its arm.
+    assert by_path(experiment, "blocks")["main/clamp"] == 1000 * (6 + 3 * 3)
+    assert by_path(experiment, "time")["main/clamp"] == 0
+    assert experiment.warnings == [
+        "too short to time, so counted exactly but timed with the caller: clamp, stops"
+    ]
+
+
+def test_deep_recursion_and_exit_from_below_main(tmp_path):
+    text = """
+    #include <mpi.h>
+    #include <stdlib.h>
+    static volatile int sink;
+    static void finish(void) { MPI_Finalize(); }
+    void leaf(int n) { for (int i = 0; i < n; i++) sink = i; }
+    void descend(int n) { leaf(2); if (n) descend(n - 1); sink = n; }
+    void leave(int n) { for (int i = 0; ; i++) if (i == n) exit(0); }
+    int main(void) { MPI_Init(0, 0); atexit(finish); descend(49999); leave(5); }"""
+    experiment = measure(build_text(tmp_path, text, "-O2"))
+    visits = {
+        "main": 1,
+        "main/descend": 1,
+        "main/descend/leaf": 50000,
+        "main/leave": 1,
+        "main/leave/finish": 1,
+    }
+    assert by_path(experiment, "visits") == visits
+    assert trips_by_path(experiment) == {"main/descend/leaf": [(50000, 100000)], "main/leave": [(1, 5)]}
 
 
 def test_the_call_tree_survives_exceptions_and_longjmp(tmp_path):

@@ -4,10 +4,13 @@ import json
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 from toolchain import BIN, ROOT, build_text, by_path, measure, mpirun, run
 
+from scalejudge.analyzer.program import link
+from scalejudge.instrument.revision import checked_out_commit
 from scalejudge.passes.mpi import WRAPPED
 
 MESSAGES = """
@@ -96,9 +99,26 @@ def test_a_relative_folder_is_where_the_program_started(binary, tmp_path, monkey
     assert json.loads(profile.read_text(errors="surrogateescape"))["command"][1] == 'a "quoted"\\\n\udcff'
 
 
-def test_an_unwritable_folder_does_not_fail_the_program(binary):
-    done = mpirun(binary, ranks=2, env={"SCALEJUDGE_DIR": f"{binary}/below-a-file"})
-    assert "cannot write the profile" in done.stderr
+def test_the_setup_is_recorded_without_secrets(binary):
+    variables = {"OMP_PLACES": "cores", "OMP_API_KEY": "hush", "MY_OWN": "hush"}
+    experiment = measure(binary, env={**variables, "COBALT_JOBID": "77"})
+    (run_,) = experiment.runs
+    assert "MPI" in run_.setup.mpi_library and run_.setup.cpu and run_.setup.job == "77"
+    assert ("OMP_PLACES", "cores") in run_.setup.environment and "hush" not in Path(run_.origin).read_text()
+    assert re.fullmatch(r"[\d,-]+", run_.ranks.cpus[0]) and not run_.simulated
+    (module,) = link(experiment.summaries).modules
+    assert module.build["flags"] == ["-O1"] and "clang version" in module.build["compiler"]
+
+
+def test_the_commit_is_read_from_loose_and_packed_references(tmp_path):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+    assert checked_out_commit(str(tmp_path / "a.c")) == ""
+    run("git", "init", "-q", tmp_path / "main")
+    run("git", *identity, "commit", "--allow-empty", "-m", "First", cwd=tmp_path / "main")
+    commit = run("git", "rev-parse", "HEAD", cwd=tmp_path / "main").stdout.strip()
+    for step in (["worktree", "add", "../other"], ["pack-refs", "--all"]):
+        run("git", *step, cwd=tmp_path / "main")
+        assert {checked_out_commit(f"{tmp_path}/{tree}/src/a.c") for tree in ("main", "other")} == {commit}
 
 
 def test_cmake_builds_the_runtime_and_the_apps(tmp_path):

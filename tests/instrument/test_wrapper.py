@@ -134,6 +134,24 @@ def test_unusual_control_flow_keeps_its_meaning(project):
         assert run(project / "a.out").stdout == "7 5 7 1 6%"
 
 
+def test_functions_with_a_version_for_each_processor(project):
+    (project / "clones.c").write_text("""
+    static int twice(int n) { return 2 * n; }
+    static int (*choose(void))(int) { for (volatile int i = 0; i < 2; i++) {} return twice; }
+    int chosen(int n) __attribute__((ifunc("choose")));
+    int main(void) { return chosen(21); }
+    """)
+    assert cc(project, "-O1", "clones.c").stderr == ""
+    assert run(project / "a.out", check=False).returncode == 42
+
+
+def test_a_response_file_longer_than_a_command_may_be(project):
+    defines = " ".join(f"-DUNUSED_{number}={'x' * 30_000}" for number in range(80))
+    (project / "flags").write_text(f"""{defines} '-DTEXT="a \\"b\\""' -c""")
+    (project / "text.c").write_text('_Static_assert(sizeof TEXT == 6, "");')
+    assert cc(project, "@flags", "text.c").stderr == "" and (project / "text.o").exists()
+
+
 def test_a_link_named_mpicc_does_not_call_itself(project):
     (project / "mpicc").symlink_to(MPICC)
     run("./mpicc", "-c", "main.c", cwd=project, env={"PATH": f"{project}:{os.environ['PATH']}"})
@@ -145,7 +163,7 @@ def test_a_link_named_mpicc_does_not_call_itself(project):
     [
         ("SCALEJUDGE_MPI", "/no/mpicc", "/no/mpicc"),
         ("SCALEJUDGE_CLANG", "noclang", "apt-get install"),
-        ("SCALEJUDGE_BACKEND", "other", "builtin"),
+        ("SCALEJUDGE_BACKEND", "other", "builtin or scorep"),
         ("SCALEJUDGE_MPI", shutil.which("true"), "-show"),
     ],
 )

@@ -1,0 +1,139 @@
+"""Moves block counts to where they cost least, without changing their sum.
+
+Blocks that run equally often share one addition. What every visit and every trip runs anyway is not added at
+all: the runtime works it out from the visits and the trips. A plain loop nest then counts only its trips.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+
+from scalejudge.instrument.interface import WITH_NOTHING, WITH_VISITS, Implied
+from scalejudge.passes.counted_loops import fixed_trips
+from scalejudge.passes.loops import (
+    Loop,
+    immediate_dominators,
+    predecessors_of,
+    reachable_blocks,
+    reverse_postorder,
+)
+from scalejudge.passes.structure import Shape
+from scalejudge.passes.summarize import tests_last
+
+
+def _returns(shape: Shape, block: int) -> bool:
+    return shape.function.blocks[block].instructions[-1].startswith("  ret ")
+
+
+def path_weight(
+    shape: Shape, weights: list[int], choose: Callable[[Iterable[int]], int], loop: Loop | None = None
+) -> int:
+    """Of the lightest or heaviest way through a function, or once round a loop."""
+    if len(weights) == 1:
+        return weights[0]
+    start, successors = loop.header if loop else 0, shape.function.successors
+    inside = {n: [t for t in successors[n] if t in loop.blocks] for n in loop.blocks} if loop else None
+    before, through = {start: 0}, {}
+    for block in reverse_postorder(inside or successors, start):
+        through[block] = before[block] + weights[block]
+        for target in successors[block]:
+            before[target] = choose((before.get(target, through[block]), through[block]))
+    ends = loop.latches if loop else [number for number in through if _returns(shape, number)]
+    return choose([through[end] for end in ends] or [0])
+
+
+class Weights:
+    """`escaping` are the blocks with a call that may not return. At such a call the counts must be whole."""
+
+    def __init__(self, shape: Shape, weights: list[int], escaping: set[int]) -> None:
+        self._shape, self._successors, self._escaping = shape, shape.function.successors, escaping
+        self.at_block = weights
+        loops = shape.forest.loops
+        self.on_entering = [0] * len(loops)  # where no single block leads into the loop
+        self.loops = [Implied(0, WITH_NOTHING)] * len(loops)
+        self.per_visit = 0
+        if shape.forest.irreducible:
+            return
+        self._innermost = {block: loop for loop in loops for block in loop.blocks}
+        for number, loop in reversed(list(enumerate(loops))):
+            if escaping.isdisjoint(loop.blocks):
+                self._gather_in_header(number, loop)
+        returns = [number for number in range(1, len(weights)) if _returns(shape, number)]
+        if returns and not escaping and all(number in self._dominator for number in returns):
+            self._move(set.intersection(*(set(self._dominating(number, None)) for number in returns)), 0)
+        if shape.role == "region":
+            self.per_visit = path_weight(shape, weights, min)
+            weights[0] -= self.per_visit
+
+    @cached_property
+    def _dominator(self) -> dict[int, int]:
+        return immediate_dominators(self._successors)
+
+    @cached_property
+    def _predecessors(self) -> list[list[int]]:
+        return predecessors_of(self._successors)
+
+    def _dominating(self, block: int, loop: Loop | None) -> Iterator[int]:
+        """Those of the loop itself that every way to the block passes, without its header."""
+        while block != (loop.header if loop else 0):
+            if self._innermost.get(block) is loop:
+                yield block
+            block = self._dominator[block]
+
+    def _move(self, blocks: Iterable[int], to: int) -> int:
+        moved = 0
+        for block in blocks:
+            moved += self.at_block[block]
+            self.at_block[block] = 0
+        self.at_block[to] += moved
+        return moved
+
+    def _exiting(self, loop: Loop) -> list[int]:
+        return [block for block in loop.blocks if not loop.blocks.issuperset(self._successors[block])]
+
+    def _may_leave_from(self, loop: Loop) -> set[int]:
+        """The blocks after which the loop may end before it comes round again."""
+        starts = (block for block in self._exiting(loop) if block != loop.header)
+        return set().union(*(reachable_blocks(self._predecessors, block, {loop.header}) for block in starts))
+
+    def _gather_in_header(self, number: int, loop: Loop) -> None:
+        """A loop that tests first passes its header once for each trip, and once more for each entry."""
+        shape, tests_first = self._shape, not tests_last(loop, self._successors, self._shape)
+        always = set(self._dominating(loop.latches[0], loop)) if len(loop.latches) == 1 else set()
+        on_entering = 0
+        if tests_first:
+            on_entering -= self._move(always - self._may_leave_from(loop), loop.header)
+        elif self._exiting(loop) == list(loop.latches):
+            self._move(always, loop.header)
+        if shape.role in ("region", "part"):
+            per_trip = path_weight(shape, self.at_block, min, loop)
+            self.at_block[loop.header] -= per_trip
+            on_entering += per_trip * tests_first
+            self.loops[number] = Implied(
+                per_trip, self._entered_with(loop), fixed_trips(shape.function, loop) or 0
+            )
+        sources = [source for source in self._predecessors[loop.header] if source not in loop.blocks]
+        if len(sources) == 1 and len(self._successors[sources[0]]) == 1 and sources[0] not in self._escaping:
+            self.at_block[sources[0]] += on_entering
+        else:
+            self.on_entering[number] = on_entering
+
+    def _entered_with(self, loop: Loop) -> int:
+        """Whether the loop is entered exactly once for each visit, or for each trip of the loop around it."""
+        shape = self._shape
+        if loop.parent is None:
+            avoiding = reachable_blocks(self._successors, 0, {loop.header})
+            may_end = any(number in self._escaping or _returns(shape, number) for number in avoiding)
+            return WITH_NOTHING if may_end or shape.role == "part" else WITH_VISITS
+        outer = shape.forest.loops[loop.parent]
+        if len(outer.latches) > 1 or not self._escaping.isdisjoint(outer.blocks):
+            return WITH_NOTHING
+        block = outer.latches[0]
+        while block not in (loop.header, outer.header):
+            block = self._dominator[block]
+        if tests_last(outer, self._successors, shape):
+            is_once = self._exiting(outer) == list(outer.latches)
+        else:
+            is_once = loop.header not in self._may_leave_from(outer)
+        return shape.first_loop + loop.parent if is_once and block == loop.header else WITH_NOTHING
