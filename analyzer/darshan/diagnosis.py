@@ -31,6 +31,13 @@ _MERGE = (
     "Merge two diagnoses of one HPC job's I/O into a short account that starts with what costs most, and "
     f"says where one problem causes another. {grounding.RULES}"
 )
+# What is searched for, where a label's own words would mislead.
+_TOPICS = {
+    "no-collective-reads": "collective buffering",
+    "no-collective-writes": "collective buffering",
+    "server-imbalance": "stripe count",
+    "rank-imbalance": "uneven I/O among ranks",
+}
 _OVERALL = "overall"
 _FINDINGS_AT_ONCE = 3
 _FRAME_TOKENS = 60
@@ -148,14 +155,15 @@ class Diagnostician:
         asked = []
         for summary, findings in subjects:
             told = " ".join(summary.sentences)
-            queries = [f"{found.label.replace('-', ' ')}. {found.message}" for found in findings]
-            found = [self._notes.search(query, 2) for query in queries or [f"{summary.module}. {told}"]]
-            passages = dict.fromkeys(each[rank] for rank in range(2) for each in found if len(each) > rank)
+            # The label finds the note on its kind, and the evidence one on the case at hand.
+            queries = [_TOPICS.get(found.label) or found.label.replace("-", " ") for found in findings]
+            queries += [found.message for found in findings] or [f"{summary.module}. {told}"]
+            passages = dict.fromkeys(passage for query in queries for passage in self._notes.search(query, 1))
             lines = [f"{_evidence(finding)} Remedy: {finding.remedy}" for finding in findings]
             lines = [report.overview, f"{summary.module}: {told}", *(lines or ["No finding in this module."])]
             facts = "\n".join(["facts:", *(f"|{inert(line, 700)}" for line in lines)])
             keys = [*(finding.label for finding in findings), _OVERALL]
-            asked.append((facts, *self._request(_DIAGNOSE, facts, list(passages)[: len(findings) + 1], keys)))
+            asked.append((facts, *self._request(_DIAGNOSE, facts, list(passages), keys)))
         replies, parts = self._ask([request for *_, request in asked]), []
         for (summary, findings), (facts, offered, _), reply in zip(subjects, asked, replies, strict=True):
             points = {

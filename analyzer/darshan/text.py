@@ -23,6 +23,7 @@ _PRINTED = (
 _TRACES = {"X_POSIX": "DXT_POSIX", "X_MPIIO": "DXT_MPIIO"}
 _LAST_COUNTERS = {"H5F": ("F_META_TIME", "F_CLOSE_END_TIMESTAMP", "F_CLOSE_TIMESTAMP")}
 _HEADER = ("darshan log version", "exe", "jobid", "nprocs", "run time", "start_time", "end_time")
+_COUNTER = re.compile(r"(POSIX|MPIIO|STDIO|H5F|H5D|HDF5)_[A-Z0-9_]+")
 _LISTED = re.compile(r"(\S+) module: (\d+) bytes")
 _SECTION = re.compile(r"(\S+) module data")
 _PARTIAL = re.compile(r"The (\S+) module contains incomplete data")
@@ -137,7 +138,12 @@ class _Reader:
         if module in COUNTED:
             table = self._tables.get(module) or self._tables.setdefault(module, _Table())
             row = table.rows.setdefault((self._log.file(identity, name), int(rank)), len(table.rows))
-            table.put(row, counter, _number(value, counter))
+            number = _number(value, counter)
+            # Darshan's own variances can be nan.
+            is_known = counter in table.columns or _COUNTER.fullmatch(counter)
+            if not is_known or not (math.isfinite(number) or "_F_" in counter):
+                raise ValueError(f"{counter[:40]!r} with the value {value[:20]} is no counter of Darshan's")
+            table.put(row, counter, number)
         elif module == "LUSTRE" and (found := _LAYOUT.fullmatch(counter)):
             parts = self._layouts.setdefault(self._log.file(identity, name), {})
             parts.setdefault(found[1] or "", {})[found[2] + (found[3] or "")] = int(_number(value, counter))

@@ -193,7 +193,7 @@ def test_any_counters_give_shares_in_order(job, rng):
         fields = line.split("\t")
         if len(fields) == 8 and rng.random() < 0.2:
             fields[4] = rng.choice(
-                ["-1", "0", "1", str(2**63 - 1), "nan", "1e-9"]
+                ["-1", "0", "1", str(2**63 - 1), "nan" if "_F_" in fields[3] else "7", "1e-9"]
                 if fields[0] != "LUSTRE"
                 else ["-1", "0", "99"]
             )

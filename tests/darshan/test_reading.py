@@ -179,6 +179,7 @@ def test_text_that_is_cut_is_refused_unless_it_ends_on_a_whole_record_of_its_las
         ("p,time\n1,2\n", "neither a Darshan log"),
         (Job(1).text() + "total_POSIX_OPENS: 3\n", "without --total"),
         (JOB.text().replace("\t500\t", "\tmany\t").replace("\t1000\t", "\tmany\t"), r":\d+: \w+ is 'many'"),
+        (JOB.text().replace("\t1000\t", "\tnan\t"), "is no counter of Darshan's"),
         (JOB.text() + Job(3).text(), "a second log starts here"),
         (JOB.text().partition("\n# STDIO module data")[0], "--show-incomplete"),
         (JOB.text().replace("nprocs: 2", "nprocs: 1"), "a rank beyond its 1"),
