@@ -49,6 +49,7 @@ class RegionReport:
     hazard_reason: str | None = None
     borne_out: bool | None = None  # whether the counts match what a language model said, if they can tell
     repeated_as: str | None = None  # the growth of its visits, where that alone makes the hazard
+    is_serial: bool = False  # a rank or two do all of it, so its mean over ranks falls as they are added
     unvaried: tuple[str, ...] = ()  # varied parameters, at only one value of which it was measured
 
     @property

@@ -49,7 +49,7 @@ class Assessment:
             *study.experiment.warnings,
             *(expectation.warnings if expectation else ()),
             *cautions.about_design(study, counts_only),
-            *cautions.about_runs(study),
+            *(() if counts_only else cautions.about_runs(study)),
             *(() if counts_only else cautions.about_outliers(study, samples, entries)),
             *cautions.about_models(study, ranked),
         ]

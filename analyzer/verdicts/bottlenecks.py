@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +23,7 @@ _GROWTH_WITH_SIZE_IN_PROFILES = 2.5
 _DRIFT = 2.0
 _RULED_OUT = 1.5  # time agrees with the work only if this multiple of that growth is outside the interval
 _SHARE, _LARGE_SHARE, _SHORTEST = 0.01, 0.05, 1e-4
+_TIME_SLICES = 0.05  # seconds that other programs can take from a region, on a machine too small for the runs
 _HOST_NOISE = (
     "Its time outgrows its calls and bytes, but jitter of the simulating machine could explain that."
 )
@@ -77,6 +79,21 @@ class Bottlenecks:
         matters: Mask = (self.shares >= least) & (self.timing.samples.mean.max(axis=1) >= _SHORTEST)
         return matters
 
+    @cached_property
+    def _growth_of_the_quickest(self) -> dict[Axis, Array]:
+        """Of each point's quickest repetition. A competing process slows long runs most, but not all."""
+        study, samples = self.study, self.timing.samples
+        quickest = np.full(samples.mean.shape[::-1], np.nan)
+        np.fmin.at(
+            quickest,
+            study.design.point_of_run,
+            np.where(study.oversubscribed, np.nan, self.timing.measured).T,
+        )
+        trends = find_trends(
+            study.design, replace(samples, mean=np.nan_to_num(quickest.T)), self.timing.work()
+        )
+        return {trend.axis: trend.growth for trend in trends or self.trends}
+
     def _least_growth(self, axis: Axis) -> float:
         if axis.is_ranks:
             return _GROWTH_WITH_RANKS
@@ -125,6 +142,10 @@ class Bottlenecks:
         if not trend.axis.is_ranks and self.shares is not None and self.shares[region] < _LARGE_SHARE:
             return False
         if trend.growth[region] < least or trend.growth_in_large_runs[region] < least**0.5:
+            return False
+        if self.study.oversubscribed.any() and self.timing.samples.mean[region].max() < _TIME_SLICES:
+            return False
+        if self._growth_of_the_quickest[trend.axis][region] < least**0.5:
             return False
         # A message gets dearer once, as its neighbours leave the rank and the node, and then no more.
         is_message = self.study.regions[region].kind == "mpi" and trend.axis.is_ranks

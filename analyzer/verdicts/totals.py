@@ -84,6 +84,12 @@ def assign_shares(study: Study, entries: list[RegionReport]) -> None:
             at = study.last_point(np.ones(study.design.size, dtype=bool))
             mean, most = study.at_points(source.mean)[:, at], study.at_points(source.maximum)[:, at]
             evenness = np.where(most > 0, mean / np.where(most > 0, most, 1), evenness)
+    if study.ranks:
+        ranks = study.design.points[:, study.ranks.index].max()
+        is_serial = (evenness > 0) & (evenness * ranks <= 2) & (ranks >= 8)
+        evenness = np.where(is_serial, np.minimum(evenness * ranks / study.at[study.ranks.name], 1), evenness)
+        for entry, serial in zip(entries, is_serial.tolist(), strict=True):
+            entry.is_serial = serial
     means = [
         entry.prediction.value * even if entry.prediction else 0.0
         for entry, even in zip(entries, evenness.tolist(), strict=True)

@@ -168,7 +168,10 @@ class Waiting:
         # Oversubscribed ranks wait in every call, so a run with a core for each tells better.
         clear = study.at_points(study.oversubscribed[None].astype(float))[0] == 0
         clear &= study.design.points[:, study.ranks.index] > 1 if study.ranks else True
-        times = np.nan_to_num(mean[:, study.last_point(clear) if clear.any() else at])
+        # The rank that the others wait for does not wait itself, so the least time is no waiting.
+        least = self.statistic("time", "minimum")
+        waits = mean if least is None else mean - 0.9 * least
+        times = np.nan_to_num(waits[:, study.last_point(clear) if clear.any() else at])
         longest = times[calls].max()
 
         def nearness(call: int) -> tuple[bool, int, float]:

@@ -117,6 +117,12 @@ def test_shares_follow_a_weak_scaling_target(show):
     assert rows[1][0] == "solve" and int(rows[1][3].rstrip("%")) == pytest.approx(70, abs=3)
 
 
+def test_work_on_one_rank_has_a_share_that_falls(show):
+    regions = {"all": {"time": ("1",) * 3}, "root": {"time": ("4", "4/p", "0")}}
+    page = show(assess(experiment(regions, p=(4, 8, 16, 32)), None, "p=396"))
+    assert page.locator("#shares tr").all_inner_texts()[2] == "root\t50%\t11%\t1.0%"
+
+
 def test_what_the_runs_never_varied_cannot_be_changed(show):
     points = [{"p": 2.0**k, "n": 100.0 * 2**k, "m": 5.0} for k in range(1, 6)]
     page = show(assess(experiment({"f": {"time": "n"}, "g": {"time": "1"}}, points=points)))
@@ -200,6 +206,8 @@ def test_light_dark_print_and_a_narrow_screen(show):
         page.emulate_media(color_scheme=scheme, media=media)
         contrast = brightness(page, "backgroundColor") - brightness(page, "color")
         assert contrast > 180 if is_light else contrast < -180
+    page.set_viewport_size({"width": 700, "height": 900})
+    assert page.evaluate("byId('tree').offsetWidth <= document.body.offsetWidth")
     assert page.locator("article svg").first.is_visible() and not page.is_visible("#search")
 
 

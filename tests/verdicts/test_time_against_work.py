@@ -221,3 +221,15 @@ def test_times_of_a_simulating_machine_raise_no_alarm():
     measured.runs[0] = replace(measured.runs[0], simulated=False)
     with pytest.raises(InputError, match="analyse each kind apart"):
         assess(measured)
+
+
+def test_growth_that_only_disturbed_repetitions_show_is_no_bottleneck():
+    measured = experiment({"f": {"time": "1e-3*n", "blocks": "n"}}, repeat=2, noise=0.02)
+    measured.metrics["time"].maximum[0, ::2] *= (measured.points()[::2, 1] / 10) ** 0.5
+    assert assess(measured).regions[0].verdict != "bottleneck"
+
+
+@pytest.mark.parametrize(("seconds", "is_alarm"), [(1e-6, False), (1e-4, True)])
+def test_a_shared_machine_can_take_a_few_time_slices(seconds, is_alarm):
+    measured = experiment({"f": {"time": f"{seconds}*n**2", "blocks": "n"}}, cores=16, noise=0.02)
+    assert (assess(measured).regions[0].verdict == "bottleneck") == is_alarm

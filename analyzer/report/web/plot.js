@@ -56,7 +56,9 @@ function curvesOf(region, metric, axis, low, high) {
   const onTarget = (dots) => dots.every((dot) =>
     others.every((name) => Math.abs(alongTarget(axis, dot.x)[name] / dot.point[name] - 1) < 1e-6));
   const own = lines.find(onTarget);
-  const curves = lines.filter((dots) => dots !== own).map((dots, index) => ({
+  const isHidden = (dots) => dots.every((dot) =>
+    own?.some((other) => other.x === dot.x && Math.abs(other.value / dot.value - 1) < 0.01));
+  const curves = lines.filter((dots) => !isHidden(dots)).map((dots, index) => ({
     dots,
     colour: index + 1,
     name: pointText(dots[0].point, others),

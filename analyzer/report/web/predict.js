@@ -90,7 +90,10 @@ function meanCost(region, point) {
   const model = costModel(region);
   if (!model?.at?.[0] || !region.share) return 0;
   const known = !region.unvaried?.some((name) => differs(point, name));
-  return (known && (region.share * modelValue(model, point)) / model.at[0]) || 0;
+  // The part of the ranks that spend this time.
+  const ranks = (where) => (mainAxis?.isRanks ? where[mainAxis.name] : Infinity);
+  const part = (where) => (region.isSerial ? 1 / ranks(where) : region.waits ? Math.max(1 - 1 / ranks(where), 1e-9) : 1);
+  return (known && (region.share * modelValue(model, point) * part(point)) / (model.at[0] * part(report.at))) || 0;
 }
 
 function predictAll() {

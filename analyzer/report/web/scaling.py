@@ -136,6 +136,8 @@ class _PageData:
             "advice": advice(entry),
             "basis": entry.basis,
             "share": entry.share,
+            "isSerial": entry.is_serial,
+            "waits": entry.cause == "waiting",
             "unvaried": entry.unvaried,
             "models": {
                 name: _model(model, entry.prediction if name == metric else None)
