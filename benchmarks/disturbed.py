@@ -17,7 +17,7 @@ from simulated import APPS, BIN, call
 from scalejudge.analyzer import api
 from scalejudge.analyzer.provenance.vetting import vet
 
-SIZES = {"stencil": (64, 80, 96), "cg": (100_000, 200_000, 400_000)}
+SIZES = {"stencil": (112, 128, 144), "cg": (400_000, 600_000, 800_000)}
 REPETITIONS, DISTURBED = 8, 0.2
 COMPETITORS = (
     "while True: pass",
@@ -38,10 +38,14 @@ def measure(app: str, folder: Path, cores: list[int], seed: int) -> None:
     for p, n, r in runs:
         competitor, name = None, f"{p}-{n}-{r}"
         if (p, n, r) in chosen:
-            code = f"import os, time\nos.sched_setaffinity(0, [{chance.choice(cores[:p])}])\n"
-            competitor = subprocess.Popen(
-                [sys.executable, "-c", code + COMPETITORS[len(labels) % len(COMPETITORS)]]
+            code = (
+                f"import os, time\nos.sched_setaffinity(0, [{chance.choice(cores[:p])}])\nprint(flush=True)\n"
             )
+            competitor = subprocess.Popen(
+                [sys.executable, "-c", code + COMPETITORS[len(labels) % len(COMPETITORS)]],
+                stdout=subprocess.PIPE,
+            )
+            competitor.stdout.readline()  # it is on its core
             labels.append(name)
         try:
             options = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", p]

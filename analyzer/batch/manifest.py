@@ -7,6 +7,8 @@ import os
 import re
 import shlex
 import tomllib
+import unicodedata
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -47,7 +49,7 @@ def read_manifest(path: Path) -> list[Entry]:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None
-    if document.pop("version", VERSION) != VERSION:
+    if str(document.pop("version", VERSION)) != str(VERSION):
         raise InputError(f"{path}: only version {VERSION} of batch files is known to this scalejudge")
     tables = document.pop("experiment", None)
     if isinstance(tables, dict) and all(isinstance(table, dict) for table in tables.values()):
@@ -64,9 +66,10 @@ def read_manifest(path: Path) -> list[Entry]:
         name = str(table.get("name") or f"experiment {number + 1}")
         if any(entry.name == name for entry in entries.values()):
             raise InputError(f"{where}: the name {name!r} is used twice")
-        slug = re.sub(r"[^a-z0-9_+-]+", "-", name.lower()).strip("-")[:60] or "experiment"
-        while slug in entries:
-            slug += f"-{number + 1}"
+        letters = re.sub("[\u0300-\u036f]", "", decomposed := unicodedata.normalize("NFKD", name))
+        slug = re.sub(r"[^a-z0-9_+-]+", "-", letters.lower()).strip("-")[:60]
+        while not slug or slug in entries:  # by the name alone, so that reordering moves no runs
+            slug = f"{slug or 'experiment'}-{zlib.crc32(decomposed.encode()):08x}"
         try:
             entries[slug] = _entry(name, slug, defaults | _with_known_keys(table, where), path.parent, where)
         except InputError as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 import re
 import sys
 from pathlib import Path
@@ -11,7 +12,9 @@ from typing import TYPE_CHECKING
 from scalejudge.analyzer.errors import InputError
 
 if TYPE_CHECKING:
+    from scalejudge.analyzer.provenance.vetting import Vetting
     from scalejudge.analyzer.report import Report
+    from scalejudge.analyzer.transfer.forecast import Forecast
 
 _FORMS = ("json", "html", "markdown", "junit")
 
@@ -73,10 +76,21 @@ def emit(report: Report, arguments: argparse.Namespace) -> None:
         write_text(arguments.html, render_html(report, not arguments.no_source))
 
 
+def emit_result(result: Vetting | Forecast, destination: str | None) -> None:
+    """As `emit`, for a result that has only text and JSON."""
+    for warning in result.warnings:
+        warn(warning)
+    if destination != "-":
+        write_text("-", result.text())
+    if destination:
+        write_text(destination, json.dumps(result.to_json(), indent=1, allow_nan=False) + "\n")
+
+
 def write_text(destination: str, text: str) -> None:
     from scalejudge.analyzer.profiles.files import write_atomically
 
     if destination == "-":
-        sys.stdout.write(text)
+        encoding = sys.stdout.encoding or "utf-8"
+        sys.stdout.write(text.encode(encoding, errors="replace").decode(encoding))
     else:
         write_atomically(Path(destination), text.encode(errors="replace"))

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scalejudge.analyzer.cli.output import refuse_overwriting, warn, write_text
+from scalejudge.analyzer.cli.output import emit_result, refuse_overwriting, write_text
 from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.settings import setting
 
@@ -44,13 +43,7 @@ def _transfer(arguments: argparse.Namespace) -> int:
     if runs is None:
         _propose(composition, arguments)
         return 0
-    result = forecast(composition, runs)
-    for warning in result.warnings:
-        warn(warning)
-    if arguments.json != "-":
-        write_text("-", result.text())
-    if arguments.json:
-        write_text(arguments.json, json.dumps(result.to_json(), indent=1, allow_nan=False) + "\n")
+    emit_result(forecast(composition, runs), arguments.json)
     return 0
 
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import json
 from typing import Any
 
-from scalejudge.analyzer.cli.output import check_outputs, warn, write_text
+from scalejudge.analyzer.cli.output import check_outputs, emit_result
 
 
 def add_parser(subparsers: Any) -> None:
@@ -27,11 +26,5 @@ def _vet(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.provenance.vetting import vet
 
     check_outputs(arguments, arguments.inputs)
-    result = vet(api.load(arguments.inputs))
-    for warning in result.warnings:
-        warn(warning)
-    if arguments.json != "-":
-        write_text("-", result.text())
-    if arguments.json:
-        write_text(arguments.json, json.dumps(result.to_json(), indent=1, allow_nan=False) + "\n")
+    emit_result(vet(api.load(arguments.inputs)), arguments.json)
     return 0

@@ -107,7 +107,7 @@ class Costs:
             rose = ratio[row] > 1
             overall = (total_new / total_old - 1) * (1 if rose else -1)
             status: Status = (
-                "moved" if overall < _MATERIAL[metric] / 2 else "regression" if rose else "improvement"
+                "neutral" if overall < _MATERIAL[metric] / 2 else "regression" if rose else "improvement"
             )
             noun = "simulated " * (metric == "time" and self.new.simulated) + _NOUNS[metric]
             was, now = (wording.amount(float(each[row].mean()), metric) for each in (old, new))
@@ -115,7 +115,7 @@ class Costs:
             spread = f" (90%: {low[row]:.3g} to {high[row]:.3g})" if metric == "time" else ""
             over = wording.counted(len(points), "common point")
             message = f"{factor}{spread}, over {over}: {was} before, now {now}, on average."
-            message += " Other regions make up for it." * (status == "moved")
+            message += " Other regions make up for it." * (status == "neutral")
             known = float(ratio[row]) if old[row].any() else None
             yield Change(
                 status,
@@ -210,7 +210,7 @@ class Costs:
             rose, fell = after[1] > _LEAST["time"] * before[2], before[1] > _LEAST["time"] * after[2]
             if (rose or fell) and abs(after[0] - before[0]) >= _MATERIAL["time"] * total:
                 is_net = overall * (1 if rose else -1) >= _MATERIAL["time"] / 2 * total
-                status: Status = "moved" if not is_net else "regression" if rose else "improvement"
+                status: Status = "neutral" if not is_net else "regression" if rose else "improvement"
                 was, now = wording.amount(before[0]), wording.amount(after[0])
                 at = wording.point(self.new.at or {})
                 message = (

@@ -60,6 +60,9 @@ class Fingerprints:
                     opcode, operands
                 )
                 target = str(plain(operands[1])) if opcode == "call" else ""
+                if target and operands[3]:
+                    near = range(operands[3] - 4, operands[3] + 5)  # __LINE__, as in an assertion
+                    kept[2] = [None if isinstance(each, int) and each in near else each for each in kept[2]]
                 yield f"{opcode}{target * target.startswith('@')} {plain(kept)}"
                 if opcode == "call" and depth < _HELPER_DEPTH and isinstance(operands[1], str):
                     callee = program.functions.get(program.resolve(operands[1][1:], definition.module))

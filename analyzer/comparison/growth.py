@@ -101,18 +101,21 @@ class Growth:
         around = list(self.matching.before[anchor].subtree()) if anchor else self.old.nodes
         fresh = self.covering.beyond([*_terms(around, key), *self._lost(key)], gained)
         if not fresh:
-            came = before and not self.covering.beyond(self._lost(key), gained)
-            return (
-                self._made("moved", node, key, was, claim.terms, ", which other regions had before")
-                if came
-                else None
-            )
+            if before is None or not self._is_borne_out(before, node, key):
+                return None
+            came = not self.covering.beyond(self._lost(key), gained)
+            remark = ", which other regions had before" if came else ", which is no more than its callees had"
+            return self._made("neutral", node, key, was, claim.terms, remark)
         if not self._is_borne_out(before, node, key):
             return None
         if reason := self._obstacle(node, key, fresh, was):
             return self._undecided(node, key[1], reason, was, claim.terms)
         is_sure = bool(self.covering.beyond([*was, *self._lost(key)], claim.sure))
-        remark = "" if is_sure else ". That is an upper bound, which the data may not reach"
+        remark = (
+            ""
+            if is_sure or all(map(holes_in, fresh))
+            else ". That is an upper bound, which the data may not reach"
+        )
         if not is_sure and self.matching.is_changed(node) is False and not self._caller_changed(node):
             return self._undecided(
                 node, key[1], "Its upper bound has risen, though its code is the same.", was, claim.terms

@@ -171,8 +171,8 @@ def _from_experiment(path: Path, binds: Sequence[str], at: str | None, other: Ve
 
 def _from_report(document: Any, path: str, regions: dict[str, Region] | None = None) -> Version:
     try:
-        if document["schema"] > SCHEMA:
-            raise InputError(f"{path}: report schema {document['schema']:g} needs a newer scalejudge")
+        if float(document["schema"]) > SCHEMA:
+            raise InputError(f"{path}: report schema {document['schema']} needs a newer scalejudge")
         parameters = tuple(map(str, document["parameters"]))
         measured = {name: sorted(map(float, v)) for name, v in (document.get("measured") or {}).items()}
         largest = {name: values[-1] for name, values in measured.items()}

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from scalejudge.analyzer.comparison.version import Node
 
 SCHEMA = 1
-Status = Literal["regression", "undecided", "improvement", "moved"]
+Status = Literal["regression", "undecided", "improvement", "neutral"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 GATES = ("regression", "undecided")
 

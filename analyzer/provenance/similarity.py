@@ -16,8 +16,9 @@ from scalejudge.analyzer.profiles.experiment import Experiment, Run
 from scalejudge.analyzer.profiles.metrics import roles
 
 SHORTEST = 0.01  # seconds; a run below this is all start-up effects
-_LEAST_APART, _LEAST_RANKS_APART = np.log(1.15), np.log(1.25)
-_SIGMAS = 4.0
+_LEAST_APART = np.log(1.25)  # a shared cache or a lower clock explains less
+_RADII, _DEVIATIONS = 3.0, 6.0  # of the usual runs, and of a run's ranks, within which they are joined
+_WHOLE_RUN = 3.0  # its weight against all regions: a rank may also lose its core inside MPI
 _LEAST_SHARE, _MOST_REGIONS = 0.03, 12
 _PEERS = 3  # runs at a value of a parameter, from which its effect is told from a disturbance
 
@@ -52,9 +53,8 @@ def _profiles(experiment: Experiment) -> tuple[Array, Array]:
                 [spent[rows] / blocks[rows], wall / np.maximum((blocks * computes[:, None]).sum(axis=0), 1)]
             )
         )
-    # The whole run weighs as much as all regions, since a rank may also lose its core inside MPI.
     return np.where(np.isfinite(costs), costs, np.nan), np.append(
-        share[rows] / max(share[rows].sum(), 1e-300), 1.0
+        share[rows] / max(share[rows].sum(), 1e-300), _WHOLE_RUN
     )
 
 
@@ -71,8 +71,7 @@ def _without_parameters(costs: Array, design: Design) -> tuple[Array, Mask]:
     has_peers &= bool(levels)
     for point in range(design.size):
         if (runs := known & (design.point_of_run == point)).sum() > 1:
-            # Disturbances only add time, so the quicker repetitions show the point's own cost.
-            left[:, runs] -= quantile(left[:, runs], 0.25)[:, None]
+            left[:, runs] -= quantile(left[:, runs], 0.5)[:, None]  # of two, the quicker
             has_peers |= runs
     return left, has_peers
 
@@ -85,18 +84,18 @@ def run_graph(experiment: Experiment) -> RunGraph:
     if len(runs) < _PEERS:
         return RunGraph(np.zeros_like(is_judged), slowdown, [], 0.0)
     left, weights = np.nan_to_num(left[:, runs]), weights / weights.sum()
-    scaled = left.T * np.sqrt(weights)
-    squares = (scaled**2).sum(axis=1)
-    distance = np.sqrt(np.maximum(squares[:, None] + squares - 2 * scaled @ scaled.T, 0))
-    # The tightest half of the runs is taken for usual. Runs that are their point's yardstick show no noise.
-    measured = squares > 0 if (squares > 0).sum() >= 2 * _PEERS else np.ones(len(runs), bool)
+    # Not squares: one lost time slice makes a short region many times slower, and says little of the run.
+    distance = np.zeros((len(runs), len(runs)))
+    for feature, weight in zip(left, weights, strict=True):
+        distance += weight * np.abs(feature[:, None] - feature)
+    # The tightest part of the runs is taken for usual. Runs that are their point's yardstick show no noise.
+    measured = left.any(axis=0) if left.any(axis=0).sum() >= 2 * _PEERS else np.ones(len(runs), bool)
     radii = quantile(distance[:, measured], 0.4)
-    centre = int(np.argmin(radii + 1e-3 * (weights @ left)))
-    reach = max(float(_LEAST_APART), _SIGMAS * float(radii[centre]))
-    joined = distance <= reach
-    usual = distance[centre] <= radii[centre]
-    slowdown[runs] = weights @ left - np.median((weights @ left)[usual])
-    odd = np.flatnonzero((joined[:, usual].mean(axis=1) < 0.5) & (np.abs(slowdown[runs]) > _LEAST_APART / 2))
+    centre = int(np.argmin(radii + 1e-3 * left[-1]))
+    reach = max(float(_LEAST_APART), _RADII * float(radii[centre]))
+    joined, usual = distance <= reach, distance[centre] <= radii[centre]
+    slowdown[runs] = left[-1] - np.median(left[-1, usual])
+    odd = np.flatnonzero((joined[:, usual].mean(axis=1) < 0.5) & (np.abs(slowdown[runs]) > _LEAST_APART))
     return RunGraph(
         is_judged,
         slowdown,
@@ -133,5 +132,5 @@ def rank_slowdowns(run: Run) -> Array:
         alike, np.log(np.maximum(totals.compute_time, 1e-300) / np.maximum(totals.blocks, 1)), np.nan
     )
     costs -= quantile(costs, 0.5)
-    reach = max(float(_LEAST_RANKS_APART), 1.5 * _SIGMAS * float(quantile(np.abs(costs), 0.5)))
+    reach = max(float(_LEAST_APART), _DEVIATIONS * float(quantile(np.abs(costs), 0.5)))
     return np.where(np.abs(costs) <= reach, 0.0, costs)

@@ -17,6 +17,7 @@ from scalejudge.analyzer.report import wording
 
 SCHEMA = 1
 _MOST = 0.75  # of the odd ones that must have a trait, and of those with it that must be odd
+_BLUNT = 1.4
 _Trait = tuple[str, str]
 
 
@@ -45,6 +46,7 @@ class Vetting:
     runs: list[RunVerdict]
     hosts: list[str]  # a sentence on each odd one
     configurations: list[Variation]
+    resolution: float  # the factor within which runs count as alike
     simulated: bool
     warnings: list[str]
 
@@ -71,6 +73,10 @@ class Vetting:
             f"{len(self.odd)} odd among {wording.counted(judged, 'run')} that can be judged.",
             *self.hosts,
         ]
+        if self.resolution > _BLUNT:
+            lines.append(
+                f"Even the usual runs vary so much that a factor below {self.resolution:.2g} is not seen."
+            )
         for verdict in sorted(self.odd, key=lambda verdict: -(verdict.slowdown or 0)):
             lines += ["", verdict.run, f"   {verdict.reason}"]
             lines += [f"   It goes with {trait}." for trait in verdict.goes_with]
@@ -115,6 +121,8 @@ def vet(experiment: Experiment) -> Vetting:
         for group in graph.groups
         for index in group
     }
+    # Nothing disturbs a run into being quick, so that is luck unless a setting goes with it.
+    odd = {index for index in odd if graph.slowdown[index] > 0 or goes_with[index]}
     unit = "Its blocks take" if "blocks" in roles(experiment.metrics) else "It takes"
     verdicts = []
     for index, run in enumerate(runs):
@@ -134,7 +142,12 @@ def vet(experiment: Experiment) -> Vetting:
         )
     variations = list(_variations(experiment, verdicts))
     return Vetting(
-        verdicts, list(_slow_hosts(runs, ranks)), variations, runs[0].simulated, experiment.warnings
+        verdicts,
+        list(_slow_hosts(runs, ranks)),
+        variations,
+        math.exp(graph.reach),
+        runs[0].simulated,
+        experiment.warnings,
     )
 
 

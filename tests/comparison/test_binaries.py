@@ -10,6 +10,7 @@ from scalejudge.analyzer.cli.main import main
 
 PROGRAM = """#include <mpi.h>
 #include <stdlib.h>
+#include <assert.h>
 volatile double sink; double energy;
 struct link { struct link *next; } *volatile head;
 static void smooth(int n) {
@@ -19,7 +20,7 @@ static void smooth(int n) {
 static void edge(int n) {
   for (int i = 0; i < n; i++) sink -= i;
 }
-static void walk(void) {
+static void walk(void) { assert(head);
   for (struct link *at = head; at; at = at->next) sink += 1;
 }
 static void total(int ranks) {
@@ -81,14 +82,14 @@ def test_refactoring_raises_no_alarm(diff):
         ("    relax(n);\n", ""),
         ("    total(ranks);\n", "    both(n, ranks);\n"),
     )
-    assert not {status for status, _, _ in changes(document)} - {"moved", "undecided"}
+    assert not {status for status, name, _ in changes(document) if name != "main"}
 
 
 def test_a_renamed_function_that_grows_is_caught_under_an_unknown_loop(diff):
     document = diff(("edge", "rim"), ("i++) sink -= i", "i++)\n    for (int j = 0; j < i; j++) sink -= i"))
     assert document["renamed"] == [{"old": "edge", "new": "rim"}]
     assert changes(document) == {("regression", "rim", "?*n**2")}  # though smooth always cost as much
-    assert [line["line"] for line in document["changes"][0]["lines"]] == [10, 11]
+    assert [line["line"] for line in document["changes"][0]["lines"]] == [11, 12]
 
 
 def test_a_callers_edit_is_blamed_on_the_caller(diff):
@@ -100,7 +101,7 @@ def test_text_markdown_and_the_way_back(old, tmp_path, capsys):
     new = built(tmp_path, LOOP_OVER_RANKS)
     assert main(["diff", old, new, "--bind", "n", "--markdown", str(tmp_path / "diff.md")]) == 0
     text = capsys.readouterr().out
-    assert "1. regression: main > total" in text and "program.c:16  for (int r = 0" in text
+    assert "1. regression: main > total" in text and "program.c:17  for (int r = 0" in text
     assert "`` for (int r = 0; r < ranks; r++) /* <b> `x` */ ``" in (tmp_path / "diff.md").read_text()
     assert main(["diff", new, old, "--fail-on", "regression,undecided"]) == 0
 

@@ -58,7 +58,7 @@ def test_work_that_only_moves_is_no_regression(diff, as_reports):
     extracted = OLD | {"main/sweep": work("1"), "main/sweep/row": work("n**2")}
     swapped = OLD | {"main/sweep": work("50*n"), "main/pack": work("n**2")}
     assert diff(extracted, as_reports) == set()
-    assert {status for status, _, _ in diff(swapped, as_reports)} == {"moved"}
+    assert {status for status, _, _ in diff(swapped, as_reports)} == {"neutral"}
 
 
 def test_the_stored_report_is_compared_with_itself(capsys):
