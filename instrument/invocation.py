@@ -28,6 +28,10 @@ class Outcome(NamedTuple):
     status: int
     diagnostics: bytes
 
+    @property
+    def has_unknown_flag(self) -> bool:
+        return re.search(rb"error: .{0,9}un(known|supported) (argument|option)", self.diagnostics) is not None
+
     def finish(self) -> int:
         sys.stderr.buffer.write(self.diagnostics)
         sys.stderr.flush()

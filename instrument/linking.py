@@ -14,7 +14,6 @@ from scalejudge.instrument.toolchain import find_clang, find_mpi
 # A program and its libraries each hold a copy of the runtime. They share the first one by these names.
 _EXPORTS = SOURCES / "exports.list"
 _FORTRAN_MPI = re.compile(r"(-l|/lib)(mpi_mpifh|mpi_usempi|mpifort|mpichfort|mpichf90|fmpich)")
-_UNKNOWN_FLAG = re.compile(rb"error: .{0,9}un(known|supported) (argument|option)")
 _VERSION_SCRIPT = re.compile(r"(--?version-script[=,](?:-Wl,)?)([^,]+)")
 
 
@@ -44,7 +43,7 @@ def link(call: Invocation, arguments: list[Argument], scratch: str) -> int:
             linked = linked._replace(
                 diagnostics=re.sub(rb".*needed by .*, not found.*\n", b"", linked.diagnostics)
             )
-        if not linked.status or call.language == "fortran" or not _UNKNOWN_FLAG.search(linked.diagnostics):
+        if not linked.status or call.language == "fortran" or not linked.has_unknown_flag:
             return linked.finish()
     return call.run_site([*call.site_command(arguments), *_clangs_openmp(call)]).finish()
 

@@ -9,7 +9,7 @@ import sys
 from typing import NoReturn
 
 from scalejudge.instrument.flags import Argument, Role, parse_command
-from scalejudge.instrument.invocation import Invocation, run, warn
+from scalejudge.instrument.invocation import Invocation, attempt, run, warn
 from scalejudge.instrument.settings import SetupError
 from scalejudge.instrument.toolchain import Language
 
@@ -50,13 +50,26 @@ def _dispatch(call: Invocation) -> int:
     only_headers = bool(inputs) and all(_HEADER.search(a.language or a.words[0]) for a in inputs)
     misused = call.stage and call.output and len(inputs) > 1
     if command.having(Role.NO_CODE) or only_headers or misused or not (inputs or links):
-        if command.having(Role.OFFLOAD) or any(argument.dialect == "device" for argument in inputs):
-            return call.run_site(call.site_command(command.arguments)).finish()
-        return run(call.as_given(command.arguments))
+        return _pass_on(call)
     import tempfile
 
     with tempfile.TemporaryDirectory(prefix="scalejudge-") as scratch:
         return _build(call, scratch) if links else _compile_only(call, scratch)
+
+
+def _pass_on(call: Invocation) -> int:
+    """A probe, or a step that makes no code. What the site's compiler will build, it may preprocess too."""
+    command, inputs = call.command, call.command.having(Role.INPUT)
+    if command.having(Role.OFFLOAD) or any(argument.dialect == "device" for argument in inputs):
+        return call.run_site(call.site_command(command.arguments)).finish()
+    if not inputs or call.language == "fortran":
+        return run(call.as_given(command.arguments))
+    tried = attempt(call.as_given(command.arguments))
+    # Only these failures have printed nothing yet.
+    may_retry = tried.has_unknown_flag or {"-M", "-MM"} & set(command.words(Role.NO_CODE))
+    if tried.status and may_retry and not (site := call.run_site(call.site_command(command.arguments))).status:
+        return site.finish()
+    return tried.finish()
 
 
 def _show(call: Invocation, query: str) -> int:

@@ -23,7 +23,8 @@ _ELEMENT_BYTES, _RANK, _ATTRIBUTE, _DIMENSIONS, _DIMENSION_BYTES = 8, 20, 22, 24
 _ALLOCATABLE = 2
 _HARMLESS = re.compile(
     r"io(Output(?!Namelist|Derived)|Set|Enable|End|Begin(?!Internal))|Program(Start|End)|CharacterCompare"
-    r"|(Allocatable|Pointer)(Deallocate|CheckLength)|Destroy|IsContiguous|PointerIsAssociated|LenTrim"
+    r"|(Allocatable|Pointer)(Deallocate|CheckLength)|Destroy|IsContiguous|PointerIsAssociated"
+    r"|(LenTrim|Index|Scan|Verify)\d"
 )
 _RETURNS_A_NUMBER = re.compile(
     r"(Cpp)?(Integer|Real|Complex|Logical|Unsigned)\d+$|_Fortran.(Any|All|Count|Norm2_\d+)$"
@@ -48,6 +49,7 @@ class FortranRuntime:
             r"ioBeginInternal(List|Formatted)Output": lambda call: self._forget_data(call[0]),
             r"ioInput(Integer|Real(32|64))": self._read_number,
             r"ioInput(Descriptor)": self._read_array,
+            r"Trim|Adjust[lr]|Repeat": self._new_result,
             r"(Allocatable|Pointer)SetBounds": self._set_bounds,
             r"(Allocatable|Pointer)Allocate": self._allocate,
         }
@@ -124,6 +126,10 @@ class FortranRuntime:
             stride = stride * extent
         return ZERO
 
+    def _new_result(self, call: Invocation) -> None:
+        self._machine.memory.forget_range(call[0], unknown())
+        self._machine.store(call[0], self._externals.allocate(call), 8, "p")
+
     def _add_cost(self, call: Invocation, cost: Poly, is_upper: bool = False) -> None:
         name = fortran.array_routine(call.name) or ""
         self._machine.add(Leaf("library", name, call.site, cost, is_upper=is_upper))
@@ -186,6 +192,5 @@ class FortranRuntime:
         self._add_cost(call, cost, is_upper=name in ("any", "all", "findloc"))
         if first:
             self._forget_data(self._data(call[0]))
-            self._machine.memory.forget_range(call[0], unknown())
-            self._machine.store(call[0], self._externals.allocate(call), 8, "p")
+            self._new_result(call)
         return unknown(f"the result of {name}")

@@ -4,7 +4,7 @@ import random
 import re
 
 import pytest
-from toolchain import build, by_path, measure, mpirun, run
+from toolchain import build, by_path, measure, mpirun, run, wrapper
 
 from scalejudge.instrument.toolchain import find_clang, find_mpi
 
@@ -76,6 +76,6 @@ def test_the_blocks_of_a_random_program(tmp_path, seed, level):
     unoptimised = ["-w", "-g", level, "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm"]
     text = run(find_clang(), *unoptimised, *mpi.compile_flags, source, "-o", "-").stdout
     ir.write_text(with_a_counter_in_every_block(text))
-    run(find_clang(), ir, *mpi.link_flags, "-o", tmp_path / "naive")
+    run(wrapper(source), ir, "-o", tmp_path / "naive")
     experiment = measure(build(source, tmp_path / "counted", level, "-w"))
     assert sum(by_path(experiment, "blocks").values()) == int(mpirun(tmp_path / "naive").stdout) > 10_000

@@ -53,6 +53,7 @@ def test_offloading_and_flags_that_change_meaning_go_to_the_sites_compiler(tmp_p
     (tmp_path / "main.c").write_text(MAIN.replace("only_gcc();", ""))
     for flag, reason in {"-fopenacc": "accelerator", "-fplan9-extensions": "unknown argument"}.items():
         assert reason in run(MPICC, flag, "main.c", "-o", "app", cwd=tmp_path).stderr
+        assert run(MPICC, flag, "-MM", "main.c", cwd=tmp_path).stdout.startswith("main.o: main.c")
         assert reason in measure(tmp_path / "app").warnings[0]
 
 
