@@ -26,11 +26,11 @@ from scalejudge.instrument.toolchain import find_clang, find_flang, find_mpi
 ROOT, BIN = Path(__file__).resolve().parents[1], Path(sys.executable).parent
 WRAPPERS = {".c": ("c", "mpicc"), ".cpp": ("c++", "mpicxx"), ".F90": ("fortran", "mpifort")}
 APPS = {
-    "stencil.c": "280",
-    "cg.c": "1400",
-    "nbody.cpp": "9000",
-    "samplesort.c": "8000000",
-    "wave.F90": "4000",
+    "stencil.c": "240",
+    "cg.c": "400000",
+    "nbody.cpp": "7000",
+    "samplesort.c": "6000000",
+    "wave.F90": "3200",
 }
 TINY = {
     "fixed length, inlined": (["-DFIXED"], "900000 3"),

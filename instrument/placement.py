@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
 from functools import cached_property
 
 from scalejudge.instrument.interface import WITH_NOTHING, Description, Implied, Kind
+from scalejudge.instrument.selections import Selections
 from scalejudge.instrument.weights import Weights, path_weight
 from scalejudge.passes import fortran, libraries
 from scalejudge.passes.counted_loops import fixed_trips
@@ -14,7 +13,7 @@ from scalejudge.passes.structure import Shape, Structure
 from scalejudge.passes.text import Call, debug_location, symbols_in
 
 # In instructions before optimisation, which are about five times as many as after it.
-BRIEF_INSTRUCTIONS, INLINED_INSTRUCTIONS, ARM_INSTRUCTIONS = 2000, 250, 12
+BRIEF_INSTRUCTIONS, INLINED_INSTRUCTIONS = 2000, 250
 
 
 def _is_short(call: Call) -> bool:
@@ -64,36 +63,15 @@ class Placement:
             1 + sum(self.folded_blocks(self.structure.callee(call)) for call in block.calls.values())
             for block in shape.function.blocks
         ]
-        for test, arms in self._choices_of_value(shape):
-            weights[test] += min(weights[arm] for arm in arms) if len(arms) == 2 else 0
-            for arm in arms:
-                weights[arm] = 0
+        if len(weights) > 2:
+            selections = Selections(shape.function, self._is_arithmetic)
+            for test, arms in selections.choices_of_value():
+                weights[test] += min(weights[arm] for arm in arms) if len(arms) == 2 else 0
+                for arm in arms:
+                    weights[arm] = 0
+            for operand in selections.later_operands():
+                weights[operand] = 0
         return weights
-
-    def _choices_of_value(self, shape: Shape) -> Iterator[tuple[int, list[int]]]:
-        """Such as `if (x < cutoff) x = 0`. Counters would keep a branch that the optimiser removes."""
-        blocks, successors = shape.function.blocks, shape.function.successors
-        entered = Counter(target for targets in successors for target in targets)
-
-        def is_arm(number: int) -> bool:
-            block = blocks[number]
-            is_short = len(block.instructions) <= ARM_INSTRUCTIONS and entered[number] == 1
-            return (
-                is_short
-                and len(successors[number]) == 1
-                and all(map(self._is_arithmetic, block.calls.values()))
-            )
-
-        for number, block in enumerate(blocks):
-            if (
-                len(successors[number]) == 2
-                and len(block.instructions) > 1
-                and " = fcmp " in block.instructions[-2]
-            ):
-                arms = [target for target in successors[number] if is_arm(target)]
-                joins = {successors[t][0] if t in arms else t for t in successors[number]}
-                if arms and len(joins) == 1:
-                    yield number, arms
 
     def _is_arithmetic(self, call: Call) -> bool:
         callee = self.structure.callee(call)
@@ -186,6 +164,8 @@ class Placement:
         if function.name not in self._called or "noinline" in self.structure.module.attributes_of(
             function.heading
         ):
+            return False
+        if any(call.callee == function.name for call in function.calls):
             return False
         size = sum(len(block.instructions) for block in function.blocks)
         return size <= INLINED_INSTRUCTIONS and function.name not in self._may_not_return

@@ -67,7 +67,11 @@ def _pass_on(call: Invocation) -> int:
     tried = attempt(call.as_given(command.arguments))
     # Only these failures have printed nothing yet.
     may_retry = tried.has_unknown_flag or {"-M", "-MM"} & set(command.words(Role.NO_CODE))
-    if tried.status and may_retry and not (site := call.run_site(call.site_command(command.arguments))).status:
+    if (
+        tried.status
+        and may_retry
+        and not (site := call.run_site(call.site_command(command.arguments))).status
+    ):
         return site.finish()
     return tried.finish()
 

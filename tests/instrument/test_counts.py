@@ -109,6 +109,17 @@ def test_a_brief_function_is_counted_exactly_and_timed_with_its_caller(tmp_path)
     ]
 
 
+def test_a_condition_counts_as_one_block_however_many_operands_it_has(tmp_path):
+    text = """
+    #include <mpi.h>
+    static volatile int sink, n = 100;
+    void one(void) { for (int i = 0; i < n; i++) if (i % 2) sink = i; }
+    void three(void) { for (int i = 0; i < n && n; i++) if (i % 4 == 1 || (i > 0 && i % 4 == 3)) sink = i; }
+    int main(void) { MPI_Init(0, 0); one(), three(); MPI_Finalize(); }"""
+    blocks = by_path(measure(build_text(tmp_path, text, "-O0")), "blocks")
+    assert blocks["main/three"] == blocks["main/one"] + 101  # where the operands of the loop's test meet
+
+
 def test_deep_recursion_and_exit_from_below_main(tmp_path):
     text = """
     #include <mpi.h>

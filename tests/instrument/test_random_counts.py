@@ -38,7 +38,7 @@ def statements(draw, depth, loops, in_loop, callable_):
         if kind < 8:
             arms = [statements(draw, depth + 1, loops, in_loop, callable_) for _ in range(2)]
             if kind == 6:
-                return f"if (pick(2) && n) {{ {arms[0]} }} else {{ {arms[1]} }}"
+                return f"if (pick(2) & (n > 0)) {{ {arms[0]} }} else {{ {arms[1]} }}"
             return f"switch (pick(3)) {{ case 0: {{ {arms[0]} }} case 1: {{ {arms[1]} }} }}"
         loops.append(number := len(loops))
         body, i = statements(draw, depth + 1, loops, True, callable_), f"i{number}"
