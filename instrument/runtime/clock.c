@@ -13,19 +13,70 @@ static SCALEJUDGE_PER_THREAD uint32_t random_state;
 
 #ifdef SCALEJUDGE_SIMGRID
 #include <mpi.h>
+#include <simgrid/engine.h>
+#include <simgrid/host.h>
+#include <stdlib.h>
 
-/* A tick is a simulated nanosecond. Each reading suspends the rank, so fewer are taken. */
+/* A tick is a simulated nanosecond. A reading is dear, so fewer are taken. */
 enum { ALWAYS_TIMED_VISITS = 16, TICKS_PER_SAMPLE = 1 << 17, DISTURBED_TICKS = 1 << 22 };
 
 static int has_started;
 
-static uint64_t ticks(void) { return has_started ? (uint64_t)(PMPI_Wtime() * 1e9) : 0; }
+/* With SCALEJUDGE_FLOPS_A_BLOCK, computation is counted, not timed: all ranks share one core and its caches,
+ * so its time on this machine grows with p for no fault of the program. A library's call is still timed. */
+static double flops_a_block, library_flops, flops_charged;
+
+static int64_t blocks_below(const struct sj_node *node) {
+  int64_t blocks = sj_blocks(node);
+  for (const struct sj_node *child = node->first_child; child; child = child->next_sibling) blocks += blocks_below(child);
+  return blocks;
+}
+
+static double flops_owed(void) {
+  return flops_a_block * (double)blocks_below(sj_own_root()) + library_flops - flops_charged;
+}
+
+/* A nanosecond of this machine is one flop, as on a host of 1 Gflop/s. */
+static double processor_flops(void) {
+  struct timespec now;
+  (clock_gettime)(CLOCK_THREAD_CPUTIME_ID, &now); /* not SimGrid's macro */
+  return 1e9 * (double)now.tv_sec + (double)now.tv_nsec;
+}
+
+static int is_timed_library(const struct sj_node *node) {
+  return flops_a_block && node->counts.region->kind == SCALEJUDGE_LIBRARY;
+}
+
+static double library_started;
+
+static void before_visit(const struct sj_node *node) {
+  if (is_timed_library(node)) library_started = processor_flops();
+  if (!flops_a_block || node->counts.region->kind != SCALEJUDGE_MPI) return;
+  double owed = flops_owed();
+  flops_charged += owed;
+  library_started = 0; /* other ranks run from here on */
+  if (owed > 0) smpi_execute_flops(owed);
+}
+
+static void after_visit(const struct sj_node *node) {
+  if (is_timed_library(node) && library_started) library_flops += processor_flops() - library_started;
+  library_started = 0;
+}
+
+static uint64_t ticks(void) {
+  if (!has_started) return 0;
+  if (!flops_a_block) return (uint64_t)(PMPI_Wtime() * 1e9);
+  return (uint64_t)((simgrid_get_clock() + flops_owed() / sg_host_get_speed(sg_host_self())) * 1e9);
+}
 
 double sj_seconds_per_tick(void) { return 1e-9; }
 
 void sj_mpi_has_started(void) {
   if (has_started) sj_spoil("SimGrid's ranks share their globals; leave smpi/privatization on");
   has_started = 1;
+  const char *flops = getenv("SCALEJUDGE_FLOPS_A_BLOCK");
+  flops_a_block = flops ? atof(flops) : 0;
+  flops_charged = flops_owed();
 }
 
 #else
@@ -62,6 +113,10 @@ double sj_seconds_per_tick(void) {
 }
 
 void sj_mpi_has_started(void) {}
+
+static inline int is_timed_library(const struct sj_node *node) { return (void)node, 0; }
+static inline void before_visit(const struct sj_node *node) { (void)node; }
+static inline void after_visit(const struct sj_node *node) { (void)node; }
 #endif
 
 static uint64_t ticks_since(uint64_t started) {
@@ -85,7 +140,7 @@ static uint64_t mean_ticks(const struct sj_node *node) {
 
 static int64_t next_gap(struct sj_node *node) {
   int64_t visits = node->visits_accounted;
-  if (visits < ALWAYS_TIMED_VISITS || node->counts.region->kind == SCALEJUDGE_MPI ||
+  if (visits < ALWAYS_TIMED_VISITS || node->counts.region->kind == SCALEJUDGE_MPI || is_timed_library(node) ||
       node->ticks + node->estimated_ticks >= (uint64_t)visits * (TICKS_PER_SAMPLE / 2))
     return 0;
   uint64_t longest = 2 * TICKS_PER_SAMPLE / (mean_ticks(node) + 1);
@@ -99,15 +154,18 @@ static int64_t next_gap(struct sj_node *node) {
 void scalejudge_start(struct scalejudge_node *counts) {
   struct sj_node *node = sj_node_of(counts);
   sj_scorep_enter(node);
-  if (!node->folds_into)
+  if (!node->folds_into) {
+    before_visit(node);
     node->started = ticks() + 1;
-  else if (!SJ_HEARS_EVERY_VISIT)
+  } else if (!SJ_HEARS_EVERY_VISIT) {
     sj_grant(node, INT64_MAX / 2);
+  }
 }
 
 void scalejudge_stop(struct scalejudge_node *counts) {
   struct sj_node *node = sj_node_of(counts);
   if (node->started) {
+    after_visit(node);
     uint64_t elapsed = ticks_since(node->started);
     int64_t untimed = sj_visits(node) - node->visits_accounted + counts->countdown;
     /* A visit that lost the processor says nothing about the untimed ones before it. */
