@@ -1,4 +1,4 @@
-"""Makes `use mpi` work with Flang where MPI's own module comes from another compiler."""
+"""Gives Flang what it lacks: `use mpi`, though MPI's module is another compiler's, and omp_lib.h."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def _find(name: str, directories: list[str]) -> Path | None:
     return next(filter(Path.is_file, (Path(directory, name) for directory in directories)), None)
 
 
-def _routines(mpi: Mpi, header: Path) -> list[str]:
+def _routines(header: Path) -> list[str]:
     """Those of the C interface that mpif.h does not mention, so that `use mpi, only:` can name them."""
     folders = find_mpi("c").include_directories
     prototypes = filter(None, (_find(name, folders) for name in ("mpi.h", "mpi_proto.h", "mpio.h")))
@@ -45,27 +45,32 @@ def _scratch() -> str:
     return path
 
 
-def module_flags(mpi: Mpi) -> list[str]:
-    """The module holds mpif.h's constants, and its routines have implicit interfaces."""
+def lacks_module(mpi: Mpi) -> bool:
     own, header = (_find(name, mpi.include_directories) for name in ("mpi.mod", "mpif.h"))
-    if header is None or (own and _FLANGS_OWN in own.read_bytes()[:16]):
-        return []
+    return header is not None and not (own and _FLANGS_OWN in own.read_bytes()[:16])
+
+
+def _compile_module(flang: str, header: Path, folder: Path) -> None:
+    """It holds mpif.h's constants, and its routines have implicit interfaces."""
+    externals = [f"external {name}" for name in _routines(header)]
+    (folder / "mpi.f90").write_text("\n".join(["module mpi", "include 'mpif.h'", *externals, "end module\n"]))
+    # If this fails, so does only a file that says `use mpi`, with Flang's own message.
+    command = [flang, "-fsyntax-only", f"-I{header.parent.absolute()}", "mpi.f90"]
+    subprocess.run(command, cwd=folder, capture_output=True)
+
+
+def module_flags(mpi: Mpi) -> list[str]:
     flang = find_flang()
+    header = _find("mpif.h", mpi.include_directories) if lacks_module(mpi) else None
+    # Flang 19 has this file, but unlike gfortran does not look for it.
+    openmp = Path(flang).resolve().parents[1] / "include/flang/omp_lib.h"
 
     def make(folder: Path) -> None:
-        folder.mkdir(mode=0o755, parents=True)
-        externals = [f"external {name}" for name in _routines(mpi, header)]
-        (folder / "mpi.f90").write_text(
-            "\n".join(["module mpi", "include 'mpif.h'", *externals, "end module\n"])
-        )
-        # If this fails, so does only a file that says `use mpi`, with Flang's own message.
-        subprocess.run(
-            [flang, "-fsyntax-only", f"-I{header.parent.absolute()}", "mpi.f90"],
-            cwd=folder,
-            capture_output=True,
-        )
+        folder.mkdir(parents=True)
+        if openmp.is_file():
+            shutil.copy(openmp, folder)
+        if header:
+            _compile_module(flang, header, folder)
 
-    name = "module-" + fingerprint(
-        os.path.realpath(flang), [Path(__file__), *sorted(header.parent.glob("mpif*.h"))]
-    )
-    return [f"-I{cached(name, make, _scratch())}"]
+    inputs = [Path(__file__), openmp, *(sorted(header.parent.glob("mpif*.h")) if header else [])]
+    return [f"-I{cached('module-' + fingerprint(os.path.realpath(flang), inputs), make, _scratch())}"]

@@ -13,7 +13,7 @@ from scalejudge.passes.loops import LoopForest, find_loops
 from scalejudge.passes.text import Call, Function, Module, debug_location, symbols_in
 
 _SYSTEM_HEADER = re.compile(r"^/usr/(local/)?(include|lib)|/include/c\+\+/|/lib/(clang|gcc)/|/sysroot/usr/")
-_OUTLINED = re.compile(r"\.omp_outlined|\.omp_task_entry|\.\.omp_par")
+_OUTLINED = re.compile(r"\.omp_outlined|\.omp_task_entry|\.\.omp_par|^__omp_offloading_")
 _SHARED_DEFINITION = ("linkonce", "linkonce_odr", "weak", "weak_odr")
 
 
@@ -105,7 +105,17 @@ class FindStructure:
             generated
             or libraries.is_standard_cxx(function.name)
             or function.name.startswith(
-                ("__cxx_global", "_GLOBAL__", "__clang_", ".omp", "_ZTh", "_ZTW", fortran.RUNTIME_PREFIX)
+                (
+                    "__cxx_global",
+                    "_GLOBAL__",
+                    "__clang_",
+                    ".omp",
+                    "_ZTh",
+                    "_ZTv",
+                    "_ZTc",
+                    "_ZTW",
+                    fortran.RUNTIME_PREFIX,
+                )
             )
             or _SYSTEM_HEADER.search(file) is not None
             or file.startswith(self.system_directories)

@@ -102,11 +102,11 @@ def _trial(language: toolchain.Language, remedy: str, *flags: str) -> str:
 
 
 def _fortran() -> str:
-    from scalejudge.instrument.fortran_module import module_flags
+    from scalejudge.instrument.fortran_module import lacks_module
 
     flang = toolchain.find_flang()
     outcome = f"{flang} {_trial('fortran', toolchain.INSTALL_FLANG)}"
-    if module_flags(toolchain.find_mpi("fortran")):
+    if lacks_module(toolchain.find_mpi("fortran")):
         outcome += "\n`use mpi` gets a module made from mpif.h, since Flang cannot read this MPI's own"
     return outcome + "\n`use mpi_f08` is not measured; change it to `use mpi`"
 

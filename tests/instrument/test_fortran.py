@@ -161,6 +161,28 @@ def test_a_gfortran_command_line_with_c_beside_it(tmp_path):
     assert trips_by_path(measure(tmp_path / "old")) == {"main/work_": [(1, 9)]}
 
 
+def test_openmp(tmp_path):
+    text = """
+    subroutine inner(n)
+      integer, volatile :: j
+      do j = 1, n
+      end do
+    end
+    use mpi
+    include 'omp_lib.h'
+    call MPI_Init(ierror)
+    n = omp_get_max_threads()
+    !$omp parallel do
+    do i = 1, 600
+      call inner(n)
+    end do
+    call MPI_Finalize(ierror)
+    end"""
+    binary = build_text(tmp_path, text, "-O2", "-fopenmp", name="threads.f90")
+    trips = trips_by_path(measure(binary, env={"OMP_NUM_THREADS": "3"}))
+    assert trips == {"main": [(3, 600)], "main/inner": [(600, 1800)]}
+
+
 def test_diagnostics_appear_once(tmp_path):
     (tmp_path / "bad.f90").write_text("implicit none\nprint *, missing\nend\n")
     failed = run(BIN / "scalejudge-mpifort", "-O2", "-c", "bad.f90", cwd=tmp_path, check=False)
