@@ -11,7 +11,12 @@ settings.load_profile("seeded")
 def own_settings(tmp_path_factory):
     """The developer's settings must not reach the tests, nor the tests their cache."""
     with pytest.MonkeyPatch.context() as patch:
-        for name in set(os.environ) - {"SCALEJUDGE_CLANG", "SCALEJUDGE_FLANG", "SCALEJUDGE_MPI", "SCALEJUDGE_MPIRUN"}:
+        for name in set(os.environ) - {
+            "SCALEJUDGE_CLANG",
+            "SCALEJUDGE_FLANG",
+            "SCALEJUDGE_MPI",
+            "SCALEJUDGE_MPIRUN",
+        }:
             if name.startswith("SCALEJUDGE_"):
                 patch.delenv(name)
         patch.setenv("SCALEJUDGE_CACHE", str(tmp_path_factory.mktemp("cache")))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from xml.etree import ElementTree
@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.profiles import files
 
-DEFAULT = {"latency": "1us", "bandwidth": "12.5GBps", "cores": "1"}
+DEFAULT = {"latency": "1us", "bandwidth": "12.5GBps", "cores": "1", "speed": "1", "compute": "counted"}
 _NUMBER = r"(\d+\.?\d*(?:e[+-]?\d+)?) ?"
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
 _BYTES_A_SECOND = {
@@ -43,10 +43,14 @@ class Cluster:
     platform: str  # SimGrid's XML
     slots: tuple[str, ...]  # the host of each rank
     settings: dict[str, str]  # for --cfg
+    counts_blocks: bool = True  # computation takes a fixed time a block, not its time on this machine
 
 
 def describe(text: str | None, ranks: int) -> Cluster:
     """`text` is a platform file, or figures such as `latency=2us,cores=32`. It must hold this many ranks."""
+    file, _, rest = (text or "").rpartition(",")
+    if file and Path(file).is_file() and rest.startswith("compute="):
+        return replace(_from_file(Path(file), ranks), counts_blocks=_counts_blocks(rest.partition("=")[2]))
     if text and ("=" not in text or Path(text).is_file()):
         return _from_file(Path(text), ranks)
     figures = dict(DEFAULT)
@@ -57,19 +61,26 @@ def describe(text: str | None, ranks: int) -> Cluster:
         figures[name] = value
     latency = _quantity(figures, "latency", _SECONDS)
     bandwidth = _quantity(figures, "bandwidth", _BYTES_A_SECOND)
-    cores = _quantity(figures, "cores", {"": 1})
+    cores, speed = (_quantity(figures, name, {"": 1}) for name in ("cores", "speed"))
     if not cores.is_integer():
         raise InputError(f"--cluster: cores={figures['cores']} must be whole")
     slots = tuple(f"node{rank // int(cores)}" for rank in range(ranks))
     # A message crosses two links: its sender's and its receiver's.
     platform = (
-        f'{_HEADER}<platform version="4.1">\n<cluster id="cluster" prefix="node" suffix="" speed="1Gf"'
+        f'{_HEADER}<platform version="4.1">\n<cluster id="c" prefix="node" suffix="" speed="{speed:g}Gf"'
         f' radical="0-{(ranks - 1) // int(cores)}" core="{cores:.0f}" bw="{bandwidth:g}Bps"'
         f' lat="{latency / 2:g}s" loopback_bw="{4 * bandwidth:g}Bps" loopback_lat="{latency / 4:g}s"/>\n'
         "</platform>\n"
     )
-    name = f"latency={latency * 1e6:g}us,bandwidth={bandwidth / 1e9:g}GBps,cores={cores:.0f}"
-    return Cluster(name, platform, slots, {"smpi/host-speed": "1Gf", **_ALGORITHMS, **_NETWORK})
+    name = f"latency={latency * 1e6:g}us,bandwidth={bandwidth / 1e9:g}GBps,cores={cores:.0f},speed={speed:g}"
+    settings = {"smpi/host-speed": "1Gf", **_ALGORITHMS, **_NETWORK}
+    return Cluster(name, platform, slots, settings, _counts_blocks(figures["compute"]))
+
+
+def _counts_blocks(compute: str) -> bool:
+    if compute not in ("counted", "timed"):
+        raise InputError(f"--cluster: compute={compute} is neither counted nor timed")
+    return compute == "counted"
 
 
 def _quantity(figures: dict[str, str], name: str, units: dict[str, float]) -> float:
@@ -92,7 +103,7 @@ def _from_file(path: Path, ranks: int) -> Cluster:
     if root.tag != "platform" or len(slots) < ranks:
         raise InputError(f"{path}: the platform has {len(slots)} cores, too few for {ranks} ranks")
     own = {setting.get("id") for setting in root.iterfind("config/prop")}
-    defaults = {"smpi/host-speed": machines[0].get("speed", "1Gf").split(",")[0].strip()}
+    defaults = {"smpi/host-speed": "1Gf"}
     defaults |= {} if "smpi/coll-selector" in own else _ALGORITHMS
     platform = _HEADER + ElementTree.tostring(root, encoding="unicode") + "\n"
     name = "platform " + hashlib.sha256("".join(platform.split()).encode()).hexdigest()[:12]

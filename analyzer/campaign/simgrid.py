@@ -54,6 +54,9 @@ class Simgrid:
             start.write_bytes(os.fsencode(f'exec "$@" {shlex.join(["--", *arguments])}\n'))
             options = ["-np", job.ranks, "-platform", platform, "-hostfile", hosts, "-wrapper", f"sh {start}"]
             options += [f"--cfg={name}:{value}" for name, value in self.cluster.settings.items()]
+            if self.cluster.counts_blocks:
+                options += ["--cfg=smpi/simulate-computation:no"]
+                variables = variables | {"SCALEJUDGE_FLOPS_A_BLOCK": "1"}
             options += ["--log=xbt_cfg.thres:warning", "--log=smpi_coll.thres:warning"]
             program = os.path.abspath(shutil.which(program) or program)
             words = [*job.command[:position], self.smpirun, *map(str, options), program]

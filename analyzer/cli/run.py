@@ -150,7 +150,10 @@ def _here(
             setting("cluster", arguments.cluster), max(j.ranks for j in campaign.jobs)
         )
         summaries_of(campaign.jobs[0].command)  # names a missing program as such
-        launcher, simulated = Simgrid.find(described, campaign.jobs[0].command), described.name
+        launcher, simulated = (
+            Simgrid.find(described, campaign.jobs[0].command),
+            described.name + ",compute=timed" * (not described.counts_blocks),
+        )
         console.print(f"Times are simulated by SimGrid, on the cluster {simulated}")
     else:
         launcher = Mpirun.find(arguments.mpirun)
