@@ -54,9 +54,11 @@ def _compile_module(flang: str, header: Path, folder: Path) -> None:
     """It holds mpif.h's constants, and its routines have implicit interfaces."""
     externals = [f"external {name}" for name in _routines(header)]
     (folder / "mpi.f90").write_text("\n".join(["module mpi", "include 'mpif.h'", *externals, "end module\n"]))
-    # If this fails, so does only a file that says `use mpi`, with Flang's own message.
-    command = [flang, "-fsyntax-only", f"-I{header.parent.absolute()}", "mpi.f90"]
-    subprocess.run(command, cwd=folder, capture_output=True)
+    command = [flang, "-fsyntax-only", "-I.", f"-I{header.parent.absolute()}", "mpi.f90"]
+    if subprocess.run(command, cwd=folder, capture_output=True).returncode:
+        # A Flang without 128-bit reals rejects Open MPI's MPI_Sizeof, so it gets an mpif.h without that.
+        (folder / "mpif.h").write_bytes(re.sub(rb".*mpif-sizeof\.h.*", b"", header.read_bytes()))
+        subprocess.run(command, cwd=folder, capture_output=True)
 
 
 def module_flags(mpi: Mpi) -> list[str]:

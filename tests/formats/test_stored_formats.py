@@ -20,6 +20,7 @@ def test_a_version_1_folder_opens_whole():
         ("node1", "node1"),
     )
     assert (experiment.warnings, experiment.binds) == ([], ("n",))
+    assert (run.simulated, run.threads, run.setup.environment) == (False, 1, (("OMP_NUM_THREADS", "1"),))
     assert trips_by_path(experiment)["main/pairs"] == [(1, 20), (20, 800)]
     assert by_path(experiment, "bytes")["main/MPI_Bcast"] == 4
     places = {region.name: (region.file, region.line) for region in experiment.regions}
