@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import hashlib
 import os
 
@@ -35,8 +34,6 @@ def _system_directories(call: Invocation) -> tuple[str, ...]:
 
 
 def instrument(ir: str, source: str, call: Invocation, keeps_debug_info: bool) -> str:
-    # The passes build many small objects and free none, so collecting would only cost time.
-    gc.disable()
     if not keeps_debug_info:
         ir = ir.replace("emissionKind: FullDebug", "emissionKind: NoDebug")
     structure = FindStructure(_system_directories(call)).apply(read_module(ir))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 import shlex
@@ -18,15 +19,23 @@ _HEADER = re.compile(r"\.(h|hh|hpp|hxx)$|-header$")
 
 
 def mpicc() -> NoReturn:
-    sys.exit(main("c", sys.argv[1:]))
+    _exit_with("c")
 
 
 def mpicxx() -> NoReturn:
-    sys.exit(main("c++", sys.argv[1:]))
+    _exit_with("c++")
 
 
 def mpifort() -> NoReturn:
-    sys.exit(main("fortran", sys.argv[1:]))
+    _exit_with("fortran")
+
+
+def _exit_with(language: Language) -> NoReturn:
+    """The passes build many small objects and free few, so collecting them would only cost time."""
+    gc.disable()
+    status = main(language, sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(language: Language, words: list[str]) -> int:
