@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from scalejudge.analyzer.judge.client import printable
 
 Tensor = NDArray[np.float32]
 _ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "qwen2": gguf.MODEL_ARCH.QWEN2}
+_name_map = cache(gguf.get_tensor_name_map)
 _ELSEWHERE = "give --model a .gguf file made with llama.cpp's own converter"
 _QUANTIZED = gguf.GGMLQuantizationType.Q8_0
 
@@ -138,7 +140,7 @@ def _tensors(path: Path) -> Iterator[tuple[str, Tensor]]:
 
 
 def _renamed(name: str, config: dict[str, Any]) -> str:
-    names = gguf.get_tensor_name_map(_ARCHITECTURES[config["model_type"]], config["num_hidden_layers"])
+    names = _name_map(_ARCHITECTURES[config["model_type"]], config["num_hidden_layers"])
     if (found := names.get_name(name, try_suffixes=(".weight", ".bias"))) is None:
         raise InputError(f"llama.cpp has no name for the tensor {name}; {_ELSEWHERE}")
     return str(found)
@@ -156,8 +158,10 @@ def _rotary_order(name: str, values: Tensor, config: dict[str, Any]) -> Tensor:
 
 def _describe_tokenizer(writer: Any, folder: Path, size: int, model: str) -> None:
     tokenizer = _json(folder / "tokenizer.json")
-    steps = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
-    match steps:
+    first = tokenizer.get("pre_tokenizer") or {}
+    match first.get("pretokenizers", [first]):
+        case [{"type": "ByteLevel", "use_regex": True}]:
+            splitting = "gpt-2"
         case [{"type": "Digits", "individual_digits": True}, {"type": "ByteLevel"}]:
             splitting = "smollm"
         case [{"type": "Split", "pattern": {"Regex": str(rule)}}, {"type": "ByteLevel"}] if (
