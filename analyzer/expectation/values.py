@@ -204,10 +204,9 @@ def merge_numbers(condition: Poly, taken: Poly, otherwise: Poly) -> Poly:
             return one_of_inputs(plain)
     merged = algebra.select(condition, taken, otherwise)
     # A mix that is unknown in some outcome is worth keeping only while it is as plain as min(x, 100).
-    if len(merged.terms) > _MAX_UNKNOWN_MIX and _is_data(taken - otherwise) and not condition.has(RANK):
-        return blur(
-            taken, otherwise, reason=next(a.info.reason for a in sorted(merged.factors) if _is_datum(a))
-        )
+    is_mix = len(merged.terms) > _MAX_UNKNOWN_MIX and _is_data(taken - otherwise) and not condition.has(RANK)
+    if is_mix and _is_data(merged):  # the condition may rule out every outcome that holds the datum
+        return blur(taken, otherwise, reason=min(filter(_is_datum, merged.factors)).info.reason)
     return bounded(merged)
 
 
