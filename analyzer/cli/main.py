@@ -26,12 +26,14 @@ from scalejudge.analyzer.cli import (
 )
 from scalejudge.analyzer.errors import InputError
 
-COMMANDS = (run, analyze, expect, diff, plan, batch, vet, transfer, io, ask, export, judge, demo, doctor)
+COMMANDS = (run, analyze, expect, plan, batch, diff, transfer, vet, io, ask, judge, export, demo, doctor)
 DESCRIPTION = """Finds what will stop an MPI code from scaling.
 
-  1. build with scalejudge-mpicc or scalejudge-mpicxx in place of mpicc or mpicxx
+  1. build with scalejudge-mpicc, -mpicxx or -mpifort in place of your MPI's own
   2. scalejudge run --param p=2,4,8 --param n=100,200,400 -o runs -- ./app {n}
-  3. scalejudge analyze runs --at p=4096"""
+  3. scalejudge analyze runs --at p=4096
+
+`scalejudge demo` does all three on an example. The other commands are optional."""
 
 
 class _Version(argparse.Action):
