@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 REPEATS = 3
@@ -66,7 +67,9 @@ def long_traces() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         for ranks in (2, 20, 200):
-            log = write_trace(Path(folder, "trace.darshan"), ranks, np.arange(250_000) * 4096, 4096)
+            with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts at this process's
+                trace = Path(folder, "trace.darshan"), ranks, np.arange(250_000) * 4096, 4096
+                log = pool.submit(write_trace, *trace).result()
             seconds, memory, status = measured([SCALEJUDGE, "io", log], folder)
             print(f"DXT with {ranks * 250_000:,} requests: {seconds:.1f} s, {memory:.0f} MiB, exit {status}")
 
