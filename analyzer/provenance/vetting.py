@@ -18,6 +18,7 @@ from scalejudge.analyzer.report import wording
 SCHEMA = 1
 _MOST = 0.75  # of the odd ones that must have a trait, and of those with it that must be odd
 _BLUNT = 1.4
+_ENOUGH_RANKS, _HELD_UP = 4, 1.12
 _Trait = tuple[str, str]
 
 
@@ -126,8 +127,8 @@ def vet(experiment: Experiment) -> Vetting:
     unit = "Its blocks take" if "blocks" in roles(experiment.metrics) else "It takes"
     verdicts = []
     for index, run in enumerate(runs):
-        slow = _odd_ranks(run, ranks[index])
         factor = math.exp(graph.slowdown[index]) if graph.is_judged[index] else None
+        slow = [] if _had_a_quick_rank(run, factor) else _odd_ranks(run, ranks[index])
         reasons = [f"{unit} {factor:.3g} times as long as in like runs."] if index in odd else []
         if slow:
             where = wording.some(list(dict.fromkeys(rank["host"] for rank in slow)))
@@ -157,6 +158,12 @@ def _why_unjudged(run: Run) -> str:
     if similarity.is_short(run):
         return f"under {wording.amount(similarity.SHORTEST)} is too short"
     return "there are too few like runs; repeat them"
+
+
+def _had_a_quick_rank(run: Run, factor: float | None) -> bool:
+    """A few ranks cannot show which of them is usual. If the run took its usual time, none was slow."""
+    hosts = run.ranks.hosts if run.ranks else ()
+    return len(hosts) < _ENOUGH_RANKS and len(set(hosts)) == 1 and factor is not None and factor < _HELD_UP
 
 
 def _odd_ranks(run: Run, slowdowns: Any) -> list[dict[str, Any]]:

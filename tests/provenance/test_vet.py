@@ -97,3 +97,12 @@ def test_imported_times_are_judged_by_their_repetitions(tmp_path, capsys):
     assert main(["vet", str(tmp_path / "runs.txt"), "--json", "-"]) == 0
     runs = json.loads(capsys.readouterr().out)["runs"]
     assert [run["point"] for run in runs if run["status"] == "odd"] == [{"p": 2, "n": 20}]
+
+
+@pytest.mark.parametrize(("held_up", "wanted"), [(1.0, set()), (1.18, {4})])
+def test_of_two_ranks_the_slower_is_odd_only_if_it_held_up_the_run(held_up, wanted):
+    measured = study({4: held_up}, noise=0)
+    seconds = measured.runs[4].wall_time * np.array([1, 0.7])
+    totals = RankTotals(("node", "node"), seconds, 0 * seconds, np.full(2, 3e4), 0 * seconds)
+    measured.runs[4] = replace(measured.runs[4], ranks=totals)
+    assert odd(measured) == wanted
