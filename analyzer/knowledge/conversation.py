@@ -58,6 +58,8 @@ class Conversation:
         if not subjects and _RANKS_PROBLEMS.search(query):
             subjects = [fact for fact in self._all if "To fix it:" in fact.text][:1]
             facts = list(dict.fromkeys([self._all[0], *subjects, *facts]))[:_FACTS]
+            if not subjects:  # nothing is wrong, so no note applies
+                return facts
         # The question may hold none of the words of its subject.
         about = "".join(f" {fact.title} {fact.text}" for fact in subjects[:1])
         return facts + self._notes.search(query + about, _NOTES)

@@ -154,6 +154,12 @@ def test_questions_on_a_stored_io_report_follow_each_other():
     assert last["passages"] == []
 
 
+def test_where_nothing_is_wrong_no_remedy_is_offered(notes, tmp_path):
+    log = Job(1).move("WRITE", "/s/out", 0, blocks(64, MIB)).save(tmp_path / "log.txt")
+    passages = Conversation(read_facts(log), notes, None).ask("What should I fix first?").passages
+    assert "There is no finding" in passages[0].text and {each.source for each in passages} == {"the report"}
+
+
 def test_questions_on_a_scaling_report_find_the_function_that_they_name(notes):
     path = ROOT / "tests" / "report" / "schema-1.json"
     region = json.loads(path.read_text())["regions"][-1]
