@@ -93,7 +93,7 @@ def _plan(arguments: argparse.Namespace) -> int:
     budget = parse_value(arguments.budget, "the budget", "--budget") if arguments.budget else None
     command, binds, runs, measured = tuple(arguments.command), arguments.bind, None, {}
     if arguments.runs:
-        experiment = api.load(arguments.runs)
+        experiment = api.load(arguments.runs).without_io()
         runs = experiment, api.analyze(experiment, setting("at", arguments.at), binds)
         measured, binds = runs[1].measured, binds or list(experiment.binds)
         command = command or tuple((read_record(Path(arguments.runs[0])) or {}).get("command", ()))

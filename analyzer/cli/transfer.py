@@ -38,7 +38,7 @@ def _transfer(arguments: argparse.Namespace) -> int:
         raise InputError("--json needs the runs on the new machine, and --plan is for choosing them")
     for output in filter(None, (arguments.json, arguments.plan)):
         refuse_overwriting(output, [arguments.study, *arguments.new])
-    study, runs = api.load(arguments.study), api.load(arguments.new) if arguments.new else None
+    study, runs = api.load(arguments.study).without_io(), api.load(arguments.new) if arguments.new else None
     composition = Composition(study, api.analyze(study, setting("at", arguments.at)))
     if runs is None:
         _propose(composition, arguments)

@@ -160,7 +160,7 @@ def _with_latency(calls: Claim, name: str) -> Claim:
 
 
 def _from_experiment(path: Path, binds: Sequence[str], at: str | None, other: Version | None) -> Version:
-    experiment = api.load(path)
+    experiment = api.load(path).without_io()
     if other:
         _check_parameters(experiment.parameters, other)
     report = api.analyze(experiment, other.at if other and other.at else at, binds)

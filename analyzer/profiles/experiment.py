@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -101,6 +101,10 @@ class Experiment:
         return next(
             (n for n in varied if n != RANKS and all(run.point[n] in counts(run) for run in self.runs)), None
         )
+
+    def without_io(self) -> Experiment:
+        """For an analysis whose regions must all be rows of this experiment."""
+        return replace(self, io=None)
 
     def points(self) -> Array:
         """Runs by parameters."""

@@ -111,6 +111,8 @@ int main(int argc, char **argv) {
     assert done.returncode == 1 and "4 of 13 Darshan logs are left out" in done.stderr
     assert regions["main"]["expected"]["expr"] == "n" and regions["gathered.dat"]["cause"] == "io"
     assert "collective" in regions["gathered.dat"]["advice"]
+    assert "No regression" in scalejudge("diff", runs, runs).stdout
+    assert "gathered.dat" not in scalejudge("plan", "--runs", runs).stdout
     with chromium() as browser, opened(browser, tmp_path / "r.html") as page:
         card = page.locator("article", has_text="gathered.dat")
         assert "bottleneck (io)" in card.inner_text() and card.locator(".dot").count() > 3
