@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import json
 import sys
 from pathlib import Path
 from typing import Any
 
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
-from scalejudge.analyzer.cli.output import check_outputs, destinations, warn, write_text
+from scalejudge.analyzer.cli.output import check_outputs, destinations, warn, write_json, write_text
 from scalejudge.analyzer.settings import setting
 
 
@@ -51,7 +50,7 @@ def _diff(arguments: argparse.Namespace) -> int:
     if "-" not in destinations(arguments):
         write_text("-", forms.as_text(comparison))
     if arguments.json:
-        write_text(arguments.json, json.dumps(comparison.to_json(), indent=1, allow_nan=False) + "\n")
+        write_json(arguments.json, comparison.to_json())
     if arguments.markdown:
         write_text(arguments.markdown, forms.as_markdown(comparison))
     tripped = [gate for gate in fail_on if comparison.count(gate)]

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import json
 import sys
 from typing import Any
 
 from scalejudge.analyzer.cli.ask import add_notes_argument, chosen_notes
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
-from scalejudge.analyzer.cli.output import check_outputs, destinations, warn, write_text
+from scalejudge.analyzer.cli.output import check_outputs, destinations, warn, write_json, write_text
 from scalejudge.analyzer.errors import InputError
 
 
@@ -64,7 +63,7 @@ def _io(arguments: argparse.Namespace) -> int:
     if arguments.json:
         document = {"schema": report.SCHEMA, "logs": [each.to_json() for each in reports]}
         document["refused"] = [{"path": path, "cause": cause} for path, cause in refused]
-        write_text(arguments.json, json.dumps(document, indent=1, allow_nan=False) + "\n")
+        write_json(arguments.json, document)
     if arguments.html:
         from scalejudge.analyzer.report.web import render_page
 

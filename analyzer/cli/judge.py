@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import math
 import signal
 import sys
@@ -14,7 +13,7 @@ from typing import Any
 
 from scalejudge.analyzer import extras
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
-from scalejudge.analyzer.cli.output import refuse_overwriting, write_text
+from scalejudge.analyzer.cli.output import refuse_overwriting, write_json
 from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.judge import BUDGET, Judge
 
@@ -184,7 +183,7 @@ def _eval(arguments: argparse.Namespace) -> int:
     families = len({example.family for example in examples})
     if arguments.json:
         document = {"schema": 1, "families": families, "methods": list(map(asdict, rows))}
-        write_text(arguments.json, json.dumps(document, indent=1) + "\n")
+        write_json(arguments.json, document)
     if arguments.json != "-":
         print(f"Share of costs that are right, with 95% intervals, in {families} families\n")
         print(f"| method | all {rows[0].all.of} | the {rows[0].open.of} open | of its answers to those |")

@@ -83,7 +83,11 @@ def emit_result(result: Vetting | Forecast, destination: str | None) -> None:
     if destination != "-":
         write_text("-", result.text())
     if destination:
-        write_text(destination, json.dumps(result.to_json(), indent=1, allow_nan=False) + "\n")
+        write_json(destination, result.to_json())
+
+
+def write_json(destination: str, document: object) -> None:
+    write_text(destination, json.dumps(document, indent=1, allow_nan=False) + "\n")
 
 
 def write_text(destination: str, text: str) -> None:

@@ -10,14 +10,13 @@ import numpy as np
 from scalejudge.analyzer.darshan import remedies
 from scalejudge.analyzer.darshan.findings import IoFinding, Stake, duration, size, whole
 from scalejudge.analyzer.darshan.log import Array, Extent
-from scalejudge.analyzer.darshan.usage import MIB, READ, WRITE, Usage
+from scalejudge.analyzer.darshan.usage import MIB, Usage
 
 _UNEVEN = 1.5  # the slowest rank's time over the mean
 _RANKS_PER_AGGREGATOR = 256  # more than a node has, so that fewer aggregators are no design
 _BYTES_PER_TARGET = 128 * MIB  # less is not worth another OST
 _ASSUMED_TARGETS, _MOST_TARGETS = 4, 64
 _SLOW, _FILES_PER_TARGET = 3.0, 3
-_LEAST_SECONDS, _LEAST_RUN_SHARE = 0.1, 0.01
 
 
 class RankLoad:
@@ -58,7 +57,7 @@ def rank_imbalance(usage: Usage) -> IoFinding | None:
     rank = int(load.seconds.argmax())
     slowest, mean, own = load.seconds[rank], load.seconds.mean(), load.files_of(rank)
     moved, mean_moved = load.moved[rank], load.moved.mean()
-    is_long = slowest - mean >= max(_LEAST_SECONDS, _LEAST_RUN_SHARE * usage.log.run_time)
+    is_long = slowest - mean >= usage.notable_seconds
     is_loaded = moved >= _UNEVEN * mean_moved and moved - mean_moved >= 8 * MIB
     if slowest < _UNEVEN * mean or not own.any() or not (is_long or is_loaded):
         return None
@@ -110,7 +109,7 @@ def _spread(extents: tuple[Extent, ...], length: float) -> dict[int, float]:
 class TargetLoad:
     def __init__(self, usage: Usage) -> None:
         self.file_bytes = usage.moved + usage.stdio.moved
-        self.file_seconds = usage.transfer_seconds + usage.stdio.seconds(READ) + usage.stdio.seconds(WRITE)
+        self.file_seconds = usage.transfer_seconds + usage.streamed_seconds
         self.files: dict[int, dict[int, float]] = defaultdict(dict)  # by OST: each file's part on it
         for file, extents in usage.log.layouts.items():
             if self.file_bytes[file]:

@@ -153,19 +153,14 @@ def _read_campaign(
             kept.append((path, log.ranks, log.command))
             figures.append(_figures(log))
     runs, columns = [], []
-    crowded = (
-        {tuple(run.point.items()) for run in profiles.runs if run.oversubscribed or run.simulated}
-        if profiles
-        else set()
-    )
+    crowded = [run.point for run in profiles.runs if run.oversubscribed or run.simulated] if profiles else []
     for (path, _, command), point, found in zip(
         kept, _points(kept, profiles) if kept else (), figures, strict=True
     ):
         if point is None:
             warn(f"{path}: no run has its ranks and command line")
         else:
-            is_crowded = any(dict(each) == point for each in crowded)
-            runs.append(Run(str(path), point, is_crowded, tuple(command.split())))
+            runs.append(Run(str(path), point, point in crowded, tuple(command.split())))
             columns.append(found)
     return _experiment(runs, columns, profiles.parameters if profiles else None) if any(columns) else None
 

@@ -13,7 +13,6 @@ from scalejudge.analyzer.report import wording
 
 _FILES_NAMED = 10
 _LEAST_SHARE, _LEAST_BYTE_SHARE = 0.01, 0.1
-_LEAST_SECONDS, _LEAST_RUN_SHARE = 0.1, 0.01
 
 
 class FileAtStake(NamedTuple):
@@ -78,7 +77,7 @@ class Stake:
         log, concerned = self.usage.log, self.seconds > 0
         # Ranks wait side by side. Files of single ranks are taken to lie with as many ranks as they can.
         seconds = self.seconds.sum() / np.clip(self._ranks(concerned), 1, log.ranks)
-        return bool(seconds >= max(_LEAST_SECONDS, _LEAST_RUN_SHARE * log.run_time))
+        return bool(seconds >= self.usage.notable_seconds)
 
     def _ranks(self, concerned: Any) -> int:
         usage = self.usage

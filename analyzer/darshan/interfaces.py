@@ -48,10 +48,9 @@ def shared_file(usage: Usage) -> IoFinding | None:
     sharers = np.maximum(usage.posix.sharers, usage.mpi.sharers)
     part = (sharers >= _SEVERAL) * (usage.collective() < 0.5) * ~usage.is_small_input
     streams = (usage.stdio.sharers >= _SEVERAL) * usage.is_file * ~usage.is_small_input
-    streamed = usage.stdio["F_READ_TIME"] + usage.stdio["F_WRITE_TIME"]
     stake = Stake(
         usage,
-        usage.transfer_seconds * part + streamed * streams,
+        usage.transfer_seconds * part + usage.streamed_seconds * streams,
         usage.moved * part + usage.stdio.moved * streams,
     )
     if not stake.matters():
@@ -72,7 +71,7 @@ def shared_file(usage: Usage) -> IoFinding | None:
 
 def without_mpi(usage: Usage) -> IoFinding | None:
     part = usage.is_file * (usage.mpi.has == 0) * ~usage.is_small_input
-    seconds = usage.transfer_seconds + usage.stdio["F_READ_TIME"] + usage.stdio["F_WRITE_TIME"]
+    seconds = usage.transfer_seconds + usage.streamed_seconds
     stake = Stake(usage, seconds * part, (usage.moved + usage.stdio.moved) * part)
     by_rank = sum(
         layer.by_rank(layer.record_bytes, layer.record_busiest_bytes, part[layer.records.files])

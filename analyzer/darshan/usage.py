@@ -13,6 +13,7 @@ from scalejudge.analyzer.darshan.log import ALL_RANKS, BINS, Array, Log, Records
 MIB = 1 << 20
 _REQUEST_WEIGHT = 256 << 10  # a request's fixed cost, as the bytes that would take as long
 _SMALL_BINS = 4  # those wholly below 1 MiB
+_LEAST_SECONDS, _LEAST_RUN_SHARE = 0.1, 0.01
 _STREAMS = ("<STDIN>", "<STDOUT>", "<STDERR>")
 _METADATA = ("OPENS", "STATS", "SEEKS", "RENAME_SOURCES", "INDEP_OPENS", "COLL_OPENS")
 
@@ -192,9 +193,17 @@ class Usage:
         return np.asarray(np.maximum(self._waited("F_META_TIME"), in_hdf5) + self.stdio["F_META_TIME"])
 
     @cached_property
+    def streamed_seconds(self) -> Array:
+        return self.stdio.seconds(READ) + self.stdio.seconds(WRITE)
+
+    @cached_property
     def total_seconds(self) -> float:
-        streamed = self.stdio.seconds(READ) + self.stdio.seconds(WRITE)
-        return float((self.transfer_seconds + self.metadata_seconds + streamed).sum())
+        return float((self.transfer_seconds + self.metadata_seconds + self.streamed_seconds).sum())
+
+    @property
+    def notable_seconds(self) -> float:
+        """A rank's delay from which the run is said to be held up."""
+        return max(_LEAST_SECONDS, _LEAST_RUN_SHARE * self.log.run_time)
 
     @cached_property
     def total_bytes(self) -> float:

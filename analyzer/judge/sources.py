@@ -29,6 +29,9 @@ class Sources:
             self._lines[file] = self._read(file)
         return self._lines[file]
 
+    def is_as_compiled(self, file: str, content: bytes) -> bool:
+        return hashlib.md5(content, usedforsecurity=False).hexdigest() == self.checksums.get(file)
+
     def _read(self, file: str) -> list[str]:
         if file not in self.checksums:
             return []
@@ -41,7 +44,7 @@ class Sources:
                 content = path.read_bytes()
             except (OSError, ValueError):
                 continue
-            if hashlib.md5(content, usedforsecurity=False).hexdigest() == self.checksums[file]:
+            if self.is_as_compiled(file, content):
                 lines = content.removeprefix(b"\xef\xbb\xbf").splitlines()
                 return ["", *(line.decode(errors="replace").expandtabs(4).rstrip() for line in lines)]
         return []
