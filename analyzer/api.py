@@ -6,13 +6,13 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.regions import Expected, Region
 from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.modeling import Model, Prediction
-from scalejudge.analyzer.profiles.experiment import Experiment
 from scalejudge.analyzer.profiles.load import Inputs, load
-from scalejudge.analyzer.regions import Expected, Region
 from scalejudge.analyzer.report import Finding, RegionReport, Report, print_report, render_html
+from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.verdicts import assess
 
 __all__ = [

@@ -14,7 +14,8 @@ import numpy as np
 import peer
 import truths
 
-from scalejudge.analyzer import api, formula
+from scalejudge.analyzer import api
+from scalejudge.analyzer.growth import formula
 
 
 def analyse(folder: Path, grid, metrics) -> list[api.RegionReport]:

@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from scalejudge.analyzer.binaries import read_program
+from scalejudge.analyzer.data.binaries import read_program
 from scalejudge.passes import summary
 
 COPIES = (1, 3, 10)

@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 import peer
 
-from scalejudge.analyzer import api, formula
-from scalejudge.analyzer.profiles.experiment import Metric
+from scalejudge.analyzer import api
+from scalejudge.analyzer.data.experiment import Metric
+from scalejudge.analyzer.growth import formula
 
 
 def times_only(experiment: api.Experiment, statistic: str) -> api.Experiment:

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from scalejudge.analyzer import formula
 from scalejudge.analyzer.expectation import for_experiment
+from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.profiles.load import load
 from scalejudge.analyzer.verdicts import assess
 

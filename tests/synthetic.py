@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from scalejudge.analyzer import formula
-from scalejudge.analyzer.profiles.experiment import Experiment, Metric, RankTotals, Run
+from scalejudge.analyzer.data.experiment import Experiment, Metric, RankTotals, Run
+from scalejudge.analyzer.data.regions import Expectation, Expected
+from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.profiles.table import imported_region
-from scalejudge.analyzer.regions import Expectation, Expected
 
 P, N = (4, 8, 16, 32, 64), (10, 20, 40, 80, 160)
 

@@ -105,7 +105,7 @@ def trips_by_path(experiment):
 
 def expectations(binary, *binds):
     """By call path below main."""
-    from scalejudge.analyzer.binaries import read_program
+    from scalejudge.analyzer.data.binaries import read_program
     from scalejudge.analyzer.expectation import for_program
 
     found = for_program(read_program(binary), binds).expectation

@@ -13,11 +13,11 @@ from xml.etree.ElementTree import Element
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.batch.manifest import Entry
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.profiles.files import write_atomically
 from scalejudge.analyzer.report import gates, markdown, wording
 from scalejudge.analyzer.report.headlines import notable_headlines
-from scalejudge.analyzer.settings import setting
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.files import write_atomically
+from scalejudge.analyzer.support.settings import setting
 
 REPORTS = ("report.html", "report.json", "report.md")
 

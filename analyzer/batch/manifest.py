@@ -13,10 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.profiles import files
 from scalejudge.analyzer.report.gates import parse_gates
-from scalejudge.analyzer.settings import flatten
+from scalejudge.analyzer.support import files
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.settings import flatten
 
 VERSION = 1
 _RUN_OPTIONS = (

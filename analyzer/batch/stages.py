@@ -17,7 +17,7 @@ from pathlib import Path
 from scalejudge.analyzer.batch.judging import REPORTS, Outcome, judge
 from scalejudge.analyzer.batch.manifest import Entry
 from scalejudge.analyzer.profiles.native import SUFFIX
-from scalejudge.analyzer.settings import setting
+from scalejudge.analyzer.support.settings import setting
 
 _MAIN = "import sys; from scalejudge.analyzer.cli.main import main; sys.exit(main())"
 

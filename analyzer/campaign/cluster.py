@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 from xml.etree import ElementTree
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.profiles import files
+from scalejudge.analyzer.support import files
+from scalejudge.analyzer.support.errors import InputError
 
 DEFAULT = {"latency": "1us", "bandwidth": "12.5GBps", "cores": "1", "speed": "1", "compute": "counted"}
 _NUMBER = r"(\d+\.?\d*(?:e[+-]?\d+)?) ?"

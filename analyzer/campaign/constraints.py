@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scalejudge.analyzer import formula
 from scalejudge.analyzer.campaign.grid import parse_grid
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.data.parameters import parse_value
+from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.modeling.terms import Array
-from scalejudge.analyzer.parameters import parse_value
+from scalejudge.analyzer.support.errors import InputError
 
 MAX_POINTS = 200_000
 _VALUES_OF_A_RANGE = 8

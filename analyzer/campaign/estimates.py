@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.metrics import rank_parameter
+from scalejudge.analyzer.data.parameters import THREADS
 from scalejudge.analyzer.modeling import Design
 from scalejudge.analyzer.modeling.terms import Array, Polynomial, combine, decode
-from scalejudge.analyzer.parameters import THREADS
-from scalejudge.analyzer.profiles.experiment import Experiment
-from scalejudge.analyzer.profiles.metrics import rank_parameter
 from scalejudge.analyzer.report import Report
 from scalejudge.analyzer.verdicts.expansion import expand
 from scalejudge.analyzer.verdicts.shapes import is_over

@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from scalejudge.analyzer import binaries
 from scalejudge.analyzer.campaign.grid import Job
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.data import binaries
 from scalejudge.analyzer.profiles.native import SUFFIX, read_profile
+from scalejudge.analyzer.support.errors import InputError
 
 RECORD, RECORD_VERSION = "campaign.json", 1
 NO_PROFILE = "it ended without writing a profile"

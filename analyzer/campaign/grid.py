@@ -7,9 +7,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scalejudge.analyzer import formula
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.parameters import RANKS, THREADS, check_name, parse_value
+from scalejudge.analyzer.data.parameters import RANKS, THREADS, check_name, parse_value
+from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.support.errors import InputError
 
 # Shell variables such as ${HOME}, and braces around anything but a formula, stay as they are.
 _PLACEHOLDER = re.compile(r"\{\{(.*?)\}\}|(?<!\$)\{([\w*/+\-^(). ]*[A-Za-z_][\w*/+\-^(). ]*)\}")

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from scalejudge.analyzer.campaign.grid import Job
 from scalejudge.analyzer.campaign.process import execute, with_threads
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.settings import setting
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.settings import setting
 from scalejudge.instrument.toolchain import INSTALL_MPI
 
 

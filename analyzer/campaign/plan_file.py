@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from scalejudge.analyzer.campaign.grid import Job, job_at
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.parameters import RANKS, check_name, parse_value
-from scalejudge.analyzer.profiles import files
-from scalejudge.analyzer.profiles.metrics import rank_parameter
+from scalejudge.analyzer.data.metrics import rank_parameter
+from scalejudge.analyzer.data.parameters import RANKS, check_name, parse_value
+from scalejudge.analyzer.support import files
+from scalejudge.analyzer.support.errors import InputError
 
 FORMAT, VERSION = "scalejudge-plan", 1
 

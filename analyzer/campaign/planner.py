@@ -18,12 +18,12 @@ from scalejudge.analyzer.campaign.grid import plain
 from scalejudge.analyzer.campaign.plan_file import Plan, PlannedRun
 from scalejudge.analyzer.campaign.selection import FEWEST_VALUES, Point, Selection
 from scalejudge.analyzer.campaign.structure import find_structure
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.metrics import rank_parameter
 from scalejudge.analyzer.modeling.terms import Array
-from scalejudge.analyzer.profiles.experiment import Experiment
-from scalejudge.analyzer.profiles.metrics import rank_parameter
 from scalejudge.analyzer.report import Report
 from scalejudge.analyzer.report.wording import number, some
+from scalejudge.analyzer.support.errors import InputError
 
 GRID_REPETITIONS = 5
 _SHRINK = 0.8  # by which the dearest allowed run falls, until the plan fits the budget

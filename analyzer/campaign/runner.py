@@ -12,11 +12,11 @@ from typing import Protocol
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from scalejudge.analyzer import binaries
 from scalejudge.analyzer.campaign.folder import NO_PROFILE, Campaign
 from scalejudge.analyzer.campaign.grid import Job
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.data import binaries
 from scalejudge.analyzer.profiles.native import SUFFIX
+from scalejudge.analyzer.support.errors import InputError
 
 
 class Launcher(Protocol):

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from scalejudge.analyzer import binaries
 from scalejudge.analyzer.campaign.cluster import Cluster
 from scalejudge.analyzer.campaign.grid import Job
 from scalejudge.analyzer.campaign.process import execute
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.data import binaries
+from scalejudge.analyzer.support.errors import InputError
 
 
 def simulated_program(command: Sequence[str]) -> int | None:

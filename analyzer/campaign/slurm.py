@@ -17,9 +17,9 @@ from scalejudge.analyzer.campaign.folder import Campaign
 from scalejudge.analyzer.campaign.grid import Job
 from scalejudge.analyzer.campaign.mpirun import Mpirun, setting_words
 from scalejudge.analyzer.campaign.process import with_threads
-from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.profiles.native import SUFFIX
-from scalejudge.analyzer.settings import setting
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.settings import setting
 
 # Every other state counts as active, so that one unknown here never leads to a second submission.
 _ENDED = {

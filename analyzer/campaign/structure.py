@@ -8,11 +8,11 @@ from itertools import combinations
 
 import numpy as np
 
-from scalejudge.analyzer import formula
+from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.metrics import COUNTS, is_count, rank_parameter
+from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.modeling import Design, Model, summarise
 from scalejudge.analyzer.modeling.terms import UNIT, Array, Mask, code_of
-from scalejudge.analyzer.profiles.experiment import Experiment
-from scalejudge.analyzer.profiles.metrics import COUNTS, is_count, rank_parameter
 from scalejudge.analyzer.report import RegionReport, Report
 from scalejudge.analyzer.verdicts import shapes
 

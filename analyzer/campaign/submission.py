@@ -13,7 +13,7 @@ from scalejudge.analyzer.campaign.folder import Campaign
 from scalejudge.analyzer.campaign.grid import Job
 from scalejudge.analyzer.campaign.runner import Tally, not_one_profile, tallying
 from scalejudge.analyzer.campaign.slurm import Entry, Slurm, SlurmError, outcome_file, read_queue
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.support.errors import InputError
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0  # seconds; squeue burdens a controller that many people share
 _FILE_DELAY = 90.0  # for which a network file system may hide what a compute node wrote

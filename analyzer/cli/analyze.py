@@ -14,7 +14,7 @@ from scalejudge.analyzer.cli.output import (
     emit,
     write_text,
 )
-from scalejudge.analyzer.settings import setting
+from scalejudge.analyzer.support.settings import setting
 
 
 def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:

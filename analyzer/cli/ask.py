@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
 from scalejudge.analyzer.cli.output import warn
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.settings import setting
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.settings import setting
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.knowledge.conversation import Reply

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from scalejudge.analyzer.cli.output import add_ci_arguments, check_outputs, write_text
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.support.errors import InputError
 
 
 def add_parser(subparsers: Any) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scalejudge.analyzer.cli.doctor import compile_with_wrapper
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.support.errors import InputError
 
 
 class _App(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
 from scalejudge.analyzer.cli.output import check_outputs, destinations, warn, write_json, write_text
-from scalejudge.analyzer.settings import setting
+from scalejudge.analyzer.support.settings import setting
 
 
 def add_parser(subparsers: Any) -> None:

@@ -33,7 +33,7 @@ def add_parser(subparsers: Any) -> None:
 
 
 def _expect(arguments: argparse.Namespace) -> int:
-    from scalejudge.analyzer.binaries import read_program
+    from scalejudge.analyzer.data.binaries import read_program
     from scalejudge.analyzer.expectation import for_program
     from scalejudge.analyzer.expectation.explain import explain
     from scalejudge.analyzer.report import expectation_report

@@ -9,7 +9,7 @@ from typing import Any
 from scalejudge.analyzer.cli.ask import add_notes_argument, chosen_notes
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
 from scalejudge.analyzer.cli.output import check_outputs, destinations, warn, write_json, write_text
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.support.errors import InputError
 
 
 def add_parser(subparsers: Any) -> None:

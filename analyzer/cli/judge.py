@@ -11,11 +11,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from scalejudge.analyzer import extras
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
 from scalejudge.analyzer.cli.output import refuse_overwriting, write_json
-from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.judge import BUDGET, Judge
+from scalejudge.analyzer.support import extras
+from scalejudge.analyzer.support.errors import InputError
 
 MODEL = "Qwen/Qwen2.5-Coder-7B-Instruct"
 

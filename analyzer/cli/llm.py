@@ -7,7 +7,7 @@ import sys
 
 from scalejudge.analyzer.judge import BUDGET, SAMPLES, Judge
 from scalejudge.analyzer.judge.endpoint import TIMEOUT
-from scalejudge.analyzer.settings import setting
+from scalejudge.analyzer.support.settings import setting
 
 
 def add_llm_arguments(

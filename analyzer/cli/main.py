@@ -24,7 +24,7 @@ from scalejudge.analyzer.cli import (
     transfer,
     vet,
 )
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.support.errors import InputError
 
 COMMANDS = (run, analyze, expect, plan, batch, diff, transfer, vet, io, ask, judge, export, demo, doctor)
 DESCRIPTION = """Finds what will stop an MPI code from scaling.

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.support.errors import InputError
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.provenance.vetting import Vetting
@@ -91,7 +91,7 @@ def write_json(destination: str, document: object) -> None:
 
 
 def write_text(destination: str, text: str) -> None:
-    from scalejudge.analyzer.profiles.files import write_atomically
+    from scalejudge.analyzer.support.files import write_atomically
 
     if destination == "-":
         encoding = sys.stdout.encoding or "utf-8"

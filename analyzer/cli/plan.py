@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scalejudge.analyzer.cli.output import refuse_overwriting, warn, write_text
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.settings import setting
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.settings import setting
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.campaign.plan_file import Plan
@@ -54,9 +54,9 @@ def _read_code(
     summaries: tuple[str, ...], binds: list[str], parameters: tuple[str, ...]
 ) -> tuple[Report | None, frozenset[str]]:
     """What the source says, and the parameters that have a variable there."""
+    from scalejudge.analyzer.data.program import link
     from scalejudge.analyzer.expectation.analysis import Request
     from scalejudge.analyzer.expectation.binding_options import analyse_with_binds, parse_binds
-    from scalejudge.analyzer.program import link
     from scalejudge.analyzer.report import expectation_report
 
     if not summaries or link(summaries).main is None:
@@ -82,7 +82,7 @@ def _plan(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.campaign.folder import read_record, summaries_of
     from scalejudge.analyzer.campaign.grid import job_at
     from scalejudge.analyzer.campaign.planner import Planner, Request
-    from scalejudge.analyzer.parameters import parse_value
+    from scalejudge.analyzer.data.parameters import parse_value
 
     if not arguments.param and not arguments.runs:
         raise InputError("give the allowed values with --param, earlier runs with --runs, or both")

@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.settings import setting
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.settings import setting
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -115,7 +115,7 @@ def _run(arguments: argparse.Namespace) -> int:
     from rich.console import Console
 
     from scalejudge.analyzer.campaign.simgrid import simulated_program
-    from scalejudge.analyzer.parameters import parse_value
+    from scalejudge.analyzer.data.parameters import parse_value
 
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     launcher, limit = _launcher_name(arguments), setting("timeout", arguments.timeout)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scalejudge.analyzer.cli.output import emit_result, refuse_overwriting, write_text
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.settings import setting
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.settings import setting
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.transfer.composition import Composition

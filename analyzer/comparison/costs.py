@@ -13,8 +13,8 @@ import numpy as np
 from scalejudge.analyzer.comparison.matching import Matching
 from scalejudge.analyzer.comparison.result import Change, Status
 from scalejudge.analyzer.comparison.version import Node, Version
+from scalejudge.analyzer.data.metrics import roles
 from scalejudge.analyzer.modeling.terms import Array, Mask
-from scalejudge.analyzer.profiles.metrics import roles
 from scalejudge.analyzer.report import wording
 from scalejudge.analyzer.verdicts.trend import FALSE_DISCOVERY_RATE, adjusted
 

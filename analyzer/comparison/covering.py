@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import product
 
-from scalejudge.analyzer import formula
 from scalejudge.analyzer.comparison.version import HOLE
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.parameters import RANKS
+from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.verdicts import shapes
 
 Direction = tuple[tuple[str, float], ...]  # each parameter grows as this power of one large number

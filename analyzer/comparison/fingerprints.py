@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from scalejudge.analyzer.program import Definition, Program
-from scalejudge.analyzer.regions import Region
+from scalejudge.analyzer.data.program import Definition, Program
+from scalejudge.analyzer.data.regions import Region
 from scalejudge.passes.summary import Function
 
 Fingerprint = tuple[str, ...]

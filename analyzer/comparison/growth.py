@@ -12,11 +12,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 
-from scalejudge.analyzer import formula
 from scalejudge.analyzer.comparison.covering import Covering, holes_in
 from scalejudge.analyzer.comparison.matching import Matching
 from scalejudge.analyzer.comparison.result import Change, Status
 from scalejudge.analyzer.comparison.version import HOLE, QUANTITIES, Basis, Claim, Node, Quantity
+from scalejudge.analyzer.growth import formula
 
 _NOUNS = {"work": "Work", "messages": "Messages in sequence", "bytes": "Bytes"}
 _BASES = {"code": "by the code", "counts": "by the counts"}

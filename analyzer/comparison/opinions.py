@@ -9,11 +9,11 @@ from pathlib import Path
 
 from scalejudge.analyzer.comparison.matching import Matching
 from scalejudge.analyzer.comparison.result import Change, Opinion
+from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.judge.client import Client, Request, ServerError, json_object, printable
 from scalejudge.analyzer.judge.prompt import REASON_LENGTH, estimate_tokens, inert, object_schema
 from scalejudge.analyzer.judge.sources import Sources
-from scalejudge.analyzer.program import Program
 from scalejudge.analyzer.report.wording import some
 from scalejudge.passes.summary import Function
 

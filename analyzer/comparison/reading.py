@@ -9,15 +9,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scalejudge.analyzer import api, formula, mpi_costs
-from scalejudge.analyzer.binaries import read_program
+from scalejudge.analyzer import api
 from scalejudge.analyzer.comparison.version import HOLE, Claim, Node, OpenHole, Quantity, Version
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.data.binaries import read_program
+from scalejudge.analyzer.data.regions import Region
+from scalejudge.analyzer.growth import formula, mpi_costs
 from scalejudge.analyzer.modeling import Prediction
-from scalejudge.analyzer.profiles import files
-from scalejudge.analyzer.regions import Region
 from scalejudge.analyzer.report.result import SCHEMA
-from scalejudge.analyzer.settings import setting
+from scalejudge.analyzer.support import files
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.settings import setting
 from scalejudge.analyzer.verdicts.shapes import is_over, summands
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.program import Program
+from scalejudge.analyzer.data.regions import Region
 from scalejudge.analyzer.modeling import Prediction
-from scalejudge.analyzer.profiles.experiment import Experiment
-from scalejudge.analyzer.program import Program
-from scalejudge.analyzer.regions import Region
 
 Quantity = Literal["work", "messages", "bytes"]  # messages are those that a rank waits for, one after another
 Basis = Literal["code", "counts"]

@@ -19,11 +19,11 @@ from typing import Any
 
 import numpy as np
 
-from scalejudge.analyzer import extras
 from scalejudge.analyzer.darshan.log import COUNTED, TRACED, Array, Extent, Log, Records, counter_name
 from scalejudge.analyzer.darshan.recognition import byte_order
 from scalejudge.analyzer.darshan.traces import CHUNK, Traces
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.support import extras
+from scalejudge.analyzer.support.errors import InputError
 
 HEADER_BYTES = 1328
 _SECONDS, _SECONDS_PER_MIB = 60, 30

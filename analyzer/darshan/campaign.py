@@ -13,11 +13,11 @@ import numpy as np
 from scalejudge.analyzer.darshan.log import Log
 from scalejudge.analyzer.darshan.reading import read_log
 from scalejudge.analyzer.darshan.usage import READ, WRITE, Usage, ratio
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.parameters import RANKS
-from scalejudge.analyzer.profiles.experiment import Experiment, Metric, Run
+from scalejudge.analyzer.data.experiment import Experiment, Metric, Run
+from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.data.regions import Region, region_id
 from scalejudge.analyzer.profiles.native import SUFFIX
-from scalejudge.analyzer.regions import Region, region_id
+from scalejudge.analyzer.support.errors import InputError
 
 ROOT = "I/O"
 PER_RANK = ("bytes", "operations", "metadata_calls")  # on the busiest rank; each also has a total_

@@ -19,7 +19,7 @@ from scalejudge.analyzer.darshan.binary import HEADER_BYTES, read_binary
 from scalejudge.analyzer.darshan.log import ALL_RANKS, MAX_RANKS, Log
 from scalejudge.analyzer.darshan.recognition import byte_order
 from scalejudge.analyzer.darshan.text import read_text
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.support.errors import InputError
 
 _MAX_LINE = 1 << 20
 

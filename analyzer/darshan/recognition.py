@@ -6,7 +6,7 @@ import struct
 from collections.abc import Sequence
 from pathlib import Path
 
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.support.errors import InputError
 
 MAGIC = 6567223
 _ENDINGS = (".darshan", ".darshan.gz", ".darshan.txt", ".darshan.txt.gz", ".darshan_partial")

@@ -11,12 +11,12 @@ from scipy.optimize import nnls
 
 from scalejudge.analyzer.darshan.campaign import PER_RANK
 from scalejudge.analyzer.darshan.growth import POWER, faults
+from scalejudge.analyzer.data.experiment import Experiment, Metric
+from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.modeling import Design, Model, fit, summarise
 from scalejudge.analyzer.modeling.design import REACH
 from scalejudge.analyzer.modeling.model import weighted_sum
-from scalejudge.analyzer.parameters import RANKS
-from scalejudge.analyzer.profiles.experiment import Experiment, Metric
-from scalejudge.analyzer.regions import Expected
 from scalejudge.analyzer.report import Finding, RegionReport, Report, wording
 from scalejudge.analyzer.verdicts.target import parse_target
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from scalejudge.analyzer.darshan.log import COUNTED, Extent, Log, Records, counter_name
 from scalejudge.analyzer.darshan.traces import CHUNK, Traces
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.support.errors import InputError
 
 _PRINTED = (
     *COUNTED,

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.data.program import Program, link
+from scalejudge.analyzer.data.regions import Expectation, Expected
 from scalejudge.analyzer.expectation.analysis import Analysis, Request
 from scalejudge.analyzer.expectation.binding_options import (
     analyse_with_binds,
@@ -13,13 +16,10 @@ from scalejudge.analyzer.expectation.binding_options import (
     parse_binds,
     suggestions,
 )
-from scalejudge.analyzer.parameters import RANKS
-from scalejudge.analyzer.program import Program, link
-from scalejudge.analyzer.regions import Expectation, Expected
 
 if TYPE_CHECKING:
+    from scalejudge.analyzer.data.experiment import Experiment
     from scalejudge.analyzer.judge import Judge
-    from scalejudge.analyzer.profiles.experiment import Experiment
 
 __all__ = ["analyse_experiment", "check_binds", "for_experiment", "for_program"]
 

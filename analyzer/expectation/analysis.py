@@ -8,6 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.data.program import Program
+from scalejudge.analyzer.data.regions import Bound, Expectation, Expected, Hole, Region, Source
 from scalejudge.analyzer.expectation import algebra
 from scalejudge.analyzer.expectation.algebra import Atom, Poly
 from scalejudge.analyzer.expectation.bindings import Bindings, CommandLine, Watch
@@ -28,9 +31,6 @@ from scalejudge.analyzer.expectation.holes import Holes
 from scalejudge.analyzer.expectation.interpreter import Interpreter
 from scalejudge.analyzer.expectation.readings import Readings, RecordingBindings
 from scalejudge.analyzer.expectation.variables import Candidate
-from scalejudge.analyzer.parameters import RANKS
-from scalejudge.analyzer.program import Program
-from scalejudge.analyzer.regions import Bound, Expectation, Expected, Hole, Region, Source
 
 _PYTHON_FRAMES = 20_000
 BASE_REGIONS, PATHS_PER_REGION = 2000, 20  # the most call paths that are listed

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from functools import lru_cache
 
+from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.expectation import algebra, paths
 from scalejudge.analyzer.expectation.algebra import Poly
 from scalejudge.analyzer.expectation.growth import Term, sign_of
 from scalejudge.analyzer.expectation.paths import Literal
-from scalejudge.analyzer.parameters import RANKS
 
 # A test that already holds at these sizes, on two ranks, goes without saying.
 _ANY_SIZE = (8, 10**9)

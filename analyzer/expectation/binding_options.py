@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from scalejudge.analyzer import settings
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.data.parameters import RANKS, check_name
+from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.expectation import algebra
 from scalejudge.analyzer.expectation.analysis import Analysis, Request, analyse
 from scalejudge.analyzer.expectation.variables import Candidate, find_variables, similar_names
-from scalejudge.analyzer.parameters import RANKS, check_name
-from scalejudge.analyzer.program import Program
+from scalejudge.analyzer.support import settings
+from scalejudge.analyzer.support.errors import InputError
 
 MAX_SUGGESTIONS = 12
 

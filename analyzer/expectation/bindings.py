@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.expectation import algebra, paths, recurrences, sums
 from scalejudge.analyzer.expectation.algebra import CARRIED, COUNTER, PARAMETER, RANK, UNKNOWN, Atom, Poly
 from scalejudge.analyzer.expectation.control import Edge, Frame
@@ -13,7 +14,6 @@ from scalejudge.analyzer.expectation.memory import Memory, Place, places
 from scalejudge.analyzer.expectation.paths import Literal, Path
 from scalejudge.analyzer.expectation.values import Cell, Object, is_input, recorded_inputs, unknown
 from scalejudge.analyzer.expectation.variables import Candidate, Owner
-from scalejudge.analyzer.parameters import RANKS
 from scalejudge.passes.summary import Field, Variable
 
 

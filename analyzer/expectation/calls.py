@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.expectation import algebra, paths
 from scalejudge.analyzer.expectation.algebra import ONE, Poly
 from scalejudge.analyzer.expectation.contents import Contents, Store
@@ -26,7 +27,6 @@ from scalejudge.analyzer.expectation.plan import Scope, make_plan
 from scalejudge.analyzer.expectation.recursion import run_recursion
 from scalejudge.analyzer.expectation.values import Object, Value, targets_of, unknown_test
 from scalejudge.analyzer.expectation.work import Call, Gap, Item, Site
-from scalejudge.analyzer.program import Definition
 from scalejudge.passes.summary import Operation
 
 if TYPE_CHECKING:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.expectation import paths
 from scalejudge.analyzer.expectation.algebra import Poly
 from scalejudge.analyzer.expectation.contents import Store, join_stores
 from scalejudge.analyzer.expectation.paths import Path
 from scalejudge.analyzer.expectation.values import Object, Value, blur, merge
 from scalejudge.analyzer.expectation.work import Site
-from scalejudge.analyzer.program import Definition
 
 RETURN = -1  # the target of an edge that leaves the function
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from scalejudge.analyzer import mpi_costs
+from scalejudge.analyzer.data.regions import Kind
 from scalejudge.analyzer.expectation import algebra, paths
 from scalejudge.analyzer.expectation.algebra import ONE, PARAMETER, UNKNOWN, ZERO, Atom, Poly
 from scalejudge.analyzer.expectation.counting import Counter, Level
@@ -15,7 +15,7 @@ from scalejudge.analyzer.expectation.growth import Growth, dominates, regime, we
 from scalejudge.analyzer.expectation.holes import Holes
 from scalejudge.analyzer.expectation.paths import ALWAYS, Literal, Path
 from scalejudge.analyzer.expectation.work import Call, Gap, Item, Leaf, Loop, Site
-from scalejudge.analyzer.regions import Kind
+from scalejudge.analyzer.growth import mpi_costs
 
 VISITS_PER_REGION = 4
 MAX_ALTERNATIVES = 6

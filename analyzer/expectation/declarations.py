@@ -7,14 +7,15 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from scalejudge.analyzer import formula, settings
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.data.program import Definition, Program
 from scalejudge.analyzer.expectation import algebra, variables
 from scalejudge.analyzer.expectation.algebra import Poly
 from scalejudge.analyzer.expectation.formulas import as_polynomial
 from scalejudge.analyzer.expectation.growth import NotSupportedError, growth_of
 from scalejudge.analyzer.expectation.variables import Candidate
-from scalejudge.analyzer.program import Definition, Program
+from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.support import settings
+from scalejudge.analyzer.support.errors import InputError
 from scalejudge.passes.summary import Comment
 
 TABLES = ("trips", "cost", "values")

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping
 
-from scalejudge.analyzer import formula
 from scalejudge.analyzer.expectation import algebra
 from scalejudge.analyzer.expectation.algebra import Poly
 from scalejudge.analyzer.expectation.growth import NotSupportedError
+from scalejudge.analyzer.growth import formula
 
 _MAX_EXPONENT = 16
 

@@ -10,9 +10,9 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
+from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.expectation import algebra
 from scalejudge.analyzer.expectation.algebra import Atom, Number, Poly
-from scalejudge.analyzer.parameters import RANKS
 
 Powers = tuple[tuple[str, Number], ...]
 EXPONENTIAL = "2**"  # the prefix of a base such as 2**n

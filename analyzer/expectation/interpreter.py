@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from scalejudge.analyzer.data.program import Definition, Program, Symbol
 from scalejudge.analyzer.expectation import algebra, arithmetic, paths
 from scalejudge.analyzer.expectation.algebra import ONE, ZERO, Atom, Poly
 from scalejudge.analyzer.expectation.bindings import Bindings
@@ -33,7 +34,6 @@ from scalejudge.analyzer.expectation.values import (
     unknown_test,
 )
 from scalejudge.analyzer.expectation.work import Item, Loop, Work
-from scalejudge.analyzer.program import Definition, Program, Symbol
 from scalejudge.passes.summary import Operand, Operation
 
 MAX_PATHS = 24

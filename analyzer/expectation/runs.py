@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from scalejudge.analyzer.data.experiment import Experiment, LoopCounts
+from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.data.regions import Expectation, Expected
 from scalejudge.analyzer.expectation import algebra
 from scalejudge.analyzer.expectation.algebra import Atom, Poly
 from scalejudge.analyzer.expectation.analysis import Analysis
 from scalejudge.analyzer.expectation.bindings import CommandLine
-from scalejudge.analyzer.parameters import RANKS
-from scalejudge.analyzer.profiles.experiment import Experiment, LoopCounts
-from scalejudge.analyzer.regions import Expectation, Expected
 
 _SLACK = 1e-9
 _FUNCTIONS: dict[str, Callable[[float], float]] = {

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.program import Definition, Program, Symbol
+from scalejudge.analyzer.data.program import Definition, Program, Symbol
+from scalejudge.analyzer.support.errors import InputError
 from scalejudge.passes import fortran
 from scalejudge.passes.summary import Field, Variable
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from scalejudge.analyzer.data.program import Definition
+from scalejudge.analyzer.data.regions import Kind
 from scalejudge.analyzer.expectation.algebra import ONE, Atom, Poly
 from scalejudge.analyzer.expectation.paths import Path
 from scalejudge.analyzer.expectation.values import Value
-from scalejudge.analyzer.program import Definition
-from scalejudge.analyzer.regions import Kind
 
 
 class Site(NamedTuple):

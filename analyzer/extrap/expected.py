@@ -6,13 +6,13 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from scalejudge.analyzer import formula
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.profiles import files
-from scalejudge.analyzer.profiles.experiment import Experiment
-from scalejudge.analyzer.regions import Expectation, Expected
+from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.regions import Expectation, Expected
+from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.report.result import SCHEMA
 from scalejudge.analyzer.report.wording import short
+from scalejudge.analyzer.support import files
+from scalejudge.analyzer.support.errors import InputError
 
 Claims = dict[tuple[str, ...], Expected]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.cli.output import warn, write_text
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.support.errors import InputError
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.report import Report

@@ -16,9 +16,9 @@ from extrap.entities.model import Model as ExtrapModel
 from extrap.modelers import abstract_modeler, loader, multi_parameter, single_parameter
 from extrap.modelers.model_generator import ModelGenerator
 
+from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.extrap.expected import Claims, attach
 from scalejudge.analyzer.modeling.terms import Polynomial, decode, is_constant, without_shifts
-from scalejudge.analyzer.profiles.experiment import Experiment
 from scalejudge.analyzer.profiles.table import Table, metric_name, repetitions_like, split_callpath
 from scalejudge.analyzer.report import RegionReport, Report, wording
 from scalejudge.analyzer.verdicts import assess

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from scalejudge.analyzer.judge.endpoint import Endpoint, positive_setting
 
 if TYPE_CHECKING:
+    from scalejudge.analyzer.data.regions import Region
     from scalejudge.analyzer.expectation.analysis import Analysis
-    from scalejudge.analyzer.regions import Region
 
 SAMPLES, MAX_SAMPLES = 3, 32
 BUDGET, MIN_BUDGET = 2048, 512  # tokens of one prompt

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.profiles import files
+from scalejudge.analyzer.support import files
+from scalejudge.analyzer.support.errors import InputError
 
 RECORD = "training.json"
 WEIGHTS = "adapter_model.safetensors"

@@ -7,9 +7,9 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.profiles.files import write_atomically
-from scalejudge.analyzer.settings import setup_errors
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.files import write_atomically
+from scalejudge.analyzer.support.settings import setup_errors
 from scalejudge.instrument.runtime_cache import cache_directory
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from scalejudge.analyzer.data.regions import Expected, Judgement, Region
 from scalejudge.analyzer.expectation.analysis import Analysis
 from scalejudge.analyzer.expectation.costs import Keys
 from scalejudge.analyzer.expectation.growth import Growth, without_implied
@@ -16,7 +17,6 @@ from scalejudge.analyzer.judge.answers import Answer, Refusal, consult
 from scalejudge.analyzer.judge.client import Client, printable
 from scalejudge.analyzer.judge.describe import Describer, text_of
 from scalejudge.analyzer.judge.progress import counting
-from scalejudge.analyzer.regions import Expected, Judgement, Region
 
 
 class _Fill(NamedTuple):

@@ -16,10 +16,10 @@ import safetensors
 from huggingface_hub import hf_hub_download, snapshot_download
 from numpy.typing import NDArray
 
-from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.judge.adapters import WEIGHTS, Adapter
 from scalejudge.analyzer.judge.cache import cache_folder
 from scalejudge.analyzer.judge.client import printable
+from scalejudge.analyzer.support.errors import InputError
 
 Tensor = NDArray[np.float32]
 _ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "qwen2": gguf.MODEL_ARCH.QWEN2}

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from scalejudge.analyzer.campaign.mpirun import Mpirun
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.expectation import analyse_experiment
 from scalejudge.analyzer.expectation.costs import Keys
 from scalejudge.analyzer.judge import BUDGET
@@ -19,8 +19,8 @@ from scalejudge.analyzer.judge.generator import families, generate
 from scalejudge.analyzer.judge.labels import Labeller
 from scalejudge.analyzer.judge.measuring import measure
 from scalejudge.analyzer.judge.prompt import estimate_tokens, formula_pattern, request_for
-from scalejudge.analyzer.profiles.experiment import Experiment
 from scalejudge.analyzer.profiles.load import load
+from scalejudge.analyzer.support.errors import InputError
 
 
 def labelled(

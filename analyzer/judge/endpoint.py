@@ -8,8 +8,8 @@ import os
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.settings import setting
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.settings import setting
 
 KEY_VARIABLE = "SCALEJUDGE_LLM_KEY"
 TIMEOUT, CONCURRENCY = 120, 8

@@ -12,10 +12,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from scalejudge.analyzer import extras
-from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.judge.adapters import Adapter
 from scalejudge.analyzer.judge.cache import cache_folder
+from scalejudge.analyzer.support import extras
+from scalejudge.analyzer.support.errors import InputError
 
 HOST = "127.0.0.1"
 CONTEXT = 4096  # tokens: the default budget, the longest answer, and room for a larger budget

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.judge import Judge, orders
 from scalejudge.analyzer.judge.answers import Answer, vote
 from scalejudge.analyzer.judge.client import Client, ServerError
@@ -18,7 +18,7 @@ from scalejudge.analyzer.judge.examples import Example
 from scalejudge.analyzer.judge.progress import counting
 from scalejudge.analyzer.judge.prompt import request_for
 from scalejudge.analyzer.judge.question import Question
-from scalejudge.analyzer.parameters import RANKS
+from scalejudge.analyzer.support.errors import InputError
 
 _RESAMPLES = 2000
 Guesses = list[str | None]  # a cost for each example

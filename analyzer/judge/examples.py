@@ -9,13 +9,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.data.parameters import check_name
 from scalejudge.analyzer.judge import BUDGET, orders
 from scalejudge.analyzer.judge.orders import NoOrderError
 from scalejudge.analyzer.judge.prompt import request_for
 from scalejudge.analyzer.judge.question import FORMAT, Question, Quoted, Unknown
-from scalejudge.analyzer.parameters import check_name
-from scalejudge.analyzer.profiles import files
+from scalejudge.analyzer.support import files
+from scalejudge.analyzer.support.errors import InputError
 
 SPLITS = ("train", "validation", "test")
 

@@ -9,10 +9,10 @@ from fractions import Fraction
 import numpy as np
 from scipy.optimize import nnls
 
-from scalejudge.analyzer import formula
+from scalejudge.analyzer.data.experiment import Array, Experiment, LoopCounts
+from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.judge import orders
-from scalejudge.analyzer.parameters import RANKS
-from scalejudge.analyzer.profiles.experiment import Array, Experiment, LoopCounts
 
 _SIZE_POWERS = ("0", "1", "2", "3", "1/2", "3/2", "4", "6")
 _RANK_POWERS = ("0", "-1", "1", "-2", "2", "-1/2", "1/2")

@@ -6,11 +6,11 @@ import json
 import random
 from collections.abc import Sequence
 
+from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.judge import orders
 from scalejudge.analyzer.judge.examples import Example
 from scalejudge.analyzer.judge.prompt import REASON_LENGTH
 from scalejudge.analyzer.judge.question import Question
-from scalejudge.analyzer.parameters import RANKS
 
 _SETTLED_PER_OPEN = 0.25
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from scalejudge.analyzer.campaign.grid import Job
 from scalejudge.analyzer.campaign.mpirun import Mpirun
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.judge.generator import MAIN, GeneratedProgram
-from scalejudge.analyzer.profiles.experiment import Experiment
-from scalejudge.analyzer.profiles.files import write_atomically
 from scalejudge.analyzer.profiles.native import SUFFIX, read_profiles
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.files import write_atomically
 
 _RUN_SECONDS = 600
 

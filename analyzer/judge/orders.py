@@ -6,8 +6,6 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from scalejudge.analyzer import formula
-from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.expectation import algebra
 from scalejudge.analyzer.expectation.analysis import tidied
 from scalejudge.analyzer.expectation.formulas import as_polynomial
@@ -21,6 +19,8 @@ from scalejudge.analyzer.expectation.growth import (
     growth_of,
     regime,
 )
+from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.support.errors import InputError
 
 HOLE_PATTERN = re.compile(r"\?\d+")
 _MAX_LENGTH, _MAX_EXPONENT, _MAX_TERMS = 200, 9, 8

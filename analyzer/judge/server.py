@@ -15,9 +15,9 @@ from pathlib import Path
 import httpx
 
 from scalejudge.analyzer.campaign.process import stop
-from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.judge.client import printable
 from scalejudge.analyzer.judge.engines import HOST, Launch
+from scalejudge.analyzer.support.errors import InputError
 
 _STOP_SECONDS, _TAIL_LINES = 20, 15
 _PR_SET_PDEATHSIG = 1

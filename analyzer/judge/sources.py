@@ -6,8 +6,8 @@ import hashlib
 from functools import cached_property
 from pathlib import Path
 
+from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.expectation.variables import user_functions
-from scalejudge.analyzer.program import Program
 from scalejudge.passes.summary import Function
 
 _MAX_BYTES = 16 << 20

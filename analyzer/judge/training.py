@@ -19,7 +19,6 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.judge import BUDGET
 from scalejudge.analyzer.judge.adapters import RECORD
 from scalejudge.analyzer.judge.client import printable
@@ -27,7 +26,8 @@ from scalejudge.analyzer.judge.examples import Example
 from scalejudge.analyzer.judge.lessons import answer_text, syllabus
 from scalejudge.analyzer.judge.prompt import request_for
 from scalejudge.analyzer.judge.question import FORMAT
-from scalejudge.analyzer.profiles.files import write_atomically
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.files import write_atomically
 
 CHECKPOINT = "checkpoint.safetensors"
 _CHECKPOINT_SECONDS = 60

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from scalejudge.analyzer import extras
-from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.judge.cache import Cache, cache_folder
 from scalejudge.analyzer.judge.client import printable
-from scalejudge.analyzer.profiles.files import write_atomically
-from scalejudge.analyzer.settings import setting
+from scalejudge.analyzer.support import extras
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.files import write_atomically
+from scalejudge.analyzer.support.settings import setting
 
 MODEL = "Xenova/all-MiniLM-L6-v2"  # sentence-transformers/all-MiniLM-L6-v2, as ONNX
 DIMENSIONS = 384

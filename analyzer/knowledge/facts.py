@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from scalejudge.analyzer.darshan.findings import percent
-from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.knowledge.passages import Passage
-from scalejudge.analyzer.profiles import files
 from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.support import files
+from scalejudge.analyzer.support.errors import InputError
 
 _SCHEMA = 1
 _RANKED = 5

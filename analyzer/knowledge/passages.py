@@ -11,9 +11,8 @@ from html.parser import HTMLParser
 from importlib import resources
 from pathlib import Path
 
-from scalejudge.analyzer import extras
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.profiles import files
+from scalejudge.analyzer.support import extras, files
+from scalejudge.analyzer.support.errors import InputError
 
 SUFFIXES = (".md", ".txt", ".rst", ".html", ".htm", ".pdf")
 _WORDS = 120  # of a passage, at most

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
+from scalejudge.analyzer.data.metrics import rank_parameter
 from scalejudge.analyzer.modeling.terms import CODES, Array, Indices, Mask, Polynomial, factor_values
-from scalejudge.analyzer.profiles.metrics import rank_parameter
 
 REACH = 8.0  # models are chosen to predict well at this multiple of the largest measured values
 _LANDMARK_STEP = 16.0

@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from scalejudge.analyzer.data.experiment import LoopCounts
 from scalejudge.analyzer.modeling.design import Design
 from scalejudge.analyzer.modeling.fitting import fit
 from scalejudge.analyzer.modeling.model import Model, weighted_sum
 from scalejudge.analyzer.modeling.samples import summarise
 from scalejudge.analyzer.modeling.search import MAX_TERMS
 from scalejudge.analyzer.modeling.terms import Array, Term, decode
-from scalejudge.analyzer.profiles.experiment import LoopCounts
 
 _MOST_BLOCKS_A_TRIP = 20.0  # keeps a loop that is barely visible from absorbing the error of the others
 _GOOD = 0.05  # relative residual up to which one term describes a loop

@@ -16,14 +16,14 @@ from pycubexr import CubexParser
 from pycubexr.utils.custom_tarinfo import TarInfoWithoutCheck
 from pycubexr.utils.exceptions import MissingMetricError, UnsupportedMetricFormatError
 
-from scalejudge.analyzer import mpi_costs
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.profiles import files
-from scalejudge.analyzer.profiles.experiment import Array, Experiment, Metric, RankTotals, Run
+from scalejudge.analyzer.data.experiment import Array, Experiment, Metric, RankTotals, Run
+from scalejudge.analyzer.data.metrics import rank_parameter, roles
+from scalejudge.analyzer.data.regions import Region
+from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.profiles.folder_names import parse_names
-from scalejudge.analyzer.profiles.metrics import rank_parameter, roles
 from scalejudge.analyzer.profiles.table import MAX_DEPTH, MAX_PARAMETERS, formula_name, imported_region
-from scalejudge.analyzer.regions import Region
+from scalejudge.analyzer.support import files
+from scalejudge.analyzer.support.errors import InputError
 
 MAX_BYTES = 8 * 2**30  # of one profile, after unpacking
 SUMMARY_LOCATION = "Busiest rank"  # stands for all ranks in the profiles that `export` writes

@@ -13,11 +13,11 @@ from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.metrics import role_of
 from scalejudge.analyzer.profiles.cube import SUMMARY_LOCATION
-from scalejudge.analyzer.profiles.experiment import Experiment
-from scalejudge.analyzer.profiles.files import write_atomically
-from scalejudge.analyzer.profiles.metrics import role_of
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.files import write_atomically
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 

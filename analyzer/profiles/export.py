@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.profiles.cube_writer import write_cubes
-from scalejudge.analyzer.profiles.experiment import Experiment
 from scalejudge.analyzer.profiles.extrap_json import ARCHIVE_MEMBER
-from scalejudge.analyzer.profiles.files import write_atomically
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.files import write_atomically
 
 _SUFFIXES = {".txt": "text", ".json": "json", ".jsonl": "jsonl", ".extra-p": "extra-p", ".csv": "csv"}
 _Series = tuple[str, str, dict[tuple[float, ...], list[float]]]  # call path, metric, repetitions by point

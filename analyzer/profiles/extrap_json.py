@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.profiles import files
 from scalejudge.analyzer.profiles.numbers import parse_number
 from scalejudge.analyzer.profiles.table import Table, repetitions_like
+from scalejudge.analyzer.support import files
+from scalejudge.analyzer.support.errors import InputError
 
 ARCHIVE_MEMBER = "experiment.json"
 _RECORD = re.compile(r'"(params|parameters)"\s*:\s*\{', re.I)

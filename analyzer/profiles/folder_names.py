@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from scalejudge.analyzer.profiles.metrics import names_ranks, names_size
+from scalejudge.analyzer.data.metrics import names_ranks, names_size
 
 _NUMBER = r"\d+(?:[.,]\d+)?(?:e[-+]?\d+)?"
 _REPETITION = re.compile(r"(?:[._,-]|(?<=\d))(?:r|rep|run)=?\d+$")

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scalejudge.analyzer.darshan.recognition import is_log
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.profiles import extrap_json, extrap_text, files, native, sharing, spreadsheet
-from scalejudge.analyzer.profiles.experiment import Experiment
+from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.profiles import extrap_json, extrap_text, native, sharing, spreadsheet
 from scalejudge.analyzer.profiles.table import Table
+from scalejudge.analyzer.support import files
+from scalejudge.analyzer.support.errors import InputError
 
 Inputs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _CUBE = ".cubex"

@@ -12,9 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.parameters import RANKS, parse_point
-from scalejudge.analyzer.profiles.experiment import (
+from scalejudge.analyzer.data.experiment import (
     Array,
     Experiment,
     LoopCounts,
@@ -23,12 +21,14 @@ from scalejudge.analyzer.profiles.experiment import (
     Run,
     Setup,
 )
+from scalejudge.analyzer.data.metrics import THREAD_BLOCKS, names_ranks
+from scalejudge.analyzer.data.parameters import RANKS, parse_point
+from scalejudge.analyzer.data.program import link
+from scalejudge.analyzer.data.regions import Kind, Region
 from scalejudge.analyzer.profiles.folder_names import parse_names
-from scalejudge.analyzer.profiles.metrics import THREAD_BLOCKS, names_ranks
 from scalejudge.analyzer.profiles.table import formula_name
 from scalejudge.analyzer.profiles.unseen import about_unseen_code
-from scalejudge.analyzer.program import link
-from scalejudge.analyzer.regions import Kind, Region
+from scalejudge.analyzer.support.errors import InputError
 
 SUFFIX = ".sjprofile"
 FORMAT, VERSION = "scalejudge-profile", 1

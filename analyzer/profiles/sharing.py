@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.profiles.experiment import Experiment, Run
-from scalejudge.analyzer.profiles.metrics import rank_parameter, roles
+from scalejudge.analyzer.data.experiment import Experiment, Run
+from scalejudge.analyzer.data.metrics import rank_parameter, roles
+from scalejudge.analyzer.support.errors import InputError
 
 _SLOWER = 2.0
 _TIME_SLICE = 2e-3  # seconds

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
 
-from scalejudge.analyzer.profiles.metrics import names_ranks, names_size, role_of
+from scalejudge.analyzer.data.metrics import names_ranks, names_size, role_of
 from scalejudge.analyzer.profiles.numbers import MISSING, SECONDS, decimal_mark, is_number, parse_number
 from scalejudge.analyzer.profiles.table import DEFAULT_METRIC, Table
 

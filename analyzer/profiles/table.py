@@ -12,11 +12,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.formula import FUNCTIONS
-from scalejudge.analyzer.profiles.experiment import Experiment, Metric, Run
-from scalejudge.analyzer.profiles.metrics import COUNTS
-from scalejudge.analyzer.regions import Region, region_id
+from scalejudge.analyzer.data.experiment import Experiment, Metric, Run
+from scalejudge.analyzer.data.metrics import COUNTS
+from scalejudge.analyzer.data.regions import Region, region_id
+from scalejudge.analyzer.growth.formula import FUNCTIONS
+from scalejudge.analyzer.support.errors import InputError
 
 MAX_PARAMETERS = 12
 MAX_POINTS = 5000

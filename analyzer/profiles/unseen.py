@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from scalejudge.analyzer.profiles.experiment import Metric
-from scalejudge.analyzer.program import Program
+from scalejudge.analyzer.data.experiment import Metric
+from scalejudge.analyzer.data.program import Program
 
 OUTSIDE = "(outside all regions)"  # the runtime's name for the time of a `main` without counters
 _NAMED_FILES = 3

@@ -17,12 +17,12 @@ from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import quote
 
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.data.experiment import Experiment, Run
 from scalejudge.analyzer.profiles import export as tables
-from scalejudge.analyzer.profiles.experiment import Experiment, Run
-from scalejudge.analyzer.profiles.files import write_atomically
 from scalejudge.analyzer.provenance import facts
 from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.files import write_atomically
 
 METADATA = "ro-crate-metadata.json"
 _SPECIFICATION = "https://w3id.org/ro/crate/1.3"

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.profiles.experiment import Experiment, Run
-from scalejudge.analyzer.program import link
+from scalejudge.analyzer.data.experiment import Experiment, Run
+from scalejudge.analyzer.data.program import link
+from scalejudge.analyzer.support.errors import InputError
 
 _LISTED = 3
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.profiles.experiment import Experiment, Run
-from scalejudge.analyzer.profiles.metrics import roles
+from scalejudge.analyzer.data.experiment import Experiment, Run
+from scalejudge.analyzer.data.metrics import roles
 from scalejudge.analyzer.provenance import facts, similarity
 from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.support.errors import InputError
 
 SCHEMA = 1
 _MOST = 0.75  # of the odd ones that must have a trait, and of those with it that must be odd

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from scalejudge.analyzer import mpi_costs
+from scalejudge.analyzer.growth import mpi_costs
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.report.result import Finding, RegionReport

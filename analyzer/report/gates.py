@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.report import wording
 from scalejudge.analyzer.report.advice import advice
 from scalejudge.analyzer.report.result import VERDICTS, RegionReport, Report
-from scalejudge.analyzer.settings import setting
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.settings import setting
 
 GATES = (*VERDICTS, "hazard")
 _SETTABLE = (*GATES, "regression", "undecided")  # one setting serves `diff` too

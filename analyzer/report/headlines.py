@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from scalejudge.analyzer.regions import Region
+from scalejudge.analyzer.data.regions import Region
 from scalejudge.analyzer.report import wording
 from scalejudge.analyzer.report.advice import advice
 from scalejudge.analyzer.report.result import RegionReport, Report

@@ -7,16 +7,16 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.regions import Expectation, Expected, Hole, Region
+from scalejudge.analyzer.data.regions import Expectation, Expected, Hole, Region
 from scalejudge.analyzer.report.advice import advice
+from scalejudge.analyzer.support.errors import InputError
 
 if TYPE_CHECKING:
     import pandas
 
+    from scalejudge.analyzer.data.experiment import Experiment
+    from scalejudge.analyzer.data.program import Program
     from scalejudge.analyzer.modeling import Model, Prediction
-    from scalejudge.analyzer.profiles.experiment import Experiment
-    from scalejudge.analyzer.program import Program
 
 SCHEMA = 1
 Verdict = Literal["bottleneck", "unexpected-work", "corrected", "inconclusive", "confirmed", "unchecked"]

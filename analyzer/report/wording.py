@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from scalejudge.analyzer.regions import Expected, Region
+from scalejudge.analyzer.data.regions import Expected, Region
 from scalejudge.analyzer.report.result import VERDICTS, RegionReport, Report, Total
 
 if TYPE_CHECKING:

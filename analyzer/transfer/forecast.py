@@ -6,11 +6,11 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.regions import Region
 from scalejudge.analyzer.modeling import Prediction
-from scalejudge.analyzer.profiles.experiment import Experiment
-from scalejudge.analyzer.regions import Region
 from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.transfer.calibration import Calibration
 from scalejudge.analyzer.transfer.composition import RESOURCES, Composition
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from scalejudge.analyzer.profiles.experiment import Experiment
-    from scalejudge.analyzer.regions import Expectation
+    from scalejudge.analyzer.data.experiment import Experiment
+    from scalejudge.analyzer.data.regions import Expectation
     from scalejudge.analyzer.report import Report
 
 __all__ = ["assess"]

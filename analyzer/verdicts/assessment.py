@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.program import link
+from scalejudge.analyzer.data.regions import Expectation
 from scalejudge.analyzer.modeling import Model, Prediction
 from scalejudge.analyzer.modeling.model import weighted_sum
-from scalejudge.analyzer.profiles.experiment import Experiment
-from scalejudge.analyzer.program import link
-from scalejudge.analyzer.regions import Expectation
 from scalejudge.analyzer.report import VERDICTS, Finding, RegionReport, Report
 from scalejudge.analyzer.verdicts import cautions, totals
 from scalejudge.analyzer.verdicts.bottlenecks import Bottlenecks, TimeView

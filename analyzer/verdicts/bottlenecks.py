@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from scalejudge.analyzer import mpi_costs
+from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.modeling import Axis
 from scalejudge.analyzer.modeling.terms import Array, Mask
 from scalejudge.analyzer.report.result import Cause, Finding

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from scalejudge.analyzer import formula
+from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.modeling import Samples
 from scalejudge.analyzer.report import RegionReport
 from scalejudge.analyzer.report.wording import path, point, some

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scalejudge.analyzer import formula
+from scalejudge.analyzer.data.metrics import rank_parameter
+from scalejudge.analyzer.data.regions import Expected
+from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.modeling import Axis, Model, Prediction
 from scalejudge.analyzer.modeling.terms import Mask, decode
-from scalejudge.analyzer.profiles.metrics import rank_parameter
-from scalejudge.analyzer.regions import Expected
 from scalejudge.analyzer.report import Finding
 from scalejudge.analyzer.report.wording import point
 from scalejudge.analyzer.verdicts import shapes

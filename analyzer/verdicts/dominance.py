@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from scalejudge.analyzer import formula
+from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.modeling import Design
 from scalejudge.analyzer.modeling.terms import Term, decode
 from scalejudge.analyzer.verdicts import shapes

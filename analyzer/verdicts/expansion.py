@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import math
 
-from scalejudge.analyzer import formula
+from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.modeling import terms
 from scalejudge.analyzer.modeling.terms import Polynomial
 from scalejudge.analyzer.verdicts.shapes import summands

@@ -7,9 +7,9 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
-from scalejudge.analyzer import formula
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.regions import Expected
+from scalejudge.analyzer.data.regions import Expected
+from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.support.errors import InputError
 
 Order = tuple[float, float]  # of a power, then of a logarithm
 _TOLERANCE = 0.04

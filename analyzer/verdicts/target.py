@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from scalejudge.analyzer import formula
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.support.errors import InputError
 
 
 def parse_target(text: str | None, largest: dict[str, float]) -> tuple[dict[str, float], dict[str, str]]:

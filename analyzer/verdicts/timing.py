@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from scalejudge.analyzer import mpi_costs
+from scalejudge.analyzer.data.metrics import THREAD_BLOCKS
+from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.modeling import Model, Prediction, fit, summarise
 from scalejudge.analyzer.modeling.guided import Prior, fit_guided
 from scalejudge.analyzer.modeling.model import weighted_sum
 from scalejudge.analyzer.modeling.samples import quantile
 from scalejudge.analyzer.modeling.terms import UNIT, Array, Polynomial, code_of, combine, multiply, single
-from scalejudge.analyzer.profiles.metrics import THREAD_BLOCKS
 from scalejudge.analyzer.verdicts.expansion import expand
 from scalejudge.analyzer.verdicts.shapes import is_over
 from scalejudge.analyzer.verdicts.study import START_AND_END, Study

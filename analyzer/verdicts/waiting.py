@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from scalejudge.analyzer.data.regions import Region
 from scalejudge.analyzer.modeling.terms import Array
-from scalejudge.analyzer.regions import Region
 from scalejudge.analyzer.report import Finding
 from scalejudge.analyzer.report.wording import place, point
 from scalejudge.analyzer.verdicts.study import Study

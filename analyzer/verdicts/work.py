@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from scalejudge.analyzer import formula, mpi_costs
+from scalejudge.analyzer.data.regions import Bound, Expected, Source
+from scalejudge.analyzer.growth import formula, mpi_costs
 from scalejudge.analyzer.modeling import Axis, Model, Samples, fit, summarise
 from scalejudge.analyzer.modeling.terms import Mask, Term, polynomial_text
-from scalejudge.analyzer.regions import Bound, Expected, Source
 from scalejudge.analyzer.report import Finding
 from scalejudge.analyzer.verdicts import shapes
 from scalejudge.analyzer.verdicts.dominance import Dominance, formula_order, term_order

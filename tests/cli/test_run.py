@@ -10,7 +10,7 @@ from toolchain import BIN, build_text, run, scalejudge
 from troubled import PROGRAM, profiles, starts
 
 from scalejudge.analyzer.campaign.grid import jobs_of, parse_grid
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.support.errors import InputError
 
 GRID = ["run", "--param", "n=1,2,3", "-o", "runs"]
 

@@ -8,7 +8,7 @@ from darshan_logs import KIB, MIB, Job, blocks
 from toolchain import build_text, scalejudge
 
 from scalejudge.analyzer import api
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.support.errors import InputError
 
 
 def job_at(p, n, command=None):

@@ -12,13 +12,13 @@ from toolchain import ROOT, scalejudge
 from scalejudge.analyzer.darshan.diagnosis import Diagnostician
 from scalejudge.analyzer.darshan.reading import read_log
 from scalejudge.analyzer.darshan.report import examine
-from scalejudge.analyzer.errors import InputError
 from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.knowledge.conversation import Conversation
 from scalejudge.analyzer.knowledge.facts import read_facts
 from scalejudge.analyzer.knowledge.grounding import UngroundedError, check
 from scalejudge.analyzer.knowledge.index import open_notes
 from scalejudge.analyzer.knowledge.passages import Passage
+from scalejudge.analyzer.support.errors import InputError
 
 FACTS = "400,000 writes of 45.9 KiB take 66% of the time in HDF5, on 4 ranks."
 NOTES = [Passage("stripes", "Stripes", "Use 8 OSTs or two aggregators.", "https://example.org/guide")]

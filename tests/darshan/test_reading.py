@@ -15,7 +15,7 @@ from toolchain import SHARED, scalejudge
 from scalejudge.analyzer.darshan.reading import read_log
 from scalejudge.analyzer.darshan.report import examine
 from scalejudge.analyzer.darshan.traces import CHUNK
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.support.errors import InputError
 
 PUBLIC = SHARED / "data" / "darshan" / "public"
 JOB = Job(2).through_mpi(

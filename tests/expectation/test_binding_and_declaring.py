@@ -5,7 +5,7 @@ import json
 import pytest
 from toolchain import build, build_text, expectations, run, scalejudge, wrapper
 
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.support.errors import InputError
 
 PROGRAM = """#include <mpi.h>
 #include <stdlib.h>

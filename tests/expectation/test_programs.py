@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from toolchain import SHARED, build, expectations
 
-from scalejudge.analyzer import formula
+from scalejudge.analyzer.growth import formula
 
 PROGRAMS = sorted((Path(__file__).parent / "programs").iterdir())
 

@@ -6,7 +6,7 @@ import pytest
 from random_programs import program
 from toolchain import build_text, by_path, expectations, measure
 
-from scalejudge.analyzer import formula
+from scalejudge.analyzer.growth import formula
 
 # More seeds make a longer search: SEEDS=50 pytest tests/expectation/test_random_programs.py
 SEEDS = range(int(os.environ.get("SEEDS", "3")))

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from toolchain import BIN, ROOT, build_text, by_path, measure, mpirun, run
 
-from scalejudge.analyzer.program import link
+from scalejudge.analyzer.data.program import link
 from scalejudge.instrument.revision import checked_out_commit
 from scalejudge.passes.mpi import WRAPPED
 

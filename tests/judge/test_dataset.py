@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from toolchain import ROOT, run, scalejudge
 
-from scalejudge.analyzer import formula
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.data.experiment import Experiment, Run
+from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.judge import orders
 from scalejudge.analyzer.judge.answers import vote
 from scalejudge.analyzer.judge.evaluation import accuracy
@@ -17,7 +17,7 @@ from scalejudge.analyzer.judge.examples import SPLITS, read_split, write_example
 from scalejudge.analyzer.judge.generator import MAIN, families, generate
 from scalejudge.analyzer.judge.labels import Labeller
 from scalejudge.analyzer.judge.lessons import answer_text, syllabus
-from scalejudge.analyzer.profiles.experiment import Experiment, Run
+from scalejudge.analyzer.support.errors import InputError
 
 SAMPLE = ROOT / "tests" / "formats" / "version-1" / "examples.jsonl"
 

@@ -8,7 +8,7 @@ from served import completion, faulty_server
 from toolchain import scalejudge
 
 from scalejudge.analyzer import api
-from scalejudge.analyzer.binaries import read_program
+from scalejudge.analyzer.data.binaries import read_program
 from scalejudge.analyzer.expectation import for_program
 from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.judge.prompt import estimate_tokens

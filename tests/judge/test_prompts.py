@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from served import SMALL_MODEL
 from toolchain import ROOT, build_text
 
-from scalejudge.analyzer.binaries import read_program
+from scalejudge.analyzer.data.binaries import read_program
 from scalejudge.analyzer.expectation import analyse_experiment, for_program
 from scalejudge.analyzer.judge import BUDGET, MIN_BUDGET
 from scalejudge.analyzer.judge.describe import Describer

@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from synthetic import N, P, same_function
 
-from scalejudge.analyzer import formula
+from scalejudge.analyzer.data.experiment import LoopCounts
+from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.modeling import Design, fit, summarise
 from scalejudge.analyzer.modeling.loops import fit_loops, suggested_terms
 from scalejudge.analyzer.modeling.terms import code_of, polynomial_text, without_shifts
-from scalejudge.analyzer.profiles.experiment import LoopCounts
 
 FACTORS = ["log2({0})", "sqrt({0})", "{0}", "{0}*log2({0})", "{0}**1.5", "{0}**2", "{0}**3"]
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toolchain import ROOT, build_text, run
 
-from scalejudge.analyzer.binaries import read_program
+from scalejudge.analyzer.data.binaries import read_program
 from scalejudge.instrument.toolchain import compiler_command, find_mpi
 from scalejudge.passes import summary
 from scalejudge.passes.layout import Layouts

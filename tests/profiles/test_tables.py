@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.profiles import files
 from scalejudge.analyzer.profiles.load import load
 from scalejudge.analyzer.profiles.numbers import parse_number
+from scalejudge.analyzer.support import files
+from scalejudge.analyzer.support.errors import InputError
 
 TEXT = "PARAMETER p\nPOINTS 4 2000\nREGION main->f\nMETRIC time\nDATA 1.5\nDATA 1234.5\n"
 CSV = "region,p,time\nmain->f,4,1.5\nmain->f,2000,1234.5\n"

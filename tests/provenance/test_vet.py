@@ -11,7 +11,7 @@ from synthetic import experiment
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.cli.main import main
-from scalejudge.analyzer.profiles.experiment import RankTotals, Setup
+from scalejudge.analyzer.data.experiment import RankTotals, Setup
 from scalejudge.analyzer.provenance.vetting import vet
 
 

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from synthetic import entry, expectation, experiment, shared
 from toolchain import build_text
 
-from scalejudge.analyzer import api, formula
+from scalejudge.analyzer import api
 from scalejudge.analyzer.cli.main import main
-from scalejudge.analyzer.regions import Expected, Judgement
+from scalejudge.analyzer.data.regions import Expected, Judgement
+from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.report import wording
 from scalejudge.analyzer.verdicts import assess
 

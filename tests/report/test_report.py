@@ -7,7 +7,7 @@ from synthetic import expectation, experiment
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.cli.main import main
-from scalejudge.analyzer.regions import Expected, Hole
+from scalejudge.analyzer.data.regions import Expected, Hole
 from scalejudge.analyzer.report import expectation_report
 from scalejudge.analyzer.verdicts import assess
 

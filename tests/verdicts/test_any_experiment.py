@@ -8,7 +8,7 @@ import pytest
 from synthetic import expectation, experiment
 
 from scalejudge.analyzer import api
-from scalejudge.analyzer.regions import Expected
+from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.report import VERDICTS
 from scalejudge.analyzer.verdicts import assess
 

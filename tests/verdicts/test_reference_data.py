@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from synthetic import shared
 
-from scalejudge.analyzer import api, formula
+from scalejudge.analyzer import api
+from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.profiles.cube import read_ranks
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from synthetic import entry, expectation, experiment, same_function
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.regions import Expected
+from scalejudge.analyzer.data.regions import Expected
+from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.verdicts import assess
 from scalejudge.analyzer.verdicts.trend import adjusted
 

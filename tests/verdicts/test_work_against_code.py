@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from synthetic import entry, expectation, experiment
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.profiles.experiment import LoopCounts
-from scalejudge.analyzer.regions import Expected
+from scalejudge.analyzer.data.experiment import LoopCounts
+from scalejudge.analyzer.data.regions import Expected
+from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.verdicts import assess
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from scalejudge.analyzer.data.program import Program
+from scalejudge.analyzer.data.regions import Region
 from scalejudge.analyzer.judge.sources import Sources
-from scalejudge.analyzer.program import Program
-from scalejudge.analyzer.regions import Region
 from scalejudge.analyzer.report.wording import nearby
 
 _LONGEST, _BEFORE, _AFTER, _WIDEST = 18, 4, 2, 300

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.metrics import roles
+from scalejudge.analyzer.data.regions import Region
 from scalejudge.analyzer.modeling import Axis, Design
-from scalejudge.analyzer.profiles.experiment import Experiment
-from scalejudge.analyzer.profiles.metrics import roles
-from scalejudge.analyzer.regions import Region
 
 _LINES = 4
 

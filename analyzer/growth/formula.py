@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.support.errors import InputError
 
 MAX_LENGTH = 2000
 MAX_NESTING = 100

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from scalejudge.analyzer.parameters import RANKS
-from scalejudge.analyzer.regions import Region
+from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.data.regions import Region
 
 Array = NDArray[np.float64]
 

@@ -7,8 +7,8 @@ import os
 import re
 from pathlib import Path
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.program import Program, link
+from scalejudge.analyzer.data.program import Program, link
+from scalejudge.analyzer.support.errors import InputError
 from scalejudge.passes.summary import MARKER, SummaryError
 
 _SUMMARY = re.compile(re.escape(MARKER.encode()) + rb"\d+:[A-Za-z0-9+/=]+")

@@ -6,8 +6,8 @@ import keyword
 import math
 import re
 
-from scalejudge.analyzer.errors import InputError
-from scalejudge.analyzer.formula import FUNCTIONS
+from scalejudge.analyzer.growth.formula import FUNCTIONS
+from scalejudge.analyzer.support.errors import InputError
 
 THREADS = "threads"  # `run` gives its value to OpenMP
 RANKS = "p"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.support.errors import InputError
 from scalejudge.instrument import settings
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
-from scalejudge.analyzer.regions import Kind, Region, region_id
+from scalejudge.analyzer.data.regions import Kind, Region, region_id
 from scalejudge.passes import fortran, libraries, summary
 from scalejudge.passes.summary import ModuleSummary
 

@@ -11,7 +11,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from scalejudge.analyzer.errors import InputError
+from scalejudge.analyzer.support.errors import InputError
 
 MAX_BYTES = 256 * 2**20  # of one text file, after unpacking
 MAX_NESTING = 64  # of JSON

@@ -1,0 +1,1 @@
+"""What crosses stages, and its stored forms."""

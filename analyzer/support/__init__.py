@@ -1,0 +1,1 @@
+"""Plumbing that every stage shares: errors, settings, files and child processes."""
