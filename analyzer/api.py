@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from scalejudge.analyzer.data.experiment import Experiment
-from scalejudge.analyzer.data.regions import Expected, Region
+from scalejudge.analyzer.data.findings import Finding, RegionReport
+from scalejudge.analyzer.data.model import Model
+from scalejudge.analyzer.data.prediction import Prediction
+from scalejudge.analyzer.data.regions import Expectation, Expected, Region
+from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.judge import Judge
-from scalejudge.analyzer.modeling import Model, Prediction
 from scalejudge.analyzer.profiles.load import Inputs, load
-from scalejudge.analyzer.report import Finding, RegionReport, Report, print_report, render_html
+from scalejudge.analyzer.report import print_report, render_html
 from scalejudge.analyzer.support.errors import InputError
-from scalejudge.analyzer.verdicts import assess
 
 __all__ = [
     "Expected",
@@ -62,6 +64,25 @@ def analyze(
     from scalejudge.analyzer.expectation import for_experiment  # brings in sympy
 
     return assess(experiment, for_experiment(experiment, binds, judge), at)
+
+
+def assess(experiment: Experiment, expectation: Expectation | None, at: str | None) -> Report:
+    """The stages after proof: verdicts, the vetting of runs, and the models of I/O. Not public."""
+    from scalejudge.analyzer.verdicts import assessment
+
+    if not (experiment.io or any(region.kind == "io" for region in experiment.regions)):
+        return assessment.assess(experiment, expectation, at, _odd_runs)
+    from scalejudge.analyzer.darshan.scaling import add_io, io_report
+
+    if experiment.io is None:
+        return io_report(experiment, at)
+    return add_io(assessment.assess(experiment, expectation, at, _odd_runs), experiment.io)
+
+
+def _odd_runs(experiment: Experiment) -> Iterator[str]:
+    from scalejudge.analyzer.provenance.vetting import vet
+
+    return vet(experiment).cautions()
 
 
 def export(

@@ -19,8 +19,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from scalejudge.analyzer.campaign.grid import Job
-from scalejudge.analyzer.campaign.mpirun import Mpirun
+from scalejudge.analyzer.data.jobs import Job
+from scalejudge.analyzer.support.mpirun import Mpirun
 from scalejudge.instrument.toolchain import find_clang, find_flang, find_mpi
 
 ROOT, BIN = Path(__file__).resolve().parents[1], Path(sys.executable).parent

@@ -16,7 +16,7 @@ import numpy as np
 from scalejudge.analyzer.expectation import for_experiment
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.profiles.load import load
-from scalejudge.analyzer.verdicts import assess
+from scalejudge.analyzer.verdicts.assessment import assess
 
 # Counts of a cube with a halo grow a little more slowly than its volume.
 EXPONENT_TOLERANCE = 0.5

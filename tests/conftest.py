@@ -1,7 +1,9 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from toolchain import build, scalejudge
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -21,3 +23,19 @@ def own_settings(tmp_path_factory):
                 patch.delenv(name)
         patch.setenv("SCALEJUDGE_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def sparse(tmp_path_factory):
+    """Proof leaves two holes in it: the length of a row, and the iterations."""
+    return build(
+        Path(__file__).parent / "judge/sparse.c", tmp_path_factory.mktemp("sparse") / "sparse", "-O1"
+    )
+
+
+@pytest.fixture(scope="session")
+def sparse_runs(sparse):
+    runs = sparse.with_name("runs")
+    grid = "--param", "p=1,2,4", "--param", "n=1009,2003,4001,8009", "--repeat", "1"
+    scalejudge("run", *grid, "-o", runs, "--", sparse, "{n}")
+    return runs

@@ -70,7 +70,7 @@ def build_text(folder, text, *flags, name="program.c"):
 
 
 def mpirun(binary, *arguments, ranks=1, env=None, check=True):
-    from scalejudge.analyzer.campaign.mpirun import Mpirun
+    from scalejudge.analyzer.support.mpirun import Mpirun
 
     launcher = Mpirun.find()
     options = ["--oversubscribe", "--allow-run-as-root"] if launcher.is_open_mpi else []

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from scalejudge.analyzer.batch.judging import Outcome
-from scalejudge.analyzer.report import gates, markdown, wording
+from scalejudge.analyzer.report import gates, markdown
 from scalejudge.analyzer.report.web import render_page
+from scalejudge.analyzer.support import phrases
 
 
 def tally(outcomes: list[Outcome]) -> str:
@@ -14,7 +15,7 @@ def tally(outcomes: list[Outcome]) -> str:
         "failed or incomplete": sum(bool(outcome.fault) for outcome in outcomes),
     }
     parts = [f"{count} {what}" for what, count in counts.items() if count]
-    return f"{wording.counted(len(outcomes), 'experiment')}: {', '.join(parts) or 'no finding'}."
+    return f"{phrases.counted(len(outcomes), 'experiment')}: {', '.join(parts) or 'no finding'}."
 
 
 def page(outcomes: list[Outcome]) -> str:

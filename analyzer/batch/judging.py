@@ -15,6 +15,7 @@ from scalejudge.analyzer import api
 from scalejudge.analyzer.batch.manifest import Entry
 from scalejudge.analyzer.report import gates, markdown, wording
 from scalejudge.analyzer.report.headlines import notable_headlines
+from scalejudge.analyzer.support import units
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.files import write_atomically
 from scalejudge.analyzer.support.settings import setting
@@ -74,7 +75,7 @@ def _judged(entry: Entry, folder: Path, fail_on: list[str] | None, source: bool)
     return Outcome(
         entry,
         scope=wording.target(report),
-        whole_run=wording.amount(whole.prediction.value) + ", simulated" * report.simulated if whole else "",
+        whole_run=units.amount(whole.prediction.value) + ", simulated" * report.simulated if whole else "",
         findings=tuple((headline.kind, headline.title) for headline in found),
         summary="" if found else wording.all_clear(report),
         warnings=len(report.warnings),

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from scalejudge.analyzer.campaign.grid import parse_grid
+from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.parameters import parse_value
 from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.modeling.terms import Array
 from scalejudge.analyzer.support.errors import InputError
 
 MAX_POINTS = 200_000

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.metrics import rank_parameter
+from scalejudge.analyzer.data.normal_form import Polynomial, combine
 from scalejudge.analyzer.data.parameters import THREADS
+from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.modeling import Design
-from scalejudge.analyzer.modeling.terms import Array, Polynomial, combine, decode
-from scalejudge.analyzer.report import Report
 from scalejudge.analyzer.verdicts.expansion import expand
 from scalejudge.analyzer.verdicts.shapes import is_over
 
@@ -21,7 +22,7 @@ def _evaluate(polynomial: Polynomial, points: Array) -> Array:
     with np.errstate(all="ignore"):
         for term, coefficient in polynomial.items():
             value = np.full(len(points), coefficient)
-            for column, (power, log, shift) in zip(points.T, map(decode, term), strict=True):
+            for column, (power, log, shift) in zip(points.T, term, strict=True):
                 value *= (column + shift) ** power * np.log2(column) ** log
             total += np.nan_to_num(value, posinf=0, neginf=0)
     return total

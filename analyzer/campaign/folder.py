@@ -14,14 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from scalejudge.analyzer.campaign.grid import Job
 from scalejudge.analyzer.data import binaries
+from scalejudge.analyzer.data.campaign_record import RECORD, RECORD_VERSION, read_record
+from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.profiles.native import SUFFIX, read_profile
 from scalejudge.analyzer.support.errors import InputError
 
-RECORD, RECORD_VERSION = "campaign.json", 1
 NO_PROFILE = "it ended without writing a profile"
-_UNRECORDED = {"launcher": "mpirun", "cluster": None}  # what a record without these fields means
 
 
 def summaries_of(command: Sequence[str]) -> tuple[str, ...]:
@@ -37,21 +36,6 @@ def summaries_of(command: Sequence[str]) -> tuple[str, ...]:
                 f"{program}: built without the wrapper, so it measures nothing; {binaries.REBUILD}"
             )
     return ()
-
-
-def read_record(folder: Path) -> dict[str, Any] | None:
-    path = folder / RECORD
-    if not path.is_file():
-        return None
-    try:
-        stored = _UNRECORDED | json.loads(path.read_bytes())
-        if stored["version"] > RECORD_VERSION:
-            raise InputError(f"{path}: campaign format {stored['version']} needs a newer scalejudge")
-        if not all(isinstance(word, str) for word in stored["command"]):
-            raise ValueError("the command is not text")
-    except (ValueError, KeyError, TypeError, OSError) as error:
-        raise InputError(f"{path}: damaged ({error}); delete it to go on in this folder") from None
-    return dict(stored)
 
 
 @dataclass(frozen=True)

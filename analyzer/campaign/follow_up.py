@@ -9,13 +9,14 @@ import numpy as np
 
 from scalejudge.analyzer.campaign.constraints import Constraint
 from scalejudge.analyzer.campaign.estimates import Estimator
-from scalejudge.analyzer.campaign.grid import plain
 from scalejudge.analyzer.campaign.selection import FEWEST_VALUES, VALUES, Point
+from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.findings import Finding, RegionReport
+from scalejudge.analyzer.data.jobs import plain
 from scalejudge.analyzer.data.metrics import roles
+from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.modeling import Design
-from scalejudge.analyzer.modeling.terms import Array, Mask
-from scalejudge.analyzer.report import Finding, RegionReport, Report
 
 _LEAST_WEIGHT = 0.001  # a region without a share of the time may still be the one that grows
 

@@ -5,47 +5,14 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from scalejudge.analyzer.data.parameters import RANKS, THREADS, check_name, parse_value
+from scalejudge.analyzer.data.jobs import Job, plain
+from scalejudge.analyzer.data.parameters import RANKS, check_name, parse_value
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.support.errors import InputError
 
 # Shell variables such as ${HOME}, and braces around anything but a formula, stay as they are.
 _PLACEHOLDER = re.compile(r"\{\{(.*?)\}\}|(?<!\$)\{([\w*/+\-^(). ]*[A-Za-z_][\w*/+\-^(). ]*)\}")
-
-
-def plain(value: float) -> str:
-    """1e6 reaches the program as 1000000, which atoi reads rightly."""
-    return str(round(value)) if abs(value - round(value)) < 1e-9 * min(abs(value), 1e3) else repr(value)
-
-
-@dataclass(frozen=True)
-class Job:
-    point: dict[str, float]
-    repetition: int
-    command: tuple[str, ...]
-
-    @property
-    def ranks(self) -> int:
-        return int(self.point[RANKS])
-
-    @property
-    def threads(self) -> int | None:
-        return int(self.point[THREADS]) if THREADS in self.point else None
-
-    @property
-    def name(self) -> str:
-        values = (f"{name}={plain(value)}" for name, value in sorted(self.point.items(), key=_ranks_first))
-        return ".".join([*values, f"r{self.repetition}"])
-
-    @property
-    def parameters(self) -> str:
-        return ",".join(f"{name}={plain(value)}" for name, value in self.point.items())
-
-
-def _ranks_first(item: tuple[str, float]) -> tuple[bool, str]:
-    return item[0] != RANKS, item[0]
 
 
 def parse_grid(options: Sequence[str]) -> dict[str, list[float]]:

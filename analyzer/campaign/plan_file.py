@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from scalejudge.analyzer.campaign.grid import Job, job_at
+from scalejudge.analyzer.campaign.grid import job_at
+from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.data.metrics import rank_parameter
 from scalejudge.analyzer.data.parameters import RANKS, check_name, parse_value
 from scalejudge.analyzer.support import files

@@ -14,16 +14,17 @@ import numpy as np
 from scalejudge.analyzer.campaign.constraints import Constraint, allowed_points
 from scalejudge.analyzer.campaign.estimates import Estimator
 from scalejudge.analyzer.campaign.follow_up import FollowUp
-from scalejudge.analyzer.campaign.grid import plain
 from scalejudge.analyzer.campaign.plan_file import Plan, PlannedRun
 from scalejudge.analyzer.campaign.selection import FEWEST_VALUES, Point, Selection
 from scalejudge.analyzer.campaign.structure import find_structure
+from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.jobs import plain
 from scalejudge.analyzer.data.metrics import rank_parameter
-from scalejudge.analyzer.modeling.terms import Array
-from scalejudge.analyzer.report import Report
-from scalejudge.analyzer.report.wording import number, some
+from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.phrases import some
+from scalejudge.analyzer.support.units import number
 
 GRID_REPETITIONS = 5
 _SHRINK = 0.8  # by which the dearest allowed run falls, until the plan fits the budget

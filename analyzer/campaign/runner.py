@@ -13,8 +13,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from scalejudge.analyzer.campaign.folder import NO_PROFILE, Campaign
-from scalejudge.analyzer.campaign.grid import Job
 from scalejudge.analyzer.data import binaries
+from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.profiles.native import SUFFIX
 from scalejudge.analyzer.support.errors import InputError
 

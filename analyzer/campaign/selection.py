@@ -12,8 +12,8 @@ from itertools import combinations
 import numpy as np
 
 from scalejudge.analyzer.campaign.structure import Structure
+from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.metrics import rank_parameter
-from scalejudge.analyzer.modeling.terms import Array, Mask
 
 Point = tuple[float, ...]
 VALUES, FEWEST_VALUES = 5, 3

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scalejudge.analyzer.campaign.cluster import Cluster
-from scalejudge.analyzer.campaign.grid import Job
-from scalejudge.analyzer.campaign.process import execute
 from scalejudge.analyzer.data import binaries
+from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.processes import execute
 
 
 def simulated_program(command: Sequence[str]) -> int | None:

@@ -8,12 +8,15 @@ from itertools import combinations
 
 import numpy as np
 
+from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.findings import RegionReport
 from scalejudge.analyzer.data.metrics import COUNTS, is_count, rank_parameter
+from scalejudge.analyzer.data.model import Model
+from scalejudge.analyzer.data.normal_form import UNIT, Factor
+from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.modeling import Design, Model, summarise
-from scalejudge.analyzer.modeling.terms import UNIT, Array, Mask, code_of
-from scalejudge.analyzer.report import RegionReport, Report
+from scalejudge.analyzer.modeling import Design, summarise
 from scalejudge.analyzer.verdicts import shapes
 
 Group = frozenset[str]
@@ -40,7 +43,7 @@ def _counts(entry: RegionReport) -> list[Model]:
 
 def _groups_of(model: Model) -> Iterator[Group]:
     for term in model.varying_terms:
-        yield frozenset(name for name, code in zip(model.parameters, term, strict=True) if code != UNIT)
+        yield frozenset(name for name, factor in zip(model.parameters, term, strict=True) if factor != UNIT)
 
 
 class _Measured:
@@ -142,8 +145,8 @@ def _repeats_work(name: str, entries: list[RegionReport]) -> bool:
                 expected.per_visit or name
             )
         elif counts:
-            codes = {term[model.parameters.index(name)] for model in counts for term in model.terms}
-            if not codes <= {UNIT, *(code_of(1, 0, shift) for shift in (-1, 0, 1))}:
+            factors = {term[model.parameters.index(name)] for model in counts for term in model.terms}
+            if not factors <= {UNIT, *(Factor(1, 0, shift) for shift in (-1, 0, 1))}:
                 return False
             using = {key for key, m in entry.models.items() if any(name in group for group in _groups_of(m))}
             if "bytes" in using and "visits" not in using:

@@ -10,9 +10,9 @@ from collections import Counter
 from rich.console import Console
 
 from scalejudge.analyzer.campaign.folder import Campaign
-from scalejudge.analyzer.campaign.grid import Job
 from scalejudge.analyzer.campaign.runner import Tally, not_one_profile, tallying
 from scalejudge.analyzer.campaign.slurm import Entry, Slurm, SlurmError, outcome_file, read_queue
+from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.support.errors import InputError
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0  # seconds; squeue burdens a controller that many people share

@@ -7,13 +7,8 @@ import gc
 import sys
 
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
-from scalejudge.analyzer.cli.output import (
-    add_ci_arguments,
-    add_output_arguments,
-    check_outputs,
-    emit,
-    write_text,
-)
+from scalejudge.analyzer.cli.output import add_ci_arguments, add_output_arguments, check_outputs, emit
+from scalejudge.analyzer.support.output import write_text
 from scalejudge.analyzer.support.settings import setting
 
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
-from scalejudge.analyzer.cli.output import warn
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.output import warn
 from scalejudge.analyzer.support.settings import setting
 
 if TYPE_CHECKING:

@@ -9,8 +9,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from scalejudge.analyzer.cli.output import add_ci_arguments, check_outputs, write_text
+from scalejudge.analyzer.cli.output import add_ci_arguments, check_outputs
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.output import write_text
 
 
 def add_parser(subparsers: Any) -> None:
@@ -34,7 +35,7 @@ def _batch(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.batch.manifest import read_manifest
     from scalejudge.analyzer.batch.stages import Batch
     from scalejudge.analyzer.report.gates import parse_gates
-    from scalejudge.analyzer.report.wording import nearby, printable
+    from scalejudge.analyzer.support.phrases import nearby, printable
 
     check_outputs(arguments, [str(arguments.file)])
     if arguments.jobs is not None and arguments.jobs < 1:

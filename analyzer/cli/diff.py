@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
-from scalejudge.analyzer.cli.output import check_outputs, destinations, warn, write_json, write_text
+from scalejudge.analyzer.cli.output import check_outputs, destinations
+from scalejudge.analyzer.support.output import warn, write_json, write_text
 from scalejudge.analyzer.support.settings import setting
 
 

@@ -75,14 +75,14 @@ def _llvmlite() -> str:
 
 
 def _mpirun() -> str:
-    from scalejudge.analyzer.campaign.mpirun import Mpirun
+    from scalejudge.analyzer.support.mpirun import Mpirun
 
     return Mpirun.find().command[0]
 
 
 def _trial(language: toolchain.Language, remedy: str, *flags: str) -> str:
-    from scalejudge.analyzer.campaign.grid import Job
-    from scalejudge.analyzer.campaign.mpirun import Mpirun
+    from scalejudge.analyzer.data.jobs import Job
+    from scalejudge.analyzer.support.mpirun import Mpirun
 
     with tempfile.TemporaryDirectory() as scratch:
         name = "trial" + {"c": ".c", "c++": ".cpp", "fortran": ".f90"}[language]

@@ -36,7 +36,7 @@ def _expect(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.data.binaries import read_program
     from scalejudge.analyzer.expectation import for_program
     from scalejudge.analyzer.expectation.explain import explain
-    from scalejudge.analyzer.report import expectation_report
+    from scalejudge.analyzer.verdicts.code_alone import expectation_report
 
     gc.disable()  # the process is short, and all that it builds is in use until the end
     judge = chosen_judge(arguments)

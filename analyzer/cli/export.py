@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from scalejudge.analyzer.cli.output import refuse_overwriting, warn
+from scalejudge.analyzer.cli.output import refuse_overwriting
+from scalejudge.analyzer.support.output import warn
 
 
 def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:

@@ -8,8 +8,9 @@ from typing import Any
 
 from scalejudge.analyzer.cli.ask import add_notes_argument, chosen_notes
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
-from scalejudge.analyzer.cli.output import check_outputs, destinations, warn, write_json, write_text
+from scalejudge.analyzer.cli.output import check_outputs, destinations
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.output import warn, write_json, write_text
 
 
 def add_parser(subparsers: Any) -> None:
@@ -31,8 +32,10 @@ def add_parser(subparsers: Any) -> None:
 
 
 def _io(arguments: argparse.Namespace) -> int:
-    from scalejudge.analyzer.darshan import findings, reading, recognition, report
-    from scalejudge.analyzer.report.wording import printable
+    from scalejudge.analyzer.darshan import examination
+    from scalejudge.analyzer.data.io_report import SCHEMA
+    from scalejudge.analyzer.profiles.darshan import reading, recognition
+    from scalejudge.analyzer.support.phrases import printable
 
     paths, judge = recognition.named_logs(arguments.logs), chosen_judge(arguments)
     check_outputs(arguments, list(map(str, paths)))
@@ -41,14 +44,14 @@ def _io(arguments: argparse.Namespace) -> int:
     reports, refused = [], []
     for path in paths:
         try:
-            reports.append(report.examine(reading.read_log(path)))
+            reports.append(examination.examine(reading.read_log(path)))
         except InputError as error:
             print(f"scalejudge: error: {printable(str(error))}", file=sys.stderr)
             refused.append((str(path), str(error)))
     if not reports:
         return 2
     if judge:
-        from scalejudge.analyzer.darshan.diagnosis import Diagnostician
+        from scalejudge.analyzer.knowledge.diagnosis import Diagnostician
 
         diagnostician = Diagnostician(judge, chosen_notes(arguments))
         for each in reports:
@@ -57,16 +60,15 @@ def _io(arguments: argparse.Namespace) -> int:
         for warning in each.warnings:
             warn(f"{each.path}: {warning}")
     if "-" not in destinations(arguments):
-        from scalejudge.analyzer.darshan.terminal import print_logs
+        from scalejudge.analyzer.report.io_terminal import print_logs
 
         print_logs(reports)
     if arguments.json:
-        document = {"schema": report.SCHEMA, "logs": [each.to_json() for each in reports]}
+        document = {"schema": SCHEMA, "logs": [each.to_json() for each in reports]}
         document["refused"] = [{"path": path, "cause": cause} for path, cause in refused]
         write_json(arguments.json, document)
     if arguments.html:
-        from scalejudge.analyzer.report.web import render_page
+        from scalejudge.analyzer.report.web.io import render
 
-        context = {"reports": reports, "refused": refused, "percent": findings.percent}
-        write_text(arguments.html, render_page("scalejudge.analyzer.darshan", "page.html", (), **context))
+        write_text(arguments.html, render(reports, refused))
     return 2 if refused else 0

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
-from scalejudge.analyzer.cli.output import refuse_overwriting, write_json
+from scalejudge.analyzer.cli.output import refuse_overwriting
 from scalejudge.analyzer.judge import BUDGET, Judge
 from scalejudge.analyzer.support import extras
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.output import write_json
 
 MODEL = "Qwen/Qwen2.5-Coder-7B-Instruct"
 
@@ -96,9 +97,9 @@ def _say(message: str) -> None:
 
 
 def _serve(arguments: argparse.Namespace) -> int:
-    from scalejudge.analyzer.judge import engines, server
-    from scalejudge.analyzer.judge.adapters import Adapter
-    from scalejudge.analyzer.judge.cache import cache_folder
+    from scalejudge.analyzer.llm import engines, server
+    from scalejudge.analyzer.llm.adapters import Adapter
+    from scalejudge.analyzer.support.settings import cache_folder
 
     def may_install(question: str) -> bool:
         if arguments.install or not sys.stdin.isatty():
@@ -131,7 +132,7 @@ def _serve(arguments: argparse.Namespace) -> int:
 
 
 def _dataset(arguments: argparse.Namespace) -> int:
-    from scalejudge.analyzer.judge.dataset import Dataset
+    from scalejudge.analyzer.training.dataset import Dataset
 
     dataset = Dataset(arguments.max_tokens)
     for split, inputs in (("test", arguments.hold_out), ("train", arguments.own)):
@@ -152,12 +153,12 @@ def _dataset(arguments: argparse.Namespace) -> int:
 
 
 def _train(arguments: argparse.Namespace) -> int:
-    from scalejudge.analyzer.judge.examples import read_split
+    from scalejudge.analyzer.training.examples import read_split
 
     if not (examples := read_split(arguments.dataset, "train")):
         raise InputError(f"{arguments.dataset}: holds no examples to train on")
     extras.require("train", "training")
-    from scalejudge.analyzer.judge.training import Recipe, train
+    from scalejudge.analyzer.training.tuning import Recipe, train
 
     model = str(Path(arguments.model).absolute()) if Path(arguments.model).is_dir() else arguments.model
     recipe = Recipe(model, arguments.epochs, arguments.learning_rate, arguments.rank, arguments.batch)
@@ -167,8 +168,8 @@ def _train(arguments: argparse.Namespace) -> int:
 
 
 def _eval(arguments: argparse.Namespace) -> int:
-    from scalejudge.analyzer.judge.evaluation import evaluate, sample
-    from scalejudge.analyzer.judge.examples import read_split
+    from scalejudge.analyzer.training.evaluation import evaluate, sample
+    from scalejudge.analyzer.training.examples import read_split
 
     folder = arguments.dataset
     if arguments.json:

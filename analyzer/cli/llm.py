@@ -6,7 +6,7 @@ import argparse
 import sys
 
 from scalejudge.analyzer.judge import BUDGET, SAMPLES, Judge
-from scalejudge.analyzer.judge.endpoint import TIMEOUT
+from scalejudge.analyzer.llm.endpoint import TIMEOUT
 from scalejudge.analyzer.support.settings import setting
 
 

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import json
-import re
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.output import warn, write_json, write_text
 
 if TYPE_CHECKING:
+    from scalejudge.analyzer.data.report import Report
     from scalejudge.analyzer.provenance.vetting import Vetting
-    from scalejudge.analyzer.report import Report
     from scalejudge.analyzer.transfer.forecast import Forecast
 
 _FORMS = ("json", "html", "markdown", "junit")
@@ -51,10 +49,6 @@ def check_outputs(arguments: argparse.Namespace, inputs: list[str]) -> None:
         refuse_overwriting(name, inputs)
 
 
-def warn(message: str) -> None:
-    print("warning:", re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", message), file=sys.stderr)
-
-
 def refuse_overwriting(output: str, inputs: list[str]) -> None:
     """In Extra-P, `--json FILE` names the input."""
     if Path(output).resolve() in [Path(name).resolve() for name in inputs]:
@@ -76,25 +70,11 @@ def emit(report: Report, arguments: argparse.Namespace) -> None:
         write_text(arguments.html, render_html(report, not arguments.no_source))
 
 
-def emit_result(result: Vetting | Forecast, destination: str | None) -> None:
+def emit_result(result: Vetting | Forecast, text: str, destination: str | None) -> None:
     """As `emit`, for a result that has only text and JSON."""
     for warning in result.warnings:
         warn(warning)
     if destination != "-":
-        write_text("-", result.text())
+        write_text("-", text)
     if destination:
         write_json(destination, result.to_json())
-
-
-def write_json(destination: str, document: object) -> None:
-    write_text(destination, json.dumps(document, indent=1, allow_nan=False) + "\n")
-
-
-def write_text(destination: str, text: str) -> None:
-    from scalejudge.analyzer.support.files import write_atomically
-
-    if destination == "-":
-        encoding = sys.stdout.encoding or "utf-8"
-        sys.stdout.write(text.encode(encoding, errors="replace").decode(encoding))
-    else:
-        write_atomically(Path(destination), text.encode(errors="replace"))

@@ -9,13 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scalejudge.analyzer.cli.output import refuse_overwriting, warn, write_text
+from scalejudge.analyzer.cli.output import refuse_overwriting
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.output import warn, write_text
 from scalejudge.analyzer.support.settings import setting
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.campaign.plan_file import Plan
-    from scalejudge.analyzer.report import Report
+    from scalejudge.analyzer.data.report import Report
 
 
 def add_parser(subparsers: Any) -> None:
@@ -57,7 +58,7 @@ def _read_code(
     from scalejudge.analyzer.data.program import link
     from scalejudge.analyzer.expectation.analysis import Request
     from scalejudge.analyzer.expectation.binding_options import analyse_with_binds, parse_binds
-    from scalejudge.analyzer.report import expectation_report
+    from scalejudge.analyzer.verdicts.code_alone import expectation_report
 
     if not summaries or link(summaries).main is None:
         return None, frozenset()
@@ -79,9 +80,10 @@ def _read_code(
 def _plan(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer import api
     from scalejudge.analyzer.campaign.constraints import Constraint, parse_values
-    from scalejudge.analyzer.campaign.folder import read_record, summaries_of
+    from scalejudge.analyzer.campaign.folder import summaries_of
     from scalejudge.analyzer.campaign.grid import job_at
     from scalejudge.analyzer.campaign.planner import Planner, Request
+    from scalejudge.analyzer.data.campaign_record import read_record
     from scalejudge.analyzer.data.parameters import parse_value
 
     if not arguments.param and not arguments.runs:
@@ -126,8 +128,9 @@ def _plan(arguments: argparse.Namespace) -> int:
 
 
 def _show(plan: Plan, arguments: argparse.Namespace) -> None:
-    from scalejudge.analyzer.campaign.grid import plain
-    from scalejudge.analyzer.report.wording import number, printable
+    from scalejudge.analyzer.data.jobs import plain
+    from scalejudge.analyzer.support.phrases import printable
+    from scalejudge.analyzer.support.units import number
 
     timed = plan.core_hours is not None
     rows = [[*plan.runs[0].point, *["core-hours"] * timed, "for"]] if plan.runs else []

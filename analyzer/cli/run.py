@@ -139,9 +139,9 @@ def _here(
 ) -> int:
     from scalejudge.analyzer.campaign import cluster, slurm
     from scalejudge.analyzer.campaign.folder import summaries_of
-    from scalejudge.analyzer.campaign.mpirun import Mpirun
     from scalejudge.analyzer.campaign.runner import run_here
     from scalejudge.analyzer.campaign.simgrid import Simgrid
+    from scalejudge.analyzer.support.mpirun import Mpirun
 
     launcher: Launcher
     simulated = None
@@ -173,9 +173,9 @@ def _here(
 def _under_slurm(
     campaign: Campaign, arguments: argparse.Namespace, timeout: float | None, console: Console
 ) -> int:
-    from scalejudge.analyzer.campaign.folder import read_record
     from scalejudge.analyzer.campaign.slurm import Slurm, is_queued
     from scalejudge.analyzer.campaign.submission import Submission
+    from scalejudge.analyzer.data.campaign_record import read_record
 
     slurm = Slurm.configure(vars(arguments), timeout)
     if arguments.dry_run:

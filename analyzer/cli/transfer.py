@@ -6,8 +6,10 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scalejudge.analyzer.cli.output import emit_result, refuse_overwriting, write_text
+from scalejudge.analyzer.cli.output import emit_result, refuse_overwriting
+from scalejudge.analyzer.support import phrases
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.output import write_text
 from scalejudge.analyzer.support.settings import setting
 
 if TYPE_CHECKING:
@@ -43,14 +45,14 @@ def _transfer(arguments: argparse.Namespace) -> int:
     if runs is None:
         _propose(composition, arguments)
         return 0
-    emit_result(forecast(composition, runs), arguments.json)
+    result = forecast(composition, runs)
+    emit_result(result, result.text(), arguments.json)
     return 0
 
 
 def _propose(composition: Composition, arguments: argparse.Namespace) -> None:
-    from scalejudge.analyzer.campaign.folder import read_record
     from scalejudge.analyzer.campaign.plan_file import Plan, PlannedRun
-    from scalejudge.analyzer.report import wording
+    from scalejudge.analyzer.data.campaign_record import read_record
 
     runs = [
         PlannedRun(composition.named(point), 1, what) for point, what in composition.telling_points().items()
@@ -58,7 +60,7 @@ def _propose(composition: Composition, arguments: argparse.Namespace) -> None:
     if arguments.plan != "-":
         print("Make these runs on the new machine, then give their folder too:")
         for run in runs:
-            print(wording.printable(f"  {wording.point(run.point)}  for {run.purpose}"))
+            print(phrases.printable(f"  {phrases.point(run.point)}  for {run.purpose}"))
     if arguments.plan:
         command = (read_record(Path(arguments.study)) or {}).get("command", ())
         write_text(arguments.plan, Plan(runs, tuple(command), composition.experiment.binds).text())

@@ -24,7 +24,9 @@ def add_parser(subparsers: Any) -> None:
 def _vet(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer import api
     from scalejudge.analyzer.provenance.vetting import vet
+    from scalejudge.analyzer.report.vetting import as_text
 
     check_outputs(arguments, arguments.inputs)
-    emit_result(vet(api.load(arguments.inputs)), arguments.json)
+    vetting = vet(api.load(arguments.inputs))
+    emit_result(vetting, as_text(vetting), arguments.json)
     return 0

@@ -6,8 +6,8 @@ from scalejudge.analyzer.comparison.covering import Covering
 from scalejudge.analyzer.comparison.matching import Matching
 from scalejudge.analyzer.comparison.result import Change, Line
 from scalejudge.analyzer.comparison.version import Node
-from scalejudge.analyzer.judge.sources import Sources
-from scalejudge.analyzer.report.wording import short
+from scalejudge.analyzer.data.sources import Sources
+from scalejudge.analyzer.support.phrases import short
 
 _MOST_LINES, _WIDEST = 6, 200
 

@@ -13,9 +13,9 @@ import numpy as np
 from scalejudge.analyzer.comparison.matching import Matching
 from scalejudge.analyzer.comparison.result import Change, Status
 from scalejudge.analyzer.comparison.version import Node, Version
+from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.metrics import roles
-from scalejudge.analyzer.modeling.terms import Array, Mask
-from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.support import phrases, units
 from scalejudge.analyzer.verdicts.trend import FALSE_DISCOVERY_RATE, adjusted
 
 _LEAST = {"time": 1.1, "blocks": 1.5, "bytes": 1.5, "visits": 1.5}  # mere rewording moves blocks by a third
@@ -110,10 +110,10 @@ class Costs:
                 "neutral" if overall < _MATERIAL[metric] / 2 else "regression" if rose else "improvement"
             )
             noun = "simulated " * (metric == "time" and self.new.simulated) + _NOUNS[metric]
-            was, now = (wording.amount(float(each[row].mean()), metric) for each in (old, new))
+            was, now = (units.amount(float(each[row].mean()), metric) for each in (old, new))
             factor = f"{ratio[row]:.3g} times the {noun}" if old[row].any() else f"New {noun}"
             spread = f" (90%: {low[row]:.3g} to {high[row]:.3g})" if metric == "time" else ""
-            over = wording.counted(len(points), "common point")
+            over = phrases.counted(len(points), "common point")
             message = f"{factor}{spread}, over {over}: {was} before, now {now}, on average."
             message += " Other regions make up for it." * (status == "neutral")
             known = float(ratio[row]) if old[row].any() else None
@@ -211,8 +211,8 @@ class Costs:
             if (rose or fell) and abs(after[0] - before[0]) >= _MATERIAL["time"] * total:
                 is_net = overall * (1 if rose else -1) >= _MATERIAL["time"] / 2 * total
                 status: Status = "neutral" if not is_net else "regression" if rose else "improvement"
-                was, now = wording.amount(before[0]), wording.amount(after[0])
-                at = wording.point(self.new.at or {})
+                was, now = units.amount(before[0]), units.amount(after[0])
+                at = phrases.point(self.new.at or {})
                 message = (
                     f"Predicted {'simulated ' * self.new.simulated}time at {at}:"
                     f" {was} before, now {now}. The 90% intervals lie apart."

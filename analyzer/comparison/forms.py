@@ -7,16 +7,18 @@ from dataclasses import dataclass
 
 from scalejudge.analyzer.comparison.result import STATUSES, Change, Comparison, Line
 from scalejudge.analyzer.comparison.version import Node
-from scalejudge.analyzer.report import markdown, wording
+from scalejudge.analyzer.data import places
+from scalejudge.analyzer.report import markdown
+from scalejudge.analyzer.support import phrases
 
 _SHOWN = 20
 
 
 def verdict(comparison: Comparison) -> str:
     regressions, undecided = comparison.count("regression"), comparison.count("undecided")
-    rest = f"{wording.counted(undecided, 'change')} cannot be decided"
+    rest = f"{phrases.counted(undecided, 'change')} cannot be decided"
     if regressions:
-        return wording.counted(regressions, "regression") + f", and {rest}" * bool(undecided) + "."
+        return phrases.counted(regressions, "regression") + f", and {rest}" * bool(undecided) + "."
     return "No regression was found" + f", but {rest}" * bool(undecided) + "."
 
 
@@ -37,7 +39,7 @@ def _items(comparison: Comparison) -> list[_Item]:
     return [
         _Item(
             status,
-            wording.path(node.region, 3),
+            places.path(node.region, 3),
             list(dict.fromkeys(sentence for change in changes for sentence in _sentences(change))),
             list(dict.fromkeys(line for change in changes for line in change.lines)),
         )
@@ -48,7 +50,7 @@ def _items(comparison: Comparison) -> list[_Item]:
 def _sentences(change: Change) -> Iterator[str]:
     yield change.message
     if callees := [f"{name} (now {growth})" for name, growth in change.callees.items()]:
-        yield f"With it, through the number of calls alone: {wording.some(callees, 5)}."
+        yield f"With it, through the number of calls alone: {phrases.some(callees, 5)}."
     if opinion := change.opinion:
         votes = f"{opinion.votes} of {opinion.samples} samples"
         yield f'The language model\'s opinion: {opinion.answer} ({votes}). It says: "{opinion.reason}"'
@@ -59,7 +61,7 @@ def _footer(comparison: Comparison) -> Iterator[str]:
     if (more := sum(counts.values()) - _SHOWN) > 0:
         yield f"{more} more are in the JSON. In all: {', '.join(f'{n} {s}' for s, n in counts.items())}."
     if comparison.renamed:
-        yield f"Renamed: {wording.some([f'{old} to {new}' for new, old in comparison.renamed.items()], 5)}."
+        yield f"Renamed: {phrases.some([f'{old} to {new}' for new, old in comparison.renamed.items()], 5)}."
     regions = ", ".join(f"{count} {what}" for what, count in comparison.regions.items() if count)
     yield f"Compared {comparison.scope}. Regions: {regions}."
 
@@ -69,7 +71,7 @@ def as_text(comparison: Comparison) -> str:
     for number, item in enumerate(_items(comparison), 1):
         lines += [f"{number}. {item.status}: {item.path}", *(f"   {sentence}" for sentence in item.sentences)]
         lines += [*(f"   {line.file}:{line.line}  {line.text}".rstrip() for line in item.lines), ""]
-    return "".join(wording.printable(wording.nearby(line)) + "\n" for line in [*lines, *_footer(comparison)])
+    return "".join(phrases.printable(phrases.nearby(line)) + "\n" for line in [*lines, *_footer(comparison)])
 
 
 def as_markdown(comparison: Comparison) -> str:

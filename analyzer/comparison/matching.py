@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 
 from scalejudge.analyzer.comparison.fingerprints import Fingerprints, likeness
 from scalejudge.analyzer.comparison.version import Node, Version
-from scalejudge.analyzer.report.wording import short
+from scalejudge.analyzer.support.phrases import short
 
 _ALIKE = 0.6
 _MOST_PAIRS = 40_000  # that are weighed for renames under one caller

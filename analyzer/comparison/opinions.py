@@ -10,11 +10,12 @@ from pathlib import Path
 from scalejudge.analyzer.comparison.matching import Matching
 from scalejudge.analyzer.comparison.result import Change, Opinion
 from scalejudge.analyzer.data.program import Program
+from scalejudge.analyzer.data.sources import Sources
 from scalejudge.analyzer.judge import Judge
-from scalejudge.analyzer.judge.client import Client, Request, ServerError, json_object, printable
-from scalejudge.analyzer.judge.prompt import REASON_LENGTH, estimate_tokens, inert, object_schema
-from scalejudge.analyzer.judge.sources import Sources
-from scalejudge.analyzer.report.wording import some
+from scalejudge.analyzer.judge.prompt import REASON_LENGTH
+from scalejudge.analyzer.llm.client import Client, Request, ServerError, json_object
+from scalejudge.analyzer.llm.prompts import estimate_tokens, inert, object_schema
+from scalejudge.analyzer.support.phrases import one_line, some
 from scalejudge.passes.summary import Function
 
 ANSWERS = ("slower", "not slower")
@@ -98,5 +99,5 @@ def _vote(texts: list[str], model: str) -> Opinion | None:
     for answer, votes in Counter(found["answer"] for found in valid).most_common(1):
         if 2 * votes > len(texts):
             reason = next(str(found.get("reason") or "") for found in valid if found["answer"] == answer)
-            return Opinion(answer, printable(reason, REASON_LENGTH), votes, len(texts), model)
+            return Opinion(answer, one_line(reason, REASON_LENGTH), votes, len(texts), model)
     return None

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 from scalejudge.analyzer import api
 from scalejudge.analyzer.comparison.version import HOLE, Claim, Node, OpenHole, Quantity, Version
 from scalejudge.analyzer.data.binaries import read_program
+from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.regions import Region
+from scalejudge.analyzer.data.report import SCHEMA
 from scalejudge.analyzer.growth import formula, mpi_costs
-from scalejudge.analyzer.modeling import Prediction
-from scalejudge.analyzer.report.result import SCHEMA
 from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.settings import setting

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.data.regions import Region
-from scalejudge.analyzer.modeling import Prediction
 
 Quantity = Literal["work", "messages", "bytes"]  # messages are those that a rank waits for, one after another
 Basis = Literal["code", "counts"]

@@ -1,1 +1,1 @@
-"""Reads Darshan logs, and says what is wrong with the I/O in them."""
+"""The rules that find faults in a job's I/O, and models of a campaign's I/O."""

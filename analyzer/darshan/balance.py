@@ -8,9 +8,11 @@ from collections import defaultdict
 import numpy as np
 
 from scalejudge.analyzer.darshan import remedies
-from scalejudge.analyzer.darshan.findings import IoFinding, Stake, duration, size, whole
-from scalejudge.analyzer.darshan.log import Array, Extent
-from scalejudge.analyzer.darshan.usage import MIB, Usage
+from scalejudge.analyzer.darshan.findings import Stake
+from scalejudge.analyzer.data.io_report import IoFinding
+from scalejudge.analyzer.profiles.darshan.log import Array, Extent
+from scalejudge.analyzer.profiles.darshan.usage import MIB, Usage
+from scalejudge.analyzer.support.units import duration, size, whole
 
 _UNEVEN = 1.5  # the slowest rank's time over the mean
 _RANKS_PER_AGGREGATOR = 256  # more than a node has, so that fewer aggregators are no design

@@ -1,51 +1,18 @@
-"""A finding, and the test of whether it matters."""
+"""What a fault puts at stake, and the test of whether that matters."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from scalejudge.analyzer.darshan.log import Array
-from scalejudge.analyzer.darshan.usage import MIB, Usage
-from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.data.io_report import FileAtStake, IoFinding
+from scalejudge.analyzer.profiles.darshan.log import Array
+from scalejudge.analyzer.profiles.darshan.usage import MIB, Usage
 
 _FILES_NAMED = 10
 _LEAST_SHARE, _LEAST_BYTE_SHARE = 0.01, 0.1
-
-
-class FileAtStake(NamedTuple):
-    name: str
-    share: float  # of the job's I/O time
-
-
-@dataclass(frozen=True)
-class IoFinding:
-    label: str
-    module: str
-    message: str
-    evidence: dict[str, Any]
-    remedy: str
-    share: float  # of the job's I/O time; findings overlap, so shares do not add up
-    files: tuple[FileAtStake, ...]  # those with the most at stake
-    file_count: int
-
-
-def size(count: float) -> str:
-    return wording.amount(count, "memory") if count else "0 B"
-
-
-def duration(seconds: float) -> str:
-    return wording.amount(seconds) if seconds else "0 s"
-
-
-def percent(share: float) -> str:
-    return "under 1%" if 0 < share < 0.005 else f"{share:.0%}"
-
-
-def whole(count: float, noun: str = "") -> str:
-    return f"{round(count):,}" + f" {noun}{'s' * (round(count) != 1)}" * bool(noun)
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,20 @@ from __future__ import annotations
 import numpy as np
 
 from scalejudge.analyzer.darshan import remedies
-from scalejudge.analyzer.darshan.findings import IoFinding, Stake, percent, size, whole
-from scalejudge.analyzer.darshan.log import Array
-from scalejudge.analyzer.darshan.usage import DIRECTIONS, MIB, READ, WRITE, Direction, Layer, Usage, ratio
+from scalejudge.analyzer.darshan.findings import Stake
+from scalejudge.analyzer.data.io_report import IoFinding
+from scalejudge.analyzer.profiles.darshan.log import Array
+from scalejudge.analyzer.profiles.darshan.usage import (
+    DIRECTIONS,
+    MIB,
+    READ,
+    WRITE,
+    Direction,
+    Layer,
+    Usage,
+    ratio,
+)
+from scalejudge.analyzer.support.units import percent, size, whole
 
 _LEAST_REQUESTS = 100
 _SMALL_SHARE = _MISALIGNED_SHARE = 0.1  # of a file's requests

@@ -5,8 +5,9 @@ from __future__ import annotations
 import posixpath
 import shlex
 
-from scalejudge.analyzer.darshan.findings import Stake, size
-from scalejudge.analyzer.darshan.usage import MIB, Direction, Layer
+from scalejudge.analyzer.darshan.findings import Stake
+from scalejudge.analyzer.profiles.darshan.usage import MIB, Direction, Layer
+from scalejudge.analyzer.support.units import size
 
 
 def _is_hdf5(stake: Stake) -> bool:

@@ -9,16 +9,18 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import nnls
 
-from scalejudge.analyzer.darshan.campaign import PER_RANK
-from scalejudge.analyzer.darshan.growth import POWER, faults
+from scalejudge.analyzer.darshan.faults import POWER, faults
 from scalejudge.analyzer.data.experiment import Experiment, Metric
+from scalejudge.analyzer.data.findings import Finding, RegionReport
+from scalejudge.analyzer.data.model import Model, weighted_sum
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.regions import Expected
-from scalejudge.analyzer.modeling import Design, Model, fit, summarise
+from scalejudge.analyzer.data.report import Report
+from scalejudge.analyzer.data.target import parse_target
+from scalejudge.analyzer.modeling import Design, fit, summarise
 from scalejudge.analyzer.modeling.design import REACH
-from scalejudge.analyzer.modeling.model import weighted_sum
-from scalejudge.analyzer.report import Finding, RegionReport, Report, wording
-from scalejudge.analyzer.verdicts.target import parse_target
+from scalejudge.analyzer.profiles.darshan.campaign import PER_RANK
+from scalejudge.analyzer.support import units
 
 _FEWEST_VALUES = 3
 _SLOWER = 2.0  # times what the counts explain
@@ -113,6 +115,8 @@ class _IoStudy:
             else:
                 entry.findings = list(self._findings(entry, row, len(counts)))
             entry.verdict = entry.findings[0].verdict if entry.findings else entry.verdict
+            remedies = (finding.evidence.get("remedy") for finding in entry.findings)
+            entry.advice = next(filter(None, remedies), None)
             yield entry
 
     def _add_time(self, entry: RegionReport, row: int) -> None:
@@ -178,7 +182,7 @@ class _IoStudy:
             return []
         entry.models["time"], entry.prediction, entry.basis = free, free.predictions[0], "the I/O times alone"
         entry.views = ("counts", "time")
-        factor = wording.number(medians[-1] / medians[0])
+        factor = units.number(medians[-1] / medians[0])
         told = f"The same I/O takes {factor} times as long at p={steps[-1]:g} as at p={steps[0]:g}."
         remedy = "The file system is saturated, or ranks wait for locks. Try `scalejudge io` on a large run."
         sure = f"It rises at each of {len(steps)} values of p, but other jobs share the file system."

@@ -4,39 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from scalejudge.analyzer.darshan.balance import TargetLoad
-from scalejudge.analyzer.darshan.findings import duration, percent, size, whole
-from scalejudge.analyzer.darshan.usage import DIRECTIONS, Layer, Usage
-
-
-@dataclass
-class Summary:
-    module: str
-    figures: dict[str, Any] = field(default_factory=dict)
-    sentences: list[str] = field(default_factory=list)
-
-    def say(self, sentence: str, **figures: float | None) -> None:
-        self.sentences.append(sentence)
-        self.figures |= {
-            name: value if value is None else round(float(value), 6) if value % 1 else int(value)
-            for name, value in figures.items()
-        }
-
-
-def family(module: str) -> str:
-    """The summary that a module's data goes into."""
-    return (
-        "DXT"
-        if module.startswith("DXT")
-        else "HDF5"
-        if module.startswith("H5")
-        else module.replace("LUSTRE", "Lustre")
-    )
+from scalejudge.analyzer.data.io_report import Summary
+from scalejudge.analyzer.profiles.darshan.usage import DIRECTIONS, Layer, Usage
+from scalejudge.analyzer.support.units import duration, percent, size, whole
 
 
 def summaries(usage: Usage) -> Iterator[Summary]:

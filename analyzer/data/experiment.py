@@ -5,12 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.regions import Region
-
-Array = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

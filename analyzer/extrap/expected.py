@@ -8,11 +8,11 @@ from typing import Any
 
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.regions import Expectation, Expected
+from scalejudge.analyzer.data.report import SCHEMA
 from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.report.result import SCHEMA
-from scalejudge.analyzer.report.wording import short
 from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.phrases import short
 
 Claims = dict[tuple[str, ...], Expected]
 

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scalejudge.analyzer.cli.output import warn, write_text
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.output import warn, write_text
 
 if TYPE_CHECKING:
-    from scalejudge.analyzer.report import Report
+    from scalejudge.analyzer.data.report import Report
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -16,12 +16,15 @@ from extrap.entities.model import Model as ExtrapModel
 from extrap.modelers import abstract_modeler, loader, multi_parameter, single_parameter
 from extrap.modelers.model_generator import ModelGenerator
 
+from scalejudge.analyzer.api import assess
 from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.findings import RegionReport
+from scalejudge.analyzer.data.normal_form import Polynomial, is_constant, without_shifts
+from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.extrap.expected import Claims, attach
-from scalejudge.analyzer.modeling.terms import Polynomial, decode, is_constant, without_shifts
 from scalejudge.analyzer.profiles.table import Table, metric_name, repetitions_like, split_callpath
-from scalejudge.analyzer.report import RegionReport, Report, wording
-from scalejudge.analyzer.verdicts import assess
+from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.support import phrases
 
 NAME = "scalejudge"
 
@@ -94,7 +97,7 @@ def comments(report: Report, entry: RegionReport) -> list[str]:
     lines += [finding.message for finding in entry.findings] + list(filter(None, [entry.hazard_reason]))
     if entry.prediction and report.at:
         lines.append(
-            f"At {wording.point(report.at)}: {wording.interval(entry.prediction, report.metric)} (90%)"
+            f"At {phrases.point(report.at)}: {wording.interval(entry.prediction, report.metric)} (90%)"
         )
     return lines
 
@@ -108,7 +111,7 @@ def _hypothesis(polynomial: Polynomial, series: Sequence[Any], measure: Any) -> 
             continue
         factors = [
             (index, terms.CompoundTerm.create(*Fraction(power).limit_denominator(12).as_integer_ratio(), log))
-            for index, (power, log, _) in enumerate(map(decode, term))
+            for index, (power, log, _) in enumerate(term)
             if power or log
         ]
         product = terms.MultiParameterTerm(*factors) if several else factors[0][1]

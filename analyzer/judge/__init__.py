@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from scalejudge.analyzer.judge.endpoint import Endpoint, positive_setting
+from scalejudge.analyzer.llm.endpoint import Endpoint, positive_setting
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.data.regions import Region

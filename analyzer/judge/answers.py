@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from scalejudge.analyzer.judge import MIN_BUDGET, Judge, orders
-from scalejudge.analyzer.judge.client import Client, ServerError, json_object, printable
 from scalejudge.analyzer.judge.orders import NoOrderError
-from scalejudge.analyzer.judge.prompt import REASON_LENGTH, estimate_tokens, request_for
+from scalejudge.analyzer.judge.prompt import REASON_LENGTH, request_for
 from scalejudge.analyzer.judge.question import Question
+from scalejudge.analyzer.llm.client import Client, ServerError, json_object
+from scalejudge.analyzer.llm.prompts import estimate_tokens
+from scalejudge.analyzer.support.phrases import one_line
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ def read_answer(question: Question, text: str) -> Answer:
         for hole in question.holes
     }
     cost = orders.read(found.get("cost"), question.names) if question.asks_cost else None
-    answer = Answer(printable(reason, REASON_LENGTH) if isinstance(reason, str) else "", holes, cost)
+    answer = Answer(one_line(reason, REASON_LENGTH) if isinstance(reason, str) else "", holes, cost)
     if cost is not None and not _fits_proof(question, answer.holes, cost):
         raise NoOrderError("contradicts what is proved")
     return answer

@@ -14,9 +14,10 @@ from scalejudge.analyzer.expectation.costs import Keys
 from scalejudge.analyzer.expectation.growth import Growth, without_implied
 from scalejudge.analyzer.judge import Judge, orders
 from scalejudge.analyzer.judge.answers import Answer, Refusal, consult
-from scalejudge.analyzer.judge.client import Client, printable
 from scalejudge.analyzer.judge.describe import Describer, text_of
-from scalejudge.analyzer.judge.progress import counting
+from scalejudge.analyzer.llm.client import Client
+from scalejudge.analyzer.support.phrases import one_line
+from scalejudge.analyzer.support.progress import counting
 
 
 class _Fill(NamedTuple):
@@ -46,7 +47,7 @@ class Completion:
             for wave in waves:
                 self._ask(client, wave)
             results = consult(self._judge, client, list(map(self._describer.unreached, shapes.values())))
-        self._model = printable(client.model or "", 200)
+        self._model = one_line(client.model or "", 200)
         expected = analysis.expectation.expected
         for keys, region in analysis.regions.items():
             if region.id not in analysis.withdrawn:

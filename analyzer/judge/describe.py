@@ -10,6 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.data.sources import Sources
 from scalejudge.analyzer.expectation.analysis import Analysis, tidied
 from scalejudge.analyzer.expectation.costs import Keys, Step
 from scalejudge.analyzer.expectation.growth import HOLE, UNIT, Growth, format_terms
@@ -17,7 +18,6 @@ from scalejudge.analyzer.expectation.work import Site
 from scalejudge.analyzer.judge.orders import HOLE_PATTERN
 from scalejudge.analyzer.judge.provenance import Line, Provenance, variables_in
 from scalejudge.analyzer.judge.question import Question, Quoted, Unknown
-from scalejudge.analyzer.judge.sources import Sources
 from scalejudge.passes.summary import Function
 
 MAX_HOLES = 8

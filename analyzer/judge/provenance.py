@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from scalejudge.analyzer.judge.sources import Sources
+from scalejudge.analyzer.data.sources import Sources
 from scalejudge.passes.summary import Function
 
 _MAX_HOPS, _WRITES_PER_NAME, _MAX_WIDTH = 4, 3, 300

@@ -6,13 +6,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from scalejudge.analyzer.data.citations import Passage, Statement
 from scalejudge.analyzer.judge import Judge
-from scalejudge.analyzer.judge.client import Client, Request, ServerError, json_object
-from scalejudge.analyzer.judge.prompt import estimate_tokens, inert
 from scalejudge.analyzer.knowledge import grounding
-from scalejudge.analyzer.knowledge.grounding import Statement, UngroundedError
+from scalejudge.analyzer.knowledge.grounding import UngroundedError
 from scalejudge.analyzer.knowledge.index import Index
-from scalejudge.analyzer.knowledge.passages import Passage
+from scalejudge.analyzer.llm.client import Client, Request, ServerError, json_object
+from scalejudge.analyzer.llm.prompts import estimate_tokens, inert
 
 _SYSTEM = (
     "Answer a question about a performance report of an HPC job, in a few sentences. If the facts and notes "

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from scalejudge.analyzer.judge.cache import Cache, cache_folder
-from scalejudge.analyzer.judge.client import printable
+from scalejudge.analyzer.llm.cache import Cache
 from scalejudge.analyzer.support import extras
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.files import write_atomically
-from scalejudge.analyzer.support.settings import setting
+from scalejudge.analyzer.support.phrases import one_line
+from scalejudge.analyzer.support.settings import cache_folder, setting
 
 MODEL = "Xenova/all-MiniLM-L6-v2"  # sentence-transformers/all-MiniLM-L6-v2, as ONNX
 DIMENSIONS = 384
@@ -38,7 +38,7 @@ class Embedder:
         try:
             self._model = TextEmbedding(_NAME, specific_model_path=self._folder())
         except Exception as error:  # of the hub's client, of its HTTP library, or of ONNX Runtime
-            cause = printable(str(error), 150)
+            cause = one_line(str(error), 150)
             raise InputError(f"the embedding model {self._source} cannot be loaded ({cause})") from None
 
     def _folder(self) -> str:

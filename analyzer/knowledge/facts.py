@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from scalejudge.analyzer.darshan.findings import percent
-from scalejudge.analyzer.knowledge.passages import Passage
-from scalejudge.analyzer.report import wording
-from scalejudge.analyzer.support import files
+from scalejudge.analyzer.data.citations import Passage
+from scalejudge.analyzer.support import files, phrases, units
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.units import percent
 
 _SCHEMA = 1
 _RANKED = 5
@@ -20,9 +19,9 @@ _Fact = tuple[str, str]  # a title, and the text
 
 def read_facts(path: Path) -> list[Passage]:
     """The first is the overview."""
-    from scalejudge.analyzer.darshan.reading import read_log
-    from scalejudge.analyzer.darshan.recognition import is_log
-    from scalejudge.analyzer.darshan.report import examine
+    from scalejudge.analyzer.darshan.examination import examine
+    from scalejudge.analyzer.profiles.darshan.reading import read_log
+    from scalejudge.analyzer.profiles.darshan.recognition import is_log
 
     wanted = "give the file that `io`, `analyze` or `expect` wrote with --json"
     if is_log(path):
@@ -71,17 +70,17 @@ def _of_logs(logs: list[Any]) -> Iterator[_Fact]:
 
 def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
     regions, metric = report["regions"], report.get("metric", "time")
-    at = wording.point(report["at"]) if report["at"] else ""
+    at = phrases.point(report["at"]) if report["at"] else ""
     simulated = " (simulated)" * bool(report.get("simulated"))
 
     def name(region: dict[str, Any]) -> str:
         return " > ".join(
-            map(wording.short, region["callpath"][-2 if region["kind"] != "function" else -1 :])
+            map(phrases.short, region["callpath"][-2 if region["kind"] != "function" else -1 :])
         )
 
     def predicted(prediction: dict[str, float], unit: str = metric) -> str:
         value, low, high = (
-            "unknown" if prediction[end] is None else wording.amount(prediction[end], unit)
+            "unknown" if prediction[end] is None else units.amount(prediction[end], unit)
             for end in ("value", "low", "high")
         )
         return f"{value}{simulated * (unit == 'time')} at {at} (90% interval: {low} to {high})"
@@ -98,7 +97,7 @@ def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
     )
     yield "Overview", " ".join(overview)
     if dearest := [region for region in regions[:_RANKED] if region["prediction"]]:
-        costs = (f"{name(r)} {wording.amount(r['prediction']['value'] or 0, metric)}" for r in dearest)
+        costs = (f"{name(r)} {units.amount(r['prediction']['value'] or 0, metric)}" for r in dearest)
         yield (
             "The slowest, most expensive regions",
             f"Predicted {metric}{simulated} at {at}: {'; '.join(costs)}.",
@@ -136,5 +135,5 @@ def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
         ]
         parts += [f"To fix it: {region['advice']}"] if region.get("advice") else []
         place = f" at {Path(region['file']).name}:{int(region['line'] or 0)}" if region["file"] else ""
-        callers = " > ".join(map(wording.short, region["callpath"][:-1][-3:]))
+        callers = " > ".join(map(phrases.short, region["callpath"][:-1][-3:]))
         yield f"{name(region)}{place}", " ".join(parts + [f"Called by {callers}."] * bool(callers))

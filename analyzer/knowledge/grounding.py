@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from scalejudge.analyzer.judge.client import printable
-from scalejudge.analyzer.judge.prompt import estimate_tokens, inert, object_schema
-from scalejudge.analyzer.knowledge.passages import Passage
+from scalejudge.analyzer.data.citations import Passage, Statement
+from scalejudge.analyzer.llm.prompts import estimate_tokens, inert, object_schema
+from scalejudge.analyzer.support.phrases import one_line
 
 LENGTH = 320  # characters of a statement
 RULES = (
@@ -40,17 +39,6 @@ class UngroundedError(ValueError):
     """The message completes "the statement ..."."""
 
 
-@dataclass(frozen=True)
-class Statement:
-    text: str
-    sources: tuple[str, ...] = ()  # ids of passages
-    by_model: bool = False
-
-    @property
-    def cited(self) -> str:
-        return " ".join([self.text, *(f"[{id_}]" for id_ in self.sources if f"[{id_}]" not in self.text)])
-
-
 def _quantities(text: str) -> list[tuple[Decimal, str, str]]:
     """Each number with its unit, and as it was written. The digit in a name such as HDF5 is none."""
     return [
@@ -65,11 +53,11 @@ def check(text: str, sources: Sequence[str], facts: str, offered: Sequence[Passa
     known = {passage.id: passage for passage in offered}
     inline = [name for name in _CITATION.findall(text) if f"[{name}]" not in facts or name in known]
     if unknown := [name for name in (*sources, *inline) if name not in known]:
-        raise UngroundedError(f"cites {printable(unknown[0], 40)!r}, which it was not given")
+        raise UngroundedError(f"cites {one_line(unknown[0], 40)!r}, which it was not given")
     evidence = " ".join([facts, *(f"{known[n].text} {known[n].source}" for n in (*sources, *inline))])
     for reference in _OUTSIDE.findall(text):
         if reference.lower() not in evidence.lower():
-            raise UngroundedError(f"cites {printable(reference, 60)!r}, which it was not given")
+            raise UngroundedError(f"cites {one_line(reference, 60)!r}, which it was not given")
     quantities = {(number, unit) for number, unit, _ in _quantities(evidence)}
     numbers, said = {number for number, _ in quantities}, _CITATION.sub(";", text)
     for number, unit, written in _quantities(said):
@@ -83,7 +71,7 @@ def check(text: str, sources: Sequence[str], facts: str, offered: Sequence[Passa
 def read_statement(found: object, facts: str, offered: Sequence[Passage]) -> Statement:
     match found:
         case {"text": str(text), "sources": [*sources]} if all(isinstance(name, str) for name in sources):
-            text = printable(text, 2 * LENGTH)
+            text = one_line(text, 2 * LENGTH)
         case _:
             raise UngroundedError("is cut off, or not in the form that was asked for")
     # The schema's limit on length cuts a sentence short.

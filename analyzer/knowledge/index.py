@@ -10,8 +10,9 @@ import bm25s
 import numpy as np
 from bm25s.stopwords import STOPWORDS_EN_PLUS
 
+from scalejudge.analyzer.data.citations import Passage
 from scalejudge.analyzer.knowledge.embedding import Embedder
-from scalejudge.analyzer.knowledge.passages import Passage, built_in, documents
+from scalejudge.analyzer.knowledge.passages import built_in, documents
 from scalejudge.analyzer.support.errors import InputError
 
 _CANDIDATES = 50

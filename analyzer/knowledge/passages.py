@@ -6,29 +6,17 @@ import io
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from html.parser import HTMLParser
 from importlib import resources
 from pathlib import Path
 
+from scalejudge.analyzer.data.citations import Passage
 from scalejudge.analyzer.support import extras, files
 from scalejudge.analyzer.support.errors import InputError
 
 SUFFIXES = (".md", ".txt", ".rst", ".html", ".htm", ".pdf")
 _WORDS = 120  # of a passage, at most
 _HEADING = re.compile(r"^#{1,6} +(.+)$|^(\S.*)\n(?:={3,}|-{3,}|~{3,}) *$", re.M)
-
-
-@dataclass(frozen=True)
-class Passage:
-    id: str
-    title: str
-    text: str
-    source: str = ""
-
-    @property
-    def reference(self) -> str:
-        return f"{self.title} ({self.source})" if self.source else self.title
 
 
 def slug(text: str) -> str:

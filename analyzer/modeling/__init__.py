@@ -2,7 +2,6 @@
 
 from scalejudge.analyzer.modeling.design import Axis, Design
 from scalejudge.analyzer.modeling.fitting import fit
-from scalejudge.analyzer.modeling.model import Model, Prediction
 from scalejudge.analyzer.modeling.samples import Samples, summarise
 
-__all__ = ["Axis", "Design", "Model", "Prediction", "Samples", "fit", "summarise"]
+__all__ = ["Axis", "Design", "Samples", "fit", "summarise"]

@@ -8,8 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
+from scalejudge.analyzer.data.arrays import Array, Indices, Mask
 from scalejudge.analyzer.data.metrics import rank_parameter
-from scalejudge.analyzer.modeling.terms import CODES, Array, Indices, Mask, Polynomial, factor_values
+from scalejudge.analyzer.data.normal_form import Polynomial
+from scalejudge.analyzer.modeling.codes import CODES, encode, factor_values
 
 REACH = 8.0  # models are chosen to predict well at this multiple of the largest measured values
 _LANDMARK_STEP = 16.0
@@ -151,7 +153,7 @@ class Design:
         """At all columns."""
         if not polynomial:
             return np.zeros(len(self.columns))
-        codes = np.array(list(polynomial), dtype=np.intp)
+        codes = np.array(list(map(encode, polynomial)), dtype=np.intp)
         values: Array = (np.array(list(polynomial.values())) * self.term_scales(codes)) @ self.term_values(
             codes
         )

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from scalejudge.analyzer.data.arrays import Array
+from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.modeling.design import Design
 from scalejudge.analyzer.modeling.fitting import fit
-from scalejudge.analyzer.modeling.model import Model
 from scalejudge.analyzer.modeling.samples import summarise
-from scalejudge.analyzer.modeling.terms import Array
 
 _ERRATIC, _MISFIT = 0.03, 0.1  # relative residuals
 

@@ -8,14 +8,16 @@ from itertools import chain
 
 import numpy as np
 
+from scalejudge.analyzer.data.arrays import Array, Indices, Mask
+from scalejudge.analyzer.data.model import Model
+from scalejudge.analyzer.data.normal_form import Monomial
+from scalejudge.analyzer.modeling.codes import UNIT, code_of, decode, encode
 from scalejudge.analyzer.modeling.design import Design
 from scalejudge.analyzer.modeling.learning import learn_costs
-from scalejudge.analyzer.modeling.model import Model
 from scalejudge.analyzer.modeling.posterior import choose
 from scalejudge.analyzer.modeling.samples import Samples
 from scalejudge.analyzer.modeling.search import Hints, Hypotheses, Search
 from scalejudge.analyzer.modeling.solver import orthonormalise
-from scalejudge.analyzer.modeling.terms import UNIT, Array, Indices, Mask, code_of
 
 _BATCH_POINTS = 6400
 _PILOT, _FEWEST_TO_LEARN_FROM = 200, 8
@@ -32,7 +34,7 @@ def fit(
     *,
     counts: bool = False,
     allowed: Mask | None = None,
-    hints: Sequence[Hints] | None = None,
+    hints: Sequence[Sequence[Sequence[Monomial]]] | None = None,
 ) -> list[Model | None]:
     """A model for each series, or None where it has no value.
 
@@ -52,11 +54,15 @@ def fit(
             permitted = (
                 np.ones((len(series), design.dimensions), bool) if allowed is None else allowed[series]
             )
-            suggested = None if hints is None else [hints[index] for index in series]
+            suggested = None if hints is None else [_encoded(hints[index]) for index in series]
             batch = _Batch(search, samples.take(series), permitted, suggested)
             for index, model in zip(series.tolist(), batch.models(), strict=True):
                 models[index] = model
     return models
+
+
+def _encoded(hints: Sequence[Sequence[Monomial]]) -> Hints:
+    return [list(map(encode, terms)) for terms in hints]
 
 
 def _adapted(search: Search, pilot: Samples) -> Search:
@@ -112,11 +118,13 @@ class _Batch:
         unvarying = (samples.size == 1) & (self.kept.sum(axis=1) > 1) & ~exponential
         exact = (solutions.exact[rows, choice.hypothesis] | unvarying).tolist()
         noise = np.sqrt(samples.variance).tolist()
-        unit = (UNIT,) * self.design.dimensions
+        unit = (decode(UNIT),) * self.design.dimensions
         models = []
         for row, residual in enumerate(choice.residual.tolist()):
             terms = {unit: coefficients[row][-1]} if coefficients[row][-1] else {}
-            terms.update((tuple(t), c) for t, c in zip(codes[row], coefficients[row], strict=False) if c)
+            terms.update(
+                (tuple(map(decode, t)), c) for t, c in zip(codes[row], coefficients[row], strict=False) if c
+            )
             misfit = (
                 f"the best formula is off by {residual:.0%} at a typical point" if choice.poor[row] else None
             )

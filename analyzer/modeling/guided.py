@@ -12,21 +12,23 @@ from itertools import combinations
 
 import numpy as np
 
-from scalejudge.analyzer.modeling.design import Design
-from scalejudge.analyzer.modeling.model import Model
-from scalejudge.analyzer.modeling.posterior import choose
-from scalejudge.analyzer.modeling.samples import Samples
-from scalejudge.analyzer.modeling.solver import regress, solve
-from scalejudge.analyzer.modeling.terms import (
-    Array,
+from scalejudge.analyzer.data.arrays import Array
+from scalejudge.analyzer.data.model import Model
+from scalejudge.analyzer.data.normal_form import (
+    UNIT,
+    Factor,
+    Monomial,
     Polynomial,
-    Term,
-    code_of,
     combine,
     is_constant,
     multiply,
     single,
 )
+from scalejudge.analyzer.modeling.codes import encode
+from scalejudge.analyzer.modeling.design import Design
+from scalejudge.analyzer.modeling.posterior import choose
+from scalejudge.analyzer.modeling.samples import Samples
+from scalejudge.analyzer.modeling.solver import regress, solve
 
 _MAX_COLUMNS = 4
 _RISE = 0.1  # in logarithms, over the measured range
@@ -110,7 +112,7 @@ def _growing(
         for row in np.flatnonzero(varied[:, axis.index] & (rise > _RISE)):
             for power, log, cost in _GROWTHS:
                 if grown := multiply(
-                    works[row], {single(design.dimensions, axis.index, code_of(power, log)): 1.0}
+                    works[row], {single(design.dimensions, axis.index, Factor(power, log)): 1.0}
                 ):
                     rivals[row] += [(cost, [grown]), (cost, [works[row], grown])]
     return rivals
@@ -126,7 +128,7 @@ def _fit(
     width = max(len(columns) for series in hypotheses for _, columns in series)
     cost = np.full((len(samples), most), np.inf)
     places: list[int] = []
-    terms: list[Term] = []
+    terms: list[Monomial] = []
     amounts: list[float] = []
     for row, series in enumerate(hypotheses):
         cost[row, : len(series)] = [prior_cost for prior_cost, _ in series]
@@ -135,7 +137,7 @@ def _fit(
                 places += [(row * most + number) * width + slot] * len(polynomial)
                 terms += polynomial.keys()
                 amounts += polynomial.values()
-    codes = np.array(terms, dtype=np.intp)
+    codes = np.array(list(map(encode, terms)), dtype=np.intp)
     values = design.term_values(codes) * (design.term_scales(codes) * amounts)[:, None]
     filled, starts = np.unique(places, return_index=True)
     flat = np.zeros((cost.size * width, len(design.columns)))
@@ -147,7 +149,7 @@ def _fit(
     distance = np.sqrt((design.distances(samples.present) ** 2).sum(axis=2))
     doubt = np.hypot(np.array([prior.doubt for prior in priors]), drift * distance)
     choice = choose(samples, False, solutions, distance, doubt)
-    unit = single(design.dimensions, 0, code_of(0))
+    unit = single(design.dimensions, 0, UNIT)
     models: list[Model | None] = []
     for row, best in enumerate(choice.hypothesis.tolist()):
         if not np.isfinite(solutions.score[row, best]):

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from scalejudge.analyzer.data.arrays import Array
+from scalejudge.analyzer.modeling.codes import CODES, UNIT
 from scalejudge.analyzer.modeling.search import Hypotheses
-from scalejudge.analyzer.modeling.terms import CODES, UNIT, Array
 
 _SHARPNESS = (1.0, 0.8, 0.6, 0.4, 0.2)
 _FLATTENING_COST = 6.0  # nats, for going from the usual costs to none

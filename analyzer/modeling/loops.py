@@ -10,13 +10,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.experiment import LoopCounts
+from scalejudge.analyzer.data.model import Model, weighted_sum
+from scalejudge.analyzer.data.normal_form import Monomial
 from scalejudge.analyzer.modeling.design import Design
 from scalejudge.analyzer.modeling.fitting import fit
-from scalejudge.analyzer.modeling.model import Model, weighted_sum
 from scalejudge.analyzer.modeling.samples import summarise
 from scalejudge.analyzer.modeling.search import MAX_TERMS
-from scalejudge.analyzer.modeling.terms import Array, Term, decode
 
 _MOST_BLOCKS_A_TRIP = 20.0  # keeps a loop that is barely visible from absorbing the error of the others
 _GOOD = 0.05  # relative residual up to which one term describes a loop
@@ -51,12 +52,12 @@ def fit_loops(design: Design, loops: list[LoopCounts], visits: list[Model | None
     return result
 
 
-def suggested_terms(loops: list[LoopModel], visits: Model | None) -> list[list[Term]]:
+def suggested_terms(loops: list[LoopModel], visits: Model | None) -> list[list[Monomial]]:
     """Sets of terms: those of the heaviest loop, of the two heaviest, and so on; now, and far out."""
-    hints: list[list[Term]] = []
+    hints: list[list[Monomial]] = []
     now = sorted(loops, key=lambda loop: -np.nan_to_num(loop.counts.trips).max())
     for order in (now, sorted(loops, key=lambda loop: -loop.trips.far.value)):
-        known: list[Term] = []
+        known: list[Monomial] = []
         for model in [loop.trips for loop in order] + ([visits] if visits else []):
             new = [term for term in model.varying_terms if term not in known]
             if new and len(known) + len(new) <= MAX_TERMS:
@@ -94,8 +95,8 @@ def with_hidden_loops(
 
 
 def _outgrows(loop: Model, model: Model) -> bool:
-    def powers(terms: list[Term]) -> Array:
-        rows = [[decode(code).power for code in term] for term in terms]
+    def powers(terms: list[Monomial]) -> Array:
+        rows = [[factor.power for factor in term] for term in terms]
         return np.array(np.max([[0.0] * len(model.parameters), *rows], axis=0))
 
     return bool((powers(loop.varying_terms) > powers(model.varying_terms) + 0.9).any())

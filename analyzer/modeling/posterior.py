@@ -7,10 +7,10 @@ from statistics import NormalDist
 
 import numpy as np
 
-from scalejudge.analyzer.modeling.model import Prediction
+from scalejudge.analyzer.data.arrays import Array, Indices, Mask
+from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.modeling.samples import Samples
 from scalejudge.analyzer.modeling.solver import Evidence, Solutions
-from scalejudge.analyzer.modeling.terms import Array, Indices, Mask
 
 _NODES = np.array([NormalDist().inv_cdf((node + 0.5) / 10) for node in range(10)])
 _TAIL = 0.04  # a little under 5%: the hypotheses that were not kept lie in the tails

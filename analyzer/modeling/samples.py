@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from scalejudge.analyzer.data.arrays import Array, Indices, Mask
 from scalejudge.analyzer.modeling.design import Design
-from scalejudge.analyzer.modeling.terms import Array, Indices, Mask
 
 _OUTLIER_SIGMAS = 7.0
 _OUTLIER_RATIO = 1.5  # a smaller deviation harms no model, however quiet the other runs

@@ -13,19 +13,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from scalejudge.analyzer.data.arrays import Array, Indices, Mask
+from scalejudge.analyzer.modeling.codes import UNIT, UNUSUAL, TermCodes, code_of, factor_costs
 from scalejudge.analyzer.modeling.design import Design
 from scalejudge.analyzer.modeling.samples import Samples
 from scalejudge.analyzer.modeling.solver import Evidence, Solutions, orthonormalise, solve
-from scalejudge.analyzer.modeling.terms import (
-    UNIT,
-    UNUSUAL,
-    Array,
-    Indices,
-    Mask,
-    Term,
-    code_of,
-    factor_costs,
-)
 
 MAX_TERMS = 6
 KEPT = 32  # hypotheses a series; together they give its interval
@@ -40,7 +32,7 @@ _PAIR_CELLS = 5_000_000
 _ROUNDS = 8
 _FORBIDDEN = 1e6
 
-Hints = Sequence[Sequence[Term]]
+Hints = Sequence[Sequence[TermCodes]]
 
 
 @dataclass(frozen=True)
@@ -174,7 +166,7 @@ class Search:
         trail.solutions.score[~trail.solutions.exact | (trail.solutions.spare < 2)] = np.inf
         return found.merged(trail)
 
-    def only(self, samples: Samples, term: Term) -> Hypotheses:
+    def only(self, samples: Samples, term: TermCodes) -> Hypotheses:
         """No search: this term is the one hypothesis."""
         codes = np.tile(np.array(term, dtype=np.intp), (len(samples), KEPT, 1, 1))
         return self._solved(samples, np.ones((len(samples), len(term)), dtype=bool), codes, hinted=True)

@@ -11,9 +11,9 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from scalejudge.analyzer.data.arrays import Array, Indices, Mask
 from scalejudge.analyzer.modeling.design import Axis, Design
 from scalejudge.analyzer.modeling.samples import Samples
-from scalejudge.analyzer.modeling.terms import Array, Indices, Mask
 
 _EXACT = 1e-18  # mean squared relative residual that only rounding leaves
 _ROUNDED = 1e-9  # the most that may be put down to rounding

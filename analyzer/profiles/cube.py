@@ -16,7 +16,8 @@ from pycubexr import CubexParser
 from pycubexr.utils.custom_tarinfo import TarInfoWithoutCheck
 from pycubexr.utils.exceptions import MissingMetricError, UnsupportedMetricFormatError
 
-from scalejudge.analyzer.data.experiment import Array, Experiment, Metric, RankTotals, Run
+from scalejudge.analyzer.data.arrays import Array
+from scalejudge.analyzer.data.experiment import Experiment, Metric, RankTotals, Run
 from scalejudge.analyzer.data.metrics import rank_parameter, roles
 from scalejudge.analyzer.data.regions import Region
 from scalejudge.analyzer.growth import mpi_costs

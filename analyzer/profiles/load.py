@@ -6,9 +6,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from scalejudge.analyzer.darshan.recognition import is_log
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.profiles import extrap_json, extrap_text, native, sharing, spreadsheet
+from scalejudge.analyzer.profiles.darshan.recognition import is_log
 from scalejudge.analyzer.profiles.table import Table
 from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
@@ -33,7 +33,7 @@ def load(inputs: Inputs, cores: int | None = None) -> Experiment:
     measurements = [file for place, file in found.items() if place not in logs]
     experiment = _read(measurements, cores) if measurements else None
     if logs or experiment is None:
-        from scalejudge.analyzer.darshan.campaign import with_logs
+        from scalejudge.analyzer.profiles.darshan.campaign import with_logs
 
         return with_logs(experiment, list(logs.values()))
     return experiment

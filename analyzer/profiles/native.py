@@ -12,15 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from scalejudge.analyzer.data.experiment import (
-    Array,
-    Experiment,
-    LoopCounts,
-    Metric,
-    RankTotals,
-    Run,
-    Setup,
-)
+from scalejudge.analyzer.data.arrays import Array
+from scalejudge.analyzer.data.experiment import Experiment, LoopCounts, Metric, RankTotals, Run, Setup
 from scalejudge.analyzer.data.metrics import THREAD_BLOCKS, names_ranks
 from scalejudge.analyzer.data.parameters import RANKS, parse_point
 from scalejudge.analyzer.data.program import link

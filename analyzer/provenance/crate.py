@@ -20,7 +20,7 @@ from urllib.parse import quote
 from scalejudge.analyzer.data.experiment import Experiment, Run
 from scalejudge.analyzer.profiles import export as tables
 from scalejudge.analyzer.provenance import facts
-from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.support import phrases
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.files import write_atomically
 
@@ -108,7 +108,7 @@ class _Crate:
         return self._add(
             f"#run-{number}",
             "CreateAction",
-            name=f"{'Simulated run' if run.simulated else 'Run'} at {wording.point(run.point)}",
+            name=f"{'Simulated run' if run.simulated else 'Run'} at {phrases.point(run.point)}",
             description=shlex.join(run.command),
             instrument=program,
             object=self._values(run.point, "parameter"),
@@ -138,7 +138,7 @@ class _Crate:
         kind = "simulated run" if experiment.runs[0].simulated else "run"
         self._add(
             "./", "Dataset", name=f"Scaling study of {self.name}",
-            description=f"{wording.counted(len(runs), kind)} over {', '.join(experiment.parameters)}.",
+            description=f"{phrases.counted(len(runs), kind)} over {', '.join(experiment.parameters)}.",
             datePublished=datetime.now(UTC).date().isoformat(), license=terms or "No licence was given.",
             hasPart=[_link(entity["@id"]) for entity in self.graph.values() if entity["@type"] == "File"],
             mentions=[*runs, _link("#export")],

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from scalejudge.analyzer.data.campaign_record import read_record
 from scalejudge.analyzer.data.experiment import Experiment, Run
 from scalejudge.analyzer.data.program import link
 from scalejudge.analyzer.support.errors import InputError
@@ -54,8 +55,6 @@ def of_run(run: Run) -> dict[str, str]:
 
 
 def simulated_cluster(run: Run) -> str | None:
-    from scalejudge.analyzer.campaign.folder import read_record
-
     try:
         record = read_record(Path(run.origin).parent) if run.simulated else None
     except InputError:

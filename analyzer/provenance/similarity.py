@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.experiment import Experiment, Run
 from scalejudge.analyzer.data.metrics import roles
 from scalejudge.analyzer.modeling import Design
 from scalejudge.analyzer.modeling.samples import quantile
-from scalejudge.analyzer.modeling.terms import Array, Mask
 
 SHORTEST = 0.01  # seconds; a run below this is all start-up effects
 _LEAST_APART = np.log(1.25)  # a shared cache or a lower clock explains less

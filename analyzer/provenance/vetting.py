@@ -12,12 +12,11 @@ import numpy as np
 from scalejudge.analyzer.data.experiment import Experiment, Run
 from scalejudge.analyzer.data.metrics import roles
 from scalejudge.analyzer.provenance import facts, similarity
-from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.support import phrases, units
 from scalejudge.analyzer.support.errors import InputError
 
 SCHEMA = 1
 _MOST = 0.75  # of the odd ones that must have a trait, and of those with it that must be odd
-_BLUNT = 1.4
 _ENOUGH_RANKS, _HELD_UP = 4, 1.12
 _Trait = tuple[str, str]
 
@@ -62,46 +61,11 @@ class Vetting:
         """For the report of `analyze`."""
         yield from self.hosts[:3]
         if self.odd:
-            names = wording.some([verdict.run for verdict in self.odd], 2)
+            names = phrases.some([verdict.run for verdict in self.odd], 2)
             yield (
                 f"{len(self.odd)} of {len(self.runs)} runs took odd times for their blocks, and were not"
                 f" dropped for that: {names}; `scalejudge vet` says more"
             )
-
-    def text(self) -> str:
-        judged = sum(verdict.status != "unjudged" for verdict in self.runs)
-        lines = [
-            f"{len(self.odd)} odd among {wording.counted(judged, 'run')} that can be judged.",
-            *self.hosts,
-        ]
-        if self.resolution > _BLUNT:
-            lines.append(
-                f"Even the usual runs vary so much that a factor below {self.resolution:.2g} is not seen."
-            )
-        for verdict in sorted(self.odd, key=lambda verdict: -(verdict.slowdown or 0)):
-            lines += ["", verdict.run, f"   {verdict.reason}"]
-            lines += [f"   It goes with {trait}." for trait in verdict.goes_with]
-        unjudged: dict[str | None, list[str]] = {}
-        for verdict in (verdict for verdict in self.runs if verdict.status == "unjudged"):
-            unjudged.setdefault(verdict.reason, []).append(verdict.run)
-        lines += [""] * bool(unjudged)
-        lines += [f"Not judged, since {reason}: {wording.some(runs, 2)}" for reason, runs in unjudged.items()]
-        cells = [
-            [
-                "configuration",
-                "runs",
-                "simulated " * self.simulated + "median",
-                "variation",
-                "without odd runs",
-            ]
-        ]
-        for each in self.configurations:
-            spreads = (
-                "" if value is None else f"{value:.1%}" for value in (each.variation, each.without_odd)
-            )
-            cells.append([wording.point(each.point), str(each.runs), wording.amount(each.median), *spreads])
-        lines += ["", *wording.columns(cells)]
-        return "".join(wording.printable(wording.nearby(line)) + "\n" for line in lines)
 
 
 def vet(experiment: Experiment) -> Vetting:
@@ -131,9 +95,9 @@ def vet(experiment: Experiment) -> Vetting:
         slow = [] if _had_a_quick_rank(run, factor) else _odd_ranks(run, ranks[index])
         reasons = [f"{unit} {factor:.3g} times as long as in like runs."] if index in odd else []
         if slow:
-            where = wording.some(list(dict.fromkeys(rank["host"] for rank in slow)))
+            where = phrases.some(list(dict.fromkeys(rank["host"] for rank in slow)))
             reasons.append(
-                f"Rank {wording.some([str(rank['rank']) for rank in slow])}, on {where}: up to"
+                f"Rank {phrases.some([str(rank['rank']) for rank in slow])}, on {where}: up to"
                 f" {max(rank['slowdown'] for rank in slow):.3g} times as long a block as the other ranks."
             )
         status = "odd" if reasons else "usual" if factor else "unjudged"
@@ -156,7 +120,7 @@ def _why_unjudged(run: Run) -> str:
     if run.oversubscribed:
         return "there were more ranks than cores"
     if similarity.is_short(run):
-        return f"under {wording.amount(similarity.SHORTEST)} is too short"
+        return f"under {units.amount(similarity.SHORTEST)} is too short"
     return "there are too few like runs; repeat them"
 
 

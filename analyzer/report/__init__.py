@@ -1,24 +1,8 @@
-"""The result of an analysis, and its forms: terminal, JSON, HTML, Markdown and JUnit XML."""
+"""All rendering: terminal, HTML, Markdown and JUnit XML."""
 
-from scalejudge.analyzer.report.result import (
-    VERDICTS,
-    Finding,
-    RegionReport,
-    Report,
-    Total,
-    expectation_report,
-)
+from scalejudge.analyzer.data.report import Report
 
-__all__ = [
-    "VERDICTS",
-    "Finding",
-    "RegionReport",
-    "Report",
-    "Total",
-    "expectation_report",
-    "print_report",
-    "render_html",
-]
+__all__ = ["print_report", "render_html"]
 
 
 def print_report(report: Report) -> None:

@@ -10,13 +10,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.support import phrases
 
 _PIPED_WIDTH = 120
 
 
 def plain(content: str, style: str = "") -> Text:
-    return Text(wording.printable(wording.nearby(content)), style=style)
+    return Text(phrases.printable(phrases.nearby(content)), style=style)
 
 
 @contextmanager

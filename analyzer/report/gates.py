@@ -7,9 +7,11 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from scalejudge.analyzer.data import places
+from scalejudge.analyzer.data.findings import VERDICTS, RegionReport
+from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.report import wording
-from scalejudge.analyzer.report.advice import advice
-from scalejudge.analyzer.report.result import VERDICTS, RegionReport, Report
+from scalejudge.analyzer.support import phrases, units
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.settings import setting
 
@@ -44,7 +46,7 @@ def tripped(report: Report, gates: Sequence[str]) -> dict[str, int]:
 
 
 def _clean(text: str) -> str:
-    return _NOT_XML.sub("?", wording.printable(wording.nearby(text)))
+    return _NOT_XML.sub("?", phrases.printable(phrases.nearby(text)))
 
 
 def suite(name: str, report: Report, gates: Sequence[str]) -> Element:
@@ -52,7 +54,7 @@ def suite(name: str, report: Report, gates: Sequence[str]) -> Element:
     seen: Counter[str] = Counter()
     for entry in report.regions:
         # CI servers keep one test of each name, and overloads share a call path.
-        seen[path := _clean(wording.path(entry.region))] += 1
+        seen[path := _clean(places.path(entry.region))] += 1
         title = path if seen[path] == 1 else f"{path} [{entry.region.id}]"
         case = SubElement(element, "testcase", classname=_clean(name), name=title, time="0")
         if entry.region.file:
@@ -60,11 +62,11 @@ def suite(name: str, report: Report, gates: Sequence[str]) -> Element:
         notes = [*(finding.message for finding in entry.findings), entry.hazard_reason or ""]
         message = _clean(" ".join(filter(None, notes)) or wording.label(entry))
         if failed := _tripped_by(entry, gates):
-            lines = [wording.place(entry.region), message, wording.judgement(entry), advice(entry) or ""]
+            lines = [places.place(entry.region), message, wording.judgement(entry), entry.advice or ""]
             if entry.prediction:
-                cost = wording.amount(entry.prediction.value, report.metric)
+                cost = units.amount(entry.prediction.value, report.metric)
                 lines.append(
-                    f"Predicted {wording.metric_name(report)}: {cost} at {wording.point(report.at or {})}"
+                    f"Predicted {wording.metric_name(report)}: {cost} at {phrases.point(report.at or {})}"
                 )
             failure = SubElement(case, "failure", type=",".join(failed), message=message)
             failure.text = "\n".join(map(_clean, filter(None, lines)))

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from scalejudge.analyzer.data import places
+from scalejudge.analyzer.data.findings import RegionReport
 from scalejudge.analyzer.data.regions import Region
+from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.report import wording
-from scalejudge.analyzer.report.advice import advice
-from scalejudge.analyzer.report.result import RegionReport, Report
+from scalejudge.analyzer.support import phrases, units
 
 NOTABLE_SHARE = 0.01
 ALARMS = ("bottleneck", "unexpected-work")
@@ -54,13 +56,13 @@ def headlines(report: Report) -> list[Headline]:
 
 def _as_common_cause(report: Report, headline: Headline) -> Headline:
     growth = headline.entry.repeated_as
-    names = [wording.short(entry.region.name) for entry in report.regions if entry.repeated_as == growth]
+    names = [phrases.short(entry.region.name) for entry in report.regions if entry.repeated_as == growth]
     return replace(
         headline,
         title=f"hazard: {len(names)} regions are called more often on more ranks",
         why=(
             f"Their calls all grow as {growth}, which points to one outer loop, such as time steps, "
-            f"that runs longer on more ranks. They are {wording.some(list(dict.fromkeys(names)), 4)}.",
+            f"that runs longer on more ranks. They are {phrases.some(list(dict.fromkeys(names)), 4)}.",
         ),
         cost=headline.cost and f"{headline.cost}, for {names[0]} alone",
         advice="Check whether that loop must run longer. If it must, compare runs by the time of one step.",
@@ -93,17 +95,17 @@ def _headline(
     culprit = alarms[0].culprit if alarms else None
     kind = alarms[0].verdict if alarms else "hazard"
     title = f"{kind} ({entry.cause})" if entry.cause else kind
-    title += f": {wording.short(entry.region.name)}"
+    title += f": {phrases.short(entry.region.name)}"
     if entry.region.kind != "function" and len(entry.region.callpath) > 1:
-        title += f" in {wording.short(entry.region.callpath[-2])}"
-    title += f", caused by {wording.short(culprit.name)}" if culprit else ""
+        title += f" in {phrases.short(entry.region.callpath[-2])}"
+    title += f", caused by {phrases.short(culprit.name)}" if culprit else ""
     if kind == "unexpected-work" and alarms[0].evidence.get("source") == "llm":
         title += ", if the language model is right"
     cost = ""
     if entry.prediction and report.at:
         cost = (
-            f"{wording.amount(entry.prediction.value, report.metric)}{', simulated,' * report.simulated} "
-            f"at {wording.point(report.at)} (90%: {wording.interval(entry.prediction, report.metric)}), "
+            f"{units.amount(entry.prediction.value, report.metric)}{', simulated,' * report.simulated} "
+            f"at {phrases.point(report.at)} (90%: {wording.interval(entry.prediction, report.metric)}), "
             f"from {entry.basis}"
         )
     why = [finding.message for finding in alarms]
@@ -112,11 +114,11 @@ def _headline(
     elif entry.hazard_reason and with_hazard:
         why.append(entry.hazard_reason)
     subject = culprit or entry.region
-    where = wording.place(subject)
+    where = places.place(subject)
     if not where and (caller := regions.get(subject.parent or "")) and caller.region.file:
-        where = f"in {wording.place(caller.region)}"  # Score-P gives an MPI call no line
+        where = f"in {places.place(caller.region)}"  # Score-P gives an MPI call no line
     is_notable = bool(alarms) or entry.share is None or _weight(report, entry) >= NOTABLE_SHARE
     return Headline(
-        entry, subject, kind, title, where, wording.path(subject), tuple(why), cost, _certainty(entry),
-        advice(entry) or "", is_notable,
+        entry, subject, kind, title, where, places.path(subject), tuple(why), cost, _certainty(entry),
+        entry.advice or "", is_notable,
     )  # fmt: skip

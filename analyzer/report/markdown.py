@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from scalejudge.analyzer.data import places
+from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.report import wording
 from scalejudge.analyzer.report.headlines import notable_headlines
-from scalejudge.analyzer.report.result import Report
+from scalejudge.analyzer.support import phrases, units
 
 _HEADLINES, _ROWS, _NOTES, _LONGEST = 8, 15, 6, 600
 # Words that Markdown reads as markup, or a forge as a mention, a link or an emoji.
@@ -15,7 +17,7 @@ _SPECIAL = re.compile(r"[\\`*_\[\]<>&|~$@#!^{}]|://|www\.|:[\w+-]+:|%[\w\"]")
 
 
 def _line(content: str) -> str:
-    line = " ".join(wording.printable(wording.nearby(content)).split())
+    line = " ".join(phrases.printable(phrases.nearby(content)).split())
     return line if len(line) <= _LONGEST else line[: _LONGEST - 3] + "..."
 
 
@@ -81,10 +83,10 @@ def render(report: Report) -> str:
         *findings(report),
     ]
     paragraphs += [text(f"{name}: {value}.") for name, value in wording.totals(report)]
-    questions = [f"{wording.some(names)}: {message}" for message, names in wording.open_questions(report)]
+    questions = [f"{phrases.some(names)}: {message}" for message, names in wording.open_questions(report)]
     paragraphs += bullets("What the runs cannot decide", questions)
     judged = [
-        f"{wording.path(entry.region, 2)}: {wording.expectation(entry.expected)}. {said}"
+        f"{places.path(entry.region, 2)}: {wording.expectation(entry.expected)}. {said}"
         for entry in report.regions
         if (said := wording.judgement(entry))
     ]
@@ -92,8 +94,8 @@ def render(report: Report) -> str:
     paragraphs += bullets("Warnings", report.warnings)
     rows = [
         [
-            code(wording.path(entry.region, 2)),
-            wording.amount(entry.prediction.value, report.metric) if entry.prediction else "",
+            code(places.path(entry.region, 2)),
+            units.amount(entry.prediction.value, report.metric) if entry.prediction else "",
             wording.interval(entry.prediction, report.metric) if entry.prediction else "",
             "" if entry.share is None else f"{entry.share:.0%}",
             wording.label(entry),
@@ -101,5 +103,5 @@ def render(report: Report) -> str:
         for entry in report.regions[:_ROWS]
     ]
     header = ["region", text(wording.metric_name(report)), "90% interval", "share", "verdict"]
-    summary = f"The dearest of {wording.counted(len(report.regions), 'region')} ({wording.tally(report)})"
+    summary = f"The dearest of {phrases.counted(len(report.regions), 'region')} ({wording.tally(report)})"
     return "\n\n".join([*paragraphs, folded(summary, table(header, rows))]) + "\n"

@@ -6,10 +6,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from scalejudge.analyzer.data import places
+from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.report import wording
 from scalejudge.analyzer.report.console import labelled, plain, printing
 from scalejudge.analyzer.report.headlines import notable_headlines
-from scalejudge.analyzer.report.result import Report
+from scalejudge.analyzer.support import phrases, units
 
 _HEADLINES, _ROWS, _QUESTIONS = 5, 12, 3
 _STYLES = {
@@ -63,12 +65,12 @@ def _print_regions(report: Report, console: Console) -> None:
     table = _table("region", metric, "90% interval", "share", f"model of {report.metric}", "verdict")
     for entry in report.regions[:_ROWS]:
         region, prediction, model = entry.region, entry.prediction, entry.models.get(report.metric)
-        name = plain(wording.path(region, 1 if region.kind == "function" else 2))
+        name = plain(places.path(region, 1 if region.kind == "function" else 2))
         if region.file:
-            name += plain(" " + wording.place(region).rsplit("/", 1)[-1], "dim")
+            name += plain(" " + places.place(region).rsplit("/", 1)[-1], "dim")
         table.add_row(
             name,
-            plain(wording.amount(prediction.value, report.metric) if prediction else ""),
+            plain(units.amount(prediction.value, report.metric) if prediction else ""),
             plain(wording.interval(prediction, report.metric) if prediction else "", "dim"),
             plain("" if entry.share is None else f"{entry.share:.0%}"),
             plain(wording.outline(model, report.at or {}) if model else ""),
@@ -85,7 +87,7 @@ def _print_regions(report: Report, console: Console) -> None:
         console.print()
         console.print(plain("What the runs cannot decide", "bold"))
         for message, names in questions[:_QUESTIONS]:
-            console.print(labelled([("-", f"{wording.some(names)}: {message}")]))
+            console.print(labelled([("-", f"{phrases.some(names)}: {message}")]))
 
 
 def _print_judgements(report: Report, console: Console) -> None:
@@ -94,7 +96,7 @@ def _print_judgements(report: Report, console: Console) -> None:
         console.print()
         console.print(plain("What came from the language model", "bold"))
     for entry in judged[:_ROWS]:
-        claim = f"{wording.path(entry.region, 2)}: {wording.expectation(entry.expected)}"
+        claim = f"{places.path(entry.region, 2)}: {wording.expectation(entry.expected)}"
         console.print(labelled([("-", f"{claim}. {wording.judgement(entry)}")]))
     if len(judged) > _ROWS:
         console.print(plain(f"{len(judged) - _ROWS} more are in the JSON and HTML reports.", "dim"))
@@ -112,7 +114,7 @@ def _print_expectations(report: Report, console: Console) -> None:
         if entry.hazard:
             growth += plain("  hazard", "yellow")
         name = plain("  " * min(len(region.callpath) - 1, 12) + region.name)
-        table.add_row(name, growth, plain(wording.source(expected)), plain(wording.place(region), "dim"))
+        table.add_row(name, growth, plain(wording.source(expected)), plain(places.place(region), "dim"))
     console.print(table)
     if report.holes:
         console.print()

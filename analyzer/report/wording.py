@@ -2,53 +2,22 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from scalejudge.analyzer.data.regions import Expected, Region
-from scalejudge.analyzer.report.result import VERDICTS, RegionReport, Report, Total
+from scalejudge.analyzer.data.findings import VERDICTS, RegionReport, Total
+from scalejudge.analyzer.data.regions import Expected
+from scalejudge.analyzer.data.report import Report
+from scalejudge.analyzer.support.phrases import counted, point, short
+from scalejudge.analyzer.support.units import amount
 
 if TYPE_CHECKING:
-    from scalejudge.analyzer.modeling import Model, Prediction
+    from scalejudge.analyzer.data.model import Model
+    from scalejudge.analyzer.data.prediction import Prediction
 
-_SECONDS = ((3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
-_BYTES = ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B"))
 _OUTLINE_TERMS = 2
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-
-
-def printable(text: str) -> str:
-    """Without control characters, which a terminal would obey."""
-    return _CONTROL.sub(" ", text)
-
-
-def number(value: float) -> str:
-    return f"{value:.0f}" if 100 <= abs(value) < 1e6 else f"{value:.3g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
-def columns(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
-def point(values: Mapping[str, float]) -> str:
-    return ", ".join(f"{name}={value:.10g}" for name, value in values.items())
-
-
-def amount(value: float, metric: str = "time") -> str:
-    units = {"time": _SECONDS, "memory": _BYTES}.get(metric)
-    if not units or not value:
-        return number(value)
-    size, unit = next((pair for pair in units if value >= pair[0]), units[-1])
-    return f"{number(value / size)} {unit}"
 
 
 def interval(prediction: Prediction, metric: str = "time") -> str:
@@ -66,28 +35,6 @@ def outline(model: Model, at: Mapping[str, float]) -> str:
         replace(model, terms={term: model.terms[term] for term in by_weight[:_OUTLINE_TERMS]}).text(3)
         + " + ..."
     )
-
-
-def place(region: Region) -> str:
-    return "" if not region.file else f"{region.file}:{region.line}" if region.line else region.file
-
-
-def nearby(text: str) -> str:
-    """With paths relative to the working directory, where they lie below that."""
-    folder = os.getcwd().rstrip(os.sep)
-    return re.sub(rf"(?<![\w/.-]){re.escape(folder)}/", "", text) if folder else text
-
-
-def short(name: str) -> str:
-    """Score-P's `void f(int, double)` as `f`."""
-    signature = (
-        re.fullmatch(r"(?:[\w:<>,*& ]+ )?[*&]*([\w:~]+)\(.*\)(?: const)?", name) if len(name) < 999 else None
-    )
-    return signature[1] if signature and "operator" not in name else name
-
-
-def path(region: Region, last: int = 0) -> str:
-    return " > ".join(map(short, region.callpath[-last:]))
 
 
 def expectation(expected: Expected | None) -> str:
@@ -181,8 +128,3 @@ def open_questions(report: Report) -> list[tuple[str, list[str]]]:
             if finding.verdict == "inconclusive":
                 reasons.setdefault(finding.message, []).append(short(entry.region.name))
     return list(reasons.items())
-
-
-def some(names: list[str], shown: int = 3) -> str:
-    rest = f" and {len(names) - shown} more" if len(names) > shown else ""
-    return ", ".join(names[:shown]) + rest

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.instrument import settings
+from scalejudge.instrument.runtime_cache import cache_directory
 
 
 @contextmanager
@@ -39,3 +41,8 @@ def flatten(entries: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield from flatten(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
+
+
+def cache_folder(name: str) -> Path:
+    with setup_errors():
+        return Path(cache_directory()) / name

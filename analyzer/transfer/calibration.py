@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import least_squares
 
+from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.experiment import Experiment
-from scalejudge.analyzer.modeling import Prediction
-from scalejudge.analyzer.modeling.terms import Array
+from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.transfer.composition import RESOURCES, Composition, Snapshot, mean_times
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import lsq_linear
 
+from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.metrics import rank_parameter, roles
+from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.modeling import Design, summarise
-from scalejudge.analyzer.modeling.terms import Array
-from scalejudge.analyzer.report import Report
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.verdicts.study import START_AND_END
 from scalejudge.analyzer.verdicts.timing import SECONDS_A_BYTE

@@ -6,10 +6,12 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from scalejudge.analyzer.data import places
 from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.regions import Region
-from scalejudge.analyzer.modeling import Prediction
 from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.support import phrases, units
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.transfer.calibration import Calibration
 from scalejudge.analyzer.transfer.composition import RESOURCES, Composition
@@ -56,35 +58,35 @@ class Forecast:
         }
 
     def text(self) -> str:
-        lines = [f"From {wording.counted(self.runs, 'run')} on the new machine, against the study's:"]
+        lines = [f"From {phrases.counted(self.runs, 'run')} on the new machine, against the study's:"]
         for name, factor in self.factors.items():
             told = factor and f"{factor.value:.3g} times as long (90%: {factor.low:.3g} to {factor.high:.3g})"
             lines.append(f"  {name:12}{told or 'unknown: it weighs too little in these runs'}")
         step = math.ceil(len(self.grid) / _POINTS)
         target = [self.target, *self.regions[:_REGIONS]]
         for title, rows in (
-            (f"At {wording.point(self.target.point)}", target),
+            (f"At {phrases.point(self.target.point)}", target),
             ("Whole runs", self.grid[::-step][::-1]),
         ):
             cells = [[title, "study", "new machine", "90% interval", "bound by"]]
             for row in rows:
                 name = (
-                    wording.path(row.region, 2)
+                    places.path(row.region, 2)
                     if row.region
                     else "whole run"
                     if rows is target
-                    else wording.point(row.point)
+                    else phrases.point(row.point)
                 )
                 times = [
-                    wording.amount(row.before),
-                    wording.amount(row.after.value),
+                    units.amount(row.before),
+                    units.amount(row.after.value),
                     wording.interval(row.after),
                 ]
                 cells.append([name, *times, self._bound_by(row)])
-            lines += ["", *wording.columns(cells)]
+            lines += ["", *phrases.columns(cells)]
         lines += [f"Of {len(self.grid)} points; --json has them all."] * (step > 1)
         lines += ["", "Times are simulated by SimGrid."] * self.simulated
-        return "".join(wording.printable(line) + "\n" for line in lines)
+        return "".join(phrases.printable(line) + "\n" for line in lines)
 
     def _bound_by(self, row: Row) -> str:
         """On the new machine."""

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 
 from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.findings import VERDICTS, Finding, RegionReport
+from scalejudge.analyzer.data.model import Model, weighted_sum
+from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.program import link
 from scalejudge.analyzer.data.regions import Expectation
-from scalejudge.analyzer.modeling import Model, Prediction
-from scalejudge.analyzer.modeling.model import weighted_sum
-from scalejudge.analyzer.report import VERDICTS, Finding, RegionReport, Report
+from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.verdicts import cautions, totals
+from scalejudge.analyzer.verdicts.advice import advice
 from scalejudge.analyzer.verdicts.bottlenecks import Bottlenecks, TimeView
 from scalejudge.analyzer.verdicts.coverage import Coverage, Reach, best_rank_count
 from scalejudge.analyzer.verdicts.study import Study
@@ -19,6 +23,22 @@ from scalejudge.analyzer.verdicts.waiting import Waiting
 from scalejudge.analyzer.verdicts.work import Work, WorkView
 
 _CORRECTION = 1.5  # factor between two models, far out, at which the difference is worth telling
+
+
+Vetter = Callable[[Experiment], Iterable[str]]  # gives warnings about odd runs
+
+
+def assess(
+    experiment: Experiment,
+    expectation: Expectation | None = None,
+    at: str | None = None,
+    vetter: Vetter | None = None,
+) -> Report:
+    """Models, predictions and verdicts for every region. `at` is text such as `p=4096,n=1000*p`.
+
+    `vetter` is asked only where the runs' times are evidence.
+    """
+    return Assessment(experiment, expectation, at).report(vetter)
 
 
 class Assessment:
@@ -31,7 +51,7 @@ class Assessment:
             self.bottlenecks = Bottlenecks(study, self.timing) if self.timing else None
             self.imbalances = Waiting(study).from_counts()
 
-    def report(self) -> Report:
+    def report(self, vetter: Vetter | None) -> Report:
         study, timing, expectation = self.study, self.timing, self.expectation
         counts_only = timing is not None and timing.counts_only
         with np.errstate(all="ignore"):
@@ -49,7 +69,11 @@ class Assessment:
             *study.experiment.warnings,
             *(expectation.warnings if expectation else ()),
             *cautions.about_design(study, counts_only),
-            *(() if counts_only else cautions.about_runs(study)),
+            *(
+                vetter(study.experiment)
+                if vetter and not counts_only and cautions.can_be_vetted(study)
+                else ()
+            ),
             *(() if counts_only else cautions.about_outliers(study, samples, entries)),
             *cautions.about_models(study, ranked),
         ]
@@ -118,6 +142,7 @@ class Assessment:
             entry.verdict = entry.findings[0].verdict
         else:
             entry.verdict = "confirmed" if len(entry.views) > 1 else "unchecked"
+        entry.advice = advice(entry)
         return entry
 
     def _add_models(self, entry: RegionReport, region: int, time: TimeView) -> None:

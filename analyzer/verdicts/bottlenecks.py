@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
+from scalejudge.analyzer.data.arrays import Array, Mask
+from scalejudge.analyzer.data.findings import Cause, Finding
 from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.modeling import Axis
-from scalejudge.analyzer.modeling.terms import Array, Mask
-from scalejudge.analyzer.report.result import Cause, Finding
 from scalejudge.analyzer.verdicts.study import Study
 from scalejudge.analyzer.verdicts.timing import Timing
 from scalejudge.analyzer.verdicts.trend import FALSE_DISCOVERY_RATE, Trend, adjusted, find_trends

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from scalejudge.analyzer.data.findings import RegionReport
+from scalejudge.analyzer.data.places import path
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.modeling import Samples
-from scalejudge.analyzer.report import RegionReport
-from scalejudge.analyzer.report.wording import path, point, some
+from scalejudge.analyzer.support.phrases import point, some
 from scalejudge.analyzer.verdicts.shapes import is_over
 from scalejudge.analyzer.verdicts.study import Study
 from scalejudge.analyzer.verdicts.timing import ALONE
@@ -44,11 +45,9 @@ def about_design(study: Study, counts_only: bool) -> Iterator[str]:
         yield f"no metric is named time, so the predictions are of {study.predicted}"
 
 
-def about_runs(study: Study) -> Iterator[str]:
-    if study.experiment.runs[0].ranks and {"time", "blocks"} <= study.metrics.keys() and not study.host_timed:
-        from scalejudge.analyzer.provenance.vetting import vet
-
-        yield from vet(study.experiment).cautions()
+def can_be_vetted(study: Study) -> bool:
+    has_both = {"time", "blocks"} <= study.metrics.keys()
+    return bool(study.experiment.runs[0].ranks and has_both and not study.host_timed)
 
 
 def about_outliers(study: Study, samples: Samples, entries: list[RegionReport]) -> Iterator[str]:

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scalejudge.analyzer.data.arrays import Mask
+from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.metrics import rank_parameter
+from scalejudge.analyzer.data.model import Model
+from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.modeling import Axis, Model, Prediction
-from scalejudge.analyzer.modeling.terms import Mask, decode
-from scalejudge.analyzer.report import Finding
-from scalejudge.analyzer.report.wording import point
+from scalejudge.analyzer.modeling import Axis
+from scalejudge.analyzer.support.phrases import point
 from scalejudge.analyzer.verdicts import shapes
 from scalejudge.analyzer.verdicts.study import Study
 
@@ -138,7 +140,7 @@ def best_rank_count(model: Model, at: dict[str, float]) -> int | None:
     """Where a time that first falls with p turns upward."""
     if len(model.terms) < 2 or model.misfit or not (ranks := rank_parameter(model.parameters)):
         return None
-    factors = [decode(term[model.parameters.index(ranks)]) for term in model.terms]
+    factors = [term[model.parameters.index(ranks)] for term in model.terms]
     if not any(f.power < 0 for f in factors) or not any((f.power, f.log) > (0, 0) for f in factors):
         return None
     counts = sorted({round(2 ** (step / 4)) for step in range(4, 97)})

@@ -10,9 +10,9 @@ from itertools import product
 
 import numpy as np
 
+from scalejudge.analyzer.data.normal_form import Monomial
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.modeling import Design
-from scalejudge.analyzer.modeling.terms import Term, decode
 from scalejudge.analyzer.verdicts import shapes
 from scalejudge.analyzer.verdicts.shapes import Order
 
@@ -20,8 +20,8 @@ Direction = tuple[float, ...]  # each parameter grows as this power of one large
 _LARGE = 2.0**60
 
 
-def term_order(term: Term, direction: Sequence[float]) -> Order:
-    pairs = list(zip(map(decode, term), direction, strict=True))
+def term_order(term: Monomial, direction: Sequence[float]) -> Order:
+    pairs = list(zip(term, direction, strict=True))
     return sum(factor.power * u for factor, u in pairs), float(sum(factor.log for factor, u in pairs if u))
 
 
@@ -50,7 +50,7 @@ class Dominance:
                     self._allowed[assumes].append(tuple(direction.tolist()))
         return self._allowed[assumes]
 
-    def excess(self, term: Term, text: str, assumes: tuple[str, ...]) -> Order | None:
+    def excess(self, term: Monomial, text: str, assumes: tuple[str, ...]) -> Order | None:
         """By how much `term` can outgrow the formula and a constant; None if it cannot."""
         gaps = []
         for direction in self._directions(assumes):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 import math
 
+from scalejudge.analyzer.data import normal_form
+from scalejudge.analyzer.data.normal_form import UNIT, Factor, Polynomial, normal_factor
 from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.modeling import terms
-from scalejudge.analyzer.modeling.terms import Polynomial
 from scalejudge.analyzer.verdicts.shapes import summands
 
 
@@ -20,13 +20,13 @@ def expand(text: str, parameters: tuple[str, ...]) -> tuple[Polynomial, ...] | N
 
 
 def _expand(node: ast.expr, parameters: tuple[str, ...]) -> Polynomial:
-    unit = terms.single(len(parameters), 0, terms.UNIT)
+    unit = normal_form.single(len(parameters), 0, UNIT)
     result: Polynomial | None = None
     match node:
         case ast.Constant(value=int() | float() as value):
             result = {unit: float(value)}
         case ast.Name(name):
-            result = {terms.single(len(parameters), parameters.index(name), terms.code_of(1)): 1.0}
+            result = {normal_form.single(len(parameters), parameters.index(name), Factor(1)): 1.0}
         case ast.Call(ast.Name("sqrt"), [argument]):
             result = _power(_expand(argument, parameters), 0.5)
         case ast.Call(ast.Name("log2"), [argument]):
@@ -34,12 +34,14 @@ def _expand(node: ast.expr, parameters: tuple[str, ...]) -> Polynomial:
         case ast.BinOp(left, ast.Pow(), right) if not formula.names(ast.unparse(right)):
             result = _power(_expand(left, parameters), formula.evaluate(ast.unparse(right), {}))
         case ast.BinOp(left, ast.Mult(), right):
-            result = terms.multiply(_expand(left, parameters), _expand(right, parameters))
+            result = normal_form.multiply(_expand(left, parameters), _expand(right, parameters))
         case ast.BinOp(left, ast.Div(), right):
-            result = terms.multiply(_expand(left, parameters), _power(_expand(right, parameters), -1))
+            result = normal_form.multiply(_expand(left, parameters), _power(_expand(right, parameters), -1))
         case ast.BinOp(left, ast.Add() | ast.Sub() as operator, right):
             sign = 1.0 if isinstance(operator, ast.Add) else -1.0
-            result = terms.combine([(1.0, _expand(left, parameters)), (sign, _expand(right, parameters))])
+            result = normal_form.combine(
+                [(1.0, _expand(left, parameters)), (sign, _expand(right, parameters))]
+            )
     if result is None:
         raise ValueError("outside the normal form")
     return result
@@ -47,20 +49,20 @@ def _expand(node: ast.expr, parameters: tuple[str, ...]) -> Polynomial:
 
 def _power(base: Polynomial, exponent: float) -> Polynomial:
     ((term, coefficient),) = base.items()
-    codes = []
-    for power, log, _ in map(terms.decode, term):
-        code = terms.encode(power * exponent, int(log * exponent)) if log * exponent % 1 == 0 else None
-        if code is None:
+    factors = []
+    for power, log, _ in term:
+        factor = normal_factor(power * exponent, int(log * exponent)) if log * exponent % 1 == 0 else None
+        if factor is None:
             raise ValueError("outside the normal form")
-        codes.append(code)
-    return {tuple(codes): math.pow(coefficient, exponent)}
+        factors.append(factor)
+    return {tuple(factors): math.pow(coefficient, exponent)}
 
 
 def _logarithm(argument: Polynomial) -> Polynomial:
     ((term, coefficient),) = argument.items()
-    parts = [(math.log2(coefficient), {terms.single(len(term), 0, terms.UNIT): 1.0})]
-    for index, factor in enumerate(map(terms.decode, term)):
+    parts = [(math.log2(coefficient), {normal_form.single(len(term), 0, UNIT): 1.0})]
+    for index, factor in enumerate(term):
         if factor.log:
             raise ValueError("outside the normal form")
-        parts.append((factor.power, {terms.single(len(term), index, terms.code_of(0, 1)): 1.0}))
-    return terms.combine(parts)
+        parts.append((factor.power, {normal_form.single(len(term), index, Factor(0, 1)): 1.0}))
+    return normal_form.combine(parts)

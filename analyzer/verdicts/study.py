@@ -6,16 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
+from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.metrics import COUNTS, is_count, roles
+from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.regions import Expectation, Expected
+from scalejudge.analyzer.data.target import parse_target
 from scalejudge.analyzer.growth import mpi_costs
-from scalejudge.analyzer.modeling import Axis, Design, Model, Samples, fit, summarise
+from scalejudge.analyzer.modeling import Axis, Design, Samples, fit, summarise
 from scalejudge.analyzer.modeling.erratic import steadied
 from scalejudge.analyzer.modeling.loops import LoopModel, fit_loops, suggested_terms, with_hidden_loops
-from scalejudge.analyzer.modeling.terms import Array, Mask
 from scalejudge.analyzer.support.errors import InputError
-from scalejudge.analyzer.verdicts.target import parse_target
 
 START_AND_END = ("MPI_Init", "MPI_Init_thread", "MPI_Finalize")  # regions in Score-P's profiles only
 _POLLS = {"test", "testall", "testany", "testsome", "iprobe", "improbe", "wtime", "request_get_status"}

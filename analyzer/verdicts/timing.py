@@ -7,13 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.metrics import THREAD_BLOCKS
+from scalejudge.analyzer.data.model import Model, weighted_sum
+from scalejudge.analyzer.data.normal_form import UNIT, Factor, Polynomial, combine, multiply, single
+from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.growth import mpi_costs
-from scalejudge.analyzer.modeling import Model, Prediction, fit, summarise
+from scalejudge.analyzer.modeling import fit, summarise
 from scalejudge.analyzer.modeling.guided import Prior, fit_guided
-from scalejudge.analyzer.modeling.model import weighted_sum
 from scalejudge.analyzer.modeling.samples import quantile
-from scalejudge.analyzer.modeling.terms import UNIT, Array, Polynomial, code_of, combine, multiply, single
 from scalejudge.analyzer.verdicts.expansion import expand
 from scalejudge.analyzer.verdicts.shapes import is_over
 from scalejudge.analyzer.verdicts.study import START_AND_END, Study
@@ -25,7 +27,7 @@ BY_VISIT = "visits, and the time of each"
 _NETWORK_RANGE = (0.2, 10.0)
 _COUNTS_RANGE = 1.5  # the cost of a block changes at least this much between a laptop run and a large one
 _DECISIVE = 8.0  # nats by which time alone must win to overrule a prior
-_LATENCY_FACTORS = {"1": UNIT, "log2(p)": code_of(0, 1), "p": code_of(1)}
+_LATENCY_FACTORS = {"1": UNIT, "log2(p)": Factor(0, 1), "p": Factor(1)}
 
 
 class Timing:
@@ -63,7 +65,7 @@ class Timing:
             return Prior(tuple(part for part in parts if part), error), "calls and bytes"
         if blocks := study.model("blocks", region):
             if self._is_threaded(region) and (name := study.experiment.thread_parameter):
-                each = {single(len(study.parameters), study.parameters.index(name), code_of(-1)): 1.0}
+                each = {single(len(study.parameters), study.parameters.index(name), Factor(-1)): 1.0}
                 if shared := multiply(blocks.terms, each):  # Amdahl's law
                     return Prior((shared, blocks.terms), doubt([blocks])), "blocks"
             return Prior((blocks.terms,), doubt([blocks])), "blocks"
@@ -93,8 +95,8 @@ class Timing:
         calls = study.model("visits", region)
         if calls is None or study.design.ranks is None:
             return calls.terms if calls else {}
-        code = _LATENCY_FACTORS[mpi_costs.latency(study.regions[region].name)]
-        latency = {single(len(study.parameters), study.design.ranks, code): 1.0}
+        factor = _LATENCY_FACTORS[mpi_costs.latency(study.regions[region].name)]
+        latency = {single(len(study.parameters), study.design.ranks, factor): 1.0}
         return multiply(calls.terms, latency) or calls.terms
 
     def _traffic(self, region: int) -> list[Model]:

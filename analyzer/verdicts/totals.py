@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from scalejudge.analyzer.modeling import Model, Prediction, fit, summarise
+from scalejudge.analyzer.data.arrays import Array
+from scalejudge.analyzer.data.findings import RegionReport, Total
+from scalejudge.analyzer.data.model import Model, weighted_sum
+from scalejudge.analyzer.data.prediction import Prediction
+from scalejudge.analyzer.modeling import fit, summarise
 from scalejudge.analyzer.modeling.guided import Prior, fit_guided
-from scalejudge.analyzer.modeling.model import weighted_sum
-from scalejudge.analyzer.modeling.terms import Array
-from scalejudge.analyzer.report import RegionReport, Total
 from scalejudge.analyzer.verdicts.coverage import Coverage, best_rank_count
 from scalejudge.analyzer.verdicts.study import START_AND_END, Study
 from scalejudge.analyzer.verdicts.timing import doubt

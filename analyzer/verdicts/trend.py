@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.modeling import Axis, Design, Samples
 from scalejudge.analyzer.modeling.solver import regress
-from scalejudge.analyzer.modeling.terms import Array, Mask
 
 FALSE_DISCOVERY_RATE = 0.05
 _TOLERATED = 1.1  # the null hypothesis: at most this much growth over the measured range

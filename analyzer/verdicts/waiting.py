@@ -7,10 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
+from scalejudge.analyzer.data.arrays import Array
+from scalejudge.analyzer.data.findings import Finding
+from scalejudge.analyzer.data.places import place
 from scalejudge.analyzer.data.regions import Region
-from scalejudge.analyzer.modeling.terms import Array
-from scalejudge.analyzer.report import Finding
-from scalejudge.analyzer.report.wording import place, point
+from scalejudge.analyzer.support.phrases import point
 from scalejudge.analyzer.verdicts.study import Study
 
 _UNEVEN = 1.3  # the busiest rank's work over the mean

@@ -9,11 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
+from scalejudge.analyzer.data.arrays import Mask
+from scalejudge.analyzer.data.findings import Finding
+from scalejudge.analyzer.data.model import Model
+from scalejudge.analyzer.data.normal_form import Monomial, polynomial_text
 from scalejudge.analyzer.data.regions import Bound, Expected, Source
 from scalejudge.analyzer.growth import formula, mpi_costs
-from scalejudge.analyzer.modeling import Axis, Model, Samples, fit, summarise
-from scalejudge.analyzer.modeling.terms import Mask, Term, polynomial_text
-from scalejudge.analyzer.report import Finding
+from scalejudge.analyzer.modeling import Axis, Samples, fit, summarise
 from scalejudge.analyzer.verdicts import shapes
 from scalejudge.analyzer.verdicts.dominance import Dominance, formula_order, term_order
 from scalejudge.analyzer.verdicts.shapes import Order, exceeds
@@ -225,7 +227,7 @@ class Work:
                 return max(axes, key=lambda axis: (self._gap(term, terms, axis), axis.is_ranks))
         return None
 
-    def _gap(self, term: Term, expected: tuple[str, ...], axis: Axis) -> Order:
+    def _gap(self, term: Monomial, expected: tuple[str, ...], axis: Axis) -> Order:
         own = term_order(term, axis.direction)
         limit = max(formula_order(text, self.study.parameters, axis.direction) for text in expected)
         return round(own[0] - limit[0], 1), own[1] - limit[1]

@@ -95,7 +95,7 @@ def test_an_interrupt_ends_the_running_job(folder):
 
 
 def test_the_stored_sample_opens():
-    imported, run = read_manifest(ROOT / "tests/formats/version-1/batch.toml")
+    imported, run = read_manifest(ROOT / "tests/data/version-1/batch.toml")
     assert (imported.at, imported.gates) == ("p=64", ("bottleneck", "unexpected-work"))
     assert (run.slug, run.at, run.command) == ("sample-run-anew", "p=4096", ("./sample", "{n}"))
     assert run.run_options == ("--param=p=1,2", "--param=n=10,20", "--repeat=2")

@@ -125,7 +125,7 @@ def test_bad_requests_name_their_cause(words, cause, capsys):
 
 
 def test_the_stored_sample_opens():
-    plan = read_plan(ROOT / "tests/formats/version-1/plan.json")
+    plan = read_plan(ROOT / "tests/data/version-1/plan.json")
     assert [(job.name, job.command) for job in plan.jobs(plan.command)] == [
         ("p=2.n=40.r1", ("./sample", "40")),
         ("p=2.n=40.r2", ("./sample", "40")),

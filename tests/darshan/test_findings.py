@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from toolchain import ROOT, SHARED
 
-from scalejudge.analyzer.darshan.reading import read_log
-from scalejudge.analyzer.darshan.report import examine
-from scalejudge.analyzer.darshan.text import read_text
+from scalejudge.analyzer.darshan.examination import examine
+from scalejudge.analyzer.profiles.darshan.reading import read_log
+from scalejudge.analyzer.profiles.darshan.text import read_text
 
 FILE = "/scratch/out/data"
 

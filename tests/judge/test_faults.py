@@ -11,7 +11,7 @@ from scalejudge.analyzer import api
 from scalejudge.analyzer.data.binaries import read_program
 from scalejudge.analyzer.expectation import for_program
 from scalejudge.analyzer.judge import Judge
-from scalejudge.analyzer.judge.prompt import estimate_tokens
+from scalejudge.analyzer.llm.prompts import estimate_tokens
 
 
 @pytest.fixture(autouse=True)

@@ -13,8 +13,9 @@ from scalejudge.analyzer.data.binaries import read_program
 from scalejudge.analyzer.expectation import analyse_experiment, for_program
 from scalejudge.analyzer.judge import BUDGET, MIN_BUDGET
 from scalejudge.analyzer.judge.describe import Describer
-from scalejudge.analyzer.judge.prompt import estimate_tokens, request_for
+from scalejudge.analyzer.judge.prompt import request_for
 from scalejudge.analyzer.judge.question import Question, Quoted, Unknown
+from scalejudge.analyzer.llm.prompts import estimate_tokens
 from scalejudge.analyzer.profiles.load import load
 
 SPARSE = Path(__file__).with_name("sparse.c").read_text()

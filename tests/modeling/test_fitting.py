@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from synthetic import N, P, same_function
 
 from scalejudge.analyzer.data.experiment import LoopCounts
+from scalejudge.analyzer.data.normal_form import Factor, polynomial_text, without_shifts
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.modeling import Design, fit, summarise
 from scalejudge.analyzer.modeling.loops import fit_loops, suggested_terms
-from scalejudge.analyzer.modeling.terms import code_of, polynomial_text, without_shifts
 
 FACTORS = ["log2({0})", "sqrt({0})", "{0}", "{0}*log2({0})", "{0}**1.5", "{0}**2", "{0}**3"]
 
@@ -197,6 +197,6 @@ def test_any_data_gives_an_ordered_interval_that_matches_the_formula(rows, count
 
 
 def test_shifted_powers_multiply_out():
-    polynomial = {(code_of(3, 0, 1), code_of(1, 1, -1)): 2.0}
+    polynomial = {(Factor(3, 0, 1), Factor(1, 1, -1)): 2.0}
     assert polynomial_text(polynomial, "np") == "2*(n + 1)**3*(p - 1)*log2(p)"
     assert same_function(polynomial_text(without_shifts(polynomial), "np"), polynomial_text(polynomial, "np"))

@@ -13,6 +13,7 @@ from scalejudge.analyzer import api
 from scalejudge.analyzer.cli.main import main
 from scalejudge.analyzer.data.experiment import RankTotals, Setup
 from scalejudge.analyzer.provenance.vetting import vet
+from scalejudge.analyzer.report.vetting import as_text
 
 
 def cliff(p, n):
@@ -87,7 +88,7 @@ def test_every_run_is_accounted_for_with_its_configurations_variation():
     assert [verdict.status for verdict in result.runs] == ["odd"] + ["usual"] * 23 + ["unjudged"] * 12
     first = result.configurations[0]
     assert (first.runs, first.variation, first.without_odd) == (3, pytest.approx(3**0.5 / 4), 0)
-    assert "Not judged, since there were more ranks than cores" in result.text()
+    assert "Not judged, since there were more ranks than cores" in as_text(result)
 
 
 def test_imported_times_are_judged_by_their_repetitions(tmp_path, capsys):

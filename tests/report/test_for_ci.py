@@ -11,8 +11,9 @@ from synthetic import experiment
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.cli.main import main
-from scalejudge.analyzer.report import gates, markdown, wording
-from scalejudge.analyzer.verdicts import assess
+from scalejudge.analyzer.report import gates, markdown
+from scalejudge.analyzer.support import phrases
+from scalejudge.analyzer.verdicts.assessment import assess
 
 REGIONS = {
     "fine": {"time": "n", "blocks": "n"},
@@ -49,7 +50,7 @@ def test_junit_fails_what_trips_the_gate_and_skips_what_is_unchecked(tmp_path, m
 @given(AWKWARD)
 @example("1. @all #12 <b> *a* `")
 def test_any_text_stays_text_in_markdown(content):
-    wanted = " ".join(wording.printable(content).split())
+    wanted = " ".join(phrases.printable(content).split())
     for written in (markdown.text(content), markdown.code(content)):
         for document in (f"- {written}", markdown.table(["h"], [[written]])):
             inlines = [token for token in PARSER.parse(document) if token.type == "inline"]

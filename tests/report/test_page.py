@@ -15,8 +15,8 @@ from scalejudge.analyzer import api
 from scalejudge.analyzer.cli.main import main
 from scalejudge.analyzer.data.regions import Expected, Judgement
 from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.report import wording
-from scalejudge.analyzer.verdicts import assess
+from scalejudge.analyzer.support import units
+from scalejudge.analyzer.verdicts.assessment import assess
 
 MARKUP = "std::map<int, T>::at<\\script><img src=x onerror=alert(1)><!--{{7*7}}&amp;"
 REGIONS = {
@@ -71,7 +71,7 @@ def test_findings_come_first_with_plots_and_advice(show):
     for words in (
         "but the code says n",
         "app.c:30",
-        wording.amount(entry(report, "search").prediction.value),
+        units.amount(entry(report, "search").prediction.value),
     ):
         assert words in card.inner_text()
     assert "--explain" in card.inner_text()

@@ -8,8 +8,8 @@ from synthetic import expectation, experiment
 from scalejudge.analyzer import api
 from scalejudge.analyzer.cli.main import main
 from scalejudge.analyzer.data.regions import Expected, Hole
-from scalejudge.analyzer.report import expectation_report
-from scalejudge.analyzer.verdicts import assess
+from scalejudge.analyzer.verdicts.assessment import assess
+from scalejudge.analyzer.verdicts.code_alone import expectation_report
 
 SAMPLE = Path(__file__).with_name("schema-1.json")
 MARKUP = "f<script>[bold]{{7*7}}\x1b[2J"

@@ -8,9 +8,9 @@ import pytest
 from synthetic import expectation, experiment
 
 from scalejudge.analyzer import api
+from scalejudge.analyzer.data.findings import VERDICTS
 from scalejudge.analyzer.data.regions import Expected
-from scalejudge.analyzer.report import VERDICTS
-from scalejudge.analyzer.verdicts import assess
+from scalejudge.analyzer.verdicts.assessment import assess
 
 TRUTHS = ["0", "1", "n", "p", "n*p", "1000/p", "n**3", "log2(p)", "p - 1", "2**(p/4)", "n*n/p + p"]
 CLAIMS = ["1", "n", "n/p*log2(n/p)", "p + n**2", "2**n", "sqrt(p)*n", "0", "q", None]

@@ -6,7 +6,7 @@ from synthetic import entry, expectation, experiment, same_function
 
 from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.support.errors import InputError
-from scalejudge.analyzer.verdicts import assess
+from scalejudge.analyzer.verdicts.assessment import assess
 from scalejudge.analyzer.verdicts.trend import adjusted
 
 COMPUTE = {"time": ("1e-4*n",) * 3, "blocks": ("1e5*n",) * 3, "visits": "1"}

@@ -7,7 +7,7 @@ from synthetic import entry, expectation, experiment
 from scalejudge.analyzer.data.experiment import LoopCounts
 from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.support.errors import InputError
-from scalejudge.analyzer.verdicts import assess
+from scalejudge.analyzer.verdicts.assessment import assess
 
 
 def judged(blocks, expected, at=None, name="f", **options):

@@ -12,6 +12,7 @@ import jinja2
 from markupsafe import Markup
 
 from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.support import phrases
 
 
 def _read(package: str, name: str) -> str:
@@ -28,12 +29,14 @@ def render_page(package: str, template: str, scripts: Sequence[str] = (), **cont
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters["nearby"] = wording.nearby
+    environment.filters["nearby"] = phrases.nearby
     script = "".join(['"use strict";\n' * bool(scripts), *(_read(package, name) for name in scripts)])
     return environment.get_template(template).render(
         style=Markup(_read(__name__, "style.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         say=wording,
+        counted=phrases.counted,
+        some=phrases.some,
         **context,
     )

@@ -6,8 +6,8 @@ from typing import Any
 
 from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.data.regions import Region
-from scalejudge.analyzer.judge.sources import Sources
-from scalejudge.analyzer.report.wording import nearby
+from scalejudge.analyzer.data.sources import Sources
+from scalejudge.analyzer.support.phrases import nearby
 
 _LONGEST, _BEFORE, _AFTER, _WIDEST = 18, 4, 2, 300
 

@@ -6,14 +6,17 @@ import math
 from pathlib import PurePath
 from typing import Any
 
-from scalejudge.analyzer.modeling import Model, Prediction
+from scalejudge.analyzer.data import places
+from scalejudge.analyzer.data.findings import RegionReport, Total
+from scalejudge.analyzer.data.model import Model
+from scalejudge.analyzer.data.prediction import Prediction
+from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.report import wording
-from scalejudge.analyzer.report.advice import advice
 from scalejudge.analyzer.report.headlines import ALARMS, NOTABLE_SHARE, Headline, headlines
-from scalejudge.analyzer.report.result import RegionReport, Report, Total
 from scalejudge.analyzer.report.web import render_page
 from scalejudge.analyzer.report.web.excerpts import Excerpts
 from scalejudge.analyzer.report.web.measurements import Measurements, rounded
+from scalejudge.analyzer.support import phrases
 from scalejudge.analyzer.verdicts.shapes import is_over
 
 _SCRIPTS = (
@@ -113,7 +116,7 @@ class _PageData:
             for path in (entry.region.callpath[:depth] for depth in range(1, len(entry.region.callpath))):
                 if path not in by_path:
                     by_path[path] = len(regions)
-                    regions.append({"name": wording.short(path[-1]), "parent": parent})
+                    regions.append({"name": phrases.short(path[-1]), "parent": parent})
                 parent = by_path[path]
             regions[index]["parent"] = parent
 
@@ -123,17 +126,17 @@ class _PageData:
         models = {name: entry.models[name] for name in shown if entry.models[name].terms}
         notes = [finding.message for finding in entry.findings] + [entry.hazard_reason or ""]
         fields = {
-            "name": wording.short(region.name),
-            "fullName": region.name if region.name != wording.short(region.name) else None,
+            "name": phrases.short(region.name),
+            "fullName": region.name if region.name != phrases.short(region.name) else None,
             "kind": region.kind,
-            "place": wording.nearby(wording.place(region)),
+            "place": phrases.nearby(places.place(region)),
             "verdict": entry.verdict,
             "tone": "hazard" if entry.hazard and entry.verdict not in ALARMS else entry.verdict,
             "label": wording.label(entry),
             "hazard": entry.hazard,
             "views": ", ".join(entry.views),
-            "notes": [wording.nearby(note) for note in notes if note],
-            "advice": advice(entry),
+            "notes": [phrases.nearby(note) for note in notes if note],
+            "advice": entry.advice,
             "basis": entry.basis,
             "share": entry.share,
             "isSerial": entry.is_serial,
@@ -159,7 +162,7 @@ class _PageData:
         return {
             "expected": wording.expectation(expected),
             "proof": wording.source(expected),
-            "caveat": "; ".join(filter(None, [assumes, wording.nearby(expected.reason or "")])),
+            "caveat": "; ".join(filter(None, [assumes, phrases.nearby(expected.reason or "")])),
             "llm": wording.judgement(entry),
             "curves": {name: text for name, text in curves.items() if is_over(text, self.report.parameters)},
         }

@@ -1,0 +1,75 @@
+"""Applies every rule to one log."""
+
+from __future__ import annotations
+
+from scalejudge.analyzer.darshan import balance, interfaces, patterns
+from scalejudge.analyzer.darshan.summaries import summaries
+from scalejudge.analyzer.data.io_report import LogReport
+from scalejudge.analyzer.profiles.darshan.log import Log
+from scalejudge.analyzer.profiles.darshan.usage import DIRECTIONS, Layer, Usage
+from scalejudge.analyzer.support.units import duration, percent, size, whole
+
+_EACH_WAY = (
+    patterns.small_requests,
+    patterns.misaligned_requests,
+    patterns.random_requests,
+    interfaces.no_collective,
+    interfaces.low_level_library,
+)
+_ONCE = (
+    patterns.repeated_reads,
+    interfaces.metadata_load,
+    balance.server_imbalance,
+    balance.rank_imbalance,
+    interfaces.shared_file,
+    interfaces.without_mpi,
+)
+_OTHER_IO = ("DFS", "DAOS", "MDHIM")  # may hold I/O that no module that is read has seen
+_MINOR_SHARE = 0.02
+
+
+def examine(log: Log) -> LogReport:
+    usage = Usage(log)
+    found = [rule(usage, way) for rule in _EACH_WAY for way in DIRECTIONS] + [rule(usage) for rule in _ONCE]
+    findings = sorted(filter(None, found), key=lambda finding: -finding.share)
+    seconds = float(balance.RankLoad(usage).seconds.max())
+    seconds = max(seconds, usage.total_seconds / log.ranks)
+    job = {"command": log.command, "id": log.job, "ranks": log.ranks, "run_time": log.run_time}
+    job |= {"io_time": round(seconds, 6), "bytes": round(usage.total_bytes)}
+    overview, warnings = _overview(usage, seconds), list(log.warnings)
+    if log.partial:
+        warnings.append(
+            f"the data are incomplete: Darshan ran out of room for {', '.join(dict.fromkeys(log.partial))}, "
+            "so totals are too low and findings may be missing. Raise DARSHAN_MODMEM, and MAX_RECORDS in its "
+            "configuration"
+        )
+    if seconds > 1.1 * log.run_time + 1:
+        warnings.append(
+            "one rank's I/O times add up to more than the run, as they do when threads wait side by side, "
+            "on pipes for example; such waits may cost nothing"
+        )
+    if unread := [module for module in log.unread if module in _OTHER_IO or module.startswith("<")]:
+        warnings.append(f"the data of {', '.join(unread)} are not read, so findings may be missing")
+    if usage.total_bytes and not usage.total_seconds:
+        warnings.append("the log holds no times, so shares are of the bytes")
+    if not any(len(records.files) for records in log.modules.values()) and not (log.partial or log.unread):
+        warnings.append("there was no I/O: the log holds no records")
+    return LogReport(log.path, job, overview, list(summaries(usage)), findings, bool(log.partial), warnings)
+
+
+def _overview(usage: Usage, seconds: float) -> str:
+    log = usage.log
+    job = f"{whole(log.ranks, 'rank')} ran for {duration(log.run_time)}"
+    layers = [Layer(log, module) for module in log.modules]
+    if not any(layer.moved.any() or layer.record_metadata.any() for layer in layers):
+        if log.partial or log.unread or log.layouts:
+            others = ", ".join(dict.fromkeys([*log.partial, *log.unread, *["LUSTRE"] * bool(log.layouts)]))
+            return f"{job}. Nothing can be said of the I/O: the log has no counters to read, only {others}."
+        return f"{job}, and there was no I/O."
+    moved = usage.total_bytes or sum(layer.moved.sum() for layer in layers)
+    told = f"{job} and moved {'at least ' * bool(log.partial)}{size(moved)}."
+    if not (seconds and log.run_time > 0):
+        return told
+    share = min(seconds / log.run_time, 1.0)
+    minor = " There is little to gain from it." * (share < _MINOR_SHARE and not log.partial)
+    return f"{told} I/O takes {duration(seconds)} on the slowest rank, {percent(share)} of the run.{minor}"

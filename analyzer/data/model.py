@@ -1,0 +1,100 @@
+"""A fitted model: one formula to read, and predictions whose intervals weigh its rivals too."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from scalejudge.analyzer.data.normal_form import (
+    Monomial,
+    Polynomial,
+    combine,
+    is_constant,
+    multiply,
+    polynomial_text,
+)
+from scalejudge.analyzer.data.prediction import Prediction
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    parameters: tuple[str, ...]
+    terms: Polynomial
+    predictions: tuple[Prediction, ...]  # at the design's targets
+    far: Prediction  # at eight times the largest measured values
+    residual: float = 0.0  # typical relative error at the measured points
+    noise: float | None = None  # relative standard deviation between repetitions
+    exact: bool = False  # passes through more points than it has coefficients
+    misfit: str | None = None  # why the formula is not to be trusted
+    regime: tuple[str, float] | None = None  # holds from this value of this parameter on
+    ignored_point: int | None = None  # an outlying point of the design
+    score: float = 0.0
+
+    @property
+    def expr(self) -> str:
+        return self.text(6)
+
+    def text(self, digits: int) -> str:
+        return polynomial_text(self.terms, self.parameters, digits)
+
+    @property
+    def constant(self) -> float:
+        return sum(coefficient for term, coefficient in self.terms.items() if is_constant(term))
+
+    @property
+    def varying_terms(self) -> list[Monomial]:
+        return [term for term in self.terms if not is_constant(term)]
+
+    def times(self, other: Model) -> Model | None:
+        """The product, with this model's measures of fit; None if the normal form cannot hold it."""
+        terms = multiply(self.terms, other.terms)
+        if terms is None:
+            return None
+        return replace(
+            self,
+            terms=terms,
+            predictions=tuple(a.scaled(*b) for a, b in zip(self.predictions, other.predictions, strict=True)),
+            far=self.far.scaled(*other.far),
+            exact=self.exact and other.exact,
+            regime=self.regime or other.regime,
+        )
+
+    def value(self, point: Mapping[str, float]) -> float:
+        """The formula at any point; NaN where it is undefined."""
+        total = 0.0
+        try:
+            for term, coefficient in self.terms.items():
+                for name, (power, log, shift) in zip(self.parameters, term, strict=True):
+                    if power:
+                        coefficient *= math.pow(point[name] + shift, power)
+                    if log:
+                        coefficient *= math.log2(point[name]) ** log
+                total += coefficient
+        except (ValueError, OverflowError):
+            return math.nan
+        return max(total, 0.0)
+
+
+def weighted_sum(
+    parameters: tuple[str, ...], parts: list[tuple[float, Model]], low: float = 1.0, high: float = 1.0
+) -> Model:
+    """Models with known weights; `low` and `high` multiply the ends of the interval."""
+    parts = [part for part in parts if part[1].terms] or parts[:1]
+
+    def total(predictions: list[Prediction]) -> Prediction:
+        sums = (
+            sum(weight * p[end] for (weight, _), p in zip(parts, predictions, strict=True))
+            for end in range(3)
+        )
+        return Prediction(*sums).scaled(1.0, low, high)
+
+    return Model(
+        parameters,
+        combine((weight, model.terms) for weight, model in parts),
+        tuple(total(list(each)) for each in zip(*(model.predictions for _, model in parts), strict=True))
+        or (Prediction(0.0, 0.0, 0.0),),
+        total([model.far for _, model in parts]),
+        max((model.residual for _, model in parts), default=0.0),
+        regime=next((model.regime for _, model in parts if model.regime), None),
+    )

@@ -1,0 +1,128 @@
+"""The performance model normal form: sums of products of `(x + shift)**power * log2(x)**log`.
+
+These are fitted functions, with coefficients and shifts. How fast one grows is a `growth.terms.Term`.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+STEPS = 12  # powers are multiples of 1/12
+LOWEST_POWER, HIGHEST_POWER = -4, 8
+LOG_POWERS = 4  # from 0 on
+
+
+class Factor(NamedTuple):
+    power: float
+    log: int = 0
+    shift: int = 0
+
+
+UNIT = Factor(0.0)
+Monomial = tuple[Factor, ...]  # one factor for each parameter
+Polynomial = dict[Monomial, float]
+
+
+def normal_factor(power: float, log: int = 0, shift: int = 0) -> Factor | None:
+    """None where the normal form has no such factor."""
+    steps = round(power * STEPS)
+    is_in_range = LOWEST_POWER <= power <= HIGHEST_POWER and 0 <= log < LOG_POWERS
+    if abs(steps - power * STEPS) > 1e-6 or not is_in_range:
+        return None
+    return Factor(steps / STEPS, log, shift if steps else 0)
+
+
+def single(dimensions: int, parameter: int, factor: Factor) -> Monomial:
+    """The term with one factor."""
+    return tuple(factor if index == parameter else UNIT for index in range(dimensions))
+
+
+def is_constant(term: Monomial) -> bool:
+    return all(factor == UNIT for factor in term)
+
+
+@lru_cache(maxsize=65536)
+def multiply_monomials(left: Monomial, right: Monomial) -> Monomial | None:
+    """None if the normal form cannot hold it. Where two powers of one parameter meet, unequal shifts go."""
+    factors = []
+    for a, b in zip(left, right, strict=True):
+        shift = b.shift if not a.power else a.shift if not b.power or a.shift == b.shift else 0
+        factor = normal_factor(a.power + b.power, a.log + b.log, shift)
+        if factor is None:
+            return None
+        factors.append(factor)
+    return tuple(factors)
+
+
+def multiply(left: Polynomial, right: Polynomial) -> Polynomial | None:
+    product: Polynomial = {}
+    for a, a_coefficient in left.items():
+        for b, b_coefficient in right.items():
+            term = multiply_monomials(a, b)
+            if term is None:
+                return None
+            product[term] = product.get(term, 0.0) + a_coefficient * b_coefficient
+    return product
+
+
+def combine(parts: Iterable[tuple[float, Polynomial]]) -> Polynomial:
+    """The weighted sum."""
+    total: Polynomial = {}
+    for weight, polynomial in parts:
+        for term, coefficient in polynomial.items():
+            total[term] = total.get(term, 0.0) + weight * coefficient
+    return {term: coefficient for term, coefficient in total.items() if coefficient}
+
+
+def without_shifts(polynomial: Polynomial) -> Polynomial:
+    """With `(n + 1)**2` multiplied out, for readers of the strict normal form."""
+    parts = []
+    for term, coefficient in polynomial.items():
+        expansions = [
+            [(Factor(power - k, log), math.comb(int(power), k) * shift**k) for k in range(int(power) + 1)]
+            if shift
+            else [(Factor(power, log), 1)]
+            for power, log, shift in term
+        ]
+        for choice in itertools.product(*expansions):
+            factors, weights = zip(*choice, strict=True)
+            parts.append((coefficient, {factors: float(math.prod(weights))}))
+    return combine(parts)
+
+
+def _power_text(base: str, power: float) -> str:
+    fraction = Fraction(power).limit_denominator(STEPS)
+    if fraction == 1:
+        return base
+    if fraction == Fraction(1, 2):
+        return f"sqrt({base})"
+    return f"{base}**{fraction}" if fraction.denominator == 1 else f"{base}**({fraction})"
+
+
+@cache
+def monomial_text(term: Monomial, parameters: tuple[str, ...]) -> str:
+    """What follows a coefficient, such as `*n**2/p`."""
+    powers, logs, divisors = [], [], []
+    for name, factor in sorted(zip(parameters, term, strict=True)):
+        base = f"({name} {'+' if factor.shift > 0 else '-'} {abs(factor.shift)})" if factor.shift else name
+        if factor.power > 0:
+            powers.append("*" + _power_text(base, factor.power))
+        elif factor.power < 0:
+            divisors.append("/" + _power_text(base, -factor.power))
+        if factor.log:
+            logs.append("*" + _power_text(f"log2({name})", factor.log))
+    return "".join(powers + logs + divisors)
+
+
+def polynomial_text(polynomial: Polynomial, parameters: Sequence[str], digits: int = 6) -> str:
+    text = ""
+    for term, coefficient in polynomial.items():
+        part = f"{abs(coefficient):.{digits}g}{monomial_text(term, tuple(parameters))}"
+        part = part[2:] if part.startswith("1*") else part
+        text += f" - {part}" if coefficient < 0 else f" + {part}"
+    return "0" if not text else text[3:] if text[1] == "+" else "-" + text[3:]

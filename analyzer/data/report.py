@@ -1,0 +1,203 @@
+"""The report as plain data, and as the JSON that users script against."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.findings import Finding, RegionReport, Total
+from scalejudge.analyzer.data.model import Model
+from scalejudge.analyzer.data.prediction import Prediction
+from scalejudge.analyzer.data.program import Program
+from scalejudge.analyzer.data.regions import Expected, Hole, Region
+from scalejudge.analyzer.support.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas
+
+
+SCHEMA = 1
+
+
+@dataclass
+class Report:
+    parameters: tuple[str, ...]
+    regions: list[RegionReport]
+    at: dict[str, float] | None = None  # None where nothing was measured
+    warnings: list[str] = field(default_factory=list)
+    holes: list[Hole] = field(default_factory=list)
+    runs: int = 0
+    measured: dict[str, list[float]] = field(default_factory=dict)  # each parameter's values
+    metric: str = "time"  # the one that is predicted
+    whole_run: Total | None = None
+    peak_memory: Total | None = None
+    at_formulas: dict[str, str] = field(default_factory=dict)  # such as n = 1000*p
+    experiment: Experiment | None = field(default=None, repr=False, compare=False)
+    program: Program | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def simulated(self) -> bool:
+        """Whether the times come from SimGrid."""
+        return self.experiment is not None and any(run.simulated for run in self.experiment.runs)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "parameters": list(self.parameters),
+            "at": self.at and {name: _plain(value) for name, value in self.at.items()},
+            "warnings": list(self.warnings),
+            "runs": self.runs,
+            "measured": {name: [_plain(value) for value in values] for name, values in self.measured.items()},
+            "metric": self.metric,
+            "simulated": self.simulated,
+            "whole_run": _total(self.whole_run),
+            "peak_memory": _total(self.peak_memory),
+            "holes": [asdict(hole) | {"regions": list(hole.regions)} for hole in self.holes],
+            "regions": [_region(entry) for entry in self.regions],
+        }
+
+    def json_text(self) -> str:
+        """One region a line: quick to write, and still fit for grep and diff."""
+        document = self.to_json()
+        encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
+        regions = ",\n  ".join(map(encode, document.pop("regions")))
+        fields = "".join(f" {encode(name)}: {encode(value)},\n" for name, value in document.items())
+        return f'{{\n{fields} "regions": [\n  {regions}\n ]\n}}\n'
+
+    def to_dataframe(self) -> pandas.DataFrame:
+        """One row a region, indexed by id."""
+        try:
+            import pandas
+        except ImportError:
+            raise InputError("a DataFrame needs pandas: pip install 'scalejudge[pandas]'") from None
+        rows = [
+            {
+                "id": entry.region.id,
+                "callpath": entry.region.callpath,
+                "name": entry.region.name,
+                "kind": entry.region.kind,
+                "file": entry.region.file,
+                "line": entry.region.line,
+                "verdict": entry.verdict,
+                "cause": entry.cause,
+                "hazard": entry.hazard,
+                "expected": entry.expected and entry.expected.expr,
+                **dict(zip(("prediction", "low", "high"), entry.prediction or (math.nan,) * 3, strict=True)),
+                "share": entry.share,
+                **{f"model.{metric}": model.expr for metric, model in entry.models.items()},
+            }
+            for entry in self.regions
+        ]
+        return pandas.DataFrame(rows, columns=None if rows else ["id"]).set_index("id")
+
+
+def _plain(value: float) -> float:
+    return int(value) if abs(value) < 1e15 and value == int(value) else value
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _prediction(prediction: Prediction | None) -> dict[str, float] | None:
+    return None if prediction is None else {name: _finite(v) for name, v in prediction._asdict().items()}
+
+
+def _model(model: Model) -> dict[str, Any]:
+    return {
+        "expr": model.expr,
+        "exact": model.exact,
+        "residual": _finite(round(model.residual, 6)),
+        "noise": None if model.noise is None else _finite(round(model.noise, 6)),
+        "misfit": model.misfit,
+        "valid": model.regime and f"{model.regime[0]} >= {_plain(model.regime[1])}",
+    }
+
+
+def _total(total: Total | None) -> dict[str, Any] | None:
+    if total is None:
+        return None
+    prediction = _prediction(total.prediction)
+    return {
+        "model": _model(total.model),
+        "prediction": prediction,
+        "basis": total.basis,
+        "best_p": total.best_p,
+    }
+
+
+def _place(region: Region) -> dict[str, Any]:
+    return {
+        "id": region.id,
+        "callpath": list(region.callpath),
+        "kind": region.kind,
+        "file": region.file,
+        "line": region.line,
+    }
+
+
+_NO_EXPECTATION = Expected(None, None, "unknown", reason="no summary of the code covers this region")
+
+
+def _expected(expected: Expected, kind: str) -> dict[str, Any]:
+    fields: dict[str, Any] = {
+        "expr": expected.expr,
+        "per_visit": expected.per_visit,
+        "source": expected.source,
+        "bound": expected.bound,
+        "assumes": list(expected.assumes),
+        "reason": expected.reason,
+        "per_visit_source": expected.per_visit_source,
+        "per_visit_bound": expected.per_visit_bound,
+        "affected_by": None if expected.affected_by is None else list(expected.affected_by),
+        "interactions": None if expected.interactions is None else [list(i) for i in expected.interactions],
+        "waits": expected.waits,
+    }
+    if kind == "mpi":
+        fields |= {
+            "calls": expected.calls,
+            "bytes": expected.bytes,
+            "bytes_per_call": expected.bytes_per_call,
+        }
+    return fields
+
+
+def _judgement(entry: RegionReport) -> dict[str, Any] | None:
+    if entry.expected is None or (judgement := entry.expected.judgement) is None:
+        return None
+    holes = [{"name": name, "expr": text} for name, text in judgement.holes]
+    return asdict(judgement) | {"holes": holes, "borne_out": entry.borne_out}
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    return {
+        "verdict": finding.verdict,
+        "cause": finding.cause,
+        "message": finding.message,
+        "certainty": finding.certainty,
+        "evidence": {name: _finite(value) for name, value in finding.evidence.items()},
+        "culprit": finding.culprit and _place(finding.culprit),
+    }
+
+
+def _region(entry: RegionReport) -> dict[str, Any]:
+    return _place(entry.region) | {
+        "expected": _expected(entry.expected or _NO_EXPECTATION, entry.region.kind),
+        "llm": _judgement(entry),
+        "models": {metric: _model(model) for metric, model in entry.models.items()},
+        "prediction": _prediction(entry.prediction),
+        "basis": entry.basis,
+        "share": entry.share,
+        "best_p": entry.best_p,
+        "views": list(entry.views),
+        "verdict": entry.verdict,
+        "cause": entry.cause,
+        "hazard": entry.hazard,
+        "hazard_reason": entry.hazard_reason,
+        "advice": entry.advice,
+        "findings": [_finding(finding) for finding in entry.findings],
+    }

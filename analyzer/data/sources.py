@@ -1,0 +1,72 @@
+"""The source files of a program, where they are still as they were compiled."""
+
+from __future__ import annotations
+
+import hashlib
+from functools import cached_property
+from pathlib import Path
+
+from scalejudge.analyzer.data.program import Program
+from scalejudge.passes.summary import Function
+
+_MAX_BYTES = 16 << 20
+_COMMENT_STARTS = ("//", "/*", "*", "!")
+_MAX_COMMENT_LINES = 6
+
+
+class Sources:
+    """A file is read only if its checksum matches, so a summary cannot point at any other file."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.checksums = {file: md5 for module in program.modules for file, md5 in module.checksums.items()}
+        self._lines: dict[str, list[str]] = {}
+
+    def lines(self, file: str) -> list[str]:
+        """Indexed by line number; empty where the file is gone or has changed."""
+        if file not in self._lines:
+            self._lines[file] = self._read(file)
+        return self._lines[file]
+
+    def is_as_compiled(self, file: str, content: bytes) -> bool:
+        return hashlib.md5(content, usedforsecurity=False).hexdigest() == self.checksums.get(file)
+
+    def _read(self, file: str) -> list[str]:
+        if file not in self.checksums:
+            return []
+        parts = Path(file).parts
+        # Profiles are often analysed in another checkout than the one that was built.
+        for path in (Path(*parts[start:]) for start in range(len(parts))):
+            try:
+                if not path.is_file() or path.stat().st_size > _MAX_BYTES:
+                    continue
+                content = path.read_bytes()
+            except (OSError, ValueError):
+                continue
+            if self.is_as_compiled(file, content):
+                lines = content.removeprefix(b"\xef\xbb\xbf").splitlines()
+                return ["", *(line.decode(errors="replace").expandtabs(4).rstrip() for line in lines)]
+        return []
+
+    def span(self, function: Function) -> range:
+        """The function's lines, with the comment above it."""
+        lines, start = self.lines(function.file), function.line
+        if not 0 < start < len(lines):
+            return range(0)
+        earliest = max(1, start - _MAX_COMMENT_LINES)
+        while start > earliest and lines[start - 1].lstrip().startswith(_COMMENT_STARTS):
+            start -= 1
+        return range(start, min(max(function.end_line, function.line) + 1, len(lines)))
+
+    @cached_property
+    def _functions(self) -> dict[str, list[Function]]:
+        by_file: dict[str, list[Function]] = {}
+        for definition in self._program.functions.values():
+            if definition.function.role in ("region", "helper"):
+                by_file.setdefault(definition.function.file, []).append(definition.function)
+        return by_file
+
+    def function_at(self, file: str, line: int) -> Function | None:
+        """The outermost, since a lambda shares its variables with the function around it."""
+        around = [f for f in self._functions.get(file, ()) if f.line <= line <= f.end_line]
+        return min(around, key=lambda function: function.line, default=None)

@@ -1,0 +1,1 @@
+"""Talks to a language model, and serves one. It knows nothing of what is asked."""

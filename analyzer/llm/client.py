@@ -1,0 +1,240 @@
+"""Asks an OpenAI-style server many questions at once. Its faults come back as values, never as exceptions."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import re
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import httpx
+
+from scalejudge.analyzer.llm.cache import Cache
+from scalejudge.analyzer.llm.endpoint import KEY_VARIABLE, Endpoint
+from scalejudge.analyzer.support.phrases import one_line
+
+_ATTEMPTS, _FIRST_PAUSE, _LONGEST_PAUSE = 3, 0.25, 20.0
+_FAILURES_IN_A_ROW = 8  # after which the server is left alone
+_MAX_REPLY_BYTES = 4 << 20
+_TOO_LONG = re.compile(r"context.{0,20}(length|size|window)|too (long|large|many tokens)|max_model_len", re.I)
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Request:
+    system: str
+    user: str
+    schema: dict[str, Any]  # of the JSON that is wanted
+    samples: int = 1
+    max_tokens: int = 256
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        return [{"role": "system", "content": self.system}, {"role": "user", "content": self.user}]
+
+
+class ServerError(Exception):
+    """`is_final` means that no other request would fare better."""
+
+    def __init__(self, cause: str, status: int = 0, is_final: bool = False) -> None:
+        super().__init__(cause)
+        self.status, self.is_final = status, is_final
+
+    @property
+    def is_too_long(self) -> bool:
+        return self.status == 413 or (self.status >= 400 and bool(_TOO_LONG.search(str(self))))
+
+
+Reply = list[str] | ServerError  # one text for each sample
+
+
+def json_object(text: str) -> dict[str, Any] | None:
+    """Servers that ignore the schema wrap the object in prose, a code fence or their thoughts."""
+    text = text.rpartition("</think>")[2]
+    try:
+        found, _ = json.JSONDecoder(strict=False).raw_decode(text, max(text.find("{"), 0))
+    except (ValueError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None
+
+
+class Client:
+    def __init__(self, endpoint: Endpoint, on_reply: Callable[[], None] = lambda: None) -> None:
+        self.endpoint, self.model = endpoint, endpoint.model
+        self.gave_up: ServerError | None = None
+        self._on_reply, self._cache = on_reply, Cache()
+        self._failures = 0
+        self._takes_n = True  # several samples in one request
+
+    def ask(self, requests: Sequence[Request]) -> list[Reply]:
+        return _run(self._ask(requests)) if requests else []
+
+    async def _ask(self, requests: Sequence[Request]) -> list[Reply]:
+        endpoint = self.endpoint
+        try:
+            # A site's proxy must not be handed source that was meant for this machine.
+            http = httpx.AsyncClient(
+                headers={"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {},
+                timeout=httpx.Timeout(None, connect=min(endpoint.timeout, 10)),
+                limits=httpx.Limits(max_connections=None),
+                trust_env=not endpoint.is_local,
+            )
+        except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
+            self.gave_up = ServerError(f"the proxy or certificate settings cannot be used ({error})")
+            return [self.gave_up] * len(requests)
+        async with http:
+            if self.model is None and not self.gave_up:
+                (found,) = await self._supervise([self._offered_model(http)])
+                if isinstance(found, ServerError):
+                    self.gave_up = self.gave_up or found
+                else:
+                    self.model = found
+            replies: dict[str, Reply] = {}
+            keys = [self._cache.key(endpoint.url, self.model, self._body(request)) for request in requests]
+            missing = {}
+            for key, request in dict(zip(keys, requests, strict=True)).items():
+                if (stored := self._cache.get(key)) is None:
+                    missing[key] = request
+                else:
+                    replies[key] = stored
+            slots = asyncio.Semaphore(endpoint.concurrency)
+            fetched = await self._supervise([self._fetch(http, slots, *item) for item in missing.items()])
+            replies.update(zip(missing, fetched, strict=True))
+        return [replies[key] for key in keys]
+
+    async def _supervise(self, jobs: list[Coroutine[Any, Any, _Result]]) -> list[_Result | ServerError]:
+        """A queue at a busy server is no fault, so the time-out is on progress and not on each request."""
+        tasks = [asyncio.create_task(job) for job in jobs]
+        finished: asyncio.Queue[asyncio.Task[_Result]] = asyncio.Queue()
+        for task in tasks:
+            task.add_done_callback(finished.put_nowait)
+        for _ in tasks:
+            if self.gave_up:
+                break
+            try:
+                self._count(await asyncio.wait_for(finished.get(), self.endpoint.timeout))
+            except TimeoutError:
+                self.gave_up = ServerError(f"no answer within {self.endpoint.timeout:g} s (--llm-timeout)")
+        for task in tasks:
+            task.cancel()
+        results: list[Any] = await asyncio.gather(*tasks, return_exceptions=True)
+        for result in results:
+            if isinstance(result, Exception) and not isinstance(result, ServerError):
+                raise result
+        unasked = self.gave_up or ServerError("the request was cancelled")
+        return [unasked if isinstance(result, asyncio.CancelledError) else result for result in results]
+
+    def _count(self, task: asyncio.Task[Any]) -> None:
+        error = task.exception()
+        if not isinstance(error, ServerError):
+            self._failures = 0
+        elif not error.is_too_long:
+            self._failures += 1
+            if error.is_final or self._failures >= _FAILURES_IN_A_ROW:
+                self.gave_up = error
+
+    async def _offered_model(self, http: httpx.AsyncClient) -> str:
+        match await self._call(http, "/models", None):
+            case {"data": [*offered]} if named := [m for m in offered if isinstance(m, dict) and m.get("id")]:
+                # vLLM lists an adapter after the model that it tunes.
+                return str(next((model for model in named if model.get("parent")), named[0])["id"])
+        raise ServerError("it lists no model; name one with --llm-model")
+
+    def _body(self, request: Request) -> dict[str, Any]:
+        schema = {"name": "answer", "schema": request.schema, "strict": True}
+        return {
+            "model": self.model,
+            "messages": request.messages,
+            "response_format": {"type": "json_schema", "json_schema": schema},
+            "max_tokens": request.max_tokens,
+            "temperature": 0.4 if request.samples > 1 else 0,
+            "n": request.samples,
+        }
+
+    async def _fetch(
+        self, http: httpx.AsyncClient, slots: asyncio.Semaphore, key: str, request: Request
+    ) -> list[str]:
+        texts: list[str] = []
+        async with slots:
+            while len(texts) < request.samples:
+                count = request.samples - len(texts) if self._takes_n else 1
+                body = self._body(request) | {"n": count, "seed": 1 + len(texts)}
+                try:
+                    texts += _choices(await self._call(http, "/chat/completions", body))[:count]
+                except ServerError as error:
+                    # llama.cpp refuses more samples than it has slots; older builds, with a 500.
+                    if count == 1 or error.is_too_long or error.status not in (400, 422, 500):
+                        raise
+                    self._takes_n = False
+        if any(json_object(text) for text in texts):  # nonsense is not worth keeping
+            self._cache.put(key, texts)
+        self._on_reply()
+        return texts
+
+    async def _call(self, http: httpx.AsyncClient, path: str, body: dict[str, Any] | None) -> Any:
+        for attempt in range(1, _ATTEMPTS + 1):
+            pause = _FIRST_PAUSE * 2 ** (attempt - 1)
+            try:
+                response, content = await self._exchange(http, path, body)
+            except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.InvalidURL) as error:
+                raise ServerError(f"no connection ({str(error) or 'timed out'})", is_final=True) from None
+            except httpx.HTTPError as error:
+                failure = ServerError(f"the connection broke ({one_line(repr(error), 100)})")
+            else:
+                if response.is_success:
+                    return json_object(content)
+                failure = self._refusal(response.status_code, content)
+                if failure.is_too_long or not (failure.status == 429 or failure.status >= 500):
+                    break
+                if re.fullmatch(r"[0-9]{1,9}", asked := response.headers.get("retry-after", "")):
+                    pause = min(int(asked), _LONGEST_PAUSE)
+            if attempt < _ATTEMPTS:
+                await asyncio.sleep(pause)
+        raise failure
+
+    async def _exchange(
+        self, http: httpx.AsyncClient, path: str, body: dict[str, Any] | None
+    ) -> tuple[httpx.Response, str]:
+        content = bytearray()
+        async with http.stream("POST" if body else "GET", self.endpoint.url + path, json=body) as response:
+            async for chunk in response.aiter_bytes():
+                content += chunk
+                if len(content) > _MAX_REPLY_BYTES:
+                    raise ServerError(f"a reply was larger than {_MAX_REPLY_BYTES >> 20} MiB")
+        return response, content.decode(errors="replace")
+
+    def _refusal(self, status: int, content: str) -> ServerError:
+        match json_object(content):
+            case {"error": {"message": str(said)}} | {"error": str(said)} | {"message": str(said)}:
+                content = said
+        if self.endpoint.key:
+            content = content.replace(self.endpoint.key, "(the key)")
+        hint = f"; set {KEY_VARIABLE}" if status in (401, 403) else ""
+        # A redirect is not followed: the source goes only where the user sent it.
+        is_final = status < 400 or status in (401, 403, 404, 405)
+        return ServerError(f"HTTP {status}: {one_line(content, 200) or 'no reason'}{hint}", status, is_final)
+
+
+def _choices(reply: Any) -> list[str]:
+    texts = []
+    for choice in reply["choices"] if reply and isinstance(reply.get("choices"), list) else ():
+        match choice:
+            case {"message": {"content": str() | None as text}}:
+                texts.append(text or "")
+    if not texts:
+        raise ServerError("its reply is no chat completion")
+    return texts
+
+
+def _run(job: Coroutine[Any, Any, _Result]) -> _Result:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as pool:  # a notebook's own loop is running in this thread
+            return pool.submit(asyncio.run, job).result()
+    return asyncio.run(job)

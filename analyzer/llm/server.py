@@ -1,0 +1,81 @@
+"""Keeps a model server running: waits until it is ready, and leaves nothing of it behind."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+
+from scalejudge.analyzer.llm.engines import HOST, Launch
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.phrases import one_line
+from scalejudge.analyzer.support.processes import stop
+
+_STOP_SECONDS, _TAIL_LINES = 20, 15
+_PR_SET_PDEATHSIG = 1
+
+
+def claim_port(port: int) -> int:
+    """0 picks a free one. Checked first, so that another's server is never taken for ours."""
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((HOST, port))
+        except (OSError, OverflowError) as error:
+            raise InputError(
+                f"--port {port}: {getattr(error, 'strerror', error)}; 0 picks a free one"
+            ) from None
+        return int(probe.getsockname()[1])
+
+
+def last_words(log: Path) -> str:
+    lines = log.read_bytes()[-16000:].decode(errors="replace").splitlines()
+    return "".join(f"\n  {one_line(line, 300)}" for line in lines[-_TAIL_LINES:]) + f"\nIts log is {log}"
+
+
+@contextmanager
+def serving(launch: Launch, port: int, log: Path, wait: float) -> Iterator[subprocess.Popen[bytes]]:
+    prctl = ctypes.CDLL(None).prctl
+    try:
+        log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(log, "wb") as output:
+            process = subprocess.Popen(
+                launch.words,
+                env=os.environ | launch.variables,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                # The GPU is freed even if this process is killed outright.
+                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
+            )
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}") from None
+    try:
+        _wait_until_ready(process, port, log, wait)
+        yield process
+    finally:
+        stop(process, _STOP_SECONDS)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)  # workers that outlived it
+
+
+def _wait_until_ready(process: subprocess.Popen[bytes], port: int, log: Path, wait: float) -> None:
+    deadline = time.monotonic() + wait
+    with httpx.Client(trust_env=False, timeout=5) as http:
+        while process.poll() is None:
+            with suppress(httpx.HTTPError):
+                if http.get(f"http://{HOST}:{port}/health").is_success:
+                    return
+            if time.monotonic() > deadline:
+                raise InputError(f"the server was not ready after {wait:g} s (--wait):{last_words(log)}")
+            time.sleep(0.2)
+    raise InputError(f"the server ended with status {process.returncode} as it started:{last_words(log)}")

@@ -1,0 +1,1 @@
+"""Reads Darshan logs, binary or as text, and turns those of a campaign into an experiment."""

@@ -1,0 +1,52 @@
+"""Names, lists and paths as plain text that is safe to print."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Without control characters, which a terminal would obey."""
+    return _CONTROL.sub(" ", text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def columns(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def point(values: Mapping[str, float]) -> str:
+    return ", ".join(f"{name}={value:.10g}" for name, value in values.items())
+
+
+def nearby(text: str) -> str:
+    """With paths relative to the working directory, where they lie below that."""
+    folder = os.getcwd().rstrip(os.sep)
+    return re.sub(rf"(?<![\w/.-]){re.escape(folder)}/", "", text) if folder else text
+
+
+def short(name: str) -> str:
+    """Score-P's `void f(int, double)` as `f`."""
+    signature = (
+        re.fullmatch(r"(?:[\w:<>,*& ]+ )?[*&]*([\w:~]+)\(.*\)(?: const)?", name) if len(name) < 999 else None
+    )
+    return signature[1] if signature and "operator" not in name else name
+
+
+def some(names: list[str], shown: int = 3) -> str:
+    rest = f" and {len(names) - shown} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + rest
+
+
+def one_line(text: str, limit: int) -> str:
+    """One line of a stranger's text."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in text[: 4 * limit]).split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."

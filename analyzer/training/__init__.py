@@ -1,0 +1,1 @@
+"""Makes data for the judge's model, tunes it, and measures it."""

@@ -1,0 +1,133 @@
+"""Accuracy against measured counts: of models, of proof, and of guesses that need neither."""
+
+from __future__ import annotations
+
+import random
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.judge import Judge, orders
+from scalejudge.analyzer.judge.answers import Answer, vote
+from scalejudge.analyzer.judge.prompt import request_for
+from scalejudge.analyzer.judge.question import Question
+from scalejudge.analyzer.llm.client import Client, ServerError
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.progress import counting
+from scalejudge.analyzer.training.examples import Example
+
+_RESAMPLES = 2000
+Guesses = list[str | None]  # a cost for each example
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    right: int
+    of: int
+    low: float  # of a 95% interval
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.right / self.of:.0%} ({self.low:.0%} to {self.high:.0%})" if self.of else "none"
+
+
+@dataclass(frozen=True)
+class Row:
+    method: str
+    all: Accuracy
+    open: Accuracy  # on the functions that proof cannot settle
+    answered: Accuracy  # on those of them for which it gave an answer
+
+
+def accuracy(outcomes: Sequence[tuple[str, bool]]) -> Accuracy:
+    """Functions of one family stand or fall together, so whole families are resampled.
+
+    Where that gives less than Wilson's interval, as with few families or no miss, Wilson's is used.
+    """
+    if not outcomes:
+        return Accuracy(0, 0, 0.0, 1.0)
+    sizes, rights = Counter(name for name, _ in outcomes), Counter(name for name, hit in outcomes if hit)
+    table = np.array([(rights[name], sizes[name]) for name in sorted(sizes)])
+    draws = table[np.random.default_rng(0).integers(len(table), size=(_RESAMPLES, len(table)))].sum(axis=1)
+    low, high = np.quantile(draws[:, 0] / draws[:, 1], [0.025, 0.975])
+    right, count, z = rights.total(), len(outcomes), 1.96
+    centre, reach = right + z * z / 2, z * (right * (count - right) / count + z * z / 4) ** 0.5
+    wilson = max(0.0, (centre - reach) / (count + z * z)), min(1.0, (centre + reach) / (count + z * z))
+    return Accuracy(right, count, min(float(low), wilson[0]), max(float(high), wilson[1]))
+
+
+def scored(method: str, examples: Sequence[Example], guesses: Guesses) -> Row:
+    def among(is_counted: Callable[[Example, str | None], object]) -> Accuracy:
+        pairs = zip(examples, guesses, strict=True)
+        return accuracy(
+            [(e.family, bool(g and orders.same(g, e.cost))) for e, g in pairs if is_counted(e, g)]
+        )
+
+    return Row(
+        method,
+        among(lambda example, guess: True),
+        among(lambda example, guess: not example.proved),
+        among(lambda example, guess: not example.proved and guess),
+    )
+
+
+def sample(examples: Sequence[Example], limit: int | None) -> list[Example]:
+    if limit is None or limit >= len(examples):
+        return list(examples)
+    return [examples[at] for at in sorted(random.Random(0).sample(range(len(examples)), limit))]
+
+
+def evaluate(
+    examples: Sequence[Example], known: Sequence[Example], tuned: Judge | None, base: Judge | None
+) -> list[Row]:
+    """`known` are the examples from which the commonest answer is taken."""
+    questions = [example.question for example in examples]
+    methods: dict[str, Guesses] = {
+        "the commonest answer": _commonest(questions, known),
+        "always a rank's share of the data": [question.share for question in questions],
+    }
+    if base:
+        methods["the base model on raw source"], _ = _ask(base, [q.source_only() for q in questions])
+        methods["the base model on the summary"], _ = _ask(base, questions)
+    name = "the tuned model" if base else "the model"
+    if tuned:
+        methods[f"{name} on the summary"], checked = _ask(tuned, questions)
+    methods["proof alone"] = [example.proved for example in examples]
+    methods["proof, with 1 for each hole"] = [e.proved or _with_constants(e.question) for e in examples]
+    if tuned:
+        methods[f"proof plus {name}"] = [e.proved or cost for e, cost in zip(examples, checked, strict=True)]
+    return [scored(method, examples, guesses) for method, guesses in methods.items()]
+
+
+def _with_constants(question: Question) -> str | None:
+    return question.at_most and orders.filled(question.at_most, {hole.label: "1" for hole in question.holes})
+
+
+def _commonest(questions: Sequence[Question], known: Sequence[Example]) -> Guesses:
+    """Whatever each program calls its size."""
+
+    def renamed(text: str, name: str) -> str:
+        return re.sub(rf"\b(?!{RANKS}\b|log2\b)[A-Za-z_]\w*", name, text)
+
+    ((commonest, _),) = Counter(orders.coarse(renamed(e.cost, "n")) for e in known).most_common(1)
+    return [renamed(commonest, next((name for name in q.names if name != RANKS), "1")) for q in questions]
+
+
+def _ask(judge: Judge, questions: Sequence[Question]) -> tuple[Guesses, Guesses]:
+    """The model's costs as it gave them, and as the judge accepts them."""
+    asked = [request_for(question, judge.budget, judge.samples) for question in questions]
+    with counting("asking the language model", len(asked)) as advance:
+        replies = Client(judge.endpoint, advance).ask([request for _, request in asked])
+    given: Guesses = []
+    checked: Guesses = []
+    for (question, _), reply in zip(asked, replies, strict=True):
+        if isinstance(reply, ServerError):
+            raise InputError(f"{judge.endpoint.url}: {reply}. The answers so far are cached")
+        for costs, limits in ((given, replace(question, at_least="1", at_most=None)), (checked, question)):
+            answer = vote(limits, reply)
+            costs.append(answer.cost if isinstance(answer, Answer) else None)
+    return given, checked

@@ -1,0 +1,57 @@
+"""What a model is taught: the prompt that the judge would send, and the answer that the counts gave."""
+
+from __future__ import annotations
+
+import json
+import random
+from collections.abc import Sequence
+
+from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.judge import orders
+from scalejudge.analyzer.judge.prompt import REASON_LENGTH
+from scalejudge.analyzer.judge.question import Question
+from scalejudge.analyzer.training.examples import Example
+
+_SETTLED_PER_OPEN = 0.25
+
+
+def syllabus(examples: Sequence[Example], epochs: float, seed: int) -> list[Example]:
+    """Mostly the functions that proof leaves open, since the judge is asked about no others."""
+    rng = random.Random(seed)
+    open_ = [example for example in examples if example.question.holes or not example.proved]
+    settled = [example for example in examples if example.proved and not example.question.holes]
+    count = min(len(settled), round(len(open_) * _SETTLED_PER_OPEN)) if open_ else len(settled)
+    wanted = max(1, round(epochs * (len(open_) + count)))
+    chosen: list[Example] = []
+    while examples and len(chosen) < wanted:
+        epoch = open_ + rng.sample(settled, count)
+        rng.shuffle(epoch)
+        chosen += epoch
+    return chosen[:wanted]
+
+
+def answer_text(example: Example, asked: Question) -> str:
+    holes = {hole.label: example.holes[hole.label] for hole in asked.holes}
+    clauses = [f"{name} {_in_words(text, asked)}" for name, text in (holes or {"it": example.cost}).items()]
+    while len("; ".join(clauses)) > REASON_LENGTH:
+        clauses.pop()
+    answer: dict[str, object] = {"reason": "; ".join(clauses)}
+    answer |= {"holes": holes} if holes else {}
+    answer |= {"cost": example.cost} if asked.asks_cost else {}
+    return json.dumps(answer)
+
+
+def _in_words(text: str, question: Question) -> str:
+    """Naming the kind of growth first leaves a small model only the spelling to do."""
+    kinds = {"1": "stays small", RANKS: "follows the number of ranks"}
+    if share := question.share:
+        kinds |= {
+            share: "follows a rank's share",
+            f"({share})*{RANKS}": "follows the whole problem",
+            f"sqrt({share})": "follows the side of a rank's share",
+            f"({share})/{RANKS}": "is a rank's share, split among all ranks",
+        }
+    words = next((words for kind, words in kinds.items() if orders.same(kind, text)), None)
+    if words is None and not any(term.powers for term in orders.growth(text).upper):
+        return "grows by doubling or halving"
+    return words or "grows in a way of its own"

@@ -1,0 +1,79 @@
+"""What to try against a finding: the usual remedy for its kind, not a diagnosis of the code."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from scalejudge.analyzer.growth import mpi_costs
+
+if TYPE_CHECKING:
+    from scalejudge.analyzer.data.findings import Finding, RegionReport
+
+_GATHER = (
+    "One rank holds everyone's data. Reduce it on the way, write it with MPI-IO, or gather by node first."
+)
+_BY_OPERATION = {
+    "allgather": "Each rank receives everyone's data. If it needs only neighbours', exchange with those.",
+    "alltoall": "If most pairs exchange nothing, use a neighbourhood collective or a sparse exchange. "
+    "Otherwise gather by node first, or exchange within rows and columns of a grid of ranks.",
+    "gather": _GATHER,
+    "scatter": "One rank holds everyone's data. Let each rank read or generate its own part.",
+}
+_POINT_TO_POINT = (
+    "If this is a loop over ranks, replace it with a collective such as MPI_Reduce, MPI_Gather or MPI_Bcast, "
+    "which takes log2(p) steps."
+)
+_BY_CAUSE = {
+    "waiting": "The time is lost before this call. Compare the ranks' times in the work that precedes it; "
+    "if those are even, look at system noise and binding, or overlap the call with other work.",
+    "communication": "Send fewer, larger messages, overlap them with work, and check the ranks' placement.",
+    "memory": "Block the loop so that its data stays in cache, or run fewer ranks on a node and compare.",
+    "io": "Gather small requests into large ones, and use collective I/O.",
+    "unknown": "Profile this region with hardware counters at the smallest and the largest run, and compare.",
+}
+
+
+def advice(entry: RegionReport) -> str | None:
+    for finding in entry.findings:
+        if finding.verdict == "bottleneck":
+            return _against_bottleneck(finding, entry)
+        if finding.verdict == "unexpected-work":
+            return _against_work(finding)
+    return _against_hazard(entry) if entry.hazard else None
+
+
+def _against_bottleneck(finding: Finding, entry: RegionReport) -> str:
+    if finding.culprit and finding.culprit.kind == "mpi":
+        return _POINT_TO_POINT
+    if finding.culprit:
+        return (
+            f"Spread the work of {finding.culprit.name} evenly over the ranks. Tuning the wait will not help."
+        )
+    if finding.cause == "communication" and entry.hazard:
+        return _against_hazard(entry)
+    return _BY_CAUSE[finding.cause or "unknown"]
+
+
+def _against_work(finding: Finding) -> str:
+    name = finding.evidence.get("parameter")
+    return (
+        f"Find the loop or message whose size follows {name} otherwise than intended; "
+        "`scalejudge expect --explain` shows how the expectation was derived."
+    )
+
+
+def _against_hazard(entry: RegionReport) -> str:
+    if entry.region.kind != "mpi":
+        if entry.repeated_as:
+            return "A call costs no more on more ranks, so look at the loop that makes the calls."
+        return (
+            "Look for a loop over all ranks, or over data that grows with them; give each rank only its part."
+        )
+    operation = mpi_costs.operation(entry.region.name)
+    if known := _BY_OPERATION.get(operation) or _BY_OPERATION.get(operation[:-1]):  # the v and w forms
+        return known
+    if mpi_costs.latency(entry.region.name) == "1":
+        return _POINT_TO_POINT
+    if entry.repeated_as:
+        return "It is called more often on more ranks. Combine the calls into one."
+    return "Its message grows with the number of ranks. Send only what the receivers need."

@@ -1,0 +1,150 @@
+"""The whole way with a real small model: train, interrupt, resume, serve, judge and measure."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import httpx
+import pytest
+from served import SMALL_MODEL, serve_process
+from toolchain import BIN, scalejudge
+
+from scalejudge.analyzer.llm import engines
+from scalejudge.analyzer.llm.adapters import Adapter
+
+
+def training(data, folder, model=SMALL_MODEL, epochs=14):
+    pytest.importorskip("peft")
+    recipe = "--model", model, "--epochs", epochs, "--batch", 1, "--learning-rate", 1e-3, "--rank", 8
+    return [BIN / "scalejudge", "judge", "train", data, "-o", folder, *map(str, recipe)]
+
+
+@pytest.fixture(scope="module")
+def data(sparse_runs, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    scalejudge("judge", "dataset", "-o", folder, "--programs", 0, "--from", sparse_runs)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def adapter(data):
+    """It learns the two answers by heart, which shows that it is loaded and not that it is clever."""
+    subprocess.run(training(data, data / "adapter"), check=True)
+    return data / "adapter"
+
+
+@pytest.fixture(scope="module")
+def tiny_model(tmp_path_factory):
+    """Random weights of the default model's architecture."""
+    transformers, folder = pytest.importorskip("transformers"), tmp_path_factory.mktemp("tiny")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SMALL_MODEL)
+    sizes = {"hidden_size": 48, "intermediate_size": 80, "num_hidden_layers": 2, "vocab_size": len(tokenizer)}
+    config = transformers.Qwen2Config(
+        num_attention_heads=4, num_key_value_heads=2, initializer_range=0.3, **sizes
+    )
+    transformers.set_seed(0)
+    transformers.Qwen2ForCausalLM(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def test_a_tuned_model_fills_the_holes_and_the_counts_bear_it_out(data, adapter, sparse, sparse_runs):
+    with serve_process("--adapter", adapter) as (_, url):
+        report = json.loads(scalejudge("analyze", sparse_runs, "--llm", url, "--json", "-").stdout)
+    regions = {region["callpath"][-1]: region for region in report["regions"]}
+    multiply = regions["multiply"]
+    assert (multiply["expected"]["expr"], multiply["expected"]["source"]) == ("n", "llm")
+    assert multiply["llm"]["borne_out"] is True and multiply["llm"]["model"] == Adapter.read(adapter).name
+    assert regions["assemble"]["expected"]["source"] == "proved" and regions["assemble"]["llm"] is None
+
+    cached = scalejudge(
+        "expect", sparse, "--bind", "n", "--llm", url, "--llm-model", multiply["llm"]["model"]
+    )
+    assert "What came from the language model" in cached.stdout and not cached.stderr
+
+
+def test_an_untuned_model_answers_within_the_schema_and_is_measured(data):
+    with serve_process("--model", SMALL_MODEL) as (_, url):
+        options = "--split", "train", "--llm-samples", 1, "--llm", url, "--json", "-"
+        rows = json.loads(scalejudge("judge", "eval", data, *options).stdout)["methods"]
+    rows = {row["method"]: row for row in rows}
+    assert rows["the model on the summary"]["answered"]["of"] >= 1
+    assert rows["proof plus the model"]["all"]["right"] >= rows["proof alone"]["all"]["right"] == 1
+
+
+def test_an_interrupted_training_ends_with_the_same_weights(data, tiny_model, tmp_path):
+    subprocess.run(training(data, tmp_path / "whole", tiny_model, 30), check=True)
+    words = training(data, tmp_path / "parts", tiny_model, 30)
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("step 1 of 60"))
+        process.send_signal(signal.SIGTERM)
+        assert "goes on from here" in process.stderr.read() and process.wait() == 130
+    assert (
+        "no finished adapter"
+        in scalejudge("judge", "serve", "--adapter", tmp_path / "parts", check=False).stderr
+    )
+    other = scalejudge(*words[1:], "--rank", 4, check=False)
+    assert other.returncode == 2 and "another rank" in other.stderr
+    assert "going on from step" in scalejudge(*words[1:]).stderr
+    assert Adapter.read(tmp_path / "parts").name == Adapter.read(tmp_path / "whole").name
+
+
+def server_pid(process):
+    return int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text())
+
+
+def test_a_converted_model_continues_a_text_as_the_original_does(tiny_model):
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    text = "for (int i = 0; i < 1024; i++)"
+    tokens = AutoTokenizer.from_pretrained(SMALL_MODEL)(text, return_tensors="pt").input_ids
+    wanted = AutoModelForCausalLM.from_pretrained(tiny_model).generate(
+        tokens, max_new_tokens=4, do_sample=False
+    )
+    with serve_process("--model", tiny_model) as (process, url):
+        request = {"prompt": text, "temperature": 0, "n_predict": 4, "return_tokens": True}
+        reply = httpx.post(url.removesuffix("v1") + "completion", json=request, trust_env=False).json()
+        child = server_pid(process)
+    assert reply["tokens"] == wanted[0, -4:].tolist()
+    assert process.returncode == 0 and not Path(f"/proc/{child}").exists()
+
+
+@pytest.mark.parametrize("victim", ["scalejudge", "the server"])
+def test_neither_outlives_the_other(tiny_model, victim):
+    with serve_process("--model", tiny_model) as (process, url):
+        os.kill(process.pid if victim == "scalejudge" else server_pid(process), signal.SIGKILL)
+        assert process.wait(30) == (-signal.SIGKILL if victim == "scalejudge" else 3)
+    with pytest.raises(httpx.TransportError):
+        for _ in range(100):
+            httpx.get(url + "/models", trust_env=False)
+            time.sleep(0.1)
+
+
+def test_serve_says_why_it_cannot_start(tmp_path):
+    from served import PATH
+
+    def failure(*options, path=PATH):
+        done = scalejudge("judge", "serve", "--port", 0, *options, env={"PATH": path}, check=False)
+        assert done.returncode == 2 and not done.stdout
+        return done.stderr
+
+    assert "--install" in failure(path=str(tmp_path)) and "conda-forge" in failure(
+        "--engine", "llama.cpp", path=""
+    )
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "already in use" in failure("--port", taken.getsockname()[1])
+    (tmp_path / "cut.gguf").write_bytes(b"GGUF")
+    cause = failure("--engine", "llama.cpp", "--model", tmp_path / "cut.gguf")
+    assert "failed to load" in cause or "llama-server is not on PATH" in cause
+
+
+def test_vllm_is_started_on_loopback_with_the_adapter_and_without_statistics(adapter):
+    launch = engines.vllm("/opt/vllm/bin/vllm", SMALL_MODEL, Adapter.read(adapter), 8123)
+    after = dict(zip(launch.words, launch.words[1:], strict=False))
+    assert after["--host"] == "127.0.0.1" and launch.variables["VLLM_NO_USAGE_STATS"] == "1"
+    assert json.loads(after["--structured-outputs-config"])["disable_any_whitespace"] is True
+    assert json.loads(after["--lora-modules"])["path"] == str(adapter) and after["--max-lora-rank"] == "8"

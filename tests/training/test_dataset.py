@@ -1,0 +1,162 @@
+"""Labels come from counts, and scores from labels."""
+
+import json
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+from toolchain import ROOT, run, scalejudge
+
+from scalejudge.analyzer.data.experiment import Experiment, Run
+from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.judge import orders
+from scalejudge.analyzer.judge.answers import vote
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.training.evaluation import accuracy
+from scalejudge.analyzer.training.examples import SPLITS, read_split, write_examples
+from scalejudge.analyzer.training.generator import MAIN, families, generate
+from scalejudge.analyzer.training.labels import Labeller
+from scalejudge.analyzer.training.lessons import answer_text, syllabus
+
+SAMPLE = ROOT / "tests" / "data" / "version-1" / "examples.jsonl"
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    """One program of every family."""
+    folder = tmp_path_factory.mktemp("dataset")
+    scalejudge("judge", "dataset", "-o", folder, "--programs", 1)
+    return folder
+
+
+def test_each_family_is_in_one_split_and_no_prompt_repeats(dataset):
+    splits = {split: read_split(dataset, split) for split in SPLITS}
+    assert all(families()[e.family].split == split for split, examples in splits.items() for e in examples)
+    digests = Counter(example.digest for examples in splits.values() for example in examples)
+    assert len(digests) > 80 and max(digests.values()) == 1
+    assert all(any(not example.proved for example in examples) for examples in splits.values())
+
+
+def test_no_label_exceeds_a_proof_and_nearly_all_match_one(dataset):
+    settled = [example for split in SPLITS for example in read_split(dataset, split) if example.proved]
+    assert [e.question.function for e in settled if not orders.is_within(e.cost, e.proved)] == []
+    assert sum(orders.same(e.cost, e.proved) for e in settled) > 0.9 * len(settled)
+
+
+def test_what_is_taught_is_what_the_judge_accepts(dataset):
+    for example in syllabus(read_split(dataset, "train"), 1, seed=0):
+        answer = vote(example.question, [answer_text(example, example.question)])
+        assert answer.holes == example.holes and answer.cost in (example.cost, None), (
+            example.question.function
+        )
+
+
+def test_a_second_attempt_keeps_the_runs_and_applies_the_size_limit(dataset, tmp_path):
+    (tmp_path / "programs").symlink_to(dataset / "programs")
+    made = {path: path.stat().st_mtime_ns for path in dataset.glob("programs/0/*")}
+    done = scalejudge("judge", "dataset", "-o", tmp_path, "--programs", 1, "--max-tokens", 420)
+    assert made == {path: path.stat().st_mtime_ns for path in dataset.glob("programs/0/*")}
+    assert "longer than 420 tokens" in done.stderr
+    assert 0 < len(read_split(tmp_path, "train")) < len(read_split(dataset, "train"))
+
+
+def test_a_users_code_is_labelled_and_never_in_two_splits(sparse_runs, tmp_path):
+    scalejudge(
+        "judge", "dataset", "-o", tmp_path, "--programs", 0, "--from", sparse_runs, "--hold-out", sparse_runs
+    )
+    found = {e.question.function: (e.cost, e.holes, e.proved) for e in read_split(tmp_path, "test")}
+    assert found == {
+        "assemble": ("n", {}, "n"),
+        "multiply": ("n", {"?1": "1"}, None),
+        "solve": ("1", {"?1": "1"}, None),
+    }
+    assert read_split(tmp_path, "train") == []
+
+
+def test_too_few_runs_give_no_labels(sparse_runs, tmp_path):
+    (tmp_path / "few").mkdir()
+    for path in sparse_runs.glob("p=1.*"):
+        (tmp_path / "few" / path.name).write_bytes(path.read_bytes())
+    done = scalejudge(
+        "judge", "dataset", "-o", tmp_path, "--programs", 0, "--from", tmp_path / "few", check=False
+    )
+    assert done.returncode == 2 and "three values each" in done.stderr
+
+
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_generated_programs_are_valid_c(seed, tmp_path):
+    for name, text in generate(seed).files.items():
+        (tmp_path / name).write_text(text)
+    assert not run("mpicc", "-fsyntax-only", "-Wall", "-Wno-unused", tmp_path / MAIN).stderr
+
+
+@pytest.mark.parametrize(
+    "truth", ["1", "n/p", "n", "p", "n**2/p", "log2(p)", "n*log2(n)/p", "n**(1/2)/p**(1/2)"]
+)
+def test_a_label_is_right_or_withheld_under_noise(truth):
+    points, rng = generate(0).points, random.Random(truth)
+    points = [{"p": at["p"], "n": at[generate(0).parameter]} for at in points]
+    labeller = Labeller(Experiment(("p", "n"), [Run("", at) for at in points], [], {}))
+    exact = np.array([formula.evaluate(truth, at) for at in points])
+    labels = [
+        labeller.order(
+            (rng.uniform(0, 3) + rng.uniform(2, 30) * exact) * [rng.gauss(1, 0.01) for _ in points]
+        )
+        for _ in range(20)
+    ]
+    assert all(label is None or orders.same(label, truth) for label in labels) and labels.count(None) <= 6
+    assert labeller.order(np.array([rng.uniform(1, 9) for _ in points])) is None
+
+
+def test_eval_scores_proof_and_plain_guesses_without_a_model(dataset):
+    examples = read_split(dataset, "test")
+    rows = json.loads(scalejudge("judge", "eval", dataset, "--json", "-").stdout)["methods"]
+    proof = next(row for row in rows if row["method"] == "proof alone")
+    assert proof["all"]["of"] == len(examples)
+    assert proof["all"]["right"] == sum(bool(e.proved) and orders.same(e.proved, e.cost) for e in examples)
+    assert (proof["open"]["right"], proof["open"]["of"]) == (0, sum(not e.proved for e in examples))
+
+
+def test_intervals_hold_the_truth_when_families_stand_or_fall_together():
+    rng, held = random.Random(1), 0
+    for _ in range(100):
+        chances = [rng.choice((0.2, 1.0)) for _ in range(17)]
+        found = accuracy(
+            [(str(f), rng.random() < chance) for f, chance in enumerate(chances) for _ in range(15)]
+        )
+        held += found.low <= 0.6 <= found.high
+    assert held >= 88
+    assert accuracy([("one", True)] * 5).low < 0.6
+
+
+def test_the_stored_sample_opens_whole(tmp_path):
+    examples = read_split(SAMPLE, "test")
+    assert [(e.question.function, e.cost, e.holes) for e in examples if not e.proved] == [
+        ("solve", "1", {"?1": "1"}),
+        ("multiply", "n", {"?1": "1"}),
+    ]
+    write_examples(tmp_path / "again.jsonl", examples)
+    assert (tmp_path / "again.jsonl").read_text() == SAMPLE.read_text()
+
+
+def test_a_file_saved_on_windows_reads_the_same(tmp_path):
+    (tmp_path / "test.jsonl").write_bytes((SAMPLE.read_text() + "\n").replace("\n", "\r\n").encode("utf-16"))
+    assert read_split(tmp_path, "test") == read_split(SAMPLE, "test")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"format": 1', '"format": 2', "its format is 2"),
+        ('"cost": "n"', '"cost": "rows"', "a label names an unknown parameter"),
+        ('"family"', '"kin"', "the field 'family' is missing"),
+        ('"function": "assemble"', '"function": 3', "stands where text should"),
+        ('["p", "ranks"]', '["p|", "ranks"]', "not an example"),
+        ("}\n", "\n", "not valid JSON"),
+    ],
+)
+def test_a_damaged_line_is_named(tmp_path, old, new, cause):
+    (tmp_path / "test.jsonl").write_text(SAMPLE.read_text().replace(old, new, 1))
+    with pytest.raises(InputError, match=f"test.jsonl:1: .*{cause}"):
+        read_split(tmp_path, "test")
