@@ -85,3 +85,13 @@ def same_function(text, truth, names=("p", "n"), tolerance=1e-4):
         formula.evaluate(text, point) == pytest.approx(formula.evaluate(truth, point), rel=tolerance)
         for point in points
     )
+
+
+def partly_timed():
+    """Oversubscribed, so the whole run is a sum over regions; and one of those has no time."""
+    regions = {
+        "main": {"time": "1e-3*n", "blocks": "100*n"},
+        "main/untimed": {"visits": "n"},
+        "main/solve": {"time": "3e-3*n", "blocks": "300*n"},
+    }
+    return experiment(regions, cores=4, memory="1e6*n")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from scalejudge.analyzer.batch.judging import Outcome
+from scalejudge.analyzer.batch.judging import Result
 from scalejudge.analyzer.report import gates, markdown
 from scalejudge.analyzer.report.web import render_page
 from scalejudge.analyzer.support import phrases
 
 
-def tally(outcomes: list[Outcome]) -> str:
+def tally(outcomes: list[Result]) -> str:
     counts = {
         "with findings": sum(bool(outcome.findings) for outcome in outcomes),
         "tripped a gate": sum(bool(outcome.tripped) for outcome in outcomes),
@@ -18,12 +18,12 @@ def tally(outcomes: list[Outcome]) -> str:
     return f"{phrases.counted(len(outcomes), 'experiment')}: {', '.join(parts) or 'no finding'}."
 
 
-def page(outcomes: list[Outcome]) -> str:
+def page(outcomes: list[Result]) -> str:
     return render_page("scalejudge.analyzer.batch", "index.html", outcomes=outcomes, tally=tally(outcomes))
 
 
-def as_markdown(outcomes: list[Outcome]) -> str:
-    def result(outcome: Outcome) -> str:
+def as_markdown(outcomes: list[Result]) -> str:
+    def result(outcome: Result) -> str:
         more = f" (and {len(outcome.findings) - 1} more)" * (len(outcome.findings) > 1)
         said = outcome.findings[0][1] + more if outcome.findings else outcome.summary
         return "; ".join(filter(None, [outcome.fault, said]))
@@ -42,6 +42,6 @@ def as_markdown(outcomes: list[Outcome]) -> str:
     return "\n\n".join(paragraphs) + "\n"
 
 
-def as_junit(outcomes: list[Outcome]) -> str:
+def as_junit(outcomes: list[Result]) -> str:
     suites = [outcome.suite for outcome in outcomes if outcome.suite is not None]
     return gates.junit(suites + [gates.broken_suite(o.entry.name, o.fault) for o in outcomes if o.fault])

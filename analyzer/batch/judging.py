@@ -24,7 +24,7 @@ REPORTS = ("report.html", "report.json", "report.md")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Result:
     entry: Entry
     fault: str | None = None  # why there is no report, or why it rests on only some of the runs
     scope: str = ""  # empty where there is no report
@@ -49,11 +49,11 @@ def judge(entry: Entry, folder: Path, fail_on: list[str] | None, source: bool, a
         os.chdir(entry.directory)  # for its own scalejudge.toml and sources
         answer.send(_judged(entry, folder, fail_on, source))
     except InputError as error:
-        answer.send(Outcome(entry, str(error)))
+        answer.send(Result(entry, str(error)))
     except Exception as error:
         write_atomically(folder / "error.log", traceback.format_exc().encode(errors="replace"))
         answer.send(
-            Outcome(entry, f"internal error ({error!r}); please report it with {folder / 'error.log'}")
+            Result(entry, f"internal error ({error!r}); please report it with {folder / 'error.log'}")
         )
 
 
@@ -62,7 +62,7 @@ def _expanded(pattern: str) -> list[str]:
     return [path] if os.path.exists(path) else sorted(glob.glob(path)) or [path]
 
 
-def _judged(entry: Entry, folder: Path, fail_on: list[str] | None, source: bool) -> Outcome:
+def _judged(entry: Entry, folder: Path, fail_on: list[str] | None, source: bool) -> Result:
     if fail_on is None:
         fail_on = gates.chosen_gates(None) if entry.gates is None else list(entry.gates)
     inputs = [path for pattern in entry.inputs for path in _expanded(pattern)] or [str(folder / "runs")]
@@ -72,10 +72,14 @@ def _judged(entry: Entry, folder: Path, fail_on: list[str] | None, source: bool)
     for name, text in zip(REPORTS, texts, strict=True):
         write_atomically(folder / name, text.encode(errors="replace"))
     found, whole = notable_headlines(report), report.whole_run
-    return Outcome(
+    return Result(
         entry,
         scope=wording.target(report),
-        whole_run=units.amount(whole.prediction.value) + ", simulated" * report.simulated if whole else "",
+        whole_run=units.amount(whole.prediction.value)
+        + ", simulated" * report.simulated
+        + " or more" * bool(whole.left_out)
+        if whole
+        else "",
         findings=tuple((headline.kind, headline.title) for headline in found),
         summary="" if found else wording.all_clear(report),
         warnings=len(report.warnings),

@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from scalejudge.analyzer.batch.judging import REPORTS, Outcome, judge
+from scalejudge.analyzer.batch.judging import REPORTS, Result, judge
 from scalejudge.analyzer.batch.manifest import Entry
 from scalejudge.analyzer.profiles.native import SUFFIX
 from scalejudge.analyzer.support.settings import setting
@@ -27,12 +27,12 @@ class Batch:
         self, output: Path, jobs: int, fail_on: list[str] | None, source: bool, tell: Callable[[str], None]
     ) -> None:
         self.output, self.jobs, self.fail_on, self.source = output.absolute(), jobs, fail_on, source
-        self._tell, self._outcomes = tell, dict[str, Outcome]()
+        self._tell, self._outcomes = tell, dict[str, Result]()
         self._gaps: dict[str, str] = {}  # of those that are analysed all the same
         self._children: set[int] = set()
         self._stopping = threading.Event()
 
-    def run(self, entries: list[Entry]) -> list[Outcome]:
+    def run(self, entries: list[Entry]) -> list[Result]:
         """Runs on this machine go one at a time, and beside no build or analysis, since they are timed."""
         self._in_parallel(self._prepare, _by_directory(entries), self.jobs)
         to_run = [entry for entry in self._sound(entries) if entry.run_options]
@@ -66,7 +66,7 @@ class Batch:
             with suppress(ProcessLookupError):
                 os.kill(child, signal.SIGTERM)
 
-    def _conclude(self, outcome: Outcome) -> None:
+    def _conclude(self, outcome: Result) -> None:
         self._outcomes[outcome.entry.slug] = outcome
         self._tell(f"{outcome.entry.name}: {outcome.status}" + f": {outcome.fault}" * bool(outcome.fault))
 
@@ -77,14 +77,14 @@ class Batch:
             for name in (*REPORTS, "build.log"):  # an old report must not pass for this batch's
                 (folder / name).unlink(missing_ok=True)
         except OSError as error:
-            return self._conclude(Outcome(entry, f"{error.filename}: {error.strerror}"))
+            return self._conclude(Result(entry, f"{error.filename}: {error.strerror}"))
         if fault := entry.fault or (not entry.directory.is_dir() and f"{entry.directory}: no such folder"):
-            return self._conclude(Outcome(entry, fault))
+            return self._conclude(Result(entry, fault))
         for command in entry.build:
             self._tell(f"{entry.name}: {command}")
             if status := self._execute(entry, ["sh", "-ec", command], folder / "build.log"):
                 cause = f"its build ended with status {status}; see {folder / 'build.log'}"
-                return self._conclude(Outcome(entry, cause))
+                return self._conclude(Result(entry, cause))
         return None
 
     def _measure(self, entry: Entry) -> None:
@@ -96,11 +96,11 @@ class Batch:
         status = self._execute(entry, [sys.executable, "-P", "-c", _MAIN, *words], log)
         if status == 2:
             cause = log.read_text(errors="replace").rpartition("error: ")[2].strip()
-            self._conclude(Outcome(entry, cause))
+            self._conclude(Result(entry, cause))
         elif status and any((folder / "runs").glob("*" + SUFFIX)):
             self._gaps[entry.slug] = f"some runs failed; see {log}"
         elif status:
-            self._conclude(Outcome(entry, f"every run failed; see {log}"))
+            self._conclude(Result(entry, f"every run failed; see {log}"))
 
     def _execute(self, entry: Entry, words: Sequence[str], log: Path) -> int:
         # The wrappers lie beside this Python, whose environment need not be active.
@@ -129,12 +129,12 @@ class Batch:
         self._children.add(process.pid)
         answer.close()
         try:
-            outcome: Outcome | None = answers.recv()
+            outcome: Result | None = answers.recv()
         except EOFError:
             outcome = None
         process.join()
         self._children.discard(process.pid)
-        outcome = outcome or Outcome(entry, f"its analysis died ({process.exitcode}); did memory run out?")
+        outcome = outcome or Result(entry, f"its analysis died ({process.exitcode}); did memory run out?")
         self._conclude(replace(outcome, fault=outcome.fault or self._gaps.get(entry.slug)))
 
 

@@ -15,6 +15,7 @@ from scalejudge.analyzer.comparison.result import Change, Status
 from scalejudge.analyzer.comparison.version import Node, Version
 from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.metrics import roles
+from scalejudge.analyzer.data.prediction import Outcome, Refusal, add_up
 from scalejudge.analyzer.support import phrases, units
 from scalejudge.analyzer.verdicts.trend import FALSE_DISCOVERY_RATE, adjusted
 
@@ -191,6 +192,14 @@ class Costs:
             )
         return drift
 
+    def _outcomes(self, version: Version) -> list[list[Outcome]]:
+        """For each matched region: its own, and those of the regions that are counted with it."""
+        outcomes: list[list[Outcome]] = [[] for _ in self.nodes]
+        for node in version.nodes:
+            if (owner := self._owner(node)) is not None:
+                outcomes[owner].append(node.outcome)
+        return outcomes
+
     def _predicted(self) -> Iterator[Change]:
         if self.old.simulated != self.new.simulated:
             return
@@ -200,13 +209,22 @@ class Costs:
             )
             return
         self.compared.append("predictions")
-        old, new = np.zeros((2, len(self.nodes), 3))
-        for sums, version in ((old, self.old), (new, self.new)):
-            for node in version.nodes:
-                if node.prediction and (owner := self._owner(node)) is not None:
-                    sums[owner] += node.prediction
+        before_all, after_all = (
+            [add_up(outcomes).whole for outcomes in self._outcomes(version)]
+            for version in (self.old, self.new)
+        )
+        known = {
+            node: pair
+            for node, *pair in zip(self.nodes, before_all, after_all, strict=True)
+            if not any(isinstance(outcome, Refusal) for outcome in pair)
+        }
+        if unknown := [node.region.name for node in self.nodes if node not in known]:
+            self.warnings.append(
+                f"a side has no prediction for {phrases.some(unknown)}, so that is not compared"
+            )
+        old, new = np.array(list(known.values())).reshape(-1, 2, 3).swapaxes(0, 1)
         total, overall = old[:, 0].sum(), new[:, 0].sum() - old[:, 0].sum()
-        for node, before, after in zip(self.nodes, old.tolist(), new.tolist(), strict=True):
+        for node, before, after in zip(known, old.tolist(), new.tolist(), strict=True):
             rose, fell = after[1] > _LEAST["time"] * before[2], before[1] > _LEAST["time"] * after[2]
             if (rose or fell) and abs(after[0] - before[0]) >= _MATERIAL["time"] * total:
                 is_net = overall * (1 if rose else -1) >= _MATERIAL["time"] / 2 * total

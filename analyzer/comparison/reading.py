@@ -212,7 +212,7 @@ def _node(
     node.claims |= {key: _with_latency(c, name) for key, c in node.claims.items() if key[1] == "messages"}
     node.per_visit = expected.get("per_visit")
     if (prediction := entry.get("prediction")) and None not in prediction.values():
-        node.prediction = Prediction(*(float(prediction[end]) for end in Prediction._fields))
+        node.outcome = Prediction(*(float(prediction[end]) for end in Prediction._fields))
     return node
 
 

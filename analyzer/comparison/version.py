@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from scalejudge.analyzer.data.experiment import Experiment
-from scalejudge.analyzer.data.prediction import Prediction
+from scalejudge.analyzer.data.prediction import Outcome, Refusal
 from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.data.regions import Region
 
 Quantity = Literal["work", "messages", "bytes"]  # messages are those that a rank waits for, one after another
 Basis = Literal["code", "counts"]
 QUANTITIES: tuple[Quantity, ...] = ("work", "messages", "bytes")
+_UNPREDICTED = Refusal("this side holds no prediction for it")
 HOLE = "hole_"  # in a term, this and a number stand for what proof could not bound
 
 
@@ -40,7 +41,7 @@ class Node:
     claims: dict[tuple[Basis, Quantity], Claim] = field(default_factory=dict)
     per_visit: str | None = None
     is_declared: bool = False  # a comment states its cost, whatever its loops do
-    prediction: Prediction | None = None
+    outcome: Outcome = _UNPREDICTED
     loops: list[tuple[int, tuple[str, ...]]] = field(default_factory=list)  # each line, with its cost's terms
     caller: Node | None = None
     callees: list[Node] = field(default_factory=list)

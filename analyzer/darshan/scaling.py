@@ -11,9 +11,10 @@ from scipy.optimize import nnls
 
 from scalejudge.analyzer.darshan.faults import POWER, faults
 from scalejudge.analyzer.data.experiment import Experiment, Metric
-from scalejudge.analyzer.data.findings import Finding, RegionReport
+from scalejudge.analyzer.data.findings import Finding, RegionReport, dearest_first
 from scalejudge.analyzer.data.model import Model, weighted_sum
 from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.data.prediction import Refusal, finite
 from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.data.target import parse_target
@@ -31,7 +32,7 @@ _NOT_IN_CODE = Expected(None, None, "unknown", reason="it is measured by Darshan
 def add_io(report: Report, measured: Experiment) -> Report:
     with np.errstate(all="ignore"):
         entries = [*report.regions, *_IoStudy(measured, report).entries()]
-    report.regions = sorted(entries, key=lambda entry: -entry.prediction.value if entry.prediction else 1.0)
+    report.regions = dearest_first(entries)
     if report.experiment and report.experiment is not measured:
         report.experiment = _with_rows(report.experiment, measured)
     return report
@@ -126,6 +127,7 @@ class _IoStudy:
             metrics["time"].maximum[row],
             np.array([metrics[name].maximum[row] for name in PER_RANK]).T,
         )
+        entry.outcome = Refusal("the logs hold no time for this I/O")
         usable = times > 0
         if (usable & self._is_timed).any():
             usable &= self._is_timed
@@ -139,7 +141,7 @@ class _IoStudy:
         ]
         if parts:
             entry.models["time"] = weighted_sum(self._design.parameters, parts, *_COST_DOUBT)
-            entry.prediction = entry.models["time"].predictions[0]
+            entry.outcome = finite(entry.models["time"].predictions[0])
             entry.basis = "one rank's I/O at its cost in the runs, as if the servers kept up"
 
     def _findings(self, entry: RegionReport, row: int, values: int) -> Iterator[Finding]:
@@ -180,7 +182,8 @@ class _IoStudy:
         medians = [float(np.median(each)) for each in costs]
         if medians != sorted(medians) or min(costs[-1]) < _SLOWER * max(costs[0]):
             return []
-        entry.models["time"], entry.prediction, entry.basis = free, free.predictions[0], "the I/O times alone"
+        entry.models["time"], entry.outcome = free, finite(free.predictions[0])
+        entry.basis = "the I/O times alone"
         entry.views = ("counts", "time")
         factor = units.number(medians[-1] / medians[0])
         told = f"The same I/O takes {factor} times as long at p={steps[-1]:g} as at p={steps[0]:g}."

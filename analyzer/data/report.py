@@ -43,6 +43,11 @@ class Report:
         """Whether the times come from SimGrid."""
         return self.experiment is not None and any(run.simulated for run in self.experiment.runs)
 
+    @property
+    def refused(self) -> list[RegionReport]:
+        """The regions that were measured, yet have no prediction. Shares and the ranking leave them out."""
+        return [entry for entry in self.regions if entry.refusal] if self.at else []
+
     def to_json(self) -> dict[str, Any]:
         return {
             "schema": SCHEMA,
@@ -127,6 +132,7 @@ def _total(total: Total | None) -> dict[str, Any] | None:
         "prediction": prediction,
         "basis": total.basis,
         "best_p": total.best_p,
+        "left_out": total.left_out,
     }
 
 
@@ -190,6 +196,7 @@ def _region(entry: RegionReport) -> dict[str, Any]:
         "llm": _judgement(entry),
         "models": {metric: _model(model) for metric, model in entry.models.items()},
         "prediction": _prediction(entry.prediction),
+        "refusal": entry.refusal,
         "basis": entry.basis,
         "share": entry.share,
         "best_p": entry.best_p,

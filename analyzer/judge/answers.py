@@ -24,7 +24,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Refusal:
+class NoAnswer:
     """Why there is no answer."""
 
     cause: str
@@ -53,7 +53,7 @@ def _fits_proof(question: Question, holes: dict[str, str], cost: str) -> bool:
     return orders.is_within(question.at_least, cost) and (not at_most or orders.is_within(cost, at_most))
 
 
-def vote(question: Question, texts: Sequence[str]) -> Answer | Refusal:
+def vote(question: Question, texts: Sequence[str]) -> Answer | NoAnswer:
     """Each formula needs more than half of all samples, the rejected ones included."""
     answers, rejections = [], Counter[str]()
     for text in texts:
@@ -62,7 +62,7 @@ def vote(question: Question, texts: Sequence[str]) -> Answer | Refusal:
         except NoOrderError as error:
             rejections[str(error)] += 1
     if 2 * len(answers) <= len(texts):
-        return Refusal(f"the model's answer {rejections.most_common(1)[0][0]}")
+        return NoAnswer(f"the model's answer {rejections.most_common(1)[0][0]}")
     tallies = []
 
     def majority(formulas: list[str]) -> str | None:
@@ -79,16 +79,16 @@ def vote(question: Question, texts: Sequence[str]) -> Answer | Refusal:
     holes = {label: text for label, text in chosen.items() if text}
     cost = majority([answer.cost or "" for answer in answers]) if question.asks_cost else None
     if not tallies:
-        return Refusal("the model's samples disagree")
+        return NoAnswer("the model's samples disagree")
     if question.asks_cost and not (cost and _fits_proof(question, holes, cost)):
         cost = question.at_most and orders.filled(question.at_most, holes)
     nearest = max(answers, key=lambda a: (len(a.holes.items() & holes.items()), a.cost == cost))
     return replace(nearest, holes=holes, cost=cost or None, votes=min(tallies))
 
 
-def consult(judge: Judge, client: Client, questions: Sequence[Question]) -> list[Answer | Refusal]:
+def consult(judge: Judge, client: Client, questions: Sequence[Question]) -> list[Answer | NoAnswer]:
     """A prompt that is too long for the server is asked again at half the length."""
-    results: dict[int, Answer | Refusal] = {}
+    results: dict[int, Answer | NoAnswer] = {}
     budgets = dict.fromkeys(range(len(questions)), judge.budget)
     while budgets:
         asked = {at: request_for(questions[at], budget, judge.samples) for at, budget in budgets.items()}
@@ -101,5 +101,5 @@ def consult(judge: Judge, client: Client, questions: Sequence[Question]) -> list
                 used = min(budget, estimate_tokens(request.system + request.user))
                 budgets[at] = max(used // 2, MIN_BUDGET)
             else:
-                results[at] = Refusal(str(reply), is_fault=True)
+                results[at] = NoAnswer(str(reply), is_fault=True)
     return [results[at] for at in range(len(questions))]

@@ -13,7 +13,7 @@ from scalejudge.analyzer.expectation.analysis import Analysis
 from scalejudge.analyzer.expectation.costs import Keys
 from scalejudge.analyzer.expectation.growth import Growth, without_implied
 from scalejudge.analyzer.judge import Judge, orders
-from scalejudge.analyzer.judge.answers import Answer, Refusal, consult
+from scalejudge.analyzer.judge.answers import Answer, NoAnswer, consult
 from scalejudge.analyzer.judge.describe import Describer, text_of
 from scalejudge.analyzer.llm.client import Client
 from scalejudge.analyzer.support.phrases import one_line
@@ -31,7 +31,7 @@ class Completion:
         self._describer = Describer(analysis, self._cost_of)
         self._answers: dict[Keys, Answer] = {}
         self._fills: dict[Keys, dict[str, _Fill]] = {}  # by the function that was asked, then by hole
-        self._refusals: dict[str, Refusal] = {}  # by region id
+        self._refusals: dict[str, NoAnswer] = {}  # by region id
         self._model = ""
 
     def run(self, unreached: Sequence[Region]) -> None:
@@ -53,7 +53,7 @@ class Completion:
             if region.id not in analysis.withdrawn:
                 expected[region.id] = self._completed(keys, expected[region.id])
         for id_, result in zip(shapes, results, strict=True):
-            if isinstance(result, Refusal):
+            if isinstance(result, NoAnswer):
                 self._refusals[id_] = result
             else:
                 expected[id_] = self._stated(expected[id_], None, result.cost, [result], {})
@@ -87,7 +87,7 @@ class Completion:
         subjects = [self._describer.subject(keys) for keys in wave]
         results = consult(self._judge, client, [subject.question for subject in subjects])
         for keys, subject, result in zip(wave, subjects, results, strict=True):
-            if isinstance(result, Refusal):
+            if isinstance(result, NoAnswer):
                 self._refusals[self._analysis.regions[keys].id] = result
             else:
                 self._answers[keys] = result

@@ -68,6 +68,10 @@ def _of_logs(logs: list[Any]) -> Iterator[_Fact]:
             yield f"Summary of {module}{of}", summary["summary"]
 
 
+def _has_number(region: dict[str, Any]) -> bool:
+    return bool(region["prediction"]) and region["prediction"]["value"] is not None
+
+
 def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
     regions, metric = report["regions"], report.get("metric", "time")
     at = phrases.point(report["at"]) if report["at"] else ""
@@ -96,8 +100,8 @@ def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
         else "No bottleneck, unexpected work or hazard was found."
     )
     yield "Overview", " ".join(overview)
-    if dearest := [region for region in regions[:_RANKED] if region["prediction"]]:
-        costs = (f"{name(r)} {units.amount(r['prediction']['value'] or 0, metric)}" for r in dearest)
+    if dearest := [region for region in regions[:_RANKED] if _has_number(region)]:
+        costs = (f"{name(r)} {units.amount(r['prediction']['value'], metric)}" for r in dearest)
         yield (
             "The slowest, most expensive regions",
             f"Predicted {metric}{simulated} at {at}: {'; '.join(costs)}.",
@@ -113,7 +117,8 @@ def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
     ):
         if total := report.get(key):
             best = f" It is fastest at about p={total['best_p']:.10g}." if total["best_p"] else ""
-            yield title, f"{predicted(total['prediction'], unit)}, from {total['basis']}.{best}"
+            lacks = f" It leaves out {total['left_out']:g} of the regions." if total.get("left_out") else ""
+            yield title, f"{predicted(total['prediction'], unit)}, from {total['basis']}.{lacks}{best}"
     yield from (("Warning", warning) for warning in report["warnings"])
     for region in regions:
         parts = [
@@ -123,6 +128,8 @@ def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
         parts += [finding["message"] for finding in region["findings"]]
         if region["prediction"]:
             parts.append(f"Predicted {metric}: {predicted(region['prediction'])}.")
+        elif at and region.get("refusal"):
+            parts.append(f"There is no prediction, since {region['refusal']}.")
         expected = region["expected"]
         if expected["expr"]:
             parts.append(f"Expected growth: {expected['expr']} ({expected['source']}).")

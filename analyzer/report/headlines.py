@@ -64,7 +64,7 @@ def _as_common_cause(report: Report, headline: Headline) -> Headline:
             f"Their calls all grow as {growth}, which points to one outer loop, such as time steps, "
             f"that runs longer on more ranks. They are {phrases.some(list(dict.fromkeys(names)), 4)}.",
         ),
-        cost=headline.cost and f"{headline.cost}, for {names[0]} alone",
+        cost=f"{headline.cost}, for {names[0]} alone" if headline.entry.prediction else headline.cost,
         advice="Check whether that loop must run longer. If it must, compare runs by the time of one step.",
     )
 
@@ -108,6 +108,8 @@ def _headline(
             f"at {phrases.point(report.at)} (90%: {wording.interval(entry.prediction, report.metric)}), "
             f"from {entry.basis}"
         )
+    elif report.at:
+        cost = f"unknown, since {entry.refusal}"
     why = [finding.message for finding in alarms]
     if culprit and culprit.id in regions and (reason := regions[culprit.id].hazard_reason):
         why.append(f"There: {reason[0].lower()}{reason[1:]}")

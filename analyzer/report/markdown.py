@@ -83,6 +83,7 @@ def render(report: Report) -> str:
         *findings(report),
     ]
     paragraphs += [text(f"{name}: {value}.") for name, value in wording.totals(report)]
+    paragraphs += map(text, wording.refusals(report))
     questions = [f"{phrases.some(names)}: {message}" for message, names in wording.open_questions(report)]
     paragraphs += bullets("What the runs cannot decide", questions)
     judged = [
@@ -95,7 +96,7 @@ def render(report: Report) -> str:
     rows = [
         [
             code(places.path(entry.region, 2)),
-            units.amount(entry.prediction.value, report.metric) if entry.prediction else "",
+            units.amount(entry.prediction.value, report.metric) if entry.prediction else "unknown",
             wording.interval(entry.prediction, report.metric) if entry.prediction else "",
             "" if entry.share is None else f"{entry.share:.0%}",
             wording.label(entry),

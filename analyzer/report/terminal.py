@@ -70,7 +70,7 @@ def _print_regions(report: Report, console: Console) -> None:
             name += plain(" " + places.place(region).rsplit("/", 1)[-1], "dim")
         table.add_row(
             name,
-            plain(units.amount(prediction.value, report.metric) if prediction else ""),
+            plain(units.amount(prediction.value, report.metric) if prediction else "unknown"),
             plain(wording.interval(prediction, report.metric) if prediction else "", "dim"),
             plain("" if entry.share is None else f"{entry.share:.0%}"),
             plain(wording.outline(model, report.at or {}) if model else ""),
@@ -83,6 +83,8 @@ def _print_regions(report: Report, console: Console) -> None:
         f"The {_ROWS} dearest of {count} regions" if count > _ROWS else f"{count} region{'s' * (count != 1)}"
     )
     console.print(plain(f"{shown}. In all: {wording.tally(report)}.", "dim"))
+    for sentence in wording.refusals(report):
+        console.print(plain(sentence, "yellow"))
     if questions := wording.open_questions(report):
         console.print()
         console.print(plain("What the runs cannot decide", "bold"))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from scalejudge.analyzer.data.findings import VERDICTS, RegionReport, Total
 from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.data.report import Report
-from scalejudge.analyzer.support.phrases import counted, point, short
+from scalejudge.analyzer.support.phrases import counted, point, short, some
 from scalejudge.analyzer.support.units import amount
 
 if TYPE_CHECKING:
@@ -114,10 +114,26 @@ def totals(report: Report) -> list[tuple[str, str]]:
     return lines
 
 
+def basis(total: Total) -> str:
+    left_out = f", without {counted(total.left_out, 'region')} with no prediction" * bool(total.left_out)
+    return total.basis + left_out
+
+
+def refusals(report: Report) -> list[str]:
+    """A sentence for each reason. These regions come last, where a short table does not show them."""
+    reasons: dict[str | None, list[str]] = {}
+    for entry in report.refused:
+        reasons.setdefault(entry.refusal, []).append(short(entry.region.name))
+    return [
+        f"No prediction for {some(names)}, since {reason}. Shares and the ranking leave that out."
+        for reason, names in reasons.items()
+    ]
+
+
 def _total(total: Total, metric: str) -> str:
     best = f"; fastest at about p={total.best_p}" if total.best_p else ""
     value = amount(total.prediction.value, metric)
-    return f"{value} (90%: {interval(total.prediction, metric)}), from {total.basis}{best}"
+    return f"{value} (90%: {interval(total.prediction, metric)}), from {basis(total)}{best}"
 
 
 def open_questions(report: Report) -> list[tuple[str, list[str]]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from scalejudge.analyzer.data import places
 from scalejudge.analyzer.data.experiment import Experiment
-from scalejudge.analyzer.data.prediction import Prediction
+from scalejudge.analyzer.data.prediction import Prediction, add_up
 from scalejudge.analyzer.data.regions import Region
 from scalejudge.analyzer.report import wording
 from scalejudge.analyzer.support import phrases, units
@@ -134,7 +134,7 @@ def forecast(composition: Composition, runs: Experiment) -> Forecast:
         for e in report.regions
         if e.prediction and at.mean[row := rows[e.region.id]] > 0
     ]
-    summed = Prediction(*(sum(e.prediction[end] for e in report.regions if e.prediction) for end in range(3)))
+    summed = add_up(entry.outcome for entry in report.regions).known
     simulated = [experiment.runs[0].simulated for experiment in (study, runs)]
     mixed = ["only one of the two machines is simulated"] * (simulated[0] != simulated[1])
     return Forecast(
@@ -144,5 +144,5 @@ def forecast(composition: Composition, runs: Experiment) -> Forecast:
         [whole(composition.named(each)) for each in composition.grid],
         sum(not run.oversubscribed for run in runs.runs),
         any(simulated),
-        [*report.warnings, *runs.warnings, *calibration.warnings, *mixed],
+        [*report.warnings, *runs.warnings, *calibration.warnings, *mixed, *wording.refusals(report)],
     )

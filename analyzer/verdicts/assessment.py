@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from scalejudge.analyzer.data.experiment import Experiment
-from scalejudge.analyzer.data.findings import VERDICTS, Finding, RegionReport
+from scalejudge.analyzer.data.findings import VERDICTS, Finding, RegionReport, dearest_first
 from scalejudge.analyzer.data.model import Model, weighted_sum
-from scalejudge.analyzer.data.prediction import Prediction
+from scalejudge.analyzer.data.prediction import Refusal, add_up, finite
 from scalejudge.analyzer.data.program import link
 from scalejudge.analyzer.data.regions import Expectation
 from scalejudge.analyzer.data.report import Report
@@ -62,8 +62,7 @@ class Assessment:
             totals.assign_shares(study, entries)
             peak_memory = totals.peak_memory(study, self.coverage)
         # A caller that imported data names but never measured is no region of the report.
-        ranked = [entry for entry in entries if entry.models]
-        ranked.sort(key=lambda entry: -entry.prediction.value if entry.prediction else 1.0)
+        ranked = dearest_first(entry for entry in entries if entry.models)
         samples = timing.samples if timing else study.samples[study.predicted]
         warnings = [
             *study.experiment.warnings,
@@ -105,13 +104,14 @@ class Assessment:
                 entries[region],
                 by_id[finding.culprit.id] if finding.culprit else entries[region],
             )
-            if waiter is culprit or not waiter.prediction or not culprit.prediction:
+            if waiter is culprit:
                 continue
             lead = 1 - 1 / finding.evidence["imbalance"]
+            waiter.outcome = add_up([waiter.outcome, culprit.outcome.scaled(lead, lead, 1.0)]).whole
+            if waiter.refusal:
+                continue
             parts = [(1.0, waiter.models["time"]), (lead, culprit.models["time"])]
             waiter.models["time"] = weighted_sum(self.study.parameters, parts)
-            waited = culprit.prediction.scaled(lead, lead, 1.0)
-            waiter.prediction = Prediction(*map(sum, zip(waiter.prediction, waited, strict=True)))
             waiter.basis, waiter.best_p = f"the lead of the busiest rank in {culprit.region.name}", None
 
     def _entry(self, region: int) -> RegionReport:
@@ -124,8 +124,10 @@ class Assessment:
         model = entry.models.get(study.predicted)
         reach = self._reach(region, counted, entry.basis)
         if model:
-            entry.prediction = self.coverage.extended(model.predictions[0], reach, entry.expected)
+            entry.outcome = finite(self.coverage.extended(model.predictions[0], reach, entry.expected))
             entry.best_p = best_rank_count(model, study.at)
+        else:
+            entry.outcome = Refusal(f"no run measured its {study.predicted}")
 
         entry.views = self._views(region, counted, time, work)
         entry.borne_out = work.borne_out

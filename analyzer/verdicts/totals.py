@@ -7,7 +7,7 @@ import numpy as np
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.findings import RegionReport, Total
 from scalejudge.analyzer.data.model import Model, weighted_sum
-from scalejudge.analyzer.data.prediction import Prediction
+from scalejudge.analyzer.data.prediction import add_up, shares
 from scalejudge.analyzer.modeling import fit, summarise
 from scalejudge.analyzer.modeling.guided import Prior, fit_guided
 from scalejudge.analyzer.verdicts.coverage import Coverage, best_rank_count
@@ -59,14 +59,15 @@ def whole_run(
     if not counts_only and not coverage.reach(np.isfinite(study.at_points(times[None])[0])).unseen:
         times = np.where(study.oversubscribed, np.nan, times)
         return _fitted(study, coverage, times, "the runs' own times", _shapes(study, entries))
-    timed = [
-        (entry.models["time"], entry.prediction)
-        for entry in entries
-        if entry.prediction and entry.region.name not in START_AND_END
-    ]
-    model: Model = weighted_sum(study.parameters, [(1.0, model) for model, _ in timed])
-    prediction = Prediction(*(sum(prediction[end] for _, prediction in timed) for end in range(3)))
-    return Total(model, prediction, "the sum of each region's busiest rank", best_rank_count(model, study.at))
+    parts = [entry for entry in entries if entry.models and entry.region.name not in START_AND_END]
+    total = add_up(entry.outcome for entry in parts)
+    if total.known is None:
+        return None
+    model = weighted_sum(
+        study.parameters, [(1.0, entry.models["time"]) for entry in parts if entry.prediction]
+    )
+    basis = "the sum of each region's busiest rank"
+    return Total(model, total.known, basis, best_rank_count(model, study.at), len(total.left_out))
 
 
 def peak_memory(study: Study, coverage: Coverage) -> Total | None:
@@ -91,10 +92,6 @@ def assign_shares(study: Study, entries: list[RegionReport]) -> None:
         evenness = np.where(is_serial, np.minimum(evenness * ranks / study.at[study.ranks.name], 1), evenness)
         for entry, serial in zip(entries, is_serial.tolist(), strict=True):
             entry.is_serial = serial
-    means = [
-        entry.prediction.value * even if entry.prediction else 0.0
-        for entry, even in zip(entries, evenness.tolist(), strict=True)
-    ]
-    total = sum(means)
-    for entry, mean_time in zip(entries, means, strict=True):
-        entry.share = mean_time / total if entry.prediction and total > 0 else None
+    means = [entry.outcome.scaled(even) for entry, even in zip(entries, evenness.tolist(), strict=True)]
+    for entry, share in zip(entries, shares(means), strict=True):
+        entry.share = share

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scalejudge.analyzer.judge import orders
-from scalejudge.analyzer.judge.answers import Answer, Refusal, vote
+from scalejudge.analyzer.judge.answers import Answer, NoAnswer, vote
 from scalejudge.analyzer.judge.prompt import formula_pattern
 from scalejudge.analyzer.judge.question import Question, Unknown
 
@@ -47,18 +47,18 @@ def test_the_majority_wins_whatever_its_spelling():
 )
 def test_rejections_name_their_cause(text, cause):
     refusal = vote(ROWS, [text])
-    assert isinstance(refusal, Refusal) and cause in refusal.cause
+    assert isinstance(refusal, NoAnswer) and cause in refusal.cause
 
 
 def test_an_answer_is_never_run(tmp_path):
     code = f"open({str(tmp_path / 'x')!r}, 'w')"
-    assert isinstance(vote(ROWS, [said(code, code)]), Refusal)
+    assert isinstance(vote(ROWS, [said(code, code)]), NoAnswer)
     assert not list(tmp_path.iterdir())
 
 
 def test_rejected_samples_count_against_the_majority():
-    assert isinstance(vote(ROWS, [said("1", "n/p"), said("k", "n/p"), "no"]), Refusal)
-    assert vote(ROWS, [said("1", "n/p"), said("p", "n"), said("n", "n**2/p")]) == Refusal(
+    assert isinstance(vote(ROWS, [said("1", "n/p"), said("k", "n/p"), "no"]), NoAnswer)
+    assert vote(ROWS, [said("1", "n/p"), said("p", "n"), said("n", "n**2/p")]) == NoAnswer(
         "the model's samples disagree"
     )
 
@@ -83,7 +83,7 @@ def test_what_the_schema_allows_is_read_to_one_spelling_or_rejected(text):
 @given(st.text("np12()*/+-. logsqrt,e", max_size=24))
 def test_any_text_gives_an_answer_or_a_refusal(text):
     result = vote(ROWS, [said(text, text)])
-    assert isinstance(result, Refusal) or orders.is_within("n/p", result.cost)
+    assert isinstance(result, NoAnswer) or orders.is_within("n/p", result.cost)
 
 
 def test_a_filled_hole_keeps_the_loop_around_it():

@@ -8,7 +8,7 @@ import pytest
 from browser import chromium, opened
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from synthetic import entry, expectation, experiment, shared
+from synthetic import entry, expectation, experiment, partly_timed, shared
 from toolchain import build_text
 
 from scalejudge.analyzer import api
@@ -267,3 +267,14 @@ def test_the_page_reads_formulas_as_python_does(show):
             assert page.evaluate("([t, p]) => formula(t)(p)", [text, point]) == pytest.approx(value)
 
     agree()
+
+
+def test_a_refusal_stays_one_at_every_target(show):
+    page = show(assess(partly_timed(), None, "p=64,n=100"))
+    for ranks in ("64", "1024"):
+        page.fill("#at-p", ranks)
+        rows = dict(zip(names(page), page.locator("#tree tr.region").all_inner_texts(), strict=True))
+        assert rows["untimed"].split("\t")[1:5] == ["unknown", "", "unknown", "1 unknown"]
+        assert rows["main"].split("\t")[3:5] == ["25%", "100% + 1 unknown"]
+        assert "no prediction: 1 region" in page.inner_text("#share-note")
+        assert "without 1 region with no prediction" in page.inner_text("#totals")

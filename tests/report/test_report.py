@@ -3,11 +3,12 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
-from synthetic import expectation, experiment
+from synthetic import expectation, experiment, partly_timed
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.cli.main import main
 from scalejudge.analyzer.data.regions import Expected, Hole
+from scalejudge.analyzer.report import markdown
 from scalejudge.analyzer.verdicts.assessment import assess
 from scalejudge.analyzer.verdicts.code_alone import expectation_report
 
@@ -134,3 +135,30 @@ def test_settings_come_from_the_environment_too(runs, monkeypatch, capsys):
     monkeypatch.setenv("SCALEJUDGE_FAIL_ON", "hazard")
     assert main(["analyze", runs, "--json", "-"]) == 1
     assert json.loads(capsys.readouterr().out)["at"] == {"p": 256, "n": 160}
+
+
+def test_a_region_without_a_prediction_is_named_and_counts_as_no_zero(capsys):
+    report = assess(partly_timed(), None, "p=64,n=100")
+    document = report.to_json()
+    assert [(r["callpath"][-1], r["share"], r["refusal"]) for r in document["regions"]] == [
+        ("solve", pytest.approx(0.75), None),
+        ("main", pytest.approx(0.25), None),
+        ("untimed", None, "no run measured its time"),
+    ]
+    assert document["regions"][-1]["prediction"] is None and report.regions[-1].prediction is None
+    whole = document["whole_run"]
+    assert (whole["prediction"]["value"], whole["left_out"]) == (pytest.approx(0.4), 1)
+    api.print_report(report)
+    for text in (" ".join(capsys.readouterr().out.split()), markdown.render(report)):
+        assert "without 1 region with no prediction" in text
+        assert "No prediction for untimed, since no run measured its time" in text
+
+
+def test_diff_takes_a_missing_prediction_for_no_saving(tmp_path, capsys):
+    document = assess(experiment({"main": {"time": "n"}, "main/f": {"time": "9*n"}})).to_json()
+    (tmp_path / "old.json").write_text(json.dumps(document))
+    document["regions"][0]["prediction"] = None
+    (tmp_path / "new.json").write_text(json.dumps(document))
+    assert main(["diff", str(tmp_path / "old.json"), str(tmp_path / "new.json"), "--json", "-"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["changes"] == [] and "no prediction for f" in " ".join(result["warnings"])

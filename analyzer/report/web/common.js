@@ -42,6 +42,7 @@ function amount(value, metric = report.metric) {
 
 const interval = ({ low, high }, metric) => `${amount(low, metric)} to ${amount(high, metric)}`;
 function percent(share) {
+  if (!Number.isFinite(share)) return "unknown";
   if (share < 0.001) return share > 0 ? "<0.1%" : "";
   return share >= 0.995 && share < 1 - 1e-9 ? ">99%" : `${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`;
 }

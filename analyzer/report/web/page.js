@@ -12,7 +12,7 @@ function drawFinding(finding, isFirst) {
   card.querySelector(".cost")?.replaceChildren(...(Number.isFinite(value) ? [
     html("strong", {}, amount(value)),
     `${report.simulated ? ", simulated," : ""} at ${pointText(target.point)} (90%: ${interval(region.cost)}), from ${finding.basis}`,
-  ] : [`Unknown at ${pointText(target.point)}: the runs do not show its growth towards there.`]));
+  ] : [`Unknown at ${pointText(target.point)}: ${region.cost?.refusal ?? "its model has no finite value there"}.`]));
   const whose = subject === region ? "" : ` of ${subject.name}`;
   card.querySelector(".evidence")?.remove();
   card.append(html("div", { class: "evidence" },
@@ -27,7 +27,7 @@ function drawFindings() {
   const whole = run ? predict(run.model, target.point).value : regions.reduce((a, b) => Math.max(a, b.cost?.value || 0), 0);
   const isNotable = (finding) => finding.isAlarm || !(cost(finding) > 0)
     || Math.max(finding.region.part, cost(finding) / whole) >= report.notableShare;
-  const ranked = findings.toSorted((a, b) => isNotable(b) - isNotable(a) || cost(b) - cost(a));
+  const ranked = findings.toSorted((a, b) => isNotable(b) - isNotable(a) || dearestFirst(a.region.cost, b.region.cost));
   const notable = ranked.filter(isNotable).length, shown = Math.min(notable, FINDINGS_AT_FIRST) + findingsWanted;
   ranked.forEach((finding, index) => {
     finding.card.hidden = index >= shown;

@@ -66,7 +66,7 @@ function curvesOf(region, metric, axis, low, high) {
       .map((x) => [x, modelValue(model, moved(dots[0].point, axis, x)) / model.scale]),
   }));
   const predictions = points.map((point) =>
-    model.at ? predict(model, point, region.unvaried) : { value: modelValue(model, point) });
+    model.at ? predict(model, point, region) : { value: modelValue(model, point) });
   const fixed = others.map((name) => `${name}=${target.texts[name]}`).join(", ");
   curves.unshift({
     dots: own ?? [],

@@ -75,36 +75,47 @@ function width(model, point, side) {
   return Math.max(inside + gain(point) + reached * (exact - inside - gain(report.at)), Math.min(inside, exact));
 }
 
-/** The value is NaN where the runs say nothing. */
-function predict(model, point, unvaried = []) {
+const refused = (refusal) => ({ value: NaN, low: NaN, high: NaN, refusal });
+
+/** A value with its interval, or a refusal, whose numbers are NaN. Only a cost that is zero has no model. */
+function predict(model, point, { refusal, unvaried = [] } = {}) {
+  if (refusal) return refused(refusal);
   if (!model?.at) return { value: 0, low: 0, high: 0 };
   if (isOriginal(point)) return { value: model.at[0], low: model.at[1], high: model.at[2] };
-  const value = unvaried.some((name) => differs(point, name)) ? NaN : modelValue(model, point);
+  const unseen = unvaried.find((name) => differs(point, name));
+  if (unseen) return refused(`the runs do not show its growth with ${unseen}`);
+  const value = modelValue(model, point);
+  if (!Number.isFinite(value)) return refused("its model has no finite value there");
   return { value, low: value / Math.exp(width(model, point, 0)), high: value * Math.exp(width(model, point, 1)) };
 }
 
+/** Orders predictions from the largest down. A refusal has no rank, and follows them all. */
+const dearestFirst = (a, b) => !!a?.refusal - !!b?.refusal || b?.value - a?.value || 0;
+
 const costModel = (region) => region.models?.[report.metric];
 
-/** Of all ranks together, in a unit that is the same for every region. */
+/** Of all ranks together, in a unit that is the same for every region. NaN for a refusal. */
 function meanCost(region, point) {
   const model = costModel(region);
+  if (region.refusal) return NaN;
   if (!model?.at?.[0] || !region.share) return 0;
-  const known = !region.unvaried?.some((name) => differs(point, name));
+  if (region.unvaried?.some((name) => differs(point, name))) return NaN;
   // The part of the ranks that spend this time.
   const ranks = (where) => (mainAxis?.isRanks ? where[mainAxis.name] : Infinity);
   const part = (where) => (region.isSerial ? 1 / ranks(where) : region.waits ? Math.max(1 - 1 / ranks(where), 1e-9) : 1);
-  return (known && (region.share * modelValue(model, point) * part(point)) / (model.at[0] * part(report.at))) || 0;
+  return (region.share * modelValue(model, point) * part(point)) / (model.at[0] * part(report.at));
 }
 
+/** Shares are of the regions that have a prediction. `leftOut` counts the others, among a region and its callees. */
 function predictAll() {
-  const means = regions.map((region) => meanCost(region, target.point));
-  const total = means.reduce((a, b) => a + b, 0) || 1;
-  regions.forEach((region, index) => {
-    region.cost = predict(costModel(region), target.point, region.unvaried);
-    region.part = means[index] / total;
-    region.withCallees = 0;
-  });
+  for (const region of regions) region.cost = predict(costModel(region), target.point, region);
+  const means = regions.map((region) => (region.cost.refusal ? NaN : meanCost(region, target.point)));
+  const total = means.filter(Number.isFinite).reduce((a, b) => a + b, 0) || 1;
+  regions.forEach((region, index) => Object.assign(region, { part: means[index] / total, withCallees: 0, leftOut: 0 }));
   for (const region of regions) {
-    for (let above = region; above; above = above.caller) above.withCallees += region.part;
+    for (let above = region; above; above = above.caller) {
+      if (Number.isFinite(region.part)) above.withCallees += region.part;
+      else above.leftOut += 1;
+    }
   }
 }

@@ -40,6 +40,7 @@ function regionDetails(region) {
     ["Full name", region.fullName],
     ["Where", region.place && html("code", {}, region.place)],
     ["Findings", region.notes?.join(" ")],
+    ["No prediction", region.cost?.refusal],
     ["Try", region.advice],
     ["Views", region.views],
     ["expected", region.expected && [html("code", {}, region.expected), dim(region.proof !== "unknown" && region.proof), dim(region.caveat)]],

@@ -102,7 +102,7 @@ class _PageData:
             "subject": self.position.get(card.subject.id),
             "axis": next(filter(None, named), None),
             "isAlarm": card.kind != "hazard",
-            "basis": card.cost.partition("), from ")[2],
+            "basis": card.entry.basis,
         }
 
     def _link(self, regions: list[dict[str, Any]]) -> None:
@@ -138,6 +138,7 @@ class _PageData:
             "notes": [phrases.nearby(note) for note in notes if note],
             "advice": entry.advice,
             "basis": entry.basis,
+            "refusal": entry.refusal if self.report.at else None,
             "share": entry.share,
             "isSerial": entry.is_serial,
             "waits": entry.cause == "waiting",
@@ -195,4 +196,9 @@ def _widths(prediction: Prediction) -> list[float | None]:
 
 def _total(total: Total, unit: str) -> dict[str, Any]:
     best = f"; fastest at about p={total.best_p}" if total.best_p else ""
-    return {"model": _model(total.model, total.prediction), "unit": unit, "basis": total.basis, "best": best}
+    return {
+        "model": _model(total.model, total.prediction),
+        "unit": unit,
+        "basis": wording.basis(total),
+        "best": best,
+    }

@@ -2,14 +2,19 @@
 
 const SHARES = { width: 620, height: 270, left: 40, right: 20, top: 18, bottom: 22, samples: 30, named: 7 };
 
-/** By function, over all its call paths: those that are ever the largest, and then the rest as one. */
-function shareLayers(values) {
+/** By function, over all its call paths: those that are ever the largest, and then the rest as one.
+    A region that has no prediction at some value is added to `leftOut`. */
+function shareLayers(values, leftOut) {
   const points = values.map((value) => alongTarget(mainAxis, value)), byName = new Map();
   for (const region of regions.filter((each) => each.share)) {
     const name = region.kind === "function" || !region.caller ? region.name : `${region.name} in ${region.caller.name}`;
     if (!byName.has(name)) byName.set(name, points.map(() => 0));
     const costs = byName.get(name);
-    points.forEach((point, index) => { costs[index] += meanCost(region, point); });
+    points.forEach((point, index) => {
+      const cost = meanCost(region, point);
+      if (Number.isFinite(cost)) costs[index] += cost;
+      else leftOut.add(region);
+    });
   }
   const sums = (layers) => points.map((_, index) => layers.reduce((sum, layer) => sum + layer[index], 0));
   const totals = sums([...byName.values()]);
@@ -27,7 +32,8 @@ function drawShares() {
   const least = Math.min(axis.low, goal), most = Math.max(axis.high, goal);
   const marks = [...new Set([least, axis.high, goal, most])].sort((a, b) => a - b);
   const values = [...new Set([...steps(least, most, box.samples).slice(1, -1), ...marks])].sort((a, b) => a - b);
-  const layers = shareLayers(values), x = logScale(least, most, box.left, box.width - box.right);
+  const leftOut = new Set(regions.filter((region) => region.refusal));
+  const layers = shareLayers(values, leftOut), x = logScale(least, most, box.left, box.width - box.right);
   const y = (share) => box.height - box.bottom - share * (box.height - box.bottom - box.top);
   let below = values.map(() => 0);
   const areas = layers.map((layer) => {
@@ -54,5 +60,6 @@ function drawShares() {
   byId("shares").replaceChildren(html("figure", {}, picture), table);
   const fixed = axes.filter((other) => other !== axis).map((other) => `${other.name}=${target.texts[other.name]}`);
   byId("share-note").textContent =
-    `Each function's part of all ranks' ${metricName(report.metric)}, from the models${fixed.length ? `, at ${fixed.join(", ")}` : ""}.`;
+    `Each function's part of all ranks' ${metricName(report.metric)}, from the models${fixed.length ? `, at ${fixed.join(", ")}` : ""}.`
+    + (leftOut.size ? ` Left out where there is no prediction: ${counted(leftOut.size, "region")}.` : "");
 }

@@ -35,7 +35,7 @@ function matching() {
 function visibleRows(matches, isFlat) {
   if (isFlat) {
     const found = [...(matches ?? regions)].filter((region) => region.models);
-    return found.sort((a, b) => (b.cost.value || 0) - (a.cost.value || 0)).map((region) => [region, 0]);
+    return found.sort((a, b) => dearestFirst(a.cost, b.cost)).map((region) => [region, 0]);
   }
   const kept = matches && new Set();
   for (const region of matches ?? []) {
@@ -63,6 +63,9 @@ function flipper(region, flag, kind, label, ...content) {
   return html("button", attributes, ...content);
 }
 
+const withCallees = (region) =>
+  [percent(region.withCallees), region.leftOut && `${region.leftOut} unknown`].filter(Boolean).join(" + ");
+
 function rowsOf(region, depth, matches, isFlat) {
   const figure = (text) => html("td", { class: "number" }, region.models && text);
   const canOpen = !isFlat && !matches && region.callees.length > 0;
@@ -74,7 +77,7 @@ function rowsOf(region, depth, matches, isFlat) {
       aside && html("span", { class: "dim" }, aside)),
     report.at ? [
       figure(amount(region.cost.value)), figure(region.cost.value > 0 && interval(region.cost)),
-      figure(percent(region.part)), html("td", { class: "number dim" }, percent(region.withCallees)),
+      figure(percent(region.part)), html("td", { class: "number dim" }, withCallees(region)),
     ] : [],
     hasExpectations && html("td", {}, html("code", {}, region.expected), region.llm && html("span", { class: "dim" }, " (language model)")),
     html("td", { class: `verdict ${region.tone ?? ""}` },
