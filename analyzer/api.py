@@ -61,7 +61,10 @@ def analyze(
         return report
     from scalejudge.analyzer.expectation import for_experiment  # brings in sympy
 
-    return assess(experiment, for_experiment(experiment, binds, judge), at)
+    analysis = for_experiment(experiment, binds, explains=judge is not None)
+    if analysis and judge:
+        judge.complete(analysis, analysis.unreached)
+    return assess(experiment, analysis.expectation if analysis else None, at)
 
 
 def export(

@@ -38,7 +38,7 @@ def shares(experiment, declarations):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         if declarations:
             shutil.copy(declarations, "scalejudge.toml")
-        expectation = for_experiment(experiment)
+        expectation = for_experiment(experiment).expectation
     judged = {region["id"]: region for region in assess(experiment, expectation, None).to_json()["regions"]}
     blocks = np.nansum(experiment.metrics["blocks"].mean, axis=1)
     agreeing, missing = 0.0, []

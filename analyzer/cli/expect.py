@@ -41,7 +41,9 @@ def _expect(arguments: argparse.Namespace) -> int:
     gc.disable()  # the process is short, and all that it builds is in use until the end
     judge = chosen_judge(arguments)
     program = read_program(arguments.binary)
-    analysis = for_program(program, arguments.bind, bool(arguments.explain), judge)
+    analysis = for_program(program, arguments.bind, bool(arguments.explain or judge))
+    if judge:
+        judge.complete(analysis)
     gc.freeze()
     if arguments.explain:
         print(explain(analysis, arguments.explain), file=sys.stderr if arguments.json == "-" else sys.stdout)

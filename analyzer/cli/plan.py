@@ -56,7 +56,7 @@ def _read_code(
     """What the source says, and the parameters that have a variable there."""
     from scalejudge.analyzer.data.program import link
     from scalejudge.analyzer.expectation.analysis import Request
-    from scalejudge.analyzer.expectation.binding_options import analyse_with_binds, parse_binds
+    from scalejudge.analyzer.expectation.binding.options import analyse_with_binds, parse_binds
     from scalejudge.analyzer.report import expectation_report
 
     if not summaries or link(summaries).main is None:

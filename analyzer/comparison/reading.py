@@ -23,7 +23,7 @@ from scalejudge.analyzer.verdicts.shapes import is_over, summands
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.analysis import Analysis
-    from scalejudge.analyzer.expectation.growth import Growth
+    from scalejudge.analyzer.growth.bounds import Growth
 
 _MOST_INPUTS = 4
 _ROUGH, _MAIN_PART = 0.05, 0.25  # a count's greatest residual, and the least part of it that a term must be
@@ -116,11 +116,11 @@ def _terms(terms: Any) -> tuple[str, ...]:
 
 
 def _from_analysis(analysis: Analysis, path: str) -> Version:
-    from scalejudge.analyzer.expectation.analysis import tidied
+    from scalejudge.analyzer.growth.bounds import tidied
 
     def claim(growth: Growth) -> Claim:
         growth = tidied(growth)
-        assumes.update(growth.assumes)
+        assumes.update(map(str, growth.assumes))
         return Claim(_terms(growth.upper), _terms(growth.lower))
 
     assumes: set[str] = set()

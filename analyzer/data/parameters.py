@@ -7,10 +7,10 @@ import math
 import re
 
 from scalejudge.analyzer.growth.formula import FUNCTIONS
+from scalejudge.analyzer.growth.terms import RANKS as RANKS
 from scalejudge.analyzer.support.errors import InputError
 
 THREADS = "threads"  # `run` gives its value to OpenMP
-RANKS = "p"
 
 
 def check_name(name: str, where: str) -> str:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.program import Program, link
-from scalejudge.analyzer.data.regions import Expectation, Expected
+from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.expectation.analysis import Analysis, Request
-from scalejudge.analyzer.expectation.binding_options import (
+from scalejudge.analyzer.expectation.binding.options import (
     analyse_with_binds,
     locate,
     parse_binds,
@@ -19,24 +19,19 @@ from scalejudge.analyzer.expectation.binding_options import (
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.data.experiment import Experiment
-    from scalejudge.analyzer.judge import Judge
 
-__all__ = ["analyse_experiment", "check_binds", "for_experiment", "for_program"]
+__all__ = ["check_binds", "for_experiment", "for_program"]
 
 
-def for_program(
-    program: Program, binds: Sequence[str] = (), explains: bool = False, judge: Judge | None = None
-) -> Analysis:
+def for_program(program: Program, binds: Sequence[str] = (), explains: bool = False) -> Analysis:
     """From the code alone: the parameters are p and those that are bound."""
     sources = parse_binds(binds)
-    request = Request((RANKS, *sources), explains=explains or judge is not None)
+    request = Request((RANKS, *sources), explains=explains)
     analysis = analyse_with_binds(program, request, sources)
     if not sources and analysis.unbound_inputs and analysis.expectation.holes:
         analysis.expectation.warnings.append(
             f"no parameter but p is bound. {suggestions(program, analysis, 'n', 'n')}"
         )
-    if judge:
-        judge.complete(analysis)
     return analysis
 
 
@@ -49,22 +44,10 @@ def check_binds(summaries: tuple[str, ...], binds: Sequence[str], parameters: tu
 
 
 def for_experiment(
-    experiment: Experiment, binds: Sequence[str] = (), judge: Judge | None = None
-) -> Expectation | None:
-    analysis = analyse_experiment(experiment, binds, explains=judge is not None)
-    if analysis is None:
-        return None
-    unreached = [region for region in experiment.regions if region.id not in analysis.expectation.expected]
-    unknown = Expected(None, None, "unknown", reason="the analysis did not reach this call path from main")
-    analysis.expectation.expected.update((region.id, unknown) for region in unreached)
-    if judge:
-        judge.complete(analysis, unreached)
-    return analysis.expectation
-
-
-def analyse_experiment(experiment: Experiment, binds: Sequence[str], explains: bool) -> Analysis | None:
+    experiment: Experiment, binds: Sequence[str] = (), explains: bool = False
+) -> Analysis | None:
     """The runs say which parameters there are and can void a binding; no formula comes from them."""
-    from scalejudge.analyzer.expectation import runs
+    from scalejudge.analyzer.expectation.binding import runs
 
     program = link(experiment.summaries)
     if program.main is None:
@@ -96,4 +79,7 @@ def analyse_experiment(experiment: Experiment, binds: Sequence[str], explains: b
     proved = dict(analysis.expectation.expected)
     runs.void_contradicted(analysis.expectation, checks)
     analysis.withdrawn = {id_ for id_, old in proved.items() if analysis.expectation.expected[id_] is not old}
+    analysis.unreached = [region for region in experiment.regions if region.id not in proved]
+    unknown = Expected(None, None, "unknown", reason="the analysis did not reach this call path from main")
+    analysis.expectation.expected.update((region.id, unknown) for region in analysis.unreached)
     return analysis

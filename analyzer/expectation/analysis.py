@@ -11,26 +11,20 @@ from dataclasses import dataclass, field
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.data.regions import Bound, Expectation, Expected, Hole, Region, Source
-from scalejudge.analyzer.expectation import algebra
-from scalejudge.analyzer.expectation.algebra import Atom, Poly
-from scalejudge.analyzer.expectation.bindings import Bindings, CommandLine, Watch
-from scalejudge.analyzer.expectation.costs import Account, Cost, Costs, Keys
-from scalejudge.analyzer.expectation.counting import Counter
-from scalejudge.analyzer.expectation.declarations import Declarations
-from scalejudge.analyzer.expectation.growth import (
-    HOLE,
-    UNIT,
-    Growth,
-    format_terms,
-    growth_of,
-    regime,
-    weakest,
-    without_implied,
-)
-from scalejudge.analyzer.expectation.holes import Holes
-from scalejudge.analyzer.expectation.interpreter import Interpreter
-from scalejudge.analyzer.expectation.readings import Readings, RecordingBindings
-from scalejudge.analyzer.expectation.variables import Candidate
+from scalejudge.analyzer.expectation.binding.bindings import Bindings, CommandLine, Watch
+from scalejudge.analyzer.expectation.binding.declarations import Declarations
+from scalejudge.analyzer.expectation.binding.readings import Readings, RecordingBindings
+from scalejudge.analyzer.expectation.binding.variables import Candidate
+from scalejudge.analyzer.expectation.counting.costs import Account, Cost, Costs, Keys
+from scalejudge.analyzer.expectation.counting.holes import Holes
+from scalejudge.analyzer.expectation.counting.nests import Counter
+from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
+from scalejudge.analyzer.expectation.symbolic import algebra
+from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly
+from scalejudge.analyzer.expectation.symbolic.asymptotics import growth_of
+from scalejudge.analyzer.growth.assumptions import Assumption, stated_assumptions
+from scalejudge.analyzer.growth.bounds import Growth, tidied
+from scalejudge.analyzer.growth.terms import HOLE, format_terms
 
 _PYTHON_FRAMES = 20_000
 BASE_REGIONS, PATHS_PER_REGION = 2000, 20  # the most call paths that are listed
@@ -60,9 +54,10 @@ class Analysis:
     program: Program
     request: Request
     readings: Readings  # kept only where the request `explains`
-    assumes: set[str]  # what every expectation rests on
+    assumes: set[Assumption]  # what every expectation rests on
     unbound_inputs: list[str] = field(default_factory=list)
     withdrawn: set[str] = field(default_factory=set)  # regions whose proof a run contradicted
+    unreached: list[Region] = field(default_factory=list)  # those of the runs that it did not come to
 
 
 @contextmanager
@@ -80,12 +75,11 @@ def _tuned_for_analysis() -> Iterator[None]:
 
 
 def analyse(program: Program, request: Request) -> Analysis:
-    algebra.forget_atoms()
     with _tuned_for_analysis():
         parameters = {name: algebra.symbol(algebra.PARAMETER, name).poly for name in request.parameters}
         declarations, readings = Declarations(program, parameters), Readings()
         bindings = (
-            RecordingBindings(parameters, request.command, readings)
+            RecordingBindings(parameters, request.command, request.threads, readings)
             if request.explains
             else Bindings(parameters, request.command, request.threads)
         )
@@ -134,7 +128,7 @@ def analyse(program: Program, request: Request) -> Analysis:
             account, holes, machine.assumes, request.parameters
         )
     expectation.holes = _ranked_holes(regions, costs.accounts, holes)
-    if any("too many call paths" in hole.reason for hole in holes.by_base.values()):
+    if costs.left_paths_out:
         expectation.warnings.append("the program has too many call paths to follow; the deepest are left out")
     names = [atom.info.name for atom in bindings.inputs if atom.info.name and atom not in values]
     suggestions = [
@@ -173,16 +167,6 @@ def _mark_unfinished(keys: Keys, account: Account, unfinished: Mapping[Keys, Pol
         account.visits += missing
 
 
-def tidied(growth: Growth) -> Growth:
-    """A constant is no term beside n/p, given that p <= n."""
-    assumption = weakest(regime(term, UNIT) for term in sorted(growth.upper, key=str))
-    if UNIT not in growth.upper or assumption is None:
-        return growth
-    return Growth(
-        growth.lower - {UNIT}, growth.upper - {UNIT}, growth.assumes | {assumption}, growth.declared
-    )
-
-
 def _statement(growth: Growth) -> tuple[str | None, Source, Bound]:
     if growth.holes:
         return None, "unknown", "upper"
@@ -193,9 +177,11 @@ def _statement(growth: Growth) -> tuple[str | None, Source, Bound]:
     )
 
 
-def _expected(account: Account, holes: Holes, everywhere: set[str], parameters: Sequence[str]) -> Expected:
+def _expected(
+    account: Account, holes: Holes, everywhere: set[Assumption], parameters: Sequence[str]
+) -> Expected:
     if not account.visits.upper:
-        needed = " and ".join(without_implied(account.cost.total.assumes))
+        needed = " and ".join(stated_assumptions(account.cost.total.assumes))
         return Expected(None, None, "unknown", reason=f"only small runs call it: none with {needed}")
     total, per_visit, calls, moved, moved_per_call = map(
         tidied, (*account.cost, account.visits, *account.bytes)
@@ -221,7 +207,7 @@ def _expected(account: Account, holes: Holes, everywhere: set[str], parameters: 
         per_visit=each,
         source=source,
         bound=bound if expr is not None else each_bound,
-        assumes=without_implied(assumes),
+        assumes=stated_assumptions(assumes),
         reason="; ".join(list(dict.fromkeys(map(str, holes.among(total.holes))))[:3]) or None,
         per_visit_source=each_source,
         per_visit_bound=each_bound,

@@ -7,9 +7,10 @@ import os
 import re
 from collections.abc import Iterator
 
-from scalejudge.analyzer.expectation.analysis import Analysis, tidied
-from scalejudge.analyzer.expectation.costs import Keys, Step
-from scalejudge.analyzer.expectation.growth import Growth, format_terms
+from scalejudge.analyzer.expectation.analysis import Analysis
+from scalejudge.analyzer.expectation.counting.costs import Keys, Step
+from scalejudge.analyzer.growth.bounds import Growth, tidied
+from scalejudge.analyzer.growth.terms import format_terms
 from scalejudge.analyzer.support.errors import InputError
 
 _COUNTED = {"visited": "times", "called": "times", "recursion": "levels", "declared cost": "visits"}

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from scalejudge.analyzer.data.regions import Expected, Judgement, Region
 from scalejudge.analyzer.expectation.analysis import Analysis
-from scalejudge.analyzer.expectation.costs import Keys
-from scalejudge.analyzer.expectation.growth import Growth, without_implied
+from scalejudge.analyzer.expectation.counting.costs import Keys
+from scalejudge.analyzer.growth.assumptions import parse_assumptions, stated_assumptions
+from scalejudge.analyzer.growth.bounds import Growth
 from scalejudge.analyzer.judge import Judge, orders
 from scalejudge.analyzer.judge.answers import Answer, Refusal, consult
 from scalejudge.analyzer.judge.client import Client, printable
@@ -134,7 +135,10 @@ class Completion:
         if not answers:
             return old
         if total:
-            old = replace(old, assumes=without_implied({*old.assumes, *account.cost.total.assumes}))
+            old = replace(
+                old,
+                assumes=stated_assumptions({*parse_assumptions(old.assumes), *account.cost.total.assumes}),
+            )
         return self._stated(old, total, per_visit, answers, used)
 
     def _stated(
@@ -154,8 +158,11 @@ class Completion:
             self._judge.samples,
             tuple((holes[base].name, fill.text) for base, fill in fills.items()),
         )
-        assumes = {*old.assumes, *(a for t in (total, per_visit) if t for a in orders.growth(t).assumes)}
-        new = replace(old, judgement=judgement, assumes=without_implied(assumes))
+        assumes = {
+            *parse_assumptions(old.assumes),
+            *(a for t in (total, per_visit) if t for a in orders.growth(t).assumes),
+        }
+        new = replace(old, judgement=judgement, assumes=stated_assumptions(assumes))
         if per_visit and old.per_visit is None:
             new = replace(new, per_visit=per_visit, per_visit_source="llm", per_visit_bound="upper")
         return replace(new, expr=total, source="llm", bound="upper", reason=None) if total else new

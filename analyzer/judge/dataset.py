@@ -10,8 +10,8 @@ from pathlib import Path
 
 from scalejudge.analyzer.campaign.mpirun import Mpirun
 from scalejudge.analyzer.data.experiment import Experiment
-from scalejudge.analyzer.expectation import analyse_experiment
-from scalejudge.analyzer.expectation.costs import Keys
+from scalejudge.analyzer.expectation import for_experiment
+from scalejudge.analyzer.expectation.counting.costs import Keys
 from scalejudge.analyzer.judge import BUDGET
 from scalejudge.analyzer.judge.describe import Describer, Target, text_of
 from scalejudge.analyzer.judge.examples import SPLITS, Example, write_examples
@@ -27,7 +27,7 @@ def labelled(
     experiment: Experiment, origin: str, left_out: Counter[str], binds: Iterable[str] = ()
 ) -> Iterator[Example]:
     """Each function that holds a loop or a hole. Its family is the name of its file."""
-    analysis = analyse_experiment(experiment, list(binds), explains=True)
+    analysis = for_experiment(experiment, list(binds), explains=True)
     if analysis is None:
         raise InputError(f"{origin}: these are no profiles of a program built with scalejudge's wrappers")
     labeller = Labeller(experiment)

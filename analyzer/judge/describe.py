@@ -10,10 +10,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.parameters import RANKS
-from scalejudge.analyzer.expectation.analysis import Analysis, tidied
-from scalejudge.analyzer.expectation.costs import Keys, Step
-from scalejudge.analyzer.expectation.growth import HOLE, UNIT, Growth, format_terms
-from scalejudge.analyzer.expectation.work import Site
+from scalejudge.analyzer.expectation.analysis import Analysis
+from scalejudge.analyzer.expectation.counting.costs import Keys, Step
+from scalejudge.analyzer.expectation.interpreting.work import Site
+from scalejudge.analyzer.growth.bounds import Growth, tidied
+from scalejudge.analyzer.growth.terms import HOLE, UNIT, format_terms
 from scalejudge.analyzer.judge.orders import HOLE_PATTERN
 from scalejudge.analyzer.judge.provenance import Line, Provenance, variables_in
 from scalejudge.analyzer.judge.question import Question, Quoted, Unknown

@@ -6,20 +6,14 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from scalejudge.analyzer.expectation import algebra
-from scalejudge.analyzer.expectation.analysis import tidied
-from scalejudge.analyzer.expectation.formulas import as_polynomial
-from scalejudge.analyzer.expectation.growth import (
-    EXPONENTIAL,
-    Growth,
-    NotSupportedError,
-    Term,
-    dominates,
-    format_terms,
-    growth_of,
-    regime,
-)
+from scalejudge.analyzer.expectation.symbolic import algebra
+from scalejudge.analyzer.expectation.symbolic.asymptotics import NotSupportedError, growth_of
+from scalejudge.analyzer.expectation.symbolic.formulas import as_polynomial
 from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.growth.assumptions import regime
+from scalejudge.analyzer.growth.bounds import Growth, tidied
+from scalejudge.analyzer.growth.covering import dominates
+from scalejudge.analyzer.growth.terms import EXPONENTIAL, Term, format_terms
 from scalejudge.analyzer.support.errors import InputError
 
 HOLE_PATTERN = re.compile(r"\?\d+")

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from scalejudge.analyzer.data.program import Program
-from scalejudge.analyzer.expectation.variables import user_functions
+from scalejudge.analyzer.expectation.binding.variables import user_functions
 from scalejudge.passes.summary import Function
 
 _MAX_BYTES = 16 << 20

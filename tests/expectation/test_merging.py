@@ -1,7 +1,7 @@
 """Values after a branch."""
 
-from scalejudge.analyzer.expectation import algebra
-from scalejudge.analyzer.expectation.values import merge_numbers, unknown
+from scalejudge.analyzer.expectation.symbolic import algebra
+from scalejudge.analyzer.expectation.symbolic.values import merge_numbers, unknown
 
 
 def test_a_branch_that_rules_out_the_only_unknown():

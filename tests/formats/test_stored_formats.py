@@ -25,7 +25,7 @@ def test_a_version_1_folder_opens_whole():
     assert by_path(experiment, "bytes")["main/MPI_Bcast"] == 4
     places = {region.name: (region.file, region.line) for region in experiment.regions}
     assert (places["pairs"], places["MPI_Bcast"]) == (("sample.c", 4), ("sample.c", 17))
-    expected = for_experiment(experiment).expected
+    expected = for_experiment(experiment).expectation.expected
     assert [expected[region.id].expr for region in experiment.regions] == ["1", "n**2/p", "n", "log2(p)"]
 
 

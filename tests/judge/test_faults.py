@@ -21,7 +21,10 @@ def empty_cache(tmp_path, monkeypatch):
 
 def judged(binary, url, timeout="20"):
     judge = Judge.configured(url, timeout=timeout) if url else None
-    return for_program(read_program(binary), ["n"], judge=judge).expectation
+    analysis = for_program(read_program(binary), ["n"], explains=True)
+    if judge:
+        judge.complete(analysis)
+    return analysis.expectation
 
 
 def always(hole, cost):

@@ -10,7 +10,7 @@ from served import SMALL_MODEL
 from toolchain import ROOT, build_text
 
 from scalejudge.analyzer.data.binaries import read_program
-from scalejudge.analyzer.expectation import analyse_experiment, for_program
+from scalejudge.analyzer.expectation import for_experiment, for_program
 from scalejudge.analyzer.judge import BUDGET, MIN_BUDGET
 from scalejudge.analyzer.judge.describe import Describer
 from scalejudge.analyzer.judge.prompt import estimate_tokens, request_for
@@ -36,7 +36,7 @@ def test_the_summary_is_the_one_in_the_docs(sparse):
 
 
 def test_no_measurement_reaches_a_prompt(sparse, sparse_runs):
-    assert questions(analyse_experiment(load(sparse_runs), [], True)) == questions(
+    assert questions(for_experiment(load(sparse_runs), [], True)) == questions(
         for_program(read_program(sparse), ["n"], explains=True)
     )
 

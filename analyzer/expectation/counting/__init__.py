@@ -1,0 +1,1 @@
+"""Sums the work that interpretation found, for each call path."""

@@ -1,0 +1,1 @@
+"""Runs the summaries on symbolic values, in calling context."""

@@ -1,0 +1,322 @@
+"""Calls: into summarised functions in their calling context, and out to models of everything else."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from scalejudge.analyzer.data.program import Definition
+from scalejudge.analyzer.expectation.interpreting.contents import Contents, Store
+from scalejudge.analyzer.expectation.interpreting.control import (
+    Edge,
+    Frame,
+    Invocation,
+    NoReturnError,
+    OutOfBudgetError,
+    join,
+)
+from scalejudge.analyzer.expectation.interpreting.memory import places
+from scalejudge.analyzer.expectation.interpreting.plan import Scope, make_plan
+from scalejudge.analyzer.expectation.interpreting.recursion import run_recursion
+from scalejudge.analyzer.expectation.interpreting.work import Call, Gap, Item, Site
+from scalejudge.analyzer.expectation.libraries.externals import Externals
+from scalejudge.analyzer.expectation.symbolic import algebra, paths
+from scalejudge.analyzer.expectation.symbolic.algebra import ONE, Poly
+from scalejudge.analyzer.expectation.symbolic.asymptotics import NotSupportedError
+from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS
+from scalejudge.analyzer.expectation.symbolic.values import Object, Value, targets_of, unknown_test
+from scalejudge.passes.summary import Operation
+
+if TYPE_CHECKING:
+    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
+
+MAX_DEPTH = 200
+MAX_TARGETS = 8
+BASE_BUDGET, BUDGET_PER_OPERATION = 100_000, 8
+STEPS_PER_CALL = 8
+# Remembering a call costs time too, so it starts only with functions that are called often.
+CALLS_BEFORE_REMEMBERING = 16
+TOO_MANY_PATHS = "there are too many call paths below it to follow them all"
+
+
+class _Remembered(NamedTuple):
+    reads: dict[Object, Contents | None]
+    changes: dict[Object, Contents]
+    body: list[Item]
+    result: Value | None
+
+
+class Calls:
+    def __init__(self, machine: Interpreter) -> None:
+        self.machine = machine
+        self.externals = Externals(machine)
+        self._plans: dict[Definition, Scope] = {}
+        self._handlers: list[bool] = []  # for each active function that catches: whether it has to
+        self._active: set[Definition] = set()
+        self._counts: Counter[Definition] = Counter()
+        self._remembered: dict[tuple[Definition, tuple[Value, ...]], _Remembered] = {}
+        functions = [definition.function for definition in machine.program.functions.values()]
+        operations = sum(len(block.operations) + 1 for function in functions for block in function.blocks)
+        self._budget = BASE_BUDGET + BUDGET_PER_OPERATION * operations
+
+    @cached_property
+    def _recursive(self) -> set[Definition]:
+        import networkx
+
+        return set(networkx.nodes_with_selfloops(self.machine.program.call_graph))
+
+    def run_program(self) -> list[Item]:
+        machine, program = self.machine, self.machine.program
+        assert program.main is not None
+        start = Site("main", program.main.function.file, program.main.function.line)
+        outside = Frame(program.main, {}, 0, self._budget, start)
+        starters: list[tuple[Definition, list[Value]]] = [
+            (program.functions[program.resolve(name, number)], [])
+            for number, module in enumerate(program.modules)
+            for name in module.constructors
+        ]
+        for definition, arguments in [*starters, (program.main, self.externals.inputs.command_line())]:
+            try:
+                self.enter(definition, Invocation("", arguments, [], start, outside, {}))
+            except NoReturnError:
+                continue
+        return machine.items
+
+    def call(self, frame: Frame, operation: Operation) -> Value | None:
+        machine = self.machine
+        _, _, target, operands, line, extents = operation
+        context = frame.context.get(id(operation))
+        if context is None:
+            context = frame.context[id(operation)] = {}
+        arguments = [machine.value(frame, operand) for operand in operands]
+        return self.call_pointer(
+            machine.number(frame, target),
+            Invocation("", arguments, extents, frame.site(line), frame, context),
+        )
+
+    def call_pointer(self, pointer: Poly, call: Invocation) -> Value | None:
+        atom = pointer.atom
+        if atom is not None and atom.kind == algebra.ADDRESS:
+            return self._call_object(atom.info, call)
+        count = len(call.values)
+        found = [
+            place
+            for place in places(pointer)
+            if place.exact == 0
+            or (place.target.definition and len(place.target.definition.function.parameters) == count)
+        ]
+        is_open = any(place.target is self.externals.outside for place in places(pointer))
+        if is_open or not 0 < len(found) <= MAX_TARGETS:
+            return self.skip(call, "it calls through a pointer whose target is not known", None)
+        return self._call_one_of([(p.target, p.condition if p.exact == 0 else None) for p in found], call)
+
+    def _call_one_of(self, targets: list[tuple[Object, Poly | None]], call: Invocation) -> Value | None:
+        machine = self.machine
+        before, reaching, earlier, edges = machine.memory.store, machine.paths, ALWAYS, []
+        for position, (target, condition) in enumerate(targets):
+            if all(known is not None for _, known in targets):
+                own = [path for path, holds in paths.cases(condition or ONE) if holds.terms]
+            elif position < len(targets) - 1:
+                test = unknown_test()
+                own, earlier = [earlier | {(test, True)}], earlier | {(test, False)}
+            else:
+                own = [earlier]
+            machine.memory.store, machine.paths = before.fork(), [a | b for a in reaching for b in own]
+            try:
+                context = call.context.setdefault(target, {})
+                result = self._call_object(
+                    target, Invocation("", call.values, call.extents, call.site, call.frame, context)
+                )
+                edges.append(Edge(0, own, machine.memory.store, [result]))
+            except NoReturnError:
+                continue
+            finally:
+                machine.paths = reaching
+        if not edges:
+            raise NoReturnError
+        merged = join(edges)
+        before.changes, machine.memory.store = merged.store.changes, before
+        return merged.values[0]
+
+    def _call_object(self, target: Object, call: Invocation) -> Value | None:
+        definition = target.definition
+        model = self.externals.model(target)
+        if model is None:
+            return self.enter(definition, call)
+        return model(Invocation(target.name, call.values, call.extents, call.site, call.frame, call.context))
+
+    def skip(
+        self, call: Invocation, reason: str, callee: Definition | None, is_over_budget: bool = False
+    ) -> Value:
+        """Gives up on a call: its cost is a hole, and all that it can reach is unknown after it."""
+        self.machine.add(Gap(call.site, reason, callee, is_over_budget))
+        return self.externals.unseen(
+            call, f"a value that the call at line {call.site.line} may change", True, True
+        )
+
+    def enter(self, definition: Definition, call: Invocation) -> Value | None:
+        machine, function = self.machine, definition.function
+        if definition in machine.recursions and call.frame.definition.function.key == function.key:
+            return machine.recursions[definition].call_again(machine, call.values)
+        if definition in self._active and function.role != "library":
+            return self.skip(call, f"{function.name} is reached again through other functions", definition)
+        if function.irreducible:
+            return self.skip(call, f"{function.name} jumps into the middle of a loop", definition)
+        is_small = len(function.blocks) == 1 and not any(
+            op[0] == "call" for op in function.blocks[0].operations
+        )
+        if (machine.steps > call.frame.deadline and not is_small) or call.frame.depth > MAX_DEPTH:
+            return self.skip(call, TOO_MANY_PATHS, definition, is_over_budget=True)
+        self._counts[definition] += 1
+        machine.steps += STEPS_PER_CALL
+        remember = (
+            function.role != "library"
+            and not is_small
+            and self._counts[definition] > CALLS_BEFORE_REMEMBERING
+        )
+        store, reaching, outer = machine.memory.store, machine.paths, machine.items
+        body: list[Item] = []
+        machine.items = body
+        machine.enclosing.append(reaching)
+        was_active = definition in self._active
+        self._active.add(definition)
+        try:
+            return self._run_remembering(definition, call) if remember else self._run(definition, call)
+        except (OutOfBudgetError, NotSupportedError, ArithmeticError):
+            body.clear()
+            machine.memory.store, machine.paths, machine.items = store, reaching, outer
+            return self.skip(call, f"{function.name} is too involved to follow", definition)
+        finally:
+            if not was_active:
+                self._active.discard(definition)
+            machine.enclosing.pop()
+            machine.memory.store, machine.paths, machine.items = store, reaching, outer
+            if body or function.role == "region":
+                machine.add(Call(definition, body[0].work.body if _is_shared(body) else body))  # type: ignore[union-attr]
+
+    def _run_remembering(self, definition: Definition, call: Invocation) -> Value | None:
+        """The same arguments and the same memory give the same work, however many paths lead here."""
+        machine, key = self.machine, (definition, tuple(call.values))
+        store = machine.memory.store
+        known = self._remembered.get(key)
+        if known is None or not all(_same(store.find(target), seen) for target, seen in known.reads.items()):
+            recorder, start, outer = Store(store), algebra.now(), machine.items
+            recorder.reads = {}
+            machine.memory.store = changed = Store(recorder)
+            body: list[Item] = []
+            machine.items = body
+            try:
+                result = self._run(definition, call)
+            except NoReturnError:
+                outer += body
+                raise
+            finally:
+                machine.items = outer
+            known = _Remembered(recorder.reads, changed.changes, body, result)
+            if _can_repeat(known, store, start):
+                self._remembered[key] = known._replace(result=None if _is_new(result, start) else result)
+        store.changes.update(known.changes)
+        machine.items.append(Item([], Call(definition, known.body)))
+        return known.result
+
+    def _run(self, definition: Definition, call: Invocation) -> Value | None:
+        # Each level keeps a little of the budget back, so that one huge subtree does not starve the rest.
+        reserve = self._budget // 50 if call.frame.depth < 10 else 0
+        frame = Frame(
+            definition, call.context, call.frame.depth + 1, call.frame.deadline - reserve, call.site
+        )
+        arguments = [self._by_value(frame, at, call) for at in range(len(call.values))]
+        if not definition.function.catches:
+            return self._run_levels(frame, arguments)
+        machine, store, result = self.machine, self.machine.memory.store, None
+        self._handlers.append(False)
+        try:
+            result = self._run_levels(frame, arguments)
+        except NoReturnError:
+            if not self._handlers[-1]:
+                raise
+        finally:
+            has_caught = self._handlers.pop()
+        if not has_caught:
+            return result
+        machine.memory.store, machine.paths = store, [ALWAYS]
+        return self.skip(
+            replace(call, site=frame.site(0)), "it catches an exception that the program throws", None
+        )
+
+    def throw(self) -> None:
+        """Handlers are not followed, so the function that holds the nearest one becomes a hole."""
+        if self._handlers:
+            self._handlers[-1] = True
+
+    def _run_levels(self, frame: Frame, arguments: list[Value]) -> Value | None:
+        if frame.definition in self._recursive:
+            return run_recursion(self.machine, frame, arguments, lambda given: self._run_body(frame, given))
+        return self._run_body(frame, arguments)
+
+    def _by_value(self, frame: Frame, position: int, call: Invocation) -> Value:
+        """A record passed in memory is the callee's own copy."""
+        if position >= len(call.extents) or call.extents[position] >= 0:
+            return call.values[position]
+        copy: Object = frame.context.setdefault(("copy", position), Object("an argument"))
+        frame.locals.append(copy)
+        self.externals.copy(
+            self.machine.allocate(copy), call[position], algebra.number(-call.extents[position])
+        )
+        return copy.address
+
+    def _run_body(self, frame: Frame, arguments: list[Value]) -> Value | None:
+        machine, function = self.machine, frame.definition.function
+        frame.registers = dict(zip(function.parameters, arguments, strict=False))
+        outer = machine.memory.store
+        first = function.blocks[0]
+        result: Value | None
+        if first.end[0] == "return":
+            machine.paths = [ALWAYS]
+            machine.run_operations(frame, first.operations)
+            result = None if first.end[1] is None else machine.value(frame, first.end[1])
+        else:
+            if frame.definition not in self._plans:
+                self._plans[frame.definition] = make_plan(function)
+            entry = Edge(0, [ALWAYS], Store(outer), [])
+            returns = machine.bindings.taken(
+                machine.run_scope(frame, self._plans[frame.definition], entry)[1]
+            )
+            if not returns:
+                raise NoReturnError
+            merged = join(returns)
+            outer.changes.update(merged.store.changes)
+            machine.memory.store, result = outer, merged.values[0]
+        for local in frame.locals:
+            outer.changes.pop(local, None)
+        return result
+
+
+def _is_shared(body: list[Item]) -> bool:
+    """A remembered body keeps its identity, so that counting can tell that it has seen it."""
+    return len(body) == 1 and not body[0].paths
+
+
+def _same(one: Contents | None, other: Contents | None) -> bool:
+    return one is other or (one is not None and other is not None and one.same_as(other))
+
+
+def _can_repeat(call: _Remembered, before: Store, start: int) -> bool:
+    """Not if it allocates, stores a new unknown, or returns a pointer, an input or the time."""
+    cells = [cell.value for contents in call.changes.values() for cell in contents.cells.values()]
+    atoms = call.result.atoms if isinstance(call.result, Poly) else ()
+    return not (
+        any(before.find(target) is None for target in call.changes)
+        or any(_is_new(value, start) for value in cells)
+        or targets_of(call.result)
+        or any(atom.kind == algebra.UNKNOWN and (atom.info.polls or atom.info.is_input) for atom in atoms)
+    )
+
+
+def _is_new(value: Any, start: int) -> bool:
+    """Whether it holds an unknown that another call would not share."""
+    if value is None or not isinstance(value, Poly):
+        return value is not None
+    return any(atom > start and len(atom.inside) == 1 for atom in value.atoms)

@@ -1,0 +1,351 @@
+"""Runs a program's summaries from `main` on symbolic values, and records the work that it meets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from scalejudge.analyzer.data.program import Definition, Program, Symbol
+from scalejudge.analyzer.expectation.binding.bindings import Bindings
+from scalejudge.analyzer.expectation.binding.declarations import Declarations
+from scalejudge.analyzer.expectation.interpreting.calls import Calls
+from scalejudge.analyzer.expectation.interpreting.contents import EMPTY, END, Contents
+from scalejudge.analyzer.expectation.interpreting.control import RETURN, Edge, Frame, NoReturnError, join
+from scalejudge.analyzer.expectation.interpreting.looping import run_loop
+from scalejudge.analyzer.expectation.interpreting.memory import Memory, places
+from scalejudge.analyzer.expectation.interpreting.plan import Scope
+from scalejudge.analyzer.expectation.interpreting.recursion import Recursion
+from scalejudge.analyzer.expectation.interpreting.work import Activity, Item, Loop
+from scalejudge.analyzer.expectation.symbolic import algebra, arithmetic, paths
+from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Atom, Poly
+from scalejudge.analyzer.expectation.symbolic.asymptotics import growth_of, sign_of
+from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS, Path
+from scalejudge.analyzer.expectation.symbolic.values import (
+    Bundle,
+    Cell,
+    Noise,
+    Object,
+    Value,
+    blur,
+    merge,
+    noise,
+    polls,
+    targets_of,
+    unknown,
+    unknown_test,
+)
+from scalejudge.analyzer.growth.assumptions import Assumption
+from scalejudge.analyzer.growth.terms import UNIT
+from scalejudge.passes.summary import Operand, Operation
+
+MAX_PATHS = 24
+_MAX_BRANCH_TESTS = 6
+_REAL_ARITHMETIC = frozenset({"add", "sub", "mul", "ratio"})
+_COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
+
+
+class Interpreter:
+    def __init__(self, program: Program, bindings: Bindings, declarations: Declarations) -> None:
+        self.program, self.bindings, self.declarations = program, bindings, declarations
+        self.rank, self.ranks = algebra.symbol(algebra.RANK), bindings.ranks
+        self.memory = Memory()
+        self.items: list[Item] = []  # where work is being recorded
+        self.paths: list[Path] = [ALWAYS]  # to the current block, within its loop or function
+        self.enclosing: list[list[Path]] = []  # the same, for each call and loop around it
+        self.loops: list[Loop] = []
+        self.recursions: dict[Definition, Recursion] = {}
+        self.dead_ends: list[Path] = []  # of the scope that ran last
+        self.copies = 1  # of the current code, from unrolling
+        self.next_loop_weight = ONE  # the share of its trips that one thread of a team makes
+        self.steps = 0
+        self.assumes: set[Assumption] = set()
+        self._objects: dict[Symbol, Object] = {}
+        self._constants: dict[Any, Poly] = {}
+        self._results: dict[tuple[str, Poly, Poly], Poly] = {}
+        self.calls = Calls(self)
+        self._handlers: dict[str, Callable[[Frame, Operation], Value | None]] = {
+            "address": self._address,
+            "load": self._load,
+            "store": self._store,
+            "call": self.calls.call,
+            "local": self._local,
+            "name": self._name,
+            "copy": lambda frame, operation: self.value(frame, operation[2]),
+            "select": self._select,
+            "part": self._part,
+            "insert": self._insert,
+            "floor": lambda frame, operation: arithmetic.floor(self.number(frame, operation[2])),
+            "math": lambda frame, op: arithmetic.math_function(op[2], [self.number(frame, a) for a in op[3]]),
+        }
+
+    def add(self, work: Activity) -> None:
+        self.items.append(Item(self.paths, work))
+
+    def allocate(self, target: Object, contents: Contents = EMPTY) -> Poly:
+        self.memory.put(target, contents)
+        return target.address
+
+    def global_object(self, symbol: Symbol) -> Object:
+        if symbol not in self._objects:
+            target = self._objects[symbol] = Object(symbol[0])
+            target.definition = self.program.functions.get(symbol)
+            target.contents = EMPTY
+            if symbol in self.program.globals:
+                self._initialize(target, symbol)
+        return self._objects[symbol]
+
+    def _initialize(self, target: Object, symbol: Symbol) -> None:
+        variable, module = self.program.globals[symbol]
+        cells = {
+            at: Cell(size, kind, self._constant(value, module)) for at, size, kind, value in variable.cells
+        }
+        target.contents = Contents(cells, range(END if variable.is_zero else 0))
+        target.is_constant = variable.is_constant
+        if variable.points_to:
+            target.pointers[None] = {
+                self.global_object(self.program.resolve(s, module)) for s in variable.points_to
+            }
+        if variable.variable:
+            self.bindings.place(target, 0, None, variable.variable, symbol)
+
+    def _constant(self, operand: Operand, module: int) -> Poly:
+        if isinstance(operand, list):
+            return self._constant(operand[0], module) + int(operand[1])
+        key = (operand, module) if isinstance(operand, str) else operand
+        if key not in self._constants:
+            if isinstance(operand, str):
+                self._constants[key] = self.global_object(self.program.resolve(operand[1:], module)).address
+            else:
+                self._constants[key] = algebra.number(operand)
+        return self._constants[key]
+
+    def value(self, frame: Frame, operand: Operand) -> Value:
+        if type(operand) is str and operand[0] == "%":
+            return frame.registers.get(operand) or unknown()
+        return unknown() if operand is None else self._constant(operand, frame.definition.module)
+
+    def number(self, frame: Frame, operand: Operand) -> Poly:
+        value = frame.registers.get(operand) if type(operand) is str else None
+        value = value or self.value(frame, operand)
+        return value if isinstance(value, Poly) else blur(value)
+
+    def run_scope(self, frame: Frame, scope: Scope, entry: Edge) -> tuple[list[Edge], list[Edge]]:
+        """The edges back to the header, and those that leave."""
+        pending = {scope.header: [entry]}
+        around: list[Edge] = []
+        leaving: list[Edge] = []
+        dead_ends: list[Path] = []
+        reached: dict[int, list[Path]] = {}
+        for block in scope.order:
+            arrivals = self.bindings.taken(pending.pop(block, []))
+            if not arrivals:
+                continue
+            edge = join(arrivals)
+            if len(edge.paths) > 1 or dead_ends:
+                found = paths.simplify(edge.paths, dead_ends)
+                if len(found) > 1:
+                    found = reached.get(scope.runs_with.get(block, -1), found)
+                if len(found) > MAX_PATHS:
+                    found = [paths.common(found) | {(unknown_test(), True)}]
+                edge = edge._replace(paths=found)
+            reached[block] = edge.paths
+            try:
+                inner = scope.inner.get(block)
+                following = (
+                    run_loop(self, frame, inner, edge) if inner else self._run_block(frame, block, edge)
+                )
+            except NoReturnError:
+                following = []
+            if not following:
+                dead_ends += edge.paths
+            for edge in following:
+                if edge.target == scope.header:
+                    around.append(edge)
+                elif edge.target in scope.blocks:
+                    pending.setdefault(edge.target, []).append(edge)
+                else:
+                    leaving.append(edge)
+        self.dead_ends = dead_ends
+        return around, leaving
+
+    def run_operations(self, frame: Frame, operations: list[Operation]) -> None:
+        self.steps += len(operations) + 1
+        registers, handlers = frame.registers, self._handlers
+        for operation in operations:
+            opcode = operation[0]
+            if handler := handlers.get(opcode):
+                result = handler(frame, operation)
+            else:
+                result = self._binary(
+                    opcode, self.number(frame, operation[2]), self.number(frame, operation[3])
+                )
+            if operation[1] is not None:
+                registers[operation[1]] = result or unknown()
+
+    def _binary(self, opcode: str, left: Poly, right: Poly) -> Poly:
+        if opcode in _REAL_ARITHMETIC and Noise in (type(left), type(right)):
+            return blur(left, right) if polls(left) or polls(right) else noise()
+        key = opcode, left, right
+        result = self._results.get(key)
+        if result is None:
+            result = arithmetic.BINARY[opcode](left, right)
+            result = self._in_usual_regime(result) if opcode in _COMPARISONS and result.atoms else result
+            self._results[key] = result
+        return result
+
+    def _in_usual_regime(self, test: Poly) -> Poly:
+        """Takes n/p > 0 for true at once; left open, it would burden every container of that size."""
+        atom, *others = test.factors
+        value = atom.argument
+        if others or not value.has(algebra.FRAC) or algebra.magnitude(value.terms.get((), 0)) > 1:
+            return test
+        sign, assumes = sign_of(value)
+        if (
+            not sign
+            or len(assumes) != 1
+            or not all(term.shrinks for term in growth_of(value * sign).upper - {UNIT})
+        ):
+            return test
+        self.assumes |= assumes
+        return test.substitute({atom: ONE if sign > 0 and atom.kind != algebra.EQ else ZERO})
+
+    def _run_block(self, frame: Frame, number: int, arrival: Edge) -> list[Edge]:
+        blocks = frame.definition.function.blocks
+        block = blocks[number]
+        self.memory.store, self.paths = arrival.store, arrival.paths
+        for (register, _), value in zip(block.phis, arrival.values, strict=False):
+            frame.registers[register] = value or unknown()
+        self.run_operations(frame, block.operations)
+        end, store = block.end, self.memory.store
+        if end[0] == "stop":
+            return []
+        if end[0] == "return":
+            return [
+                Edge(RETURN, arrival.paths, store, [None if end[1] is None else self.value(frame, end[1])])
+            ]
+        edges: list[Edge] = []
+        for target, found in self._outcomes(frame, end, arrival.paths).items():
+            shared = paths.common(found)
+            operands = [dict(incoming)[number] for _, incoming in blocks[target].phis]
+            values = [None if operand is None else self.value(frame, operand) for operand in operands]
+            values = [paths.restrict(value, shared) if isinstance(value, Poly) else value for value in values]
+            edges.append(Edge(target, found, store.fork() if edges else store, values))
+        return edges
+
+    def _outcomes(self, frame: Frame, end: list[Any], reaching: list[Path]) -> dict[int, list[Path]]:
+        if end[0] == "jump":
+            return {end[1]: reaching}
+        value = self.number(frame, end[1])
+        if end[0] == "branch":
+            tests, default = [(value, end[2])], end[3]
+        else:
+            tests, default = (
+                [(arithmetic.BINARY["eq"](value, algebra.number(c)), to) for c, to in end[3]],
+                end[2],
+            )
+        outcomes: dict[int, list[Path]] = {}
+        for condition, target in tests:
+            factors = condition.factors
+            if len(factors) > _MAX_BRANCH_TESTS or any(atom.kind not in algebra.TESTS for atom in factors):
+                condition = ONE - algebra.is_zero(condition)
+            split = [case for path in reaching for case in paths.cases(condition, path)]
+            outcomes.setdefault(target, []).extend(path for path, holds in split if holds.terms)
+            reaching = paths.simplify(path for path, holds in split if not holds.terms)
+        outcomes.setdefault(default, []).extend(reaching)
+        return {target: paths.simplify(found) for target, found in outcomes.items() if found}
+
+    def _address(self, frame: Frame, operation: Operation) -> Poly:
+        address = self.number(frame, operation[2]) + int(operation[3])
+        for index, stride in operation[4]:
+            address += self.number(frame, index) * stride
+        return address
+
+    def _load(self, frame: Frame, operation: Operation) -> Value:
+        return self.load(self.number(frame, operation[2]), operation[3], operation[4])
+
+    def load(self, pointer: Poly, size: int, kind: str) -> Value:
+        found = places(pointer)
+        self.steps += len(found) // 4
+        self.bindings.before_reading(self.memory, found, size)
+        return self.memory.load(found, size, kind)
+
+    def _store(self, frame: Frame, operation: Operation) -> None:
+        _, _, address, operand, size, kind, array = operation
+        value = None if operand is None else self.value(frame, operand)
+        starts = places(self.number(frame, array[0])) if array else []
+        start = starts[0].exact if len(starts) == 1 else None
+        self.store(
+            self.number(frame, address),
+            value,
+            size,
+            kind,
+            None if start is None else range(start, start + array[1]),
+        )
+
+    def store(
+        self, pointer: Poly, value: Value | None, size: int, kind: str, within: range | None = None
+    ) -> None:
+        found = places(pointer)
+        self.steps += len(found) // 2
+        self.memory.write(found, value, size, kind, within)
+        self.bindings.after_writing(self.memory, found, size)
+
+    def _local(self, frame: Frame, operation: Operation) -> Poly:
+        target: Object | None = frame.context.get(operation[1])
+        if target is None:
+            target = frame.context[operation[1]] = Object("a local variable")
+            if (index := operation[2]) is not None:
+                variable = frame.definition.function.variables[index]
+                if not variable.indirect:
+                    self.bindings.place(target, 0, frame, variable, (frame.definition, index))
+        frame.locals.append(target)
+        return self.allocate(target)
+
+    def _name(self, frame: Frame, operation: Operation) -> Value:
+        value = self.value(frame, operation[2])
+        return self.bindings.name(frame, operation[3], value) if isinstance(value, Poly) else value
+
+    def _select(self, frame: Frame, operation: Operation) -> Value:
+        condition = self.number(frame, operation[2])
+        if any(atom.kind not in algebra.TESTS for atom in condition.factors):
+            condition = ONE - algebra.is_zero(condition)
+        if condition.constant is not None:
+            return self.value(frame, operation[3 if condition.terms else 4])
+        return merge(condition, self.value(frame, operation[3]), self.value(frame, operation[4]))
+
+    def _part(self, frame: Frame, operation: Operation) -> Value:
+        _, _, operand, offset, size, kind = operation
+        whole = self.value(frame, operand)
+        if not isinstance(whole, Bundle):
+            if offset != 0:
+                return blur(whole)
+            wraps = [
+                term
+                for term in whole.split()
+                if size == 4 and all(c % (1 << 32) == 0 for c in term.terms.values())
+            ]
+            return whole - sum(wraps, ZERO)
+        cells = tuple(
+            (at - offset, cell) for at, cell in whole.cells if offset <= at <= offset + size - cell.size
+        )
+        if len(cells) == 1 and cells[0][1].size == size and (cells[0][1].kind == "f") == (kind == "f"):
+            return cells[0][1].value or blur(whole)
+        return Bundle(cells, whole.targets)
+
+    def _insert(self, frame: Frame, operation: Operation) -> Bundle:
+        _, _, whole_operand, operand, offset, size, kind = operation
+        whole, value = self.value(frame, whole_operand), self.value(frame, operand)
+        added = value.cells if isinstance(value, Bundle) else ((0, Cell(size, kind, value)),)
+        kept = (
+            [pair for pair in whole.cells if not 0 <= pair[0] - offset < size]
+            if isinstance(whole, Bundle)
+            else []
+        )
+        cells = (*kept, *((offset + at, cell) for at, cell in added))
+        return Bundle(cells, targets_of(whole) | targets_of(value))
+
+    def guards(self, outside_loops: bool = False) -> tuple[tuple[Atom, bool], ...]:
+        """All that is known to hold here; `outside_loops` leaves out what may differ from trip to trip."""
+        literals = (literal for found in (*self.enclosing, self.paths) for literal in paths.common(found))
+        start = self.loops[0].start if outside_loops and self.loops else algebra.now()
+        return tuple(literal for literal in literals if literal[0] < start)

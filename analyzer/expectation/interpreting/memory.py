@@ -1,0 +1,311 @@
+"""Symbolic memory: cells at known offsets are exact, and any other write forgets what it may touch.
+
+Types tell what that is: storing an int changes no double, pointer or long, as C's aliasing rule has it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from scalejudge.analyzer.expectation.interpreting.contents import (
+    ELEMENT,
+    EMPTY,
+    END,
+    Contents,
+    Element,
+    Store,
+    age,
+)
+from scalejudge.analyzer.expectation.symbolic import algebra, paths
+from scalejudge.analyzer.expectation.symbolic.algebra import ADDRESS, ANY_SIGN, ONE, ZERO, Poly
+from scalejudge.analyzer.expectation.symbolic.values import (
+    Bundle,
+    Cell,
+    Object,
+    Value,
+    merge_numbers,
+    noise,
+    targets_of,
+    unknown,
+    unknown_test,
+)
+
+_MAX_POINTER_TESTS = 4
+
+
+class Place(NamedTuple):
+    """Where a pointer leads under one condition."""
+
+    condition: Poly
+    target: Object
+    offset: Poly | None  # None: anywhere in it, or perhaps not in it at all
+
+    @property
+    def exact(self) -> int | None:
+        constant = self.offset.constant if self.offset is not None else None
+        return constant if isinstance(constant, int) else None
+
+
+def _may_point(monomial: algebra.Monomial) -> bool:
+    for atom, _ in monomial:  # noqa: SIM110 (a generator here doubles the cost of every load)
+        if atom.kind == ADDRESS or (atom.kind in ANY_SIGN and atom.info.targets):
+            return True
+    return False
+
+
+def places(pointer: Poly) -> list[Place]:
+    terms = pointer.terms
+    pointing = [monomial for monomial in terms if monomial and _may_point(monomial)]
+    if (
+        len(pointing) == 1 == len(pointing[0])
+        and pointing[0][0][0].kind == ADDRESS
+        and terms[pointing[0]] == 1
+    ):
+        offset = Poly({monomial: c for monomial, c in terms.items() if monomial is not pointing[0]})
+        return [Place(ONE, pointing[0][0][0].info, offset)]
+    found = []
+    deciding = any(atom.kind in algebra.TESTS for monomial in pointing for atom, _ in monomial)
+    if not deciding:  # a pointer that is not known is never exact
+        return [Place(ONE, target, None) for target in sorted(targets_of(pointer), key=age)]
+    if len(paths.outer_tests(pointer)) > _MAX_POINTER_TESTS:
+        return [Place(ONE, target, None) for target in sorted(targets_of(pointer), key=age)]
+    for path, value in paths.cases(pointer):
+        condition = ONE
+        for literal in path:
+            condition = condition * paths.truth(literal)
+        bases = [atom for atom in value.factors if atom.kind == ADDRESS]
+        targets = targets_of(value)
+        if len(bases) == 1 == len(targets) and value.terms.get(((bases[0], 1),)) == 1:
+            found.append(Place(condition, bases[0].info, value - bases[0].poly))
+        else:
+            found += [Place(condition, target, None) for target in sorted(targets, key=age)]
+    if len({(place.target, place.offset) for place in found}) == 1:  # the other outcomes are null
+        return [found[0]._replace(condition=ONE)]
+    return found
+
+
+def _is_worth_keeping(cell: Cell) -> bool:
+    """Reals computed from unknown data are most of a simulation's state, and bound no loop."""
+    value = cell.value
+    return value is not None and (
+        cell.kind != "f" or not any(a.kind == algebra.UNKNOWN and not a.info.is_input for a in value.factors)
+    )
+
+
+class Memory:
+    def __init__(self) -> None:
+        self.store = Store(None)
+        self.version = 0  # changes when a set of pointers grows after it was relied on
+        # Stands for storage whose allocation was not followed, so that pointers kept there are not lost.
+        self._untracked = [Place(ONE, Object("untracked memory"), None)]
+
+    def contents(self, target: Object) -> Contents:
+        return self.store.find(target) or EMPTY
+
+    def put(self, target: Object, contents: Contents) -> None:
+        self.store.changes[target] = contents
+
+    def note_pointers(
+        self, target: Object, offset: int | None, pointees: frozenset[Object] | set[Object]
+    ) -> None:
+        if pointees and not pointees <= (known := target.pointers.setdefault(offset, set())):
+            known |= pointees
+            self.version += target.pointers_read
+
+    def pointees(self, target: Object, offsets: Iterable[int] | None = None) -> frozenset[Object]:
+        target.pointers_read = True
+        keys = target.pointers if offsets is None else (None, *offsets)
+        return frozenset().union(*(target.pointers.get(key, ()) for key in keys))
+
+    def reachable(self, roots: Iterable[Object]) -> list[Object]:
+        seen, pending = set(), list(roots)
+        while pending:
+            if (target := pending.pop()) not in seen:
+                seen.add(target)
+                pending += self.pointees(target)
+        return sorted(seen, key=age)
+
+    def load(self, found: Sequence[Place], size: int, kind: str) -> Value:
+        found = found or self._untracked
+        if len(found) == 1:
+            return self._load_at(found[0], size, kind)
+        if any(place.offset is None for place in found):
+            if kind == "f":
+                return noise()
+            holders = found if kind in "pa" or size == 8 else ()
+            return unknown(ELEMENT, frozenset().union(*(self.pointees(place.target) for place in holders)))
+        loaded = [self._load_at(place, size, kind) for place in found]
+        numbers = [value for value in loaded if isinstance(value, Poly)]
+        if len(numbers) < len(found):
+            return unknown(ELEMENT, frozenset().union(*map(targets_of, loaded)))
+        result = numbers[-1]
+        for place, value in zip(found[:-1], numbers, strict=False):
+            result = merge_numbers(place.condition, value, result)
+        return result
+
+    def _load_at(self, place: Place, size: int, kind: str) -> Value:
+        target, offset = place.target, place.exact
+        contents = self.contents(target)
+        if offset is not None:
+            cell = contents.cells.get(offset)
+            value = contents.number_at(offset, size)
+            if (
+                value is not None
+                and kind != "a"
+                and (cell is None or not cell.size or (cell.kind == "f") == (kind == "f"))
+            ):
+                return value
+            if kind == "a" or contents.overlapping(offset, offset + size) != [offset] * (
+                cell is not None and cell.value is None
+            ):
+                return self._bundle(target, contents, offset, size)
+        pointees = (
+            self.pointees(target, None if offset is None else (offset,))
+            if kind in "pa" or (size, kind) == (8, "i")
+            else frozenset()
+        )
+        missing = noise() if kind == "f" else unknown(contents.lost, pointees)
+        return missing if place.offset is None else contents.look_up(place.offset, size, kind, missing)
+
+    def _bundle(self, target: Object, contents: Contents, offset: int, size: int) -> Bundle:
+        inside = {at: contents.cells[at] for at in contents.overlapping(offset, offset + size)}
+        cells = [
+            (at - offset, c) for at, c in inside.items() if offset <= at <= offset + size - (c.size or 4)
+        ]
+        cells += [
+            (at - offset, Cell(4, "i", ZERO))
+            for at in range(offset, offset + size, 4)
+            if at not in inside and contents.number_at(at, 4) == ZERO
+        ]
+        return Bundle(tuple(cells), self.pointees(target, range(offset, offset + size)))
+
+    def write(
+        self, found: Sequence[Place], value: Value | None, size: int, kind: str, within: range | None = None
+    ) -> None:
+        """`within` is the array that a varying offset stays in."""
+        for place in found or self._untracked:
+            target, offset = place.target, place.exact
+            self.note_pointers(target, offset, targets_of(value) if isinstance(value, Poly) else frozenset())
+            if isinstance(value, Bundle):
+                self.note_pointers(target, None, value.targets)
+                self.forget(target, range(END) if offset is None else range(offset, offset + size))
+                for at, cell in value.cells if offset is not None and len(found) == 1 else ():
+                    self.set_cell(target, (offset or 0) + at, cell)
+            elif place.offset is None and kind == "i" and value is not None and value.constant is not None:
+                self._maybe_set(target, Cell(size, kind, value))
+            elif offset is None:
+                self._write_element(place, Cell(size, kind, value), within or range(END), len(found) == 1)
+            elif len(found) == 1:
+                self.set_cell(target, offset, Cell(size, kind, value))
+            else:
+                old = self.contents(target).number_at(offset, size)
+                is_sure = place.condition != ONE
+                either = merge_numbers(place.condition, value, old) if old and value and is_sure else None
+                self.set_cell(target, offset, Cell(size, kind, either))
+
+    def _write_element(self, place: Place, written: Cell, within: range, is_certain: bool) -> None:
+        old = self.store.find(place.target)
+        if old is None or (written.kind == "f" and not (old.cells or old.zeros or old.tables)):
+            return  # reals are never kept at varying offsets, and overlap nothing that is
+        size, kind, _ = written
+        if size == 1 and place.offset is not None:  # bytes may be those of anything in this object
+            self.forget(place.target, within)
+        self.forget(
+            place.target, within, lambda cell: (cell.kind == kind and cell.size in (size, 0)) or kind == "a"
+        )
+        new = self.contents(place.target)
+        if kind == "f":
+            self.put(place.target, replace(new, tables=old.tables, element=old.element))
+        elif place.offset is not None and is_certain:
+            shift = int(place.offset.terms.get((), 0))
+            element = old.element
+            if element is None or element.at != place.offset - shift:
+                element = Element(place.offset - shift, {}, old)
+            cells = {at: c for at, c in element.cells.items() if at + c.size <= shift or shift + size <= at}
+            self.put(place.target, replace(new, element=element._replace(cells={**cells, shift: written})))
+
+    def _maybe_set(self, target: Object, written: Cell) -> None:
+        """An option parser sets flags through a table of pointers; the options beside them stay inputs."""
+        assert written.value is not None
+        cells = self.contents(target).cells
+        self.forget(target, range(END), lambda cell: cell.kind == "i" and cell.size in (written.size, 0))
+        for offset, cell in cells.items():
+            atom = cell.value.atom if cell.value is not None and cell[:2] == written[:2] else None
+            if (atom is not None and atom.kind in ANY_SIGN) or (
+                cell[:2] == written[:2] and cell.value and cell.value.constant is not None
+            ):
+                either = merge_numbers(unknown_test().poly, written.value, cell.value or ZERO)
+                self.set_cell(target, offset, cell._replace(value=either))
+
+    def set_cell(self, target: Object, offset: int, cell: Cell) -> None:
+        old = self.contents(target)
+        cells, zeros = dict(old.cells), old.zeros
+        previous = cells.pop(offset, None)
+        if previous is None or previous.size != cell.size:
+            for at in old.overlapping(offset, offset + (cell.size or 4)):
+                cells.pop(at, None)
+                zeros = range(0)  # the rest of that cell is no longer known
+        if _is_worth_keeping(cell):
+            cells[offset] = cell
+        elif zeros:
+            cells[offset] = cell._replace(value=None)
+        self.put(target, Contents(cells, zeros, (), old.lost))
+
+    def forget(
+        self,
+        target: Object,
+        span: range,
+        affects: Callable[[Cell], bool] = lambda cell: True,
+        reason: str | None = None,
+    ) -> None:
+        old = self.store.find(target)
+        if old is not None:
+            gone = {at for at in old.overlapping(span.start, span.stop) if affects(old.cells[at])}
+            cells = {at: cell for at, cell in old.cells.items() if at not in gone} if gone else old.cells
+            keeps_zeros = old.zeros.stop <= span.start or span.stop <= old.zeros.start
+            self.put(target, Contents(cells, old.zeros if keeps_zeros else range(0), (), reason or old.lost))
+
+    def forget_range(
+        self,
+        pointer: Poly,
+        length: Poly,
+        affects: Callable[[Cell], bool] = lambda cell: True,
+        reason: str | None = None,
+    ) -> None:
+        for place in places(pointer):
+            start, size = place.exact, length.constant
+            span = range(END) if start is None else range(start, END if size is None else start + int(size))
+            self.forget(place.target, span, affects, reason)
+
+    def copy(self, to: Poly, source: Poly, length: Poly) -> None:
+        origins, destinations = places(source) or self._untracked, places(to) or self._untracked
+        size = length.constant
+        exact = len(origins) == 1 == len(destinations) and isinstance(size, int)
+        start, at = (origins[0].exact, destinations[0].exact) if exact else (None, None)
+        copied = self.contents(origins[0].target)
+        self.forget_range(to, length)
+        if start is None or at is None or size is None:
+            for destination in destinations:
+                for origin in origins:
+                    self.note_pointers(destination.target, None, self.pointees(origin.target))
+            return
+        origin_object, target, stop = origins[0].target, destinations[0].target, start + int(size)
+        origin_object.pointers_read = True
+        for offset, pointees in list(origin_object.pointers.items()):
+            if offset is None or start <= offset < stop:
+                self.note_pointers(target, offset if offset is None else offset - start + at, set(pointees))
+        old = self.contents(target)
+        moved = {o - start + at: copied.cells[o] for o in copied.overlapping(start, stop)}
+        whole = {o: cell for o, cell in moved.items() if at <= o <= at + size - (cell.size or 4)}
+        zeros = range(max(copied.zeros.start, start) - start + at, min(copied.zeros.stop, stop) - start + at)
+        keep_zeros = zeros if zeros and len(whole) == len(moved) else old.zeros
+        self.put(target, Contents({**old.cells, **whole}, keep_zeros, (), copied.lost))
+
+    def clear(self, to: Poly, length: Poly) -> None:
+        self.forget_range(to, length)
+        found, size = places(to), length.constant
+        if len(found) == 1 and (start := found[0].exact) is not None and isinstance(size, int):
+            old = self.contents(found[0].target)
+            self.put(found[0].target, Contents(old.cells, range(start, start + size), (), old.lost))

@@ -1,0 +1,234 @@
+"""Interprets a function that calls itself as a loop over the levels of its recursion."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+from scalejudge.analyzer.expectation.interpreting.contents import END, Store
+from scalejudge.analyzer.expectation.interpreting.control import Frame, OutOfBudgetError
+from scalejudge.analyzer.expectation.interpreting.looping import MAX_PASSES, Changes
+from scalejudge.analyzer.expectation.interpreting.work import Call, Item, Loop, Recurse
+from scalejudge.analyzer.expectation.symbolic import algebra, paths, recurrences
+from scalejudge.analyzer.expectation.symbolic.algebra import CARRIED, ONE, Atom, Number, Poly, symbol
+from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS, Path
+from scalejudge.analyzer.expectation.symbolic.recurrences import Step
+from scalejudge.analyzer.expectation.symbolic.values import Object, Origin, Value, blur, targets_of, unknown
+
+if TYPE_CHECKING:
+    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
+
+ARGUMENT = "an argument that changes irregularly from one level of the recursion to the next"
+RESULT = "the result of a recursive call"
+
+
+@dataclass
+class Recursion:
+    """A recursive function that is being interpreted."""
+
+    entry: Store
+    changes: Changes = field(default_factory=Changes)
+    varying: set[int] = field(default_factory=set)  # positions of arguments
+    calls: list[tuple[Recurse, Store]] = field(default_factory=list)
+
+    def result(self) -> Poly:
+        return unknown(RESULT, self.changes.targets.get("result", frozenset()))
+
+    def call_again(self, machine: Interpreter, arguments: list[Value]) -> Value:
+        memory, work = machine.memory, Recurse(arguments)
+        machine.add(work)
+        changed: dict[Object, object] = {}
+        store: Store | None = memory.store
+        while store is not None and store is not self.entry:
+            changed, store = {**store.changes, **changed}, store.base
+        self.calls.append((work, Store(self.entry, changed)))  # type: ignore[arg-type]
+        self.changes.erase_all(memory)
+        for target in memory.reachable(target for value in arguments for target in targets_of(value)):
+            if self.entry.find(target) is None:  # made at this level, so `changes` does not cover it
+                memory.forget(target, range(END))
+        return self.result()
+
+
+def run_recursion(
+    machine: Interpreter,
+    frame: Frame,
+    arguments: list[Value],
+    run_body: Callable[[list[Value]], Value | None],
+) -> Value | None:
+    memory, outer_items = machine.memory, machine.items
+    state = machine.recursions[frame.definition] = Recursion(memory.store)
+    changes = state.changes
+    try:
+        for _ in range(MAX_PASSES):
+            known = changes.size(), memory.version, len(state.varying)
+            loop = Loop(frame.site(0), symbol(algebra.COUNTER), [], is_recursion=True)
+            loop.start, machine.items, state.calls = algebra.now(), loop.body, []
+            symbols = {
+                position: symbol(
+                    CARRIED,
+                    Origin(
+                        ARGUMENT, targets_of(arguments[position]) | changes.targets.get(position, frozenset())
+                    ),
+                )
+                for position in sorted(state.varying)
+            }
+            given = [symbols[at].poly if at in symbols else value for at, value in enumerate(arguments)]
+            memory.store = Store(state.entry)
+            changes.erase_all(memory)
+            machine.loops.append(loop)
+            try:
+                result = run_body(given)
+            finally:
+                machine.loops.pop()
+            changes.learn(state.entry, memory.store)
+            changes.targets["result"] = changes.targets.get("result", frozenset()) | targets_of(result)
+            for call, store in state.calls:
+                changes.learn(state.entry, store)
+                for position, (before, value) in enumerate(zip(given, call.arguments, strict=False)):
+                    if value != before:
+                        state.varying.add(position)
+                        changes.targets[position] = changes.targets.get(position, frozenset()) | targets_of(
+                            value
+                        )
+            if known == (changes.size(), memory.version, len(state.varying)):
+                break
+        else:
+            raise OutOfBudgetError
+    finally:
+        machine.items = outer_items
+        del machine.recursions[frame.definition]
+    made = [target for target in memory.store.changes if state.entry.find(target) is None]
+    memory.store = state.entry
+    changes.erase_all(memory)
+    for target in made:
+        machine.allocate(target)
+    firsts = {
+        atom: value if isinstance(value := arguments[at], Poly) else blur(value)
+        for at, atom in symbols.items()
+    }
+    _solve_levels(loop, symbols, firsts)
+    machine.items.append(Item([ALWAYS], loop))
+    return state.result() if state.calls or result is None else result
+
+
+def _sites(
+    items: list[Item], guards: Path = ALWAYS, copies: Number | None = 1
+) -> Iterator[tuple[Recurse, Path, Number | None]]:
+    """Each recursive call with its guards, and how often one level makes it, if that is a constant."""
+    for item in items:
+        inner, work = guards | paths.common(item.paths), item.work
+        if isinstance(work, Recurse):
+            yield work, inner, copies
+        elif isinstance(work, Call):
+            yield from _sites(work.body, inner, copies)
+        elif isinstance(work, Loop):
+            trips = work.trips.constant if work.trips is not None else None
+            for call, path, count in _sites(work.body, inner, copies and trips and copies * trips):
+                yield call, path - work.stays, count
+
+
+def _exclusive(one: Path, other: Path) -> bool:
+    return any((test, not holds) in other for test, holds in one)
+
+
+def _solve_levels(loop: Loop, symbols: dict[int, Atom], firsts: dict[Atom, Poly]) -> None:
+    counter, variables = loop.counter, set(firsts)
+    sites = list(_sites(loop.body))
+    loop.closed_forms = {atom: unknown(ARGUMENT, atom.info.targets) for atom in firsts}
+    if not sites:
+        loop.closed_forms, loop.limits = firsts, [-counter.poly]
+        return
+    followings = [
+        {
+            atom: paths.restrict(value, path)
+            for at, atom in symbols.items()
+            if at < len(call.arguments) and isinstance(value := call.arguments[at], Poly)
+        }
+        for call, path, _ in sites
+    ]
+    shared = paths.common(path for _, path, _ in sites)
+    for literal in sorted(shared) if all(copies for _, _, copies in sites) else ():
+        for measure in recurrences.measures_of(literal, variables):
+            by_site = [
+                recurrences.steps_of(measure, [following], variables, loop.start) for following in followings
+            ]
+            steps = [step for found in by_site for step in found or ()]
+            decline = all(by_site) and recurrences.slowest_decline(
+                steps, measure.substitute(firsts), counter, recurrences.floor_of(literal, measure)
+            )
+            if not decline:
+                continue
+            # The costliest set of calls that one level can make together.
+            together = max(
+                (
+                    [
+                        max(found or (), key=lambda step: step.ratio)
+                        for (_, other, copies), found in zip(sites, by_site, strict=True)
+                        if not _exclusive(path, other)
+                        for _ in range(int(copies or 0))
+                    ]
+                    for _, path, _ in sites
+                ),
+                key=len,
+            )
+            loop.weight, is_even = _calls_at_level(together, steps, counter)
+            forms = {**loop.closed_forms, **_other_arguments(followings, firsts, loop, measure, steps)}
+            loop.closed_forms = recurrences.forms_with_measure(measure, decline[0], forms, measure.factors)
+            loop.stays = frozenset({literal})
+            loop.ends_early |= not (
+                decline[1]
+                and is_even
+                and _always_recurses([path for _, path, _ in sites], measure, variables)
+            )
+            return
+
+
+def _always_recurses(branches: list[Path], measure: Poly, variables: set[Atom]) -> bool:
+    """Whether only the measure decides, and every branch makes as many calls."""
+    shared = paths.common(branches)
+    return (
+        len({branches.count(path) for path in branches}) == 1
+        and paths.simplify(branches) == [shared]
+        and all(measure in recurrences.measures_of(literal, variables) for literal in shared)
+    )
+
+
+def _other_arguments(
+    followings: list[dict[Atom, Poly]], firsts: dict[Atom, Poly], loop: Loop, measure: Poly, steps: list[Step]
+) -> dict[Atom, Poly]:
+    """Those that every call changes alike, such as a depth or a second extent."""
+    forms = {}
+    for atom in firsts.keys() - measure.factors if len({step.ratio for step in steps}) == 1 else ():
+        own = recurrences.steps_of(atom.poly, followings, set(firsts), loop.start) or []
+        if len({step.ratio for step in own}) != 1:
+            continue
+        if own[0].ratio == 1 and len({step.offset for step in own}) == 1:
+            forms[atom] = firsts[atom] + own[0].offset * loop.counter.poly
+        elif own[0].ratio not in (0, 1) and all(step.offset.constant is not None for step in own):
+            forms[atom] = firsts[atom] * recurrences.scaled(own[0].ratio, loop.counter)
+    return forms
+
+
+def _calls_at_level(together: list[Step], steps: list[Step], counter: Atom) -> tuple[Poly, bool]:
+    """How many calls work on a problem of the size that level `counter` has, and whether that is tight."""
+    if len(together) == 1:
+        return ONE, True
+    ratios = [step.ratio for step in together]
+    if len(set(ratios)) == 1 or not all(0 < ratio < 1 for ratio in ratios):
+        is_even = len({step.ratio for step in steps}) == 1 and (
+            ratios[0] != 1 or len({s.offset for s in steps}) == 1
+        )
+        return recurrences.scaled(len(together), counter), is_even
+    # Uneven parts: the exponent at which they add up to the whole (Akra and Bazzi).
+    low, high = 0.0, 64.0
+    for _ in range(60):
+        middle = (low + high) / 2
+        low, high = (
+            (middle, high) if math.fsum(float(ratio) ** middle for ratio in ratios) > 1 else (low, middle)
+        )
+    slowest = max(step.ratio for step in steps)
+    exponent = Fraction(high).limit_denominator(1000)
+    return algebra.power(recurrences.scaled(slowest, counter), -exponent), True

@@ -1,0 +1,348 @@
+"""Models of the code that is not interpreted: C and C++ libraries, BLAS, OpenMP, and the unknown."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING, NoReturn
+
+from scalejudge.analyzer.expectation.interpreting.contents import EMPTY, END, Contents
+from scalejudge.analyzer.expectation.interpreting.control import Invocation, NoReturnError
+from scalejudge.analyzer.expectation.interpreting.memory import places
+from scalejudge.analyzer.expectation.interpreting.work import Gap, Leaf, Site
+from scalejudge.analyzer.expectation.libraries.communication import Communication
+from scalejudge.analyzer.expectation.libraries.fortran import FortranRuntime
+from scalejudge.analyzer.expectation.libraries.inputs import Inputs, Model
+from scalejudge.analyzer.expectation.libraries.teams import Teams
+from scalejudge.analyzer.expectation.symbolic import algebra
+from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Poly
+from scalejudge.analyzer.expectation.symbolic.values import Object, Value, targets_of, unknown
+from scalejudge.passes import libraries
+
+if TYPE_CHECKING:
+    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
+
+_ALLOCATORS = re.compile(
+    r"malloc|calloc|realloc|aligned_alloc|memalign|valloc|strdup|_Zn[wa]m.*|__cxa_allocate_exception"
+)
+_HARMLESS = re.compile(
+    r"_Zd[la]Pv.*|__cxa_(atexit|guard_abort|thread_atexit)|llvm\.|__kmpc_|omp_|pthread_(?!create)"
+)
+# Text and streams: their code is partly in headers and partly in libstdc++, and never bounds a loop.
+_STRINGS = re.compile(
+    r"_ZNK?(Ss|So|Si|St(7__cxx11|3__1)?\d+(basic_(string|[io]f?stream|[io]?stringstream|ios)"
+    r"|ios_base|char_traits))(?!.*c_str)"
+)
+_SORTS = re.compile(r"std::(__1::)?(stable_sort|sort|sort_heap)<")
+_LINEAR_ALGORITHMS = re.compile(
+    r"std::(__1::)?(nth_element|make_heap|shuffle|partition|rotate|remove|remove_if|unique)<"
+)
+_SEARCHES = re.compile(r"std::(__1::)?(find|find_if|find_if_not)<")
+# The arguments whose product is a routine's cost, in Fortran's order.
+_BLAS_EXTENTS = {
+    "gemv": (1, 2),
+    "ger": (0, 1),
+    "symv": (1, 1),
+    "trsv": (3, 3),
+    "trmv": (3, 3),
+    "gemm": (2, 3, 4),
+    "syrk": (2, 2, 3),
+    "syr2k": (2, 2, 3),
+    "symm": (2, 3),
+    "trsm": (4, 5),
+    "trmm": (4, 5),
+}
+_CBLAS_LEFT = 141
+MAX_OBJECTS_A_SITE = 12
+
+
+class Externals:
+    def __init__(self, machine: Interpreter) -> None:
+        self._machine = machine
+        self.inputs, self._mpi = Inputs(machine), Communication(machine)
+        self._fortran = FortranRuntime(machine, self)
+        self.outside = Object("memory of a library")
+        self._allocated: dict[tuple[Site, Site], list[Object]] = {}
+        self._escaped: set[Object] = set()
+        self._models: dict[Object, Model | None] = {}
+        self._teams = Teams(machine)
+        self._named: dict[str, Model] = {
+            "posix_memalign": lambda call: self._allocate_into(call, 0),
+            "MPI_Alloc_mem": lambda call: self._allocate_into(call, 2),
+            "qsort": self._qsort,
+            "fread": self._read_file,
+            "read": lambda call: self._read_file(replace(call, values=[call[1], call[2], ONE])),
+            "__cxa_throw": self._throw,
+            **dict.fromkeys(("setjmp", "_setjmp", "__sigsetjmp"), self._set_jump),
+            "__cxa_guard_acquire": lambda call: ONE,
+            "__cxa_guard_release": lambda call: self._machine.store(call[0], ONE, 1, "i"),
+            "__dynamic_cast": lambda call: unknown(targets=targets_of(call[0])),
+            "pthread_create": lambda call: self._call_back(call, 2, [call[3]]),
+            **self._teams.models,
+            "__kmpc_omp_task_alloc": lambda call: self._machine.calls.skip(
+                call, "it starts OpenMP tasks", None
+            ),
+            **dict.fromkeys(libraries.EXITS, self._exit),
+            **dict.fromkeys((*libraries.FAILURES, "mpi_abort_"), self._fail),
+            **dict.fromkeys(libraries.CLOCKS, self._clock),
+            **dict.fromkeys(libraries.WRITE_TEXT, self._write_text),
+        }
+
+    def model(self, target: Object) -> Model | None:
+        """None for a function whose summary is to be interpreted."""
+        if target not in self._models:
+            self._models[target] = self._find_model(target)
+        return self._models[target]
+
+    def _find_model(self, target: Object) -> Model | None:
+        name = target.name
+        if target.definition is not None:
+            function = target.definition.function
+            if function.role != "library":
+                return None
+            if name.endswith("_Vector_impl_dataC2Ev"):
+                return self._empty_vector
+            if any(kind.match(function.name) for kind in (_SORTS, _LINEAR_ALGORITHMS, _SEARCHES)):
+                return lambda call: self._algorithm(call, function.name)
+            return self._standard_library if _STRINGS.match(name) else None
+        if (
+            model := self._named.get(name)
+            or self.inputs.model(name)
+            or self._fortran.model(name)
+            or self._mpi.model(name)
+        ):
+            return model
+        if libraries.memory_routine(name):
+            return self._memory_routine
+        if libraries.blas_routine(name):
+            return self._blas
+        if _ALLOCATORS.fullmatch(name):
+            return self.allocate
+        if name.startswith("__kmpc_for_static_init_"):
+            return self._static_schedule
+        if name.startswith("__kmpc_dispatch_"):
+            return self._dynamic_schedule
+        if name in libraries.READ_ONLY or (_HARMLESS.match(name) and not name.startswith("llvm.va_")):
+            return lambda call: unknown(f"the result of {name}", self._anything(call))
+        if libraries.is_standard_cxx(name) and not re.search("_Rb_tree|_List_node|thread", name):
+            return self._standard_library
+        return lambda call: self.unseen(
+            call, f"a value that {name} may change", not libraries.is_system(name)
+        )
+
+    def _anything(self, call: Invocation) -> frozenset[Object]:
+        return frozenset({self.outside}).union(*map(targets_of, call.values))
+
+    def unseen(self, call: Invocation, reason: str, sees_globals: bool, sees_statics: bool = False) -> Poly:
+        """Code without a summary may write to all that it is given, was given before, or can name."""
+        machine, memory = self._machine, self._machine.memory
+        roots = self._anything(call)
+        callbacks = [target for target in roots if target.definition is not None]
+        if sees_globals:
+            self._escaped |= roots
+            statics = sees_statics or any(target.definition for target in self._escaped)
+            roots = frozenset(self._escaped).union(
+                machine.global_object(symbol)
+                for symbol in machine.program.globals
+                if statics or symbol[1] is None
+            )
+        reached = memory.reachable(roots)
+        for target in reached:
+            if not target.is_constant:
+                memory.forget(target, range(END), reason=reason)
+                memory.note_pointers(target, None, {self.outside})
+        for target in (
+            sorted(callbacks, key=lambda target: target.name)
+            if call.name and not call.name.lower().startswith("mpi_")
+            else ()
+        ):
+            callee = target.definition if target.definition.function.role == "region" else None
+            machine.add(
+                Gap(
+                    call.site,
+                    f"{call.name} may call {target.definition.function.name} any number of times",
+                    callee,
+                )
+            )
+        return unknown(f"the result of {call.name}" if call.name else reason, frozenset(reached))
+
+    def _standard_library(self, call: Invocation) -> Poly:
+        """A member function changes its own object, and a stream's input changes what it reads into."""
+        memory, name = self._machine.memory, call.name
+        reads = re.search(r"Si(rs|4read|7getline|3get)|getline|_ZStrs|4swap", name)
+        changed = (
+            range(len(call.values))
+            if reads
+            else range(0 if name.startswith("_ZNK") and "str" not in name[-8:] else 1)
+        )
+        for position in changed:
+            if position < len(call.values) and targets_of(call[position]):
+                extent = call.extents[position] if position < len(call.extents) else 0
+                length = algebra.number(extent) if extent > 0 else unknown()
+                memory.forget_range(call[position], length)
+        is_output = re.search("Sols|_ZStls|ostream", name) is not None
+        return unknown(
+            "text or the state of a stream", targets_of(call[0]) if is_output else frozenset({self.outside})
+        )
+
+    def allocate(self, call: Invocation) -> Poly:
+        made = self._allocated.setdefault((call.site, call.frame.caller), [])
+        if "heap" not in call.context:
+            call.context["heap"] = Object("allocated memory") if len(made) <= MAX_OBJECTS_A_SITE else made[-1]
+            made += [call.context["heap"]] if len(made) <= MAX_OBJECTS_A_SITE else []
+        target = call.context["heap"]
+        size = (call[0] * call[1]).constant if call.name == "calloc" else None
+        if call.name == "realloc":
+            for old in targets_of(call[0]):
+                self._machine.memory.note_pointers(target, None, self._machine.memory.pointees(old))
+        if (
+            len(made) > MAX_OBJECTS_A_SITE and target is made[-1]
+        ):  # it stands for many, so nothing in it is exact
+            self._machine.allocate(target)
+            return unknown("allocated memory", frozenset({target}))
+        return self._machine.allocate(target, Contents({}, range(size)) if isinstance(size, int) else EMPTY)
+
+    def _empty_vector(self, call: Invocation) -> None:
+        """It gets storage at once, because the path on which push_back allocates is not followed."""
+        storage = self.allocate(call)
+        for offset in (0, 8, 16):
+            self._machine.store(call[0] + offset, storage, 8, "p")
+
+    def _allocate_into(self, call: Invocation, position: int) -> Poly:
+        self._machine.store(call[position], self.allocate(call), 8, "p")
+        return ZERO
+
+    def copy(self, to: Poly, source: Poly, length: Poly) -> None:
+        machine, size = self._machine, length.constant
+        if isinstance(size, int):
+            machine.bindings.after_writing(machine.memory, places(source), size)
+        machine.memory.copy(to, source, length)
+        if isinstance(size, int):
+            machine.bindings.after_writing(machine.memory, places(to), size)
+
+    def _memory_routine(self, call: Invocation) -> Poly:
+        name, length = libraries.memory_routine(call.name) or "", call[2]
+        size = length.constant
+        if size is None or size >= libraries.SMALL_COPY_BYTES:
+            self._machine.add(Leaf("library", name, call.site, length))
+        if name != "memset":
+            self.copy(call[0], call[1], length)
+        elif call[1] == ZERO:
+            self._machine.memory.clear(call[0], length)
+        else:
+            self._machine.memory.forget_range(call[0], length)
+        return call[0]
+
+    def _shuffle_elements(self, pointer: Poly) -> None:
+        memory = self._machine.memory
+        memory.forget_range(pointer, unknown())
+        for target in targets_of(pointer):
+            memory.note_pointers(target, None, memory.pointees(target))
+
+    def _qsort(self, call: Invocation) -> None:
+        self._machine.add(Leaf("library", "qsort", call.site, call[1] * algebra.log2(call[1] + 1)))
+        self._shuffle_elements(call[0])
+
+    def _algorithm(self, call: Invocation, name: str) -> Poly:
+        """Lengths are in bytes, which is a constant factor. Selection takes linear time on average."""
+        has_middle = re.search("::(nth_element|rotate)<", name) is not None
+        length = call[2 if has_middle else 1] - call[0]
+        cost = length * algebra.log2(length + 1) if _SORTS.match(name) else length
+        is_search = _SEARCHES.match(name) is not None
+        self._machine.add(Leaf("function", name.split("<")[0], call.site, cost, is_upper=is_search))
+        if not is_search:
+            self._shuffle_elements(call[0])
+        return call[0] + length * algebra.symbol(algebra.SHARE).poly
+
+    def _blas(self, call: Invocation) -> Poly:
+        routine, is_c = libraries.blas_routine(call.name) or ("", False)
+        positions = _BLAS_EXTENTS.get(routine, (0,))
+        shift = int(is_c and routine in _BLAS_EXTENTS)  # the C interface starts with the storage order
+
+        def argument(position: int) -> Poly:
+            value = call[position + shift] if is_c else self._machine.load(call[position], 4, "i")
+            return value if isinstance(value, Poly) else unknown()
+
+        cost, is_upper = ONE, False
+        for position in positions:
+            cost = cost * argument(position)
+        if routine in ("symm", "trsm", "trmm"):
+            side = call[1].constant if is_c else None
+            rows, columns = map(argument, positions)
+            cost, is_upper = (
+                cost * (rows + columns if side is None else rows if side == _CBLAS_LEFT else columns),
+                side is None,
+            )
+        self._machine.add(Leaf("library", call.name, call.site, cost, is_upper=is_upper))
+        for value in call.values:
+            for target in targets_of(value):
+                self._machine.memory.forget(target, range(END), lambda cell: cell.kind == "f")
+        return unknown()
+
+    def _read_file(self, call: Invocation) -> Poly:
+        self._machine.memory.forget_range(call[0], call[1] * call[2], reason="data read from a file")
+        return unknown("how much of a file was read")
+
+    def _write_text(self, call: Invocation) -> Poly:
+        for target in targets_of(call[0]):
+            self._machine.memory.forget(target, range(END), lambda cell: cell.size == 1)
+        return unknown("text", targets_of(call[0]) or frozenset(self.inputs.words) | {self.outside})
+
+    def _clock(self, call: Invocation) -> Poly:
+        for value in call.values:
+            for offset in (
+                (0, 8, 16, 24) if call.name == "getrusage" else (0,) if call.name == "time" else (0, 8)
+            ):
+                if isinstance(value, Poly) and targets_of(value):
+                    self._machine.store(value + offset, unknown("a clock", polls=True), 8, "i")
+        return unknown("a clock", polls=True)
+
+    def leave_loops_early(self) -> None:
+        for loop in self._machine.loops:
+            loop.ends_early = True
+
+    def _exit(self, call: Invocation) -> NoReturn:
+        if not call[0].constant:
+            self.leave_loops_early()
+        raise NoReturnError
+
+    def _throw(self, call: Invocation) -> NoReturn:
+        self._machine.calls.throw()
+        raise NoReturnError
+
+    def _set_jump(self, call: Invocation) -> Value:
+        return self._machine.calls.skip(
+            replace(call, name=""), "longjmp may come back here any number of times", None
+        )
+
+    def _fail(self, call: Invocation) -> NoReturn:
+        raise NoReturnError
+
+    def _call_back(self, call: Invocation, position: int, arguments: list[Value]) -> Poly:
+        self._machine.calls.call_pointer(call[position], replace(call, values=arguments, extents=[]))
+        return ZERO
+
+    def _static_schedule(self, call: Invocation) -> None:
+        """The one thread keeps the whole range, and its stride leads past the end."""
+        size = 8 if "_8" in call.name else 4
+        first, last = (self._machine.load(call[position], size, "i") for position in (4, 5))
+        stride = last - first + 1 if isinstance(first, Poly) and isinstance(last, Poly) else None
+        self._machine.store(call[6], stride, size, "i")
+        self._machine.store(call[3], ONE, 4, "i")
+        self._teams.share_next_loop(call)
+
+    def _dynamic_schedule(self, call: Invocation) -> Poly | None:
+        """All trips come as one chunk. A flag in memory says whether it has been handed out."""
+        machine, size = self._machine, 8 if "_8" in call.name else 4
+        state = machine.global_object((".chunks", None))
+        if "_init_" in call.name:
+            self._teams.share_next_loop(call)
+            for offset, value in enumerate((ONE, call[3], call[4])):
+                machine.store(state.address + 8 * offset, value, 8, "i")
+        if "_next_" not in call.name:
+            return None
+        pending, first, last = (machine.load(state.address + 8 * offset, 8, "i") for offset in range(3))
+        machine.store(state.address, ZERO, 8, "i")
+        for pointer, bound in ((call[2], unknown()), (call[3], first), (call[4], last)):
+            machine.store(pointer, bound, 4 if pointer is call[2] else size, "i")
+        return pending if isinstance(pending, Poly) else None

@@ -1,0 +1,107 @@
+"""Models of OpenMP's teams of threads. One thread does all the work, and counts are summed over threads."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from scalejudge.analyzer.expectation.interpreting.contents import Contents
+from scalejudge.analyzer.expectation.interpreting.control import Invocation
+from scalejudge.analyzer.expectation.interpreting.work import Leaf, Loop
+from scalejudge.analyzer.expectation.libraries.inputs import Model
+from scalejudge.analyzer.expectation.symbolic import algebra, paths
+from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Poly
+from scalejudge.analyzer.expectation.symbolic.values import unknown
+
+if TYPE_CHECKING:
+    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
+
+# Kept in memory, each as its excess over the default, so that branches and remembered calls see them.
+_WANTED, _CURRENT, _NEXT = 0, 8, 16
+
+
+class Teams:
+    """Unless the number of threads is a parameter it is a constant, and then a team changes no growth."""
+
+    def __init__(self, machine: Interpreter) -> None:
+        self._machine = machine
+        name = machine.bindings.threads
+        self._varies = name is not None
+        self._threads = machine.bindings.parameters[name] if name else algebra.symbol(algebra.CONSTANT).poly
+        self._open: list[Loop] = []
+        self.models: dict[str, Model] = {
+            "omp_get_thread_num": lambda call: self._size() * algebra.symbol(algebra.SHARE).poly,
+            "omp_get_num_threads": lambda call: self._size(),
+            "omp_get_max_threads": lambda call: self._threads + self._get(_WANTED),
+            "omp_set_num_threads": lambda call: self._set(_WANTED, self._number(call[0]) - self._threads),
+            "__kmpc_push_num_threads": lambda call: self._set(_NEXT, call[2]),
+            **dict.fromkeys(("__kmpc_fork_call", "__kmpc_fork_teams"), self._fork),
+            "__kmpc_fork_call_if": lambda call: self._fork(replace(call, values=[*call.values[:3], call[4]])),
+            **dict.fromkeys(("__kmpc_reduce", "__kmpc_reduce_nowait"), lambda call: ONE),
+            **dict.fromkeys(("__kmpc_single", "__kmpc_master", "__kmpc_masked"), self._one_thread),
+        }
+
+    def _number(self, argument: Poly) -> Poly:
+        """Fortran passes it by reference."""
+        value = self._machine.load(argument, 4, "i") if argument.has(algebra.ADDRESS) else argument
+        return value if isinstance(value, Poly) else unknown()
+
+    def _get(self, offset: int) -> Poly:
+        if not self._varies:
+            return ZERO
+        value = self._machine.load(self._state() + offset, 8, "i")
+        return value if isinstance(value, Poly) else unknown("the number of threads")
+
+    def _set(self, offset: int, value: Poly) -> None:
+        if self._varies:
+            self._machine.store(self._state() + offset, value, 8, "i")
+
+    def _state(self) -> Poly:
+        state = self._machine.global_object((".teams", None))
+        state.contents = Contents({}, range(24))
+        return state.address
+
+    def _size(self) -> Poly:
+        return self._get(_CURRENT) + 1 if self._varies else self._threads
+
+    def _fork(self, call: Invocation) -> Poly:
+        machine, body = self._machine, replace(call, values=[ZERO, ZERO, *call.values[3:]], extents=[])
+        if not self._varies:
+            machine.calls.call_pointer(call[2], body)
+            return ZERO
+        outer, asked = self._get(_CURRENT), self._get(_NEXT)
+        size = self._threads + self._get(_WANTED) if asked == ZERO else asked
+        size = size if outer == ZERO else unknown("the size of a nested team of threads")
+        thread = algebra.symbol(algebra.COUNTER)
+        team = Loop(
+            call.site, thread, [], limits=[size - thread.poly - 1], start=algebra.now(), is_modelled=True
+        )
+        items, reaching = machine.items, machine.paths
+        machine.add(team)
+        self._set(_CURRENT, size - 1)
+        self._set(_NEXT, ZERO)
+        self._open.append(team)
+        machine.items, machine.paths = team.body, [paths.ALWAYS]
+        machine.add(Leaf("function", "a thread of the team", call.site, ONE))
+        try:
+            machine.calls.call_pointer(call[2], body)
+        finally:
+            machine.items, machine.paths = items, reaching
+            self._open.pop()
+        self._set(_CURRENT, outer)
+        return ZERO
+
+    def _one_thread(self, call: Invocation) -> Poly:
+        """Counted as if every thread ran it, which is an upper bound."""
+        for team in self._open:
+            team.ends_early = True
+        return ONE
+
+    def share_next_loop(self, call: Invocation) -> None:
+        """The threads divide its trips among them."""
+        if self._varies:
+            size = self._size()
+            if len(size.terms) == 1 and not size.has(algebra.UNKNOWN):
+                self._machine.next_loop_weight = ONE / size
+            else:
+                self._one_thread(call)

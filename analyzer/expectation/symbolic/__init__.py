@@ -1,0 +1,1 @@
+"""Exact symbolic values, the conditions on them, their sums and recurrences, and their growth."""

@@ -1,0 +1,62 @@
+"""Decides a test on the parameters alone for large values, and says what that assumes."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.expectation.symbolic import algebra, paths
+from scalejudge.analyzer.expectation.symbolic.algebra import Poly
+from scalejudge.analyzer.expectation.symbolic.asymptotics import sign_of
+from scalejudge.analyzer.expectation.symbolic.paths import Literal
+from scalejudge.analyzer.growth.assumptions import Assumption
+from scalejudge.analyzer.growth.terms import Term
+
+# A test that already holds at these sizes, on two ranks, goes without saying.
+_ANY_SIZE = (8, 10**9)
+
+
+@lru_cache(maxsize=1 << 14)
+def decide(literal: Literal, is_stated: bool) -> tuple[bool | None, frozenset[Assumption]]:
+    """`is_stated` is true for a test that the program makes, and false for `this loop runs at all`."""
+    test, holds = literal
+    value = paths.inequality(literal) or test.argument
+    sign, assumes = sign_of(value)
+    if not sign:
+        runs = not is_stated and test.kind != algebra.EQ and _rises_with_constants(value)
+        return (True if runs else None), frozenset()
+    is_strict = test.kind == algebra.EQ or sign < 0
+    if not _holds_when_small(value * sign, 1 if is_stated else 2, is_strict):
+        assumes |= frozenset(filter(None, [_comparison(value * sign, is_strict)]))
+    return (not holds if test.kind == algebra.EQ else sign > 0), assumes
+
+
+def _holds_when_small(slack: Poly, ranks: int, is_strict: bool) -> bool:
+    parameters = [atom for atom in slack.atoms if atom.kind == algebra.PARAMETER]
+    for size in _ANY_SIZE:
+        there = slack.substitute(
+            {atom: algebra.number(ranks if atom.info == RANKS else size) for atom in parameters}
+        )
+        if there.constant is not None and (there.constant < 0 or (is_strict and there.constant == 0)):
+            return False
+    return True
+
+
+def _rises_with_constants(value: Poly) -> bool:
+    """A loop up to a fixed input is taken to run."""
+    growing = [(m, c) for m, c in value.terms.items() if m and not any(a.kind == algebra.FRAC for a, _ in m)]
+    return bool(growing) and all(c > 0 and all(a.kind == algebra.CONSTANT for a, _ in m) for m, c in growing)
+
+
+def _comparison(slack: Poly, is_strict: bool) -> Assumption | None:
+    """`slack >= 0` without its rounding; None if it cannot be written in the parameters."""
+    sides: tuple[list[tuple[float, Term]], list[tuple[float, Term]]] = ([], [])
+    for monomial, coefficient in sorted(slack.terms.items()):
+        kinds = {atom.kind for atom, _ in monomial}
+        if algebra.FRAC in kinds:
+            continue
+        if kinds - {algebra.PARAMETER}:
+            return None
+        term = Term(tuple(sorted((atom.info, exponent) for atom, exponent in monomial)))
+        sides[coefficient > 0].append((float(min(algebra.magnitude(coefficient), 10**300)), term))
+    return Assumption(tuple(sides[0]), tuple(sides[1]), is_strict) if all(sides) else None
