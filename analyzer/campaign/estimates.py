@@ -12,9 +12,9 @@ from scalejudge.analyzer.data.metrics import rank_parameter
 from scalejudge.analyzer.data.normal_form import Polynomial, combine
 from scalejudge.analyzer.data.parameters import THREADS
 from scalejudge.analyzer.data.report import Report
+from scalejudge.analyzer.growth.formula import is_over
 from scalejudge.analyzer.modeling import Design
 from scalejudge.analyzer.verdicts.expansion import expand
-from scalejudge.analyzer.verdicts.shapes import is_over
 
 
 def _evaluate(polynomial: Polynomial, points: Array) -> Array:

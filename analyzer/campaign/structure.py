@@ -16,8 +16,8 @@ from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.normal_form import UNIT, Factor
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.growth.terms import Term, terms_in
 from scalejudge.analyzer.modeling import Design, summarise
-from scalejudge.analyzer.verdicts import shapes
 
 Group = frozenset[str]
 _SAME_TIME = 1.5  # small runs differ by this factor for no reason
@@ -35,6 +35,10 @@ class Structure:
 def _formulas(entry: RegionReport) -> list[str]:
     expected = entry.expected
     return [text for text in (expected.expr, expected.calls, expected.bytes) if text] if expected else []
+
+
+def _terms(entry: RegionReport) -> list[Term]:
+    return [term for text in _formulas(entry) for term in terms_in(text) or ()]
 
 
 def _counts(entry: RegionReport) -> list[Model]:
@@ -111,8 +115,7 @@ def find_structure(
     unknown = []
     for entry in entries:
         expected, counts = entry.expected, _counts(entry)
-        terms = [term for text in _formulas(entry) for term in shapes.summands(text)]
-        groups |= {frozenset(formula.names(term)) & everything for term in terms}
+        groups |= {frozenset(term.bases) & everything for term in _terms(entry)}
         groups |= {group for model in counts if model.exact for group in _groups_of(model)}
         read |= set(parameters if expected is None or expected.affected_by is None else expected.affected_by)
         if expected and expected.expr and entry.verdict != "unexpected-work":
@@ -136,8 +139,7 @@ def _repeats_work(name: str, entries: list[RegionReport]) -> bool:
     for entry in entries:
         expected, counts = entry.expected, _counts(entry)
         if expected and expected.expr:
-            terms = (term for text in _formulas(entry) for term in shapes.summands(text))
-            if any(shapes.order(term, ((name, 1.0),)) not in ((0, 0), (1, 0)) for term in terms):
+            if any(term.along({name: 1}) not in ((0, 0), (1, 0)) for term in _terms(entry)):
                 return False
             if name in formula.names(expected.bytes_per_call or "1"):
                 return False

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from scalejudge.analyzer.comparison.covering import Covering
 from scalejudge.analyzer.comparison.matching import Matching
+from scalejudge.analyzer.comparison.new_terms import NewTerms
 from scalejudge.analyzer.comparison.result import Change, Line
 from scalejudge.analyzer.comparison.version import Node
 from scalejudge.analyzer.data.sources import Sources
@@ -13,8 +13,8 @@ _MOST_LINES, _WIDEST = 6, 200
 
 
 class Blame:
-    def __init__(self, matching: Matching, covering: Covering) -> None:
-        self.matching, self.covering = matching, covering
+    def __init__(self, matching: Matching, new_terms: NewTerms) -> None:
+        self.matching, self.new_terms = matching, new_terms
         self.sources = Sources(matching.new.program) if matching.new.program else None
 
     def fold(self, changes: list[Change]) -> list[Change]:
@@ -57,12 +57,14 @@ class Blame:
 
     def _loops(self, node: Node, change: Change) -> list[int]:
         """Those whose cost holds one of the new terms."""
-        return [line for line, cost in node.loops if any(self.covering.covers(cost, t) for t in change.terms)]
+        return [
+            line for line, cost in node.loops if any(not self.new_terms.is_new(cost, t) for t in change.terms)
+        ]
 
     def _grown_loops(self, node: Node) -> list[int]:
         before = self.matching.before.get(node)
         was = [term for _, cost in before.loops for term in cost] if before else []
-        return [line for line, cost in node.loops if self.covering.beyond(was, cost)]
+        return [line for line, cost in node.loops if self.new_terms.beyond(was, cost)]
 
     def _calls(self, caller: Node, callee: Node) -> list[int]:
         function, called = (self.matching.new_code.function(node.region) for node in (caller, callee))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from scalejudge.analyzer.comparison.blame import Blame
 from scalejudge.analyzer.comparison.costs import Costs
-from scalejudge.analyzer.comparison.growth import Growth
+from scalejudge.analyzer.comparison.growth import GrowthChanges
 from scalejudge.analyzer.comparison.matching import Matching
 from scalejudge.analyzer.comparison.result import STATUSES, Comparison
 from scalejudge.analyzer.comparison.version import Version
@@ -16,8 +16,8 @@ from scalejudge.analyzer.provenance.facts import differences
 
 def compare(old: Version, new: Version, judge: Judge | None = None) -> Comparison:
     matching = Matching(old, new)
-    growth, costs = Growth(matching), Costs(matching)
-    blame = Blame(matching, growth.covering)
+    growth, costs = GrowthChanges(matching), Costs(matching)
+    blame = Blame(matching, growth.new_terms)
     changes = blame.fold(list(growth.changes()))
     told = {
         (node, change.status) for change in changes for node in (change.node, matching.anchor(change.node))

@@ -12,11 +12,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 
-from scalejudge.analyzer.comparison.covering import Covering, holes_in
 from scalejudge.analyzer.comparison.matching import Matching
+from scalejudge.analyzer.comparison.new_terms import NewTerms, holes_in
 from scalejudge.analyzer.comparison.result import Change, Status
-from scalejudge.analyzer.comparison.version import HOLE, QUANTITIES, Basis, Claim, Node, Quantity
+from scalejudge.analyzer.comparison.version import QUANTITIES, Basis, Claim, Node, Quantity
 from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.growth.terms import HOLE, Term, format_terms
 
 _NOUNS = {"work": "Work", "messages": "Messages in sequence", "bytes": "Bytes"}
 _BASES = {"code": "by the code", "counts": "by the counts"}
@@ -25,10 +26,10 @@ _OLD_ONLY = 10**6  # added to the number of a hole that the new version lacks
 _Key = tuple[Basis, Quantity]
 
 
-class Growth:
+class GrowthChanges:
     def __init__(self, matching: Matching) -> None:
         self.matching, self.old, self.new = matching, matching.old, matching.new
-        self.covering = Covering(self.old.assumes | self.new.assumes)
+        self.new_terms = NewTerms(self.old.assumes | self.new.assumes)
         self._align_holes()
         self._holes = {hole.symbol: hole for hole in self.new.holes}
         self._lost, self._gained = cache(self._lost), cache(self._gained)  # type: ignore[method-assign]
@@ -45,14 +46,14 @@ class Growth:
             symbols[hole.symbol] = same.pop(0) if same else f"{HOLE}{number}"
         self._new_holes = {symbol for left in waiting.values() for symbol in left}
 
-        def aligned(terms: tuple[str, ...]) -> tuple[str, ...]:
-            return tuple(
-                re.sub(rf"\b{HOLE}\d+", lambda found: symbols.get(found[0], found[0]), t) for t in terms
-            )
+        names = {name: ((symbols.get(name, name), 1),) for name in (*self.old.parameters, *symbols)}
+
+        def aligned(terms: tuple[Term, ...]) -> tuple[Term, ...]:
+            return tuple(term.substituted(names) for term in terms)
 
         for node in self.old.nodes if symbols else ():
             node.claims = {key: Claim(aligned(c.terms), aligned(c.sure)) for key, c in node.claims.items()}
-            node.per_visit = aligned((node.per_visit or "",))[0]
+            node.per_visit = frozenset(aligned(tuple(node.per_visit)))
 
     def changes(self) -> Iterator[Change]:
         for node in self.new.nodes:
@@ -91,26 +92,26 @@ class Growth:
             return None
         before, claim = self.matching.before.get(node), node.claims[key]
         was = before.claims[key].terms if before else ()
-        if not (gained := self.covering.beyond(was, claim.terms)):
-            lost = self.covering.beyond(claim.terms, was)
+        if not (gained := self.new_terms.beyond(was, claim.terms)):
+            lost = self.new_terms.beyond(claim.terms, was)
             is_sure = (
                 before and set(lost) & set(before.claims[key].sure) and self._is_borne_out(node, before, key)
             )
             return self._fall(node, key, was, claim.terms, lost) if is_sure else None
         anchor = self.matching.anchor(node)
         around = list(self.matching.before[anchor].subtree()) if anchor else self.old.nodes
-        fresh = self.covering.beyond([*_terms(around, key), *self._lost(key)], gained)
+        fresh = self.new_terms.beyond([*_terms(around, key), *self._lost(key)], gained)
         if not fresh:
             if before is None or not self._is_borne_out(before, node, key):
                 return None
-            came = not self.covering.beyond(self._lost(key), gained)
+            came = not self.new_terms.beyond(self._lost(key), gained)
             remark = ", which other regions had before" if came else ", which is no more than its callees had"
             return self._made("neutral", node, key, was, claim.terms, remark)
         if not self._is_borne_out(before, node, key):
             return None
         if reason := self._obstacle(node, key, fresh, was):
             return self._undecided(node, key[1], reason, was, claim.terms)
-        is_sure = bool(self.covering.beyond([*was, *self._lost(key)], claim.sure))
+        is_sure = bool(self.new_terms.beyond([*was, *self._lost(key)], claim.sure))
         remark = (
             ""
             if is_sure or all(map(holes_in, fresh))
@@ -131,7 +132,7 @@ class Growth:
     def _caller_changed(self, node: Node) -> bool:
         return any(self.matching.is_changed(caller) for caller in node.callers())
 
-    def _obstacle(self, node: Node, key: _Key, fresh: list[str], was: Iterable[str]) -> str | None:
+    def _obstacle(self, node: Node, key: _Key, fresh: list[Term], was: Iterable[Term]) -> str | None:
         """Why terms that look new may not be."""
         is_changed = self.matching.is_changed(node)
         reasons = []
@@ -166,7 +167,7 @@ class Growth:
             return True
         if small is None:
             return False
-        below, above = (claim.model or " + ".join(claim.terms) or "1" for claim in claims)
+        below, above = (claim.model or format_terms(claim.terms) for claim in claims)
         ranges = {name: [v for v in values if v > 0] or [1.0] for name, values in self.new.measured.items()}
         largest = {name: values[-1] for name, values in ranges.items()}
 
@@ -193,28 +194,28 @@ class Growth:
             )
         return None
 
-    def _lost(self, key: _Key) -> set[str]:
+    def _lost(self, key: _Key) -> set[Term]:
         return self._one_sided(self.old.nodes, self.matching.after, key)
 
-    def _gained(self, key: _Key) -> set[str]:
+    def _gained(self, key: _Key) -> set[Term]:
         return self._one_sided(self.new.nodes, self.matching.before, key)
 
-    def _one_sided(self, nodes: list[Node], partners: dict[Node, Node], key: _Key) -> set[str]:
+    def _one_sided(self, nodes: list[Node], partners: dict[Node, Node], key: _Key) -> set[Term]:
         return {
             term
             for node in nodes
-            for term in self.covering.beyond(
+            for term in self.new_terms.beyond(
                 _terms(filter(None, [partners.get(node)]), key), _terms([node], key)
             )
         }
 
     def _fall(
-        self, node: Node, key: _Key, old: Iterable[str], new: Iterable[str], lost: list[str]
+        self, node: Node, key: _Key, old: Iterable[Term], new: Iterable[Term], lost: list[Term]
     ) -> Change | None:
         anchor = self.matching.anchor(node)
         stays = anchor and self.matching.after.get(anchor, anchor).subtree()
         others = [*self._gained(key), *_terms(stays or (), key)]
-        if any(map(holes_in, [*self._gained(key), *new])) or not self.covering.beyond(others, lost):
+        if any(map(holes_in, [*self._gained(key), *new])) or not self.new_terms.beyond(others, lost):
             return None
         return self._made("improvement", node, key, old, new)
 
@@ -227,11 +228,19 @@ class Growth:
             change.message = f"It is gone, and with it {_NOUNS[quantity].lower()} that grew as {change.old}."
         return change
 
-    def _text(self, terms: Iterable[str]) -> str:
-        return re.sub(rf"\b{HOLE}\d+", "?", " + ".join(self.covering.leading(terms))) or "0"
+    def _text(self, terms: Iterable[Term]) -> str:
+        return (
+            re.sub(rf"{re.escape(HOLE)}\d+", HOLE, " + ".join(map(str, self.new_terms.needed(terms)))) or "0"
+        )
 
     def _made(
-        self, status: Status, node: Node, key: _Key, old: Iterable[str], new: Iterable[str], remark: str = ""
+        self,
+        status: Status,
+        node: Node,
+        key: _Key,
+        old: Iterable[Term],
+        new: Iterable[Term],
+        remark: str = "",
     ) -> Change:
         was, now, (basis, quantity) = self._text(old), self._text(new), key
         step = f"{was} before, now {now}"
@@ -242,13 +251,13 @@ class Growth:
         return Change(status, "growth", node, quantity, was, now, basis, message)
 
     def _undecided(
-        self, node: Node, quantity: Quantity, reason: str, old: Iterable[str] = (), new: Iterable[str] = ()
+        self, node: Node, quantity: Quantity, reason: str, old: Iterable[Term] = (), new: Iterable[Term] = ()
     ) -> Change:
         was, now = (self._text(terms) if (terms := list(each)) else "unknown" for each in (old, new))
         return Change("undecided", "growth", node, quantity, was, now, "code", reason)
 
 
-def _terms(nodes: Iterable[Node], key: _Key) -> list[str]:
+def _terms(nodes: Iterable[Node], key: _Key) -> list[Term]:
     return list({term: None for node in nodes if key in node.claims for term in node.claims[key].terms})
 
 

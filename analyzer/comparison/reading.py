@@ -10,23 +10,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scalejudge.analyzer import api
-from scalejudge.analyzer.comparison.version import HOLE, Claim, Node, OpenHole, Quantity, Version
+from scalejudge.analyzer.comparison.version import Claim, Node, OpenHole, Quantity, Version
 from scalejudge.analyzer.data.binaries import read_program
 from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.regions import Region
 from scalejudge.analyzer.data.report import SCHEMA
+from scalejudge.analyzer.data.thresholds import MAIN_PART, ROUGH_RESIDUAL
 from scalejudge.analyzer.growth import formula, mpi_costs
+from scalejudge.analyzer.growth.assumptions import Assumption, parse_assumptions
+from scalejudge.analyzer.growth.covering import leading
+from scalejudge.analyzer.growth.formula import is_over
+from scalejudge.analyzer.growth.terms import Order, Term, parse_terms, terms_in
 from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.settings import setting
-from scalejudge.analyzer.verdicts.shapes import is_over, summands
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.analysis import Analysis
     from scalejudge.analyzer.growth.bounds import Growth
 
 _MOST_INPUTS = 4
-_ROUGH, _MAIN_PART = 0.05, 0.25  # a count's greatest residual, and the least part of it that a term must be
 
 
 def read_pair(
@@ -111,8 +114,8 @@ def _binaries(paths: Sequence[Path], binds: Sequence[Sequence[str]]) -> tuple[Ve
     return old, new
 
 
-def _terms(terms: Any) -> tuple[str, ...]:
-    return tuple(sorted(str(term).replace("?", HOLE) for term in terms))
+def _terms(terms: Order) -> tuple[Term, ...]:
+    return tuple(sorted(terms, key=str))
 
 
 def _from_analysis(analysis: Analysis, path: str) -> Version:
@@ -120,10 +123,10 @@ def _from_analysis(analysis: Analysis, path: str) -> Version:
 
     def claim(growth: Growth) -> Claim:
         growth = tidied(growth)
-        assumes.update(map(str, growth.assumes))
+        assumes.update(growth.assumes)
         return Claim(_terms(growth.upper), _terms(growth.lower))
 
-    assumes: set[str] = set()
+    assumes: set[Assumption] = set()
     nodes = []
     for keys, region in analysis.regions.items():
         account, node = analysis.accounts[keys], Node(region)
@@ -132,7 +135,7 @@ def _from_analysis(analysis: Analysis, path: str) -> Version:
             node.claims["code", "bytes"] = claim(account.bytes.total)
         elif not account.waits:
             node.claims["code", "work"] = claim(account.cost.total)
-        node.per_visit = " + ".join(_terms(account.cost.per_visit.upper))
+        node.per_visit = account.cost.per_visit.upper
         node.is_declared = any(step.what == "declared cost" for step in account.steps)
         node.loops = [
             (step.site.line, _terms(step.cost.total.upper))
@@ -141,22 +144,21 @@ def _from_analysis(analysis: Analysis, path: str) -> Version:
         ]
         nodes.append(node)
     holes = [
-        OpenHole(base.replace("?", HOLE), hole.site.function, hole.site.line, hole.reason)
+        OpenHole(base, hole.site.function, hole.site.line, hole.reason)
         for base, hole in analysis.holes.by_base.items()
     ]
     expectation = analysis.expectation
     return Version(
-        path, "binary", expectation.parameters, nodes, assumes, holes, warnings=expectation.warnings,
-        program=analysis.program,
+        path, "binary", expectation.parameters, nodes, frozenset(assumes), holes,
+        warnings=expectation.warnings, program=analysis.program,
     )  # fmt: skip
 
 
 def _with_latency(calls: Claim, name: str) -> Claim:
     if (latency := mpi_costs.latency(name)) == "1":
         return calls
-    terms, sure = (
-        tuple(f"{t}*{latency}".removeprefix("1*") for t in each) for each in (calls.terms, calls.sure)
-    )
+    (factor,) = parse_terms(latency)
+    terms, sure = (tuple(term.times(factor) for term in each) for each in (calls.terms, calls.sure))
     return replace(calls, terms=terms, sure=sure)
 
 
@@ -182,7 +184,14 @@ def _from_report(document: Any, path: str, regions: dict[str, Region] | None = N
         at = {name: float(document["at"][name]) for name in parameters} if document.get("at") else None
         simulated = bool(document.get("simulated"))
         return Version(
-            path, "report", parameters, nodes, assumes, at=at, measured=measured, simulated=simulated
+            path,
+            "report",
+            parameters,
+            nodes,
+            parse_assumptions(assumes),
+            at=at,
+            measured=measured,
+            simulated=simulated,
         )
     except KeyError as error:
         raise InputError(f"{path}: not a report of `analyze` or `expect` (no field {error})") from None
@@ -204,13 +213,16 @@ def _node(
         sources = {"messages": ("calls", "visits"), "bytes": ("bytes", "bytes")}
     for quantity, (stated, counted) in () if expected.get("waits") else sources.items():
         text = expected.get(stated)
-        if expected.get("source") != "llm" and is_over(text, parameters):
-            terms = () if text == "0" else tuple(term.replace(" ", "") for term in summands(text))
+        if (
+            expected.get("source") != "llm"
+            and is_over(text, parameters)
+            and (terms := terms_in(text)) is not None
+        ):
             node.claims["code", quantity] = Claim(terms, terms if expected.get("bound") == "tight" else ())
         if (model := models.get(counted)) and (claim := _counted(model, parameters, largest)):
             node.claims["counts", quantity] = claim
     node.claims |= {key: _with_latency(c, name) for key, c in node.claims.items() if key[1] == "messages"}
-    node.per_visit = expected.get("per_visit")
+    node.per_visit = frozenset(terms_in(expected.get("per_visit")) or ())
     if (prediction := entry.get("prediction")) and None not in prediction.values():
         node.outcome = Prediction(*(float(prediction[end]) for end in Prediction._fields))
     return node
@@ -218,22 +230,22 @@ def _node(
 
 def _counted(model: Any, parameters: tuple[str, ...], largest: dict[str, float]) -> Claim | None:
     text = model["expr"]
-    if not is_over(text, parameters) or model.get("misfit") or (model.get("residual") or 0) > _ROUGH:
+    if not is_over(text, parameters) or model.get("misfit") or (model.get("residual") or 0) > ROUGH_RESIDUAL:
         return None
-    terms = _positive_terms(formula.parse(text))
+    parts = _positive_parts(formula.parse(text))
     if not model.get("exact"):
-        least = _MAIN_PART * formula.evaluate(text, largest)
-        terms = [term for term in terms if formula.evaluate(term, largest) >= least]
-    bare = (re.sub(r"^[\d.]+(e[+-]?\d+)?(\*|$|(?=/))", "", term) for term in terms)
-    named = tuple(re.sub(r"\((\w+)[+-]\d\)", r"\1", "1" * (term[:1] in "/") + term) for term in bare)
-    return Claim(named, named, None if model.get("exact") else text)
+        least = MAIN_PART * formula.evaluate(text, largest)
+        parts = [part for part in parts if formula.evaluate(part, largest) >= least]
+    # A shifted factor such as (p - 1) multiplies out into lesser terms too.
+    terms = tuple(term for part in parts for term in _terms(leading(terms_in(part) or ())))
+    return Claim(terms, terms, None if model.get("exact") else text)
 
 
-def _positive_terms(node: ast.expr) -> list[str]:
+def _positive_parts(node: ast.expr) -> list[str]:
     match node:
         case ast.BinOp(left, ast.Add(), right):
-            return _positive_terms(left) + _positive_terms(right)
+            return _positive_parts(left) + _positive_parts(right)
         case ast.BinOp(left, ast.Sub(), _):
-            return _positive_terms(left)
-    text = ast.unparse(node).replace(" ", "")
-    return [] if text.startswith("-") or text == "0" else [text]
+            return _positive_parts(left)
+    text = ast.unparse(node)
+    return [] if text.startswith("-") else [text]

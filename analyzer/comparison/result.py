@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, get_args
 
 from scalejudge.analyzer.comparison.version import Node
+from scalejudge.analyzer.growth.terms import Term
 
 SCHEMA = 1
 Status = Literal["regression", "undecided", "improvement", "neutral"]
@@ -41,7 +42,7 @@ class Change:
     new: str
     basis: str  # code, counts, time or predictions
     message: str
-    terms: tuple[str, ...] = ()  # those that are new
+    terms: tuple[Term, ...] = ()  # those that are new
     ratio: float | None = None
     lines: list[Line] = field(default_factory=list)
     callees: dict[str, str] = field(default_factory=dict)  # the growth of those that it calls more often

@@ -10,20 +10,21 @@ from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.prediction import Outcome, Refusal
 from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.data.regions import Region
+from scalejudge.analyzer.growth.assumptions import Assumption
+from scalejudge.analyzer.growth.terms import Order, Term
 
 Quantity = Literal["work", "messages", "bytes"]  # messages are those that a rank waits for, one after another
 Basis = Literal["code", "counts"]
 QUANTITIES: tuple[Quantity, ...] = ("work", "messages", "bytes")
 _UNPREDICTED = Refusal("this side holds no prediction for it")
-HOLE = "hole_"  # in a term, this and a number stand for what proof could not bound
 
 
 @dataclass(frozen=True)
 class Claim:
     """A sum of terms without constant factors."""
 
-    terms: tuple[str, ...]
-    sure: tuple[str, ...]  # those that are reached; the rest are upper bounds
+    terms: tuple[Term, ...]
+    sure: tuple[Term, ...]  # those that are reached; the rest are upper bounds
     model: str | None = None  # the formula of a count that fits only roughly
 
 
@@ -39,10 +40,12 @@ class OpenHole:
 class Node:
     region: Region
     claims: dict[tuple[Basis, Quantity], Claim] = field(default_factory=dict)
-    per_visit: str | None = None
+    per_visit: Order = frozenset()
     is_declared: bool = False  # a comment states its cost, whatever its loops do
     outcome: Outcome = _UNPREDICTED
-    loops: list[tuple[int, tuple[str, ...]]] = field(default_factory=list)  # each line, with its cost's terms
+    loops: list[tuple[int, tuple[Term, ...]]] = field(
+        default_factory=list
+    )  # each line, with its cost's terms
     caller: Node | None = None
     callees: list[Node] = field(default_factory=list)
 
@@ -66,7 +69,7 @@ class Version:
     kind: Literal["binary", "experiment", "report"]
     parameters: tuple[str, ...]
     nodes: list[Node]  # callers first
-    assumes: set[str] = field(default_factory=set)
+    assumes: frozenset[Assumption] = frozenset()
     holes: list[OpenHole] = field(default_factory=list)
     at: dict[str, float] | None = None
     measured: dict[str, list[float]] = field(default_factory=dict)

@@ -12,6 +12,8 @@ from fractions import Fraction
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from scalejudge.analyzer.growth.terms import Term
+
 STEPS = 12  # powers are multiples of 1/12
 LOWEST_POWER, HIGHEST_POWER = -4, 8
 LOG_POWERS = 4  # from 0 on
@@ -35,6 +37,15 @@ def normal_factor(power: float, log: int = 0, shift: int = 0) -> Factor | None:
     if abs(steps - power * STEPS) > 1e-6 or not is_in_range:
         return None
     return Factor(steps / STEPS, log, shift if steps else 0)
+
+
+@lru_cache(maxsize=65536)
+def order_of(monomial: Monomial, parameters: tuple[str, ...]) -> Term:
+    """How fast it grows, which a shift does not change."""
+    order = Term()
+    for name, (power, log, _) in zip(parameters, monomial, strict=True):
+        order = order.times(Term.of(name, Fraction(round(power * STEPS), STEPS), log))
+    return order
 
 
 def single(dimensions: int, parameter: int, factor: Factor) -> Monomial:

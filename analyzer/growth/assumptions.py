@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
 from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.growth.terms import HOLE, RANKS, UNIT, NoOrderError, Term, weighted_terms
+from scalejudge.analyzer.growth.terms import HOLE, RANKS, UNIT, NoOrderError, Powers, Term, weighted_terms
 from scalejudge.analyzer.support.errors import InputError
 
 Side = tuple[tuple[float, Term], ...]  # a sum of terms, each with a positive factor
@@ -41,6 +41,17 @@ class Assumption:
         if isinstance(relation, ast.Gt | ast.GtE):
             smaller, larger = larger, smaller
         return Assumption(smaller, larger, isinstance(relation, ast.Lt | ast.Gt))
+
+    def substituted(self, values: Mapping[str, Powers]) -> Assumption:
+        smaller, larger = (
+            tuple((factor, term.substituted(values)) for factor, term in side)
+            for side in (self.smaller, self.larger)
+        )
+        return Assumption(smaller, larger, self.is_strict)
+
+    @property
+    def bases(self) -> set[str]:
+        return {base for _, term in (*self.smaller, *self.larger) for base in term.bases}
 
     def __str__(self) -> str:
         return f"{_text(self.smaller)} {'<' if self.is_strict else '<='} {_text(self.larger)}"

@@ -8,10 +8,11 @@ from __future__ import annotations
 import ast
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
+from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.support.errors import InputError
 
 MAX_LENGTH = 2000
@@ -101,3 +102,11 @@ def _value(node: ast.expr, point: Mapping[str, float]) -> float:
         case ast.Call(ast.Name(name), [argument]):
             return FUNCTIONS[name](_value(argument, point))
     raise AssertionError("parse() admits nothing else")
+
+
+def is_over(text: str | None, parameters: Sequence[str]) -> bool:
+    """Whether this is a formula in these parameters alone."""
+    try:
+        return text is not None and formula.names(text) <= set(parameters)
+    except InputError:
+        return False

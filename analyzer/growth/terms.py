@@ -10,12 +10,14 @@ from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.support.errors import InputError
 
 RANKS = "p"
 EXPONENTIAL = "2**"  # the prefix of a base such as 2**n
 HOLE = "?"  # the prefix of a base that stands for a hole
 MAX_TERMS = 256
 _MAX_EXPANDED_POWER = 16
+_BEYOND_POWERS = 1 << 40  # stands for the rate of an exponential
 
 Exponent = int | Fraction
 Powers = tuple[tuple[str, Exponent], ...]
@@ -62,9 +64,29 @@ class Term(NamedTuple):
         """Its power and its power of a logarithm, when each parameter is this power of one large number."""
 
         def rate(powers: Powers) -> Exponent:
-            return sum(exponent * rates.get(base, 0) for base, exponent in powers)
+            return sum(
+                exponent
+                * rates.get(base.removeprefix(EXPONENTIAL), 0)
+                * (_BEYOND_POWERS if base.startswith(EXPONENTIAL) else 1)
+                for base, exponent in powers
+            )
 
         return rate(self.powers), sum(exponent for of, exponent in self.logs if rate(of) > 0)
+
+    def substituted(self, values: Mapping[str, Powers]) -> Term:
+        """With each name replaced by a product of others. A name that has no value stays constant."""
+
+        def replaced(powers: Powers) -> Powers:
+            factors: list[tuple[str, Exponent]] = []
+            for base, exponent in powers:
+                prefix = EXPONENTIAL * base.startswith(EXPONENTIAL)
+                value = values.get(base.removeprefix(EXPONENTIAL), ())
+                factors += [(prefix + name, exponent * e) for name, e in value if e > 0 or not prefix]
+            return _combine((), factors)
+
+        logs = [(replaced(of), exponent) for of, exponent in self.logs]
+        rising = [(of, exponent) for of, exponent in logs if any(e > 0 for _, e in of)]
+        return Term(replaced(self.powers), _combine((), rising))
 
     @property
     def bases(self) -> set[str]:
@@ -108,6 +130,15 @@ def format_terms(terms: Iterable[Term]) -> str:
 def parse_terms(text: str) -> Order:
     """The terms of a formula without their factors and signs. Raises InputError or NoOrderError."""
     return frozenset(weighted_terms(formula.parse(text)))
+
+
+@lru_cache(maxsize=4096)
+def terms_in(text: str | None) -> tuple[Term, ...] | None:
+    """As `parse_terms`, in the order of the text; None where there is no such sum."""
+    try:
+        return None if text is None else tuple(weighted_terms(formula.parse(text)))
+    except (InputError, NoOrderError):
+        return None
 
 
 def weighted_terms(node: ast.expr) -> dict[Term, float]:

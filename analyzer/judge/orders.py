@@ -10,10 +10,10 @@ from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.asymptotics import NotSupportedError, growth_of
 from scalejudge.analyzer.expectation.symbolic.formulas import as_polynomial
 from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.growth.assumptions import regime
+from scalejudge.analyzer.growth.assumptions import Assumption, regime
 from scalejudge.analyzer.growth.bounds import Growth, tidied
-from scalejudge.analyzer.growth.covering import dominates
-from scalejudge.analyzer.growth.terms import EXPONENTIAL, Term, format_terms
+from scalejudge.analyzer.growth.covering import covers
+from scalejudge.analyzer.growth.terms import EXPONENTIAL, RANKS, Term, format_terms
 from scalejudge.analyzer.support.errors import InputError
 
 HOLE_PATTERN = re.compile(r"\?\d+")
@@ -70,22 +70,26 @@ def _coarse(text: str) -> frozenset[Term]:
     return growth(re.sub(r"log2\(([^()/]+)/[^()]+\)", r"log2(\1)", text)).upper
 
 
+def _regimes(limits: Iterable[Term], term: Term) -> list[Assumption]:
+    """Problems outgrow the rank count, so n/p outgrows 1. Whether it outgrows p depends on the run."""
+    if term.power_of(RANKS) > 0 or term.logs:
+        return []
+    return [assumption for limit in limits if (assumption := regime(limit, term))]
+
+
 def is_within(small: str, large: str) -> bool:
-    """Whether `small` grows no faster than `large`, where problems outgrow the rank count."""
-    return all(_is_covered(term, _coarse(large)) for term in _coarse(small))
-
-
-def _is_covered(term: Term, limits: Iterable[Term]) -> bool:
-    return any(dominates(limit, term) or _in_regime(limit, term) for limit in limits)
+    """`covers`, for answers as text, with the assumptions that an answer may take for granted."""
+    limits = _coarse(large)
+    return all(covers(limits, [term], _regimes(limits, term)) for term in _coarse(small))
 
 
 def _main_terms(terms: frozenset[Term]) -> str:
-    return format_terms(term for term in terms if not _is_covered(term, terms - {term}))
-
-
-def _in_regime(large: Term, small: Term) -> bool:
-    """n/p outgrows 1, but whether it outgrows p depends on the run."""
-    return dict(small.powers).get("p", 0) <= 0 and not small.logs and regime(large, small) is not None
+    """Without those that another one covers alone."""
+    return format_terms(
+        term
+        for term in terms
+        if not any(covers([other], [term], _regimes([other], term)) for other in terms - {term})
+    )
 
 
 def same(left: str, right: str) -> bool:

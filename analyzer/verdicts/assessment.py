@@ -16,11 +16,11 @@ from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.verdicts import cautions, totals
 from scalejudge.analyzer.verdicts.advice import advice
 from scalejudge.analyzer.verdicts.bottlenecks import Bottlenecks, TimeView
-from scalejudge.analyzer.verdicts.coverage import Coverage, Reach, best_rank_count
+from scalejudge.analyzer.verdicts.measured_range import MeasuredRange, Reach, best_rank_count
 from scalejudge.analyzer.verdicts.study import Study
 from scalejudge.analyzer.verdicts.timing import ALONE, BY_MEAN, BY_VISIT, DISTURBED, Timing
 from scalejudge.analyzer.verdicts.waiting import Waiting
-from scalejudge.analyzer.verdicts.work import Work, WorkView
+from scalejudge.analyzer.verdicts.work import WorkCheck, WorkView
 
 _CORRECTION = 1.5  # factor between two models, far out, at which the difference is worth telling
 
@@ -46,7 +46,7 @@ class Assessment:
         self.expectation = expectation
         with np.errstate(all="ignore"):
             self.study = study = Study(experiment, expectation, at)
-            self.coverage, self.work = Coverage(study), Work(study)
+            self.measured, self.work = MeasuredRange(study), WorkCheck(study)
             self.timing = Timing(study) if "time" in study.metrics else None
             self.bottlenecks = Bottlenecks(study, self.timing) if self.timing else None
             self.imbalances = Waiting(study).from_counts()
@@ -56,11 +56,11 @@ class Assessment:
         counts_only = timing is not None and timing.counts_only
         with np.errstate(all="ignore"):
             entries = [self._entry(region) for region in range(len(study.regions))]
-            whole_run = totals.whole_run(study, self.coverage, entries, counts_only) if timing else None
+            whole_run = totals.whole_run(study, self.measured, entries, counts_only) if timing else None
             if counts_only:  # after the whole run, which holds the culprit's time already
                 self._add_waiting(entries)
             totals.assign_shares(study, entries)
-            peak_memory = totals.peak_memory(study, self.coverage)
+            peak_memory = totals.peak_memory(study, self.measured)
         # A caller that imported data names but never measured is no region of the report.
         ranked = dearest_first(entry for entry in entries if entry.models)
         samples = timing.samples if timing else study.samples[study.predicted]
@@ -124,7 +124,7 @@ class Assessment:
         model = entry.models.get(study.predicted)
         reach = self._reach(region, counted, entry.basis)
         if model:
-            entry.outcome = finite(self.coverage.extended(model.predictions[0], reach, entry.expected))
+            entry.outcome = finite(self.measured.extended(model.predictions[0], reach, entry.expected))
             entry.best_p = best_rank_count(model, study.at)
         else:
             entry.outcome = Refusal(f"no run measured its {study.predicted}")
@@ -178,7 +178,7 @@ class Assessment:
             present = timing.samples.present[region]
             if not present.any() or (timing.priors[region] and basis not in (ALONE, BY_MEAN)):
                 present = np.isfinite(study.at_points(timing.measured[region : region + 1])[0])
-        return self.coverage.reach(present)
+        return self.measured.reach(present)
 
     def _views(self, region: int, counted: list[str], time: TimeView, work: WorkView) -> tuple[str, ...]:
         """Those that were compared, or the one at hand."""
@@ -218,21 +218,21 @@ class Assessment:
     def _doubt(
         self, region: int, entry: RegionReport, reach: Reach, time: TimeView, work: WorkView
     ) -> Finding | None:
-        coverage, study = self.coverage, self.study
+        measured, study = self.measured, self.study
         counts = [model for name in study.counted(region) if (model := study.model(name, region))]
         # The code can vouch for two values, and an exact count for three; noisy values need four.
         needed = 2 if work.agrees else 3 if counts or time.agrees else 4
-        if gap := coverage.gap(reach, needed):
+        if gap := measured.gap(reach, needed):
             return gap
         if work.doubt:
-            return coverage.inconclusive(work.doubt, coverage.further_runs(study.ranks))
+            return measured.inconclusive(work.doubt, measured.further_runs(study.ranks))
         if time.doubt and (time.suspicious or len(entry.views) < 2):
-            return coverage.inconclusive(time.doubt, (), repeat=True)
+            return measured.inconclusive(time.doubt, (), repeat=True)
         if entry.basis == DISTURBED:
             reason = "Its time was measured only in oversubscribed runs, and no count stands in for it."
             runs = (study.named(study.design.largest),)
-            return coverage.inconclusive(f"{reason} It needs a core for each rank.", runs)
+            return measured.inconclusive(f"{reason} It needs a core for each rank.", runs)
         models = [*counts, entry.models.get(study.predicted)] if not work.agrees else counts
         if misfit := next((model.misfit for model in models if model and model.misfit), None):
-            return coverage.inconclusive(f"No model fits: {misfit}.", repeat=not counts)
+            return measured.inconclusive(f"No model fits: {misfit}.", repeat=not counts)
         return None

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from scalejudge.analyzer.data.findings import RegionReport
 from scalejudge.analyzer.data.places import path
 from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.growth.formula import is_over
 from scalejudge.analyzer.modeling import Samples
 from scalejudge.analyzer.support.phrases import point, some
-from scalejudge.analyzer.verdicts.shapes import is_over
 from scalejudge.analyzer.verdicts.study import Study
 from scalejudge.analyzer.verdicts.timing import ALONE
 

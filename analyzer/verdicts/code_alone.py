@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.data.regions import Expectation
 from scalejudge.analyzer.verdicts.advice import advice
-from scalejudge.analyzer.verdicts.shapes import expected_hazard
+from scalejudge.analyzer.verdicts.hazards import expected_hazard
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.data.program import Program

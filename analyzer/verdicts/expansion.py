@@ -2,67 +2,41 @@
 
 from __future__ import annotations
 
-import ast
-import math
-
-from scalejudge.analyzer.data import normal_form
-from scalejudge.analyzer.data.normal_form import UNIT, Factor, Polynomial, normal_factor
-from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.verdicts.shapes import summands
+from scalejudge.analyzer.data.normal_form import (
+    LOG_POWERS,
+    UNIT,
+    Factor,
+    Monomial,
+    Polynomial,
+    multiply,
+    normal_factor,
+    single,
+)
+from scalejudge.analyzer.growth.terms import Term, terms_in
 
 
 def expand(text: str, parameters: tuple[str, ...]) -> tuple[Polynomial, ...] | None:
     """One polynomial for each additive term, or None if the normal form cannot hold one of them."""
-    try:
-        return tuple(_expand(formula.parse(term), parameters) for term in summands(text))
-    except (ValueError, ArithmeticError):
-        return None
+    terms = terms_in(text)
+    parts = [part for term in terms or () if (part := _polynomial(term, parameters))]
+    return tuple(parts) if terms is not None and len(parts) == len(terms) else None
 
 
-def _expand(node: ast.expr, parameters: tuple[str, ...]) -> Polynomial:
-    unit = normal_form.single(len(parameters), 0, UNIT)
-    result: Polynomial | None = None
-    match node:
-        case ast.Constant(value=int() | float() as value):
-            result = {unit: float(value)}
-        case ast.Name(name):
-            result = {normal_form.single(len(parameters), parameters.index(name), Factor(1)): 1.0}
-        case ast.Call(ast.Name("sqrt"), [argument]):
-            result = _power(_expand(argument, parameters), 0.5)
-        case ast.Call(ast.Name("log2"), [argument]):
-            result = _logarithm(_expand(argument, parameters))
-        case ast.BinOp(left, ast.Pow(), right) if not formula.names(ast.unparse(right)):
-            result = _power(_expand(left, parameters), formula.evaluate(ast.unparse(right), {}))
-        case ast.BinOp(left, ast.Mult(), right):
-            result = normal_form.multiply(_expand(left, parameters), _expand(right, parameters))
-        case ast.BinOp(left, ast.Div(), right):
-            result = normal_form.multiply(_expand(left, parameters), _power(_expand(right, parameters), -1))
-        case ast.BinOp(left, ast.Add() | ast.Sub() as operator, right):
-            sign = 1.0 if isinstance(operator, ast.Add) else -1.0
-            result = normal_form.combine(
-                [(1.0, _expand(left, parameters)), (sign, _expand(right, parameters))]
-            )
-    if result is None:
-        raise ValueError("outside the normal form")
-    return result
+def _polynomial(term: Term, parameters: tuple[str, ...]) -> Polynomial | None:
+    def alone(name: str, factor: Factor) -> Monomial:
+        return single(len(parameters), parameters.index(name), factor)
 
-
-def _power(base: Polynomial, exponent: float) -> Polynomial:
-    ((term, coefficient),) = base.items()
-    factors = []
-    for power, log, _ in term:
-        factor = normal_factor(power * exponent, int(log * exponent)) if log * exponent % 1 == 0 else None
-        if factor is None:
-            raise ValueError("outside the normal form")
-        factors.append(factor)
-    return {tuple(factors): math.pow(coefficient, exponent)}
-
-
-def _logarithm(argument: Polynomial) -> Polynomial:
-    ((term, coefficient),) = argument.items()
-    parts = [(math.log2(coefficient), {normal_form.single(len(term), 0, UNIT): 1.0})]
-    for index, factor in enumerate(term):
-        if factor.log:
-            raise ValueError("outside the normal form")
-        parts.append((factor.power, {normal_form.single(len(term), index, Factor(0, 1)): 1.0}))
-    return normal_form.combine(parts)
+    factors: list[Polynomial] = []
+    for name, power in term.powers:
+        if name not in parameters or (factor := normal_factor(float(power))) is None:
+            return None
+        factors.append({alone(name, factor): 1.0})
+    for argument, power in term.logs:
+        if power.denominator != 1 or not 0 < power < LOG_POWERS:
+            return None
+        # log2(n/p) is log2(n) - log2(p).
+        factors += [{alone(name, Factor(0.0, 1)): float(weight) for name, weight in argument}] * int(power)
+    product: Polynomial | None = {(UNIT,) * len(parameters): 1.0}
+    for polynomial in factors:
+        product = product and multiply(product, polynomial)
+    return product

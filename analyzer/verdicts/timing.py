@@ -13,11 +13,11 @@ from scalejudge.analyzer.data.model import Model, weighted_sum
 from scalejudge.analyzer.data.normal_form import UNIT, Factor, Polynomial, combine, multiply, single
 from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.growth import mpi_costs
+from scalejudge.analyzer.growth.formula import is_over
 from scalejudge.analyzer.modeling import fit, summarise
 from scalejudge.analyzer.modeling.guided import Prior, fit_guided
 from scalejudge.analyzer.modeling.samples import quantile
 from scalejudge.analyzer.verdicts.expansion import expand
-from scalejudge.analyzer.verdicts.shapes import is_over
 from scalejudge.analyzer.verdicts.study import START_AND_END, Study
 
 # A cluster's network, for MPI calls whose measured times say nothing about p.

@@ -10,7 +10,7 @@ from scalejudge.analyzer.data.model import Model, weighted_sum
 from scalejudge.analyzer.data.prediction import add_up, shares
 from scalejudge.analyzer.modeling import fit, summarise
 from scalejudge.analyzer.modeling.guided import Prior, fit_guided
-from scalejudge.analyzer.verdicts.coverage import Coverage, best_rank_count
+from scalejudge.analyzer.verdicts.measured_range import MeasuredRange, best_rank_count
 from scalejudge.analyzer.verdicts.study import START_AND_END, Study
 from scalejudge.analyzer.verdicts.timing import doubt
 
@@ -19,7 +19,7 @@ _DECISIVE = 8.0  # nats by which a free fit must win to overrule the regions' sh
 
 
 def _fitted(
-    study: Study, coverage: Coverage, values: Array, basis: str, prior: Prior | None = None
+    study: Study, measured: MeasuredRange, values: Array, basis: str, prior: Prior | None = None
 ) -> Total | None:
     samples = summarise(study.design, values[None])
     (model,) = fit(study.design, samples)
@@ -28,11 +28,11 @@ def _fitted(
     (guided,) = fit_guided(study.design, samples, [prior])
     if guided and (guided.steady.score < model.score + _DECISIVE or guided.steady.residual < _CLOSE):
         model, basis = guided.steady, f"{basis}, shaped by the regions' models"
-    reach = coverage.reach(samples.present[0])
+    reach = measured.reach(samples.present[0])
     basis += f", which did not vary {' or '.join(reach.unseen)}" if reach.unseen else ""
     basis += f" ({model.misfit})" if model.misfit else ""
     return Total(
-        model, coverage.extended(model.predictions[0], reach, None), basis, best_rank_count(model, study.at)
+        model, measured.extended(model.predictions[0], reach, None), basis, best_rank_count(model, study.at)
     )
 
 
@@ -51,14 +51,14 @@ def _shapes(study: Study, entries: list[RegionReport]) -> Prior | None:
 
 
 def whole_run(
-    study: Study, coverage: Coverage, entries: list[RegionReport], counts_only: bool
+    study: Study, measured: MeasuredRange, entries: list[RegionReport], counts_only: bool
 ) -> Total | None:
     times = np.array([run.wall_time or np.nan for run in study.experiment.runs])
     if not np.isfinite(times).any():
         return None
-    if not counts_only and not coverage.reach(np.isfinite(study.at_points(times[None])[0])).unseen:
+    if not counts_only and not measured.reach(np.isfinite(study.at_points(times[None])[0])).unseen:
         times = np.where(study.oversubscribed, np.nan, times)
-        return _fitted(study, coverage, times, "the runs' own times", _shapes(study, entries))
+        return _fitted(study, measured, times, "the runs' own times", _shapes(study, entries))
     parts = [entry for entry in entries if entry.models and entry.region.name not in START_AND_END]
     total = add_up(entry.outcome for entry in parts)
     if total.known is None:
@@ -70,9 +70,9 @@ def whole_run(
     return Total(model, total.known, basis, best_rank_count(model, study.at), len(total.left_out))
 
 
-def peak_memory(study: Study, coverage: Coverage) -> Total | None:
+def peak_memory(study: Study, measured: MeasuredRange) -> Total | None:
     peaks = np.array([run.ranks.peak_memory.max() if run.ranks else 0.0 for run in study.experiment.runs])
-    return _fitted(study, coverage, np.where(peaks > 0, peaks, np.nan), "the runs' peak resident memory")
+    return _fitted(study, measured, np.where(peaks > 0, peaks, np.nan), "the runs' peak resident memory")
 
 
 def assign_shares(study: Study, entries: list[RegionReport]) -> None:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
@@ -12,18 +12,22 @@ import numpy as np
 from scalejudge.analyzer.data.arrays import Mask
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.model import Model
-from scalejudge.analyzer.data.normal_form import Monomial, polynomial_text
+from scalejudge.analyzer.data.normal_form import Monomial, order_of, polynomial_text
 from scalejudge.analyzer.data.regions import Bound, Expected, Source
+from scalejudge.analyzer.data.thresholds import LEAST_FITTED_POWER, MAIN_PART, ROUGH_RESIDUAL, WHOLE_POWER
 from scalejudge.analyzer.growth import formula, mpi_costs
+from scalejudge.analyzer.growth.assumptions import parse_assumptions
+from scalejudge.analyzer.growth.terms import UNIT, Term, terms_in
 from scalejudge.analyzer.modeling import Axis, Samples, fit, summarise
-from scalejudge.analyzer.verdicts import shapes
-from scalejudge.analyzer.verdicts.dominance import Dominance, formula_order, term_order
-from scalejudge.analyzer.verdicts.shapes import Order, exceeds
+from scalejudge.analyzer.verdicts.hazards import expected_hazard, grows_with_ranks
 from scalejudge.analyzer.verdicts.study import Study
+from scalejudge.analyzer.verdicts.visible_growth import Rate, VisibleGrowth
 
-_SLOPE_TOLERANCE = 0.3
+_SLOPE_TOLERANCE = 0.3  # about what a logarithm or a halo adds to a slope in small runs
+_REGULAR = 0.02  # the largest residual at which a count is trusted to lack a term
 # In a process grid of up to three dimensions, the busiest rank gains neighbours until p reaches 27.
 _NEIGHBOURS_SETTLE = 27
+_NEIGHBOURS_SLOPE = 1.15  # a rank has at most p - 1 neighbours, which is a little steeper than p
 _NOUNS = {"blocks": "Blocks", "visits": "Calls", "bytes": "Bytes"}
 
 
@@ -36,6 +40,10 @@ class Claim:
     text: str
     source: Source
     bound: Bound
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return terms_in(self.text) or (UNIT,)
 
 
 @dataclass(frozen=True)
@@ -57,11 +65,11 @@ class _Step:
     values: int
 
 
-class Work:
+class WorkCheck:
     def __init__(self, study: Study) -> None:
         self.study = study
         self._lines = {axis.index: study.design.lines(axis.index) for axis in study.design.axes}
-        self._dominance = Dominance(study.design)
+        self._growth = VisibleGrowth(study.design)
         self._holds: dict[tuple[str, ...], Mask] = {}
         self.claims = [self._claims(region) for region in range(len(study.regions))]
 
@@ -77,15 +85,21 @@ class Work:
         claims = []
         for metric in study.counted(region):
             total, each = formulas[metric]
-            if total and not shapes.is_over(total, study.parameters):
+            if not self._is_order(total):
                 total = None
             if total:
                 claims.append(Claim(metric, False, total, expected.source, expected.bound))
             # Under a total that is a model's guess, a proved cost of one visit can still be checked.
             wanted = not total or expected.source == "llm"
-            if wanted and each and shapes.is_over(each, study.parameters) and study.model("visits", region):
+            if wanted and each and self._is_order(each) and study.model("visits", region):
                 claims.append(Claim(metric, True, each, expected.per_visit_source, expected.per_visit_bound))
         return claims
+
+    def _is_order(self, text: str | None) -> bool:
+        return formula.is_over(text, self.study.parameters) and terms_in(text) is not None
+
+    def _rate(self, term: Monomial, axis: Axis) -> Rate:
+        return self._growth.rate(order_of(term, self.study.parameters), axis)
 
     @cached_property
     def _per_visit(self) -> dict[str, tuple[Samples, list[Model | None]]]:
@@ -104,7 +118,7 @@ class Work:
         """The points at which the expectation's assumptions hold."""
         study = self.study
         if expected.assumes not in self._holds:
-            known = [text for text in expected.assumes if shapes.is_over(text, study.parameters)]
+            known = [text for text in expected.assumes if formula.is_over(text, study.parameters)]
             points = map(study.named, study.design.points)
             self._holds[expected.assumes] = np.array(
                 [all(formula.evaluate(t, p) == 1 for t in known) for p in points]
@@ -182,18 +196,20 @@ class Work:
         teller = "the language model" if claim.source == "llm" else "the code"
         told = f"{noun} grow as {model.text(3)}, but {teller} says {limit}{claim.text}"
         if axis := self._excess(claim, expected, model, steps, exact):
-            if reason := self._may_level_off(claim, axis, steps[axis], leading_order(model, axis), model):
+            if reason := self._may_level_off(
+                claim, axis, steps[axis], self._growth.leading_rate(model, axis), model
+            ):
                 return WorkView(doubt=f"{told}. {reason}")
-            expected_slope = max(_slope(term, steps[axis], axis.name) for term in shapes.summands(claim.text))
+            expected_slope = max(_slope(term, steps[axis], axis.name) for term in claim.terms)
             if (
                 (model.misfit or model.regime)
                 and not model.exact
-                and steps[axis].slope < expected_slope + 0.9
+                and steps[axis].slope < expected_slope + WHOLE_POWER
             ):
                 return WorkView(doubt=f"{told}; the counts are too irregular to be sure.")
             return WorkView(findings=(self._finding(claim, model, axis, f"{told}: more in {axis.name}."),))
         if claim.bound == "tight" and (axis := self._shortfall(claim, model, steps, exact)):
-            if model.misfit or model.regime or (not model.exact and model.residual > 0.02):
+            if model.misfit or model.regime or (not model.exact and model.residual > _REGULAR):
                 return WorkView(doubt=f"{told}; the counts are too irregular to be sure.")
             return WorkView(findings=(self._finding(claim, model, axis, f"{told}: less in {axis.name}."),))
         return WorkView(agrees=True)
@@ -202,62 +218,74 @@ class Work:
         self, claim: Claim, expected: Expected, model: Model, steps: dict[Axis, _Step], exact: bool
     ) -> Axis | None:
         """The parameter in which the count outgrows the expectation most clearly, if there is one."""
-        terms, design = shapes.summands(claim.text), self.study.design
+        terms, design, growth = claim.terms, self.study.design, self._growth
+        assuming = parse_assumptions(
+            text for text in expected.assumes if formula.is_over(text, design.parameters)
+        )
         uncovered = {
-            term: gap
+            term: order
             for term in model.varying_terms
-            if model.terms[term] > 0 and (gap := self._dominance.excess(term, claim.text, expected.assumes))
+            if model.terms[term] > 0
+            and growth.outgrows(order := order_of(term, design.parameters), terms, assuming)
         }
         steepness = {
             axis: step.slope_without_constant - max(_slope(term, step, axis.name) for term in terms)
             for axis, step in steps.items()
         }
         for axis in sorted(steps, key=lambda axis: -steepness[axis]):
-            orders = [formula_order(term, design.parameters, axis.direction) for term in terms]
-            faster = all(exceeds(leading_order(model, axis), order) for order in orders)
+            faster = all(growth.leading_rate(model, axis) > growth.rate(term, axis) for term in terms)
             if faster and steepness[axis] > _SLOPE_TOLERANCE and (uncovered or not expected.assumes):
                 return axis
         top = int(np.argmax((design.points == design.largest).all(axis=1)))
-        for term, gap in uncovered.items():
+        for term, order in uncovered.items():
             # An inexact formula counts only where the term is most of the work, and far too steep.
             main = design.evaluate({term: model.terms[term]})[top] > 0.5 * design.evaluate(model.terms)[top]
-            axes = [axis for axis in steps if term_order(term, axis.direction) != (0, 0)]
-            sure = exact or (main and gap[0] >= 0.9 and model.residual < 0.05)
+            axes = [axis for axis in steps if growth.rate(order, axis) != (0, 0)]
+            sure = exact or (
+                main
+                and model.residual < ROUGH_RESIDUAL
+                and growth.outgrows(order, terms, assuming, Fraction(WHOLE_POWER))
+            )
             if sure and axes and all(steps[axis].values > 2 for axis in axes):
-                return max(axes, key=lambda axis: (self._gap(term, terms, axis), axis.is_ranks))
+                return max(axes, key=lambda axis: (self._gap(order, terms, axis), axis.is_ranks))
         return None
 
-    def _gap(self, term: Monomial, expected: tuple[str, ...], axis: Axis) -> Order:
-        own = term_order(term, axis.direction)
-        limit = max(formula_order(text, self.study.parameters, axis.direction) for text in expected)
-        return round(own[0] - limit[0], 1), own[1] - limit[1]
+    def _gap(self, term: Term, expected: tuple[Term, ...], axis: Axis) -> Rate:
+        own = self._growth.rate(term, axis)
+        limit = max(self._growth.rate(each, axis) for each in expected)
+        return own[0] - limit[0], own[1] - limit[1]
 
     def _shortfall(self, claim: Claim, model: Model, steps: dict[Axis, _Step], exact: bool) -> Axis | None:
         """A minor term may be invisible, so the count falls short only if it reaches no term at all."""
 
-        def misses(term: str, axis: Axis, step: _Step) -> bool:
-            order = formula_order(term, self.study.parameters, axis.direction)
+        def misses(term: Term, axis: Axis, step: _Step) -> bool:
+            rate = self._growth.rate(term, axis)
             flat = step.slope_without_constant < _slope(term, step, axis.name) - _SLOPE_TOLERANCE
             return (
                 step.values > 2
-                and exceeds(order, leading_order(model, axis))
-                and (flat or (exact and order[0] > 0))
+                and rate > self._growth.leading_rate(model, axis)
+                and (flat or (exact and rate[0] > 0))
             )
 
         missed = [
-            next((a for a, step in steps.items() if misses(term, a, step)), None)
-            for term in shapes.summands(claim.text)
+            next((a for a, step in steps.items() if misses(term, a, step)), None) for term in claim.terms
         ]
         return missed[0] if all(missed) else None
 
     @staticmethod
-    def _may_level_off(claim: Claim, axis: Axis, step: _Step, measured: Order, model: Model) -> str | None:
+    def _may_level_off(claim: Claim, axis: Axis, step: _Step, measured: Rate, model: Model) -> str | None:
         """Why more growth than expected may be no more than a transient of small runs."""
         if step.values < 3:
             return f"Two values of {axis.name} cannot settle that."
         few_ranks = axis.is_ranks and step.before[axis.name] < _NEIGHBOURS_SETTLE
         linear = model.exact and measured[0] == 1 and step.values > 3
-        if few_ranks and claim.source == "proved" and measured[0] <= 1 and step.slope < 1.15 and not linear:
+        if (
+            few_ranks
+            and claim.source == "proved"
+            and measured[0] <= 1
+            and step.slope < _NEIGHBOURS_SLOPE
+            and not linear
+        ):
             return "On so few ranks, that may be only a growing number of neighbours."
         return None
 
@@ -288,29 +316,31 @@ class Work:
             if claim.metric == metric and not claim.per_visit and claim.source != "llm"
         ]
         refuted = bool(view.findings or self.study.design.coupled)
-        return bool(totals) and not refuted and not shapes.grows_with_ranks(totals[0])
+        return bool(totals) and not refuted and not grows_with_ranks(totals[0])
 
     def _surely_rises(self, model: Model, axis: Axis, step: _Step) -> bool:
         """A minor term of an inexact formula may be no more than the bend of a count that levels off."""
         design = self.study.design
-        rising = {
-            term: c for term, c in model.terms.items() if c > 0 and term_order(term, axis.direction)[0] > 0
-        }
+        rising = {term: c for term, c in model.terms.items() if c > 0 and self._rate(term, axis)[0] > 0}
         top = int(np.argmax([self.study.named(point) == step.after for point in design.points]))
-        return step.slope > 0.2 and bool(
-            design.evaluate(rising)[top] > 0.25 * design.evaluate(model.terms)[top]
+        return step.slope > LEAST_FITTED_POWER and bool(
+            design.evaluate(rising)[top] > MAIN_PART * design.evaluate(model.terms)[top]
         )
 
     def repetition(self, region: int) -> str | None:
         """The growth of the visits, where they alone make this region's work grow with p."""
         study, axis = self.study, self.study.ranks
         visits = study.model("visits", region)
-        if axis is None or visits is None or (order := leading_order(visits, axis))[0] < 0.2:
+        if (
+            axis is None
+            or visits is None
+            or (rate := self._growth.leading_rate(visits, axis))[0] < LEAST_FITTED_POWER
+        ):
             return None
         counts = (study.model(metric, region) for metric in study.counted(region))
-        if any(model and exceeds(leading_order(model, axis), order) for model in counts):
+        if any(model and self._growth.leading_rate(model, axis) > rate for model in counts):
             return None
-        leading = max(visits.varying_terms, key=lambda term: term_order(term, axis.direction))
+        leading = max(visits.varying_terms, key=lambda term: self._rate(term, axis))
         return polynomial_text({leading: 1.0}, study.parameters)
 
     def hazard(self, region: int, view: WorkView) -> str | None:
@@ -318,11 +348,15 @@ class Work:
         study, axis = self.study, self.study.ranks
         if study.polls[region]:
             return None
-        by_code = shapes.expected_hazard(study.expected[region])
+        by_code = expected_hazard(study.expected[region])
         metrics = study.counted(region) or ["visits"]
         for metric in metrics if axis else ():
             model = study.model(metric, region)
-            if model is None or axis is None or leading_order(model, axis)[0] < 0.2:
+            if (
+                model is None
+                or axis is None
+                or self._growth.leading_rate(model, axis)[0] < LEAST_FITTED_POWER
+            ):
                 continue
             step = self._step(
                 axis, study.samples[metric], region, model, np.ones(study.design.size, dtype=bool)
@@ -336,7 +370,9 @@ class Work:
                 since = loop.trips.regime[1] if loop.trips.regime and loop.trips.regime[0] == axis.name else 0
                 measured = study.experiment.points()[loop.counts.trips > 0, axis.index]
                 enough = len(set(measured[measured >= since])) >= 3 and measured.max() > _NEIGHBOURS_SETTLE
-                if enough and leading_order(loop.trips, axis)[0] >= (0.2 if loop.trips.exact else 0.9):
+                if enough and self._growth.leading_rate(loop.trips, axis)[0] >= (
+                    LEAST_FITTED_POWER if loop.trips.exact else WHOLE_POWER
+                ):
                     return (
                         f"Trips of the loop at line {loop.counts.line} grow with p, as {loop.trips.text(3)}."
                     )
@@ -351,14 +387,9 @@ class Work:
         return None if view.findings else by_code
 
 
-def _slope(term: str, step: _Step, name: str) -> float:
-    def value(point: Mapping[str, float]) -> float:
-        return formula.evaluate(term, point)
-
-    return float(np.nan_to_num(shapes.slope(value, step.before, step.after, name)))
-
-
-def leading_order(model: Model, axis: Axis) -> Order:
-    """Of the fastest-growing term that adds to the count."""
-    orders = [term_order(term, axis.direction) for term in model.varying_terms if model.terms[term] > 0]
-    return max(orders, default=(0.0, 0.0))
+def _slope(term: Term, step: _Step, name: str) -> float:
+    """The exponent of `name` that the term shows over this step; 0 where it shows none."""
+    low, high = (formula.evaluate(str(term), point) for point in (step.before, step.after))
+    if not (low > 0 and high > 0 and step.before[name] > 0):
+        return 0.0
+    return float(np.nan_to_num(math.log(high / low) / math.log(step.after[name] / step.before[name])))

@@ -10,7 +10,9 @@ from toolchain import ROOT
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.cli.main import main
-from scalejudge.analyzer.comparison.covering import Covering
+from scalejudge.analyzer.comparison.new_terms import NewTerms
+from scalejudge.analyzer.growth.assumptions import parse_assumptions
+from scalejudge.analyzer.growth.terms import terms_in
 
 
 def work(time, blocks=None):
@@ -68,8 +70,14 @@ def test_the_stored_report_is_compared_with_itself(capsys):
 
 
 def test_more_ranks_count_even_where_the_problem_is_assumed_larger():
-    covering = Covering(["p <= n"])
-    assert covering.beyond(["n**2/p"], ["n", "n/p", "p", "n**2", "n*log2(p)"]) == ["p", "n**2", "n*log2(p)"]
+    candidates = terms_in("n + n/p + p + n**2 + n*log2(p)")
+    found = NewTerms(parse_assumptions(["p <= n"])).beyond(terms_in("n**2/p"), candidates)
+    assert list(map(str, found)) == ["p", "n**2", "n*log2(p)"]
+
+
+def test_a_term_that_outgrows_a_sum_in_one_narrow_direction_is_new():
+    """At n = p**4, the sum is p**4 and the term p**(25/6)."""
+    assert NewTerms([]).is_new(terms_in("n + p**4"), *terms_in("n**(11/12)*sqrt(p)"))
 
 
 POWERS = st.tuples(st.integers(0, 3), st.integers(0, 3), st.integers(0, 1))
@@ -78,4 +86,5 @@ POWERS = st.tuples(st.integers(0, 3), st.integers(0, 3), st.integers(0, 1))
 @given(POWERS, POWERS)
 def test_one_product_covers_another_if_no_exponent_is_less(large, small):
     texts = [f"p**{p}*n**{n}*log2(n)**{log}" for p, n, log in (large, small)]
-    assert Covering([]).covers(texts[:1], texts[1]) == (large[0] >= small[0] and large[1:] >= small[1:])
+    is_covered = large[0] >= small[0] and large[1:] >= small[1:]
+    assert NewTerms([]).is_new(terms_in(texts[0]), *terms_in(texts[1])) != is_covered

@@ -14,9 +14,9 @@ from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.growth.terms import terms_in
 from scalejudge.analyzer.modeling import Axis
 from scalejudge.analyzer.support.phrases import point
-from scalejudge.analyzer.verdicts import shapes
 from scalejudge.analyzer.verdicts.study import Study
 
 ENOUGH_VALUES = REPETITIONS = 5
@@ -32,7 +32,7 @@ class Reach:
     unseen: tuple[str, ...]  # where `seen` differs from `at`
 
 
-class Coverage:
+class MeasuredRange:
     def __init__(self, study: Study) -> None:
         self.study, self.design = study, study.design
         self._reaches: dict[bytes, Reach] = {}
@@ -104,10 +104,11 @@ class Coverage:
             expected
             and expected.expr
             and expected.source != "llm"
-            and shapes.is_over(expected.expr, self.study.parameters)
+            and formula.is_over(expected.expr, self.study.parameters)
         ):
             ratios = [
-                _ratio(term, reach.seen, at) for term in (expected.expr, *shapes.summands(expected.expr))
+                _ratio(term, reach.seen, at)
+                for term in (expected.expr, *map(str, terms_in(expected.expr) or ()))
             ]
             if all(0 < ratio < math.inf for ratio in ratios):
                 low = min(*ratios, 1.0) if expected.bound == "upper" else min(ratios)
