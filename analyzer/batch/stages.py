@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import multiprocessing
 import os
-import signal
-import subprocess
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from scalejudge.analyzer.batch.judging import REPORTS, Result, judge
 from scalejudge.analyzer.batch.manifest import Entry
 from scalejudge.analyzer.profiles.native import SUFFIX
+from scalejudge.analyzer.support.processes import process_group, signal_group
 from scalejudge.analyzer.support.settings import setting
 
 _MAIN = "import sys; from scalejudge.analyzer.cli.main import main; sys.exit(main())"
@@ -29,7 +28,7 @@ class Batch:
         self.output, self.jobs, self.fail_on, self.source = output.absolute(), jobs, fail_on, source
         self._tell, self._outcomes = tell, dict[str, Result]()
         self._gaps: dict[str, str] = {}  # of those that are analysed all the same
-        self._children: set[int] = set()
+        self._stoppers: set[Callable[[], None]] = set()  # one for each child that is running
         self._stopping = threading.Event()
 
     def run(self, entries: list[Entry]) -> list[Result]:
@@ -62,9 +61,16 @@ class Batch:
 
     def _stop(self) -> None:
         self._stopping.set()
-        for child in list(self._children):
-            with suppress(ProcessLookupError):
-                os.kill(child, signal.SIGTERM)
+        for stop in list(self._stoppers):
+            stop()
+
+    @contextmanager
+    def _stoppable(self, stop: Callable[[], None]) -> Iterator[None]:
+        self._stoppers.add(stop)
+        try:
+            yield
+        finally:
+            self._stoppers.discard(stop)
 
     def _conclude(self, outcome: Result) -> None:
         self._outcomes[outcome.entry.slug] = outcome
@@ -105,35 +111,25 @@ class Batch:
     def _execute(self, entry: Entry, words: Sequence[str], log: Path) -> int:
         # The wrappers lie beside this Python, whose environment need not be active.
         path = os.pathsep.join([os.environ.get("PATH", os.defpath), os.path.dirname(sys.executable)])
-        with open(log, "ab") as output:
-            process = subprocess.Popen(
-                words,
-                cwd=entry.directory,
-                env=os.environ | {"PATH": path},
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-            self._children.add(-process.pid)  # its whole group
-            status = process.wait()
-            self._children.discard(-process.pid)
-            return status
+        with (
+            open(log, "ab") as output,
+            process_group(words, {"PATH": path}, output, entry.directory) as process,
+            self._stoppable(lambda: signal_group(process)),
+        ):
+            return process.wait()
 
     def _analyse(self, entry: Entry) -> None:
         context = multiprocessing.get_context("spawn")
         answers, answer = context.Pipe(duplex=False)
         arguments = (entry, self.output / entry.slug, self.fail_on, self.source, answer)
         (process := context.Process(target=judge, args=arguments)).start()
-        assert process.pid is not None
-        self._children.add(process.pid)
         answer.close()
-        try:
-            outcome: Result | None = answers.recv()
-        except EOFError:
-            outcome = None
-        process.join()
-        self._children.discard(process.pid)
+        with self._stoppable(process.terminate):
+            try:
+                outcome: Result | None = answers.recv()
+            except EOFError:
+                outcome = None
+            process.join()
         outcome = outcome or Result(entry, f"its analysis died ({process.exitcode}); did memory run out?")
         self._conclude(replace(outcome, fault=outcome.fault or self._gaps.get(entry.slug)))
 

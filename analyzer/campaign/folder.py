@@ -19,6 +19,7 @@ from scalejudge.analyzer.data.campaign_record import RECORD, RECORD_VERSION, rea
 from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.profiles.native import SUFFIX, read_profile
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.files import write_atomically
 
 NO_PROFILE = "it ended without writing a profile"
 
@@ -124,7 +125,5 @@ class Campaign:
         if differing or not identifier.isalnum():
             identifier = secrets.token_hex(4)
         header = {"format": "scalejudge-campaign", "version": RECORD_VERSION, "id": identifier}
-        draft = self.logs / RECORD
-        draft.write_text(json.dumps(header | identity))
-        os.replace(draft, path)
+        write_atomically(path, json.dumps(header | identity).encode())
         return identifier

@@ -17,8 +17,7 @@ from scalejudge.analyzer.campaign.folder import Campaign
 from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.profiles.native import SUFFIX
 from scalejudge.analyzer.support.errors import InputError
-from scalejudge.analyzer.support.mpirun import Mpirun, setting_words
-from scalejudge.analyzer.support.processes import with_threads
+from scalejudge.analyzer.support.mpirun import Mpirun, setting_words, with_threads
 from scalejudge.analyzer.support.settings import setting
 
 # Every other state counts as active, so that one unknown here never leads to a second submission.

@@ -8,7 +8,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -82,7 +81,13 @@ def _ask(arguments: argparse.Namespace) -> int:
         if arguments.json:
             answer = {"schema": 1, "question": question, "answer": reply.statement and reply.statement.text}
             print(
-                json.dumps(answer | {"warning": reply.warning, "passages": list(map(asdict, reply.passages))})
+                json.dumps(
+                    answer
+                    | {
+                        "warning": reply.warning,
+                        "passages": [passage.to_json() for passage in reply.passages],
+                    }
+                )
             )
         else:
             _print(reply)

@@ -45,12 +45,23 @@ def add_parser(subparsers: Any) -> None:
     parser.set_defaults(handler=_doctor)
 
 
-def compile_with_wrapper(language: toolchain.Language, *words: str, must_count: bool = False) -> None:
-    """Through this interpreter, since the wrappers need not be on PATH."""
+def compile_with_wrapper(language: toolchain.Language, *words: str) -> str:
+    """Gives the wrapper's warnings. It runs through this interpreter, since it need not be on PATH."""
     command = [sys.executable, "-m", "scalejudge.instrument", language, *words]
     built = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    if built.returncode != 0 or (must_count and "without counters" in built.stderr):
+    if built.returncode != 0:
         raise InputError(f"the build failed:\n{built.stderr.strip()}")
+    return built.stderr.strip()
+
+
+def _has_counters(binary: Path) -> bool:
+    from scalejudge.analyzer.data.binaries import read_program
+
+    try:
+        read_program(binary)
+    except InputError:
+        return False
+    return True
 
 
 def _clang() -> str:
@@ -89,7 +100,9 @@ def _trial(language: toolchain.Language, remedy: str, *flags: str) -> str:
         source, binary, log = (Path(scratch, part) for part in (name, "trial", "log"))
         source.write_text(_FORTRAN_PROGRAM if language == "fortran" else _PROGRAM)
         try:
-            compile_with_wrapper(language, *flags, str(source), "-o", str(binary), must_count=True)
+            warnings = compile_with_wrapper(language, *flags, str(source), "-o", str(binary))
+            if not _has_counters(binary):
+                raise InputError(f"the build failed:\n{warnings}")
         except InputError as error:
             raise SetupError(f"{error}\nTry: {remedy}") from None
         variables = {"SCALEJUDGE_DIR": scratch, "SCOREP_EXPERIMENT_DIRECTORY": f"{scratch}/scorep"}

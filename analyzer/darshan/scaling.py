@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import nnls
 
-from scalejudge.analyzer.darshan.faults import POWER, faults
+from scalejudge.analyzer.darshan.faults import faults
 from scalejudge.analyzer.data.experiment import Experiment, Metric
 from scalejudge.analyzer.data.findings import Finding, RegionReport, dearest_first
 from scalejudge.analyzer.data.model import Model, weighted_sum
@@ -18,12 +18,14 @@ from scalejudge.analyzer.data.prediction import Refusal, finite
 from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.data.target import parse_target
+from scalejudge.analyzer.data.thresholds import LEAST_SLOPE
 from scalejudge.analyzer.modeling import Design, fit, summarise
 from scalejudge.analyzer.modeling.design import REACH
 from scalejudge.analyzer.profiles.darshan.campaign import PER_RANK
 from scalejudge.analyzer.support import units
 
 _FEWEST_VALUES = 3
+_SHORTEST = 0.1  # seconds; other jobs on the file system easily cause less
 _SLOWER = 2.0  # times what the counts explain
 _COST_DOUBT = 0.5, 10.0  # a file system under load is rarely faster, and often far slower
 _NOT_IN_CODE = Expected(None, None, "unknown", reason="it is measured by Darshan, and not read from the code")
@@ -165,7 +167,11 @@ class _IoStudy:
     def _slowing(self, entry: RegionReport, row: int) -> list[Finding]:
         """Time that outgrows the counts at every step of p, and is too long to be noise."""
         free, priced = self._free_times[row], entry.models.get("time")
-        if not (free and priced) or free.misfit or self._power(free) < max(self._power(priced), 0) + POWER:
+        if (
+            not (free and priced)
+            or free.misfit
+            or self._power(free) < max(self._power(priced), 0) + LEAST_SLOPE
+        ):
             return []
         runs = [
             (run.point, time)
@@ -177,7 +183,7 @@ class _IoStudy:
             [time / priced.value(point) for point, time in runs if point[RANKS] == p and priced.value(point)]
             for p in steps
         ]
-        if len(steps) <= _FEWEST_VALUES or not all(costs) or max(time for _, time in runs) < 0.1:
+        if len(steps) <= _FEWEST_VALUES or not all(costs) or max(time for _, time in runs) < _SHORTEST:
             return []
         medians = [float(np.median(each)) for each in costs]
         if medians != sorted(medians) or min(costs[-1]) < _SLOWER * max(costs[0]):

@@ -12,6 +12,9 @@ class Passage:
     text: str
     source: str = ""
 
+    def to_json(self) -> dict[str, str]:
+        return {"id": self.id, "title": self.title, "text": self.text, "source": self.source}
+
     @property
     def reference(self) -> str:
         return f"{self.title} ({self.source})" if self.source else self.title

@@ -84,10 +84,7 @@ class Diagnosis:
             "findings": [
                 {"label": found.label, **plain(self.points[found.label])} for found in self.findings
             ],
-            "notes": [
-                {"id": n.id, "title": n.title, "source": n.source, "text": n.text}
-                for n in self.notes.values()
-            ],
+            "notes": [note.to_json() for note in self.notes.values()],
         }
 
 

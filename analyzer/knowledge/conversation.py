@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from scalejudge.analyzer.data.citations import Passage, Statement
 from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.knowledge import grounding
+from scalejudge.analyzer.knowledge.facts import Fact
 from scalejudge.analyzer.knowledge.grounding import UngroundedError
 from scalejudge.analyzer.knowledge.index import Index
 from scalejudge.analyzer.llm.client import Client, Request, ServerError, json_object
@@ -37,7 +38,7 @@ class Reply:
 
 
 class Conversation:
-    def __init__(self, facts: Sequence[Passage], notes: Index, judge: Judge | None) -> None:
+    def __init__(self, facts: Sequence[Fact], notes: Index, judge: Judge | None) -> None:
         self._all, self._notes, self._judge = list(facts), notes, judge
         self._facts = Index([facts[:_EMBEDDED_FACTS]], notes.embedder)
         self._earlier = ""  # the last question that stood on its own
@@ -46,17 +47,17 @@ class Conversation:
         """The facts on a function, a file or a finding that the question names."""
         words = set(re.findall(r"[\w:~-]*\w", _MAIN_PROBLEM.sub("", question)))
 
-        def names(fact: Passage) -> set[str]:
-            name = fact.title.partition(" at ")[0].removeprefix("Finding ").rpartition(" > ")[2]
+        def names(fact: Fact) -> set[str]:
+            name = fact.subject
             return {name, name.rpartition("::")[2], re.split("[.#]", name)[0].rstrip("_-")}
 
         return [fact for fact in self._all[1:] if names(fact) & words]
 
     def _retrieve(self, query: str) -> list[Passage]:
         subjects = self._named(query)[:_FACTS]
-        facts = subjects or self._facts.search(query, _FACTS)
+        facts = [*subjects] or self._facts.search(query, _FACTS)
         if not subjects and _RANKS_PROBLEMS.search(query):
-            subjects = [fact for fact in self._all if "To fix it:" in fact.text][:1]
+            subjects = [fact for fact in self._all if fact.has_remedy][:1]
             facts = list(dict.fromkeys([self._all[0], *subjects, *facts]))[:_FACTS]
             if not subjects:  # nothing is wrong, so no note applies
                 return facts

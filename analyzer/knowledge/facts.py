@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from scalejudge.analyzer.data.citations import Passage
 from scalejudge.analyzer.support import files, phrases, units
@@ -14,10 +15,22 @@ from scalejudge.analyzer.support.units import percent
 
 _SCHEMA = 1
 _RANKED = 5
-_Fact = tuple[str, str]  # a title, and the text
 
 
-def read_facts(path: Path) -> list[Passage]:
+@dataclass(frozen=True)
+class Fact(Passage):
+    subject: str = ""  # the function, file or finding that a question may name it by
+    has_remedy: bool = False
+
+
+class _Fact(NamedTuple):
+    title: str
+    text: str
+    subject: str = ""
+    has_remedy: bool = False
+
+
+def read_facts(path: Path) -> list[Fact]:
     """The first is the overview."""
     from scalejudge.analyzer.darshan.examination import examine
     from scalejudge.analyzer.profiles.darshan.reading import read_log
@@ -47,7 +60,8 @@ def read_facts(path: Path) -> list[Passage]:
     if not found:
         raise InputError(f"{path}: the report holds no logs")
     return [
-        Passage(f"fact-{number}", title, text, "the report") for number, (title, text) in enumerate(found, 1)
+        Fact(f"fact-{number}", title, text, "the report", subject, has_remedy)
+        for number, (title, text, subject, has_remedy) in enumerate(found, 1)
     ]
 
 
@@ -56,16 +70,21 @@ def _of_logs(logs: list[Any]) -> Iterator[_Fact]:
         of = f" in {Path(log['path']).name}" if len(logs) > 1 else ""
         ranking = ", ".join(f"{found['label']} ({percent(found['share'])})" for found in log["findings"])
         verdict = f"The problems, by the I/O time at stake: {ranking}." if ranking else "There is no finding."
-        yield (
+        yield _Fact(
             f"Overview{of}",
             " ".join([log["overview"], verdict, *(f"Warning: {w}." for w in log["warnings"])]),
         )
         for found in log["findings"]:
             names = ", ".join(file["name"] for file in found["files"][:3])
             stake = f"At stake: {percent(found['share'])} of the I/O time. Files: {names}."
-            yield f"Finding {found['label']}{of}", f"{found['message']} {stake} To fix it: {found['remedy']}"
+            yield _Fact(
+                f"Finding {found['label']}{of}",
+                f"{found['message']} {stake} To fix it: {found['remedy']}",
+                found["label"],
+                True,
+            )
         for module, summary in log["modules"].items():
-            yield f"Summary of {module}{of}", summary["summary"]
+            yield _Fact(f"Summary of {module}{of}", summary["summary"])
 
 
 def _has_number(region: dict[str, Any]) -> bool:
@@ -99,10 +118,10 @@ def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
         if alarming
         else "No bottleneck, unexpected work or hazard was found."
     )
-    yield "Overview", " ".join(overview)
+    yield _Fact("Overview", " ".join(overview))
     if dearest := [region for region in regions[:_RANKED] if _has_number(region)]:
         costs = (f"{name(r)} {units.amount(r['prediction']['value'], metric)}" for r in dearest)
-        yield (
+        yield _Fact(
             "The slowest, most expensive regions",
             f"Predicted {metric}{simulated} at {at}: {'; '.join(costs)}.",
         )
@@ -110,7 +129,9 @@ def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
         values = (
             f"{key} = {', '.join(f'{v:.10g}' for v in each)}" for key, each in report["measured"].items()
         )
-        yield "The runs that were measured", f"{int(report['runs'])} runs{simulated}: {'; '.join(values)}."
+        yield _Fact(
+            "The runs that were measured", f"{int(report['runs'])} runs{simulated}: {'; '.join(values)}."
+        )
     for key, title, unit in (
         ("whole_run", "Time of the whole run", "time"),
         ("peak_memory", "Peak memory of a rank", "memory"),
@@ -118,8 +139,8 @@ def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
         if total := report.get(key):
             best = f" It is fastest at about p={total['best_p']:.10g}." if total["best_p"] else ""
             lacks = f" It leaves out {total['left_out']:g} of the regions." if total.get("left_out") else ""
-            yield title, f"{predicted(total['prediction'], unit)}, from {total['basis']}.{lacks}{best}"
-    yield from (("Warning", warning) for warning in report["warnings"])
+            yield _Fact(title, f"{predicted(total['prediction'], unit)}, from {total['basis']}.{lacks}{best}")
+    yield from (_Fact("Warning", warning) for warning in report["warnings"])
     for region in regions:
         parts = [
             f"Verdict: {region['verdict']}" + f" ({region['cause']})" * bool(region["cause"]) + "."
@@ -143,4 +164,9 @@ def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
         parts += [f"To fix it: {region['advice']}"] if region.get("advice") else []
         place = f" at {Path(region['file']).name}:{int(region['line'] or 0)}" if region["file"] else ""
         callers = " > ".join(map(phrases.short, region["callpath"][:-1][-3:]))
-        yield f"{name(region)}{place}", " ".join(parts + [f"Called by {callers}."] * bool(callers))
+        yield _Fact(
+            f"{name(region)}{place}",
+            " ".join(parts + [f"Called by {callers}."] * bool(callers)),
+            phrases.short(region["callpath"][-1]),
+            bool(region.get("advice")),
+        )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
@@ -18,6 +17,7 @@ from numpy.typing import NDArray
 
 from scalejudge.analyzer.llm.adapters import WEIGHTS, Adapter
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.files import drafted
 from scalejudge.analyzer.support.phrases import one_line
 from scalejudge.analyzer.support.settings import cache_folder
 
@@ -108,20 +108,17 @@ def _written(stem: str, config: dict[str, Any], describe: Callable[[Any], None])
     path = cache_folder("models") / f"{stem}.gguf"
     if path.exists():
         return path
-    draft = path.with_name(f".{stem}.{os.getpid()}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        writer = gguf.GGUFWriter(draft, config["model_type"])
-        describe(writer)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
-        return draft.replace(path)
+        with drafted(path) as draft:
+            writer = gguf.GGUFWriter(draft, config["model_type"])
+            describe(writer)
+            writer.write_header_to_file()
+            writer.write_kv_data_to_file()
+            writer.write_tensors_to_file()
+            writer.close()
     except OSError as error:
         raise InputError(f"{path}: cannot write: {error}; SCALEJUDGE_CACHE names another folder") from None
-    finally:
-        draft.unlink(missing_ok=True)
+    return path
 
 
 def _tensors(path: Path) -> Iterator[tuple[str, Tensor]]:

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import ctypes
-import os
-import signal
 import socket
-import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -17,10 +13,9 @@ import httpx
 from scalejudge.analyzer.llm.engines import HOST, Launch
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.phrases import one_line
-from scalejudge.analyzer.support.processes import stop
+from scalejudge.analyzer.support.processes import Process, process_group
 
-_STOP_SECONDS, _TAIL_LINES = 20, 15
-_PR_SET_PDEATHSIG = 1
+_TAIL_LINES = 15
 
 
 def claim_port(port: int) -> int:
@@ -42,33 +37,21 @@ def last_words(log: Path) -> str:
 
 
 @contextmanager
-def serving(launch: Launch, port: int, log: Path, wait: float) -> Iterator[subprocess.Popen[bytes]]:
-    prctl = ctypes.CDLL(None).prctl
-    try:
-        log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(log, "wb") as output:
-            process = subprocess.Popen(
-                launch.words,
-                env=os.environ | launch.variables,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-                # The GPU is freed even if this process is killed outright.
-                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
+def serving(launch: Launch, port: int, log: Path, wait: float) -> Iterator[Process]:
+    with ExitStack() as stack:
+        try:
+            log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            output = stack.enter_context(open(log, "wb"))
+            process = stack.enter_context(
+                process_group(launch.words, launch.variables, output, is_server=True)
             )
-    except OSError as error:
-        raise InputError(f"{error.filename}: {error.strerror}") from None
-    try:
+        except OSError as error:
+            raise InputError(f"{error.filename}: {error.strerror}") from None
         _wait_until_ready(process, port, log, wait)
         yield process
-    finally:
-        stop(process, _STOP_SECONDS)
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)  # workers that outlived it
 
 
-def _wait_until_ready(process: subprocess.Popen[bytes], port: int, log: Path, wait: float) -> None:
+def _wait_until_ready(process: Process, port: int, log: Path, wait: float) -> None:
     deadline = time.monotonic() + wait
     with httpx.Client(trust_env=False, timeout=5) as http:
         while process.poll() is None:

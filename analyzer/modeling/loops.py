@@ -14,13 +14,13 @@ from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.experiment import LoopCounts
 from scalejudge.analyzer.data.model import Model, weighted_sum
 from scalejudge.analyzer.data.normal_form import Monomial
+from scalejudge.analyzer.data.thresholds import ROUGH_RESIDUAL, WHOLE_POWER
 from scalejudge.analyzer.modeling.design import Design
 from scalejudge.analyzer.modeling.fitting import fit
 from scalejudge.analyzer.modeling.samples import summarise
 from scalejudge.analyzer.modeling.search import MAX_TERMS
 
 _MOST_BLOCKS_A_TRIP = 20.0  # keeps a loop that is barely visible from absorbing the error of the others
-_GOOD = 0.05  # relative residual up to which one term describes a loop
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def fit_loops(design: Design, loops: list[LoopCounts], visits: list[Model | None
         outer = totals.get((loop.region, loop.parent))
         if model and not model.exact and outer and outer.exact and per_entry and per_entry.exact:
             model = per_entry.times(outer) or model
-        if model and (model.exact or (model.residual < _GOOD and len(model.varying_terms) == 1)):
+        if model and (model.exact or (model.residual < ROUGH_RESIDUAL and len(model.varying_terms) == 1)):
             totals[loop.region, loop.number] = model
             result[loop.region].append(LoopModel(loop, model))
     return result
@@ -99,7 +99,7 @@ def _outgrows(loop: Model, model: Model) -> bool:
         rows = [[factor.power for factor in term] for term in terms]
         return np.array(np.max([[0.0] * len(model.parameters), *rows], axis=0))
 
-    return bool((powers(loop.varying_terms) > powers(model.varying_terms) + 0.9).any())
+    return bool((powers(loop.varying_terms) > powers(model.varying_terms) + WHOLE_POWER).any())
 
 
 def _blocks_a_trip(blocks: Array, loops: list[LoopModel]) -> dict[int, float]:

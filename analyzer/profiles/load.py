@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from enum import Enum
 from pathlib import Path
 
 from scalejudge.analyzer.data.experiment import Experiment
@@ -18,6 +19,12 @@ _CUBE = ".cubex"
 _TABLES = (".txt", ".json", ".jsonl", ".csv", ".tsv", ".extra-p", ".talpas")
 _LOG_NAMES = ("[!.]*.darshan*", "[!.]*.txt")
 _SEARCH_DEPTH = 3
+
+
+class _Kind(Enum):
+    NATIVE = "a scalejudge profile"
+    CUBE = "a Cube profile"
+    TABLE = "a table of measurements"
 
 
 def load(inputs: Inputs, cores: int | None = None) -> Experiment:
@@ -48,16 +55,16 @@ def _darshan_logs(path: Path) -> list[Path]:
 
 
 def _read(paths: list[Path], cores: int | None) -> Experiment:
-    kinds: dict[str, list[Path]] = {}
+    kinds: dict[_Kind, list[Path]] = {}
     for file in paths:
         kinds.setdefault(_kind(file), []).append(file)
     if len(kinds) > 1:
-        first, second, *_ = (f"{group[0]} is {kind}" for kind, group in kinds.items())
+        first, second, *_ = (f"{group[0]} is {kind.value}" for kind, group in kinds.items())
         raise InputError(f"{first}, but {second}; analyse each kind apart")
     ((kind, group),) = kinds.items()
-    if kind == "a scalejudge profile":
+    if kind is _Kind.NATIVE:
         experiment = native.read_profiles(group)
-    elif kind == "a Cube profile":
+    elif kind is _Kind.CUBE:
         from scalejudge.analyzer.profiles.cube import read_cubes
 
         experiment = read_cubes(group)
@@ -65,7 +72,7 @@ def _read(paths: list[Path], cores: int | None) -> Experiment:
         experiment = _read_tables(group)
     if cores is not None:
         sharing.mark_by_cores(experiment, cores)
-    elif kind == "a Cube profile":
+    elif kind is _Kind.CUBE:
         sharing.mark_by_evidence(experiment)
     return experiment
 
@@ -98,17 +105,17 @@ def _files(path: Path) -> list[Path]:
     return tables or []
 
 
-def _kind(path: Path) -> str:
+def _kind(path: Path) -> _Kind:
     if not path.is_file():
-        return "a table of measurements"  # a pipe, which can be read only once
+        return _Kind.TABLE  # a pipe, which can be read only once
     if native.is_profile(path):
-        return "a scalejudge profile"
+        return _Kind.NATIVE
     try:
         with path.open("rb") as file:
             is_tar = file.read(262)[257:] == b"ustar"
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    return "a Cube profile" if is_tar or path.suffix == _CUBE else "a table of measurements"
+    return _Kind.CUBE if is_tar or path.suffix == _CUBE else _Kind.TABLE
 
 
 def _read_tables(paths: list[Path]) -> Experiment:

@@ -5,10 +5,8 @@ from __future__ import annotations
 import hashlib
 import io
 import json
-import os
 import re
 import shlex
-import shutil
 import tempfile
 import zipfile
 from datetime import UTC, datetime
@@ -22,7 +20,7 @@ from scalejudge.analyzer.profiles import export as tables
 from scalejudge.analyzer.provenance import facts
 from scalejudge.analyzer.support import phrases
 from scalejudge.analyzer.support.errors import InputError
-from scalejudge.analyzer.support.files import write_atomically
+from scalejudge.analyzer.support.files import drafted, write_atomically
 
 METADATA = "ro-crate-metadata.json"
 _SPECIFICATION = "https://w3id.org/ro/crate/1.3"
@@ -175,11 +173,7 @@ def write_crate(experiment: Experiment, path: Path, license: str | None) -> list
 def _write_folder(files: dict[str, bytes], path: Path) -> None:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path}: exists already; give a new folder, or a name that ends in .zip")
-    draft = path.absolute().with_name(f".{path.absolute().name}.{os.getpid()}")
-    try:
+    with drafted(path) as draft:
         for name, content in files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).write_bytes(content)
-        draft.replace(path)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)

@@ -9,10 +9,10 @@ from scalejudge.analyzer.data import places
 from scalejudge.analyzer.data.findings import RegionReport
 from scalejudge.analyzer.data.regions import Region
 from scalejudge.analyzer.data.report import Report
+from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
 from scalejudge.analyzer.report import wording
 from scalejudge.analyzer.support import phrases, units
 
-NOTABLE_SHARE = 0.01
 ALARMS = ("bottleneck", "unexpected-work")
 _COMMON_CAUSE = 3  # functions whose visits grow alike, from which one outer loop is the likely cause
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import codecs
 import gzip
 import json
-import os
 import re
+import tempfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -117,18 +119,24 @@ def parse_json(text: str, path: Path | str, line: int = 1) -> Any:
         raise InputError(f"{path}:{line}: {error}") from None
 
 
+@contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """Gives a place for a file or a folder, which takes that of `path` only if the block succeeds."""
+    path = path.absolute()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Hidden, so that no reader of the folder finds half a file; and unique across hosts and threads.
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as staging:
+        yield (draft := Path(staging, path.name))
+        draft.replace(path)
+
+
 def write_atomically(path: Path, data: bytes) -> None:
     """A failed write leaves an earlier file as it was."""
-    draft = path.parent / f".{path.name}.{os.getpid()}"
     try:
         if path.is_symlink() or (path.exists() and not path.is_file()):
             path.write_bytes(data)  # such as /dev/stdout
             return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with drafted(path) as draft:
             draft.write_bytes(data)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path}: cannot write: {error.strerror}") from None

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Protocol
 
 from scalejudge.analyzer.support.errors import InputError
-from scalejudge.analyzer.support.processes import execute, with_threads
+from scalejudge.analyzer.support.processes import execute
 from scalejudge.analyzer.support.settings import setting
 from scalejudge.instrument.toolchain import INSTALL_MPI
 
@@ -72,3 +72,8 @@ class Mpirun:
         """Why the job failed, or None."""
         variables = with_threads(variables)
         return execute(self.words(job, variables), variables, log, timeout)
+
+
+def with_threads(variables: dict[str, str]) -> dict[str, str]:
+    """Unless told otherwise, every rank's OpenMP would take all the cores."""
+    return {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1"), **variables}

@@ -1,46 +1,70 @@
-"""Runs one job on this machine, and ends all of it on a time-out or an interrupt."""
+"""The one way to start a child with all its descendants as a group, and to end them."""
 
 from __future__ import annotations
 
+import ctypes
 import os
 import signal
 import subprocess
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
-GRACE_SECONDS = 5
-
-
-def with_threads(variables: dict[str, str]) -> dict[str, str]:
-    """Unless told otherwise, every rank's OpenMP would take all the cores."""
-    return {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1"), **variables}
+Process = subprocess.Popen[bytes]
+_GRACE_SECONDS, _SERVER_GRACE_SECONDS = 5, 20  # a server has a model to unload
+_PR_SET_PDEATHSIG = 1
 
 
-def execute(words: Sequence[str], variables: dict[str, str], log: Path, timeout: float | None) -> str | None:
+@contextmanager
+def process_group(
+    words: Sequence[str],
+    variables: Mapping[str, str],
+    output: IO[bytes],
+    folder: Path | None = None,
+    is_server: bool = False,
+) -> Iterator[Process]:
+    """The process has ended when the block is left, whatever the reason.
+
+    A server also ends if this process is killed outright, and leaves no worker behind, so a GPU is freed.
+    """
+    prctl = ctypes.CDLL(None).prctl if is_server else None
+    process = subprocess.Popen(
+        words,
+        cwd=folder,
+        env={**os.environ, **variables},
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+        preexec_fn=(lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)) if prctl else None,
+    )
+    try:
+        yield process
+    finally:
+        # mpirun ends its ranks when asked, but not when killed; so ask first.
+        for request in (signal.SIGTERM, signal.SIGKILL):
+            if process.poll() is None:
+                signal_group(process, request)
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_SERVER_GRACE_SECONDS if is_server else _GRACE_SECONDS)
+        if is_server:
+            signal_group(process, signal.SIGKILL)
+
+
+def signal_group(process: Process, request: signal.Signals = signal.SIGTERM) -> None:
+    """Does not wait, so it serves a thread that did not start the group."""
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, request)
+
+
+def execute(
+    words: Sequence[str], variables: Mapping[str, str], log: Path, timeout: float | None
+) -> str | None:
     """Why the command failed, or None."""
-    with open(log, "wb") as output:
-        process = subprocess.Popen(
-            words,
-            env={**os.environ, **variables},
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
+    with open(log, "wb") as output, process_group(words, variables, output) as process:
         try:
             status = process.wait(timeout)
         except subprocess.TimeoutExpired:
             return f"timed out after {timeout:g} s"
-        finally:
-            stop(process)
     return None if status == 0 else f"exit status {status}" if status > 0 else f"killed by signal {-status}"
-
-
-def stop(process: subprocess.Popen[bytes], grace: float = GRACE_SECONDS) -> None:
-    """mpirun ends its ranks when asked, but not when killed; so ask first."""
-    for request in (signal.SIGTERM, signal.SIGKILL):
-        if process.poll() is None:
-            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-                os.killpg(process.pid, request)
-                process.wait(grace)

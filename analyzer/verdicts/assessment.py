@@ -15,10 +15,11 @@ from scalejudge.analyzer.data.regions import Expectation
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.verdicts import cautions, totals
 from scalejudge.analyzer.verdicts.advice import advice
+from scalejudge.analyzer.verdicts.basis import Basis, Guide
 from scalejudge.analyzer.verdicts.bottlenecks import Bottlenecks, TimeView
 from scalejudge.analyzer.verdicts.measured_range import MeasuredRange, Reach, best_rank_count
 from scalejudge.analyzer.verdicts.study import Study
-from scalejudge.analyzer.verdicts.timing import ALONE, BY_MEAN, BY_VISIT, DISTURBED, Timing
+from scalejudge.analyzer.verdicts.timing import Timing
 from scalejudge.analyzer.verdicts.waiting import Waiting
 from scalejudge.analyzer.verdicts.work import WorkCheck, WorkView
 
@@ -44,6 +45,7 @@ def assess(
 class Assessment:
     def __init__(self, experiment: Experiment, expectation: Expectation | None, at: str | None) -> None:
         self.expectation = expectation
+        self._bases: dict[str, Basis | None] = {}  # of the models of time, by region id
         with np.errstate(all="ignore"):
             self.study = study = Study(experiment, expectation, at)
             self.measured, self.work = MeasuredRange(study), WorkCheck(study)
@@ -74,7 +76,7 @@ class Assessment:
                 else ()
             ),
             *(() if counts_only else cautions.about_outliers(study, samples, entries)),
-            *cautions.about_models(study, ranked),
+            *cautions.about_models(study, ranked, self._bases),
         ]
         columns = study.design.points.T
         return Report(
@@ -112,6 +114,7 @@ class Assessment:
                 continue
             parts = [(1.0, waiter.models["time"]), (lead, culprit.models["time"])]
             waiter.models["time"] = weighted_sum(self.study.parameters, parts)
+            self._bases[waiter.region.id] = None
             waiter.basis, waiter.best_p = f"the lead of the busiest rank in {culprit.region.name}", None
 
     def _entry(self, region: int) -> RegionReport:
@@ -120,9 +123,9 @@ class Assessment:
         time = self.bottlenecks.views[region] if self.bottlenecks else TimeView()
         work = self.work.compare(region)
         counted = study.counted(region)
-        self._add_models(entry, region, time)
+        self._bases[entry.region.id] = basis = self._add_models(entry, region, time)
         model = entry.models.get(study.predicted)
-        reach = self._reach(region, counted, entry.basis)
+        reach = self._reach(region, counted, basis)
         if model:
             entry.outcome = finite(self.measured.extended(model.predictions[0], reach, entry.expected))
             entry.best_p = best_rank_count(model, study.at)
@@ -147,16 +150,18 @@ class Assessment:
         entry.advice = advice(entry)
         return entry
 
-    def _add_models(self, entry: RegionReport, region: int, time: TimeView) -> None:
-        study = self.study
+    def _add_models(self, entry: RegionReport, region: int, time: TimeView) -> Basis | None:
+        study, basis = self.study, None
         entry.models = {name: model for name, models in study.models.items() if (model := models[region])}
         if self.timing is None:
             entry.basis = f"{study.predicted} alone"
         elif chosen := self.timing.choose(region, self._cost_grows(region, time)):
-            entry.models["time"], entry.basis = chosen
+            entry.models["time"], basis = chosen
+            entry.basis = basis.text(self.timing.guides[region])
         for role, name in study.original_names.items():
             if role in entry.models:
                 entry.models.setdefault(name, entry.models[role])
+        return basis
 
     def _cost_grows(self, region: int, time: TimeView) -> bool:
         """Waiting that is predicted from the culprit's blocks must not also be fitted to the times."""
@@ -166,24 +171,25 @@ class Assessment:
         )
         return (time.bottleneck is not None or time.drifts) and not from_counts
 
-    def _reach(self, region: int, counted: list[str], basis: str | None) -> Reach:
+    def _reach(self, region: int, counted: list[str], basis: Basis | None) -> Reach:
         study, timing = self.study, self.timing
-        if counted and basis not in (ALONE, BY_MEAN):
+        is_guided = not (basis and basis.rests_on_time_alone)
+        if counted and is_guided:
             present = study.samples[counted[0]].present[region]
-        elif basis == BY_VISIT and timing is not None and timing.counts_only:
+        elif basis is Basis.BY_VISIT and timing is not None and timing.counts_only:
             present = study.samples["visits"].present[region]
         elif timing is None:
             present = study.samples[study.predicted].present[region]
         else:
             present = timing.samples.present[region]
-            if not present.any() or (timing.priors[region] and basis not in (ALONE, BY_MEAN)):
+            if not present.any() or (timing.priors[region] and is_guided):
                 present = np.isfinite(study.at_points(timing.measured[region : region + 1])[0])
         return self.measured.reach(present)
 
     def _views(self, region: int, counted: list[str], time: TimeView, work: WorkView) -> tuple[str, ...]:
         """Those that were compared, or the one at hand."""
         timed = time.agrees or time.bottleneck is not None
-        against_code = self.timing is not None and self.timing.prior_names[region] == "the expectation"
+        against_code = self.timing is not None and self.timing.guides[region] is Guide.EXPECTATION
         views = {
             "expected": work.agrees or bool(work.findings) or (timed and against_code),
             "blocks": bool(counted),
@@ -192,14 +198,14 @@ class Assessment:
         return tuple(name for name, used in views.items() if used)
 
     def _correction(self, region: int, entry: RegionReport, time: TimeView) -> Finding | None:
-        timing, mended = self.timing, entry.models.get("time")
+        timing, mended, basis = self.timing, entry.models.get("time"), self._bases[entry.region.id]
         if timing is None or self.bottlenecks is None or not self.bottlenecks.matters[region]:
             return None
         alone: Model | None = timing.alone[region]
         if (
             alone is None
             or mended is None
-            or entry.basis in (ALONE, BY_MEAN)
+            or (basis and basis.rests_on_time_alone)
             or not (time.agrees or timing.restricted[region])
         ):
             return None
@@ -207,7 +213,7 @@ class Assessment:
         ratio = alone.far.value / mended.far.value if mended.far.value else 1.0
         if not unsupported or 1 / _CORRECTION < ratio < _CORRECTION or timing.counts_only:
             return None
-        evidence = timing.prior_names[region] or "the code"
+        evidence = guide.value if (guide := timing.guides[region]) else "the code"
         return Finding(
             "corrected",
             f"Time alone suggests {alone.text(3)}, but there is no such growth in {evidence}, "
@@ -228,7 +234,7 @@ class Assessment:
             return measured.inconclusive(work.doubt, measured.further_runs(study.ranks))
         if time.doubt and (time.suspicious or len(entry.views) < 2):
             return measured.inconclusive(time.doubt, (), repeat=True)
-        if entry.basis == DISTURBED:
+        if self._bases[entry.region.id] is Basis.DISTURBED:
             reason = "Its time was measured only in oversubscribed runs, and no count stands in for it."
             runs = (study.named(study.design.largest),)
             return measured.inconclusive(f"{reason} It needs a core for each rank.", runs)

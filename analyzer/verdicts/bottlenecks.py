@@ -10,19 +10,27 @@ import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.findings import Cause, Finding
+from scalejudge.analyzer.data.thresholds import FALSE_DISCOVERY_RATE, NOTABLE_SHARE
 from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.modeling import Axis
 from scalejudge.analyzer.verdicts.study import Study
 from scalejudge.analyzer.verdicts.timing import Timing
-from scalejudge.analyzer.verdicts.trend import FALSE_DISCOVERY_RATE, Trend, adjusted, find_trends
+from scalejudge.analyzer.verdicts.trend import Trend, adjusted, find_trends
 from scalejudge.analyzer.verdicts.waiting import Imbalance, Waiting
 
 # Least growth worth a finding. Any loop slows up to twofold as its data leaves one cache for the next.
 _GROWTH_WITH_RANKS, _GROWTH_WITH_SIZE = 1.35, 1.6
 _GROWTH_WITH_SIZE_IN_PROFILES = 2.5
-_DRIFT = 2.0
+_DRIFT, _DRIFT_P_VALUE = 2.0, 0.001  # a rise that shapes the model even in a region too small for an alarm
+_SUGGESTIVE_P_VALUE = 0.05  # alone, before the correction for many regions: worth a doubt
+_FALLING = 0.5  # a unit of work that surely gets this much cheaper is not what takes the time
 _RULED_OUT = 1.5  # time agrees with the work only if this multiple of that growth is outside the interval
-_SHARE, _LARGE_SHARE, _SHORTEST = 0.01, 0.05, 1e-4
+_LARGE_SHARE = 0.05  # asked of waiting and of growth with size, which small regions show by chance
+_SHORTEST = 1e-4  # seconds; below that, the clock and the instrumentation weigh too much
+_MOSTLY_WAITING = 0.5  # of a call's time
+_GAINING_SHARE = 0.25  # of the run, that uncounted time must reach while its share doubles
+_KEEPS_PACE = 0.25  # of the slowest rank's rise, that the quickest may share
+_MORE_MEMORY = 1.02  # resident memory is mostly MPI's own, so even this much shows that the data grew
 _TIME_SLICES = 0.05  # seconds that other programs can take from a region, on a machine too small for the runs
 _HOST_NOISE = (
     "Its time outgrows its calls and bytes, but jitter of the simulating machine could explain that."
@@ -75,7 +83,7 @@ class Bottlenecks:
         regions = range(len(self.study.regions))
         if self.shares is None:
             return np.ones(len(regions), dtype=bool)
-        least = np.array([_LARGE_SHARE if self._waits(region) else _SHARE for region in regions])
+        least = np.array([_LARGE_SHARE if self._waits(region) else NOTABLE_SHARE for region in regions])
         matters: Mask = (self.shares >= least) & (self.timing.samples.mean.max(axis=1) >= _SHORTEST)
         return matters
 
@@ -116,13 +124,13 @@ class Bottlenecks:
                 if self.study.host_timed and finding.culprit is None:
                     return TimeView(doubt=_HOST_NOISE, suspicious=True)
                 return TimeView(bottleneck=finding)
-            if trend.p_value[region] < 0.05:
+            if trend.p_value[region] < _SUGGESTIVE_P_VALUE:
                 doubt = (
                     f"The time of a unit of work may grow {trend.growth[region]:.2g}-fold with "
                     f"{trend.axis.name}, but noise could explain that."
                 )
                 return TimeView(doubt=doubt, suspicious=trend.axis.is_ranks)
-        if any(trend.low[region] > _DRIFT and trend.p_value[region] < 0.001 for trend in trends):
+        if any(trend.low[region] > _DRIFT and trend.p_value[region] < _DRIFT_P_VALUE for trend in trends):
             return TimeView(drifts=True)
         if self.study.polls[region] or len(trends) < len(self.trends):
             return TimeView()
@@ -131,7 +139,7 @@ class Bottlenecks:
         ):
             doubt = "The times are too uneven to show that they follow the work."
             return TimeView(doubt=doubt if self.matters[region] else None)
-        if not self.timing.fits_prior(region) and any(trend.high[region] < 0.5 for trend in trends):
+        if not self.timing.fits_prior(region) and any(trend.high[region] < _FALLING for trend in trends):
             return TimeView(
                 doubt="Time grows far more slowly than the work." if self.matters[region] else None
             )
@@ -168,7 +176,7 @@ class Bottlenecks:
         present, level = self.timing.samples.present[region], self.study.design.levels[axis.index]
         share = mean[region] / np.nansum(mean, axis=0)
         first, last = (np.median(share[present & (level == end(level[present]))]) for end in (np.min, np.max))
-        return bool(last > 0.25 and last > 2 * first)
+        return bool(last > _GAINING_SHARE and last > 2 * first)
 
     def _finding(self, region: int, trend: Trend, rate: float) -> Finding:
         study, axis = self.study, trend.axis
@@ -178,7 +186,7 @@ class Bottlenecks:
         at = study.last_point(present)
         waiting = self.waiting.share(region, at) if study.regions[region].kind == "mpi" else None
         cause, reason, culprit = self._cause(region, axis, at, waiting)
-        work = "the work" if study.polls[region] else self.timing.prior_names[region]
+        work = guide.value if (guide := self.timing.guides[region]) else "the work"
         return Finding(
             "bottleneck",
             f"From {axis.name}={values.min():.10g} to {values.max():.10g}, time grows {growth:.3g} times "
@@ -209,7 +217,10 @@ class Bottlenecks:
         blocks = self.study.model("blocks", region)
         if blocks and not blocks.varying_terms and not axis.is_ranks:
             return "unknown", "Its own code does no more work, so look at the library calls in it.", None
-        if not axis.is_ranks and self._growth_along(axis, self._per_run("peak_memory"), region, 2.0) > 1.02:
+        if (
+            not axis.is_ranks
+            and self._growth_along(axis, self._per_run("peak_memory"), region, 2.0) > _MORE_MEMORY
+        ):
             return "memory", "The same code slows as its data grows, which points to caches or memory.", None
         if axis.is_ranks and self._growth_along(axis, self._per_run("hosts"), region, 1.0) >= 2:
             return (
@@ -236,7 +247,7 @@ class Bottlenecks:
             if mpi_costs.operation(self.study.regions[region].name) == "barrier":
                 return "waiting", "A barrier moves no data.", None
             return "communication", "The data cannot tell its transfers from its waiting.", None
-        if waiting >= 0.5:
+        if waiting >= _MOSTLY_WAITING:
             return "waiting", f"{waiting:.0%} of its time is waiting for other ranks{traced}", culprit
         if axis.is_ranks and self._quickest_keeps_pace(region, axis):
             return "waiting", "The quickest rank is no slower in it, so ranks reach it further apart.", None
@@ -253,7 +264,8 @@ class Bottlenecks:
         most = self.timing.samples.mean[region]
         is_steady = all(count[first] == count[last] for count in counts)
         return bool(
-            is_steady and least[region, last] - least[region, first] < 0.25 * (most[last] - most[first])
+            is_steady
+            and least[region, last] - least[region, first] < _KEEPS_PACE * (most[last] - most[first])
         )
 
     def _per_run(self, what: str) -> Array | None:

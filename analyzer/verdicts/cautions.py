@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from scalejudge.analyzer.data.findings import RegionReport
 from scalejudge.analyzer.data.places import path
+from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.formula import is_over
 from scalejudge.analyzer.modeling import Samples
 from scalejudge.analyzer.support.phrases import point, some
+from scalejudge.analyzer.verdicts.basis import Basis
 from scalejudge.analyzer.verdicts.study import Study
-from scalejudge.analyzer.verdicts.timing import ALONE
 
 _NAMED_OUTLIERS = 3
-_NOTABLE_SHARE = 0.01
 
 
 def about_design(study: Study, counts_only: bool) -> Iterator[str]:
@@ -67,16 +67,18 @@ def about_outliers(study: Study, samples: Samples, entries: list[RegionReport]) 
         yield f"left out {more} more outlier{'s' * (more != 1)}"
 
 
-def about_models(study: Study, entries: list[RegionReport]) -> Iterator[str]:
+def about_models(
+    study: Study, entries: list[RegionReport], bases: Mapping[str, Basis | None]
+) -> Iterator[str]:
     """`entries` are sorted, so the dearest regions are the ones named."""
     misfits, regimes = [], []
     broken: dict[str, list[str]] = {}
     for entry in entries:
         model = entry.models.get(study.predicted)
-        notable = len(entries) < 10 or (entry.share or 0) >= _NOTABLE_SHARE
+        notable = len(entries) < 10 or (entry.share or 0) >= NOTABLE_SHARE
         if model and model.misfit and notable:
             misfits.append(f"{entry.region.name} ({model.misfit})")
-        if model and model.regime and notable and entry.basis == ALONE:
+        if model and model.regime and notable and bases[entry.region.id] is Basis.ALONE:
             regimes.append(f"{entry.region.name} (from {model.regime[0]}={model.regime[1]:.10g})")
         for text in entry.expected.assumes if entry.expected else ():
             if is_over(text, study.parameters) and formula.evaluate(text, study.at) != 1:

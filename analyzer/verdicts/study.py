@@ -12,6 +12,7 @@ from scalejudge.analyzer.data.metrics import COUNTS, is_count, roles
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.regions import Expectation, Expected
 from scalejudge.analyzer.data.target import parse_target
+from scalejudge.analyzer.data.thresholds import ROUGH_RESIDUAL
 from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.modeling import Axis, Design, Samples, fit, summarise
 from scalejudge.analyzer.modeling.erratic import steadied
@@ -19,6 +20,7 @@ from scalejudge.analyzer.modeling.loops import LoopModel, fit_loops, suggested_t
 from scalejudge.analyzer.support.errors import InputError
 
 START_AND_END = ("MPI_Init", "MPI_Init_thread", "MPI_Finalize")  # regions in Score-P's profiles only
+_STEADY_COST = 1.1  # a simulation that counts blocks prices them alike, but for rounding
 _POLLS = {"test", "testall", "testany", "testsome", "iprobe", "improbe", "wtime", "request_get_status"}
 
 
@@ -99,7 +101,7 @@ class Study:
             return False
         own = np.array([region.kind == "function" for region in self.regions])
         costs = np.nansum(time.mean[own], axis=0) / np.maximum(np.nansum(blocks.mean[own], axis=0), 1)
-        return bool(costs.max() > 1.1 * costs.min())
+        return bool(costs.max() > _STEADY_COST * costs.min())
 
     @cached_property
     def children(self) -> dict[str | None, list[int]]:
@@ -122,7 +124,7 @@ class Study:
 
     def _erratic(self, region: int) -> bool:
         visits = self.model("visits", region)
-        return visits is not None and (bool(visits.noise) or visits.residual > 0.05)
+        return visits is not None and (bool(visits.noise) or visits.residual > ROUGH_RESIDUAL)
 
     def at_points(self, values: Array) -> Array:
         """The mean over repetitions; NaN where there are none."""

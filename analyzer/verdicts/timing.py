@@ -12,21 +12,23 @@ from scalejudge.analyzer.data.metrics import THREAD_BLOCKS
 from scalejudge.analyzer.data.model import Model, weighted_sum
 from scalejudge.analyzer.data.normal_form import UNIT, Factor, Polynomial, combine, multiply, single
 from scalejudge.analyzer.data.prediction import Prediction
+from scalejudge.analyzer.data.thresholds import DECISIVE_SCORE, ROUGH_RESIDUAL
 from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.growth.formula import is_over
 from scalejudge.analyzer.modeling import fit, summarise
 from scalejudge.analyzer.modeling.guided import Prior, fit_guided
 from scalejudge.analyzer.modeling.samples import quantile
+from scalejudge.analyzer.verdicts.basis import Basis, Guide
 from scalejudge.analyzer.verdicts.expansion import expand
 from scalejudge.analyzer.verdicts.study import START_AND_END, Study
 
 # A cluster's network, for MPI calls whose measured times say nothing about p.
 LATENCY, SECONDS_A_BYTE = 2e-6, 1 / 5e9
-ALONE, BY_MEAN, DISTURBED = "time alone", "time, shaped by its mean over ranks", "oversubscribed runs alone"
-BY_VISIT = "visits, and the time of each"
-_NETWORK_RANGE = (0.2, 10.0)
+_NETWORK_RANGE = (0.2, 10.0)  # a real network is seldom much faster than that, and often far slower
 _COUNTS_RANGE = 1.5  # the cost of a block changes at least this much between a laptop run and a large one
-_DECISIVE = 8.0  # nats by which time alone must win to overrule a prior
+# Nats by which a model with more evidence behind it may lose to time alone, and still be chosen.
+_NEAR_SCORE, _NEAR_SCORE_OF_MEANS = 2.0, 3.0
+_FEWEST_RANK_COUNTS = 3  # with a core for each rank; two times lie on any curve
 _LATENCY_FACTORS = {"1": UNIT, "log2(p)": Factor(0, 1), "p": Factor(1)}
 
 
@@ -38,23 +40,23 @@ class Timing:
         points = study.experiment.points()
         self.rank_counts = np.ones(len(points)) if design.ranks is None else points[:, design.ranks]
         undisturbed = np.unique(self.rank_counts[~study.oversubscribed])
-        self.counts_only = bool(study.oversubscribed.any()) and len(undisturbed) < 3
+        self.counts_only = bool(study.oversubscribed.any()) and len(undisturbed) < _FEWEST_RANK_COUNTS
 
         self.alone = fit(design, self.samples)
         self.priors: list[Prior | None] = []
-        self.prior_names: list[str] = []
+        self.guides: list[Guide | None] = []
         for region in range(len(study.regions)):
-            prior, name = self._prior(region)
+            prior, guide = self._prior(region)
             self.priors.append(prior)
-            self.prior_names.append(name)
+            self.guides.append(guide)
         self.guided = fit_guided(design, self.samples, self.priors)
         self.unguided = self._unguided()
         self.restricted = self._without_irrelevant_parameters()
 
-    def _prior(self, region: int) -> tuple[Prior | None, str]:
+    def _prior(self, region: int) -> tuple[Prior | None, Guide | None]:
         study, expected = self.study, self.study.expected[region]
         if study.polls[region] or study.regions[region].name in START_AND_END:
-            return None, ""
+            return None, None
         if study.regions[region].kind == "mpi" and study.counted(region):
             messages, traffic = self._messages(region), self._traffic(region)
             calls = study.model("visits", region)
@@ -62,13 +64,13 @@ class Timing:
             if calls and calls.terms != messages:
                 parts.append(calls.terms)
             error = doubt(traffic + ([calls] if calls else []))
-            return Prior(tuple(part for part in parts if part), error), "calls and bytes"
+            return Prior(tuple(part for part in parts if part), error), Guide.TRAFFIC
         if blocks := study.model("blocks", region):
             if self._is_threaded(region) and (name := study.experiment.thread_parameter):
                 each = {single(len(study.parameters), study.parameters.index(name), Factor(-1)): 1.0}
                 if shared := multiply(blocks.terms, each):  # Amdahl's law
-                    return Prior((shared, blocks.terms), doubt([blocks])), "blocks"
-            return Prior((blocks.terms,), doubt([blocks])), "blocks"
+                    return Prior((shared, blocks.terms), doubt([blocks])), Guide.BLOCKS
+            return Prior((blocks.terms,), doubt([blocks])), Guide.BLOCKS
         if (
             expected
             and expected.expr
@@ -77,8 +79,8 @@ class Timing:
         ):
             expanded = expand(expected.expr, study.parameters)
             if expanded and all(np.isfinite(study.design.evaluate(part)).all() for part in expanded):
-                return Prior(expanded, (0.0,) * (1 + len(study.design.targets))), "the expectation"
-        return None, ""
+                return Prior(expanded, (0.0,) * (1 + len(study.design.targets))), Guide.EXPECTATION
+        return None, None
 
     def _is_threaded(self, region: int) -> bool:
         busiest = self.study.metrics.get(THREAD_BLOCKS)
@@ -112,15 +114,19 @@ class Timing:
         ]
         return [max(posted, key=lambda pair: (pair[0], pair[1].far.value))[1]] if posted else []
 
-    def _without_prior(self, values: Array, alone: list[Model | None]) -> list[tuple[Model, str] | None]:
+    def _without_prior(self, values: Array, alone: list[Model | None]) -> list[tuple[Model, Basis] | None]:
         """Where the work was not counted the visits still were, and the time of one may be simpler."""
         study = self.study
-        results = [(model, ALONE) if model else None for model in alone]
+        results: list[tuple[Model, Basis] | None] = [
+            (model, Basis.ALONE) if model else None for model in alone
+        ]
         visits = [
             None if prior or study.polls[r] else study.model("visits", r)
             for r, prior in enumerate(self.priors)
         ]
-        useful = [bool(m and m.residual < 0.05 and (m.varying_terms or self.counts_only)) for m in visits]
+        useful = [
+            bool(m and m.residual < ROUGH_RESIDUAL and (m.varying_terms or self.counts_only)) for m in visits
+        ]
         if not any(useful):
             return results
         counts = study.metrics["visits"].maximum
@@ -128,11 +134,11 @@ class Timing:
         fitted = fit(study.design, summarise(study.design, np.where(usable, values / counts, np.nan)))
         for region, (each, count, rival) in enumerate(zip(fitted, visits, alone, strict=True)):
             model = each.times(count) if each and count else None
-            if model and rival and (self.counts_only or model.score < rival.score + 2):
-                results[region] = model, BY_VISIT
+            if model and rival and (self.counts_only or model.score < rival.score + _NEAR_SCORE):
+                results[region] = model, Basis.BY_VISIT
         return results
 
-    def _unguided(self) -> list[tuple[Model, str] | None]:
+    def _unguided(self) -> list[tuple[Model, Basis] | None]:
         """The slowest rank's time is erratic; the mean over ranks shows the same shape with less noise."""
         design, mean = self.study.design, self.study.metrics["time"].mean
         if mean is None or self.counts_only or not (self.measured > 1.001 * mean).any():
@@ -143,14 +149,16 @@ class Timing:
             Prior((shape[0].terms,), doubt([shape[0]])) if shape and not shape[0].misfit else None
             for shape in shapes
         ]
-        results = [(model, ALONE) if model else None for model in self.alone]
+        results: list[tuple[Model, Basis] | None] = [
+            (model, Basis.ALONE) if model else None for model in self.alone
+        ]
         for region, (guided, alone) in enumerate(
             zip(fit_guided(design, self.samples, priors), self.alone, strict=True)
         ):
             if guided and alone:
                 best = min(guided.steady, guided.growing or guided.steady, key=lambda model: model.score)
-                if best.score < alone.score + 3:
-                    results[region] = best, BY_MEAN
+                if best.score < alone.score + _NEAR_SCORE_OF_MEANS:
+                    results[region] = best, Basis.BY_MEAN
         return results
 
     def _without_irrelevant_parameters(self) -> list[Model | None]:
@@ -172,7 +180,7 @@ class Timing:
         for region, guided in enumerate(self.guided):
             if study.polls[region]:
                 work[region] = 1.0
-            elif self.prior_names[region] == "blocks":
+            elif self.guides[region] is Guide.BLOCKS:
                 work[region] = study.samples[self._work_metric(region)].mean[region]
             elif guided:
                 work[region] = study.design.evaluate(guided.steady.terms)[:size]
@@ -180,30 +188,30 @@ class Timing:
 
     def fits_prior(self, region: int) -> bool:
         alone, guided = self.alone[region], self.guided[region]
-        return guided is not None and (alone is None or guided.steady.score < alone.score + _DECISIVE)
+        return guided is not None and (alone is None or guided.steady.score < alone.score + DECISIVE_SCORE)
 
-    def choose(self, region: int, bottleneck: bool) -> tuple[Model, str] | None:
+    def choose(self, region: int, bottleneck: bool) -> tuple[Model, Basis] | None:
         """The model to report, and what it rests on."""
-        alone, guided, name = self.alone[region], self.guided[region], self.prior_names[region]
+        alone, guided, guide = self.alone[region], self.guided[region], self.guides[region]
         unguided = self.unguided[region]
         growing = guided.growing if guided and bottleneck else None
-        if growing and (self.counts_only or alone is None or growing.score < alone.score + 2):
-            return growing, f"{name}, and the growing cost of each"
+        if growing and (self.counts_only or alone is None or growing.score < alone.score + _NEAR_SCORE):
+            return growing, Basis.GROWING_COST
         if self.counts_only and self.priors[region]:
             if self.study.regions[region].kind == "mpi":
-                return self._on_nominal_network(region), "calls and bytes on a typical network"
-            if name == "blocks":
-                return self._from_blocks(region), "blocks, at their cost in the smallest runs"
+                return self._on_nominal_network(region), Basis.NOMINAL_NETWORK
+            if guide is Guide.BLOCKS:
+                return self._from_blocks(region), Basis.BLOCK_COST
         if guided and not bottleneck and (self.fits_prior(region) or self.counts_only):
-            return guided.steady, f"time, shaped by {name}"
+            return guided.steady, Basis.GUIDED
         if guided and unguided and not bottleneck:
             # Time does not follow the work, yet no trend is proved: either model may be the right one.
-            if name == "blocks" and unguided[0].far.value > guided.steady.far.value:
-                return _spanning(guided.steady, unguided[0]), f"time, shaped by {name}"
+            if guide is Guide.BLOCKS and unguided[0].far.value > guided.steady.far.value:
+                return _spanning(guided.steady, unguided[0]), Basis.GUIDED
             return _spanning(unguided[0], guided.steady), unguided[1]
         restricted = self.restricted[region]
-        if restricted and alone and restricted.score < alone.score + _DECISIVE:
-            return restricted, "time, without the parameters that cannot matter"
+        if restricted and alone and restricted.score < alone.score + DECISIVE_SCORE:
+            return restricted, Basis.RESTRICTED
         return unguided or self._from_disturbed_runs(region)
 
     def _on_nominal_network(self, region: int) -> Model:
@@ -242,7 +250,7 @@ class Timing:
         high = min(max(costs.max() / cost if cost else 1.0, _COUNTS_RANGE), 4.0)
         return weighted_sum(study.parameters, [(cost, model)], low, high)
 
-    def _from_disturbed_runs(self, region: int) -> tuple[Model, str] | None:
+    def _from_disturbed_runs(self, region: int) -> tuple[Model, Basis] | None:
         """Only an upper limit: the ranks took turns on the cores."""
         design = self.study.design
         samples = summarise(design, self._least_disturbed(self.measured[region : region + 1]))
@@ -251,7 +259,7 @@ class Timing:
         if model is None:
             return None
         predictions = tuple(prediction._replace(low=0.0) for prediction in model.predictions)
-        return replace(model, predictions=predictions, misfit=None), DISTURBED
+        return replace(model, predictions=predictions, misfit=None), Basis.DISTURBED
 
 
 def _spanning(model: Model, rival: Model) -> Model:

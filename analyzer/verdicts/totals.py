@@ -8,6 +8,7 @@ from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.findings import RegionReport, Total
 from scalejudge.analyzer.data.model import Model, weighted_sum
 from scalejudge.analyzer.data.prediction import add_up, shares
+from scalejudge.analyzer.data.thresholds import DECISIVE_SCORE
 from scalejudge.analyzer.modeling import fit, summarise
 from scalejudge.analyzer.modeling.guided import Prior, fit_guided
 from scalejudge.analyzer.verdicts.measured_range import MeasuredRange, best_rank_count
@@ -15,7 +16,6 @@ from scalejudge.analyzer.verdicts.study import START_AND_END, Study
 from scalejudge.analyzer.verdicts.timing import doubt
 
 _CLOSE = 0.03  # a residual that a freer formula would lower only by terms that do not extrapolate
-_DECISIVE = 8.0  # nats by which a free fit must win to overrule the regions' shapes
 
 
 def _fitted(
@@ -26,7 +26,7 @@ def _fitted(
     if model is None:
         return None
     (guided,) = fit_guided(study.design, samples, [prior])
-    if guided and (guided.steady.score < model.score + _DECISIVE or guided.steady.residual < _CLOSE):
+    if guided and (guided.steady.score < model.score + DECISIVE_SCORE or guided.steady.residual < _CLOSE):
         model, basis = guided.steady, f"{basis}, shaped by the regions' models"
     reach = measured.reach(samples.present[0])
     basis += f", which did not vary {' or '.join(reach.unseen)}" if reach.unseen else ""

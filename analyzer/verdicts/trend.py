@@ -10,7 +10,6 @@ from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.modeling import Axis, Design, Samples
 from scalejudge.analyzer.modeling.solver import regress
 
-FALSE_DISCOVERY_RATE = 0.05
 _TOLERATED = 1.1  # the null hypothesis: at most this much growth over the measured range
 
 

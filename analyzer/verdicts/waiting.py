@@ -17,6 +17,10 @@ from scalejudge.analyzer.verdicts.study import Study
 _UNEVEN = 1.3  # the busiest rank's work over the mean
 _COSTLY = 0.2  # of the busiest rank's work, that the others spend waiting
 _SERIAL = 4.0  # the busiest rank's calls over the mean
+_EVEN = 1.05  # up to this ratio, rows that do not divide by the ranks explain it
+_CULPRIT_UNEVEN, _CULPRIT_LEAD = 1.15, 0.3  # for timed waiting: the ratio, and the part of it explained
+_RANKS_DIFFER = 1.2  # the same ratio over a rank's whole work, in which the even regions dilute it
+_EVENS_OUT = 1.1  # a ratio that was this much larger on fewer ranks is going away
 _DOES = {
     "blocks": "executes {:.3g} times the mean blocks",
     "visits": "makes {:.3g} times the mean calls",
@@ -75,7 +79,7 @@ class Waiting:
         )
         peak, typical = np.nan_to_num(most[:, at]) * works, np.nan_to_num(mean[:, at]) * works
         excess = peak - typical
-        uneven = np.flatnonzero((typical > 0) & (peak > 1.05 * typical))
+        uneven = np.flatnonzero((typical > 0) & (peak > _EVEN * typical))
         return [
             Imbalance(r, metric, float(peak[r] / typical[r]), float(excess[r] / (typical.sum() + excess[r])))
             for r in sorted(uneven.tolist(), key=lambda r: -excess[r])
@@ -102,7 +106,7 @@ class Waiting:
             return None
         for imbalance in [*self.imbalances(at), *self._serial_calls(region, at)]:
             lead = most[imbalance.region, at] * (1 - 1 / imbalance.ratio)
-            if lead >= 0.3 * mean[region, at] and imbalance.ratio >= 1.15:
+            if lead >= _CULPRIT_LEAD * mean[region, at] and imbalance.ratio >= _CULPRIT_UNEVEN:
                 return imbalance
         return None
 
@@ -146,7 +150,7 @@ class Waiting:
         ]
         if runs[0].ranks is None or any(study.polls):
             return True
-        return bool(runs[0].ranks.blocks.max() > 1.2 * runs[0].ranks.blocks.mean())
+        return bool(runs[0].ranks.blocks.max() > _RANKS_DIFFER * runs[0].ranks.blocks.mean())
 
     def _evens_out(self, imbalance: Imbalance, at: int) -> bool:
         """Whether the imbalance shrinks as ranks are added."""
@@ -157,7 +161,10 @@ class Waiting:
         line = lines[(lines == at).any(axis=1)][0]
         earlier = line[(line >= 0) & (line != at)][-1:]
         return bool(
-            (most[imbalance.region, earlier] > 1.1 * imbalance.ratio * mean[imbalance.region, earlier]).any()
+            (
+                most[imbalance.region, earlier]
+                > _EVENS_OUT * imbalance.ratio * mean[imbalance.region, earlier]
+            ).any()
         )
 
     def _waiter(self, culprit: Region, at: int, fallback: int) -> int:

@@ -11,9 +11,10 @@ from scalejudge.analyzer.data.findings import RegionReport, Total
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.report import Report
+from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
 from scalejudge.analyzer.growth.formula import is_over
 from scalejudge.analyzer.report import wording
-from scalejudge.analyzer.report.headlines import ALARMS, NOTABLE_SHARE, Headline, headlines
+from scalejudge.analyzer.report.headlines import ALARMS, Headline, headlines
 from scalejudge.analyzer.report.web import render_page
 from scalejudge.analyzer.report.web.excerpts import Excerpts
 from scalejudge.analyzer.report.web.measurements import Measurements, rounded
