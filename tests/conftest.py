@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from toolchain import build, scalejudge
+from reference_inputs import WRITERS
+from toolchain import SHARED, build, scalejudge
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -39,3 +40,16 @@ def sparse_runs(sparse):
     grid = "--param", "p=1,2,4", "--param", "n=1009,2003,4001,8009", "--repeat", "1"
     scalejudge("run", *grid, "-o", runs, "--", sparse, "{n}")
     return runs
+
+
+@pytest.fixture(scope="session", params=["own", *["shared"] * (SHARED / "data").is_dir()])
+def reference(request, tmp_path_factory):
+    """Gives a folder of inputs by name: our own small ones, and again the reference data if it is there."""
+    root = SHARED if request.param == "shared" else tmp_path_factory.mktemp("reference")
+
+    def folder(name):
+        if request.param == "own" and not (root / name).exists():
+            WRITERS[name](root / name)
+        return root / name
+
+    return folder

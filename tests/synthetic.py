@@ -1,7 +1,6 @@
 """Experiments made from formulas, for tests of the modeler, the verdicts and the reports."""
 
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,13 +11,6 @@ from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.profiles.table import imported_region
 
 P, N = (4, 8, 16, 32, 64), (10, 20, 40, 80, 160)
-
-
-def shared(name):
-    path = Path(__file__).resolve().parents[2] / "shared" / name
-    if not path.exists():
-        pytest.skip(f"reference data {name} is absent")
-    return path
 
 
 def experiment(regions, *, repeat=1, noise=0.0, seed=0, cores=None, memory=None, points=None, **grid):

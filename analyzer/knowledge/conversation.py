@@ -55,9 +55,9 @@ class Conversation:
 
     def _retrieve(self, query: str) -> list[Passage]:
         subjects = self._named(query)[:_FACTS]
-        facts = [*subjects] or self._facts.search(query, _FACTS)
+        facts = subjects or self._facts.search(query, _FACTS)
         if not subjects and _RANKS_PROBLEMS.search(query):
-            subjects = [fact for fact in self._all if fact.has_remedy][:1]
+            subjects += [fact for fact in self._all if fact.has_remedy][:1]
             facts = list(dict.fromkeys([self._all[0], *subjects, *facts]))[:_FACTS]
             if not subjects:  # nothing is wrong, so no note applies
                 return facts

@@ -7,7 +7,7 @@ import pytest
 from darshan_logs import KIB, MIB, Job, blocks
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from toolchain import ROOT, SHARED
+from toolchain import ROOT
 
 from scalejudge.analyzer.darshan.examination import examine
 from scalejudge.analyzer.profiles.darshan.reading import read_log
@@ -205,12 +205,11 @@ def test_any_counters_give_shares_in_order(job, rng):
     assert not re.search(r"\b(nan|inf)\b", str(report.to_json()))
 
 
-@pytest.mark.skipif(not (SHARED / "data" / "darshan").is_dir(), reason="the reference data is absent")
 @pytest.mark.parametrize(
     ("name", "kinds"),
     [("easy-1m", []), ("easy-4k", ["small"]), ("hard", ["small", "misaligned"]), ("random-1m", ["random"])],
 )
-def test_labelled_logs_get_their_labels_and_no_other_of_those_kinds(name, kinds):
-    report = examine(read_log(SHARED / "data" / "darshan" / "labelled" / f"ior-{name}.txt"))
+def test_labelled_logs_get_their_labels_and_no_other_of_those_kinds(reference, name, kinds):
+    report = examine(read_log(reference("data/darshan/labelled") / f"ior-{name}.txt"))
     found = {f.label for f in report.findings if f.label.startswith(("small", "misaligned", "random"))}
     assert found == {f"{kind}-{verb}" for kind in kinds for verb in ("reads", "writes")}

@@ -1,12 +1,24 @@
-"""What a release stored opens in every later one. The samples are never regenerated."""
+"""What a release stored opens in every later one. The samples are never regenerated.
+
+Those of a plan, a batch file, a report and a data set are opened beside the other tests of their readers.
+"""
 
 import json
+import shutil
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
+import pytest
+from darshan_logs import Job, blocks
 from toolchain import by_path, expectations, trips_by_path
 
+from scalejudge.analyzer.cli.main import main
+from scalejudge.analyzer.data.campaign_record import read_record
 from scalejudge.analyzer.expectation import for_experiment
+from scalejudge.analyzer.llm.adapters import Adapter
 from scalejudge.analyzer.profiles.load import load
+from scalejudge.analyzer.training.examples import read_split
 
 VERSION_1 = Path(__file__).parent / "version-1"
 
@@ -34,3 +46,39 @@ def test_a_version_1_summary_in_a_binary(tmp_path):
     (tmp_path / "binary").write_bytes(b"\x7fELF" + summary.encode() + b"\0")
     found = expectations(tmp_path / "binary", "n")
     assert (found["pairs"].expr, found["rows"].source) == ("n**2/p", "declared")
+
+
+def test_a_version_1_campaign():
+    record = read_record(VERSION_1)
+    assert (record["command"], record["parameters"]) == (["./sample", "{n}"], ["n", "p"])
+    assert (record["launcher"], record["cluster"]) == ("mpirun", None)
+
+
+def test_a_version_1_adapter():
+    """Its base is a model of random weights, with one layer."""
+    adapter = Adapter.read(VERSION_1 / "adapter")
+    assert (adapter.base, adapter.rank, adapter.alpha, adapter.name) == ("tiny", 1, 2, "scalejudge-6979a46d")
+
+
+def test_a_finished_version_1_training_is_not_done_again(tmp_path):
+    pytest.importorskip("peft")
+    from scalejudge.analyzer.training.tuning import Recipe, train
+
+    folder, said = shutil.copytree(VERSION_1 / "adapter", tmp_path / "adapter"), []
+    train(
+        read_split(VERSION_1 / "examples.jsonl", "train"),
+        Recipe("tiny", 1.0, 1e-3, 1, 1),
+        folder,
+        said.append,
+    )
+    assert said == [f"{folder} already holds this adapter"]
+
+
+def test_an_io_report_still_has_the_fields_of_version_1(tmp_path, capsys):
+    job = Job(2).each("WRITE", "/scratch/out", lambda rank: blocks(5000, 1000, rank * 1000, 2000))
+    (tmp_path / "log").write_text(job.text())
+    assert main(["io", str(tmp_path / "log"), "--json", "-"]) == 0
+    new, old = json.loads(capsys.readouterr().out), json.loads((VERSION_1 / "io.json").read_text())
+    assert new["schema"] == old["schema"]
+    for path in ([], ["logs", 0], ["logs", 0, "job"], ["logs", 0, "findings", 0]):
+        assert reduce(getitem, path, new).keys() >= reduce(getitem, path, old).keys(), path

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from synthetic import experiment, shared
+from synthetic import experiment
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.cli.main import main
@@ -118,10 +118,10 @@ def test_folders_must_name_the_same_parameters(tmp_path):
         api.load(tmp_path / "runs")
 
 
-def test_default_folder_names_take_p_from_the_profile(tmp_path):
+def test_default_folder_names_take_p_from_the_profile(reference, tmp_path):
     for ranks in (2, 8):
         shutil.copytree(
-            shared(f"data/cube/scorep-blocks/demo.p{ranks}.n100.r1"),
+            reference("data/cube/scorep-blocks") / f"demo.p{ranks}.n100.r1",
             tmp_path / f"scorep-20240101_1200_{ranks}77",
         )
     measured = api.load(tmp_path)

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 from rocrate.rocrate import ROCrate
-from synthetic import experiment, shared
+from synthetic import experiment
 from toolchain import build_text, run, scalejudge
 from troubled import PROGRAM
 
@@ -79,7 +79,7 @@ def test_imported_data_goes_into_a_zip_with_a_warning(tmp_path):
     assert {"name", "description", "datePublished", "license"} <= root.keys()
 
 
-def test_score_p_folders_keep_their_parameters(tmp_path):
-    original = api.load(shared("data/cube/scorep-blocks"))
+def test_score_p_folders_keep_their_parameters(reference, tmp_path):
+    original = api.load(reference("data/cube/scorep-blocks"))
     api.export(original, tmp_path / "crate", "ro-crate")
     assert api.load(tmp_path / "crate").points().tolist() == original.points().tolist()

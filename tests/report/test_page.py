@@ -8,7 +8,7 @@ import pytest
 from browser import chromium, opened
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from synthetic import entry, expectation, experiment, partly_timed, shared
+from synthetic import entry, expectation, experiment, partly_timed
 from toolchain import build_text
 
 from scalejudge.analyzer import api
@@ -237,8 +237,8 @@ def test_odd_experiments_draw_without_faults(show, options):
     )
 
 
-def test_lulesh_has_one_finding_for_its_longer_time_loop(show):
-    page = show(api.analyze(shared("data/cube/lulesh"), "p=4096"))
+def test_lulesh_has_one_finding_for_its_longer_time_loop(reference, show):
+    page = show(api.analyze(reference("data/cube/lulesh"), "p=4096"))
     assert titles(page) == [
         "1. hazard: 9 regions are called more often on more ranks",
         "2. bottleneck (waiting): MPI_Allreduce in TimeIncrement",

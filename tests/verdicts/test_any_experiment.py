@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import numpy as np
 import pytest
@@ -61,4 +62,6 @@ def test_the_report_keeps_its_contract(seed):
         settled = "confirmed" if len(region["views"]) > 1 else "unchecked"
         assert region["verdict"] == min([*found, settled], key=VERDICTS.index)
         assert (region["cause"] is not None) == (region["verdict"] == "bottleneck")
-    assert "main" in api.render_html(report)
+    data = re.search(r'<script id="data" [^>]*>(.*?)</script>', api.render_html(report), re.S)[1]
+    shown = [(each["name"], each.get("verdict")) for each in json.loads(data)["regions"]]
+    assert shown[: len(regions)] == [(region["callpath"][-1], region["verdict"]) for region in regions]

@@ -1,18 +1,17 @@
-"""Files that others wrote, with results that are known from elsewhere."""
+"""Inputs with known results: small ones of our own, and others' files where those are at hand."""
 
 import csv
 
 import numpy as np
 import pytest
-from synthetic import shared
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.profiles.cube import read_ranks
 
 
-def analysed(name, at=None):
-    report = api.analyze(shared("cases/measurements") / name, at)
+def analysed(reference, name, at=None):
+    report = api.analyze(reference("cases/measurements") / name, at)
     return report.regions[0], " ".join(report.warnings)
 
 
@@ -31,8 +30,8 @@ def analysed(name, at=None):
         ("coupled.txt", "5 + 3*p", "cannot be told apart"),
     ],
 )
-def test_measurement_files(name, truth, warning):
-    region, warnings = analysed(name)
+def test_measurement_files(reference, name, truth, warning):
+    region, warnings = analysed(reference, name)
     for point in ({"p": 2, "n": 7}, {"p": 5000, "n": 900}):
         value = formula.evaluate(region.models["time"].expr, point)
         assert value == pytest.approx(formula.evaluate(truth, point), rel=0.002)
@@ -40,21 +39,21 @@ def test_measurement_files(name, truth, warning):
     assert bool(warning) == bool(warnings)
 
 
-def test_measurement_files_without_one_right_model():
-    assert analysed("upturn.txt")[0].best_p == 45
-    region, warnings = analysed("exponential.txt")
+def test_measurement_files_without_one_right_model(reference):
+    assert analysed(reference, "upturn.txt")[0].best_p == 45
+    region, warnings = analysed(reference, "exponential.txt")
     assert region.verdict == "inconclusive"
     assert "no model fits" in warnings
-    region, _ = analysed("three-points.txt", "p=128")
+    region, _ = analysed(reference, "three-points.txt", "p=128")
     assert region.prediction.value == pytest.approx(259, rel=0.15)
     assert region.prediction.high > 2 * region.prediction.low
     assert region.findings[0].evidence["runs"] == [{"p": 32}, {"p": 64}]
     with pytest.raises(api.InputError, match=r"jsonl:6: .*'n'"):
-        analysed("late-parameter.jsonl")
+        analysed(reference, "late-parameter.jsonl")
 
 
-def test_every_single_profile_opens():
-    folders = sorted(shared("data/cube/single").iterdir())
+def test_every_single_profile_opens(reference):
+    folders = sorted(reference("data/cube/single").iterdir())
     assert folders
     for folder in folders:
         report = api.analyze(folder)
@@ -62,8 +61,8 @@ def test_every_single_profile_opens():
         assert {region.verdict for region in report.regions} == {"inconclusive"}
 
 
-def test_blast_matches_its_reference_values():
-    folder = shared("data/cube/single/blast.p64.r1")
+def test_blast_matches_its_reference_values(reference):
+    folder = reference("data/cube/single") / "blast.p64.r1"
     profile = read_ranks(folder / "profile.cubex")
     depth = np.array([len(region.callpath) for region in profile.regions])
     ends = [
@@ -81,8 +80,8 @@ def test_blast_matches_its_reference_values():
             assert ours == pytest.approx([float(row[metric]) for row in rows], rel=1e-5, abs=1e-9)
 
 
-def test_block_counts_from_score_p_outlive_its_disturbed_times():
-    report = api.analyze(shared("data/cube/scorep-blocks"))
+def test_block_counts_from_score_p_outlive_its_disturbed_times(reference):
+    report = api.analyze(reference("data/cube/scorep-blocks"))
     under_step = {region.region.name: region for region in report.regions if "step" in region.region.callpath}
     for name, growth in {"linear": 4 * 2, "quadratic": 4 * 4, "per_rank": 4 * 2}.items():
         model = under_step[name].models["blocks"]
@@ -95,8 +94,8 @@ def test_block_counts_from_score_p_outlive_its_disturbed_times():
     assert any("oversubscribed" in warning for warning in report.warnings)
 
 
-def test_lulesh_on_343_ranks_is_predicted_from_fewer():
-    everything = api.load(shared("data/cube/lulesh"))
+def test_lulesh_on_343_ranks_is_predicted_from_fewer(reference):
+    everything = api.load(reference("data/cube/lulesh"))
     known = api.load([run.origin for run in everything.runs if run.point["p"] < 343])
     predicted = {
         region.region.id: region.prediction for region in api.analyze(known, "p=343,size=35").regions

@@ -10,14 +10,13 @@ import numpy as np
 import pytest
 from browser import chromium, opened
 from darshan_logs import KIB, MIB, Job, blocks, write_trace
-from toolchain import SHARED, scalejudge
+from toolchain import scalejudge
 
 from scalejudge.analyzer.darshan.examination import examine
 from scalejudge.analyzer.profiles.darshan.reading import read_log
 from scalejudge.analyzer.profiles.darshan.traces import CHUNK
 from scalejudge.analyzer.support.errors import InputError
 
-PUBLIC = SHARED / "data" / "darshan" / "public"
 JOB = Job(2).through_mpi(
     "WRITE", "/scratch/my données/out", lambda rank: blocks(500, 47008, rank * 47008, 94016)
 )
@@ -71,9 +70,9 @@ def test_totals_equal_pydarshans_own_and_the_traces_agree(examples):
         assert log.modules["DXT_POSIX"][name].sum() == log.modules["POSIX"][name].sum() > 0
 
 
-@pytest.mark.skipif(not PUBLIC.is_dir(), reason="the reference data is absent")
-def test_the_public_logs(examples):
-    done = scalejudge("io", PUBLIC, "--json", "-", check=False)
+def test_the_public_logs(examples, reference):
+    folder = reference("data/darshan/public")
+    done = scalejudge("io", folder, "--json", "-", check=False)
     document = json.loads(done.stdout)
     logs = {Path(log["path"]).stem: log for log in document["logs"]}
     assert done.returncode == 2 and [Path(each["path"]).stem for each in document["refused"]] == [
@@ -81,7 +80,8 @@ def test_the_public_logs(examples):
     ]
     assert [name for name, log in logs.items() if "no I/O" in log["overview"]] == ["empty_log"]
     incomplete = [name for name, log in logs.items() if "incomplete" in " ".join(log["warnings"])]
-    assert incomplete == ["imbalanced-io", "partial_data_stdio"] and len(logs) == 8
+    assert incomplete == ["imbalanced-io", "partial_data_stdio"]
+    assert len(logs) == len(list(folder.iterdir())) - 1
     assert [found["label"] for found in logs["imbalanced-io"]["findings"]] == [
         "rank-imbalance",
         "server-imbalance",
