@@ -89,7 +89,7 @@ def longer_time_loop(folder):
             time = 1e-7 / number**2 * steps * size**3 * noise.uniform(0.98, 1.02)
             regions[f"main/kernel{number}"] = {"time": time, "visits": steps}
         regions["main/TimeIncrement"] = {"time": 1e-7 * steps, "visits": steps}
-        waiting = 1.2e-6 * steps * p * np.linspace(0, 1, p)
+        waiting = (0.1 + 1.2e-6 * steps * p) * np.linspace(0, 1, p)
         regions["main/TimeIncrement/MPI_Allreduce"] = {"time": 1e-6 * steps + waiting, "visits": steps}
         write_cube(folder / f"lulesh.p{p}.size{size}.r1", p, regions, ranks_a_host=16)
 
