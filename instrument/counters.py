@@ -25,6 +25,7 @@ from scalejudge.instrument.placement import Placement
 from scalejudge.passes import libraries
 from scalejudge.passes.counted_loops import own_counter, starts_at_constant
 from scalejudge.passes.loops import Loop, predecessors_of
+from scalejudge.passes.probes import Probes, find_probes
 from scalejudge.passes.structure import Shape, Structure
 from scalejudge.passes.summarize import tests_last
 from scalejudge.passes.text import Call, Function
@@ -73,11 +74,31 @@ def _function_lines(
     counters = None
     if shape and placement.has_counters(shape):
         counters = _FunctionCounters(shape, interface, placement, handover)
+    recorded = find_probes(shape) if shape and not counters else {}
     lines = [handover.heading(function)]
     for number, block in enumerate(function.blocks):
         lines.append(block.heading)
-        lines += counters.block_lines(number) if counters else block.instructions
+        if counters:
+            lines += counters.block_lines(number)
+            continue
+        for position, text in enumerate(block.instructions):
+            lines += [text, *_record(recorded, number, position, interface)]
     return [*lines, "}"]
+
+
+def _record(recorded: Probes, number: int, position: int, interface: Interface) -> list[str]:
+    if (probe := recorded.get((number, position))) is None:
+        return []
+    kind, value, name, lines = probe.kind, probe.operand, f"%sj.probe.{probe.number}", []
+    if probe.is_pointer:
+        lines.append(f"  {name}.read = load {kind}, {interface.pointer_to(kind)} {value}")
+        value = f"{name}.read"
+    widen = {"double": "bitcast", "float": "fpext"}.get(kind, "sitofp")
+    return [
+        *lines,
+        f"  {name} = {widen} {kind} {value} to double",
+        f"  call void @scalejudge_record(i64 {probe.number}, double {name})",
+    ]
 
 
 class _FunctionCounters:
@@ -100,6 +121,7 @@ class _FunctionCounters:
         self._counts_blocks = any(self._weights.at_block) or any(self._weights.on_entering)
         if shape.forest.loops:
             self._count_loops()
+        self._probes = find_probes(shape)
         self._blocks = [self._rewrite(number) for number in range(len(self._function.blocks))]
 
     def block_lines(self, number: int) -> list[str]:
@@ -285,7 +307,7 @@ class _FunctionCounters:
                 lines += self._epilogue()
                 has_left = True
             elif call := block.calls.get(position):
-                lines += self._around(call, number)
+                lines += self._around(call, number) + _record(self._probes, number, position, self._interface)
                 continue
             elif text.startswith(("  ret ", "  resume ")) and not has_left:
                 lines += self._epilogue()
@@ -293,7 +315,7 @@ class _FunctionCounters:
                 not self._region.is_leaf if self._region else " catch " in text
             ):
                 self._at_start[number].append(self._restore())
-            lines.append(text)
+            lines += [text, *_record(self._probes, number, position, self._interface)]
         return lines
 
     def _around(self, call: Call, number: int) -> list[str]:

@@ -57,6 +57,7 @@ declare nonnull {word} @scalejudge_join({word}, {word}) nounwind
 declare void @scalejudge_part({word}) nounwind
 declare void @scalejudge_hand_over({word}) nounwind
 declare void @scalejudge_take_over({word}) nounwind
+declare void @scalejudge_record(i64, double) nounwind willreturn inaccessiblememonly
 @sj.found = internal{storage} global {word} null
 define internal {saving} void @sj.find({word} %parent, {word} %region) noinline cold nounwind {{
   %node = call {word} @scalejudge_find({word} %parent, {word} %region)

@@ -48,7 +48,7 @@ def record_as_unseen(output: str, source: str, reason: str, scratch: str) -> Non
             digest = hashlib.file_digest(compiled, "sha256").hexdigest()[:16]
         build = {"digest": digest, "flags": [], "unseen": reason, "defines_functions": functions}
         encoded = summary.encode(
-            summary.ModuleSummary(os.path.basename(source), build, [], [], {}, [], [], {})
+            summary.ModuleSummary(os.path.basename(source), build, [], [], {}, [], [], {}, [])
         )
         listed = "".join(f"\\{byte:03o}" for byte in "\n".join(["", *functions, ""]).encode())
         with open(marker, "w") as file:

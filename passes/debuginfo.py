@@ -14,8 +14,8 @@ _ATTRIBUTE = re.compile(r'(\w+): ("[^"]*"|[^,)]*)')
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|\\)")
 _TRANSPARENT = ("DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_restrict_type",
                 "DW_TAG_atomic_type", "DW_TAG_enumeration_type")  # fmt: skip
-_INDIRECT = ("DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")
-_RECORDS = ("DW_TAG_structure_type", "DW_TAG_class_type")
+INDIRECT = ("DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")
+RECORDS = ("DW_TAG_structure_type", "DW_TAG_class_type")
 MAX_FIELDS = 200
 MAX_ARRAY_FIELDS = 4
 
@@ -35,10 +35,16 @@ def _path(file: Node) -> str:
     return os.path.normpath(os.path.join(file.get("directory", ""), file["filename"])) if file else ""
 
 
+def _is_data(member: Node) -> bool:
+    is_member = member.get("tag") in ("DW_TAG_member", "DW_TAG_inheritance")
+    return is_member and not re.search("StaticMember|BitField|Virtual", member.get("flags", ""))
+
+
 class DebugInfo:
     def __init__(self, module: Module) -> None:
         self._metadata = module.metadata
         self._nodes: dict[str | None, Node] = {}
+        self._members: dict[str | None, list[tuple[int, str]]] = {}
         self._fields: dict[str | None, tuple[Field, ...]] = {}
 
     def node(self, number: str | None) -> Node:
@@ -97,23 +103,33 @@ class DebugInfo:
         node = self.node(number)
         if "name" not in node:
             return None
-        target = self._underlying(node.get("type"))
-        indirect = self.node(target).get("tag") in _INDIRECT
+        target = self.underlying(node.get("type"))
+        indirect = self.node(target).get("tag") in INDIRECT
         if indirect:
             is_pointer = self.node(target)["tag"] == "DW_TAG_pointer_type"
-            target = self._underlying(self.node(target).get("baseType"))
-            if is_pointer and self.node(target).get("tag") not in _RECORDS:
+            target = self.underlying(self.node(target).get("baseType"))
+            if is_pointer and self.node(target).get("tag") not in RECORDS:
                 return None
         fields = self._numbers_in(target)
         return Variable(name or node["name"], self.line(number), indirect, fields) if fields else None
 
-    def _underlying(self, number: str | None) -> str | None:
+    def underlying(self, number: str | None) -> str | None:
         while self.node(number).get("tag") in _TRANSPARENT:
             number = self.node(number).get("baseType")
         return number
 
+    def member_at(self, record: str | None, offset: int) -> str | None:
+        """The field or base class that holds this byte."""
+        if record not in self._members:
+            self._members[record] = [
+                (int(node.get("offset", 0)) // 8, member)
+                for member in self.elements(self.node(record).get("elements"))
+                if self._metadata[member].startswith("!DIDerivedType") and _is_data(node := self.node(member))
+            ]
+        return next((member for at, member in reversed(self._members[record]) if at <= offset), None)
+
     def _numbers_in(self, number: str | None) -> tuple[Field, ...]:
-        number = self._underlying(number)
+        number = self.underlying(number)
         if number not in self._fields:
             self._fields[number] = tuple(self._collect(number)[:MAX_FIELDS])
         return self._fields[number]
@@ -130,12 +146,11 @@ class DebugInfo:
                 return []
             step = inner[0].size
             return [inner[0]._replace(path=f"[{at // step}]", offset=at) for at in range(0, size, step)]
-        if node.get("tag") not in _RECORDS or self.qualified_name(number).startswith(("std::", "_IO_")):
+        if node.get("tag") not in RECORDS or self.qualified_name(number).startswith(("std::", "_IO_")):
             return []
         fields = []
         for member in map(self.node, self.elements(node.get("elements"))):
-            is_data = member.get("tag") in ("DW_TAG_member", "DW_TAG_inheritance")
-            if is_data and not re.search("StaticMember|BitField|Virtual", member.get("flags", "")):
+            if _is_data(member):
                 prefix = "." + member["name"] if "name" in member else ""
                 offset = int(member.get("offset", 0)) // 8
                 fields += [

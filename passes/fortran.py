@@ -14,10 +14,23 @@ STOPS = {
     "_FortranAReportFatalUserError": "abort",
 }
 CLOCKS = re.compile(r"_FortranA(CpuTime|SystemClockCount)|p?mpi_wtime_|omp_get_wtime_")
+RETURNS_A_NUMBER = re.compile(
+    r"(Cpp)?(Integer|Real|Complex|Logical|Unsigned)\d+$|_Fortran.(Any|All|Count|Norm2_\d+)$"
+)
 _ARRAY_ROUTINE = re.compile(
     r"_FortranA(Assign|CopyOutAssign|CopyInAssign|Matmul|DotProduct|Transpose|Sum|Product|Maxval|Minval|Maxloc"
     r"|Minloc|Findloc|Norm2|Count|Any|All|Cshift|Eoshift|Pack|Unpack|Reshape|Spread)(?![a-z])(\w*)"
 )
+
+
+def component_names(globals_: dict[str, str]) -> dict[str, tuple[str, ...]]:
+    """By IR type, from the tables that describe derived types to the run-time library."""
+    tables = ((re.fullmatch(r"(_Q\w+)E[.X]c[.X](\w+)", symbol), text) for symbol, text in globals_.items())
+    return {
+        f"%{table[1]}T{table[2]}": tuple(re.findall(r"@_Q\w+E[.X]n[.X](\w+)", text))
+        for table, text in tables
+        if table
+    }
 
 
 def array_routine(symbol: str) -> str | None:

@@ -26,7 +26,9 @@ class Accessors:
             self._bodies[symbol] = None
             if symbol in self._candidates:
                 operations = self.inline_into(self._candidates[symbol][1]).operations
-                has_effect = any(operation[0] in ("store", "call", "local") for operation in operations)
+                has_effect = any(
+                    operation[0] in ("store", "call", "local", "probe") for operation in operations
+                )
                 self._bodies[symbol] = None if has_effect or len(operations) > MAX_OPERATIONS else operations
         return self._bodies[symbol]
 

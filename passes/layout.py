@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from scalejudge.passes.text import NAME, split_list
 
@@ -18,6 +18,7 @@ class Layout:
     kind: str  # "i", "f", "p", or "a" for an aggregate or vector
     fields: tuple[tuple[int, Layout], ...] = ()
     element: Layout | None = None
+    names: tuple[str, ...] = ()  # of the fields of a Fortran derived type
 
     def member(self, index: int) -> tuple[int, Layout]:
         return (index * self.element.size, self.element) if self.element else self.fields[index]
@@ -35,8 +36,10 @@ def _round_up(value: int, multiple: int) -> int:
 
 
 class Layouts:
-    def __init__(self, named_types: dict[str, str]) -> None:
-        self._named = named_types
+    def __init__(
+        self, named_types: dict[str, str], components: dict[str, tuple[str, ...]] | None = None
+    ) -> None:
+        self._named, self._components = named_types, components or {}
         self._known: dict[str, Layout] = {}
 
     def __getitem__(self, text: str) -> Layout:
@@ -45,8 +48,9 @@ class Layouts:
         return self._known[text]
 
     def _compute(self, text: str) -> Layout:
-        if text[0] == "%":
-            return self[self._named[text]]
+        if text[0] == "%" and self._named[text] != "opaque":
+            layout, names = self[self._named[text]], self._components.get(text, ())
+            return replace(layout, names=names) if names and len(names) == len(layout.fields) else layout
         if text.startswith("ptr"):
             return Layout(8, 8, "p")
         if text in _FLOAT_SIZES:

@@ -22,8 +22,8 @@ def _names(text: str) -> frozenset[str]:
 
 _MATH = """
 acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 expm1 fabs fdim
-floor fma fmax fmin fmod frexp hypot ldexp lgamma llrint llround log log10 log1p log2 lrint lround modf
-nearbyint pow remainder rint round sin sincos sinh sqrt tan tanh tgamma trunc
+floor fma fmax fmin fmod hypot ldexp lgamma llrint llround log log10 log1p log2 lrint lround
+nearbyint pow remainder rint round sin sinh sqrt tan tanh tgamma trunc
 """
 MATH = frozenset(name + suffix for name in _MATH.split() for suffix in ("", "f", "l"))
 CLOCKS = _names("""
@@ -47,10 +47,19 @@ __snprintf_chk __sprintf_chk
 _OTHER_LIBC = _names("""
 aligned_alloc atexit bsearch calloc fread fscanf getline getopt getopt_long malloc memalign nanosleep
 posix_memalign qsort rand_r read realloc scanf sscanf stat strdup strtod strtof strtol strtoll strtoul
-strtoull
+strtoull frexp frexpf frexpl modf modff modfl sincos sincosf sincosl remquo
 """)
+PARSER = re.compile(r"(__isoc23_)?(ato(i|l|ll|f)|strto(l|ll|ul|ull|d|f|ld|imax))")
+SCANNER = re.compile(r"(__isoc\d\d_)?([sf]?)scanf")
+EXTRACTOR = re.compile(r"_ZN(Si|St3__113basic_istream.*E)rsER([ilxjmysdf])")
+# A program's own functions may start with omp_ too.
+OPENMP = re.compile(
+    r"omp_((get|set)_(num_\w+|max_\w+|thread_\w+|dynamic|nested|schedule|level|active_level|wtime|wtick|team_\w+"
+    r"|ancestor_thread_num|default_\w+|proc_bind|place_\w+|initial_device|device_num|cancellation)"
+    r"|in_(parallel|final)_?|(init|destroy|set|unset|test)_(nest_)?lock\w*|is_initial_device)_?"
+)
 _RUNTIME_PREFIXES = (
-    "llvm.", "MPI_", "PMPI_", "pmpi_", "smpi_", "omp_", "__kmpc_", "__cxa_", "__isoc", "__atomic_",
+    "llvm.", "MPI_", "PMPI_", "pmpi_", "smpi_", "__kmpc_", "__cxa_", "__isoc", "__atomic_",
     "pthread_", "__dynamic_cast", "__muldc3", "__divdc3", "__mulsc3", "__divsc3", fortran.RUNTIME_PREFIX,
 )  # fmt: skip
 
@@ -70,7 +79,7 @@ def plain_name(symbol: str) -> str:
     """The C name of a Fortran routine, or of a function that SimGrid stands in for."""
     if symbol.startswith("smpi_") and symbol[5:] in _SIMULATED:
         return symbol[5:]
-    if symbol.startswith("omp_"):
+    if OPENMP.fullmatch(symbol):
         return symbol.removesuffix("_")
     return fortran.STOPS.get(symbol) or c_name(symbol) or symbol
 
@@ -79,6 +88,10 @@ def starts_thread(function: Function) -> bool:
     """Whether it hands the current call path to a new thread, or takes that over."""
     starts = any((call.callee or "").startswith(STANDARD_THREAD_START) for call in function.calls)
     return starts or STANDARD_THREAD_BODY.fullmatch(function.name) is not None
+
+
+def reads_numbers(symbol: str) -> bool:
+    return any(pattern.fullmatch(symbol) for pattern in (PARSER, SCANNER, EXTRACTOR))
 
 
 def blas_routine(symbol: str) -> tuple[str, bool] | None:
@@ -114,6 +127,7 @@ def is_system(symbol: str) -> bool:
         or symbol in FAILURES
         or symbol in EXITS
         or symbol.startswith(_RUNTIME_PREFIXES)
+        or OPENMP.fullmatch(symbol) is not None
         or is_standard_cxx(symbol)
         or costed_name(symbol, None) is not None
     )

@@ -5,6 +5,7 @@ instrument/runtime/mpi_calls.h measures the same calls by the same rules.
 
 from __future__ import annotations
 
+import re
 from typing import Literal, NamedTuple
 
 
@@ -118,6 +119,37 @@ _CALLS = {
 }
 MPI_CALLS = {f"MPI_{name}": call for name, call in _CALLS.items()}
 WRAPPED = (*MPI_CALLS, "MPI_Init", "MPI_Init_thread", "MPI_Request_free", "MPI_Finalize")
+
+
+# A call's last arguments: request, flag, status; capitals are arrays of indices and statuses.
+_OUTPUTS = {
+    "Recv": "s",
+    "Sendrecv": "s",
+    "Sendrecv_replace": "s",
+    "Probe": "s",
+    "Iprobe": "fs",
+    "Improbe": "frs",
+    "Mprobe": "rs",
+    "Mrecv": "rs",
+    "Wait": "rs",
+    "Waitall": "rS",
+    "Waitany": "rfs",
+    "Waitsome": "rfIS",
+    "Win_test": "f",
+    "Test": "rfs",
+    "Testall": "rfS",
+    "Testany": "rffs",
+    "Testsome": "rfIS",
+}
+_GIVES_REQUEST = re.compile(r"I(?!nter)|R(put|get|accumulate)|File_i|Comm_idup|.*_init$")
+_GIVES_STATUS = re.compile(r"File_(read|write)(?!.*_begin$)")
+
+
+def last_outputs(name: str) -> str:
+    bare = name.removeprefix("MPI_")
+    return (
+        _OUTPUTS.get(bare) or "r" * bool(_GIVES_REQUEST.match(bare)) or "s" * bool(_GIVES_STATUS.match(bare))
+    )
 
 
 def c_name(symbol: str) -> str | None:

@@ -50,12 +50,25 @@ def _constant_expression(text: str, layouts: Layouts) -> Operand:
     if found[1] != "getelementptr":
         return read_operand(items[0].rpartition(" to ")[0], layouts)
     base = read_operand(items[1], layouts)
-    offset, variable, _ = element_offset(layouts[items[0]], [read_operand(i, layouts) for i in items[2:]])
+    indices = [read_operand(item, layouts) for item in items[2:]]
+    offset, variable, _ = element_offset(layouts[items[0]], indices)
     if base == 0 and not variable:  # the size of a type
         return offset
     if variable or not isinstance(base, str | list):
         return None
-    return [base, offset] if isinstance(base, str) else [base[0], base[1] + offset]
+    symbol, start, member = (base, 0, 0) if isinstance(base, str) else (base[0], base[1], base[2])
+    return [symbol, start + offset, member + member_offset(layouts[items[0]], indices)]
+
+
+def member_offset(layout: Layout, indices: list[Operand]) -> int:
+    """The offset of a getelementptr with every array index at 0. Whole words in bytes stand for a field."""
+    if layout.size == 1 and len(indices) == 1:
+        return indices[0] if isinstance(indices[0], int) and indices[0] % 4 == 0 else 0
+    offset = 0
+    for index in indices[1:]:
+        step, layout = (0, layout.element) if layout.element else layout.member(index)
+        offset += step
+    return offset
 
 
 def element_offset(

@@ -42,6 +42,21 @@ def slice_blocks(blocks: list[Block], in_library: bool) -> list[Block]:
     return _without_unused_values(blocks, live)
 
 
+def without_copies(blocks: list[Block]) -> list[Block]:
+    """A copy of nothing stays: it is one unknown value, however often it is used."""
+    copies = {op[1]: op[2] for b in blocks for op in b.operations if op[0] == "copy" and op[2] is not None}
+
+    def original(item: Any) -> Any:
+        while type(item) is str and item in copies:
+            item = copies[item]
+        return type(item)(map(original, item)) if type(item) in (list, tuple) else item
+
+    return [
+        Block(original(phis), [original(op) for op in operations if op[1] not in copies], original(end))
+        for phis, operations, end in blocks
+    ]
+
+
 def _fails(block: Block, in_library: bool) -> bool:
     calls = [operation for operation in block.operations if operation[0] == "call"]
     for _, _, target, arguments, *_ in calls:
@@ -99,7 +114,8 @@ def _is_one_of(operand: Any, registers: set[str]) -> bool:
 
 
 def _has_effect(operation: Operation) -> bool:
-    return operation[0] in ("store", "call") or str(operation[1]).startswith("%record.")
+    is_array = operation[0] == "local" and not isinstance(operation[3], int)
+    return is_array or operation[0] in ("store", "call", "probe") or str(operation[1]).startswith("%record.")
 
 
 def _without_unused_values(blocks: list[Block], live_blocks: set[int]) -> list[Block]:

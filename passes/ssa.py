@@ -8,11 +8,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from scalejudge.passes import llvm
+from scalejudge.passes import llvm, probes
 from scalejudge.passes.layout import Layouts
 from scalejudge.passes.operands import read_operand
 from scalejudge.passes.structure import Shape, Structure
-from scalejudge.passes.summary import Variable
 from scalejudge.passes.text import (
     NAME,
     Function,
@@ -24,6 +23,7 @@ from scalejudge.passes.text import (
 )
 
 NAME_MARK = "scalejudge.name."
+PROBE_MARK = "scalejudge.probe."
 KEEP_MARK = "scalejudge.keep"
 FAILURE_MARK = "scalejudge.failure"
 _NAMED_TYPES = ("i16", "i32", "i64", "float", "double", "ptr")
@@ -31,6 +31,9 @@ _NAMED_TYPES = ("i16", "i32", "i64", "float", "double", "ptr")
 _ATTACHMENT = re.compile(r",? ![\w.]+ !\d+")
 _DECLARE = re.compile(r"(?:#dbg_declare\(|llvm\.dbg\.declare\(metadata )ptr (.*?), (?:metadata )?!(\d+)")
 _ALLOCA = re.compile(rf"  (%{NAME}) = alloca (.)")
+_HAS_LINE = re.compile(
+    r"  (\S+ = ((add|sub|mul|shl|[su]div|trunc|fpto[su]i) |alloca .*, i\d+ %)|store (i\d+|ptr) )"
+)
 _LOAD = re.compile(rf"  (%{NAME}) = load (\w+), ptr (%{NAME}),")
 # Constant expressions that older compilers print, and that llvmlite's LLVM no longer reads.
 _RETIRED = re.compile(
@@ -44,7 +47,7 @@ _NOISE = re.compile(r"call void @llvm\.(dbg|lifetime|experimental\.noalias|assum
 @dataclass
 class SsaModule:
     module: Module
-    variables: dict[str, list[Variable]]  # by function
+    declared: dict[str, list[str]]  # by function: the debug variables that its marks refer to
 
     def number(self, instruction: str, attachment: str) -> int | None:
         """The number attached to an instruction as `!line` or `!variable`."""
@@ -56,7 +59,7 @@ class SsaModule:
 class PromoteToSsa:
     def apply(self, structure: Structure) -> SsaModule:
         bare = _BareModule(structure)
-        return SsaModule(read_module(llvm.promote_to_registers(bare.text())), bare.variables)
+        return SsaModule(read_module(llvm.promote_to_registers(bare.text())), bare.declared)
 
 
 class _BareModule:
@@ -64,7 +67,7 @@ class _BareModule:
 
     def __init__(self, structure: Structure) -> None:
         self.structure = structure
-        self.variables: dict[str, list[Variable]] = {}
+        self.declared: dict[str, list[str]] = {}
         self._numbers: set[int] = set()
         self._layouts = Layouts(structure.module.types)
         self._untyped = without_pointee_types if structure.module.has_typed_pointers else str
@@ -79,6 +82,7 @@ class _BareModule:
             elif not item.startswith(("!", ";", "source_filename", "module asm")):
                 lines.append(self._untyped(_ATTACHMENT.sub("", re.sub(r' c"[^"]*"', " undef", item))))
         lines += [f"declare {kind} @{NAME_MARK}{kind}(i32, {kind})" for kind in _NAMED_TYPES]
+        lines += [f"declare {kind} @{PROBE_MARK}{kind}(i64, {kind})" for kind in probes.TYPES]
         lines += [f"declare void @{KEEP_MARK}(ptr)", f"declare void @{FAILURE_MARK}()"]
         lines += [f"!{number} = !{{i32 {number}}}" for number in sorted(self._numbers)]
         # C++ type names hold brackets and commas; plain ones keep later parsing simple.
@@ -98,30 +102,28 @@ class _BareModule:
         return f", !{attachment} !{number}"
 
     def _named_slots(self, function: Function, shape: Shape | None) -> dict[str, int]:
-        variables = self.variables[function.name] = []
+        variables = self.declared[function.name] = []
         slots = {}
         if shape is not None and shape.role != "library":
             for block in function.blocks:
                 for text in block.instructions:
                     declared = _DECLARE.search(self._untyped(text)) if "dbg" in text[:25] else None
-                    variable = declared and self.structure.debug.variable(declared[2])
-                    if (
-                        declared
-                        and variable
-                        and not (declared[1][0] == "@" and variable.name.startswith("mpi_"))
-                    ):
+                    name = self.structure.debug.node(declared[2]).get("name") if declared else None
+                    if declared and name and not (declared[1][0] == "@" and name.startswith("mpi_")):
                         slots[declared[1]] = len(variables)
-                        variables.append(variable)
+                        variables.append(declared[2])
         return slots
 
     def _function(self, function: Function) -> list[str]:
-        slots = self._named_slots(function, self.structure.shapes.get(function.name))
+        shape = self.structure.shapes.get(function.name)
+        slots, recorded = self._named_slots(function, shape), probes.find_probes(shape) if shape else {}
+        has_lines = shape is not None and shape.role != "library"
         lines = [self._untyped(_ATTACHMENT.sub("", function.heading))]
         exit_status = _ALLOCA.match(function.blocks[0].instructions[0]) if function.name == "main" else None
         # Clang keeps main's result in its first slot, which has no variable.
         exit_status = exit_status if exit_status and exit_status[1] not in slots else None
         failure = exit_status and re.compile(rf"  store i32 -?[1-9]\d*, \S+ {re.escape(exit_status[1])},")
-        for block in function.blocks:
+        for number, block in enumerate(function.blocks):
             lines.append(block.heading)
             if block is function.blocks[0]:
                 lines += self._name_records_in_memory(function, slots)
@@ -129,28 +131,38 @@ class _BareModule:
                 if original[3] == " " or _NOISE.search(original):
                     continue
                 text = self._untyped(_ATTACHMENT.sub("", original))
-                if position in block.calls:
+                load = _LOAD.match(text)
+                if position in block.calls or (has_lines and _HAS_LINE.match(text)):
                     text += self._attach("line", self.structure.debug.line(debug_location(original)))
-                elif alloca := _ALLOCA.match(text):
+                if probe := recorded.get((number, position)):
+                    text = self._probed(text, probe, f"%probed.{len(lines)}")
+                if alloca := _ALLOCA.match(text):
                     if alloca[1] in slots:
                         text += self._attach("variable", slots[alloca[1]])
                     if alloca[2] in "%[{<":
                         # Left in memory, a record keeps its fields apart; SROA would pack them into bits.
                         text += f"\n  call void @{KEEP_MARK}(ptr {alloca[1]})"
-                elif (load := _LOAD.match(text)) and load[3] in slots and load[2] in _NAMED_TYPES:
+                elif load and load[3] in slots and load[2] in _NAMED_TYPES:
                     result, kind, raw = load[1], load[2], f"%raw.{len(lines)}"
-                    text = f"  {raw}{text[load.end(1) :]}\n"
+                    text = text.replace(f"  {result} = ", f"  {raw} = ") + "\n"
                     text += f"  {result} = call {kind} @{NAME_MARK}{kind}(i32 {slots[load[3]]}, {kind} {raw})"
                 elif failure and failure.match(text):
                     text += f"\n  call void @{FAILURE_MARK}()"
                 lines.append(text)
         return [*lines, "}"]
 
+    def _probed(self, text: str, probe: probes.Probe, raw: str) -> str:
+        kind, mark = probe.kind, f"call {probe.kind} @{PROBE_MARK}{probe.kind}(i64 {probe.number}"
+        if probe.is_pointer:
+            address = f"ptr {self._untyped(probe.operand)}"
+            return f"{text}\n  {raw} = load {kind}, {address}\n  {raw}.seen = {mark}, {kind} {raw})"
+        moved = text.replace(f"  {probe.operand} = ", f"  {raw} = ", 1)
+        return f"{moved}\n  {probe.operand} = {mark}, {kind} {raw})"
+
     def _name_records_in_memory(self, function: Function, slots: dict[str, int]) -> list[str]:
         """Reached through an address: records in memory, Fortran's arguments and common blocks."""
-        variables, marks = self.variables[function.name], []
+        marks = []
         for parameter in (*function.parameters, *(place for place in slots if "@" in place)):
             if (slot := slots.get(parameter)) is not None:
-                variables[slot] = variables[slot]._replace(indirect=True)
                 marks.append(f"  %record.{slot} = call ptr @{NAME_MARK}ptr(i32 {slot}, ptr {parameter})")
         return marks

@@ -109,6 +109,7 @@ class FindStructure:
                     "__cxx_global",
                     "_GLOBAL__",
                     "__clang_",
+                    "__mlir_",
                     ".omp",
                     "_ZTh",
                     "_ZTv",

@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from scalejudge.passes import libraries, summary
+from scalejudge.passes import fortran, libraries, summary
 from scalejudge.passes.inlining import Accessors
-from scalejudge.passes.layout import Layouts, split_type
+from scalejudge.passes.layout import Layout, Layouts, split_type
 from scalejudge.passes.loops import Loop, reverse_postorder
+from scalejudge.passes.naming import Naming
 from scalejudge.passes.operands import initial_cells
-from scalejudge.passes.slicing import slice_blocks
+from scalejudge.passes.slicing import slice_blocks, without_copies
 from scalejudge.passes.ssa import PromoteToSsa, SsaModule
 from scalejudge.passes.structure import Shape, Structure, reachable
 from scalejudge.passes.text import debug_location, split_list, symbols_in
@@ -32,7 +33,7 @@ class Summarize:
 
     def apply(self, structure: Structure) -> summary.ModuleSummary:
         ssa = PromoteToSsa().apply(structure)
-        layouts = Layouts(ssa.module.types)
+        layouts = Layouts(ssa.module.types, fortran.component_names(structure.module.globals))
         constructors = symbols_in(structure.module.globals.get("llvm.global_ctors", ""))
         used = _used_symbols(structure, constructors)
         shapes = [shape for symbol, shape in structure.shapes.items() if symbol in used]
@@ -42,10 +43,10 @@ class Summarize:
             for file in files
             for comment in comments_in(file, self.read_source(file).decode(errors="replace"))
         ]
-        lowered = {
-            shape.function.name: Lowering(ssa, layouts, ssa.module.functions[shape.function.name]).blocks()
-            for shape in shapes
+        lowerings = {
+            s.function.name: Lowering(ssa, layouts, ssa.module.functions[s.function.name]) for s in shapes
         }
+        lowered = {symbol: lowering.blocks() for symbol, lowering in lowerings.items()}
         accessors = Accessors(
             {
                 symbol: (ssa.module.functions[symbol].parameters, blocks[0])
@@ -53,7 +54,12 @@ class Summarize:
                 if _may_be_inlined(structure.shapes[symbol], blocks, ssa)
             }
         )
-        bodies = [list(map(accessors.inline_into, blocks)) for blocks in lowered.values()]
+        naming = Naming(structure.debug, _described_globals(used, structure, ssa, layouts))
+        bodies = []
+        for shape, (symbol, blocks) in zip(shapes, lowered.items(), strict=True):
+            bodies.append(slice_blocks(list(map(accessors.inline_into, blocks)), shape.role == "library"))
+            if shape.role != "library":
+                naming.label(bodies[-1], ssa.declared[symbol], lowerings[symbol].indexed)
         return summary.ModuleSummary(
             self.source,
             self.build,
@@ -63,6 +69,7 @@ class Summarize:
             [symbol for symbol in constructors if symbol in structure.shapes],
             [comment for comment in comments if structure.debug.has_code(comment.file, comment.line)],
             {file: checksum for file in files if (checksum := self._checksum(file, structure))},
+            list(naming.names),
         )
 
     def _checksum(self, file: str, structure: Structure) -> str | None:
@@ -160,7 +167,7 @@ def _may_be_inlined(shape: Shape, blocks: list[summary.Block], ssa: SsaModule) -
         and blocks[0].end[0] == "return"
         and shape.role != "region"
         and function.linkage != "weak"
-        and len(ssa.variables[function.name]) <= len(function.parameters)
+        and len(ssa.declared[function.name]) <= len(function.parameters)
     )
 
 
@@ -180,6 +187,7 @@ def _function(
         )
         for loop in shape.forest.loops
     ]
+    variables = _keep_numbers(blocks, ssa.declared[symbol], structure)
     return summary.Function(
         symbol=symbol,
         key=shape.key,
@@ -192,11 +200,46 @@ def _function(
         irreducible=shape.forest.irreducible,
         catches=shape.role != "library" and _catches(shape),
         parameters=promoted.parameters,
-        variables=ssa.variables[symbol],
+        variables=variables,
         loops=loops,
-        blocks=slice_blocks(blocks, shape.role == "library"),
+        blocks=without_copies(blocks),
         end_line=0 if shape.role == "library" else _end_line(shape, structure),
     )
+
+
+def _keep_numbers(
+    blocks: list[summary.Block], declared: list[str], structure: Structure
+) -> list[summary.Variable]:
+    """The variables that hold numbers. Marks are numbered again, and those of other variables go."""
+    variables: list[summary.Variable] = []
+    positions = {}
+    for slot, number in enumerate(declared):
+        if variable := structure.debug.variable(number):
+            positions[slot] = len(variables)
+            variables.append(variable)
+    for operation in (operation for block in blocks for operation in block.operations):
+        if operation[0] == "local":
+            operation[2] = positions.get(operation[2])
+        elif operation[0] == "name" and operation[3] not in positions:
+            operation[:] = ["copy", *operation[1:3]]
+        elif operation[0] == "name":
+            position = operation[3] = positions[operation[3]]
+            if operation[1].startswith("%record."):
+                variables[position] = variables[position]._replace(indirect=True)
+    return variables
+
+
+def _described_globals(
+    used: set[str], structure: Structure, ssa: SsaModule, layouts: Layouts
+) -> dict[str, tuple[str | None, Layout]]:
+    return {
+        symbol: (
+            structure.debug.node(debug_location(structure.module.globals[symbol])).get("var"),
+            layouts[split_type(definition[3])[0]],
+        )
+        for symbol, text in ssa.module.globals.items()
+        if symbol in used and (definition := _DEFINITION.match(text)) and definition[2] == "global"
+    }
 
 
 def _globals(

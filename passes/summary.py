@@ -8,14 +8,21 @@ import json
 import zlib
 from typing import Any, NamedTuple
 
-VERSION = 1
+VERSION = 2
 MARKER = "SCALEJUDGE-SUMMARY:"
 MAX_DECODED_BYTES = 1 << 28
 
-# A number, "%register", "@symbol", ["@symbol", offset], or None where the value is not tracked.
+# A number, "%register", "@symbol", ["@symbol", offset, offset without array indices],
+# or None where the value is not tracked.
 Operand = Any
 # [opcode, result register or None, operands...]
 Operation = list[Any]
+# These end with a type and a line. A type is a width in bits after `s` (signed), `u` (unsigned), `i` (either,
+# and it may wrap) or `f` (real).
+BINARY = frozenset(
+    {"add", "sub", "mul", "ratio", "div", "rem", "shl", "shr", "and", "or", "xor", "either"}
+    | {"lt", "le", "flt", "fle", "eq", "ne"}
+)
 
 
 class SummaryError(ValueError):
@@ -34,6 +41,14 @@ class Variable(NamedTuple):
     line: int
     indirect: bool  # the fields are in what it points to
     fields: tuple[Field, ...]
+
+
+class Name(NamedTuple):
+    """How the source spells a value, and where the last variable or field in that is declared."""
+
+    path: str
+    file: str
+    line: int
 
 
 class Block(NamedTuple):
@@ -96,6 +111,8 @@ class ModuleSummary(NamedTuple):
     constructors: list[str]
     comments: list[Comment]
     checksums: dict[str, str]  # file of the user's functions -> its MD5 as compiled, where known
+    names: list[Name]  # loads and calls refer to these by position
+    version: int = VERSION  # that it was written in; version 1 gives no types, lines or names
 
 
 def encode(summary: ModuleSummary) -> str:
@@ -112,7 +129,10 @@ def decode(text: str) -> ModuleSummary:
         raise SummaryError(f"summary format {version} is newer than this scalejudge reads; upgrade it")
     try:
         unpacked = zlib.decompressobj().decompress(base64.b64decode(payload), MAX_DECODED_BYTES)
-        source, build, functions, globals_, aliases, constructors, comments, checksums = json.loads(unpacked)
+        fields = json.loads(unpacked)
+        source, build, functions, globals_, aliases, constructors, comments, checksums, names, _ = (
+            _from_version_1(fields) if int(version) == 1 else fields
+        )
         return ModuleSummary(
             source,
             build,
@@ -122,9 +142,26 @@ def decode(text: str) -> ModuleSummary:
             constructors,
             [Comment(*item) for item in comments],
             dict(checksums),
+            [Name(*item) for item in names],
+            int(version),
         )
-    except (ValueError, TypeError, RecursionError, binascii.Error, zlib.error) as error:
+    except (ValueError, TypeError, IndexError, RecursionError, binascii.Error, zlib.error) as error:
         raise SummaryError(f"damaged summary ({error})") from None
+
+
+def _from_version_1(fields: list[Any]) -> list[Any]:
+    """Fills in what an operation did not say then."""
+    blocks = Function._fields.index("blocks")
+    for operation in (op for function in fields[2] for block in function[blocks] for op in block[1]):
+        added: dict[str, list[Any]] = {
+            "address": [0 if operation[0] != "address" or operation[4] else operation[3]],
+            "load": [None],
+            "store": [0],
+            "local": [1, 0],
+            "call": [None],
+        }
+        operation += ["", 0] if operation[0] in BINARY else added.get(operation[0], [])
+    return [*fields, [], 1]
 
 
 def _variable(item: Any) -> Variable:

@@ -7,8 +7,8 @@ from typing import Any
 
 from scalejudge.passes import fortran, libraries
 from scalejudge.passes.layout import Layout, Layouts, split_type
-from scalejudge.passes.operands import element_offset, initial_cells, read_operand
-from scalejudge.passes.ssa import KEEP_MARK, NAME_MARK, SsaModule
+from scalejudge.passes.operands import element_offset, initial_cells, member_offset, read_operand
+from scalejudge.passes.ssa import KEEP_MARK, NAME_MARK, PROBE_MARK, SsaModule
 from scalejudge.passes.summary import Block, Operand, Operation
 from scalejudge.passes.text import NAME, Call, Function, split_list
 
@@ -23,10 +23,13 @@ _ARITHMETIC = {
     "and": "and", "or": "or", "xor": "xor",
 }  # fmt: skip
 _LOGIC = {"and": "mul", "or": "either", "xor": "ne"}
-_SAME_VALUE = {"zext", "sext", "sitofp", "uitofp", "fpext", "fptrunc", "ptrtoint", "inttoptr", "bitcast",
-               "addrspacecast", "freeze", "trunc"}  # fmt: skip
+_SAME_VALUE = {"fpext", "fptrunc", "ptrtoint", "inttoptr", "bitcast", "addrspacecast", "freeze"}
+# How the operand is read, and how the result is.
+_CONVERSIONS = {"zext": "uu", "sext": "ss", "trunc": "ii", "sitofp": "sf", "uitofp": "uf", "fptosi": "fs",
+                "fptoui": "fu"}  # fmt: skip
+_SIGNEDNESS = {"sdiv": "s", "srem": "s", "ashr": "s", "udiv": "u", "urem": "u", "lshr": "u"}
 _TRANSPARENT_INTRINSICS = ("llvm.expect", "llvm.threadlocal.address", "llvm.launder", "llvm.strip.invariant")
-_CHECKED_ARITHMETIC = re.compile(r"llvm\.[su](add|sub|mul)\.with\.overflow")
+_CHECKED_ARITHMETIC = re.compile(r"llvm\.([su])(add|sub|mul)\.with\.overflow")
 # Multipliers this large belong to hashes and random numbers, which wrap around on purpose.
 _WRAPPING_MULTIPLIER = 1 << 16
 
@@ -38,6 +41,8 @@ class Lowering:
         self._arrays: dict[str, list[Any]] = {}  # address -> [start, bytes] of the array that it is in
         self._checked: set[str] = set()
         self._records: list[str] = []
+        self._line = 0  # of the current instruction
+        self.indexed: dict[str, Layout] = {}  # address -> the type that it was computed in
 
     def blocks(self) -> list[Block]:
         blocks = []
@@ -47,6 +52,7 @@ class Lowering:
                 parsed = _INSTRUCTION.match(text)
                 assert parsed is not None, text
                 result, opcode, rest = parsed.groups()
+                self._line = self._ssa.number(text, "line") or 0
                 if call := source.calls.get(position):
                     self._call(result, call)
                 elif opcode == "phi":
@@ -72,6 +78,14 @@ class Lowering:
 
     def _emit(self, *operation: Any) -> None:
         self._operations.append(list(operation))
+
+    def _binary(self, opcode: str, result: str | None, left: Operand, right: Operand, type_: str) -> None:
+        self._emit(opcode, result, left, right, type_, self._line)
+
+    def _type(self, typed: str, sign: str) -> str:
+        name = split_type(typed)[0]
+        layout = self._layouts[name]
+        return "u1" if name == "i1" else f"{'f' if layout.kind == 'f' else sign}{8 * layout.size}"
 
     def _incoming(self, rest: str) -> list[tuple[int, Operand]]:
         pairs = [split_list(item, item.rindex("[ ") + 1)[0] for item in split_list(rest)[0] if "[ " in item]
@@ -109,20 +123,21 @@ class Lowering:
             # Another thread may change an atomic; the guard of a static variable is the exception.
             is_shared = "atomic" in flags[0] and "_ZGV" not in items[1]
             address = None if is_shared else self._operand(items[1].removesuffix(" acquire"))
-            self._emit("load", result, address, layout.size, layout.kind)
+            self._emit("load", result, address, layout.size, layout.kind, None)
         elif opcode == "store":
             layout = self._layouts[split_type(items[0])[0]]
             address = self._operand(re.sub(r" (monotonic|release|seq_cst|unordered)$", "", items[1]))
             array = self._arrays.get(address) if isinstance(address, str) else None
             value = self._record(f"%stored.{len(self._records)}", items[0])
-            self._emit("store", None, address, value, layout.size, layout.kind, array)
+            self._emit("store", None, address, value, layout.size, layout.kind, array, self._line)
         elif opcode == "getelementptr":
             self._address(result, items)
         elif opcode == "alloca":
-            self._emit("local", result, self._ssa.number(text, "variable"))
+            count = self._operand(items[1]) if len(items) > 1 and items[1][0] == "i" else 1
+            self._emit("local", result, self._ssa.number(text, "variable"), count, self._line)
         elif opcode in ("atomicrmw", "cmpxchg"):
             layout = self._layouts[split_type(items[1])[0]]
-            self._emit("store", None, self._operand(items[0]), None, layout.size, layout.kind, None)
+            self._emit("store", None, self._operand(items[0]), None, layout.size, layout.kind, None, 0)
             self._emit("copy", result, None)
         elif opcode == "insertvalue":
             offset, member = self._member(items[0], items[2:])
@@ -140,21 +155,22 @@ class Lowering:
             left, right = self._operand(items[0]), self._operand(items[1])
             constants = [abs(side) for side in (left, right) if isinstance(side, int)]
             if items[0].startswith("i1 "):
-                self._emit(_LOGIC.get(opcode, "ne"), result, left, right)
+                self._binary(_LOGIC.get(opcode, "ne"), result, left, right, "u1")
             elif opcode == "and" and left is None:  # the unset half of a value that OpenMP widens
                 self._emit("copy", result, 0)
             elif opcode == "mul" and "nsw" not in flags and _is_hash_multiplier(max(constants, default=0)):
                 self._emit("copy", result, None)
             else:
                 exact = "exact" in flags and opcode.endswith("div")
-                self._emit("ratio" if exact else _ARITHMETIC[opcode], result, left, right)
+                type_ = self._type(items[0], _SIGNEDNESS.get(opcode, "s" if "nsw" in flags else "i"))
+                self._binary("ratio" if exact else _ARITHMETIC[opcode], result, left, right, type_)
         elif opcode in ("icmp", "fcmp"):
             self._compare(result, opcode, items)
         elif opcode == "select":
             self._emit("select", result, *map(self._operand, items[:3]))
         elif opcode == "fneg":
-            self._emit("sub", result, 0, self._operand(items[0]))
-        elif opcode in _SAME_VALUE or opcode in ("fptosi", "fptoui"):
+            self._binary("sub", result, 0, self._operand(items[0]), self._type(items[0], "f"))
+        elif opcode in _SAME_VALUE or opcode in _CONVERSIONS:
             self._convert(result, opcode, items[0])
         else:
             self._emit("copy", result, None)
@@ -164,14 +180,15 @@ class Lowering:
         value = self._operand(source)
         if source.endswith(" undef"):
             self._emit("copy", result, 0)
-        elif opcode.startswith("fpto") and opcode != "fptrunc":
-            self._emit("floor", result, value)
-        elif opcode == "sext" and source.startswith("i1 "):
-            self._emit("sub", result, 0, value)
-        elif opcode == "trunc" and target in ("i8", "i16"):
-            self._emit("rem", result, value, 1 << int(target[1:]))
-        elif opcode == "trunc" and target == "i32":
-            self._emit("part", result, value, 0, 4, "i")
+        elif signs := _CONVERSIONS.get(opcode):
+            types = (self._type(typed, sign) for typed, sign in zip((source, target), signs, strict=True))
+            before, after = types
+            if before == "u1" and signs[0] == "s":
+                self._binary("sub", result, 0, value, after)
+            elif before == "u1":
+                self._emit("copy", result, value)
+            else:
+                self._emit("convert", result, value, before, after, self._line)
         else:
             self._emit("copy", result, None if opcode == "bitcast" and target != "ptr" else value)
 
@@ -179,28 +196,30 @@ class Lowering:
         predicate, typed = items[0].split(" ", 1)
         left, right = self._operand(typed), self._operand(items[1])
         relation = predicate[-2:]
-        if opcode == "icmp" and predicate[0] == "u":
-            wrap = 1 << 8 * self._layouts[split_type(typed)[0]].size
-            left, right = (side % wrap if isinstance(side, int) else side for side in (left, right))
+        is_address = typed.startswith("ptr")
+        type_ = self._type(typed, predicate[0] if predicate[0] in "su" and not is_address else "i")
         if relation in ("gt", "ge"):
             left, right, relation = right, left, "l" + relation[1]
         if relation in ("eq", "ne"):
-            self._emit(relation, result, left, right)
+            self._binary(relation, result, left, right, type_)
         elif relation in ("lt", "le"):
-            self._emit(relation if opcode == "icmp" else "f" + relation, result, left, right)
+            self._binary(relation if opcode == "icmp" else "f" + relation, result, left, right, type_)
         else:
             self._emit("copy", result, None)
 
     def _address(self, result: str, items: list[str]) -> None:
         base = self._operand(items[1])
         indices = [self._operand(item) for item in items[2:]]
-        offset, variable, array = element_offset(self._layouts[items[0]], indices)
+        layout = self.indexed[result] = self._layouts[items[0]]
+        offset, variable, array = element_offset(layout, indices)
         if isinstance(base, str) and base in self._arrays:
             self._arrays[result] = self._arrays[base]
         elif array:
-            self._emit("address", result + ".array", base, array[0], [])
+            self._emit("address", result + ".array", base, array[0], [], 0)
             self._arrays[result] = [result + ".array", array[1]]
-        self._emit("address", result, base, offset, [list(pair) for pair in variable])
+        self._emit(
+            "address", result, base, offset, [list(pair) for pair in variable], member_offset(layout, indices)
+        )
 
     def _extract(self, result: str, items: list[str]) -> None:
         whole = self._operand(items[0])
@@ -230,14 +249,16 @@ class Lowering:
         arguments = [self._operand(text) for text in texts]
         if callee.startswith(NAME_MARK):
             self._emit("name", result, arguments[1], arguments[0])
+        elif callee.startswith(PROBE_MARK):
+            self._emit("probe", result, arguments[1], arguments[0])
         elif callee.startswith(_TRANSPARENT_INTRINSICS):
             self._emit("copy", result, arguments[0])
         elif checked := _CHECKED_ARITHMETIC.match(callee):
             self._checked.add(result or "")
-            self._emit(checked[1], result, *arguments)
+            self._binary(checked[2], result, arguments[0], arguments[1], self._type(texts[0], checked[1]))
         elif callee.startswith("llvm.fmuladd"):
-            self._emit("mul", f"{result}.product", *arguments[:2])
-            self._emit("add", result, f"{result}.product", arguments[2])
+            self._binary("mul", f"{result}.product", arguments[0], arguments[1], "f64")
+            self._binary("add", result, f"{result}.product", arguments[2], "f64")
         elif callee == "smpi_process_comm_self":
             self._emit("copy", result, "@smpi_MPI_COMM_SELF")
         elif callee.startswith("llvm.is.constant"):
@@ -245,10 +266,11 @@ class Lowering:
         elif routine := _math_routine(callee, self._ssa):
             self._emit("math", result, routine, arguments)
         elif callee != KEEP_MARK:
-            line = self._ssa.number(call.text, "line") or 0
-            is_renamed = callee.startswith(("smpi_", "omp_")) or callee in fortran.STOPS
+            is_renamed = (
+                callee.startswith("smpi_") or libraries.OPENMP.fullmatch(callee) or callee in fortran.STOPS
+            )
             target = "@" + libraries.plain_name(callee) if is_renamed else self._operand(call.target)
-            self._emit("call", result, target, arguments, line, list(map(self._extent, texts)))
+            self._emit("call", result, target, arguments, self._line, list(map(self._extent, texts)), None)
 
 
 def _is_hash_multiplier(constant: int) -> bool:
@@ -263,7 +285,9 @@ def _math_routine(callee: str, ssa: SsaModule) -> str | None:
         name = {"smax": "fmax", "umax": "fmax", "maxnum": "fmax", "smin": "fmin", "umin": "fmin",
                 "minnum": "fmin", "abs": "fabs", "powi": "pow"}.get(name, name)  # fmt: skip
         return name if name in libraries.MATH else None
-    if callee in ssa.module.functions or callee.startswith(("frexp", "modf", "sincos")):
+    if callee.startswith(("__mlir_math_ipowi", "__mlir_math_fpowi")):
+        return "pow"
+    if callee in ssa.module.functions:
         return None
     if callee in ("abs", "labs", "llabs"):
         return "fabs"

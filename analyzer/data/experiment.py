@@ -46,6 +46,8 @@ class Run:
     simulated: bool = False  # its times are SimGrid's
     threads: int = 1  # the most that ran at once on a rank
     setup: Setup = Setup()
+    # What each probe that rank 0 ran has seen, or None if that was not one value. None if none was recorded.
+    probes: dict[int, float | None] | None = None
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import mmap
+import struct
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
@@ -79,7 +80,7 @@ def read_profile(path: Path) -> Profile:
         return _profile(document, path)
     except KeyError as error:
         raise InputError(f"{path}: the profile is damaged (no field {error})") from None
-    except (TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
+    except (TypeError, ValueError, IndexError, AttributeError, OverflowError, struct.error) as error:
         raise InputError(f"{path}: the profile is damaged ({error})") from None
 
 
@@ -88,6 +89,15 @@ def _numbers(values: Any, *shape: int) -> Array:
     if not (np.isfinite(array).all() and (array >= 0).all()):
         raise ValueError("a measurement is negative or not a number")
     return array
+
+
+def _probes(recorded: dict[str, str | None] | None) -> dict[int, float | None] | None:
+    if recorded is None:
+        return None
+    return {
+        int(probe): None if bits is None else struct.unpack(">d", bytes.fromhex(bits))[0]
+        for probe, bits in recorded.items()
+    }
 
 
 def _profile(document: dict[str, Any], path: Path) -> Profile:
@@ -113,6 +123,7 @@ def _profile(document: dict[str, Any], path: Path) -> Profile:
         ranks=totals,
         simulated=bool(document.get("simulated")),
         threads=int(document["threads"]),
+        probes=_probes(document.get("probes")),
         setup=Setup(
             mpi_library=str(setup.get("mpi_library", "")),
             cpu=str(setup.get("cpu", "")),

@@ -58,6 +58,7 @@ void scalejudge_write_profile(void) {
   PMPI_Group_free(&everyone);
   struct sj_run run = describe_run(world, &totals);
   tree = sj_reduce_ranks(tree, world);
+  sj_reduce_probes(world);
   if (rank == 0) {
     struct sj_output output;
     sj_open_output(&output, &run, tree);

@@ -166,6 +166,8 @@ void sj_open_output(struct sj_output *output, const struct sj_run *run, const st
   sj_write_command(file);
   fputs("],\n\"setup\":", file);
   sj_write_setup(file);
+  fputs(",\n\"probes\":", file);
+  sj_write_probes(file);
   fputs(",\n\"regions\":[", file);
   int count = 0;
   write_paths(file, tree->first_child, -1, &count, run->ranks);

@@ -46,6 +46,10 @@ struct sj_path *sj_merge_threads(int rank, struct sj_rank *totals);
 struct sj_path *sj_reduce_ranks(struct sj_path *tree, MPI_Comm world);
 void sj_free_paths(struct sj_path *tree);
 
+/* Collective. Afterwards rank 0 knows which of its probes had one value on every rank that ran them. */
+void sj_reduce_probes(MPI_Comm world);
+void sj_write_probes(FILE *file);
+
 struct sj_rank sj_describe_rank(void);
 void sj_write_command(FILE *file);
 void sj_write_setup(FILE *file);

@@ -91,6 +91,9 @@ SCALEJUDGE_API struct scalejudge_node *scalejudge_join(struct scalejudge_region 
                                                        struct scalejudge_node *origin);
 SCALEJUDGE_API void scalejudge_part(struct scalejudge_node *before);
 
+/* A number in set-up code, which may be an input. The profile keeps those that have one value in the whole run. */
+SCALEJUDGE_API void scalejudge_record(uint64_t probe, double value);
+
 /* A new thread goes on from the call path that started it. std::thread hands that over under a token. */
 SCALEJUDGE_API int scalejudge_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                                              void *(*routine)(void *), void *argument);

@@ -82,3 +82,11 @@ def test_an_io_report_still_has_the_fields_of_version_1(tmp_path, capsys):
     assert new["schema"] == old["schema"]
     for path in ([], ["logs", 0], ["logs", 0, "job"], ["logs", 0, "findings", 0]):
         assert reduce(getitem, path, new).keys() >= reduce(getitem, path, old).keys(), path
+
+
+def test_a_version_2_summary_and_its_probes():
+    experiment = load([VERSION_1.with_name("version-2")])
+    assert 40 in experiment.runs[0].probes.values()
+    found = for_experiment(experiment).expectation
+    pairs = found.expected[experiment.regions[1].id]
+    assert (pairs.expr, pairs.symbolic) == ("n**2/p", "main.n*n_per_p")

@@ -1,0 +1,146 @@
+"""Spells each load of a size as the source does, such as `A.rows`, from the debug types."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from scalejudge.passes.debuginfo import INDIRECT, RECORDS, DebugInfo
+from scalejudge.passes.layout import Layout
+from scalejudge.passes.loops import reverse_postorder
+from scalejudge.passes.slicing import targets_of
+from scalejudge.passes.summary import Block, Name, Operand, Operation
+
+_DIMENSIONS, _DIMENSION_BYTES = 24, 24  # in a Fortran descriptor: lower bound, extent and stride
+
+
+class _Place(NamedTuple):
+    """An offset into something that has a name."""
+
+    name: Name
+    type: str | None
+    offset: int = 0
+    is_descriptor: bool = False
+
+
+class Naming:
+    """`globals_` gives each global's debug variable and layout."""
+
+    def __init__(self, debug: DebugInfo, globals_: Mapping[str, tuple[str | None, Layout]]) -> None:
+        self._debug, self._globals = debug, globals_
+        self.names: dict[Name, int] = {}
+
+    def label(self, blocks: list[Block], declared: list[str], records: Mapping[str, Layout]) -> None:
+        """Gives loads and calls their names. `declared` holds the debug variables that marks refer to."""
+        places: dict[str, _Place] = {}
+        wholes: dict[str, _Place] = {}  # registers that hold a copy of a descriptor
+
+        def place(operand: Operand) -> _Place | None:
+            if isinstance(operand, str) and operand[0] == "%":
+                return places.get(operand)
+            return self._global(operand) if isinstance(operand, str | list) else None
+
+        for number in reverse_postorder([targets_of(block.end) for block in blocks]):
+            for operation in blocks[number].operations:
+                opcode, result, found = operation[0], operation[1], None
+                if opcode == "local" and operation[2] is not None:
+                    found = self._variable(declared[operation[2]])
+                elif opcode == "name" and operation[1].startswith("%record."):
+                    places[str(operation[2])] = self._variable(declared[operation[3]])
+                elif opcode == "name":
+                    own = self._pointee(self._variable(declared[operation[3]]))
+                    # `rows = A.rows` is still A's array, unless a cast has changed its type.
+                    given = place(operation[2])
+                    is_array = own is not None and not self._is_record(own.type)
+                    found = given if given and is_array and "." in given.name.path else own
+                elif opcode == "copy":
+                    found = place(operation[2])
+                elif opcode == "address" and (base := place(operation[2])):
+                    found = _moved(base, operation[3], records.get(result))
+                elif opcode == "load" and (start := places.get(str(operation[2])) or place(operation[2])):
+                    found = self._load(operation, start, wholes)
+                elif opcode == "store" and isinstance(operation[3], str) and operation[3] in wholes:
+                    places[str(operation[2])] = wholes[operation[3]]
+                elif opcode == "call" and operation[3] and (start := place(operation[3][0])):
+                    is_member = str(operation[2]).startswith(("@_ZNSt", "@_ZNKSt"))
+                    operation[6] = self._number(self._inside(start).name) if is_member else None
+                if found is not None:
+                    places[result] = found
+
+    def _load(self, operation: Operation, start: _Place, wholes: dict[str, _Place]) -> _Place | None:
+        if operation[4] == "a":
+            wholes[operation[1]] = start._replace(is_descriptor=True)
+            return None
+        inside = self._inside(start)
+        if operation[4] != "f":
+            operation[5] = self._number(inside.name)
+        return (self._pointee(inside) or _Place(inside.name, None)) if operation[4] == "p" else None
+
+    def _number(self, name: Name) -> int:
+        return self.names.setdefault(name, len(self.names))
+
+    def _variable(self, number: str) -> _Place:
+        node = self._debug.node(number)
+        name = Name(node.get("name", ""), self._debug.file(number), self._debug.line(number))
+        is_descriptor = "dataLocation" in self._debug.node(node.get("type"))
+        return _Place(name, node.get("type"), is_descriptor=is_descriptor)
+
+    def _global(self, operand: Any) -> _Place | None:
+        symbol, offset = (operand, 0) if isinstance(operand, str) else operand[:2]
+        variable, layout = self._globals.get(symbol[1:], (None, None))
+        if variable is not None:
+            return _moved(self._variable(variable), offset, layout)
+        # A variable of another file has no debug information here, but its symbol is its name.
+        plain = re.fullmatch(r"@(?:_QM\w+?E)?([A-Za-z]\w*)", symbol)
+        return _moved(_Place(Name(plain[1], "", 0), None), offset, layout) if plain else None
+
+    def _is_record(self, type_: str | None) -> bool:
+        return self._debug.node(self._debug.underlying(type_)).get("tag") in RECORDS
+
+    def _pointee(self, place: _Place) -> _Place | None:
+        node = self._debug.node(self._debug.underlying(place.type))
+        return _Place(place.name, node.get("baseType")) if node.get("tag") in INDIRECT else None
+
+    def _inside(self, place: _Place) -> _Place:
+        """The scalar, or the library's object, at that offset."""
+        debug, (name, type_, offset, is_descriptor) = self._debug, place
+        if is_descriptor:
+            axis, part = divmod(offset - _DIMENSIONS, _DIMENSION_BYTES)
+            word = {0: "lower", 8: "size"}.get(part) if axis >= 0 else None
+            return _Place(name._replace(path=f"{name.path}.{word}{axis + 1}") if word else name, None)
+        while True:
+            type_ = debug.underlying(type_)
+            node = debug.node(type_)
+            if node.get("tag") == "DW_TAG_array_type":
+                type_ = node.get("baseType")
+                continue
+            if node.get("tag") not in RECORDS:
+                return _Place(name, type_)
+            offset %= max(int(node.get("size", 0)) // 8, 1)
+            if debug.qualified_name(type_).startswith("std::"):
+                is_end = node.get("name", "").startswith("vector<") and offset == 8
+                return _Place(name._replace(path=name.path + ".size") if is_end else name, None)
+            if (member := debug.member_at(type_, offset)) is None:
+                return _Place(name, None)
+            described = debug.node(member)
+            if "name" in described:
+                owner = "" if name.path in ("this", "") else name.path + "."
+                name = Name(owner + described["name"], debug.file(member), debug.line(member))
+            type_, offset = described.get("baseType"), offset - int(described.get("offset", 0)) // 8
+
+
+def _moved(place: _Place, offset: int, layout: Layout | None) -> _Place:
+    """Flang describes no derived type, so there the names come with the layout."""
+    while layout is not None and (layout.names or layout.element):
+        offset %= max(layout.size, 1)
+        if layout.element is not None:
+            if not layout.element.names:
+                break
+            layout = layout.element
+            continue
+        index = max(index for index, (at, _) in enumerate(layout.fields) if at <= offset)
+        name = place.name._replace(path=f"{place.name.path}.{layout.names[index]}")
+        offset, layout = offset - layout.fields[index][0], layout.fields[index][1]
+        place = _Place(name, None, is_descriptor=bool(layout.fields) and not layout.names)
+    return place._replace(offset=place.offset + offset)
