@@ -59,16 +59,22 @@ def multiplied(program, copies):
     defined = {name for name, _ in (*program.functions, *program.globals)}
     defined.update(alias for module in program.modules for alias in module.aliases)
     modules = [renamed(module, defined, f"_{copy}") for copy in range(copies) for module in program.modules]
-    calls = [["call", None, f"@main_{copy}", ["%0", "%1"], 1, []] for copy in range(copies)]
+    calls = [["call", None, f"@main_{copy}", ["%0", "%1"], 1, [], None] for copy in range(copies)]
     body = [summary.Block([], calls, ["return", 0])]
     main = program.main.function._replace(parameters=["%0", "%1"], variables=[], loops=[], blocks=body)
-    return [*modules, summary.ModuleSummary("main", {}, [main], [], {}, [], [], {})]
+    return [*modules, summary.ModuleSummary("main", {}, [main], [], {}, [], [], {}, [])]
 
 
 def measure(binary, binds, output):
     command = [Path(sys.executable).with_name("scalejudge"), "expect", binary, "--json", output]
+    uncached = os.environ | {"SCALEJUDGE_CACHE": os.devnull}
     started = time.perf_counter()
-    process = subprocess.Popen([*command, *(f"--bind={bind}" for bind in binds)], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [*command, *(f"--bind={bind}" for bind in binds)],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=uncached,
+    )
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit("scalejudge expect failed")

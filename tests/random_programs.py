@@ -2,7 +2,7 @@
 
 import random
 
-# (expression, its degree in n)
+# (expression, its degree in n; p counts as the root of n)
 SIZES = [
     ("n", 1),
     ("n / 2 + 3", 1),
@@ -10,9 +10,9 @@ SIZES = [
     ("n / p", 1),
     ("(n + p - 1) / p", 1),
     ("n / p + (rank < n % p)", 1),
-    ("p", 0),
-    ("2 * p + 1", 0),
-    ("rank + 1", 0),
+    ("p", 0.5),
+    ("2 * p + 1", 0.5),
+    ("rank + 1", 0.5),
     ("5", 0),
     ("(int)sqrt(n)", 0.5),
     ("MIN(n, 9)", 0),
@@ -20,9 +20,20 @@ SIZES = [
     ("box->rows", 1),
     ("extent", 1),
     ("half(n)", 1),
-    ("n - n / p + 1", 1),
+    ("n - n / (p + 8)", 1),
     ("n + p", 1),
     ("n % 7 + 1", 0),
+    ("(unsigned char)200 / 40", 0),
+    ("-(signed char)253", 0),
+    ("(long)MIN((size_t)n, SIZE_MAX)", 1),
+    ("(long)MIN((unsigned)(rank - 1), (unsigned)n)", 1),
+    ("(long)ceil(log(1.0 / n) / log(0.5))", 0),
+    ("(long)(1 / (1 - (n - 2) / (n - 1.0)) + 0.5)", 1),
+    ("bits(n)", 0),
+    ("(rank - 1) % p + 2", 0.5),
+    ("-(-n / 3)", 1),
+    ("table[1]", 1),
+    ("table[noise[3]]", 1),
 ]
 # (header, the share of its bound's degree that it adds to the nest's)
 LOOPS = [
@@ -59,16 +70,28 @@ GUARDS = [
     "n > 50",
     "n < 50",
     "noise[{o} & 63]",
+    "(rank - 1) % p < 0",
+    "{o} / (n / p + 1) == rank",
+    "{o} / (n / p + 1) < 1",
+    "(signed char)(noise[{o} & 63] - 1) < 0",
+    "(unsigned)({o} - 3) > 2",
+    "samples[{o} & 63] != samples[{o} & 63]",
+    "marks[{o} & 63] == INT_MAX",
+    "n * n * n > INT_MAX / 256",
 ]
 MAX_DEGREE = 2
-PRELUDE = """#include <math.h>
+PRELUDE = """#include <limits.h>
+#include <math.h>
 #include <mpi.h>
+#include <stdint.h>
 #include <stdlib.h>
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 typedef struct { int tag; long rows; } Box;
-static int rank, p, noise[64];
-static long extent, total;
+static int rank, p, noise[64], marks[64];
+static double samples[64];
+static long extent, total, table[3];
+static long bits(long x) { int count = 0; frexp(x, &count); return count; }
 static long half(long x) { return x / 2; }
 """
 
@@ -127,7 +150,13 @@ class Generator:
 
     def recursion(self, degree, size_degree):
         calls = self.chance.choice(
-            ["SELF(m / 2);", "SELF(m / 2); SELF(m - m / 2);", "SELF(m / 3); SELF(m / 3);", "SELF(m - 2);"]
+            [
+                "SELF(m / 2);",
+                "SELF(m / 2); SELF(m - m / 2);",
+                "SELF(m / 3); SELF(m / 3);",
+                "SELF(m - 2);",
+                "if (noise[m & 63] > 1) { SELF(m / 8); SELF(m / 4); } else { SELF(m / 2); SELF(m / 2); }",
+            ]
         )
         is_affordable = "m - 2" not in calls or degree + 2 * size_degree <= MAX_DEGREE
         sweep = (
@@ -146,10 +175,14 @@ def program(seed, kernels):
             "int main(int argc, char **argv) {",
             "  MPI_Init(&argc, &argv);",
             "  MPI_Comm_rank(MPI_COMM_WORLD, &rank), MPI_Comm_size(MPI_COMM_WORLD, &p);",
+            "#ifdef STAND_IN\n  p = atoi(argv[2]), rank = atoi(argv[3]);\n#endif",
             "  long n = atol(argv[1]);",
+            "  table[0] = 4, table[1] = n, table[2] = n / p;",
             "  Box box = {1, 3 * n / p};",
             "  extent = n + 2;",
             "  for (int i = 0; i < 64; i++) noise[i] = rand() % 3;",
+            "  for (int i = 0; i < 64; i++) samples[i] = rand() % 2 ? NAN : 1;",
+            "  for (int i = 0; i < 64; i++) marks[i] = rand() % 2 ? INT_MAX : i;",
             *(f"  {name}(n, &box);" for name in names),
             "  return MPI_Finalize();",
             "}",

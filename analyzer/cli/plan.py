@@ -58,11 +58,14 @@ def _read_code(
     from scalejudge.analyzer.data.program import link
     from scalejudge.analyzer.expectation.analysis import Request
     from scalejudge.analyzer.expectation.binding.options import analyse_with_binds, parse_binds
+    from scalejudge.analyzer.expectation.dependence.whole import Dependence
     from scalejudge.analyzer.verdicts.code_alone import expectation_report
 
     if not summaries or link(summaries).main is None:
         return None, frozenset()
-    analysis = analyse_with_binds(link(summaries), Request(parameters), parse_binds(binds, parameters))
+    analysis = analyse_with_binds(
+        Dependence(link(summaries)), Request(parameters), parse_binds(binds, parameters)
+    )
     # A variable that was read, yet did not bind, holds something else than its parameter.
     located = frozenset(
         name

@@ -9,7 +9,6 @@ from typing import Any
 
 from scalejudge.analyzer.data.regions import Kind, Region, region_id
 from scalejudge.passes import fortran, libraries, summary
-from scalejudge.passes.summary import ModuleSummary
 
 # A symbol, and the number of the module that it is local to (None where every module sees it).
 Symbol = tuple[str, int | None]
@@ -22,8 +21,9 @@ class Definition:
 
 
 class Program:
-    def __init__(self, modules: Iterable[ModuleSummary]) -> None:
-        self.modules = list(modules)
+    def __init__(self, summaries: Iterable[str]) -> None:
+        self.summaries = tuple(summaries)
+        self.modules = list(map(summary.decode, self.summaries))
         self.functions: dict[Symbol, Definition] = {}
         self.globals: dict[Symbol, tuple[summary.Global, int]] = {}
         self._aliases: dict[Symbol, Symbol] = {}
@@ -51,6 +51,21 @@ class Program:
     @property
     def main(self) -> Definition | None:
         return self.functions.get((fortran.MAIN, None)) or self.functions.get(("main", None))
+
+    @property
+    def starters(self) -> list[Definition]:
+        """The constructors of globals, and then `main`."""
+        constructors = (
+            self.functions[self.resolve(name, number)]
+            for number, module in enumerate(self.modules)
+            for name in module.constructors
+        )
+        return [*constructors, *filter(None, [self.main])]
+
+    def callee(self, caller: Definition, call: summary.Operation) -> Definition | None:
+        """For a call by name."""
+        is_named = isinstance(call[2], str) and call[2][0] == "@"
+        return self.functions.get(self.resolve(call[2][1:], caller.module)) if is_named else None
 
     @cached_property
     def regions_by_key(self) -> dict[str, Definition]:
@@ -102,6 +117,10 @@ class Program:
                     if callee in (libraries.plain_name(called), libraries.costed_name(called, None)):
                         yield operation[4]
 
+    @cached_property
+    def mentions_threads(self) -> bool:
+        return any(definition.function.role == "part" for definition in self.functions.values())
+
     def mentions(self, prefix: str | tuple[str, ...]) -> bool:
         """Whether any call or store is given a symbol that starts so."""
         functions = (definition.function for definition in self.functions.values())
@@ -131,4 +150,4 @@ class Program:
 @lru_cache(maxsize=4)
 def link(summaries: tuple[str, ...]) -> Program:
     """Raises SummaryError for a damaged summary."""
-    return Program(map(summary.decode, summaries))
+    return Program(summaries)

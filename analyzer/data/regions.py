@@ -5,11 +5,12 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Kind = Literal["function", "mpi", "library", "io"]
 Source = Literal["proved", "declared", "llm", "unknown"]
 Bound = Literal["tight", "upper"]
+OverRanksKind = Literal["loop", "allocation", "message"]
 
 
 def region_id(keys: Iterable[str]) -> str:
@@ -64,6 +65,7 @@ class Expected:
     interactions: tuple[tuple[str, ...], ...] | None = None  # parameters that share a term
     waits: bool = False  # holds, or runs inside, a loop that polls MPI or a clock
     judgement: Judgement | None = None  # set where any of the formulas rests on a language model
+    symbolic: str | None = None  # one visit's cost at most, over quantities and p
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,40 @@ class Hole:
     reason: str
     regions: tuple[str, ...]  # ids of the regions whose `expr` it leaves unknown
     llm: str | None = None  # what a language model put in its place
+    quantity: str | None = None  # the size that it stands for
+
+
+@dataclass(frozen=True)
+class OverRanks:
+    """Something whose size grows with the size of a communicator, at the line that forms that size."""
+
+    kind: OverRanksKind
+    function: str
+    file: str
+    line: int
+    expr: str | None
+
+
+class BoundedLoop(NamedTuple):
+    """A loop that makes `scale * quantity + offset` trips each time that it is entered."""
+
+    region: str
+    number: int  # among the region's loops
+    scale: float = 1
+    offset: float = 0
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A size that the program itself names. One that differs from use to use stands for its mean."""
+
+    name: str
+    file: str
+    line: int
+    expr: str | None = None
+    source: Source | Literal["measured"] = "unknown"
+    loops: tuple[BoundedLoop, ...] = ()
+    regions: tuple[str, ...] = ()  # ids of those whose `symbolic` holds it
 
 
 @dataclass
@@ -88,3 +124,5 @@ class Expectation:
     expected: dict[str, Expected] = field(default_factory=dict)  # by region id
     holes: list[Hole] = field(default_factory=list)  # the one that most depends on first
     warnings: list[str] = field(default_factory=list)
+    over_ranks: list[OverRanks] = field(default_factory=list)
+    quantities: list[Quantity] = field(default_factory=list)

@@ -12,7 +12,7 @@ from scalejudge.analyzer.data.findings import Finding, RegionReport, Total
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.program import Program
-from scalejudge.analyzer.data.regions import Expected, Hole, Region
+from scalejudge.analyzer.data.regions import Expected, Hole, OverRanks, Quantity, Region
 from scalejudge.analyzer.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,6 +37,8 @@ class Report:
     at_formulas: dict[str, str] = field(default_factory=dict)  # such as n = 1000*p
     experiment: Experiment | None = field(default=None, repr=False, compare=False)
     program: Program | None = field(default=None, repr=False, compare=False)
+    over_ranks: list[OverRanks] = field(default_factory=list)
+    quantities: list[Quantity] = field(default_factory=list)
 
     @property
     def simulated(self) -> bool:
@@ -60,6 +62,8 @@ class Report:
             "simulated": self.simulated,
             "whole_run": _total(self.whole_run),
             "peak_memory": _total(self.peak_memory),
+            "over_ranks": [asdict(entry) for entry in self.over_ranks],
+            "quantities": [_quantity(quantity) for quantity in self.quantities],
             "holes": [asdict(hole) | {"regions": list(hole.regions)} for hole in self.holes],
             "regions": [_region(entry) for entry in self.regions],
         }
@@ -136,6 +140,10 @@ def _total(total: Total | None) -> dict[str, Any] | None:
     }
 
 
+def _quantity(quantity: Quantity) -> dict[str, Any]:
+    return {name: getattr(quantity, name) for name in ("name", "file", "line", "expr", "source")}
+
+
 def _place(region: Region) -> dict[str, Any]:
     return {
         "id": region.id,
@@ -153,6 +161,7 @@ def _expected(expected: Expected, kind: str) -> dict[str, Any]:
     fields: dict[str, Any] = {
         "expr": expected.expr,
         "per_visit": expected.per_visit,
+        "symbolic": expected.symbolic,
         "source": expected.source,
         "bound": expected.bound,
         "assumes": list(expected.assumes),

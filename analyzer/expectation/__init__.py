@@ -2,32 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+import numpy as np
+
+from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.parameters import RANKS
-from scalejudge.analyzer.data.program import Program, link
-from scalejudge.analyzer.data.regions import Expected
-from scalejudge.analyzer.expectation.analysis import Analysis, Request
+from scalejudge.analyzer.data.program import Definition, Program, link
+from scalejudge.analyzer.expectation.analysis import (
+    UNREACHED,
+    Analysis,
+    Progress,
+    Request,
+    tuned_for_analysis,
+)
+from scalejudge.analyzer.expectation.binding import runs
+from scalejudge.analyzer.expectation.binding.observed import observe
 from scalejudge.analyzer.expectation.binding.options import (
     analyse_with_binds,
     locate,
     parse_binds,
     suggestions,
 )
+from scalejudge.analyzer.expectation.dependence.whole import Dependence
+from scalejudge.analyzer.expectation.summarising.costs import Cost, Summaries
+from scalejudge.analyzer.expectation.summarising.quantities import Quantities
 
-if TYPE_CHECKING:
-    from scalejudge.analyzer.data.experiment import Experiment
-
-__all__ = ["check_binds", "for_experiment", "for_program"]
+__all__ = ["check_binds", "for_experiment", "for_program", "function_costs"]
 
 
-def for_program(program: Program, binds: Sequence[str] = (), explains: bool = False) -> Analysis:
+def for_program(
+    program: Program, binds: Sequence[str] = (), explains: bool = False, progress: Progress = Request.progress
+) -> Analysis:
     """From the code alone: the parameters are p and those that are bound."""
     sources = parse_binds(binds)
-    request = Request((RANKS, *sources), explains=explains)
-    analysis = analyse_with_binds(program, request, sources)
+    request = Request((RANKS, *sources), explains=explains, progress=progress)
+    analysis = analyse_with_binds(Dependence(program), request, sources)
     if not sources and analysis.unbound_inputs and analysis.expectation.holes:
         analysis.expectation.warnings.append(
             f"no parameter but p is bound. {suggestions(program, analysis, 'n', 'n')}"
@@ -35,51 +46,105 @@ def for_program(program: Program, binds: Sequence[str] = (), explains: bool = Fa
     return analysis
 
 
+def function_costs(program: Program, parameters: tuple[str, ...]) -> Callable[[Definition], Cost | None]:
+    """Gives a function's own cost over quantities, or None if nothing calls it."""
+    dependence = Dependence(program)
+    with tuned_for_analysis():
+        summaries = Summaries(dependence.sizes, Quantities(dependence.scales, parameters))
+
+    def cost(definition: Definition) -> Cost | None:
+        with tuned_for_analysis():
+            return summaries.cost(definition, ()) if definition in summaries.aliasing.instances else None
+
+    return cost
+
+
 def check_binds(summaries: tuple[str, ...], binds: Sequence[str], parameters: tuple[str, ...]) -> None:
     """Raises InputError for a binding that cannot work, before any core-hours are spent."""
     program, sources = link(summaries), parse_binds(binds, parameters)
     found = [locate(program, name, source, True) for name, listed in sources.items() for source in listed]
     if not all(found) and program.main is not None:
-        analyse_with_binds(program, Request(parameters), sources)  # raises, with suggestions
+        analyse_with_binds(Dependence(program), Request(parameters), sources)  # raises, with suggestions
 
 
 def for_experiment(
-    experiment: Experiment, binds: Sequence[str] = (), explains: bool = False
+    experiment: Experiment,
+    binds: Sequence[str] = (),
+    explains: bool = False,
+    progress: Progress = Request.progress,
 ) -> Analysis | None:
-    """The runs say which parameters there are and can void a binding; no formula comes from them."""
-    from scalejudge.analyzer.expectation.binding import runs
-
+    """The runs say what the inputs were, and can void a binding; no formula comes from their counts."""
     program = link(experiment.summaries)
     if program.main is None:
         return None
     sources = parse_binds((), experiment.parameters)  # the settings', which later ones override
     for options in filter(None, (experiment.binds, binds)):
         sources |= parse_binds(options, experiment.parameters)
-    varied = frozenset(
-        name for name in experiment.parameters if len({run.point[name] for run in experiment.runs}) > 1
-    )
     request = Request(
         experiment.parameters,
         command=runs.command_line(experiment),
-        varied=varied,
+        varied=frozenset(
+            name for name in experiment.parameters if len({run.point[name] for run in experiment.runs}) > 1
+        ),
         explains=explains,
         threads=experiment.thread_parameter,
+        observed=observe(experiment.runs, experiment.parameters),
+        measured=frozenset(region.id for region in experiment.regions),
+        work=_work_below(experiment),
+        progress=progress,
     )
-    analysis = analyse_with_binds(program, request, sources)
-    checks = list(runs.check_trips(analysis, experiment, program.is_shared_loop))
-    if mismatched := runs.mismatched_parameters(checks):
-        request = replace(request, command=None, voided=frozenset(mismatched))
-        analysis = analyse_with_binds(program, request, sources)
-        analysis.expectation.warnings += [
-            f"the binding of {name} to {', '.join(sources.get(name, [name]))} does not match the runs,"
-            f" so nothing is proved from it: {example}. {suggestions(program, analysis, name, name)}"
-            for name, example in mismatched.items()
-        ]
-        checks = list(runs.check_trips(analysis, experiment, program.is_shared_loop))
-    proved = dict(analysis.expectation.expected)
-    runs.void_contradicted(analysis.expectation, checks)
-    analysis.withdrawn = {id_ for id_, old in proved.items() if analysis.expectation.expected[id_] is not old}
-    analysis.unreached = [region for region in experiment.regions if region.id not in proved]
-    unknown = Expected(None, None, "unknown", reason="the analysis did not reach this call path from main")
-    analysis.expectation.expected.update((region.id, unknown) for region in analysis.unreached)
+    analysis, checks = _checked(Dependence(program), request, sources, experiment)
+    expectation = analysis.expectation
+    proved = dict(expectation.expected)
+    runs.void_contradicted(expectation, checks)
+    analysis.withdrawn = {id_ for id_, old in proved.items() if expectation.expected[id_] is not old}
+    for region in experiment.regions:
+        if expectation.expected.setdefault(region.id, UNREACHED).reason is UNREACHED.reason:
+            analysis.unreached.append(region)
+    _rank_by_work(analysis, experiment)
     return analysis
+
+
+def _checked(
+    dependence: Dependence, request: Request, sources: dict[str, list[str]], experiment: Experiment
+) -> tuple[Analysis, list[runs.Check]]:
+    """A parameter's own name gives way to what the runs recorded. A binding that the user gave does not."""
+    program, warnings = dependence.program, dict[str, str]()
+    for is_last in (False, False, False, True):
+        analysis = analyse_with_binds(dependence, request, sources)
+        checks = list(runs.check_trips(analysis, experiment, program.is_shared_loop))
+        mismatched = runs.mismatched_parameters(checks)
+        overruled = {
+            name
+            for name in sources.keys() & analysis.bound - request.voided
+            if request.observed and not any(watch.bound_at for watch in analysis.watches.get(name, ()))
+        }
+        if is_last or not (mismatched or overruled):
+            break
+        warnings |= mismatched
+        doubted = overruled | mismatched.keys() & (request.voided | sources.keys())
+        observed = request.observed and request.observed.without(doubted)
+        request = replace(request, command=None, voided=request.voided.union(mismatched), observed=observed)
+    analysis.expectation.warnings += [
+        f"the binding of {name} to {', '.join(sources.get(name, [name]))} does not match the runs,"
+        f" so nothing is proved from it: {example}. {suggestions(program, analysis, name, name)}"
+        for name, example in warnings.items()
+        if name not in analysis.bound
+    ]
+    return analysis, checks
+
+
+def _work_below(experiment: Experiment) -> dict[str, float]:
+    blocks = np.nansum(experiment.metrics["blocks"].maximum, axis=1)
+    below: dict[str, float] = {}
+    for region, share in zip(experiment.regions, (blocks / max(blocks.sum(), 1)).tolist(), strict=True):
+        below.update((name, below.get(name, 0) + share) for name in set(region.callpath))
+    return below
+
+
+def _rank_by_work(analysis: Analysis, experiment: Experiment) -> None:
+    blocks = np.nansum(experiment.metrics["blocks"].maximum, axis=1)
+    work = dict(zip((region.id for region in experiment.regions), blocks.tolist(), strict=True))
+    expectation = analysis.expectation
+    expectation.holes.sort(key=lambda hole: -sum(work.get(region, 0) for region in hole.regions))
+    expectation.quantities.sort(key=lambda quantity: -sum(work.get(region, 0) for region in quantity.regions))

@@ -1,33 +1,49 @@
-"""One analysis of a program: interpret it, count the work, and state each region's expectation."""
+"""One analysis of a program, at three levels, each useful where the next one fails.
+
+Dependence always finishes. Each function is summarised over the sizes that it is given. Interpretation from
+`main` then binds those to the parameters, as far as its budget goes.
+"""
 
 from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.program import Program
-from scalejudge.analyzer.data.regions import Bound, Expectation, Expected, Hole, Region, Source
+from scalejudge.analyzer.data.regions import Expectation, Expected, Region, region_id
+from scalejudge.analyzer.expectation import statements
 from scalejudge.analyzer.expectation.binding.bindings import Bindings, CommandLine, Watch
 from scalejudge.analyzer.expectation.binding.declarations import Declarations
+from scalejudge.analyzer.expectation.binding.observed import Observed
+from scalejudge.analyzer.expectation.binding.reach import Reach
 from scalejudge.analyzer.expectation.binding.readings import Readings, RecordingBindings
 from scalejudge.analyzer.expectation.binding.variables import Candidate
 from scalejudge.analyzer.expectation.counting.costs import Account, Cost, Costs, Keys
+from scalejudge.analyzer.expectation.counting.elements import Elements
 from scalejudge.analyzer.expectation.counting.holes import Holes
 from scalejudge.analyzer.expectation.counting.nests import Counter
+from scalejudge.analyzer.expectation.dependence.whole import Dependence
 from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
+from scalejudge.analyzer.expectation.summarising.call_paths import call_paths
+from scalejudge.analyzer.expectation.summarising.costs import Cost as SummarisedCost
+from scalejudge.analyzer.expectation.summarising.costs import Summaries
+from scalejudge.analyzer.expectation.summarising.quantities import Quantities
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.asymptotics import growth_of
-from scalejudge.analyzer.growth.assumptions import Assumption, stated_assumptions
-from scalejudge.analyzer.growth.bounds import Growth, tidied
-from scalejudge.analyzer.growth.terms import HOLE, format_terms
+from scalejudge.analyzer.growth.assumptions import Assumption
+from scalejudge.analyzer.growth.terms import format_terms
 
 _PYTHON_FRAMES = 20_000
-BASE_REGIONS, PATHS_PER_REGION = 2000, 20  # the most call paths that are listed
+BASE_REGIONS, PATHS_PER_REGION = 2000, 20  # the most call paths that are counted
+MAX_LISTED = 5000  # call paths, with those that were only summarised
+UNREACHED = Expected(None, None, "unknown", reason="the analysis did not reach this call path from main")
+Progress = Callable[[str, float], None]  # what is being done, and the share of its budget that is spent
 
 
 @dataclass(frozen=True)
@@ -40,6 +56,10 @@ class Request:
     voided: frozenset[str] = frozenset()  # parameters whose binding the runs contradict
     explains: bool = False
     threads: str | None = None  # the parameter that is OpenMP's number of threads
+    observed: Observed | None = None
+    measured: frozenset[str] | None = None  # the ids of the runs' regions
+    work: Mapping[str, float] | None = None  # by name, the runs' share of blocks in and below each function
+    progress: Progress = lambda stage, share: None
 
 
 @dataclass
@@ -51,7 +71,7 @@ class Analysis:
     watches: dict[str, list[Watch]]
     bound: set[str]  # parameters that reached the program
     rank: Atom
-    program: Program
+    dependence: Dependence
     request: Request
     readings: Readings  # kept only where the request `explains`
     assumes: set[Assumption]  # what every expectation rests on
@@ -59,9 +79,13 @@ class Analysis:
     withdrawn: set[str] = field(default_factory=set)  # regions whose proof a run contradicted
     unreached: list[Region] = field(default_factory=list)  # those of the runs that it did not come to
 
+    @property
+    def program(self) -> Program:
+        return self.dependence.program
+
 
 @contextmanager
-def _tuned_for_analysis() -> Iterator[None]:
+def tuned_for_analysis() -> Iterator[None]:
     """Calls nest as deeply as the program's, and nothing made here is garbage before the end."""
     limit, collecting = sys.getrecursionlimit(), gc.isenabled()
     sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))
@@ -74,8 +98,9 @@ def _tuned_for_analysis() -> Iterator[None]:
             gc.enable()
 
 
-def analyse(program: Program, request: Request) -> Analysis:
-    with _tuned_for_analysis():
+def analyse(dependence: Dependence, request: Request) -> Analysis:
+    program = dependence.program
+    with tuned_for_analysis():
         parameters = {name: algebra.symbol(algebra.PARAMETER, name).poly for name in request.parameters}
         declarations, readings = Declarations(program, parameters), Readings()
         bindings = (
@@ -83,53 +108,32 @@ def analyse(program: Program, request: Request) -> Analysis:
             if request.explains
             else Bindings(parameters, request.command, request.threads)
         )
-        for candidate, value in declarations.values:
-            bindings.watch(candidate, Watch(value, is_declared=True))
-        watches: dict[str, list[Watch]] = {}
-        for name, candidates in request.variables.items():
-            watches[name] = [
-                Watch(parameters[name], takes_constants=name in request.compiled_in) for _ in candidates
-            ]
-            for candidate, watch in zip(candidates, watches[name], strict=True):
-                bindings.watch(candidate, watch)
-        machine = Interpreter(program, bindings, declarations)
+        watches = _watch(bindings, declarations, request)
+        request.progress("finding what reaches what", 0)
+        progress = partial(request.progress, "following the code from main")
+        machine = Interpreter(dependence, bindings, declarations, request.observed, progress, request.work)
         items = machine.calls.run_program()
-
         bound = {
             RANKS,
             *bindings.read_by_position,
+            *machine.probing.bound,
             *filter(None, [request.threads]),
             *(name for name in watches if any(w.bound_at for w in watches[name])),
         }
-        fixed = bindings.fixed_inputs(not request.varied <= bound)
-        values = {
-            **{atom: algebra.symbol(algebra.CONSTANT).poly for atom in fixed},
-            **bindings.aliases,
-            **bindings.facts,
-        }
+        values = bindings.outcome(not request.varied <= bound)
         holes = Holes()
         costs = Costs(
-            Counter(machine.rank, machine.ranks, holes.at),
+            Counter(machine.rank, machine.ranks, holes.at, Elements(values, machine.solved)),
             holes,
             declarations.costs,
             request.explains,
             BASE_REGIONS + PATHS_PER_REGION * len(program.regions_by_key),
         )
-        costs.run(items, values)
+        costs.run(items, values, partial(request.progress, "summing loops"))
         readings.substitute(values)
-
-    regions: dict[Keys, Region] = {}
-    for keys in sorted(costs.accounts, key=len):
-        regions[keys] = program.region(keys, costs.accounts[keys].kind, regions.get(keys[:-1]))
-    expectation = Expectation(request.parameters, _in_tree_order(regions), warnings=declarations.warnings)
-    for keys, account in costs.accounts.items():
-        _mark_unfinished(keys, account, costs.unfinished)
-        expectation.expected[regions[keys].id] = _expected(
-            account, holes, machine.assumes, request.parameters
-        )
-    expectation.holes = _ranked_holes(regions, costs.accounts, holes)
-    if costs.left_paths_out:
-        expectation.warnings.append("the program has too many call paths to follow; the deepest are left out")
+        request.progress("summarising functions", 0)
+        expectation = Expectation(request.parameters, warnings=declarations.warnings)
+        regions = _state(expectation, dependence, request, costs, holes, machine.assumes)
     names = [atom.info.name for atom in bindings.inputs if atom.info.name and atom not in values]
     suggestions = [
         name for name in dict.fromkeys(sorted(names, key=lambda name: ":" in name)) if name != "argc"
@@ -142,12 +146,85 @@ def analyse(program: Program, request: Request) -> Analysis:
         watches,
         bound,
         machine.rank,
-        program,
+        dependence,
         request,
         readings,
         machine.assumes,
         suggestions,
     )
+
+
+def _watch(bindings: Bindings, declarations: Declarations, request: Request) -> dict[str, list[Watch]]:
+    for candidate, value in declarations.values:
+        bindings.watch(candidate, Watch(value, is_declared=True))
+    watches: dict[str, list[Watch]] = {}
+    for name, candidates in request.variables.items():
+        watches[name] = [
+            Watch(bindings.parameters[name], takes_constants=name in request.compiled_in) for _ in candidates
+        ]
+        for candidate, watch in zip(candidates, watches[name], strict=True):
+            bindings.watch(candidate, watch)
+    return watches
+
+
+def _state(
+    expectation: Expectation,
+    dependence: Dependence,
+    request: Request,
+    costs: Costs,
+    holes: Holes,
+    assumes: set[Assumption],
+) -> dict[Keys, Region]:
+    program, accounts = dependence.program, costs.accounts
+    summaries = Summaries(dependence.sizes, Quantities(dependence.scales, request.parameters))
+    summarised: dict[Keys, SummarisedCost] = {}
+
+    def is_wanted(keys: Keys) -> bool:
+        if keys in accounts or request.measured is not None:
+            return keys in accounts or region_id(keys) in (request.measured or ())
+        is_open = any(_holes_above(keys, costs.unfinished))
+        costs.left_paths_out |= is_open and len(accounts) >= MAX_LISTED
+        return is_open and len(accounts) < MAX_LISTED
+
+    unreached = set()
+    for keys, kind, cost in call_paths(summaries, is_wanted):
+        if keys not in accounts:
+            accounts[keys] = Account(kind)
+            unreached.add(keys)
+        if cost is not None:
+            summarised[keys] = cost
+    regions: dict[Keys, Region] = {}
+    for keys in sorted(accounts, key=len):
+        regions[keys] = program.region(keys, accounts[keys].kind, regions.get(keys[:-1]))
+    reach = Reach(dependence, request.parameters, request.observed, request.variables)
+    for keys, account in accounts.items():
+        cost = summarised.get(keys)
+        _mark_unfinished(account, _holes_above(keys, costs.unfinished))
+        if (
+            cost is not None
+            and cost.is_constant
+            and (account.cost.per_visit.holes or not account.visits.upper)
+        ):
+            account.cost = account.cost._replace(per_visit=growth_of(algebra.ONE))
+        expected = statements.expected_of(account, holes, assumes, request.parameters)
+        if keys in unreached and account.is_complete:
+            each = "1" if cost is not None and cost.is_constant else None
+            expected = replace(UNREACHED, per_visit=each, per_visit_source="proved" if each else "unknown")
+        expectation.expected[regions[keys].id] = replace(
+            expected,
+            symbolic=cost and format_terms(cost.order),
+            affected_by=reach.parameters_of(keys) if expected.affected_by is None else expected.affected_by,
+        )
+    expectation.regions, expectation.over_ranks = _in_tree_order(regions), dependence.over_ranks
+    expectation.quantities = statements.quantities(
+        summaries.quantities.declared, regions, accounts, summarised
+    )
+    expectation.holes = statements.by_quantity(
+        statements.ranked_holes(regions, accounts, holes), summarised.values()
+    )
+    if costs.left_paths_out and request.measured is None:
+        expectation.warnings.append("the program has too many call paths to follow; the deepest are left out")
+    return regions
 
 
 def _in_tree_order(regions: Mapping[Keys, Region]) -> list[Region]:
@@ -156,92 +233,16 @@ def _in_tree_order(regions: Mapping[Keys, Region]) -> list[Region]:
     return [regions[keys] for keys in ordered]
 
 
-def _mark_unfinished(keys: Keys, account: Account, unfinished: Mapping[Keys, Poly]) -> None:
+def _holes_above(keys: Keys, unfinished: Mapping[Keys, Poly]) -> Iterator[Poly]:
     """A call that was not followed may have added to any call path below it."""
-    above = [keys[:depth] for depth in range(1, len(keys) + 1)]
-    for hole in filter(None, map(unfinished.get, [*above, *((*path, "") for path in above[:-1])])):
-        missing = growth_of(hole)
+    above = [keys[:depth] for depth in range(1, len(keys) + 1)] if unfinished else []
+    return filter(None, map(unfinished.get, [*above, *((*path, "") for path in above[:-1])]))
+
+
+def _mark_unfinished(account: Account, holes: Iterable[Poly]) -> None:
+    for missing in map(growth_of, holes):
         account.cost, account.bytes = (
             cost.plus(Cost(missing, missing)) for cost in (account.cost, account.bytes)
         )
         account.visits += missing
-
-
-def _statement(growth: Growth) -> tuple[str | None, Source, Bound]:
-    if growth.holes:
-        return None, "unknown", "upper"
-    return (
-        format_terms(growth.upper),
-        "declared" if growth.declared else "proved",
-        "tight" if growth.is_tight else "upper",
-    )
-
-
-def _expected(
-    account: Account, holes: Holes, everywhere: set[Assumption], parameters: Sequence[str]
-) -> Expected:
-    if not account.visits.upper:
-        needed = " and ".join(stated_assumptions(account.cost.total.assumes))
-        return Expected(None, None, "unknown", reason=f"only small runs call it: none with {needed}")
-    total, per_visit, calls, moved, moved_per_call = map(
-        tidied, (*account.cost, account.visits, *account.bytes)
-    )
-    expr, source, bound = _statement(total)
-    each, each_source, each_bound = _statement(per_visit)
-    is_mpi = account.kind == "mpi"
-    stated = [
-        growth for growth in (total, per_visit, *((calls, moved) if is_mpi else ())) if not growth.holes
-    ]
-    assumes = everywhere.union(*(growth.assumes for growth in stated))
-    if is_mpi and not (calls.is_tight and moved.is_tight):
-        bound = "upper"
-    is_closed = expr is not None and not account.follows_data
-    mentioned = account.parameters.union(*(term.bases for term in total.upper))
-    together = {tuple(name for name in parameters if name in term.bases) for term in total.upper}
-
-    def amount(growth: Growth) -> str | None:
-        return None if not is_mpi or growth.holes else format_terms(growth.upper) if growth.upper else "0"
-
-    return Expected(
-        expr=expr,
-        per_visit=each,
-        source=source,
-        bound=bound if expr is not None else each_bound,
-        assumes=stated_assumptions(assumes),
-        reason="; ".join(list(dict.fromkeys(map(str, holes.among(total.holes))))[:3]) or None,
-        per_visit_source=each_source,
-        per_visit_bound=each_bound,
-        calls=amount(calls),
-        bytes=amount(moved),
-        bytes_per_call=amount(moved_per_call),
-        affected_by=tuple(name for name in parameters if name in mentioned or (is_mpi and name == RANKS))
-        if is_closed
-        else None,
-        interactions=tuple(sorted(names for names in together if len(names) > 1))
-        if expr is not None
-        else None,
-        waits=account.waits,
-    )
-
-
-def _ranked_holes(
-    regions: Mapping[Keys, Region], accounts: Mapping[Keys, Account], holes: Holes
-) -> list[Hole]:
-    """By the fastest growth that waits on each, then by the number of regions."""
-    dependents: dict[str, list[str]] = {}
-    degree: dict[str, float] = {}
-    for keys, account in accounts.items():
-        for base in account.cost.total.holes:
-            dependents.setdefault(base, []).append(regions[keys].id)
-        for term in account.cost.total.upper:
-            known = float(sum(e for name, e in term.powers if e > 0 and not name.startswith(HOLE)))
-            degree.update((base, max(known, degree.get(base, 0))) for base in term.bases)
-    ranked = sorted(
-        dependents, key=lambda base: (-degree[base], -len(dependents[base]), int(base[len(HOLE) :]))
-    )
-    merged: dict[tuple[str, str, str, int, str], dict[str, None]] = {}
-    for base in ranked:
-        name, site, reason = holes.by_base[base][:3]
-        place = name, site.function, site.file, site.line, reason
-        merged.setdefault(place, {}).update(dict.fromkeys(dependents[base]))
-    return [Hole(*place, tuple(ids)) for place, ids in merged.items()]
+        account.is_complete = False

@@ -8,12 +8,17 @@ import re
 from collections.abc import Iterator
 
 from scalejudge.analyzer.expectation.analysis import Analysis
-from scalejudge.analyzer.expectation.counting.costs import Keys, Step
+from scalejudge.analyzer.expectation.counting.costs import Keys, Step, What
 from scalejudge.analyzer.growth.bounds import Growth, tidied
 from scalejudge.analyzer.growth.terms import format_terms
 from scalejudge.analyzer.support.errors import InputError
 
-_COUNTED = {"visited": "times", "called": "times", "recursion": "levels", "declared cost": "visits"}
+_COUNTED: dict[str, str] = {
+    What.VISITED: "times",
+    What.CALLED: "times",
+    What.RECURSION: "levels",
+    What.DECLARED_COST: "visits",
+}
 
 
 def _formula(growth: Growth) -> str:
@@ -43,6 +48,8 @@ def _region_lines(analysis: Analysis, keys: Keys) -> Iterator[str]:
     )
     if account.kind == "mpi":
         yield f"  calls {_formula(account.visits)}; bytes {_formula(account.bytes.total)}"
+    if expected.symbolic:
+        yield f"  one visit, in the program's own sizes: {expected.symbolic}"
     if expected.assumes:
         yield f"  assumes {' and '.join(expected.assumes)}"
     growths = [

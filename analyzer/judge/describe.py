@@ -12,7 +12,7 @@ from typing import NamedTuple
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.sources import Sources
 from scalejudge.analyzer.expectation.analysis import Analysis
-from scalejudge.analyzer.expectation.counting.costs import Keys, Step
+from scalejudge.analyzer.expectation.counting.costs import Keys, Step, What
 from scalejudge.analyzer.expectation.interpreting.work import Site
 from scalejudge.analyzer.growth.bounds import Growth, tidied
 from scalejudge.analyzer.growth.terms import HOLE, UNIT, format_terms
@@ -23,7 +23,7 @@ from scalejudge.passes.summary import Function
 
 MAX_HOLES = 8
 _MAX_TRACED, _MAX_SOURCE_LINES = 8, 400
-_LOOPS = {"loop": "trips", "declared loop": "trips", "recursion": "levels"}
+_LOOPS: dict[str, str] = {What.LOOP: "trips", What.DECLARED_LOOP: "trips", What.RECURSION: "levels"}
 
 
 class Target(NamedTuple):

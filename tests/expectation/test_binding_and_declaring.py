@@ -9,7 +9,7 @@ from scalejudge.analyzer.support.errors import InputError
 
 PROGRAM = """#include <mpi.h>
 #include <stdlib.h>
-static volatile long work;
+static volatile long work; int ffs(int);
 static int length[4096];
 void square(int edge) { for (int i = 0; i < edge; i++) for (int j = 0; j < edge; j++) work++; }
 void rows(int count) {
@@ -27,7 +27,7 @@ int main(int argc, char **argv) {
   int steps = atoi(argv[argc - 1]);
   struct { int edge; } grid = {0};
   for (int word = 1; word < argc - 1; word++) grid.edge = atoi(argv[word]);
-  for (int i = 0; i < 4096; i++) length[i] = 1 + rand() % 3;
+  for (int i = 0; i < 4096; i++) length[i] = 1 + ffs(rand());
   for (int i = 0; i < 2; i++) ring(size);
   step(grid.edge, steps);
   return MPI_Finalize();

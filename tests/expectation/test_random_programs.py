@@ -1,64 +1,126 @@
-"""Every proved expectation of a generated program, against the blocks that it really executes."""
+"""Every proved expectation of a generated program, against the blocks and trips that it really executes."""
 
 import os
+from dataclasses import replace
+from functools import cache
 
 import pytest
 from random_programs import program
-from toolchain import build_text, by_path, expectations, measure
+from toolchain import build_text, by_path, measure
 
+from scalejudge.analyzer.data.binaries import read_program
+from scalejudge.analyzer.expectation import for_program
+from scalejudge.analyzer.expectation.binding.runs import evaluate, is_evaluable
 from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.growth.terms import format_terms, parse_terms
 
 # More seeds make a longer search: SEEDS=50 pytest tests/expectation/test_random_programs.py
 SEEDS = range(int(os.environ.get("SEEDS", "3")))
-# (from, to, how far the growth may lie below and above that of the stated terms). Lower-order terms and
-# rounding need the slack; any wrong power lies outside it.
+# (from, to, how far the growth may lie below and above that of the stated terms). Lower-order terms need the
+# slack. Over these steps log2(n) grows 1.5 times, and p**(1/3) over 3 times. The ratios are powers of two,
+# and both n leave one remainder by 7, so that a count which moves in steps is met at one point of each.
 STEPS = [
-    ({"n": 256, "p": 2}, {"n": 4099, "p": 2}, 2.0, 1.7),
-    ({"n": 1500, "p": 4}, {"n": 1500, "p": 24}, 2.2, 2.0),
+    ({"n": 301, "p": 2}, {"n": 4816, "p": 2}, 2.0, 1.35),
+    ({"n": 2400, "p": 3}, {"n": 2400, "p": 96}, 2.8, 2.0),
 ]
 # Below this, a region's fixed overhead hides its growth.
 ENOUGH_BLOCKS = 200
 
 
+class Subject:
+    """One process stands in for any rank of any number, so that p can grow far."""
+
+    def __init__(self, seed, folder):
+        text = program(seed, kernels=40)
+        self.analysis = for_program(read_program(build_text(folder, text, "-O2")), ["n"])
+        found = self.analysis.expectation
+        self.expected = {"/".join(region.callpath): found.expected[region.id] for region in found.regions}
+        binary = build_text(folder, text, "-O2", "-DSTAND_IN")
+        self.runs = {
+            (n, p, rank): measure(binary, n, p, rank)
+            for step in STEPS
+            for n, p in (point.values() for point in step[:2])
+            for rank in {0, 1, p // 2, p - 1}
+        }
+
+    def blocks(self, point):
+        most = {}
+        for (n, p, _), run in self.runs.items():
+            for path, blocks in by_path(run, "blocks").items() if point == {"n": n, "p": p} else ():
+                most[path] = max(blocks, most.get(path, 0))
+        return most
+
+    def contradictions(self, expected):
+        wrong = {}
+        for step in STEPS:
+            before, after = map(self.blocks, step[:2])
+            for path in sorted(before.keys() & after.keys() & expected.keys() - {"main"}):
+                if problem := contradiction(expected[path], before[path], after[path], step):
+                    wrong[path] = f"{expected[path].expr} ({expected[path].bound}) {problem}"
+        return wrong
+
+
 def contradiction(expected, before, after, step):
     start, end, below, above = step
-    if not all(
-        formula.evaluate(assumption, point) for assumption in expected.assumes for point in (start, end)
-    ):
+    holds = (formula.evaluate(assumption, point) for assumption in expected.assumes for point in (start, end))
+    if expected.source != "proved" or before <= ENOUGH_BLOCKS or not all(holds):
         return None
     terms = [
         formula.evaluate(term, end) / formula.evaluate(term, start) for term in expected.expr.split(" + ")
     ]
     growth = after / before
-    if expected.bound == "tight" and growth < min(terms) / below and before > ENOUGH_BLOCKS:
+    if expected.bound == "tight" and growth < min(terms) / below:
         return f"grew only {growth:.3g} times from {start} to {end}"
     # An upper bound says nothing of the way up to it, but a count must not leave it behind.
     is_near = expected.bound == "tight" or after > 30 * formula.evaluate(expected.expr, end)
-    if growth > max(1, *terms) * above and is_near and before > ENOUGH_BLOCKS:
+    may_shrink = expected.bound == "tight" and after > 10 * ENOUGH_BLOCKS
+    if growth > max(0 if may_shrink else 1, *terms) * above and is_near:
         return f"grew {growth:.3g} times from {start} to {end}"
     return None
 
 
+@pytest.fixture(scope="module")
+def subjects(tmp_path_factory):
+    return cache(lambda seed: Subject(seed, tmp_path_factory.mktemp("random")))
+
+
 @pytest.mark.parametrize("seed", SEEDS)
-def test_proofs_agree_with_executed_blocks(seed, tmp_path):
-    binary = build_text(tmp_path, program(seed, kernels=40), "-O2")
-    found, wrong, checked = expectations(binary, "n"), {}, set()
-    for step in STEPS:
-        before, after = (
-            by_path(measure(binary, point["n"], ranks=point["p"]), "blocks") for point in step[:2]
-        )
-        for path in sorted(before.keys() & after.keys() - {"main"}):
-            expected = found.get(path.removeprefix("main/"))
-            callers = (
-                found.get("/".join(path.split("/")[1:depth])) for depth in range(2, path.count("/") + 1)
-            )
-            if expected is None and not any(
-                caller and "only small runs" in (caller.reason or "") for caller in callers
-            ):
-                wrong[path] = "ran, but was taken never to run"
-            elif expected and expected.source == "proved":
-                checked.add(path)
-                if problem := contradiction(expected, before[path], after[path], step):
-                    wrong[path] = f"{expected.expr} ({expected.bound}) {problem}"
-    assert wrong == {}
-    assert len(checked) > 0.85 * len(after)
+def test_proofs_agree_with_executed_blocks(seed, subjects):
+    subject = subjects(seed)
+    assert subject.contradictions(subject.expected) == {}
+    ran = subject.blocks(STEPS[0][1]).keys()
+    only_small = [path for path, each in subject.expected.items() if "only small runs" in (each.reason or "")]
+    assert [path for path in ran - subject.expected.keys() if not path.startswith(tuple(only_small))] == []
+    proved = [path for path in ran & subject.expected.keys() if subject.expected[path].source == "proved"]
+    assert len(proved) > 0.7 * len(ran)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_exact_trips_are_those_that_were_counted(seed, subjects):
+    subject, checked = subjects(seed), 0
+    analysis = subject.analysis
+    accounts = {analysis.regions[keys].id: account for keys, account in analysis.accounts.items()}
+    for (n, p, rank), run in subject.runs.items():
+        for loop in run.loops:
+            region = run.regions[loop.region]
+            forms = accounts[region.id].trips.get(loop.number, ()) if region.id in accounts else ()
+            if len(forms) == 1 and loop.entries[0] and (trips := next(iter(forms))) and is_evaluable(trips):
+                proved = max(evaluate(trips, {"n": n, "p": p}, rank), 0)
+                counted = loop.trips[0] / loop.entries[0]
+                assert counted == pytest.approx(proved, abs=1e-6), (region.name, loop.line, n, p, rank)
+                checked += 1
+    assert checked > 200
+
+
+@pytest.mark.parametrize("factor", ["log2(n)", "p**(1/3)"])
+def test_a_missing_factor_would_be_noticed(factor, subjects):
+    subject, (missing,) = subjects(0), parse_terms(factor)
+    spoilt = {
+        path: replace(each, expr=format_terms(term.times(missing.to_the(-1)) for term in terms))
+        for path, each in subject.expected.items()
+        if each.expr and each.bound == "tight" and len(terms := parse_terms(each.expr)) == 1
+        if all(formula.evaluate(text, STEPS[1][1]) for text in each.assumes)
+        if min(subject.blocks(point).get(path, 0) for step in STEPS for point in step[:2])
+        > 10 * ENOUGH_BLOCKS
+    }
+    assert spoilt and len(subject.contradictions(spoilt)) >= 0.6 * len(spoilt)

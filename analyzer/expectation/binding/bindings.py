@@ -21,7 +21,7 @@ from scalejudge.analyzer.expectation.symbolic.algebra import (
     Poly,
 )
 from scalejudge.analyzer.expectation.symbolic.paths import Literal, Path
-from scalejudge.analyzer.expectation.symbolic.values import Cell, Object, is_input, unknown
+from scalejudge.analyzer.expectation.symbolic.values import Cell, Object, Value, is_input, unknown
 from scalejudge.passes.summary import Field, Variable
 
 
@@ -131,6 +131,10 @@ class Bindings:
     def after_writing(self, memory: Memory, found: Sequence[Place], size: int) -> None:
         self.before_reading(memory, found, size, bind_unknown=False)
 
+    def settled(self, value: Value) -> Value:
+        """With the inputs in it that are known by now."""
+        return value.substitute(self.aliases) if self.aliases and isinstance(value, Poly) else value
+
     def _label(self, value: Poly, depth: int, spelling: str) -> None:
         atom = value.atom
         if atom is not None and atom.kind == UNKNOWN and (depth, spelling) not in atom.info.names:
@@ -220,7 +224,13 @@ class Bindings:
         ]
         return possible or arrivals
 
-    def fixed_inputs(self, unbound_parameters: bool) -> list[Atom]:
+    def outcome(self, has_unbound_parameters: bool) -> dict[Atom, Poly]:
+        """What inputs, and tests on them, turned out to be."""
+        fixed = self._fixed_inputs(has_unbound_parameters)
+        values = {atom: algebra.symbol(algebra.CONSTANT).poly for atom in fixed} | self.aliases
+        return {atom: value.substitute(values) for atom, value in values.items()} | self.facts
+
+    def _fixed_inputs(self, unbound_parameters: bool) -> list[Atom]:
         """Inputs from words of the command line that are the same in every run."""
         command = self.command
         if command is None:

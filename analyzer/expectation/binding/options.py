@@ -9,6 +9,7 @@ from scalejudge.analyzer.data.parameters import RANKS, check_name
 from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.expectation.analysis import Analysis, Request, analyse
 from scalejudge.analyzer.expectation.binding.variables import Candidate, find_variables, similar_names
+from scalejudge.analyzer.expectation.dependence.whole import Dependence
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.support import settings
 from scalejudge.analyzer.support.errors import InputError
@@ -56,8 +57,9 @@ def suggestions(program: Program, analysis: Analysis, name: str, source: str) ->
     )
 
 
-def analyse_with_binds(program: Program, request: Request, binds: dict[str, list[str]]) -> Analysis:
+def analyse_with_binds(dependence: Dependence, request: Request, binds: dict[str, list[str]]) -> Analysis:
     """Parameters without a binding try their own name. One that binds to nothing is reported."""
+    program = dependence.program
     sources = {
         name: binds.get(name, [name]) for name in request.parameters if name not in {RANKS, *request.voided}
     }
@@ -68,7 +70,7 @@ def analyse_with_binds(program: Program, request: Request, binds: dict[str, list
     request = replace(
         request, variables={name: list(filter(None, found)) for name, found in located.items() if any(found)}
     )
-    analysis = analyse(program, request)
+    analysis = analyse(dependence, request)
     constants = {
         name
         for name, watches in analysis.watches.items()
@@ -77,7 +79,7 @@ def analyse_with_binds(program: Program, request: Request, binds: dict[str, list
         and all(w.seen and w.seen.constant is not None for w in watches)
     }
     if constants:
-        analysis = analyse(program, replace(request, compiled_in=frozenset(constants)))
+        analysis = analyse(dependence, replace(request, compiled_in=frozenset(constants)))
     for name, listed in sources.items():
         for source, candidate in zip(listed, located[name], strict=True):
             if name in binds and candidate is None:

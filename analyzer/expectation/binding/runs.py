@@ -62,6 +62,10 @@ def command_line(experiment: Experiment) -> CommandLine | None:
     return CommandLine(len(commands[0]), parameters, frozenset(fixed), varying)
 
 
+def is_evaluable(value: Poly) -> bool:
+    return all(atom.kind in (*_FUNCTIONS, algebra.PARAMETER, algebra.RANK) for atom in value.atoms)
+
+
 def evaluate(value: Poly, point: Mapping[str, float], rank: float) -> float:
     def of(atom: Atom) -> float:
         if atom.kind == algebra.PARAMETER:
@@ -117,9 +121,7 @@ def check_trips(
             or (analysis.expectation.expected[region].per_visit is None and not trips.atoms)
         ):
             continue
-        if all(
-            atom.kind in _FUNCTIONS or atom.kind in (algebra.PARAMETER, algebra.RANK) for atom in trips.atoms
-        ):
+        if is_evaluable(trips):
             names = frozenset(atom.info for atom in trips.atoms if atom.kind == algebra.PARAMETER)
             yield Check(
                 region, names, _failure(trips, counts, experiment, shared_loops(keys[-1], counts.number))
@@ -146,5 +148,5 @@ def void_contradicted(expectation: Expectation, checks: list[Check]) -> None:
             reasons[region.id] = reason
             old = expectation.expected[region.id]
             expectation.expected[region.id] = replace(
-                Expected(None, None, "unknown"), reason=reason, waits=old.waits
+                Expected(None, None, "unknown"), reason=reason, waits=old.waits, symbolic=old.symbolic
             )

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.regions import Kind
 from scalejudge.analyzer.expectation.counting.holes import Holes
-from scalejudge.analyzer.expectation.counting.nests import Counter, Level
+from scalejudge.analyzer.expectation.counting.nests import Counter, Level, atoms_of
 from scalejudge.analyzer.expectation.interpreting.work import Call, Gap, Item, Leaf, Loop, Site
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, PARAMETER, UNKNOWN, ZERO, Atom, Poly
@@ -35,12 +36,24 @@ class Cost(NamedTuple):
 NOTHING = Cost()
 
 
+class What(StrEnum):
+    """The lines of a derivation that are about no library's function."""
+
+    VISITED = "visited"
+    DECLARED_COST = "declared cost"
+    CALLED = "called"
+    LOOP = "loop"
+    DECLARED_LOOP = "declared loop"
+    RECURSION = "recursion"
+    NOT_FOLLOWED = "code that is not followed"
+
+
 class Step(NamedTuple):
     """A line of a derivation."""
 
     depth: int
     site: Site
-    what: str
+    what: What | str  # or the name of a template
     trips: Growth | None
     cost: Cost
     loop: int | None = None  # its number among the region's loops
@@ -57,7 +70,9 @@ class Account:
     waits: bool = False
     steps: list[Step] = field(default_factory=list)
     trips: dict[int, set[Poly | None]] = field(default_factory=dict)  # by loop, in each context
+    sizes: dict[int, Growth] = field(default_factory=dict)  # the trips of the loops that tell a quantity
     parameters: set[str] = field(default_factory=set)  # those that its loops and guards mention
+    is_complete: bool = True  # no call of it was left out
     follows_data: bool = False
     on_some_ranks: bool = False  # a test of the rank decides whether it is called
 
@@ -106,7 +121,7 @@ class Costs:
         self._visits = 0
         self.left_paths_out = False
 
-    def run(self, items: list[Item], values: Mapping[Atom, Poly]) -> None:
+    def run(self, items: list[Item], values: Mapping[Atom, Poly], progress: Callable[[float], None]) -> None:
         """Breadth first, so that when there are too many call paths it is the deepest that are left out."""
         self.accounts[()] = Account("function")
         self._items(items, _Context((), values), 0, ALWAYS)
@@ -115,6 +130,7 @@ class Costs:
             function = call.definition.function
             site = Site(function.name, function.file, function.line)
             self._visits += 1
+            progress(self._visits / (self._visits + len(self._queue)))
             if self._visits > VISITS_PER_REGION * self._max_regions or (
                 context.keys not in self.accounts and len(self.accounts) > self._max_regions
             ):
@@ -148,7 +164,7 @@ class Costs:
             cost = self._count(declared, context, site)
         account.cost = account.cost.plus(cost)
         if self._explains:
-            what = "declared cost" if declared is not None else "visited"
+            what = What.VISITED if declared is None else What.DECLARED_COST
             account.steps.insert(position, Step(0, site, what, entered.total, cost))
 
     def _note_absence(self, context: _Context, absent: Growth) -> None:
@@ -229,19 +245,13 @@ class Costs:
             return Cost()
         function = gap.callee.function if gap.callee else None
         if function is None or function.role != "region":
-            self.unfinished.setdefault((*context.keys, ""), hole)
+            for key in [""] if gap.below is None else gap.below:
+                self.unfinished.setdefault(_folded(context.keys, key), hole)
             return self._step(
                 context,
-                Step(
-                    depth, gap.site, "a call that is not followed", None, self._count(hole, context, gap.site)
-                ),
+                Step(depth, gap.site, What.NOT_FOLLOWED, None, self._count(hole, context, gap.site)),
             )
-        # A profile folds a call of an ancestor into that ancestor.
-        keys = (
-            context.keys[: context.keys.index(function.key) + 1]
-            if function.key in context.keys
-            else (*context.keys, function.key)
-        )
+        keys = _folded(context.keys, function.key)
         self._account(keys, "function")
         self.unfinished.setdefault(keys, hole)
         return Cost()
@@ -276,7 +286,7 @@ class Costs:
         account.bytes = account.bytes.plus(cost)
         cost = _absorb(calls, cost, Cost())
         account.cost = account.cost.plus(cost)
-        self._step(context, Step(0, leaf.site, "called", account.visits, cost))
+        self._step(context, Step(0, leaf.site, What.CALLED, account.visits, cost))
         return Cost()
 
     def _loop(self, loop: Loop, context: _Context, depth: int) -> Cost:
@@ -337,7 +347,7 @@ class Costs:
         trips = None
         for point in trips_with(loop.stays, True) if not loop.is_modelled else ():
             own = self._count(ONE, point, loop.site)
-            if self._explains:
+            if self._explains or loop.number is not None:
                 trips = self._count(
                     ONE,
                     replace(
@@ -349,12 +359,20 @@ class Costs:
                     ),
                     loop.site,
                 ).per_visit
+        if trips is not None and loop.number is not None:
+            account.sizes[loop.number] = account.sizes.get(loop.number, Growth()) + trips
         for passed, items in groups.items():
             is_whole = passed == loop.stays and (bool(passed) or loop.is_modelled or not loop.limits)
             for point in trips_with(passed, is_whole):
                 cost, always = self._items(items, point, depth + 1, passed)
                 inner, unconditional = inner.plus(cost), unconditional.plus(always)
-        what = "recursion" if loop.is_recursion else "declared loop" if loop.declared is not None else "loop"
+        what = (
+            What.RECURSION
+            if loop.is_recursion
+            else What.LOOP
+            if loop.declared is None
+            else What.DECLARED_LOOP
+        )
         cost = _absorb(own, inner, unconditional)
         return (
             cost
@@ -377,7 +395,7 @@ class Costs:
 
         # One visit sees an outer loop or guard only through the values that they share.
         amount, guards = amount * context.inner_weight, context.guards - context.outer_guards
-        seen = _variables(amount.atoms.union(*(test.inside for test, _ in guards), *map(_atoms_of, inner)))
+        seen = _variables(amount.atoms.union(*(test.inside for test, _ in guards), *map(atoms_of, inner)))
         is_upper = context.inner_is_upper or any(
             atom.kind == algebra.EXP and any(level.counter in atom.inside for level in outer) for atom in seen
         )
@@ -392,12 +410,12 @@ class Costs:
         for level in reversed(outer):
             if level.counter in seen:
                 kept.insert(0, replace(level, is_summed=False))
-                seen |= _variables(_atoms_of(level))
+                seen |= _variables(atoms_of(level))
         return Cost(total, self._sum(amount, guards, (*kept, *inner), site, is_upper))
 
     def _sum(self, amount: Poly, guards: Path, nest: tuple[Level, ...], site: Site, is_upper: bool) -> Growth:
         # A test on data that bounds nothing here can only be dropped; doing so now lets sums be reused.
-        used = amount.atoms.union(*map(_atoms_of, nest))
+        used = amount.atoms.union(*map(atoms_of, nest))
         needed = frozenset(
             lit
             for lit in guards
@@ -407,15 +425,16 @@ class Costs:
         return result.loosened() if is_upper or needed != guards else result
 
 
+def _folded(caller: Keys, key: str) -> Keys:
+    """A profile folds a call of an ancestor into that ancestor."""
+    return caller[: caller.index(key) + 1] if key in caller else (*caller, key)
+
+
 def _literals(slacks: list[Poly]) -> list[Literal]:
     found = [paths.as_literal(algebra.at_least_zero(slack)) for slack in slacks]
     never = paths.as_literal(algebra.apply(algebra.EQ, ONE))
     assert not isinstance(never, bool)
     return [never if literal is False else literal for literal in found if literal is not True]
-
-
-def _atoms_of(level: Level) -> frozenset[Atom]:
-    return frozenset().union(*(test.inside for test, _ in level.conditions))
 
 
 def _variables(atoms: frozenset[Atom]) -> frozenset[Atom]:

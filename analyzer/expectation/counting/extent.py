@@ -52,6 +52,16 @@ class Extent:
             return
         if slack is None and self._add_period(test.argument, holds, ranks, rank):
             return
+        is_rounded = sums.without_rounding(test.argument, self.counter) != test.argument
+        if slack is None and is_rounded and self.counter != rank:
+            # A quotient keeps one value for many trips.
+            sides = [sums.solve(side, self.counter) for side in (test.argument, -test.argument)]
+            if holds and sides[0] and sides[1] and sides[0].is_upper != sides[1].is_upper:
+                for side in filter(None, sides):
+                    (self.uppers if side.is_upper else self.lowers).append(side)
+            else:
+                self.is_exact, self.lost_a_bound = False, True
+            return
         bound = sums.solve(slack or test.argument, self.counter)
         if bound is None and slack is not None:
             self.smooth_guards.append(literal)

@@ -10,8 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cache
 
+from scalejudge.analyzer.expectation.counting.elements import Elements
 from scalejudge.analyzer.expectation.counting.extent import Extent, unbounded_unknowns
+from scalejudge.analyzer.expectation.counting.roughening import rough_slack
 from scalejudge.analyzer.expectation.interpreting.work import Site
 from scalejudge.analyzer.expectation.symbolic import algebra, paths, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import EQ, FRAC, ONE, SHARE, TESTS, ZERO, Atom, Poly
@@ -21,12 +24,13 @@ from scalejudge.analyzer.expectation.symbolic.paths import Literal, Path
 from scalejudge.analyzer.expectation.symbolic.sums import Bound
 from scalejudge.analyzer.growth.assumptions import Assumption, regime
 from scalejudge.analyzer.growth.bounds import Growth
-from scalejudge.analyzer.growth.covering import dominates
+from scalejudge.analyzer.growth.covering import covers, dominates
 from scalejudge.analyzer.growth.terms import UNIT
 
 USUAL_STEPS, MAX_STEPS, RESERVE_STEPS = 120, 1200, 30_000
 MAX_TERMS = 400
 _MAX_TESTS_ON_DATA = 1
+_MAX_TESTS_GONE_THROUGH = 3
 _TYPICAL = Fraction(7, 19)  # of the way through a range; no program singles this point out
 # Names the hole at a site, given the unknown value to blame or else a reason, and whether it is a factor.
 HoleMaker = Callable[[Site, Atom | str, bool], Poly]
@@ -55,6 +59,22 @@ class Level:
             self, conditions=kept, ends_early=True, blame=unbounded_unknowns(hopeless[0][0].argument)[0]
         )
 
+    def roughened(self) -> Level:
+        conditions, ends_early = [], self.ends_early
+        for literal in self.conditions:
+            slack = paths.inequality(literal)
+            if (
+                slack
+                and self.counter in slack.factors
+                and literal[0].kind == algebra.GE
+                and slack.has(*TESTS)
+            ):
+                slack, is_close = rough_slack(slack, self.counter)
+                if not isinstance(rough := paths.as_literal(algebra.at_least_zero(slack)), bool):
+                    literal, ends_early = rough, ends_early or not is_close
+            conditions.append(literal)
+        return replace(self, conditions=tuple(sorted(conditions)), ends_early=ends_early)
+
     def substitute(self, values: Mapping[Atom, Poly]) -> Level | None:
         """A condition that is itself given a value stays, since it is what bounds the loop."""
         kept = [literal for literal in self.conditions if literal[0] in values]
@@ -69,6 +89,10 @@ class Level:
         return replace(
             self, conditions=tuple(sorted(conditions.union(kept))), ends_early=self.ends_early or is_partial
         )
+
+
+def atoms_of(level: Level) -> frozenset[Atom]:
+    return frozenset().union(*(test.inside for test, _ in level.conditions))
 
 
 def _is_hopeless(value: Poly) -> bool:
@@ -91,17 +115,30 @@ def _positive_part(value: Poly) -> Poly:
 
 
 class Counter:
-    def __init__(self, rank: Atom, ranks: Poly, hole: HoleMaker) -> None:
+    def __init__(self, rank: Atom, ranks: Poly, hole: HoleMaker, elements: Elements) -> None:
+        self._elements = elements
         self._ranks, self._hole = ranks, hole
         below = paths.as_literal(algebra.at_least_zero(ranks - rank.poly - 1))
         assert not isinstance(below, bool)
         self._every_rank = Level(rank, Site("", "", 0), (below,), is_summed=False)
         self._steps, self._reserve = 0, RESERVE_STEPS
         self._at_ranks: dict[tuple[Literal, Poly], Path | None] = {}
+        self._roughened = cache(Level.roughened)  # so that sums over one loop are shared
         self._stated: frozenset[Atom] = frozenset()
         self._known: dict[tuple[Poly, Path, tuple[Level, ...]], Growth] = {}
 
     def count(self, cost: Poly, guards: Path, nest: tuple[Level, ...], site: Site) -> Growth:
+        rough = tuple(map(self._roughened, nest))
+        if rough == nest:
+            return self._count(cost, guards, nest, site)
+        near = self._count(cost, guards, rough, site)
+        tests = {atom for level in nest for atom in atoms_of(level) if atom.kind in TESTS}
+        if not near.holes and (near.is_tight or len(tests) > len(nest) + _MAX_TESTS_GONE_THROUGH):
+            return near
+        exact = self._count(cost, guards, nest, site)
+        return exact if near.holes or (not exact.holes and covers(near.upper, exact.upper)) else near
+
+    def _count(self, cost: Poly, guards: Path, nest: tuple[Level, ...], site: Site) -> Growth:
         # Once a program has used up its reserve, each sum gets only what an ordinary one needs.
         self._reserve -= max(0, self._steps - USUAL_STEPS)
         self._steps, self._site = 0, site
@@ -206,18 +243,20 @@ class Counter:
             self._at_ranks[literal, rank] = paths.substitute_path([literal], {self._every_rank.counter: rank})
         return self._at_ranks[literal, rank]
 
-    @staticmethod
-    def _capped(value: Poly, culprits: list[Atom], guards: Path) -> Poly | None:
-        """The value with its one unknown at the largest that a guard allows, as in min(x, 100)."""
+    def _capped(self, value: Poly, culprits: list[Atom], guards: Path) -> Poly | None:
+        """The value with its unknowns as large as a guard allows, as in min(x, 100), or else their array."""
         culprit, *others = dict.fromkeys(culprits)
         rising = sums.solve(value, culprit)
         if not others and rising and not rising.is_upper:
             for literal in sorted(guards):
                 slack = paths.inequality(literal)
+                if slack is None and literal[1]:
+                    slope = literal[0].argument.collect({culprit}).get(((culprit, 1),), ZERO)
+                    slack = literal[0].argument * -sums.sign(slope)
                 cap = sums.solve(slack, culprit) if slack and culprit in slack.atoms else None
                 if cap and cap.is_upper and not unbounded_unknowns(cap.at):
                     return value.substitute({culprit: cap.at})
-        return None
+        return self._elements.bounded(value, unbounded_unknowns(value))
 
     def _finish(self, cost: Poly, guards: Path) -> Growth:
         assumes: set[Assumption] = set()

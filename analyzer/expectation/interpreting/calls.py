@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from scalejudge.analyzer.data.program import Definition
+from scalejudge.analyzer.expectation.interpreting.budget import BUDGET
 from scalejudge.analyzer.expectation.interpreting.contents import Contents, Store
 from scalejudge.analyzer.expectation.interpreting.control import (
     Edge,
@@ -25,8 +25,8 @@ from scalejudge.analyzer.expectation.libraries.externals import Externals
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, Poly
 from scalejudge.analyzer.expectation.symbolic.asymptotics import NotSupportedError
-from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS
-from scalejudge.analyzer.expectation.symbolic.values import Object, Value, targets_of, unknown_test
+from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS, Path
+from scalejudge.analyzer.expectation.symbolic.values import Object, Value, targets_of, unknown, unknown_test
 from scalejudge.passes.summary import Operation
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 200
 MAX_TARGETS = 8
-BASE_BUDGET, BUDGET_PER_OPERATION = 100_000, 8
+MAX_UNFOLDED_CALLS = 12
 STEPS_PER_CALL = 8
 # Remembering a call costs time too, so it starts only with functions that are called often.
 CALLS_BEFORE_REMEMBERING = 16
@@ -48,18 +48,26 @@ class _Remembered(NamedTuple):
     result: Value | None
 
 
+@dataclass
+class _Unfolding:
+    guards: Path
+    loops: int
+    calls: int = 0
+
+
+class _NoEndInSightError(Exception):
+    """A recursion cannot be run call by call."""
+
+
 class Calls:
     def __init__(self, machine: Interpreter) -> None:
         self.machine = machine
         self.externals = Externals(machine)
         self._plans: dict[Definition, Scope] = {}
         self._handlers: list[bool] = []  # for each active function that catches: whether it has to
+        self._unfolding: dict[Definition, _Unfolding] = {}
         self._active: set[Definition] = set()
-        self._counts: Counter[Definition] = Counter()
         self._remembered: dict[tuple[Definition, tuple[Value, ...]], _Remembered] = {}
-        functions = [definition.function for definition in machine.program.functions.values()]
-        operations = sum(len(block.operations) + 1 for function in functions for block in function.blocks)
-        self._budget = BASE_BUDGET + BUDGET_PER_OPERATION * operations
 
     @cached_property
     def _recursive(self) -> set[Definition]:
@@ -71,13 +79,9 @@ class Calls:
         machine, program = self.machine, self.machine.program
         assert program.main is not None
         start = Site("main", program.main.function.file, program.main.function.line)
-        outside = Frame(program.main, {}, 0, self._budget, start)
-        starters: list[tuple[Definition, list[Value]]] = [
-            (program.functions[program.resolve(name, number)], [])
-            for number, module in enumerate(program.modules)
-            for name in module.constructors
-        ]
-        for definition, arguments in [*starters, (program.main, self.externals.inputs.command_line())]:
+        outside = Frame(program.main, {}, 0, BUDGET, start)
+        for definition in program.starters:
+            arguments = self.externals.inputs.command_line() if definition is program.main else []
             try:
                 self.enter(definition, Invocation("", arguments, [], start, outside, {}))
             except NoReturnError:
@@ -86,14 +90,14 @@ class Calls:
 
     def call(self, frame: Frame, operation: Operation) -> Value | None:
         machine = self.machine
-        _, _, target, operands, line, extents = operation
+        _, _, target, operands, line, extents, _ = operation
         context = frame.context.get(id(operation))
         if context is None:
             context = frame.context[id(operation)] = {}
         arguments = [machine.value(frame, operand) for operand in operands]
         return self.call_pointer(
             machine.number(frame, target),
-            Invocation("", arguments, extents, frame.site(line), frame, context),
+            Invocation("", arguments, extents, frame.site(line), frame, context, operation),
         )
 
     def call_pointer(self, pointer: Poly, call: Invocation) -> Value | None:
@@ -109,8 +113,21 @@ class Calls:
         ]
         is_open = any(place.target is self.externals.outside for place in places(pointer))
         if is_open or not 0 < len(found) <= MAX_TARGETS:
+            if 0 < len(possible := self._possible_targets(call)) <= MAX_TARGETS:
+                return self._call_one_of([(target, None) for target in possible], call)
             return self.skip(call, "it calls through a pointer whose target is not known", None)
         return self._call_one_of([(p.target, p.condition if p.exact == 0 else None) for p in found], call)
+
+    def _possible_targets(self, call: Invocation) -> list[Object]:
+        """Those that dependence finds, unless code without a summary could have given another."""
+        instance, machine = call.frame.instance, self.machine
+        if instance is None or machine.program.unseen_functions or id(call.operation) in instance.externals:
+            return []
+        callees = instance.callees.get(id(call.operation), ())
+        return [
+            machine.global_object((d.function.symbol, d.module if d.function.is_local else None))
+            for d in callees
+        ]
 
     def _call_one_of(self, targets: list[tuple[Object, Poly | None]], call: Invocation) -> Value | None:
         machine = self.machine
@@ -126,9 +143,7 @@ class Calls:
             machine.memory.store, machine.paths = before.fork(), [a | b for a in reaching for b in own]
             try:
                 context = call.context.setdefault(target, {})
-                result = self._call_object(
-                    target, Invocation("", call.values, call.extents, call.site, call.frame, context)
-                )
+                result = self._call_object(target, replace(call, context=context))
                 edges.append(Edge(0, own, machine.memory.store, [result]))
             except NoReturnError:
                 continue
@@ -145,19 +160,28 @@ class Calls:
         model = self.externals.model(target)
         if model is None:
             return self.enter(definition, call)
-        return model(Invocation(target.name, call.values, call.extents, call.site, call.frame, call.context))
+        return model(replace(call, name=target.name))
 
     def skip(
         self, call: Invocation, reason: str, callee: Definition | None, is_over_budget: bool = False
     ) -> Value:
-        """Gives up on a call: its cost is a hole, and all that it can reach is unknown after it."""
-        self.machine.add(Gap(call.site, reason, callee, is_over_budget))
-        return self.externals.unseen(
-            call, f"a value that the call at line {call.site.line} may change", True, True
+        """Gives up on a call: its cost is a hole, and what it may write is unknown after it."""
+        skipping, operation = self.machine.skipping, call.operation
+        operations = None if operation is None else [operation]
+        below = skipping.regions_below(call.frame.instance, operations) if operations else None
+        self.machine.add(Gap(call.site, reason, callee, is_over_budget, below))
+        lost = f"a value that the call at line {call.site.line} may change"
+        reached = skipping.forget(
+            call.frame, operations, frozenset().union(*map(targets_of, call.values)), lost
+        )
+        return unknown(
+            lost, skipping.pointees(call.frame, operation[1], reached) if operation else frozenset(reached)
         )
 
     def enter(self, definition: Definition, call: Invocation) -> Value | None:
-        machine, function = self.machine, definition.function
+        machine, budget, function = self.machine, self.machine.budget, definition.function
+        if definition in self._unfolding and call.frame.definition is definition:
+            return self._unfold_again(definition, call)
         if definition in machine.recursions and call.frame.definition.function.key == function.key:
             return machine.recursions[definition].call_again(machine, call.values)
         if definition in self._active and function.role != "library":
@@ -167,14 +191,15 @@ class Calls:
         is_small = len(function.blocks) == 1 and not any(
             op[0] == "call" for op in function.blocks[0].operations
         )
-        if (machine.steps > call.frame.deadline and not is_small) or call.frame.depth > MAX_DEPTH:
+        is_late = machine.steps > call.frame.deadline or budget.refuses(definition)
+        if (is_late and not is_small) or call.frame.depth > MAX_DEPTH:
             return self.skip(call, TOO_MANY_PATHS, definition, is_over_budget=True)
-        self._counts[definition] += 1
         machine.steps += STEPS_PER_CALL
+        machine.on_progress(machine.steps / BUDGET)
         remember = (
             function.role != "library"
             and not is_small
-            and self._counts[definition] > CALLS_BEFORE_REMEMBERING
+            and budget.calls[definition] >= CALLS_BEFORE_REMEMBERING
         )
         store, reaching, outer = machine.memory.store, machine.paths, machine.items
         body: list[Item] = []
@@ -183,7 +208,8 @@ class Calls:
         was_active = definition in self._active
         self._active.add(definition)
         try:
-            return self._run_remembering(definition, call) if remember else self._run(definition, call)
+            with budget.charging(definition, call.frame.deadline):
+                return self._run_remembering(definition, call) if remember else self._run(definition, call)
         except (OutOfBudgetError, NotSupportedError, ArithmeticError):
             body.clear()
             machine.memory.store, machine.paths, machine.items = store, reaching, outer
@@ -203,7 +229,7 @@ class Calls:
         known = self._remembered.get(key)
         if known is None or not all(_same(store.find(target), seen) for target, seen in known.reads.items()):
             recorder, start, outer = Store(store), algebra.now(), machine.items
-            recorder.reads = {}
+            recorder.reads, additions = {}, machine.memory.additions
             machine.memory.store = changed = Store(recorder)
             body: list[Item] = []
             machine.items = body
@@ -215,18 +241,18 @@ class Calls:
             finally:
                 machine.items = outer
             known = _Remembered(recorder.reads, changed.changes, body, result)
-            if _can_repeat(known, store, start):
+            if additions == machine.memory.additions and _can_repeat(known, store, start):
                 self._remembered[key] = known._replace(result=None if _is_new(result, start) else result)
         store.changes.update(known.changes)
         machine.items.append(Item([], Call(definition, known.body)))
         return known.result
 
     def _run(self, definition: Definition, call: Invocation) -> Value | None:
-        # Each level keeps a little of the budget back, so that one huge subtree does not starve the rest.
-        reserve = self._budget // 50 if call.frame.depth < 10 else 0
-        frame = Frame(
-            definition, call.context, call.frame.depth + 1, call.frame.deadline - reserve, call.site
-        )
+        caller, is_shared = call.frame, definition.function.role == "region" and bool(call.frame.depth)
+        deadline = self.machine.budget.share_of(caller.deadline) if is_shared else caller.deadline
+        frame = Frame(definition, call.context, caller.depth + 1, deadline, call.site)
+        known = caller.instance.callees.get(id(call.operation), {}) if caller.instance else {}
+        frame.instance = known.get(definition) or self.machine.writes.aliasing.shared_by_all.get(definition)
         arguments = [self._by_value(frame, at, call) for at in range(len(call.values))]
         if not definition.function.catches:
             return self._run_levels(frame, arguments)
@@ -243,7 +269,9 @@ class Calls:
             return result
         machine.memory.store, machine.paths = store, [ALWAYS]
         return self.skip(
-            replace(call, site=frame.site(0)), "it catches an exception that the program throws", None
+            replace(call, site=frame.site(0), operation=None),
+            "it catches an exception that the program throws",
+            None,
         )
 
     def throw(self) -> None:
@@ -252,9 +280,42 @@ class Calls:
             self._handlers[-1] = True
 
     def _run_levels(self, frame: Frame, arguments: list[Value]) -> Value | None:
-        if frame.definition in self._recursive:
-            return run_recursion(self.machine, frame, arguments, lambda given: self._run_body(frame, given))
-        return self._run_body(frame, arguments)
+        if frame.definition not in self._recursive or frame.definition in self._unfolding:
+            return self._run_body(frame, arguments)
+        machine = self.machine
+        store, items = machine.memory.store, machine.items
+        self._unfolding[frame.definition] = _Unfolding(frozenset(machine.guards()), len(machine.loops))
+        machine.memory.store, machine.items = Store(store), []
+        try:
+            result = self._run_body(frame, arguments)
+            store.changes.update(machine.memory.store.changes)
+            items += machine.items
+            return result
+        except NoReturnError:
+            items += machine.items
+            raise
+        except _NoEndInSightError:
+            frame.locals.clear()
+        finally:
+            del self._unfolding[frame.definition]
+            machine.memory.store, machine.items = store, items
+        return run_recursion(machine, frame, arguments, lambda given: self._run_body(frame, given))
+
+    def _unfold_again(self, definition: Definition, call: Invocation) -> Value | None:
+        """A few calls that nothing unknown decides, as over a multigrid's levels, are just run."""
+        machine, state = self.machine, self._unfolding[definition]
+        state.calls += 1
+        is_decided = len(machine.loops) == state.loops and state.guards.issuperset(machine.guards())
+        if not is_decided or state.calls > MAX_UNFOLDED_CALLS:
+            raise _NoEndInSightError
+        store, reaching, outer = machine.memory.store, machine.paths, machine.items
+        body: list[Item] = []
+        machine.items = body
+        try:
+            return self._run(definition, call)
+        finally:
+            machine.memory.store, machine.paths, machine.items = store, reaching, outer
+            machine.add(Call(definition, body))
 
     def _by_value(self, frame: Frame, position: int, call: Invocation) -> Value:
         """A record passed in memory is the callee's own copy."""

@@ -14,6 +14,7 @@ from scalejudge.analyzer.expectation.symbolic.values import Cell, Object, merge_
 END = 1 << 62
 _WIDEST_CELL = 16
 ELEMENT = "an array element or a field that the analysis does not follow"
+UNSET = "memory that nothing has set"  # no correct program reads it, so it may stand for any value
 
 
 class Table(NamedTuple):
@@ -75,12 +76,20 @@ class Contents:
                 return algebra.select(filled, table.cell.value.substitute({table.position: index}), missing)
         return missing
 
+    def is_unset(self, offset: int, size: int) -> bool:
+        return self.lost is UNSET and not self.overlapping(offset, offset + size)
+
+    def after_loss(self, reason: str | None = None) -> str:
+        return reason or (ELEMENT if self.lost is UNSET else self.lost)
+
     def same_as(self, other: Contents) -> bool:
-        known = [(side.cells, side.zeros, side.tables, side.element) for side in (self, other)]
+        known = [
+            (side.cells, side.zeros, side.tables, side.element, side.lost is UNSET) for side in (self, other)
+        ]
         return self is other or known[0] == known[1]
 
 
-EMPTY = Contents()
+EMPTY, FRESH = Contents(), Contents(lost=UNSET)
 
 
 class Store:
@@ -139,13 +148,23 @@ def _merge_contents(condition: Poly, taken: Contents | None, other: Contents | N
             cells[offset] = cell
             continue
         a, b = (side.number_at(offset, cell.size or 4) for side in (taken, other))
+        if cell.kind != "f" and any(side.is_unset(offset, cell.size or 4) for side in (taken, other)):
+            cells[offset] = cell
+            continue
         if (a is None) != (b is None) and cell.kind == "i" and condition.has(algebra.RANK):
-            a, b = a or unknown(other.lost), b or unknown(other.lost)  # a broadcast may yet settle it
+            a, b = (
+                a or unknown(other.after_loss()),
+                b or unknown(other.after_loss()),
+            )  # a broadcast may yet settle it
         value = None if a is None or b is None else a if a == b else merge_numbers(condition, a, b)
-        if value is not None or zeros:
+        if value is not None or zeros or taken.lost is UNSET:
             cells[offset] = cell._replace(value=value)
     tables = taken.tables if taken.tables == other.tables else ()
-    lost = other.lost if taken.lost == ELEMENT else taken.lost
+    lost = (
+        other.lost
+        if taken.lost is UNSET or (taken.lost == ELEMENT and other.lost is not UNSET)
+        else taken.lost
+    )
     return Contents(cells, zeros, tables, lost, _merge_elements(condition, taken.element, other.element))
 
 

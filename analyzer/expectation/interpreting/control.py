@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from scalejudge.analyzer.data.program import Definition
+from scalejudge.analyzer.expectation.dependence.aliasing import Instance
 from scalejudge.analyzer.expectation.interpreting.contents import Store, join_stores
 from scalejudge.analyzer.expectation.interpreting.work import Site
 from scalejudge.analyzer.expectation.symbolic import paths
-from scalejudge.analyzer.expectation.symbolic.algebra import Poly
+from scalejudge.analyzer.expectation.symbolic.algebra import ZERO, Poly
 from scalejudge.analyzer.expectation.symbolic.paths import Path
 from scalejudge.analyzer.expectation.symbolic.values import Object, Value, blur, merge
+from scalejudge.passes.summary import Operation
 
 RETURN = -1  # the target of an edge that leaves the function
 
@@ -32,6 +34,8 @@ class Frame:
     depth: int
     deadline: int
     caller: Site
+    instance: Instance | None = None  # what the analysis of dependence knows it as
+    last_load: tuple[str, Poly, int, str] = ("", ZERO, 0, "")  # its register, address, size and kind
     registers: dict[str, Value] = field(default_factory=dict)
     locals: list[Object] = field(default_factory=list)
 
@@ -60,6 +64,7 @@ class Invocation:
     site: Site
     frame: Frame
     context: dict[Any, Any]
+    operation: Operation | None = None
 
     def __getitem__(self, position: int) -> Poly:
         value = self.values[position] if position < len(self.values) else None

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from scalejudge.analyzer.data.program import Definition, Program, Symbol
+from scalejudge.analyzer.data.program import Definition, Symbol
 from scalejudge.analyzer.expectation.binding.bindings import Bindings
 from scalejudge.analyzer.expectation.binding.declarations import Declarations
+from scalejudge.analyzer.expectation.binding.observed import Observed
+from scalejudge.analyzer.expectation.binding.probing import Probing
+from scalejudge.analyzer.expectation.dependence.whole import Dependence
+from scalejudge.analyzer.expectation.interpreting.budget import Budget
 from scalejudge.analyzer.expectation.interpreting.calls import Calls
-from scalejudge.analyzer.expectation.interpreting.contents import EMPTY, END, Contents
+from scalejudge.analyzer.expectation.interpreting.contents import EMPTY, END, FRESH, Contents
 from scalejudge.analyzer.expectation.interpreting.control import RETURN, Edge, Frame, NoReturnError, join
 from scalejudge.analyzer.expectation.interpreting.looping import run_loop
 from scalejudge.analyzer.expectation.interpreting.memory import Memory, places
 from scalejudge.analyzer.expectation.interpreting.plan import Scope
 from scalejudge.analyzer.expectation.interpreting.recursion import Recursion
+from scalejudge.analyzer.expectation.interpreting.skipping import Skipping
 from scalejudge.analyzer.expectation.interpreting.work import Activity, Item, Loop
 from scalejudge.analyzer.expectation.symbolic import algebra, arithmetic, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.asymptotics import growth_of, sign_of
+from scalejudge.analyzer.expectation.symbolic.history import Write
 from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS, Path
 from scalejudge.analyzer.expectation.symbolic.values import (
     Bundle,
@@ -36,32 +42,44 @@ from scalejudge.analyzer.expectation.symbolic.values import (
 )
 from scalejudge.analyzer.growth.assumptions import Assumption
 from scalejudge.analyzer.growth.terms import UNIT
+from scalejudge.passes.operands import MAX_CELLS
 from scalejudge.passes.summary import Operand, Operation
 
 MAX_PATHS = 24
 _MAX_BRANCH_TESTS = 6
 _REAL_ARITHMETIC = frozenset({"add", "sub", "mul", "ratio"})
-_COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
+_ON_INTEGERS = frozenset({"lt", "le", "eq", "ne"})
 
 
 class Interpreter:
-    def __init__(self, program: Program, bindings: Bindings, declarations: Declarations) -> None:
-        self.program, self.bindings, self.declarations = program, bindings, declarations
-        self.rank, self.ranks = algebra.symbol(algebra.RANK), bindings.ranks
+    def __init__(
+        self,
+        dependence: Dependence,
+        bindings: Bindings,
+        declarations: Declarations,
+        observed: Observed | None,
+        on_progress: Callable[[float], None],
+        work: Mapping[str, float] | None,
+    ) -> None:
+        self.program, self.bindings, self.declarations = dependence.program, bindings, declarations
+        self.dependence, self.writes, self.on_progress = dependence, dependence.writes, on_progress
+        self.rank, self.ranks = algebra.symbol(algebra.RANK, bindings.ranks), bindings.ranks
         self.memory = Memory()
         self.items: list[Item] = []  # where work is being recorded
         self.paths: list[Path] = [ALWAYS]  # to the current block, within its loop or function
         self.enclosing: list[list[Path]] = []  # the same, for each call and loop around it
-        self.loops: list[Loop] = []
+        self.loops = self.memory.loops
+        self.solved: list[Loop] = []
         self.recursions: dict[Definition, Recursion] = {}
         self.dead_ends: list[Path] = []  # of the scope that ran last
         self.copies = 1  # of the current code, from unrolling
         self.next_loop_weight = ONE  # the share of its trips that one thread of a team makes
-        self.steps = 0
+        self.steps, self.budget = 0, Budget(self, work)
         self.assumes: set[Assumption] = set()
         self._objects: dict[Symbol, Object] = {}
         self._constants: dict[Any, Poly] = {}
-        self._results: dict[tuple[str, Poly, Poly], Poly] = {}
+        self._results: dict[tuple[str, Poly, Poly, str], Poly] = {}
+        self.skipping, self.probing = Skipping(self), Probing(self, observed)
         self.calls = Calls(self)
         self._handlers: dict[str, Callable[[Frame, Operation], Value | None]] = {
             "address": self._address,
@@ -72,6 +90,8 @@ class Interpreter:
             "name": self._name,
             "copy": lambda frame, operation: self.value(frame, operation[2]),
             "select": self._select,
+            "convert": self._convert,
+            "probe": self.probing.probe,
             "part": self._part,
             "insert": self._insert,
             "floor": lambda frame, operation: arithmetic.floor(self.number(frame, operation[2])),
@@ -81,7 +101,7 @@ class Interpreter:
     def add(self, work: Activity) -> None:
         self.items.append(Item(self.paths, work))
 
-    def allocate(self, target: Object, contents: Contents = EMPTY) -> Poly:
+    def allocate(self, target: Object, contents: Contents = FRESH) -> Poly:
         self.memory.put(target, contents)
         return target.address
 
@@ -89,10 +109,15 @@ class Interpreter:
         if symbol not in self._objects:
             target = self._objects[symbol] = Object(symbol[0])
             target.definition = self.program.functions.get(symbol)
-            target.contents = EMPTY
+            target.contents, target.site = EMPTY, self.writes.aliasing.global_site(symbol)
+            if symbol not in self.program.globals:
+                target.history.lose()
             if symbol in self.program.globals:
                 self._initialize(target, symbol)
         return self._objects[symbol]
+
+    def globals_with_pointers(self) -> list[Object]:
+        return [target for target in self._objects.values() if target.pointers and not target.is_constant]
 
     def _initialize(self, target: Object, symbol: Symbol) -> None:
         variable, module = self.program.globals[symbol]
@@ -100,6 +125,11 @@ class Interpreter:
             at: Cell(size, kind, self._constant(value, module)) for at, size, kind, value in variable.cells
         }
         target.contents = Contents(cells, range(END if variable.is_zero else 0))
+        if not variable.is_zero and len(cells) >= MAX_CELLS:
+            target.history.lose()
+        for at, cell in cells.items():
+            if cell.kind == "i" and cell.value is not None:
+                target.history.note(Write(algebra.number(at), cell.size, cell.value, ()))
         target.is_constant = variable.is_constant
         if variable.points_to:
             target.pointers[None] = {
@@ -176,20 +206,25 @@ class Interpreter:
             if handler := handlers.get(opcode):
                 result = handler(frame, operation)
             else:
-                result = self._binary(
-                    opcode, self.number(frame, operation[2]), self.number(frame, operation[3])
-                )
+                left, right = self.number(frame, operation[2]), self.number(frame, operation[3])
+                result = self._binary(opcode, left, right, operation[4])
             if operation[1] is not None:
                 registers[operation[1]] = result or unknown()
 
-    def _binary(self, opcode: str, left: Poly, right: Poly) -> Poly:
-        if opcode in _REAL_ARITHMETIC and Noise in (type(left), type(right)):
-            return blur(left, right) if polls(left) or polls(right) else noise()
-        key = opcode, left, right
+    def _binary(self, opcode: str, left: Poly, right: Poly, type_: str) -> Poly:
+        if Noise in (type(left), type(right)) and not (polls(left) or polls(right)):
+            # Each test of data is a new one, since a NaN fails both x < y and x >= y.
+            return unknown_test().poly if opcode in arithmetic.COMPARISONS else noise()
+        if Noise in (type(left), type(right)) and opcode in _REAL_ARITHMETIC:
+            return blur(left, right)
+        key = opcode, left, right, type_
         result = self._results.get(key)
         if result is None:
-            result = arithmetic.BINARY[opcode](left, right)
-            result = self._in_usual_regime(result) if opcode in _COMPARISONS and result.atoms else result
+            self.steps += (len(left.terms) + len(right.terms)) // 2
+            result = arithmetic.compute(opcode, left, right, type_)
+            if opcode in arithmetic.COMPARISONS and result.atoms and self.probing.numbers:
+                result = self.probing.decided(result)
+            result = self._in_usual_regime(result) if opcode in _ON_INTEGERS and result.atoms else result
             self._results[key] = result
         return result
 
@@ -261,16 +296,17 @@ class Interpreter:
         return address
 
     def _load(self, frame: Frame, operation: Operation) -> Value:
-        return self.load(self.number(frame, operation[2]), operation[3], operation[4])
+        frame.last_load = operation[1], self.number(frame, operation[2]), operation[3], operation[4]
+        return self.load(*frame.last_load[1:])
 
     def load(self, pointer: Poly, size: int, kind: str) -> Value:
         found = places(pointer)
-        self.steps += len(found) // 4
+        self.steps += len(found) // 2
         self.bindings.before_reading(self.memory, found, size)
-        return self.memory.load(found, size, kind)
+        return self.bindings.settled(self.memory.load(found, size, kind))
 
     def _store(self, frame: Frame, operation: Operation) -> None:
-        _, _, address, operand, size, kind, array = operation
+        _, _, address, operand, size, kind, array, _ = operation
         value = None if operand is None else self.value(frame, operand)
         starts = places(self.number(frame, array[0])) if array else []
         start = starts[0].exact if len(starts) == 1 else None
@@ -286,7 +322,7 @@ class Interpreter:
         self, pointer: Poly, value: Value | None, size: int, kind: str, within: range | None = None
     ) -> None:
         found = places(pointer)
-        self.steps += len(found) // 2
+        self.steps += len(found)
         self.memory.write(found, value, size, kind, within)
         self.bindings.after_writing(self.memory, found, size)
 
@@ -294,6 +330,7 @@ class Interpreter:
         target: Object | None = frame.context.get(operation[1])
         if target is None:
             target = frame.context[operation[1]] = Object("a local variable")
+            target.site = frame.instance and frame.instance.sites.get(id(operation))
             if (index := operation[2]) is not None:
                 variable = frame.definition.function.variables[index]
                 if not variable.indirect:
@@ -302,7 +339,7 @@ class Interpreter:
         return self.allocate(target)
 
     def _name(self, frame: Frame, operation: Operation) -> Value:
-        value = self.value(frame, operation[2])
+        value = self.bindings.settled(self.value(frame, operation[2]))
         return self.bindings.name(frame, operation[3], value) if isinstance(value, Poly) else value
 
     def _select(self, frame: Frame, operation: Operation) -> Value:
@@ -315,7 +352,19 @@ class Interpreter:
 
     def _part(self, frame: Frame, operation: Operation) -> Value:
         _, _, operand, offset, size, kind = operation
-        whole = self.value(frame, operand)
+        return self._member(self.value(frame, operand), offset, size, kind)
+
+    def _convert(self, frame: Frame, operation: Operation) -> Value:
+        _, _, operand, before, after, _ = operation
+        value = self.value(frame, operand)
+        if (before, after) == ("i64", "i32") and (isinstance(value, Bundle) or value.constant is None):
+            return self._member(value, 0, 4, "i")
+        if isinstance(value, Bundle) or type(value) is Noise:
+            return blur(value)
+        return value if (before, after) == ("s32", "s64") else arithmetic.convert(value, before, after)
+
+    @staticmethod
+    def _member(whole: Value, offset: int, size: int, kind: str) -> Value:
         if not isinstance(whole, Bundle):
             if offset != 0:
                 return blur(whole)

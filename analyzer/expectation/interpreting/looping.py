@@ -6,17 +6,21 @@ symbols' recurrences then give the trips, and the state after the loop.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from scalejudge.analyzer.expectation.interpreting.contents import Contents, Store, Table
+from scalejudge.analyzer.expectation.interpreting import special_loops
+from scalejudge.analyzer.expectation.interpreting.choosing import Choices, divisors_on
+from scalejudge.analyzer.expectation.interpreting.contents import UNSET, Contents, Store, Table
 from scalejudge.analyzer.expectation.interpreting.control import Edge, Frame, OutOfBudgetError, join
 from scalejudge.analyzer.expectation.interpreting.memory import Memory
 from scalejudge.analyzer.expectation.interpreting.plan import Scope
-from scalejudge.analyzer.expectation.interpreting.work import Item, Loop
-from scalejudge.analyzer.expectation.symbolic import algebra, paths, recurrences
+from scalejudge.analyzer.expectation.interpreting.work import Gap, Item, Loop, Site
+from scalejudge.analyzer.expectation.symbolic import algebra, integers, paths, recurrences, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import CARRIED, SHARE, UNKNOWN, ZERO, Atom, Poly, symbol
+from scalejudge.analyzer.expectation.symbolic.asymptotics import NotSupportedError
 from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS, Path
 from scalejudge.analyzer.expectation.symbolic.recurrences import Carried
 from scalejudge.analyzer.expectation.symbolic.values import (
@@ -27,17 +31,21 @@ from scalejudge.analyzer.expectation.symbolic.values import (
     Value,
     blur,
     bounded,
+    differs_by_rank,
     is_input,
     one_of_inputs,
     targets_of,
     unknown,
     unknown_test,
 )
+from scalejudge.passes.slicing import targets_of as successors_of
+from scalejudge.passes.summary import Operation
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
 
 MAX_PASSES = 24
+GRACE_STEPS = 2000  # to finish a loop that is under way
 MAX_UNROLLED_COPIES = 9
 IRREGULAR = "a variable that changes irregularly from trip to trip"
 Slot = int | tuple[Object, int]  # a phi's position, or a cell
@@ -51,10 +59,11 @@ class Changes:
     erased: set[tuple[Object, int]] = field(default_factory=set)
     blurred: set[Object] = field(default_factory=set)  # their zeros and tables do not last
     written: set[Object] = field(default_factory=set)
+    divergent: set[Slot] = field(default_factory=set)  # not the same on all ranks, where that matters
     targets: dict[Any, frozenset[Object]] = field(default_factory=dict)
 
     def size(self) -> int:
-        return len(self.cells) + len(self.erased) + len(self.blurred) + sum(map(len, self.targets.values()))
+        return sum(map(len, (self.cells, self.erased, self.blurred, self.divergent, *self.targets.values())))
 
     def learn(self, before: Store, after: Store) -> None:
         for target, new in after.changes.items():
@@ -64,13 +73,15 @@ class Changes:
             self.written.add(target)
             if (
                 old.element
+                or old.lost is UNSET
                 or (old.zeros and old.zeros != new.zeros)
                 or (old.tables and old.tables != new.tables)
             ):
                 self.blurred.add(target)
             for offset, cell in {**old.cells, **new.cells}.items():
                 was, now = (side.number_at(offset, cell.size or 4) for side in (old, new))
-                if was is not None and was != now:
+                is_first_set = now is not None and cell.kind == "i" and old.is_unset(offset, cell.size or 4)
+                if is_first_set or (was is not None and was != now):
                     self.cells.setdefault((target, offset), cell)
                     if now is None:
                         self.erased.add((target, offset))
@@ -78,28 +89,134 @@ class Changes:
     def blur(self, memory: Memory) -> None:
         for target in self.blurred:
             if (old := memory.store.find(target)) is not None:
-                memory.put(target, Contents(old.cells, range(0), (), old.lost))
+                memory.put(target, Contents(old.cells, range(0), (), old.after_loss()))
 
     def erase_all(self, memory: Memory) -> None:
         for (target, offset), cell in self.cells.items():
             memory.set_cell(target, offset, cell._replace(value=None))
         self.blur(memory)
         for target in self.written:  # new contents, so that no enclosing loop takes it for untouched
-            memory.forget(target, range(0))
+            memory.drop(target, range(0))
 
 
 def run_loop(machine: Interpreter, frame: Frame, scope: Scope, entry: Edge) -> list[Edge]:
     """The edges that leave the loop."""
-    trips = scope.unrolled_trips
+    trips, items, loops = _few_trips(machine, frame, scope, entry), machine.items, len(machine.loops)
+
+    def in_full() -> list[Edge]:
+        if trips and machine.copies * trips <= MAX_UNROLLED_COPIES:
+            return _unroll(machine, frame, scope, entry, trips)
+        return _Summary(machine, frame, scope, entry).run()
+
+    attempts: list[Callable[[], list[Edge]]] = [
+        in_full,
+        partial(_from_what_lasts, machine, frame, scope, entry),
+    ]
     machine.enclosing.append(entry.paths)
     try:
-        if trips and machine.copies * trips <= MAX_UNROLLED_COPIES:
-            exits = _unroll(machine, frame, scope, entry, trips)
-        else:
-            exits = _Summary(machine, frame, scope, entry).run()
+        for attempt in attempts[: 1 if loops else 2]:
+            try:
+                return _leave(frame, scope, entry, attempt())
+            except (OutOfBudgetError, NotSupportedError, ArithmeticError):
+                if frame.definition.function.role == "library":
+                    raise
+                machine.items, machine.paths = items, entry.paths
+                del machine.loops[loops:]
+        return _leave(frame, scope, entry, _give_up(machine, frame, scope, entry))
     finally:
         machine.enclosing.pop()
-    return _leave(frame, scope, entry, exits)
+
+
+def _from_what_lasts(machine: Interpreter, frame: Frame, scope: Scope, entry: Edge) -> list[Edge]:
+    """Forgets at once all that the loop may write, so that a pass or two are enough.
+
+    A time loop seldom changes the sizes that its kernels need.
+    """
+    operations = _operations(frame, scope)
+    if not machine.budget.deserves_reserve(machine.skipping.regions_below(frame.instance, operations)):
+        raise OutOfBudgetError
+    machine.memory.store = Store(entry.store)
+    _forget(machine, frame, scope, entry)
+    lasting, deadline, context = entry._replace(store=machine.memory.store), frame.deadline, frame.context
+    frame.context = {**context, ("loop", scope.header): Changes()}
+    try:
+        with machine.budget.reserve() as frame.deadline:
+            exits = _Summary(machine, frame, scope, lasting).run()
+    finally:
+        frame.deadline, frame.context = deadline, context
+    return [e._replace(store=Store(entry.store, {**lasting.store.changes, **e.store.changes})) for e in exits]
+
+
+def _operations(frame: Frame, scope: Scope) -> list[Operation]:
+    blocks = frame.definition.function.blocks
+    return [operation for block in sorted(scope.blocks) for operation in blocks[block].operations]
+
+
+def _line(frame: Frame, scope: Scope) -> Site:
+    return frame.site(0 if scope.number is None else frame.definition.function.loops[scope.number].line)
+
+
+def _forget(machine: Interpreter, frame: Frame, scope: Scope, entry: Edge) -> tuple[str, list[Object]]:
+    lost = f"a value that the loop at line {_line(frame, scope).line} may change"
+    roots = frozenset().union(*map(targets_of, [*frame.registers.values(), *entry.values]))
+    return lost, machine.skipping.forget(frame, _operations(frame, scope), roots, lost)
+
+
+def _few_trips(machine: Interpreter, frame: Frame, scope: Scope, entry: Edge) -> int | None:
+    if scope.short is None:
+        return None
+    header, (test, limit) = frame.definition.function.blocks[scope.header], scope.short
+    machine.memory.store = Store(entry.store)
+    frame.registers.update(
+        (register, value or unknown())
+        for (register, _), value in zip(header.phis, entry.values, strict=False)
+    )
+    machine.run_operations(frame, header.operations[: header.operations.index(test)])
+    gap = (machine.number(frame, test[3]) - machine.number(frame, test[2])).constant
+    trips = gap + (test[0] == "le") if isinstance(gap, int) else 0
+    return trips if 0 < trips <= limit else None
+
+
+def _give_up(machine: Interpreter, frame: Frame, scope: Scope, entry: Edge) -> list[Edge]:
+    """The loop is a hole, but the code after it still has all that the loop cannot have changed."""
+    function, skipping = frame.definition.function, machine.skipping
+    site, operations = _line(frame, scope), _operations(frame, scope)
+    is_late = machine.steps > frame.deadline
+    machine.add(
+        Gap(
+            site,
+            "the loop is too involved to follow",
+            None,
+            is_late,
+            skipping.regions_below(frame.instance, operations),
+        )
+    )
+    machine.memory.store = Store(entry.store)
+    lost, reached = _forget(machine, frame, scope, entry)
+    for register in (
+        *(operation[1] for operation in operations),
+        *(r for b in scope.blocks for r, _ in function.blocks[b].phis),
+    ):
+        if register:
+            frame.registers[register] = unknown(lost, skipping.pointees(frame, register, reached))
+    leaving = [
+        (b, to)
+        for b in sorted(scope.blocks)
+        for to in successors_of(function.blocks[b].end)
+        if to not in scope.blocks
+    ]
+    exits = []
+    for (source, target), path in zip(leaving, _unknown_choice(len(leaving)), strict=True):
+        operands = [dict(incoming)[source] for _, incoming in function.blocks[target].phis]
+        values = [None if operand is None else machine.value(frame, operand) for operand in operands]
+        exits.append(_with_live_out(frame, scope, Edge(target, path, machine.memory.store.fork(), values)))
+    return exits
+
+
+def _unknown_choice(count: int) -> list[list[Path]]:
+    tests = [unknown_test() for _ in range(count - 1)]
+    earlier = [frozenset((test, False) for test in tests[:position]) for position in range(count)]
+    return [[path | {(test, True) for test in tests[at : at + 1]}] for at, path in enumerate(earlier)]
 
 
 def _leave(frame: Frame, scope: Scope, entry: Edge, exits: list[Edge]) -> list[Edge]:
@@ -144,6 +261,8 @@ def _unroll(machine: Interpreter, frame: Frame, scope: Scope, entry: Edge, trips
             if not around:
                 break
             edge = join(around)
+        else:
+            raise NotSupportedError  # the body has moved the loop's bound
     finally:
         machine.items, frame.context = outer_items, outer_context
         machine.copies //= trips
@@ -159,15 +278,17 @@ class _Summary:
         self.symbols: dict[Slot, Atom] = {}
         self.carried: dict[Atom, Carried] = {}
         self.origins: dict[Slot, Poly] = {}
+        self._unset: set[Atom] = set()  # carried values that nothing has set before the loop
+        self._found: paths.Literal | None = None  # the test of a search that is sure to succeed
 
     def run(self) -> list[Edge]:
         machine, memory = self.machine, self.machine.memory
         outer_items = machine.items
         function, number = self.frame.definition.function, self.scope.number
-        site = self.frame.site(0 if number is None else function.loops[number].line)
+        site = _line(self.frame, self.scope)
         weight, machine.next_loop_weight = machine.next_loop_weight, algebra.ONE
         for _ in range(MAX_PASSES):
-            if machine.steps > self.frame.deadline:
+            if machine.steps > self.frame.deadline + GRACE_STEPS:
                 raise OutOfBudgetError
             known, start = (self.changes.size(), memory.version), algebra.now()
             loop = Loop(site, symbol(algebra.COUNTER), [], weight=weight, start=start)
@@ -184,6 +305,7 @@ class _Summary:
             if back is not None:
                 self.changes.learn(at_header, back.store)
                 self._read_back(back)
+                self._check_uniformity()
             if known != (self.changes.size(), memory.version):
                 self.settled.clear()
             elif self.settled or not self._settle():
@@ -196,6 +318,15 @@ class _Summary:
         exits = [_with_live_out(self.frame, self.scope, edge) for edge in exits]
         after = self._solve(loop, back, exits)
         machine.items.append(Item(self.entry.paths, loop))
+        machine.solved.append(loop)
+        loop.is_superseded = False
+        if self._found is not None:
+            exits = [
+                edge
+                for edge in exits
+                if all(self._found not in path for path in edge.paths)
+                and any((self._found[0], True) in path for path in edge.paths)
+            ] or exits
         written = {
             target: _tables(contents, before, loop)
             for target, contents in (back.store.changes.items() if back else ())
@@ -211,6 +342,8 @@ class _Summary:
             self.origins[slot], first = first, ZERO
         targets = targets_of(first) | self.changes.targets.get(slot, frozenset())
         atom = self.symbols[slot] = symbol(CARRIED, Origin(IRREGULAR, targets))
+        atom.info.is_natural = not integers.may_be_negative(first, True, True)
+        atom.info.is_uniform = False if slot in self.changes.divergent else None
         self.carried[atom] = Carried(first, None, is_real)
         return self.origins.get(slot, ZERO) + atom.poly
 
@@ -221,8 +354,10 @@ class _Summary:
         for slot, cell in self.changes.cells.items():
             contents = self.entry.store.find(slot[0])
             first = contents.number_at(slot[1], cell.size or 4) if contents else None
-            if first is not None:
+            is_unset = contents is not None and first is None and contents.is_unset(slot[1], cell.size or 4)
+            if first := unknown(UNSET) if is_unset else first:
                 value = None if slot in self.changes.erased else self._carry(slot, first, cell.kind == "f")
+                self._unset.update(value.factors if value and is_unset else ())
                 memory.set_cell(*slot, cell._replace(value=value))
         self.changes.blur(memory)
         values: list[Value | None] = [
@@ -254,6 +389,19 @@ class _Summary:
                 self.carried[atom] = self.carried[atom]._replace(
                     following=paths.restrict(value, shared).substitute(clear)
                 )
+
+    def _check_uniformity(self) -> None:
+        """A collective took some values to be alike on all ranks. If one is not, the pass is made again."""
+        pending = [atom for atom in self.carried if atom.info.is_uniform]
+        slots = {atom: slot for slot, atom in self.symbols.items()}
+        for atom in pending:
+            first, following, _ = self.carried[atom]
+            parts = first.atoms | (following or unknown()).atoms
+            if any(differs_by_rank(part) for part in parts):
+                self.changes.divergent.add(slots[atom])
+            for part in (part for part in parts if part.kind == CARRIED and part.info.is_uniform is None):
+                part.info.is_uniform = True
+                pending += [part] * (part in self.carried)
 
     def _settle(self) -> bool:
         """Two buffers that swap each trip, or a pointer that never moves, can be followed after all."""
@@ -287,7 +435,11 @@ class _Summary:
         if counted is None and self._follow_measure(loop, firsts, set(irregular)):
             counted = self._trips(loop)
             counted = counted and (counted[0], False)
+        special: dict[Atom, Poly] = {}
+        if counted is None or not counted[1]:
+            counted = self._special_trips(loop, set(irregular), special) or counted
         self.machine.bindings.note_use(loop.stays)
+        loop.most = counted and bounded(counted[0])
         if counted is None:
             trips = unknown("the trips of an earlier loop that cannot be bounded", polls=loop.polls)
         elif counted[1]:
@@ -295,7 +447,64 @@ class _Summary:
         else:
             trips = bounded(counted[0] * symbol(SHARE).poly)
         after = {atom: bounded(form.substitute({counter: trips})) for atom, form in solved.items()}
-        return after | {atom: self._irregular_result(atom, loop) for atom in irregular}
+        choices = Choices(loop, self.carried)
+        for atom in irregular:
+            found = self._input_result(atom, loop) or choices.chosen(atom, atom in self._unset)
+            after[atom] = found or unknown(IRREGULAR, atom.info.targets, loop.polls)
+        return after | special
+
+    def _special_trips(
+        self, loop: Loop, irregular: set[Atom], after: dict[Atom, Poly]
+    ) -> tuple[Poly, bool] | None:
+        counter = loop.counter
+        if divisor := special_loops.divisor_search(loop.stays, self.carried):
+            self._found = next(
+                literal for literal in sorted(loop.stays) if literal[0].kind == algebra.EQ and not literal[1]
+            )
+            after[divisor.atom], loop.ends_early = divisor.found, True
+            loop.limits.append(divisor.most_trips - counter.poly - 1)
+            return divisor.most_trips, False
+        if irregular and (size := special_loops.ring_size(loop.stays, self.carried, loop.start)):
+            loop.limits.append(size - counter.poly - 1)
+            loop.ends_early = True
+            return size, False
+        flags = {atom for atom in self.carried if atom in irregular or loop.closed_forms[atom].has(SHARE)}
+        needed, is_all = special_loops.tests_for_another_trip(loop.stays, self.carried, flags)
+        if not needed:
+            return None
+        # Up to the last trip, each variable changes as it does when the loop goes on.
+        going_on = {
+            atom: value._replace(following=value.following and paths.restrict(value.following, needed))
+            for atom, value in self.carried.items()
+        }
+        forms = loop.closed_forms | recurrences.solve_recurrences(going_on, counter, loop.start)
+        before = {atom: form.substitute({counter: counter.poly - 1}) for atom, form in forms.items()}
+        slacks = [
+            slack.substitute(before)
+            for test in sorted(needed)
+            if test[0].kind == algebra.GE and (slack := paths.inequality(test))
+        ]
+        limits = [
+            slack
+            for slack in slacks
+            if counter in slack.atoms and not recurrences.is_fresh(slack, loop.start)
+        ]
+        if not all((bound := sums.solve(limit, counter)) and bound.is_upper for limit in limits):
+            return None
+        on_clipped = [
+            test
+            for test, _ in needed
+            if test.kind == algebra.REAL_GE
+            and not recurrences.is_fresh(test.argument.substitute(forms), loop.start)
+        ]
+        is_whole = is_all and len(limits) + len(on_clipped) == len(needed)
+        trial = replace(
+            loop, closed_forms=forms, limits=loop.limits + limits, ends_early=loop.ends_early or not is_whole
+        )
+        counted = self._trips(trial)
+        if counted:
+            loop.closed_forms, loop.limits, loop.ends_early = forms, trial.limits, trial.ends_early
+        return counted
 
     @staticmethod
     def _trips(loop: Loop) -> tuple[Poly, bool] | None:
@@ -343,13 +552,23 @@ class _Summary:
             return True
         return False
 
-    def _irregular_result(self, atom: Atom, loop: Loop) -> Poly:
+    def _input_result(self, atom: Atom, loop: Loop) -> Poly | None:
         """A variable that an option loop may set stays an input."""
         first, following, _ = self.carried[atom]
+        atoms = first.atoms | (following or ZERO).atoms
+        if not any(is_input(a) or a.kind == algebra.PARAMETER for a in atoms):
+            return None
         options = (recurrences.alternatives(following) if following is not None else None) or []
         leaves = [a for option in (first, *options) for a in sorted(option.factors) if a != atom]
         read = [a for a in leaves if is_input(a) and a > loop.start]
         parameters = [a for a in leaves if a.kind == algebra.PARAMETER]
+        if (given := self._recorded(atom, read)) is not None and all(
+            o.atom or o.constant is not None for o in options
+        ):
+            return given
+        deciding = [a for a in (following or ZERO).atoms if is_input(a) and a > loop.start]
+        if deciding and options and all(o == atom.poly or o.constant is not None for o in (first, *options)):
+            return one_of_inputs(deciding)  # a flag that an option sets
         if (
             options
             and (read or parameters)
@@ -360,9 +579,33 @@ class _Summary:
                 assert merged.atom is not None
                 merged.atom.info.sources -= {atom}
                 return merged
-            if self.machine.bindings.was_bound_after(parameters[0], loop.start):
+            was_recorded = self.machine.probing.recorded_at.get(parameters[0].poly, 0) > loop.start
+            if was_recorded or self.machine.bindings.was_bound_after(parameters[0], loop.start):
                 return parameters[0].poly
-        return unknown(IRREGULAR, atom.info.targets, loop.polls)
+        return None
+
+    def _recorded(self, atom: Atom, read: list[Atom]) -> Poly | None:
+        """What the runs gave the one option that sets this variable and no other."""
+        sources = frozenset(read).union(*(one.info.sources for one in read))
+        recorded = [
+            one
+            for one in sources
+            if is_input(one) and one.info.observed and one.info.observed[0] is self.frame
+        ]
+        if not recorded:
+            return None
+        others = (
+            value.following for other, value in self.carried.items() if other != atom and value.following
+        )
+        taken = {
+            source
+            for value in others
+            for one in value.factors
+            if is_input(one)
+            for source in (one, *one.info.sources)
+        }
+        values: set[Poly] = {one.info.observed[1] for one in recorded}
+        return values.pop() if len(values) == 1 and taken.isdisjoint(recorded) else None
 
     @staticmethod
     def _exit_paths(exits: list[Edge], after: dict[Atom, Poly], loop: Loop) -> list[list[Path]]:
@@ -373,21 +616,20 @@ class _Summary:
             tests = [test for alternatives in found for path in alternatives for test, _ in path]
             if any(found) and not any(recurrences.is_fresh(test.argument, loop.start) for test in tests):
                 return found
-        tests = [unknown_test() for _ in exits[1:]]
-        earlier = [frozenset((test, False) for test in tests[:position]) for position in range(len(exits))]
-        return [[path | {(test, True) for test in tests[at : at + 1]}] for at, path in enumerate(earlier)]
+        return _unknown_choice(len(exits))
 
     def _exits(
         self,
         exits: list[Edge],
         conditions: list[list[Path]],
-        after: dict[Atom, Poly],
+        at_any_exit: dict[Atom, Poly],
         tables: dict[Object, tuple[Table, ...]],
     ) -> list[Edge]:
         result = []
         for edge, taken in zip(exits, conditions, strict=True):
             if not taken:
                 continue
+            after = at_any_exit | ({} if self._found else divisors_on(paths.common(edge.paths), self.carried))
             changes = {
                 target: _contents_after(contents, after) for target, contents in edge.store.changes.items()
             }

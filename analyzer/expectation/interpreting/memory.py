@@ -5,21 +5,26 @@ Types tell what that is: storing an int changes no double, pointer or long, as C
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from scalejudge.analyzer.expectation.interpreting.contents import (
     ELEMENT,
     EMPTY,
     END,
+    UNSET,
     Contents,
     Element,
     Store,
     age,
 )
+from scalejudge.analyzer.expectation.interpreting.work import Loop
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ADDRESS, ANY_SIGN, ONE, ZERO, Poly
+from scalejudge.analyzer.expectation.symbolic.history import Read, Write
 from scalejudge.analyzer.expectation.symbolic.values import (
     Bundle,
     Cell,
@@ -65,16 +70,21 @@ def places(pointer: Poly) -> list[Place]:
     ):
         offset = Poly({monomial: c for monomial, c in terms.items() if monomial is not pointing[0]})
         return [Place(ONE, pointing[0][0][0].info, offset)]
-    found = []
     deciding = any(atom.kind in algebra.TESTS for monomial in pointing for atom, _ in monomial)
     if not deciding:  # a pointer that is not known is never exact
         return [Place(ONE, target, None) for target in sorted(targets_of(pointer), key=age)]
     if len(paths.outer_tests(pointer)) > _MAX_POINTER_TESTS:
         return [Place(ONE, target, None) for target in sorted(targets_of(pointer), key=age)]
+    return _places_by_case(pointer)
+
+
+@lru_cache(maxsize=1 << 10)
+def _places_by_case(pointer: Poly) -> list[Place]:
+    found = []
     for path, value in paths.cases(pointer):
-        condition = ONE
-        for literal in path:
-            condition = condition * paths.truth(literal)
+        if not targets_of(value):
+            continue
+        condition = _condition(path)
         bases = [atom for atom in value.factors if atom.kind == ADDRESS]
         targets = targets_of(value)
         if len(bases) == 1 == len(targets) and value.terms.get(((bases[0], 1),)) == 1:
@@ -86,6 +96,11 @@ def places(pointer: Poly) -> list[Place]:
     return found
 
 
+@lru_cache(maxsize=1 << 10)
+def _condition(path: paths.Path) -> Poly:
+    return math.prod(map(paths.truth, path), start=ONE)
+
+
 def _is_worth_keeping(cell: Cell) -> bool:
     """Reals computed from unknown data are most of a simulation's state, and bound no loop."""
     value = cell.value
@@ -94,9 +109,17 @@ def _is_worth_keeping(cell: Cell) -> bool:
     )
 
 
+def _read_from(missing: Poly, read: Read) -> Poly:
+    assert missing.atom is not None
+    missing.atom.info.read = read
+    return missing
+
+
 class Memory:
     def __init__(self) -> None:
         self.store = Store(None)
+        self.loops: list[Loop] = []  # around the code that is running
+        self.additions = 0  # counts the stores whose effect may depend on how often they run
         self.version = 0  # changes when a set of pointers grows after it was relied on
         # Stands for storage whose allocation was not followed, so that pointers kept there are not lost.
         self._untracked = [Place(ONE, Object("untracked memory"), None)]
@@ -120,11 +143,14 @@ class Memory:
         return frozenset().union(*(target.pointers.get(key, ()) for key in keys))
 
     def reachable(self, roots: Iterable[Object]) -> list[Object]:
-        seen, pending = set(), list(roots)
+        seen, pending = set[Object](), set(roots)
         while pending:
-            if (target := pending.pop()) not in seen:
-                seen.add(target)
-                pending += self.pointees(target)
+            seen |= pending
+            for target in pending:
+                target.pointers_read = True
+            pending = (
+                set[Object]().union(*(to for target in pending for to in target.pointers.values())) - seen
+            )
         return sorted(seen, key=age)
 
     def load(self, found: Sequence[Place], size: int, kind: str) -> Value:
@@ -135,7 +161,8 @@ class Memory:
             if kind == "f":
                 return noise()
             holders = found if kind in "pa" or size == 8 else ()
-            return unknown(ELEMENT, frozenset().union(*(self.pointees(place.target) for place in holders)))
+            missing = unknown(ELEMENT, frozenset().union(*(self.pointees(place.target) for place in holders)))
+            return _read_from(missing, Read(frozenset(place.target for place in found), size, None, None))
         loaded = [self._load_at(place, size, kind) for place in found]
         numbers = [value for value in loaded if isinstance(value, Poly)]
         if len(numbers) < len(found):
@@ -148,6 +175,8 @@ class Memory:
     def _load_at(self, place: Place, size: int, kind: str) -> Value:
         target, offset = place.target, place.exact
         contents = self.contents(target)
+        if offset in target.raced:
+            return unknown("a value that another thread sets", self.pointees(target))
         if offset is not None:
             cell = contents.cells.get(offset)
             value = contents.number_at(offset, size)
@@ -166,7 +195,9 @@ class Memory:
             if kind in "pa" or (size, kind) == (8, "i")
             else frozenset()
         )
-        missing = noise() if kind == "f" else unknown(contents.lost, pointees)
+        missing = noise() if kind == "f" else unknown(contents.after_loss(), pointees)
+        if kind == "i":
+            _read_from(missing, Read(frozenset([target]), size, place.offset, contents))
         return missing if place.offset is None else contents.look_up(place.offset, size, kind, missing)
 
     def _bundle(self, target: Object, contents: Contents, offset: int, size: int) -> Bundle:
@@ -188,6 +219,8 @@ class Memory:
         for place in found or self._untracked:
             target, offset = place.target, place.exact
             self.note_pointers(target, offset, targets_of(value) if isinstance(value, Poly) else frozenset())
+            if kind == "i" and not isinstance(value, Bundle):
+                self._remember(place, size, value)
             if isinstance(value, Bundle):
                 self.note_pointers(target, None, value.targets)
                 self.forget(target, range(END) if offset is None else range(offset, offset + size))
@@ -205,14 +238,22 @@ class Memory:
                 either = merge_numbers(place.condition, value, old) if old and value and is_sure else None
                 self.set_cell(target, offset, Cell(size, kind, either))
 
+    def _remember(self, place: Place, size: int, value: Poly | None) -> None:
+        target = place.target
+        if value is None:
+            target.history.lose(affects=lambda cell: cell.kind == "i")
+            return
+        self.additions += value.constant is None and place.exact is None
+        target.history.note(Write(place.offset, size, value, tuple(self.loops)))
+
     def _write_element(self, place: Place, written: Cell, within: range, is_certain: bool) -> None:
         old = self.store.find(place.target)
         if old is None or (written.kind == "f" and not (old.cells or old.zeros or old.tables)):
             return  # reals are never kept at varying offsets, and overlap nothing that is
         size, kind, _ = written
         if size == 1 and place.offset is not None:  # bytes may be those of anything in this object
-            self.forget(place.target, within)
-        self.forget(
+            self.drop(place.target, within)
+        self.drop(
             place.target, within, lambda cell: (cell.kind == kind and cell.size in (size, 0)) or kind == "a"
         )
         new = self.contents(place.target)
@@ -230,7 +271,7 @@ class Memory:
         """An option parser sets flags through a table of pointers; the options beside them stay inputs."""
         assert written.value is not None
         cells = self.contents(target).cells
-        self.forget(target, range(END), lambda cell: cell.kind == "i" and cell.size in (written.size, 0))
+        self.drop(target, range(END), lambda cell: cell.kind == "i" and cell.size in (written.size, 0))
         for offset, cell in cells.items():
             atom = cell.value.atom if cell.value is not None and cell[:2] == written[:2] else None
             if (atom is not None and atom.kind in ANY_SIGN) or (
@@ -241,19 +282,37 @@ class Memory:
 
     def set_cell(self, target: Object, offset: int, cell: Cell) -> None:
         old = self.contents(target)
-        cells, zeros = dict(old.cells), old.zeros
+        cells, zeros, lost = dict(old.cells), old.zeros, old.lost
         previous = cells.pop(offset, None)
         if previous is None or previous.size != cell.size:
             for at in old.overlapping(offset, offset + (cell.size or 4)):
                 cells.pop(at, None)
-                zeros = range(0)  # the rest of that cell is no longer known
+                zeros, lost = range(0), old.after_loss()  # the rest of that cell is no longer known
         if _is_worth_keeping(cell):
             cells[offset] = cell
-        elif zeros:
+        elif zeros or lost is UNSET:
             cells[offset] = cell._replace(value=None)
-        self.put(target, Contents(cells, zeros, (), old.lost))
+        self.put(target, Contents(cells, zeros, (), lost))
 
     def forget(
+        self,
+        target: Object,
+        span: range,
+        affects: Callable[[Cell], bool] = lambda cell: True,
+        reason: str | None = None,
+    ) -> None:
+        """Something that is not known has been written."""
+        target.history.lose(span, affects)
+        self.drop(target, span, affects, reason)
+
+    def forget_cells(self, target: Object, offsets: list[int], reason: str) -> None:
+        """These, and all that lies between the cells."""
+        target.history.lose()
+        if (old := self.store.find(target)) is not None:
+            kept = {at: cell for at, cell in old.cells.items() if at not in offsets}
+            self.put(target, Contents(kept, lost=reason))
+
+    def drop(
         self,
         target: Object,
         span: range,
@@ -265,7 +324,9 @@ class Memory:
             gone = {at for at in old.overlapping(span.start, span.stop) if affects(old.cells[at])}
             cells = {at: cell for at, cell in old.cells.items() if at not in gone} if gone else old.cells
             keeps_zeros = old.zeros.stop <= span.start or span.stop <= old.zeros.start
-            self.put(target, Contents(cells, old.zeros if keeps_zeros else range(0), (), reason or old.lost))
+            self.put(
+                target, Contents(cells, old.zeros if keeps_zeros else range(0), (), old.after_loss(reason))
+            )
 
     def forget_range(
         self,
@@ -301,11 +362,15 @@ class Memory:
         whole = {o: cell for o, cell in moved.items() if at <= o <= at + size - (cell.size or 4)}
         zeros = range(max(copied.zeros.start, start) - start + at, min(copied.zeros.stop, stop) - start + at)
         keep_zeros = zeros if zeros and len(whole) == len(moved) else old.zeros
-        self.put(target, Contents({**old.cells, **whole}, keep_zeros, (), copied.lost))
+        self.put(target, Contents({**old.cells, **whole}, keep_zeros, (), copied.after_loss()))
 
     def clear(self, to: Poly, length: Poly) -> None:
-        self.forget_range(to, length)
         found, size = places(to), length.constant
+        for place in found:
+            first = place.exact or 0
+            self.drop(
+                place.target, range(first, END if size is None or place.exact is None else first + int(size))
+            )
         if len(found) == 1 and (start := found[0].exact) is not None and isinstance(size, int):
             old = self.contents(found[0].target)
             self.put(found[0].target, Contents(old.cells, range(start, start + size), (), old.lost))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from scalejudge.passes import summary
 from scalejudge.passes.loops import find_loops, immediate_dominators, reverse_postorder
@@ -11,6 +12,14 @@ from scalejudge.passes.slicing import registers_in, targets_of
 
 MAX_UNROLLED_TRIPS = 4
 MAX_UNROLLED_PLAIN_TRIPS = 6
+_INDEX_ARITHMETIC = ("name", "convert", "add", "sub", "mul", "address")
+
+
+class Short(NamedTuple):
+    """A loop that is worth following trip by trip, if it turns out to have few."""
+
+    test: summary.Operation  # in its header, of a counter that goes by 1
+    limit: int
 
 
 @dataclass(eq=False)
@@ -24,7 +33,7 @@ class Scope:
     inner: dict[int, Scope] = field(default_factory=dict)
     successors: dict[int, list[int]] = field(default_factory=dict)
     live_out: list[str] = field(default_factory=list)  # registers set here and used after the loop
-    unrolled_trips: int | None = None
+    short: Short | None = None
 
     @cached_property
     def runs_with(self) -> dict[int, int]:
@@ -83,10 +92,10 @@ def _describe_loops(function: summary.Function, scopes: list[Scope]) -> None:
         scope.live_out = [
             register for register in defined if not used_in.get(register, set()) <= scope.blocks
         ]
-        scope.unrolled_trips = _short_fixed_trips(function, scope, blocks)
+        scope.short = _may_be_short(function, scope, blocks)
 
 
-def _short_fixed_trips(function: summary.Function, scope: Scope, blocks: list[summary.Block]) -> int | None:
+def _may_be_short(function: summary.Function, scope: Scope, blocks: list[summary.Block]) -> Short | None:
     """`for (axis = 0; axis < 3; axis++)` is followed trip by trip, so that `size[axis]` stays exact."""
     operations = [operation for block in blocks for operation in block.operations]
     by_result = {operation[1]: operation for operation in operations}
@@ -103,22 +112,38 @@ def _short_fixed_trips(function: summary.Function, scope: Scope, blocks: list[su
     if (
         not test
         or test[0] not in ("lt", "le")
-        or not isinstance(test[3], int)
         or header.end[3] in scope.blocks
+        or test not in header.operations
     ):
         return None
-    counter = plain(test[2])
-    incoming = dict(header.phis).get(counter, []) if isinstance(counter, str) else []
-    starts = [operand for source, operand in incoming if source not in scope.blocks]
-    steps = [
-        by_result.get(str(plain(operand)), [""]) for source, operand in incoming if source in scope.blocks
-    ]
-    if len(starts) != 1 or not isinstance(starts[0], int):
+    if any(operation[0] in ("store", "call", "local", "probe") for operation in header.operations):
         return None
-    if not all(step[0] == "add" and plain(step[2]) == counter and step[3] == 1 for step in steps):
+
+    def counts(operand: summary.Operand, opcode: str) -> bool:
+        incoming = dict(header.phis).get(str(plain(operand)), [])
+        steps = [
+            by_result.get(str(plain(value)), [""]) for source, value in incoming if source in scope.blocks
+        ]
+        return bool(steps) and all(
+            s[0] == opcode and plain(s[2]) == plain(operand) and s[3] == 1 for s in steps
+        )
+
+    is_fixed = isinstance(test[3], int) or test[2] == 0 or str(plain(test[3])) not in dict(header.phis)
+    if not is_fixed or not (counts(test[2], "add") or (test[2] == 0 and counts(test[3], "sub"))):
         return None
-    trips = test[3] - starts[0] + (test[0] == "le")
     calls = any(operation[0] == "call" for operation in operations)
-    limit = MAX_UNROLLED_TRIPS if calls or scope.inner else MAX_UNROLLED_PLAIN_TRIPS
-    matters = calls or any(op[0] == "load" or (op[0] == "store" and op[3] is not None) for op in operations)
-    return trips if 0 < trips <= limit and matters else None
+    kept = [op for op in operations if op[0] == "load" or (op[0] == "store" and op[3] is not None)]
+    # A loop over time steps gains nothing, so one whose bound is no literal must index or walk something.
+    moving = {register for register, _ in header.phis}
+    for operation in operations:
+        sources = operation[4] if operation[0] == "address" else operation[2:4]
+        if operation[0] in _INDEX_ARITHMETIC and not moving.isdisjoint(registers_in([operation[2], sources])):
+            moving.add(operation[1])
+    addresses = {operation[1] for operation in operations if operation[0] == "address"} & moving
+    lent = registers_in(operation[3] for operation in operations if operation[0] == "call")
+    loaded = {operation[1] for operation in kept if operation[4] == "p"}
+    walks = any(str(plain(value)) in loaded for _, incoming in header.phis for _, value in incoming)
+    indexes = not addresses.isdisjoint([*lent, *(str(operation[2]) for operation in kept)])
+    if not (calls or kept if isinstance(test[3], int) else walks or indexes):
+        return None
+    return Short(test, MAX_UNROLLED_TRIPS if calls or scope.inner else MAX_UNROLLED_PLAIN_TRIPS)

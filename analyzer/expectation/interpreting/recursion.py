@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
-from scalejudge.analyzer.expectation.interpreting.contents import END, Store
+from scalejudge.analyzer.expectation.interpreting.contents import EMPTY, END, Store
 from scalejudge.analyzer.expectation.interpreting.control import Frame, OutOfBudgetError
 from scalejudge.analyzer.expectation.interpreting.looping import MAX_PASSES, Changes
 from scalejudge.analyzer.expectation.interpreting.work import Call, Item, Loop, Recurse
-from scalejudge.analyzer.expectation.symbolic import algebra, paths, recurrences
+from scalejudge.analyzer.expectation.symbolic import algebra, paths, recurrences, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import CARRIED, ONE, Atom, Number, Poly, symbol
 from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS, Path
 from scalejudge.analyzer.expectation.symbolic.recurrences import Step
@@ -70,7 +70,10 @@ def run_recursion(
                 position: symbol(
                     CARRIED,
                     Origin(
-                        ARGUMENT, targets_of(arguments[position]) | changes.targets.get(position, frozenset())
+                        ARGUMENT,
+                        targets_of(arguments[position]) | changes.targets.get(position, frozenset()),
+                        is_natural=True,
+                        is_uniform=False,
                     ),
                 )
                 for position in sorted(state.varying)
@@ -104,13 +107,14 @@ def run_recursion(
     memory.store = state.entry
     changes.erase_all(memory)
     for target in made:
-        machine.allocate(target)
+        machine.allocate(target, EMPTY)
     firsts = {
         atom: value if isinstance(value := arguments[at], Poly) else blur(value)
         for at, atom in symbols.items()
     }
     _solve_levels(loop, symbols, firsts)
     machine.items.append(Item([ALWAYS], loop))
+    loop.is_superseded = False
     return state.result() if state.calls or result is None else result
 
 
@@ -161,19 +165,16 @@ def _solve_levels(loop: Loop, symbols: dict[int, Atom], firsts: dict[Atom, Poly]
             )
             if not decline:
                 continue
-            # The costliest set of calls that one level can make together.
-            together = max(
-                (
-                    [
-                        max(found or (), key=lambda step: step.ratio)
-                        for (_, other, copies), found in zip(sites, by_site, strict=True)
-                        if not _exclusive(path, other)
-                        for _ in range(int(copies or 0))
-                    ]
-                    for _, path, _ in sites
-                ),
-                key=len,
-            )
+            # The sets of calls that one level can make together.
+            together = [
+                [
+                    max(found or (), key=lambda step: step.ratio)
+                    for (_, other, copies), found in zip(sites, by_site, strict=True)
+                    if not _exclusive(path, other)
+                    for _ in range(int(copies or 0))
+                ]
+                for _, path, _ in sites
+            ]
             loop.weight, is_even = _calls_at_level(together, steps, counter)
             forms = {**loop.closed_forms, **_other_arguments(followings, firsts, loop, measure, steps)}
             loop.closed_forms = recurrences.forms_with_measure(measure, decline[0], forms, measure.factors)
@@ -207,28 +208,37 @@ def _other_arguments(
             continue
         if own[0].ratio == 1 and len({step.offset for step in own}) == 1:
             forms[atom] = firsts[atom] + own[0].offset * loop.counter.poly
-        elif own[0].ratio not in (0, 1) and all(step.offset.constant is not None for step in own):
+        elif own[0].ratio > 1 and len({(step.offset, step.rounding) for step in own}) == 1:
+            resting = own[0].offset / (1 - own[0].ratio)
+            forms[atom] = (firsts[atom] - resting) * recurrences.scaled(own[0].ratio, loop.counter) + resting
+        elif (
+            0 < own[0].ratio < 1
+            and all(step.offset.constant is not None for step in own)
+            and sums.sign(firsts[atom] - 64) > 0
+        ):
             forms[atom] = firsts[atom] * recurrences.scaled(own[0].ratio, loop.counter)
     return forms
 
 
-def _calls_at_level(together: list[Step], steps: list[Step], counter: Atom) -> tuple[Poly, bool]:
+def _calls_at_level(branches: list[list[Step]], steps: list[Step], counter: Atom) -> tuple[Poly, bool]:
     """How many calls work on a problem of the size that level `counter` has, and whether that is tight."""
-    if len(together) == 1:
+    most = max(map(len, branches))
+    if most == 1:
         return ONE, True
-    ratios = [step.ratio for step in together]
-    if len(set(ratios)) == 1 or not all(0 < ratio < 1 for ratio in ratios):
-        is_even = len({step.ratio for step in steps}) == 1 and (
-            ratios[0] != 1 or len({s.offset for s in steps}) == 1
-        )
-        return recurrences.scaled(len(together), counter), is_even
-    # Uneven parts: the exponent at which they add up to the whole (Akra and Bazzi).
+    ratios = {step.ratio for step in steps}
+    if len(ratios) == 1 or not all(0 < ratio < 1 for ratio in ratios):
+        is_even = len(ratios) == 1 and (ratios != {1} or len({step.offset for step in steps}) == 1)
+        return recurrences.scaled(most, counter), is_even
+    exponents = {_exponent([step.ratio for step in branch]) for branch in branches}
+    return algebra.power(recurrences.scaled(max(ratios), counter), -max(exponents)), len(exponents) == 1
+
+
+def _exponent(ratios: list[Number]) -> Fraction:
+    """At which uneven parts add up to the whole (Akra and Bazzi)."""
     low, high = 0.0, 64.0
     for _ in range(60):
         middle = (low + high) / 2
         low, high = (
             (middle, high) if math.fsum(float(ratio) ** middle for ratio in ratios) > 1 else (low, middle)
         )
-    slowest = max(step.ratio for step in steps)
-    exponent = Fraction(high).limit_denominator(1000)
-    return algebra.power(recurrences.scaled(slowest, counter), -exponent), True
+    return Fraction(high).limit_denominator(1000)

@@ -41,6 +41,8 @@ class Loop:
     ends_early: bool = False  # it has exits besides these
     weight: Poly = ONE  # the calls at one level of a recursion, or one thread's share
     trips: Poly | None = None
+    most: Poly | None = None  # its trips at most
+    is_superseded: bool = True  # the pass that made it was not the last
     declared: Poly | None = None
     polls: bool = False
     is_recursion: bool = False
@@ -70,12 +72,13 @@ class Leaf:
 
 @dataclass(eq=False)
 class Gap:
-    """A call that was not followed."""
+    """A call or a loop that was not followed."""
 
     site: Site
     reason: str
     callee: Definition | None = None
     is_over_budget: bool = False
+    below: frozenset[str] | None = None  # the keys of the regions that it may open; None: any
 
 
 @dataclass(eq=False)

@@ -6,38 +6,25 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
-from scalejudge.analyzer.expectation.interpreting.contents import EMPTY, END, Contents
+from scalejudge.analyzer.expectation.interpreting.contents import EMPTY, END, FRESH, Contents
 from scalejudge.analyzer.expectation.interpreting.control import Invocation, NoReturnError
 from scalejudge.analyzer.expectation.interpreting.memory import places
 from scalejudge.analyzer.expectation.interpreting.work import Gap, Leaf, Site
 from scalejudge.analyzer.expectation.libraries.communication import Communication
+from scalejudge.analyzer.expectation.libraries.containers import Containers
+from scalejudge.analyzer.expectation.libraries.effects import ALLOCATORS, HARMLESS
 from scalejudge.analyzer.expectation.libraries.fortran import FortranRuntime
 from scalejudge.analyzer.expectation.libraries.inputs import Inputs, Model
+from scalejudge.analyzer.expectation.libraries.standard import STRINGS, TEXT_TO_NUMBER
 from scalejudge.analyzer.expectation.libraries.teams import Teams
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Poly
-from scalejudge.analyzer.expectation.symbolic.values import Object, Value, targets_of, unknown
+from scalejudge.analyzer.expectation.symbolic.values import Object, Value, natural, targets_of, unknown
 from scalejudge.passes import libraries
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
 
-_ALLOCATORS = re.compile(
-    r"malloc|calloc|realloc|aligned_alloc|memalign|valloc|strdup|_Zn[wa]m.*|__cxa_allocate_exception"
-)
-_HARMLESS = re.compile(
-    r"_Zd[la]Pv.*|__cxa_(atexit|guard_abort|thread_atexit)|llvm\.|__kmpc_|omp_|pthread_(?!create)"
-)
-# Text and streams: their code is partly in headers and partly in libstdc++, and never bounds a loop.
-_STRINGS = re.compile(
-    r"_ZNK?(Ss|So|Si|St(7__cxx11|3__1)?\d+(basic_(string|[io]f?stream|[io]?stringstream|ios)"
-    r"|ios_base|char_traits))(?!.*c_str)"
-)
-_SORTS = re.compile(r"std::(__1::)?(stable_sort|sort|sort_heap)<")
-_LINEAR_ALGORITHMS = re.compile(
-    r"std::(__1::)?(nth_element|make_heap|shuffle|partition|rotate|remove|remove_if|unique)<"
-)
-_SEARCHES = re.compile(r"std::(__1::)?(find|find_if|find_if_not)<")
 # The arguments whose product is a routine's cost, in Fortran's order.
 _BLAS_EXTENTS = {
     "gemv": (1, 2),
@@ -54,6 +41,12 @@ _BLAS_EXTENTS = {
 }
 _CBLAS_LEFT = 141
 MAX_OBJECTS_A_SITE = 12
+_READS_TEXT = re.compile(r"^_ZNK(?!.*(3str|6substr)E)|^_ZSt(eq|ne|lt)|ixEm$")
+
+
+def _size_of_text(member: str) -> Poly:
+    """Of the object that a member of a string changes; a stream's is not known."""
+    return algebra.number(32) if re.match(r"_ZNK?St(7__cxx11|3__1)12basic_string", member) else unknown()
 
 
 class Externals:
@@ -65,11 +58,15 @@ class Externals:
         self._allocated: dict[tuple[Site, Site], list[Object]] = {}
         self._escaped: set[Object] = set()
         self._models: dict[Object, Model | None] = {}
-        self._teams = Teams(machine)
+        self._teams, self._containers = Teams(machine), Containers(machine, self)
+        self.outside.history.lose()
         self._named: dict[str, Model] = {
             "posix_memalign": lambda call: self._allocate_into(call, 0),
             "MPI_Alloc_mem": lambda call: self._allocate_into(call, 2),
             "qsort": self._qsort,
+            **dict.fromkeys(
+                ("rand", "random", "lrand48", "strlen"), lambda call: natural(f"the result of {call.name}")
+            ),
             "fread": self._read_file,
             "read": lambda call: self._read_file(replace(call, values=[call[1], call[2], ONE])),
             "__cxa_throw": self._throw,
@@ -80,7 +77,7 @@ class Externals:
             "pthread_create": lambda call: self._call_back(call, 2, [call[3]]),
             **self._teams.models,
             "__kmpc_omp_task_alloc": lambda call: self._machine.calls.skip(
-                call, "it starts OpenMP tasks", None
+                replace(call, operation=None), "it starts OpenMP tasks", None
             ),
             **dict.fromkeys(libraries.EXITS, self._exit),
             **dict.fromkeys((*libraries.FAILURES, "mpi_abort_"), self._fail),
@@ -102,30 +99,37 @@ class Externals:
                 return None
             if name.endswith("_Vector_impl_dataC2Ev"):
                 return self._empty_vector
-            if any(kind.match(function.name) for kind in (_SORTS, _LINEAR_ALGORITHMS, _SEARCHES)):
-                return lambda call: self._algorithm(call, function.name)
-            return self._standard_library if _STRINGS.match(name) else None
+            if TEXT_TO_NUMBER.match(name):
+                return self.inputs.from_text
+            return (
+                self._standard_library if STRINGS.match(name) else self._containers.model(target.definition)
+            )
         if (
             model := self._named.get(name)
             or self.inputs.model(name)
             or self._fortran.model(name)
             or self._mpi.model(name)
+            or self._containers.external(name)
         ):
             return model
         if libraries.memory_routine(name):
             return self._memory_routine
         if libraries.blas_routine(name):
             return self._blas
-        if _ALLOCATORS.fullmatch(name):
+        if ALLOCATORS.fullmatch(name):
             return self.allocate
         if name.startswith("__kmpc_for_static_init_"):
             return self._static_schedule
         if name.startswith("__kmpc_dispatch_"):
             return self._dynamic_schedule
-        if name in libraries.READ_ONLY or (_HARMLESS.match(name) and not name.startswith("llvm.va_")):
+        if name in libraries.READ_ONLY or HARMLESS.match(name) or libraries.OPENMP.fullmatch(name):
             return lambda call: unknown(f"the result of {name}", self._anything(call))
         if libraries.is_standard_cxx(name) and not re.search("_Rb_tree|_List_node|thread", name):
             return self._standard_library
+        if re.search("thread|once|future", name):
+            return lambda call: self._machine.calls.skip(
+                replace(call, operation=None), f"{name} runs other code", None
+            )
         return lambda call: self.unseen(
             call, f"a value that {name} may change", not libraries.is_system(name)
         )
@@ -133,14 +137,14 @@ class Externals:
     def _anything(self, call: Invocation) -> frozenset[Object]:
         return frozenset({self.outside}).union(*map(targets_of, call.values))
 
-    def unseen(self, call: Invocation, reason: str, sees_globals: bool, sees_statics: bool = False) -> Poly:
+    def unseen(self, call: Invocation, reason: str, sees_globals: bool) -> Poly:
         """Code without a summary may write to all that it is given, was given before, or can name."""
         machine, memory = self._machine, self._machine.memory
         roots = self._anything(call)
         callbacks = [target for target in roots if target.definition is not None]
         if sees_globals:
             self._escaped |= roots
-            statics = sees_statics or any(target.definition for target in self._escaped)
+            statics = any(target.definition for target in self._escaped)
             roots = frozenset(self._escaped).union(
                 machine.global_object(symbol)
                 for symbol in machine.program.globals
@@ -170,16 +174,16 @@ class Externals:
         """A member function changes its own object, and a stream's input changes what it reads into."""
         memory, name = self._machine.memory, call.name
         reads = re.search(r"Si(rs|4read|7getline|3get)|getline|_ZStrs|4swap", name)
-        changed = (
-            range(len(call.values))
-            if reads
-            else range(0 if name.startswith("_ZNK") and "str" not in name[-8:] else 1)
-        )
+        changed = range(len(call.values)) if reads else range(0 if _READS_TEXT.search(name) else 1)
         for position in changed:
             if position < len(call.values) and targets_of(call[position]):
                 extent = call.extents[position] if position < len(call.extents) else 0
-                length = algebra.number(extent) if extent > 0 else unknown()
+                length = algebra.number(extent) if extent > 0 else _size_of_text(name)
                 memory.forget_range(call[position], length)
+        if name.endswith(("c_strEv", "4dataEv")) or re.search("ixEm|2atEm", name):
+            return unknown("text", frozenset({self.outside}))
+        if re.search("St(eq|ne)I|7compare|4find", name):
+            return self.inputs.option("a comparison of strings")
         is_output = re.search("Sols|_ZStls|ostream", name) is not None
         return unknown(
             "text or the state of a stream", targets_of(call[0]) if is_output else frozenset({self.outside})
@@ -191,6 +195,11 @@ class Externals:
             call.context["heap"] = Object("allocated memory") if len(made) <= MAX_OBJECTS_A_SITE else made[-1]
             made += [call.context["heap"]] if len(made) <= MAX_OBJECTS_A_SITE else []
         target = call.context["heap"]
+        instance = call.frame.instance
+        if len(made) <= MAX_OBJECTS_A_SITE:
+            target.site = instance and instance.sites.get(id(call.operation))
+        if call.name not in ("malloc", "calloc") and not call.name.startswith("_Zn"):
+            target.history.lose(affects=lambda cell: call.name in ("realloc", "strdup"))
         size = (call[0] * call[1]).constant if call.name == "calloc" else None
         if call.name == "realloc":
             for old in targets_of(call[0]):
@@ -198,9 +207,12 @@ class Externals:
         if (
             len(made) > MAX_OBJECTS_A_SITE and target is made[-1]
         ):  # it stands for many, so nothing in it is exact
-            self._machine.allocate(target)
+            self._machine.allocate(target, EMPTY)
             return unknown("allocated memory", frozenset({target}))
-        return self._machine.allocate(target, Contents({}, range(size)) if isinstance(size, int) else EMPTY)
+        is_unset = call.name == "malloc" or call.name.startswith("_Zn")
+        return self._machine.allocate(
+            target, Contents({}, range(size)) if isinstance(size, int) else FRESH if is_unset else EMPTY
+        )
 
     def _empty_vector(self, call: Invocation) -> None:
         """It gets storage at once, because the path on which push_back allocates is not followed."""
@@ -233,26 +245,20 @@ class Externals:
             self._machine.memory.forget_range(call[0], length)
         return call[0]
 
-    def _shuffle_elements(self, pointer: Poly) -> None:
+    def shuffle_elements(self, pointer: Poly) -> None:
         memory = self._machine.memory
         memory.forget_range(pointer, unknown())
         for target in targets_of(pointer):
             memory.note_pointers(target, None, memory.pointees(target))
 
     def _qsort(self, call: Invocation) -> None:
+        for target in (target.definition for target in targets_of(call[3])):
+            if target is not None and target.function.role == "region":
+                self._machine.add(
+                    Gap(call.site, f"qsort may call {target.function.name} any number of times", target)
+                )
         self._machine.add(Leaf("library", "qsort", call.site, call[1] * algebra.log2(call[1] + 1)))
-        self._shuffle_elements(call[0])
-
-    def _algorithm(self, call: Invocation, name: str) -> Poly:
-        """Lengths are in bytes, which is a constant factor. Selection takes linear time on average."""
-        has_middle = re.search("::(nth_element|rotate)<", name) is not None
-        length = call[2 if has_middle else 1] - call[0]
-        cost = length * algebra.log2(length + 1) if _SORTS.match(name) else length
-        is_search = _SEARCHES.match(name) is not None
-        self._machine.add(Leaf("function", name.split("<")[0], call.site, cost, is_upper=is_search))
-        if not is_search:
-            self._shuffle_elements(call[0])
-        return call[0] + length * algebra.symbol(algebra.SHARE).poly
+        self.shuffle_elements(call[0])
 
     def _blas(self, call: Invocation) -> Poly:
         routine, is_c = libraries.blas_routine(call.name) or ("", False)
@@ -312,7 +318,7 @@ class Externals:
 
     def _set_jump(self, call: Invocation) -> Value:
         return self._machine.calls.skip(
-            replace(call, name=""), "longjmp may come back here any number of times", None
+            replace(call, operation=None), "longjmp may come back here any number of times", None
         )
 
     def _fail(self, call: Invocation) -> NoReturn:

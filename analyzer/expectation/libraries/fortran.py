@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from scalejudge.analyzer.expectation.interpreting.contents import END
+from scalejudge.analyzer.expectation.interpreting.contents import EMPTY, END
 from scalejudge.analyzer.expectation.interpreting.control import Invocation
 from scalejudge.analyzer.expectation.interpreting.work import Leaf
+from scalejudge.analyzer.expectation.libraries.effects import FORTRAN_HARMLESS
 from scalejudge.analyzer.expectation.libraries.inputs import Model
 from scalejudge.analyzer.expectation.symbolic import algebra, arithmetic
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Poly
@@ -21,14 +22,8 @@ if TYPE_CHECKING:
 # A descriptor starts with the address of the data. A dimension is its lower bound, extent and stride.
 _ELEMENT_BYTES, _RANK, _ATTRIBUTE, _DIMENSIONS, _DIMENSION_BYTES = 8, 20, 22, 24, 24
 _ALLOCATABLE = 2
-_HARMLESS = re.compile(
-    r"io(Output(?!Namelist|Derived)|Set|Enable|End|Begin(?!Internal))|Program(Start|End)|CharacterCompare"
-    r"|(Allocatable|Pointer)(Deallocate|CheckLength)|Destroy|IsContiguous|PointerIsAssociated"
-    r"|(LenTrim|Index|Scan|Verify)\d"
-)
-_RETURNS_A_NUMBER = re.compile(
-    r"(Cpp)?(Integer|Real|Complex|Logical|Unsigned)\d+$|_Fortran.(Any|All|Count|Norm2_\d+)$"
-)
+_TYPE, _INTEGERS = 21, (9, 10)  # of 4 and of 8 bytes
+_MAX_COPIED_BYTES = 1024
 
 
 class FortranRuntime:
@@ -49,14 +44,23 @@ class FortranRuntime:
             r"ioBeginInternal(List|Formatted)Output": lambda call: self._forget_data(call[0]),
             r"ioInput(Integer|Real(32|64))": self._read_number,
             r"ioInput(Descriptor)": self._read_array,
+            r"ioInputNamelist": self._read_namelist,
+            r"ioInput(Ascii|Logical)": self._read_text,
+            r"CharacterCompareScalar\d": lambda call: self._externals.inputs.option(
+                "a comparison of strings"
+            ),
+            r"MoveAlloc": self._move_allocation,
+            r"PointerAssociate": lambda call: self._copy_descriptor(call[0], call[1]),
+            r"Size": lambda call: self._elements(call[0]),
             r"Trim|Adjust[lr]|Repeat": self._new_result,
             r"(Allocatable|Pointer)SetBounds": self._set_bounds,
             r"(Allocatable|Pointer)Allocate": self._allocate,
         }
         name = symbol[len(fortran.RUNTIME_PREFIX) + 1 :]
-        if _HARMLESS.match(name):
+        found = next((model for pattern, model in models.items() if re.fullmatch(pattern, name)), None)
+        if found is None and FORTRAN_HARMLESS.match(name):
             return lambda call: unknown("a result of Fortran's run-time library")
-        return next((model for pattern, model in models.items() if re.fullmatch(pattern, name)), None)
+        return found
 
     def _field(self, descriptor: Poly, offset: int, size: int = 8, kind: str = "i") -> Poly:
         value = self._machine.load(descriptor + offset, size, kind)
@@ -111,6 +115,36 @@ class FortranRuntime:
         self._machine.memory.forget_range(self._data(call[1]), length, reason="data read from a file")
         return unknown("whether input could be read")
 
+    def _read_text(self, call: Invocation) -> Poly:
+        self._machine.memory.forget_range(call[1], call[2] if call.name.endswith("Ascii") else ONE * 4)
+        return unknown("whether input could be read")
+
+    def _read_namelist(self, call: Invocation) -> Poly:
+        """A group is its name, a count, and that many pairs of a name and a descriptor."""
+        count, items = self._field(call[1], 8).constant, self._field(call[1], 16, kind="p")
+        descriptors = [self._field(items, 16 * index + 8, kind="p") for index in range(int(count or 0))]
+        if count is None or not all(self._data(item).has(algebra.ADDRESS) for item in descriptors):
+            return self._externals.unseen(call, "a value read from a namelist", False)
+        for descriptor in descriptors:
+            size, elements = self._field(descriptor, _ELEMENT_BYTES), self._elements(descriptor)
+            self._machine.memory.forget_range(
+                self._data(descriptor), size * elements, reason="a value read from a namelist"
+            )
+            if self._field(descriptor, _TYPE, 1).constant in _INTEGERS and elements == ONE:
+                self._externals.inputs.write(call, self._data(descriptor), None, int(size.constant or 4))
+        return unknown("whether input could be read")
+
+    def _copy_descriptor(self, to: Poly, source: Poly) -> None:
+        extents = self._extents(source)
+        length = unknown() if extents is None else algebra.number(_DIMENSION_BYTES * len(extents))
+        self._machine.store(to, self._data(source), 8, "p")
+        self._machine.memory.copy(to + _DIMENSIONS, source + _DIMENSIONS, length)
+
+    def _move_allocation(self, call: Invocation) -> Poly:
+        self._copy_descriptor(call[0], call[1])
+        self._machine.store(call[1], ZERO, 8, "p")
+        return ZERO
+
     def _set_bounds(self, call: Invocation) -> None:
         dimension = call[0] + call[1] * _DIMENSION_BYTES + _DIMENSIONS
         extent = arithmetic.math_function("fmax", [call[3] - call[2] + 1, ZERO])
@@ -145,7 +179,7 @@ class FortranRuntime:
         may_reshape = self._field(to, _ATTRIBUTE, 1).constant in (None, _ALLOCATABLE) and extents != []
         if "CopyIn" in call.name or (may_reshape and extents != self._extents(to)):
             fresh: Object = call.context.setdefault("reallocated", Object("allocated memory"))
-            machine.allocate(fresh)
+            machine.allocate(fresh, EMPTY)
             holders = targets_of(self._data(to)) | {fresh}
             known = self._extents(to) if extents is None else extents
             machine.memory.forget_range(
@@ -168,7 +202,19 @@ class FortranRuntime:
         )
         length = self._elements(to) * self._field(to, _ELEMENT_BYTES)
         if is_dense and length.constant is not None and len(self._extents(to) or ()) <= 1:
-            memory.forget_range(data, length)
+            shapes = [
+                [self._field(side, at) for at in (_ELEMENT_BYTES, _DIMENSIONS + 8, _DIMENSIONS + 16)]
+                for side in (to, source)
+            ]
+            is_alike = len(self._extents(source) or ()) == 1 and shapes[0] == shapes[1]
+            if (
+                is_alike
+                and length.constant <= _MAX_COPIED_BYTES
+                and self._field(to, _TYPE, 1).constant in _INTEGERS
+            ):
+                self._externals.copy(data, self._data(source), length)
+            else:
+                memory.forget_range(data, length)
         else:
             self._forget_data(data)
         held = frozenset().union(*map(memory.pointees, targets_of(self._data(source))))
@@ -177,7 +223,7 @@ class FortranRuntime:
 
     def _array_operation(self, call: Invocation) -> Poly:
         """One that gives an array, or a location, takes a descriptor for its result first."""
-        name, is_number = fortran.array_routine(call.name), bool(_RETURNS_A_NUMBER.search(call.name))
+        name, is_number = fortran.array_routine(call.name), bool(fortran.RETURNS_A_NUMBER.search(call.name))
         first = 0 if is_number and name != "matmul" and not re.search("loc|Cpp", call.name) else 1
         cost = self._elements(call[first])
         if name == "matmul":

@@ -20,7 +20,8 @@ _BY_VALUE = {
     "Comm_size": "c", "Comm_rank": "c", "Comm_split": "cnn", "Dims_create": "nn", "Cart_create": "cn",
     "Cart_coords": "cnn", "Cart_get": "cn", "Type_size": "t", "Type_contiguous": "nt", "Type_vector": "nnnt",
     "Type_create_hvector": "nn.t", "Type_create_resized": "t", "Type_create_subarray": "n...nt",
-    "Type_create_struct": "n", "Allreduce": "....o", "Sendrecv": "......nt", "Waitall": "n", "Waitany": "n",
+    "Type_create_struct": "n", "Allreduce": "....o", "Scan": "....o", "Exscan": "....o", "Startall": "n",
+    "Sendrecv": "......nt", "Waitall": "n", "Waitany": "n",
     "Waitsome": "n", "Testall": "n", "Testany": "n", "Testsome": "n",
 }  # fmt: skip
 _IN_PLACE = re.compile(r"mpi_fortran_in_place_|mpipriv\w_|mpifcmb\w_")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -20,15 +19,13 @@ from scalejudge.analyzer.expectation.symbolic.values import (
     targets_of,
     unknown,
 )
+from scalejudge.passes import libraries
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
 
 Model = Callable[[Invocation], Value | None]
 MAX_WORDS = 32
-_PARSER = re.compile(r"(__isoc23_)?(ato(i|l|ll|f)|strto(l|ll|ul|ull|d|f|ld|imax))")
-_SCANNER = re.compile(r"(__isoc\d\d_)?([sf]?)scanf")
-_EXTRACTOR = re.compile(r"_ZN(Si|St3__113basic_istream.*E)rsER[ilxjmysdf]")
 _COMPARISONS = {"strcmp", "strncmp", "strcasecmp", "strncasecmp"}
 
 
@@ -38,6 +35,8 @@ class Inputs:
         self.vector = Object("argv")
         self.words = {Object("a word of the command line"): position for position in range(MAX_WORDS)}
         self.vector.pointers[None] = set(self.words)
+        for target in (self.vector, *self.words):
+            target.history.lose()
         self.vector.is_constant = True
         self._count: Poly | None = None
 
@@ -57,11 +56,11 @@ class Inputs:
         return self._count
 
     def model(self, symbol: str) -> Model | None:
-        if _PARSER.fullmatch(symbol):
+        if libraries.PARSER.fullmatch(symbol):
             return self._parse
-        if scanner := _SCANNER.fullmatch(symbol):
+        if scanner := libraries.SCANNER.fullmatch(symbol):
             return lambda call: self._scan(call, scanner[2])
-        if _EXTRACTOR.fullmatch(symbol):
+        if libraries.EXTRACTOR.fullmatch(symbol):
             return self._extract
         if symbol in _COMPARISONS:
             return self._compare
@@ -105,6 +104,7 @@ class Inputs:
         """A pointer that may lead anywhere in a record leaves an input in each of its numbers."""
         memory, found = self._machine.memory, places(pointer)
         for place in found:
+            place.target.history.lose()
             cells = memory.contents(place.target).cells
             if place.exact is not None and len(found) == 1:
                 known = place.target.fields.get(place.exact)
@@ -125,7 +125,7 @@ class Inputs:
         text = call[0] if len(outputs) == 1 else unknown(targets=targets_of(call[0]))
         for position in outputs:
             self.write(call, call[position], text if source == "s" else None)
-        return unknown("whether input could be read")
+        return self.option("whether input could be read")
 
     def _extract(self, call: Invocation) -> Poly:
         self.write(call, call[1], None, call.extents[1])
@@ -134,7 +134,13 @@ class Inputs:
     def _compare(self, call: Invocation) -> Poly:
         if self.is_argument(call[0]) or self.is_argument(call[1]):
             return self._input("an option on the command line", True)
-        return unknown("a comparison of strings")
+        return self.option("a comparison of strings")
+
+    def option(self, reason: str) -> Poly:
+        return self._input(reason, False)
+
+    def from_text(self, call: Invocation) -> Poly:
+        return self._read(call, None)
 
     def _next_option(self, call: Invocation) -> Poly:
         if len(call.values) > 4:  # long options may set flags of their own, and say which one matched

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from scalejudge.analyzer.expectation.interpreting.contents import Contents
+from scalejudge.analyzer.expectation.interpreting.contents import Contents, Store
 from scalejudge.analyzer.expectation.interpreting.control import Invocation
 from scalejudge.analyzer.expectation.interpreting.work import Leaf, Loop
 from scalejudge.analyzer.expectation.libraries.inputs import Model
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Poly
-from scalejudge.analyzer.expectation.symbolic.values import unknown
+from scalejudge.analyzer.expectation.symbolic.values import Object, unknown
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
@@ -29,8 +29,9 @@ class Teams:
         self._varies = name is not None
         self._threads = machine.bindings.parameters[name] if name else algebra.symbol(algebra.CONSTANT).poly
         self._open: list[Loop] = []
+        self._numbers: list[algebra.Atom] = []  # of threads, as they were asked for
         self.models: dict[str, Model] = {
-            "omp_get_thread_num": lambda call: self._size() * algebra.symbol(algebra.SHARE).poly,
+            "omp_get_thread_num": self._thread_number,
             "omp_get_num_threads": lambda call: self._size(),
             "omp_get_max_threads": lambda call: self._threads + self._get(_WANTED),
             "omp_set_num_threads": lambda call: self._set(_WANTED, self._number(call[0]) - self._threads),
@@ -64,7 +65,42 @@ class Teams:
     def _size(self) -> Poly:
         return self._get(_CURRENT) + 1 if self._varies else self._threads
 
+    def _thread_number(self, call: Invocation) -> Poly:
+        self._numbers.append(algebra.symbol(algebra.SHARE))
+        return self._size() * self._numbers[-1].poly
+
     def _fork(self, call: Invocation) -> Poly:
+        """What only some threads set is unknown to the others, so the team runs again without it."""
+        machine, memory = self._machine, self._machine.memory
+        store, items = memory.store, machine.items
+        raced: list[tuple[Object, int]] = []
+        try:
+            while True:
+                memory.store, machine.items, numbers = Store(store), [], len(self._numbers)
+                self._run_team(call)
+                own = frozenset(self._numbers[numbers:])
+                found = [
+                    (target, offset)
+                    for target, contents in (memory.store.changes.items() if own else ())
+                    for offset, cell in contents.cells.items()
+                    if offset not in target.raced and cell.value and not own.isdisjoint(cell.value.atoms)
+                ]
+                if not found:
+                    break
+                raced += found
+                for target, offset in found:
+                    target.raced.add(offset)
+            for target, offset in raced:
+                memory.forget(target, range(offset, offset + 1))
+            store.changes.update(memory.store.changes)
+        finally:
+            items += machine.items
+            memory.store, machine.items = store, items
+            for target, offset in raced:
+                target.raced.discard(offset)
+        return ZERO
+
+    def _run_team(self, call: Invocation) -> Poly:
         machine, body = self._machine, replace(call, values=[ZERO, ZERO, *call.values[3:]], extents=[])
         if not self._varies:
             machine.calls.call_pointer(call[2], body)

@@ -11,13 +11,15 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
+
+from scalejudge.analyzer.growth.terms import RANKS
 
 Number = int | Fraction
 
 # Symbols.
 PARAMETER = "parameter"  # at least 1
-RANK = "rank"
+RANK = "rank"  # `info` is the number of ranks
 COUNTER = "counter"  # of a loop's trips, from 0
 CARRIED = "carried"  # a variable's value at the start of a trip, until its recurrence is solved
 UNKNOWN = "unknown"
@@ -25,7 +27,7 @@ ADDRESS = "address"
 CONSTANT = "constant"  # not known, but the same in every run
 SHARE = "share"  # somewhere from 0 to 1
 HOLE = "hole"
-GRID = "grid"  # an edge of a process grid; `info` is what it grows like
+GRID = "grid"  # an edge of a process grid; `info` is an Edge
 # Functions of one polynomial.
 FRAC, LOG, EXP, GROUP, WHOLE = "frac", "log", "exp", "group", "whole"
 GE, REAL_GE, EQ = "ge", "real_ge", "eq"
@@ -79,6 +81,28 @@ def apply(kind: str, argument: Poly) -> Poly:
         atom = known[kind, argument] = symbol(kind)
         atom.argument, atom.inside = argument, argument.atoms | {atom}
     return atom.poly
+
+
+class Edge(NamedTuple):
+    grows_like: Poly
+    quotient: Poly  # the whole number that is left of what it divides
+    may_be_less: bool = False  # down to 1
+
+
+def grid_edge(grows_like: Poly, divides: Poly) -> Poly:
+    atom = symbol(GRID)
+    atom.info = Edge(grows_like, divides / atom.poly)
+    return atom.poly
+
+
+def any_divisor(whole: Poly) -> Poly:
+    atom = symbol(GRID)
+    atom.info = Edge(whole, whole / atom.poly, may_be_less=True)
+    return atom.poly
+
+
+def is_whole_quotient(value: Poly) -> bool:
+    return len(value.terms) == 1 and any(a.kind == GRID and a.info.quotient == value for a in value.factors)
 
 
 def now() -> int:
@@ -319,6 +343,20 @@ def cancel_groups(value: Poly) -> Poly:
     return value
 
 
+def over_one_divisor(value: Poly) -> Poly:
+    """1 - (n - 2)/(n - 1) as 1/(n - 1), whose size can be seen."""
+    groups = {
+        atom
+        for monomial in value.terms
+        for atom, exponent in monomial
+        if atom.kind == GROUP and exponent == -1
+    }
+    if len(groups) != 1:
+        return value
+    (group,) = groups
+    return (value * group.poly).substitute({group: group.argument}) * power(group.poly, -1)
+
+
 def _is_integral(monomial: Monomial) -> bool:
     return all(
         isinstance(exponent, int)
@@ -334,6 +372,8 @@ def _is_whole_and_positive(value: Poly) -> bool:
 
 def frac(value: Poly) -> Poly:
     """value - floor(value)"""
+    if is_whole_quotient(value):
+        return ZERO
     for monomial, coefficient in value.terms.items():
         if isinstance(coefficient, int) and len(monomial) == 1 and monomial[0][1] == 1:
             inner = monomial[0][0]
@@ -375,9 +415,17 @@ def log2(value: Poly) -> Poly:
     monomial, coefficient = max(value.terms.items())
     if coefficient != 1 and coefficient > 0:
         return log2(value / coefficient) + log2(number(coefficient))
+    if len(value.terms) == 1 and coefficient == 1 and _is_below_one(monomial):
+        return -log2(power(value, -1))
     if len(value.terms) == 1 and coefficient == 1 and len(monomial) == 1 and monomial[0][0].kind == EXP:
         return monomial[0][0].argument * monomial[0][1]
     return apply(LOG, value)
+
+
+def _is_below_one(monomial: Monomial) -> bool:
+    """1/n is, and so is p/n, since problems outgrow the rank count."""
+    rising = [atom for atom, exponent in monomial if exponent > 0]
+    return len(rising) < len(monomial) and all(atom.info == RANKS for atom in rising)
 
 
 def exp2(value: Poly) -> Poly:
@@ -403,7 +451,7 @@ def lower_bound(value: Poly) -> Number | None:
     total: Number = 0
     for monomial, coefficient in value.terms.items():
         if coefficient > 0:
-            if any(atom.kind in ANY_SIGN for atom, _ in monomial):
+            if any(_has_any_sign(atom) for atom, _ in monomial):
                 return None
             if all(exponent > 0 and _is_at_least_1(atom) for atom, exponent in monomial):
                 total += coefficient
@@ -412,6 +460,10 @@ def lower_bound(value: Poly) -> Number | None:
         else:
             return None
     return total
+
+
+def _has_any_sign(atom: Atom) -> bool:
+    return atom.kind in ANY_SIGN or (atom.kind in (LOG, GROUP) and atom.argument.has(*ANY_SIGN))
 
 
 def _is_at_least_1(atom: Atom) -> bool:

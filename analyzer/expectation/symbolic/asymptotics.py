@@ -47,8 +47,13 @@ def _atom_parts(atom: Atom, exponent: Number, assumes: set[Assumption]) -> list[
         if growth_of(atom.argument).upper <= {UNIT}:
             return [_Part(UNIT, 1e-9, 1e9)]
     if kind in (algebra.GROUP, algebra.WHOLE, algebra.GRID, algebra.LOG):
-        inside = growth_of(atom.info if kind == algebra.GRID else atom.argument)
+        inside = growth_of(atom.info.grows_like if kind == algebra.GRID else atom.argument)
         assumes |= inside.assumes
+        if kind == algebra.GRID and atom.info.may_be_less:
+            ends = [_Part(term.to_the(exponent), 0, 1e9) for term in inside.upper]
+            return [_Part(UNIT, 1e-9 * (exponent > 0), 1e9), *ends]
+        if exponent < 0 and not inside.lower and kind == algebra.GROUP and _may_be_tiny(atom.argument):
+            raise NotSupportedError
         if (
             kind != algebra.LOG
             and kind != algebra.GRID
@@ -59,6 +64,11 @@ def _atom_parts(atom: Atom, exponent: Number, assumes: set[Assumption]) -> list[
             _log_parts(inside, exponent, assumes) if kind == algebra.LOG else _group_parts(inside, exponent)
         )
     raise NotSupportedError
+
+
+def _may_be_tiny(divisor: Poly) -> bool:
+    """A difference of fractions, in which nothing was rounded to a whole number."""
+    return not divisor.has(algebra.FRAC) and any(e < 0 for monomial in divisor.terms for _, e in monomial)
 
 
 def _leading_part(value: Poly, growth: Growth, exponent: Number) -> _Part | None:

@@ -14,6 +14,7 @@ from scalejudge.analyzer.growth.terms import Term
 
 # A test that already holds at these sizes, on two ranks, goes without saying.
 _ANY_SIZE = (8, 10**9)
+_WRAPPED = 1 << 31
 
 
 @lru_cache(maxsize=1 << 14)
@@ -26,20 +27,23 @@ def decide(literal: Literal, is_stated: bool) -> tuple[bool | None, frozenset[As
         runs = not is_stated and test.kind != algebra.EQ and _rises_with_constants(value)
         return (True if runs else None), frozenset()
     is_strict = test.kind == algebra.EQ or sign < 0
+    if (value * sign).terms.get((), 0) <= -_WRAPPED and not _holds(value * sign, 2, _ANY_SIZE[-1], is_strict):
+        return None, frozenset()  # only a size that no int holds would settle it
     if not _holds_when_small(value * sign, 1 if is_stated else 2, is_strict):
         assumes |= frozenset(filter(None, [_comparison(value * sign, is_strict)]))
     return (not holds if test.kind == algebra.EQ else sign > 0), assumes
 
 
 def _holds_when_small(slack: Poly, ranks: int, is_strict: bool) -> bool:
-    parameters = [atom for atom in slack.atoms if atom.kind == algebra.PARAMETER]
-    for size in _ANY_SIZE:
-        there = slack.substitute(
-            {atom: algebra.number(ranks if atom.info == RANKS else size) for atom in parameters}
-        )
-        if there.constant is not None and (there.constant < 0 or (is_strict and there.constant == 0)):
-            return False
-    return True
+    return all(_holds(slack, ranks, size, is_strict) for size in _ANY_SIZE)
+
+
+def _holds(slack: Poly, ranks: int, size: int, is_strict: bool) -> bool:
+    parameters = (atom for atom in slack.atoms if atom.kind == algebra.PARAMETER)
+    there = slack.substitute(
+        {atom: algebra.number(ranks if atom.info == RANKS else size) for atom in parameters}
+    )
+    return there.constant is None or there.constant > 0 or (there.constant == 0 and not is_strict)
 
 
 def _rises_with_constants(value: Poly) -> bool:

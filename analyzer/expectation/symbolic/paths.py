@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
+from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import (
     EQ,
     GE,
@@ -88,16 +89,19 @@ def cases(value: Poly, path: Path = ALWAYS) -> Iterator[tuple[Path, Poly]]:
         return
     for holds in (True, False):
         if (tests[0], not holds) not in path:
-            yield from cases(_set_factor(value, tests[0], holds), path | {(tests[0], holds)})
+            yield from cases(with_outcome(value, tests[0], holds), path | {(tests[0], holds)})
 
 
-def _set_factor(value: Poly, test: Atom, holds: bool) -> Poly:
+def with_outcome(value: Poly, test: Atom, holds: bool) -> Poly:
     """Leaves other tests as they are, even those built on this one, so that paths keep naming them."""
-    result = Poly({monomial: c for monomial, c in value.terms.items() if (test, 1) not in monomial})
-    for monomial, coefficient in value.terms.items() if holds else ():
-        if (test, 1) in monomial:
-            result += Poly({tuple(factor for factor in monomial if factor[0] != test): coefficient})
-    return result
+    without: dict[algebra.Monomial, algebra.Number] = {}
+    taken: dict[algebra.Monomial, algebra.Number] = {}
+    for monomial, coefficient in value.terms.items():
+        if (test, 1) not in monomial:
+            without[monomial] = coefficient
+        elif holds:
+            taken[tuple(factor for factor in monomial if factor[0] != test)] = coefficient
+    return Poly(without) + Poly(taken)
 
 
 def simplify(paths: Iterable[Path], impossible: Sequence[Path] = ()) -> list[Path]:

@@ -20,7 +20,7 @@ from scalejudge.analyzer.expectation.symbolic.algebra import (
     Poly,
 )
 from scalejudge.analyzer.expectation.symbolic.paths import Literal, Path
-from scalejudge.analyzer.expectation.symbolic.values import between
+from scalejudge.analyzer.expectation.symbolic.values import between, is_input
 
 MAX_CASES = 32
 # A larger factor belongs to a random number generator, which wraps around.
@@ -154,6 +154,8 @@ def _closed_form(
         case.constant for case in [first, *(alternatives(following) or [following])] if case != atom.poly
     ]
     numbers = [choice for choice in choices if choice is not None]
+    if any(is_input(inner) and inner > start for inner in following.atoms):
+        return None  # an option, which stays an input
     return between(min(numbers), max(numbers)) if len(numbers) == len(choices) else None
 
 

@@ -56,6 +56,16 @@ def without_rounding(value: Poly, counter: Atom) -> Poly:
     )
 
 
+def _smoothed(slack: Poly, counter: Atom) -> Poly:
+    """`i / width <= k` holds for a whole width of trips after i/width has passed k."""
+    smooth = without_rounding(slack, counter)
+    for ((atom, _),), coefficient in (slack - smooth).terms.items():
+        step = atom.argument.collect({counter}).get(((counter, 1),))
+        if coefficient > 0 and step is not None and step.constant not in (1, -1) and sign(step):
+            smooth += (ONE - step * sign(step)) * coefficient
+    return smooth
+
+
 def _coefficients(value: Poly, counter: Atom) -> tuple[dict[Number, Poly], bool] | None:
     """By the power of the counter, or by the power of 2**counter if the second result is true."""
     by_power: dict[Number, Poly] = {}
@@ -72,7 +82,7 @@ def _coefficients(value: Poly, counter: Atom) -> tuple[dict[Number, Poly], bool]
 
 def solve(slack: Poly, counter: Atom, must_end: bool = False) -> Bound | None:
     """With `must_end`, a step of unknown sign is taken to lead out of the loop."""
-    slack = without_rounding(slack, counter)
+    slack = _smoothed(slack, counter)
     found = _coefficients(slack, counter)
     if found is None:
         return None

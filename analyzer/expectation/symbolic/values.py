@@ -16,6 +16,8 @@ from scalejudge.analyzer.expectation.symbolic.algebra import (
     Poly,
     symbol,
 )
+from scalejudge.analyzer.expectation.symbolic.history import Cell as Cell
+from scalejudge.analyzer.expectation.symbolic.history import History, Read
 
 MAX_TERMS = 48
 MAX_ATOMS = 64
@@ -38,6 +40,9 @@ class Object:
         # Every object whose address was ever stored here, by offset, or under None at an unknown one.
         self.pointers: dict[int | None, set[Object]] = {}
         self.pointers_read = False
+        self.site: Any = None  # what the analysis of dependence knows it as
+        self.history = History()
+        self.raced: set[int] = set()  # offsets that another thread of the team sets
 
 
 @dataclass(eq=False)
@@ -49,6 +54,11 @@ class Origin:
     polls: bool = False  # MPI progress or a clock
     is_input: bool = False  # a number read from text
     from_arguments: bool = False  # the text is a word of the command line
+    is_natural: bool = False  # it is never negative
+    # Of a carried value: True once a collective relies on all ranks having the same; False if they differ.
+    is_uniform: bool | None = None
+    observed: Any = None  # the frame of a probe that recorded it, and the value
+    read: Read | None = None  # where it was loaded from
     position: int | None = None  # that word's, where it is known
     sources: frozenset[Atom] = frozenset()  # other values that it may equal
     guards: tuple[tuple[Atom, bool], ...] = ()  # what held when it was read
@@ -58,12 +68,6 @@ class Origin:
     @property
     def name(self) -> str | None:
         return min(self.names, key=lambda named: named[0])[1] if self.names else None
-
-
-class Cell(NamedTuple):
-    size: int  # 0: as long as the next load says
-    kind: str
-    value: Poly | None
 
 
 class Bundle(NamedTuple):
@@ -84,6 +88,10 @@ class Noise(Poly):
     """An unknown real. Arithmetic on it gives another at once, which spares most of a simulation's."""
 
     __slots__ = ()
+
+
+def natural(reason: str = DATA) -> Poly:
+    return symbol(UNKNOWN, Origin(reason, is_natural=True)).poly
 
 
 def noise(reason: str = DATA) -> Noise:
@@ -112,6 +120,23 @@ def is_input(atom: Atom | None) -> bool:
     return atom is not None and atom.kind == UNKNOWN and atom.info.is_input
 
 
+def differs_by_rank(atom: Atom) -> bool:
+    """Every rank is taken to read the same input."""
+    if atom.kind == CARRIED:
+        return atom.info.is_uniform is False
+    return atom.kind in (RANK, algebra.SHARE) or (atom.kind == UNKNOWN and not atom.info.is_input)
+
+
+def is_uniform(value: Poly) -> bool:
+    """Whether all ranks have it. A loop checks that afterwards, for what it carries."""
+    if any(map(differs_by_rank, value.atoms)):
+        return False
+    for atom in value.atoms:
+        if atom.kind == CARRIED:
+            atom.info.is_uniform = True
+    return True
+
+
 def blur(*values: Value | None, reason: str = DATA) -> Poly:
     """An unknown that stands for something computed from these."""
     targets = frozenset().union(*map(targets_of, values))
@@ -127,7 +152,7 @@ def bounded(value: Poly) -> Poly:
     """Keeps the analysis fast: no loop bound is a polynomial this large."""
     if _is_small(value):
         return value
-    if not targets_of(value) and _is_small(rough := _with_ranges(value)):
+    if not targets_of(value) and _is_small(rough := with_ranges(value)):
         return rough
     return blur(value, reason="arithmetic too involved to follow")
 
@@ -140,7 +165,7 @@ def _is_small(value: Poly) -> bool:
     )
 
 
-def _with_ranges(value: Poly) -> Poly:
+def with_ranges(value: Poly) -> Poly:
     """Keeps each term's size, and of the tests and fractions in its coefficient only their range."""
     ranges: dict[algebra.Monomial, list[algebra.Number]] = {}
     for monomial, coefficient in value.terms.items():

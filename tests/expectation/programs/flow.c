@@ -87,19 +87,19 @@ void copies(int *to, const int *from, int n) {
 
 // expect unbound_input: unknown
 void unbound_input(const Options *options) { for (int i = 0; i < options->steps; i++) work++; }
-// expect maybe_overwritten: unknown
+// expect maybe_overwritten: n upper
 void maybe_overwritten(int n) { int sizes[8] = {n}; sizes[rand() % 8] = rand() % 99; for (int i = 0; i < sizes[0]; i++) work++; }
-// expect overwritten_through_a_list: unknown
+// expect overwritten_through_a_list: n upper
 void overwritten_through_a_list(int n) {
   int bound = 2, *slots[9];
   for (int i = 0; i < 9; i++) slots[i] = &bound;
   *slots[rand() % 9] = n;
   for (int i = 0; i < bound; i++) work++;
 }
-// expect changed_on_a_later_trip: unknown
+// expect changed_on_a_later_trip: n**2 upper
 void changed_on_a_later_trip(int n) {
   int bound = 2, other, *slots[2] = {&other, &other};
-  for (int t = 0; t < n; t++) { *slots[t & 1] = n; slots[rand() & 1] = &bound; }
+  for (int t = 0; t < n; t++) { *slots[t & 1] = n * n; slots[rand() & 1] = &bound; }
   for (int i = 0; i < bound; i++) work++;
 }
 // expect read_again: unknown
@@ -110,7 +110,7 @@ void level_sizes(int n) {
   for (int l = 0; l < n; l++) levels[l].cells = l, levels[l].owner = 0;
   for (int l = 0; l < n; l++) for (int i = 0; i < levels[l].cells; i++) work++;
 }
-// expect table_spoilt: unknown
+// expect table_spoilt: n**2
 void table_spoilt(int n) {
   int *sizes = malloc(n * sizeof *sizes);
   for (int l = 0; l < n; l++) { for (int j = 0; j < l; j++) sizes[j]++; sizes[l] = 1; }

@@ -114,7 +114,7 @@ void by_power(int n) { for (long i = 0; i < std::pow(n, 1.5); i++) sink++; }
 void neighbours() { for (int r = World::get().rank() + 1; r < World::get().size(); r++) sink++; }
 // expect all_pairs: p**2
 void all_pairs() { int p = World::get().size(); for (int a = 0; a < p; a++) for (int b = 0; b < p; b++) if (a != b) sink++; }
-// expect round_the_ring: unknown
+// expect round_the_ring: p upper
 void round_the_ring() { int p = World::get().size(), rank = World::get().rank(); for (int r = (rank + 1) % p; r != rank; r = (r + 1) % p) sink++; }
 // expect tree_reduce: log2(p) upper
 void tree_reduce() { for (int step = 1; step < World::get().size(); step *= 2) if (World::get().rank() % (2 * step)) break; }

@@ -147,7 +147,7 @@ void may_jump_over(int n) { for (int i = 0; i < n; i += 3) { work++; if (i == 7)
 
 // expect until_zero: unknown
 void until_zero(const int *a) { while (*a++) work++; }
-// expect bound_from_data: unknown
+// expect bound_from_data: n
 void bound_from_data(const int *a, int n) { for (int i = 0; i < n; i++) for (int j = 0; j < a[i]; j++) work++; }
 // expect euclid: unknown
 void euclid(int a, int b) { while (b) { int r = a % b; a = b; b = r; work++; } }

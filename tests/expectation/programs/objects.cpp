@@ -90,7 +90,7 @@ void row_by_row(const std::vector<Vector> &rows) { for (const Vector &row : rows
 void ragged(int n) { std::vector<Vector> rows(n, Vector(1)); rows[std::rand() % n].resize(n); row_by_row(rows); }
 // expect triangular/row_by_row: n**2
 void triangular(int n) { std::vector<Vector> rows; for (int i = 0; i < n; i++) rows.emplace_back(i + 1); row_by_row(rows); }
-// expect through_a_container: unknown
+// expect through_a_container: n upper
 void through_a_container(int n) {
   int bound = 1;
   std::vector<int *> pointers(0);
@@ -145,7 +145,7 @@ void collapsed_threads(int n) {
 #pragma omp parallel for collapse(2) schedule(static, 4)
   for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) work = j;
 }
-// expect distinct: unknown
+// expect distinct: n*log2(n) upper
 void distinct(const Vector &v) { std::map<double, int> seen; for (double x : v) seen[x]++; }
 // expect listed: unknown
 void listed(int n) { std::list<int> items(n); for (int item : items) work = item; }

@@ -1,0 +1,89 @@
+"""Keeps each proof on disk, so that the next command on the same program and runs need not make it again."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.regions import (
+    BoundedLoop,
+    Expectation,
+    Expected,
+    Hole,
+    OverRanks,
+    Quantity,
+    Region,
+)
+from scalejudge.analyzer.expectation.binding.declarations import TABLES
+from scalejudge.analyzer.support import files, settings
+from scalejudge.analyzer.support.errors import InputError
+
+_KEPT = 64
+_ANALYZER = Path(__file__).parent.parent
+
+
+def remembered(
+    summaries: Sequence[str],
+    binds: Sequence[str],
+    experiment: Experiment | None,
+    prove: Callable[[], Expectation],
+) -> Expectation:
+    """A cache that cannot be read or written only costs time."""
+    digest = hashlib.sha256()
+    for part in (*_prover(), *summaries, *_choices(binds), *(_runs(experiment) if experiment else ())):
+        digest.update(part if isinstance(part, bytes) else ascii(part).encode())
+    path = settings.cache_folder("proofs") / f"{digest.hexdigest()}.json"
+    with contextlib.suppress(OSError, ValueError, TypeError, LookupError, AttributeError):
+        return _expectation(json.loads(path.read_bytes()))
+    expectation = prove()
+    with contextlib.suppress(OSError, InputError):
+        files.write_atomically(path, json.dumps(asdict(expectation)).encode())
+        for old in sorted(path.parent.glob("*.json"), key=lambda file: file.stat().st_mtime)[:-_KEPT]:
+            old.unlink()
+    return expectation
+
+
+def _prover() -> Iterator[bytes]:
+    """Our own source stands for the version, so that no proof outlives a correction."""
+    folders = [*(_ANALYZER / name for name in ("expectation", "growth", "data")), _ANALYZER.parent / "passes"]
+    return (file.read_bytes() for folder in folders for file in sorted(folder.rglob("*.py")))
+
+
+def _choices(binds: Sequence[str]) -> list[object]:
+    return [list(binds), settings.setting("bind"), *map(settings.table, TABLES)]
+
+
+def _runs(experiment: Experiment) -> Iterator[object]:
+    yield experiment.parameters, experiment.binds, experiment.thread_parameter
+    yield [region.id for region in experiment.regions]
+    yield [(run.origin, run.point, run.command, run.threads, run.probes) for run in experiment.runs]
+    yield experiment.metrics["blocks"].maximum.tobytes()
+    yield from (counts.tobytes() for loop in experiment.loops for counts in (loop.trips, loop.entries))
+
+
+def _tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _tuples(field) for name, field in value.items()}
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def _expectation(document: Any) -> Expectation:
+    stored = _tuples(document)
+    return Expectation(
+        stored["parameters"],
+        [Region(**fields) for fields in stored["regions"]],
+        {region: Expected(**fields) for region, fields in stored["expected"].items()},
+        [Hole(**fields) for fields in stored["holes"]],
+        list(stored["warnings"]),
+        [OverRanks(**fields) for fields in stored["over_ranks"]],
+        [
+            Quantity(**fields | {"loops": tuple(BoundedLoop(*loop) for loop in fields["loops"])})
+            for fields in stored["quantities"]
+        ],
+    )

@@ -1,0 +1,390 @@
+"""Where each pointer may lead, which functions each call may reach, and what each call may write.
+
+A function is analysed once for all its callers. A small one, such as a wrapper of malloc or of MPI, is
+analysed again for each call, so that it does not mix what its callers give it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from scalejudge.analyzer.data.program import Definition, Program, Symbol
+from scalejudge.analyzer.expectation.dependence.pointers import Pointers, Site
+from scalejudge.analyzer.expectation.libraries import effects
+from scalejudge.analyzer.expectation.libraries.effects import Effect
+from scalejudge.passes.loops import reverse_postorder
+from scalejudge.passes.slicing import targets_of
+from scalejudge.passes.summary import Operand, Operation
+
+# Operations of a function with all that it calls, up to which each call gets a copy.
+MAX_COPIED, MAX_COPIED_FROM_LIBRARY = 60, 600
+EVERYTHING = -1  # as a mask of locations
+_MAX_RECORD_IN_REGISTERS = 32
+_SAME_POINTER = frozenset({"name", "copy", "convert", "probe"})
+
+
+@dataclass(eq=False)
+class Instance:
+    """A function, for all its callers or for one."""
+
+    definition: Definition
+    parameters: list[int]
+    result: int
+    nodes: dict[str, int] = field(default_factory=dict)  # of the registers that may hold a pointer
+    sites: dict[int, Site] = field(default_factory=dict)  # these three by the id of an operation
+    callees: dict[int, dict[Definition, Instance]] = field(default_factory=dict)
+    externals: dict[int, list[tuple[str, Effect]]] = field(default_factory=dict)
+
+
+def operations_of(definition: Definition) -> Iterator[Operation]:
+    return (operation for block in definition.function.blocks for operation in block.operations)
+
+
+class Aliasing:
+    def __init__(self, program: Program) -> None:
+        self.program, self.pointers = program, Pointers()
+        self.instances: dict[Definition, list[Instance]] = {}
+        self.outside = Site(is_flat=True)
+        self.outside_pointer = self.pointers.pointer_to(self.outside)
+        self.pointers.store(self.outside_pointer, self.outside_pointer)
+        self.shared_by_all: dict[Definition, Instance] = {}
+        self._globals: dict[Symbol, Site] = {}
+        self._addresses: dict[tuple[Symbol, int], int] = {}
+        self._sizes: dict[Definition, int] = {}
+        self._orders: dict[Definition, list[int]] = {}
+        self._unread: list[Instance] = []
+        self.starters = [self.shared(definition) for definition in program.starters]
+        for parameter in self.starters[-1].parameters:
+            self.pointers.flow(self.outside_pointer, parameter)
+        while self._unread or self.pointers.step():
+            if self._unread:
+                _Reader(self, self._unread.pop()).read()
+
+    def shared(self, definition: Definition) -> Instance:
+        if definition not in self.shared_by_all:
+            self.shared_by_all[definition] = self._instantiate(definition)
+        return self.shared_by_all[definition]
+
+    def _instantiate(self, definition: Definition) -> Instance:
+        parameters = [self.pointers.node() for _ in definition.function.parameters]
+        instance = Instance(definition, parameters, self.pointers.node())
+        self.instances.setdefault(definition, []).append(instance)
+        self._unread.append(instance)
+        return instance
+
+    def for_call(self, definition: Definition) -> Instance:
+        limit = MAX_COPIED_FROM_LIBRARY if definition.function.role == "library" else MAX_COPIED
+        return self._instantiate(definition) if self._size(definition) <= limit else self.shared(definition)
+
+    def _size(self, definition: Definition) -> int:
+        if definition not in self._sizes:
+            self._sizes[definition] = MAX_COPIED_FROM_LIBRARY + 1  # if it reaches itself
+            total = 0
+            for operation in operations_of(definition):
+                total += operation[0] != "name"
+                if operation[0] == "call" and total <= MAX_COPIED_FROM_LIBRARY:
+                    callee = self.program.callee(definition, operation)
+                    total += self._size(callee) if callee and not effects.is_modelled(callee.function) else 0
+                    total += MAX_COPIED_FROM_LIBRARY * str(operation[2]).startswith("%")
+            self._sizes[definition] = total
+        return self._sizes[definition]
+
+    def order(self, definition: Definition) -> list[int]:
+        if definition not in self._orders:
+            self._orders[definition] = reverse_postorder(
+                [targets_of(b.end) for b in definition.function.blocks]
+            )
+        return self._orders[definition]
+
+    def global_site(self, symbol: Symbol) -> Site:
+        if symbol not in self._globals:
+            self._globals[symbol] = Site(symbol)
+            variable, module = self.program.globals.get(symbol, (None, 0))
+            if variable is not None and variable.points_to:
+                # Tables are short of cells, and their indices are constants that no type tells from fields.
+                self._globals[symbol].is_flat = variable.is_constant or symbol[0].startswith("_ZTV")
+                self._initialize(self._globals[symbol], variable.points_to, module)
+        return self._globals[symbol]
+
+    def _initialize(self, site: Site, pointees: list[str], module: int) -> None:
+        anywhere = self.pointers.node()
+        for name in pointees:
+            self.pointers.flow(self.address(self.program.resolve(name, module), 0), anywhere)
+        self.pointers.watch(site, lambda _, location: self.pointers.flow(anywhere, location))
+
+    def address(self, symbol: Symbol, offset: int) -> int:
+        if (symbol, offset) not in self._addresses:
+            self._addresses[symbol, offset] = self.pointers.pointer_to(self.global_site(symbol), offset)
+        return self._addresses[symbol, offset]
+
+    def node(self, instance: Instance, operand: Operand) -> int | None:
+        if type(operand) is str and operand[0] == "%":
+            return instance.nodes.get(operand)
+        if not isinstance(operand, str | list):
+            return None
+        name, offset = (operand, 0) if isinstance(operand, str) else (operand[0], operand[-1])
+        return self.address(self.program.resolve(name[1:], instance.definition.module), offset)
+
+    def targets(self, instance: Instance, operand: Operand) -> set[int]:
+        node = self.node(instance, operand)
+        return set() if node is None else self.pointers.targets[node]
+
+    def locations(self, definition: Definition, operand: Operand) -> frozenset[int]:
+        """In any of the function's instances."""
+        found = (self.targets(instance, operand) for instance in self.instances.get(definition, ()))
+        return frozenset().union(*found)
+
+    def callees(self, definition: Definition, call: Operation) -> list[Definition]:
+        found = (instance.callees.get(id(call), ()) for instance in self.instances.get(definition, ()))
+        return list(dict.fromkeys(callee for callees in found for callee in callees))
+
+    def externals(self, definition: Definition, call: Operation) -> list[tuple[str, Effect]]:
+        found = (instance.externals.get(id(call), ()) for instance in self.instances.get(definition, ()))
+        return list(dict.fromkeys(external for externals in found for external in externals))
+
+    @cached_property
+    def calls_of(self) -> dict[Definition, list[tuple[Definition, Operation]]]:
+        callers: dict[Definition, list[tuple[Definition, Operation]]] = {}
+        for definition in self.instances:
+            for operation in operations_of(definition):
+                for callee in self.callees(definition, operation) if operation[0] == "call" else ():
+                    callers.setdefault(callee, []).append((definition, operation))
+        return callers
+
+    @cached_property
+    def _writers(self) -> dict[int, dict[int, tuple[Definition, Operation]]]:
+        writers: dict[int, dict[int, tuple[Definition, Operation]]] = {}
+        for definition, instances in self.instances.items():
+            operations = [op for op in operations_of(definition) if op[0] in ("store", "call")]
+            for instance, operation in ((instance, op) for instance in instances for op in operations):
+                effects_ = (effect for _, effect in instance.externals.get(id(operation), ()))
+                positions = [
+                    at for e in effects_ for at in (*e.sets, *e.fills, *e.changes) if at < len(operation[3])
+                ]
+                addresses = (
+                    [operation[2]] if operation[0] == "store" else [operation[3][at] for at in positions]
+                )
+                for location in (found for address in addresses for found in self.targets(instance, address)):
+                    writers.setdefault(location, {})[id(operation)] = definition, operation
+        return writers
+
+    def writers(self, locations: Iterable[int]) -> list[tuple[Definition, Operation]]:
+        """The stores to these, and the library calls that are given them as outputs."""
+        found: dict[int, tuple[Definition, Operation]] = {}
+        for location in sorted(locations):
+            found.update(self._writers.get(location, {}))
+        return list(found.values())
+
+    @cached_property
+    def _originals(self) -> dict[int, list[int]]:
+        originals: dict[int, list[int]] = {}
+        for source, to in self.pointers.copied:
+            originals.setdefault(to, []).append(source)
+        return originals
+
+    def with_originals(self, locations: Iterable[int]) -> set[int]:
+        """Also those whose values a block copy may have brought here."""
+        found, pending = set(), list(locations)
+        while pending:
+            if (location := pending.pop()) not in found:
+                found.add(location)
+                pending += self._originals.get(location, ())
+        return found
+
+    def passed(self, definition: Definition, call: Operation, callee: Definition) -> list[Operand]:
+        """The arguments by the callee's parameters, also where a library makes the call."""
+        for _, effect in self.externals(definition, call):
+            if effect.calls:
+                return [*[None] * effect.calls[2], *call[3][effect.calls[1] :]]
+        return list(call[3]) if len(call[3]) >= len(callee.function.parameters) else []
+
+
+class _Reader:
+    """States the constraints of one instance."""
+
+    def __init__(self, aliasing: Aliasing, instance: Instance) -> None:
+        self._aliasing, self._instance, self._pointers = aliasing, instance, aliasing.pointers
+        self._nodes = instance.nodes
+        # A record in a register, as the places that it was loaded from and the values put into it.
+        self._records: dict[str, list[tuple[int, int | None, int]]] = {}
+
+    def read(self) -> None:
+        instance, pointers, nodes = self._instance, self._pointers, self._nodes
+        function = instance.definition.function
+        nodes.update(zip(function.parameters, instance.parameters, strict=True))
+        blocks = [function.blocks[number] for number in self._aliasing.order(instance.definition)]
+        for block in blocks:
+            nodes.update((register, pointers.node()) for register, _ in block.phis)
+            for operation in block.operations:
+                if (node := self._operation(operation)) is not None and operation[1]:
+                    nodes[operation[1]] = node
+            if block.end[0] == "return":
+                self._flow(block.end[1], instance.result)
+        for register, incoming in (phi for block in blocks for phi in block.phis):
+            for _, operand in incoming:
+                self._flow(operand, nodes[register])
+
+    def _node(self, operand: Operand) -> int | None:
+        """A record counts as all the pointers in it."""
+        if type(operand) is str and operand in self._records and operand not in self._nodes:
+            whole = self._nodes[operand] = self._pointers.node()
+            for _, size, node in self._records[operand]:
+                offsets = range(0, min(size or 0, _MAX_RECORD_IN_REGISTERS), 8)
+                for part in [self._pointers.loaded(self._shifted(node, at)) for at in offsets] or [node]:
+                    self._pointers.flow(part, whole)
+        return self._aliasing.node(self._instance, operand)
+
+    def _flow(self, operand: Operand, to: int) -> None:
+        if (node := self._node(operand)) is not None:
+            self._pointers.flow(node, to)
+
+    def _shifted(self, node: int, offset: int) -> int:
+        return self._pointers.shifted(node, offset) if offset else node
+
+    def _operation(self, operation: Operation) -> int | None:
+        opcode, pointers = operation[0], self._pointers
+        if opcode in _SAME_POINTER or opcode == "part":
+            return self._node(operation[2])
+        if opcode == "address":
+            base = self._node(operation[2])
+            return None if base is None else self._shifted(base, operation[5])
+        if opcode == "load":
+            address = self._node(operation[2])
+            if address is not None and operation[4] == "a":
+                self._records[operation[1]] = [(0, operation[3], address)]
+            is_wide = operation[4] == "p" or operation[3:5] == [8, "i"]
+            return pointers.loaded(address) if address is not None and is_wide else None
+        if opcode == "store":
+            self._store(*operation[2:6])
+        elif opcode == "local":
+            site = self._instance.sites[id(operation)] = Site(self._instance.definition)
+            return pointers.pointer_to(site)
+        elif opcode == "call":
+            return self._call(operation)
+        elif opcode == "insert":
+            self._insert(*operation[1:5])
+        elif opcode == "select":
+            either = pointers.node()
+            self._flow(operation[3], either)
+            self._flow(operation[4], either)
+            return either
+        elif opcode in ("add", "and", "or") and operation[4] in ("i64", ""):  # aligning an address
+            return self._node(operation[2])
+        return None
+
+    def _insert(self, result: str, whole: Operand, value: Operand, offset: int) -> None:
+        def parts(operand: Operand) -> list[tuple[int, int | None, int]]:
+            if isinstance(operand, str) and operand in self._records:
+                return self._records[operand]
+            return [] if (node := self._node(operand)) is None else [(0, None, node)]
+
+        self._records[result] = [
+            *parts(whole),
+            *((offset + at, size, node) for at, size, node in parts(value)),
+        ]
+
+    def _store(self, target: Operand, value: Operand, size: int, kind: str) -> None:
+        address, pointers = self._node(target), self._pointers
+        if address is None or kind == "f" or size < 8:
+            return
+        if isinstance(value, str) and value in self._records:
+            for at, length, node in self._records[value]:
+                if length is None:
+                    pointers.store(self._shifted(address, at), node)
+                else:
+                    pointers.copy(self._shifted(address, at), node, length)
+        elif (whole := self._node(value)) is not None:
+            for at in range(0, min(size, _MAX_RECORD_IN_REGISTERS), 8):
+                pointers.store(self._shifted(address, at), whole)
+
+    def _call(self, call: Operation) -> int:
+        arguments, result = [self._node(operand) for operand in call[3]], self._pointers.node()
+        self._call_pointer(call, call[2], arguments, result, True)
+        return result
+
+    def _call_pointer(
+        self, call: Operation, target: Operand, arguments: list[int | None], result: int, is_exact: bool
+    ) -> None:
+        aliasing, pointers = self._aliasing, self._pointers
+        if isinstance(target, str) and target[0] == "@":
+            symbol = aliasing.program.resolve(target[1:], self._instance.definition.module)
+            self._call_symbol(call, symbol, arguments, result, is_direct=True)
+            return
+
+        def call_each(locations: Iterable[int]) -> None:
+            for site, _ in map(pointers.place.__getitem__, sorted(locations)):
+                symbol: Any = site.owner
+                if not isinstance(symbol, tuple) or symbol in aliasing.program.globals:
+                    continue
+                callee = aliasing.program.functions.get(symbol)
+                if callee is None or not is_exact or len(callee.function.parameters) == len(arguments):
+                    self._call_symbol(call, symbol, arguments, result, is_direct=False)
+
+        if (node := self._node(target)) is not None:
+            pointers.for_targets(node, call_each)
+
+    def _call_symbol(
+        self, call: Operation, symbol: Symbol, arguments: list[int | None], result: int, is_direct: bool
+    ) -> None:
+        aliasing, pointers = self._aliasing, self._pointers
+        definition = aliasing.program.functions.get(symbol)
+        if definition is None or effects.is_modelled(definition.function):
+            function = definition.function if definition else None
+            effect = (
+                effects.effect_of_model(function)
+                if function
+                else effects.effect_of(symbol[0], len(arguments))
+            )
+            known = self._instance.externals.setdefault(id(call), [])
+            if (symbol[0], effect) not in known:
+                known.append((symbol[0], effect))
+                self._external(call, effect, arguments, result)
+            return
+        callees = self._instance.callees.setdefault(id(call), {})
+        if definition not in callees:
+            callee = callees[definition] = (aliasing.for_call if is_direct else aliasing.shared)(definition)
+            for argument, parameter in zip(arguments, callee.parameters, strict=False):
+                if argument is not None:
+                    pointers.flow(argument, parameter)
+            pointers.flow(callee.result, result)
+
+    def _external(self, call: Operation, effect: Effect, arguments: list[int | None], result: int) -> None:
+        pointers, given = self._pointers, dict(enumerate(arguments))
+        first = given.get(0)
+        if effect.allocates is not None or effect.is_container:
+            site = self._instance.sites[id(call)] = Site(is_flat=effect.is_container)
+            made = pointers.pointer_to(site)
+            if effect.allocates == -1:
+                pointers.flow(made, result)
+            elif (holder := given.get(effect.allocates or 0)) is not None and (
+                effect.sets or effect.fills or effect.changes
+            ):
+                pointers.store(holder, made)
+        if effect.is_container and first is not None:
+            elements = pointers.loaded(first)
+            pointers.flow(elements, result)
+            for argument in filter(None, arguments[1:]):
+                pointers.copy(elements, argument, _MAX_RECORD_IN_REGISTERS)
+        elif first is not None and effect.size[:1] != (0,):  # as realloc, strchr and streams do
+            pointers.flow(first, result)
+        if effect.allocates is None and not effect.is_container:
+            pointers.flow(self._aliasing.outside_pointer, result)
+        if effect.copies:
+            to, source = given.get(effect.copies[0]), given.get(effect.copies[1])
+            length = None if effect.copies[2] is None else call[3][effect.copies[2]]
+            if to is not None and source is not None:
+                pointers.copy(to, source, length if isinstance(length, int) else None)
+        if effect.calls:
+            position, start, parameter = effect.calls
+            passed = [*[None] * parameter, *arguments[start:]] if start else [first, first]
+            self._call_pointer(call, call[3][position], passed, pointers.node(), False)
+        if effect.is_opaque:
+            for operand in filter(self._is_function, call[3]):
+                self._call_pointer(call, operand, [], pointers.node(), False)
+
+    def _is_function(self, operand: Operand) -> bool:
+        program, module = self._aliasing.program, self._instance.definition.module
+        return isinstance(operand, str) and program.resolve(operand[1:], module) in program.functions

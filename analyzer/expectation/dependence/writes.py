@@ -1,0 +1,135 @@
+"""The locations that each store, call and loop may write, with all that it calls, as masks of bits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import networkx
+
+from scalejudge.analyzer.data.program import Definition
+from scalejudge.analyzer.expectation.dependence.aliasing import EVERYTHING, Aliasing, Instance, operations_of
+from scalejudge.analyzer.expectation.dependence.pointers import Site
+from scalejudge.analyzer.expectation.libraries.effects import Effect
+from scalejudge.passes.summary import Operation
+
+_CONTAINER_BYTES = 56  # the largest of libstdc++'s
+_DESCRIPTOR_BYTES = 48  # every dimension is the first
+
+
+class Writes:
+    def __init__(self, aliasing: Aliasing) -> None:
+        self.aliasing, self._pointers = aliasing, aliasing.pointers
+        self._bits = {location: position for position, location in enumerate(self._pointers.place)}
+        self._masks: dict[frozenset[int], int] = {}
+        self._libraries: dict[tuple[Instance, int], set[int]] = {}
+        self._touched: dict[int, Touched] = {}
+        self._calls: dict[int, int] = {}
+        self._whole: dict[Instance, int] = {}
+        graph = networkx.DiGraph()
+        for instance in (instance for found in aliasing.instances.values() for instance in found):
+            graph.add_node(instance)
+            graph.add_edges_from(
+                (instance, to) for callees in instance.callees.values() for to in callees.values()
+            )
+        components = networkx.condensation(graph)
+        for component in reversed(list(networkx.topological_sort(components))):
+            members, mask = components.nodes[component]["members"], 0
+            for instance in members:
+                mask |= self.by_all(instance, operations_of(instance.definition))
+                mask |= EVERYTHING * instance.definition.function.catches  # handlers are in no summary
+            self._whole.update(dict.fromkeys(members, mask))
+
+    def mask(self, locations: Iterable[int]) -> int:
+        key = frozenset(locations)
+        if key not in self._masks:
+            self._masks[key] = sum(1 << self._bits[location] for location in key if location in self._bits)
+        return self._masks[key]
+
+    def by_all(self, instance: Instance, operations: Iterable[Operation]) -> int:
+        mask = 0
+        for operation in operations:
+            if operation[0] == "store" or operation[0] == "call":
+                mask |= self.mask(self.directly(instance, operation))
+            if operation[0] == "call":
+                for callee in instance.callees.get(id(operation), {}).values():
+                    mask |= self._whole.get(callee, 0)
+                externals = instance.externals.get(id(operation), ())
+                is_lost = not externals and id(operation) not in instance.callees
+                if is_lost or any(effect.is_opaque for _, effect in externals):
+                    return EVERYTHING
+        return mask
+
+    def by_call(self, definition: Definition, call: Operation) -> int:
+        if id(call) not in self._calls:
+            self._calls[id(call)] = self.anywhere(definition, [call])
+        return self._calls[id(call)]
+
+    def by_function(self, instance: Instance) -> int:
+        return self._whole[instance]
+
+    def anywhere(self, definition: Definition, operations: list[Operation]) -> int:
+        """In any of the function's instances."""
+        mask = 0
+        for instance in self.aliasing.instances.get(definition, ()):
+            mask |= self.by_all(instance, operations)
+        return mask
+
+    def directly(self, instance: Instance, operation: Operation) -> set[int]:
+        """The locations that a store or a library writes, without the functions that are called."""
+        if operation[0] == "store":
+            starts = self.aliasing.targets(instance, operation[2])
+            return self.spans(starts, operation[4]) if operation[4] > 8 or operation[5] == "a" else starts
+        if (instance, id(operation)) not in self._libraries:
+            externals = instance.externals.get(id(operation), ())
+            found = (self._by_library(instance, operation[3], symbol, effect) for symbol, effect in externals)
+            self._libraries[instance, id(operation)] = set().union(*found)
+        return self._libraries[instance, id(operation)]
+
+    def _by_library(
+        self, instance: Instance, arguments: list[object], symbol: str, effect: Effect
+    ) -> set[int]:
+        def targets(positions: Iterable[int]) -> set[int]:
+            given = (arguments[position] for position in positions if position < len(arguments))
+            return set().union(*(self.aliasing.targets(instance, operand) for operand in given))
+
+        is_memory = "mem" in symbol and len(arguments) > 2 and isinstance(arguments[2], int)
+        length = _CONTAINER_BYTES if effect.is_container else arguments[2] if is_memory else None
+        assert length is None or isinstance(length, int)
+        found = targets(effect.sets) | self.spans(targets(effect.fills), length)
+        if "SetBounds" in symbol or symbol.endswith("Allocate"):
+            found |= self.spans(targets([0]), _DESCRIPTOR_BYTES)
+        pending = self.spans(targets(effect.changes), None)
+        if effect.is_container and effect.fills:
+            pending = set().union(*(self._pointers.targets[location] for location in targets([0])))
+        reached: set[int] = set()
+        while pending := pending - reached:
+            reached |= pending
+            pending = self.spans(set().union(*(self._pointers.targets[at] for at in pending)), None)
+        return found | reached
+
+    def spans(self, starts: Iterable[int], length: int | None) -> set[int]:
+        return {
+            location
+            for site, start in map(self._pointers.place.__getitem__, starts)
+            for offset, location in site.fields.items()
+            if offset >= start and (length is None or offset < start + length)
+        }
+
+    def touched(self, mask: int) -> Touched:
+        """A mask in the form that is quick to ask. Not for EVERYTHING."""
+        if mask not in self._touched:
+            bits = zip(self._bits, reversed(f"{mask:b}"), strict=False)
+            self._touched[mask] = Touched(frozenset(location for location, bit in bits if bit == "1"), {})
+        return self._touched[mask]
+
+
+class Touched(NamedTuple):
+    locations: frozenset[int]
+    by_site: dict[Site, dict[int, int]]
+
+    def fields(self, site: Site) -> dict[int, int]:
+        """The locations, by offset."""
+        if site not in self.by_site:
+            self.by_site[site] = {at: place for at, place in site.fields.items() if place in self.locations}
+        return self.by_site[site]

@@ -1,0 +1,107 @@
+"""What is left to say of code that is not interpreted: what it may write, and which regions it may call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from scalejudge.analyzer.expectation.dependence.aliasing import EVERYTHING, Instance, operations_of
+from scalejudge.analyzer.expectation.interpreting.contents import END
+from scalejudge.analyzer.expectation.interpreting.control import Frame
+from scalejudge.analyzer.expectation.symbolic.values import Object
+from scalejudge.passes import libraries
+from scalejudge.passes.summary import Operand, Operation
+
+if TYPE_CHECKING:
+    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
+
+
+def _by_site(objects: list[Object]) -> dict[object, list[Object]]:
+    found: dict[object, list[Object]] = {}
+    for target in objects:
+        found.setdefault(target.site, []).append(target)
+    return found
+
+
+class Skipping:
+    def __init__(self, machine: Interpreter) -> None:
+        self._machine, self._writes, self._aliasing = machine, machine.writes, machine.writes.aliasing
+        # Version 1 does not tell fields from elements, so there a mask could miss a write.
+        self._is_typed = all(module.version > 1 for module in machine.program.modules)
+        self._below: dict[Instance, frozenset[str] | None] = {}
+        self._globals: dict[int, list[Object]] = {}
+
+    def forget(
+        self, frame: Frame, operations: list[Operation] | None, roots: Iterable[Object], reason: str
+    ) -> list[Object]:
+        """Forgets what the operations may write; with None, everything. Gives what they can reach."""
+        machine, memory, outside = self._machine, self._machine.memory, self._machine.calls.externals.outside
+        is_known = self._is_typed and frame.instance and operations is not None
+        mask = (
+            self._writes.by_all(frame.instance, operations or ())
+            if is_known and frame.instance
+            else EVERYTHING
+        )
+        touched = None if mask == EVERYTHING else self._writes.touched(mask)
+        if mask not in self._globals:
+            self._globals[mask] = [
+                machine.global_object(symbol)
+                for symbol in machine.program.globals
+                if touched is None or touched.fields(self._aliasing.global_site(symbol))
+            ]
+        reached = memory.reachable([outside, *roots, *self._globals[mask], *machine.globals_with_pointers()])
+        machine.steps += 2 * len(reached)
+        by_site, held = _by_site(reached), dict[int, frozenset[Object]]()
+        for target in (target for target in reached if not target.is_constant):
+            if (site := target.site) is None or touched is None:
+                memory.forget(target, range(END), reason=reason)
+                memory.note_pointers(target, None, {outside})
+            elif fields := touched.fields(site):
+                cells = memory.contents(target).cells
+                # An offset that is no field's lies in some array of the object.
+                memory.forget_cells(
+                    target, [at for at in cells if at in fields or at not in site.fields], reason
+                )
+                for offset, location in fields.items():
+                    if location not in held:
+                        held[location] = self._among(by_site, self._aliasing.pointers.targets[location])
+                    memory.note_pointers(target, offset if offset in cells else None, held[location])
+        return reached
+
+    def _among(self, objects: Mapping[object, list[Object]], locations: set[int]) -> frozenset[Object]:
+        sites = {self._aliasing.pointers.place[location][0] for location in locations}
+        found = [target for site in sites for target in objects.get(site, ())]
+        return frozenset([*found, self._machine.calls.externals.outside] if locations else ())
+
+    def pointees(self, frame: Frame, operand: Operand, reached: list[Object]) -> frozenset[Object]:
+        """Of the objects that skipped code could reach, those that one of its results may point into."""
+        if frame.instance is None or not self._is_typed:
+            return frozenset(reached)
+        locations = self._aliasing.targets(frame.instance, operand)
+        unplaced = [target for target in reached if target.site is None and locations]
+        return self._among(_by_site(reached), locations).union(unplaced)
+
+    def regions_below(
+        self, instance: Instance | None, operations: Iterable[Operation]
+    ) -> frozenset[str] | None:
+        """The keys of the regions that these calls may open first. None if that may be any."""
+        if instance is None:
+            return None
+        keys: set[str] = set()
+        for call in (operation for operation in operations if operation[0] == "call"):
+            callees, externals = instance.callees.get(id(call), {}), instance.externals.get(id(call), [])
+            if not callees and not externals:
+                return None
+            for symbol, _ in externals:
+                keys.add(libraries.costed_name(symbol, None) or libraries.plain_name(symbol))
+            for definition, callee in callees.items():
+                if definition.function.role == "region":
+                    keys.add(definition.function.key)
+                    continue
+                if callee not in self._below:
+                    self._below[callee] = frozenset()
+                    self._below[callee] = self.regions_below(callee, operations_of(definition))
+                if (below := self._below[callee]) is None:
+                    return None
+                keys |= below
+        return frozenset(keys)

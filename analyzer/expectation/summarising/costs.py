@@ -1,0 +1,245 @@
+"""Each function's own cost, once and over its own inputs, and that cost on each call path."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from scalejudge.analyzer.data.program import Definition
+from scalejudge.analyzer.expectation.dependence.aliasing import operations_of
+from scalejudge.analyzer.expectation.libraries import standard
+from scalejudge.analyzer.expectation.summarising.quantities import Named, Quantities
+from scalejudge.analyzer.expectation.summarising.sizes import AllSizes, Form, Sizes, Trips, sizes_in
+from scalejudge.analyzer.expectation.summarising.trips import trips_of, without_counters
+from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly
+from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.growth.covering import leading
+from scalejudge.analyzer.growth.terms import UNIT, Order, Term, format_terms
+from scalejudge.passes.summary import Name, Operation
+
+_OVER_A_RANGE = frozenset(
+    {"fill", "copy", "accumulate", "transform", "for_each", "count", "count_if", "reverse", "iota", "equal"}
+    | {"min_element", "max_element", "inner_product", "partial_sum", "all_of", "any_of", "none_of"}
+    | standard.REORDERS
+    | standard.SEARCHES
+)
+_AMORTISED = frozenset({"push_back", "emplace_back", "reserve", "pop_back"})
+
+
+class Factor(NamedTuple):
+    """A loop, or a call of a library template that loops."""
+
+    sizes: Sizes
+    line: int
+    trips: Trips
+    outer: int | None  # the position of the loop around it, among its region's factors
+    number: int | None = None  # of a loop, as profiles count them
+    sorts: bool = False
+    container: Name | None = None  # the trips are the logarithm of this one's size
+
+
+class Cost(NamedTuple):
+    """One visit's cost on one call path."""
+
+    order: Order
+    loops: dict[int, Named]  # by number, those whose counted trips tell a quantity
+    lines: dict[tuple[str, int], str]  # the quantity behind each loop or call, by its file and line
+    is_constant: bool  # for certain
+    nests: list[tuple[int, Term]]  # each factor's line, and its product with those around it
+    unnamed: list[str]  # the quantities that stand for trips which no size bounds
+
+
+Arguments = tuple[tuple[Atom, Poly], ...]
+
+
+class Summaries:
+    def __init__(self, sizes: AllSizes, quantities: Quantities) -> None:
+        self._sizes, self.aliasing, self.quantities = sizes, sizes.aliasing, quantities
+        self._factors: dict[Definition, list[Factor]] = {}
+        self._callees: dict[Definition, dict[Definition, list[tuple[Definition, Operation]]]] = {}
+        self._loops_inside: dict[Definition, bool] = {}
+        self._costs: dict[tuple[Definition, Arguments], Cost] = {}
+        self._passed: dict[tuple[Definition, Definition, Arguments], Arguments] = {}
+        self._uncertain: set[Definition] = set()
+
+    def callees(self, region: Definition) -> Mapping[Definition, list[tuple[Definition, Operation]]]:
+        """The regions that it calls, each with those calls, also from its parts and from templates."""
+        if region not in self._callees:
+            found: dict[Definition, list[tuple[Definition, Operation]]] = {}
+            for caller in self.members(region):
+                for call in (op for op in operations_of(caller) if op[0] == "call"):
+                    for callee in self.aliasing.callees(caller, call):
+                        if callee.function.role == "region":
+                            found.setdefault(callee, []).append((caller, call))
+            self._callees[region] = found
+        return self._callees[region]
+
+    def members(self, region: Definition) -> list[Definition]:
+        """It, and all that runs as part of it."""
+        found = {region: None}
+        pending = [region]
+        while pending:
+            for instance in self.aliasing.instances.get(pending.pop(), ()):
+                for callee in (callee for callees in instance.callees.values() for callee in callees):
+                    if callee.function.role != "region" and callee not in found:
+                        found[callee] = None
+                        pending.append(callee)
+        return list(found)
+
+    def arguments(self, caller: Definition, given: Arguments, callee: Definition) -> Arguments:
+        """The callee's sizes that are the same at each of the caller's calls, in the caller's terms."""
+        key = caller, callee, given
+        if key not in self._passed:
+            own, calls = self._sizes[callee], self.callees(caller).get(callee, [])
+            found = []
+            for position, register in enumerate(
+                callee.function.parameters if callee not in self.callees(callee) else ()
+            ):
+                atom = own.value(register).atom
+                values = {self._argument(owner, call, callee, position) for owner, call in calls}
+                if atom is not None and len(values) == 1 and (value := values.pop()) is not None:
+                    found.append((atom, value.substitute(dict(given))))
+            self._passed[key] = tuple(found)
+        return self._passed[key]
+
+    def _argument(
+        self, caller: Definition, call: Operation, callee: Definition, position: int
+    ) -> Poly | None:
+        passed = self.aliasing.passed(caller, call, callee)
+        if position >= len(passed) or caller.function.role == "library":
+            return None
+        value = self._sizes[caller].value(passed[position])
+        return None if any(atom.info.form is Form.COUNTER for atom in sizes_in(value)) else value
+
+    def cost(self, region: Definition, arguments: Arguments) -> Cost:
+        factors = self._factors_of(region)
+        used = frozenset().union(*(factor.trips.size.atoms for factor in factors if factor.trips.size))
+        arguments = tuple(pair for pair in arguments if pair[0] in used)
+        if (region, arguments) not in self._costs:
+            products: list[Term] = []
+            cost = Cost(frozenset(), {}, {}, False, [], [])
+            for factor in factors:
+                term = self._term(factor, dict(arguments), cost)
+                products.append(term if factor.outer is None else term.times(products[factor.outer]))
+                cost.nests.append((factor.line, products[-1]))
+            is_constant = region not in self._uncertain and all(
+                factor.trips.is_certain and factor.trips.size and factor.trips.size.constant is not None
+                for factor in factors
+            )
+            order = leading([UNIT, *products])
+            if len(format_terms(order)) > formula.MAX_LENGTH // 2:  # nobody would read it
+                whole = self.quantities.own(self._sizes[region], region.function.line, "work")
+                order = frozenset([whole.term])
+                cost.unnamed.append(str(whole.name))
+                cost.lines[region.function.file, region.function.line] = str(whole.name)
+            self._costs[region, arguments] = cost._replace(order=order, is_constant=is_constant)
+        return self._costs[region, arguments]
+
+    def _term(self, factor: Factor, arguments: Mapping[Atom, Poly], into: Cost) -> Term:
+        sizes, line, trips = factor[:3]
+        size = trips.size and without_counters(trips.size)
+        is_measure = trips.is_exact and not trips.is_geometric and size == trips.size
+        named: Named | None = None
+        if factor.container is not None:
+            named = self.quantities.of_container(factor.container)
+        elif size is not None and (not size.atoms or trips.is_exact or trips.is_geometric):
+            named = self.quantities.of(size.substitute(arguments)) or self.quantities.of(size)
+            if named is None and is_measure:
+                named = self.quantities.unspelled(size, sizes, line)
+                into.unnamed.append(str(named.name))
+        if named is None:
+            named, is_measure, trips = self.quantities.own(sizes, line, "trips"), True, Trips(None)
+            into.unnamed.append(str(named.name))
+        if named.name is not None:
+            into.lines[sizes.function.file, line] = named.name
+            if is_measure and factor.number is not None:
+                into.loops[factor.number] = named
+        logarithm = Term((), tuple((((base, 1),), 1) for base, exponent in named.term.powers if exponent > 0))
+        return (
+            logarithm if trips.is_geometric else named.term.times(logarithm) if factor.sorts else named.term
+        )
+
+    def _factors_of(self, region: Definition) -> list[Factor]:
+        if region not in self._factors:
+            self._factors[region] = []
+            self._collect(region, region, None, {region})
+        return self._factors[region]
+
+    def _collect(
+        self, region: Definition, member: Definition, outer: int | None, active: set[Definition]
+    ) -> None:
+        factors, sizes, function = self._factors[region], self._sizes[member], member.function
+        numbers = {loop.header: number for number, loop in enumerate(function.loops)}
+        around: dict[int, int] = {}
+        if function.irreducible:
+            factors.append(Factor(sizes, function.line, Trips(None), outer))
+        for loop in sizes.loops:
+            number = numbers.get(loop.header)
+            line = function.line if number is None else function.loops[number].line
+            counted = None if number is None else function.first_loop + number
+            factors.append(
+                Factor(sizes, line, trips_of(sizes, loop), around.get(loop.header, outer), counted)
+            )
+            around.update(dict.fromkeys(loop.blocks, len(factors) - 1))
+        if len(sizes.loops) < len(function.loops) and function.catches:
+            self._uncertain.add(region)
+        for number, block in enumerate(function.blocks):
+            for call in (operation for operation in block.operations if operation[0] == "call"):
+                for callee in self._called(region, member, call):
+                    if callee.function.role == "part" and callee not in active:
+                        self._uncertain.add(region)  # every thread runs it
+                        self._collect(region, callee, around.get(number, outer), active | {callee})
+                    elif callee.function.role == "library":
+                        factors += self._template(sizes, call, callee, around.get(number, outer))
+
+    def _called(self, region: Definition, member: Definition, call: Operation) -> list[Definition]:
+        named = self.aliasing.program.callee(member, call)
+        callees = [named] if named else self.aliasing.callees(member, call)
+        if not callees and not self.aliasing.externals(member, call):
+            self._uncertain.add(region)
+        return callees
+
+    def _template(
+        self, sizes: Sizes, call: Operation, callee: Definition, outer: int | None
+    ) -> Iterator[Factor]:
+        if standard.STRINGS.match(callee.function.symbol) or not self._has_loop(callee):
+            return
+        described, line = standard.standard(callee.function), call[4]
+        owner, name = described[:2] if described else ("", "")
+        first, second, *_ = (*map(sizes.value, call[3][:2]), None, None)
+        length = Trips(second - first if first and second else None, is_exact=True)
+        if owner in standard.TREES and name not in ("new", "delete", "clear", "operator="):
+            label = (
+                Name(f"container_{line}", sizes.function.file, line)
+                if call[6] is None
+                else sizes.names[call[6]]
+            )
+            yield Factor(sizes, line, Trips(None, True), outer, container=label)
+        elif (owner in standard.TABLES and name not in ("new", "delete", "clear")) or name in _AMORTISED:
+            return
+        elif owner == "vector" and name in ("new", "resize", "assign") and not self._is_pointer(sizes, call):
+            yield Factor(sizes, line, Trips(second, is_exact=True), outer)
+        elif not owner and (name in _OVER_A_RANGE or name in standard.SORTS or name in standard.BISECTIONS):
+            trips = length._replace(is_geometric=name in standard.BISECTIONS)
+            yield Factor(sizes, line, trips, outer, sorts=name in standard.SORTS)
+        else:
+            yield Factor(sizes, line, Trips(None), outer)
+
+    def _is_pointer(self, sizes: Sizes, call: Operation) -> bool:
+        locations = self.aliasing.locations(sizes.definition, call[3][1]) if len(call[3]) > 1 else frozenset()
+        return any(self.aliasing.pointers.place[at][0] is not self.aliasing.outside for at in locations)
+
+    def _has_loop(self, definition: Definition) -> bool:
+        """Recursion counts as one."""
+        if definition not in self._loops_inside:
+            self._loops_inside[definition] = True
+            program = self.aliasing.program
+            callees = (program.callee(definition, op) for op in operations_of(definition) if op[0] == "call")
+            self._loops_inside[definition] = bool(self._sizes[definition].loops) or any(
+                self._has_loop(callee)
+                for callee in callees
+                if callee
+                and callee.function.role == "library"
+                and not standard.STRINGS.match(callee.function.symbol)
+            )
+        return self._loops_inside[definition]

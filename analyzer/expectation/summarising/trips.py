@@ -1,0 +1,159 @@
+"""What bounds each loop of a function, over the function's own inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+from scalejudge.analyzer.expectation.summarising.sizes import SIZE, Form, Size, Sizes, Trips, sizes_in
+from scalejudge.analyzer.expectation.symbolic import algebra
+from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Atom, Poly
+from scalejudge.passes.loops import Loop
+from scalejudge.passes.summary import Operand
+
+
+def trips_of(sizes: Sizes, loop: Loop) -> Trips:
+    if loop.header not in sizes.trips:
+        sizes.trips[loop.header] = _by_exits(sizes, loop)
+    return sizes.trips[loop.header]
+
+
+def _by_exits(sizes: Sizes, loop: Loop) -> Trips:
+    exits = [block for block in sorted(loop.blocks) if not loop.blocks.issuperset(sizes.successors[block])]
+    tests = [(block, slack) for block in exits for slack in _slacks(sizes, loop, block)]
+    found = [(block, trips) for block, slack in tests if slack and (trips := _solve(sizes, loop, *slack))]
+    if not found:
+        return Trips(None)
+    block, trips = min(found, key=lambda pair: pair[1].size is not None and pair[1].size.constant is None)
+    is_always_tested = all(_dominates(sizes, block, latch) for latch in loop.latches)
+    return trips._replace(
+        is_exact=trips.is_exact and len(tests) == 1, is_certain=trips.is_certain and is_always_tested
+    )
+
+
+def _dominates(sizes: Sizes, above: int, block: int) -> bool:
+    while block not in (above, 0):
+        block = sizes.dominators[block]
+    return block == above
+
+
+def _slacks(sizes: Sizes, loop: Loop, block: int) -> list[tuple[Poly, bool] | None]:
+    """For each test that must pass to stay: what it keeps positive, or with True only keeps from zero."""
+    end = sizes.function.blocks[block].end
+    return list(_conditions(sizes, end[1], end[2] in loop.blocks, 0)) if end[0] == "branch" else [None]
+
+
+def _conditions(
+    sizes: Sizes, operand: Operand, holds: bool, depth: int
+) -> Iterator[tuple[Poly, bool] | None]:
+    operation = sizes.operations.get(operand, ([""], 0))[0] if isinstance(operand, str) else [""]
+    opcode = operation[0]
+    if isinstance(operand, str) and operand in sizes.phis and depth < 4:
+        # `a && b` is false from a's block, and b from its own.
+        incoming, block = sizes.phis[operand]
+        if block not in sizes.headers and sum(value != int(not holds) for _, value in incoming) == 1:
+            for source, value in incoming:
+                end = sizes.function.blocks[source].end
+                if value != int(not holds):
+                    yield from _conditions(sizes, value, holds, depth + 1)
+                elif end[0] == "branch":
+                    yield from _conditions(sizes, end[1], end[2] != block, depth + 1)
+            return
+    if opcode == ("mul" if holds else "either") and operation[4] in ("u1", ""):
+        yield from (found for side in operation[2:4] for found in _conditions(sizes, side, holds, depth + 1))
+    elif opcode == "ne" and operation[4] == "u1" and operation[3] in (0, 1):
+        yield from _conditions(sizes, operation[2], holds != bool(operation[3]), depth + 1)
+    elif opcode in ("lt", "le", "flt", "fle"):
+        gap = sizes.value(operation[3]) - sizes.value(operation[2])
+        yield (gap + int(opcode == "le") if holds else -gap + int(opcode == "lt")), False
+    elif opcode == ("ne" if holds else "eq"):
+        yield sizes.value(operation[3]) - sizes.value(operation[2]), True
+    else:
+        yield None
+
+
+def start_and_next(sizes: Sizes, loop: Loop, counter: Atom) -> tuple[Poly, Poly] | None:
+    """Of a value that the loop carries in a register, or in one variable in memory."""
+    size: Size = counter.info
+    if size.form is Form.COUNTER and size.block == loop.header:
+        incoming = sizes.phis[size.register][0]
+        starts, nexts = (
+            {sizes.value(v) for at, v in incoming if (at in loop.blocks) == back} for back in (0, 1)
+        )
+    elif size.form is Form.LOAD and not sizes.is_element(size):
+        address = sizes.value(size.parts[0])
+        operations = (op for block in loop.blocks for op in sizes.function.blocks[block].operations)
+        nexts = {
+            sizes.value(op[3]) for op in operations if op[0] == "store" and sizes.value(op[2]) == address
+        }
+        before = sizes.function.blocks[sizes.dominators[loop.header]].operations
+        earlier = [sizes.value(op[3]) for op in before if op[0] == "store" and sizes.value(op[2]) == address]
+        starts = set(earlier[-1:]) or {sizes.value(None)}
+    else:
+        return None
+    return (starts.pop(), nexts.pop()) if len(starts) == 1 == len(nexts) else None
+
+
+def _varies(sizes: Sizes, loop: Loop, atom: Atom, depth: int = 0) -> bool:
+    size: Size = atom.info
+    if (
+        size.form is Form.PARAMETER
+        or size.owner is not sizes
+        or (size.block not in loop.blocks and size.register)
+    ):
+        return False
+    if size.form in (Form.COUNTER, Form.EITHER, Form.OTHER) or depth > 4:
+        return size.form is not Form.OTHER or size.register[:1] != "@"
+    return any(
+        _varies(sizes, loop, inner, depth + 1) for part in sizes.parts_of(size) for inner in sizes_in(part)
+    )
+
+
+def _solve(sizes: Sizes, loop: Loop, slack: Poly, is_unequal: bool) -> Trips | None:
+    steps = {atom: step for atom in sizes_in(slack) if (step := start_and_next(sizes, loop, atom))}
+    if not steps or any(_varies(sizes, loop, atom) for atom in sizes_in(slack) if atom not in steps):
+        return None
+    first = slack.substitute({atom: start for atom, (start, _) in steps.items()})
+    decline = slack - slack.substitute({atom: following for atom, (_, following) in steps.items()})
+    is_certain = all(atom.info.form is not Form.LOAD for atom in sizes_in(slack))
+    if decline.terms and decline.atoms.isdisjoint(steps):
+        if any(_varies(sizes, loop, atom) for atom in sizes_in(decline)):
+            return None
+        if decline.constant is None and not is_unequal:  # a loop ends, so its step leads outwards
+            decline = decline if max(decline.terms.values()) > 0 else -decline
+        is_forward = is_unequal or decline.constant is None or decline.constant > 0
+        return (
+            Trips(first / decline, False, True, is_certain and decline.constant is not None)
+            if is_forward
+            else None
+        )
+    if len(steps) != 1:
+        return None
+    ((counter, (start, following)),) = steps.items()
+    parts = slack.collect({counter})
+    fixed, ratio = parts.pop((), ZERO), following.collect({counter}).get(((counter, 1),), ZERO)
+    if parts.keys() == {((counter, 1),)} and ratio.terms and ratio != ONE:
+        is_rising = ratio.constant is None or ratio.constant > 1
+        limit = fixed * (1 if not fixed.terms or max(fixed.terms.values()) > 0 else -1)
+        return Trips(limit if is_rising else start, True, True)
+    if len(parts) == 1 and (following - counter.poly).constant is not None:
+        ((atom, degree), *others), _ = parts.popitem()
+        if atom == counter and not others and degree > 1:
+            return Trips(algebra.power(fixed, Fraction(1, degree)), False, True)
+    return None
+
+
+def without_counters(value: Poly, depth: int = 0) -> Poly:
+    """The largest that a value gets, as the counters of the loops around it run through their ranges."""
+    for atom in sizes_in(value) if depth < 4 else ():
+        size: Size = atom.info
+        if atom.kind != SIZE or size.form is not Form.COUNTER or atom not in value.factors:
+            continue
+        loop = size.owner.headers[size.block]
+        step, trips = start_and_next(size.owner, loop, atom), trips_of(size.owner, loop)
+        slope = value.collect({atom}).get(((atom, 1),), ZERO).constant
+        rise = (step[1] - atom.poly).constant if step else None
+        if step and slope and rise and trips.size is not None and not trips.is_geometric:
+            extreme = step[0] + trips.size * rise if slope * rise > 0 else step[0]
+            return without_counters(value.substitute({atom: extreme}), depth + 1)
+    return value
