@@ -10,6 +10,7 @@ from typing import Any
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
 from scalejudge.analyzer.cli.output import check_outputs, destinations
 from scalejudge.analyzer.support.output import warn, write_json, write_text
+from scalejudge.analyzer.support.phrases import counted
 from scalejudge.analyzer.support.settings import setting
 
 
@@ -57,4 +58,8 @@ def _diff(arguments: argparse.Namespace) -> int:
     tripped = [gate for gate in fail_on if comparison.count(gate)]
     for gate in tripped:
         print(f"--fail-on {gate}: {comparison.count(gate)} found", file=sys.stderr)
+    if fail_on and not tripped and (undecided := comparison.count("undecided")):
+        warn(
+            f"the gate passes {counted(undecided, 'change')} that cannot be decided; see --fail-on undecided"
+        )
     return 1 if tripped else 0

@@ -50,7 +50,7 @@ class Blame:
     def _own_lines(self, change: Change) -> list[int | None]:
         node = change.node
         function = self.matching.new_code.function(node.region)
-        loops = self._loops(node, change)
+        loops = change.loops or self._loops(node, change)
         if not loops and function and not (change.terms and node.loops):
             loops = sorted({loop.line for loop in function.loops})
         return [*loops] or [node.region.line]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from scalejudge.analyzer.comparison.blame import Blame
 from scalejudge.analyzer.comparison.costs import Costs
+from scalejudge.analyzer.comparison.functions import FunctionChanges
 from scalejudge.analyzer.comparison.growth import GrowthChanges
 from scalejudge.analyzer.comparison.matching import Matching
 from scalejudge.analyzer.comparison.result import STATUSES, Comparison
@@ -19,6 +20,10 @@ def compare(old: Version, new: Version, judge: Judge | None = None) -> Compariso
     growth, costs = GrowthChanges(matching), Costs(matching)
     blame = Blame(matching, growth.new_terms)
     changes = blame.fold(list(growth.changes()))
+    functions = FunctionChanges(matching)
+    by_summary = list(functions.changes(changes))
+    decided = {change.node for change in by_summary}
+    changes = [c for c in changes if not (c.status == "undecided" and c.node in decided)] + by_summary
     told = {
         (node, change.status) for change in changes for node in (change.node, matching.anchor(change.node))
     }
@@ -42,7 +47,15 @@ def compare(old: Version, new: Version, judge: Judge | None = None) -> Compariso
         warnings.append("the two sides have nothing that can be compared")
     described = "; ".join(scope) or "nothing"
     return Comparison(
-        old.path, new.path, new.parameters, changes, matching.renamed(), regions, described, warnings
+        old.path,
+        new.path,
+        new.parameters,
+        changes,
+        matching.renamed(),
+        regions,
+        described,
+        warnings,
+        functions.listed(changes),
     )
 
 

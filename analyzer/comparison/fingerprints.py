@@ -8,10 +8,12 @@ from typing import Any
 
 from scalejudge.analyzer.data.program import Definition, Program
 from scalejudge.analyzer.data.regions import Region
-from scalejudge.passes.summary import Function
+from scalejudge.passes.summary import BINARY, Function
 
 Fingerprint = tuple[str, ...]
 _HELPER_DEPTH = 2
+# How many fields come before those that hold a line, or the number of a name or a probe.
+_MEANINGFUL = {"call": 3, "name": 2, "local": 3, "load": 4, "store": 6, "convert": 4, "probe": 2}
 
 
 class Fingerprints:
@@ -24,15 +26,16 @@ class Fingerprints:
         self._known: dict[Definition, Fingerprint] = {}
 
     def function(self, region: Region) -> Function | None:
-        definition = self._definition(region)
+        definition = self.definition(region)
         return definition.function if definition else None
 
-    def _definition(self, region: Region) -> Definition | None:
+    def definition(self, region: Region) -> Definition | None:
         return self._definitions.get((region.name, region.file or "", region.line or 0))
 
     def of(self, region: Region) -> Fingerprint | None:
-        if (definition := self._definition(region)) is None:
-            return None
+        return self.of_definition(definition) if (definition := self.definition(region)) else None
+
+    def of_definition(self, definition: Definition) -> Fingerprint:
         if definition not in self._known:
             self._known[definition] = tuple(self._steps(definition, 0))
         return self._known[definition]
@@ -56,9 +59,8 @@ class Fingerprints:
         for block in definition.function.blocks:
             yield from (f"phi {plain(phi)}" for phi in block.phis)
             for opcode, *operands in block.operations:
-                kept = {"call": operands[:3], "name": operands[:2], "local": operands[:1]}.get(
-                    opcode, operands
-                )
+                kept = operands[: _MEANINGFUL.get(opcode, 4 if opcode in BINARY else None)]
+                kept[1:2] = [None] if opcode == "local" else kept[1:2]
                 target = str(plain(operands[1])) if opcode == "call" else ""
                 if target and operands[3]:
                     near = range(operands[3] - 4, operands[3] + 5)  # __LINE__, as in an assertion

@@ -60,6 +60,9 @@ def _footer(comparison: Comparison) -> Iterator[str]:
     counts = {status: count for status in STATUSES if (count := comparison.count(status))}
     if (more := sum(counts.values()) - _SHOWN) > 0:
         yield f"{more} more are in the JSON. In all: {', '.join(f'{n} {s}' for s, n in counts.items())}."
+    for what in ("edited", "added", "removed"):
+        if names := [phrases.short(f.name) for f in comparison.functions if f.change == what]:
+            yield f"{what.capitalize()}: {', '.join(dict.fromkeys(names))}."
     if comparison.renamed:
         yield f"Renamed: {phrases.some([f'{old} to {new}' for new, old in comparison.renamed.items()], 5)}."
     regions = ", ".join(f"{count} {what}" for what, count in comparison.regions.items() if count)

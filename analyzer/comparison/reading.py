@@ -23,6 +23,7 @@ from scalejudge.analyzer.growth.formula import is_over
 from scalejudge.analyzer.growth.terms import Order, Term, parse_terms, terms_in
 from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.progress import stages
 from scalejudge.analyzer.support.settings import setting
 
 if TYPE_CHECKING:
@@ -93,7 +94,7 @@ def _binaries(paths: Sequence[Path], binds: Sequence[Sequence[str]]) -> tuple[Ve
         versions = []
         for path, program, own in zip(paths, programs, chosen, strict=True):
             try:
-                analysis = for_program(program, own, explains=True)
+                analysis = for_program(program, own, explains=True, progress=stages())
             except InputError as error:
                 hint = "; if the variable was renamed, give its old name with --old-bind" * (path is paths[0])
                 raise InputError(f"{path}: {error}{hint}") from None
@@ -119,6 +120,7 @@ def _terms(terms: Order) -> tuple[Term, ...]:
 
 
 def _from_analysis(analysis: Analysis, path: str) -> Version:
+    from scalejudge.analyzer.expectation.counting.costs import What
     from scalejudge.analyzer.growth.bounds import tidied
 
     def claim(growth: Growth) -> Claim:
@@ -136,11 +138,12 @@ def _from_analysis(analysis: Analysis, path: str) -> Version:
         elif not account.waits:
             node.claims["code", "work"] = claim(account.cost.total)
         node.per_visit = account.cost.per_visit.upper
-        node.is_declared = any(step.what == "declared cost" for step in account.steps)
+        node.is_proved = not account.cost.per_visit.holes and bool(node.per_visit)
+        node.is_declared = any(step.what == What.DECLARED_COST for step in account.steps)
         node.loops = [
             (step.site.line, _terms(step.cost.total.upper))
             for step in account.steps
-            if step.trips and step.what != "visited"
+            if step.trips and step.what != What.VISITED
         ]
         nodes.append(node)
     holes = [
@@ -223,6 +226,7 @@ def _node(
             node.claims["counts", quantity] = claim
     node.claims |= {key: _with_latency(c, name) for key, c in node.claims.items() if key[1] == "messages"}
     node.per_visit = frozenset(terms_in(expected.get("per_visit")) or ())
+    node.is_proved = bool(node.per_visit) and expected.get("per_visit_source") == "proved"
     if (prediction := entry.get("prediction")) and None not in prediction.values():
         node.outcome = Prediction(*(float(prediction[end]) for end in Prediction._fields))
     return node

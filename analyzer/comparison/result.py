@@ -40,10 +40,11 @@ class Change:
     quantity: str
     old: str
     new: str
-    basis: str  # code, counts, time or predictions
+    basis: str  # code, summary, counts, time or predictions
     message: str
     terms: tuple[Term, ...] = ()  # those that are new
     ratio: float | None = None
+    loops: list[int] = field(default_factory=list)  # the lines of those to blame, where a summary tells them
     lines: list[Line] = field(default_factory=list)
     callees: dict[str, str] = field(default_factory=dict)  # the growth of those that it calls more often
     opinion: Opinion | None = None
@@ -62,6 +63,17 @@ class Change:
         }
 
 
+@dataclass(frozen=True)
+class ChangedFunction:
+    name: str
+    file: str
+    line: int
+    change: str  # added, removed or edited
+    old: str | None  # a visit's cost over quantities; None where it is not there, or nothing calls it
+    new: str | None
+    status: Status | None  # of its gravest change in growth or cost
+
+
 @dataclass
 class Comparison:
     old: str
@@ -72,6 +84,7 @@ class Comparison:
     regions: dict[str, int]  # how many are matched, added and removed
     scope: str  # what was compared
     warnings: list[str]
+    functions: list[ChangedFunction]
 
     def count(self, status: str) -> int:
         """Of regions."""
@@ -87,5 +100,6 @@ class Comparison:
             "warnings": self.warnings,
             "regions": self.regions,
             "renamed": [{"old": old, "new": new} for new, old in self.renamed.items()],
+            "functions": [asdict(function) for function in self.functions],
             "changes": [change.to_json() for change in self.changes],
         }

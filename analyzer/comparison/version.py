@@ -41,6 +41,7 @@ class Node:
     region: Region
     claims: dict[tuple[Basis, Quantity], Claim] = field(default_factory=dict)
     per_visit: Order = frozenset()
+    is_proved: bool = False  # the cost of a visit is
     is_declared: bool = False  # a comment states its cost, whatever its loops do
     outcome: Outcome = _UNPREDICTED
     loops: list[tuple[int, tuple[Term, ...]]] = field(

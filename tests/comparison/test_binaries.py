@@ -155,3 +155,30 @@ def test_bad_input_names_its_cause(old, tmp_path, capsys):
         ([old, old, "--fail-on", "hazard"], "not one of regression, undecided"),
     ]:
         assert main(["diff", *words]) == 2 and cause in capsys.readouterr().err
+
+
+def test_a_loop_over_ranks_is_found_below_code_that_proof_cannot_follow(tmp_path, capsys):
+    tangle = ("  walk();", "  if (sink) goto inside;\n  walk();"), ("    edge(n);", "inside: edge(n);")
+    pairs = (
+        "  MPI_Allreduce(",
+        "  for (int a = 0; a < ranks; a++) for (int b = 0; b < ranks; b++) sink++;\n  MPI_Allreduce(",
+    )
+    for name in ("old", "new"):
+        (tmp_path / name).mkdir()
+    before, after = built(tmp_path / "old", *tangle), built(tmp_path / "new", *tangle, pairs)
+    assert main(["diff", before, after, "--fail-on", "regression", "--json", "-"]) == 1
+    document = json.loads(capsys.readouterr().out)
+    (change,) = (each for each in document["changes"] if each["status"] == "regression")
+    assert (change["callpath"][-1], change["old"], change["new"]) == ("total", "1", "p**2")
+    assert change["lines"][0]["text"].startswith("for (int a")
+    assert [(each["name"], each["status"]) for each in document["functions"]] == [("total", "regression")]
+
+
+def test_an_edit_that_changes_no_growth_is_still_listed(old, tmp_path, capsys):
+    assert main(["diff", old, built(tmp_path, ("i < n; i++) sink -=", "i < n - 1; i++) sink -="))]) == 0
+    assert "Edited: edge." in capsys.readouterr().out
+
+
+def test_a_gate_says_what_it_lets_pass_undecided(old, tmp_path, capsys):
+    assert main(["diff", old, built(tmp_path, NESTED_WALK), "--fail-on", "regression"]) == 0
+    assert "the gate passes 1 change that cannot be decided" in capsys.readouterr().err
