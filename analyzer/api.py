@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.findings import Finding, RegionReport
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.prediction import Prediction
+from scalejudge.analyzer.data.program import link
 from scalejudge.analyzer.data.regions import Expectation, Expected, Region
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.judge import Judge
@@ -51,7 +52,17 @@ def analyze(
     if at is not None and not isinstance(at, str):
         at = ",".join(f"{name}={value}" for name, value in at.items())
     binds = [bind] if isinstance(bind, str) else list(bind)
-    judge = Judge.configured(llm) if isinstance(llm, str) else llm
+    return report_on(experiment, at, binds, Judge.configured(llm) if isinstance(llm, str) else llm)
+
+
+def report_on(
+    experiment: Experiment,
+    at: str | None,
+    binds: Sequence[str],
+    judge: Judge | None,
+    progress: Callable[[str, float], None] = lambda stage, share: None,
+) -> Report:
+    """All stages. Not public."""
     if not experiment.summaries:
         if binds:
             raise InputError("--bind needs profiles of a program that was built with scalejudge's wrappers")
@@ -61,12 +72,24 @@ def analyze(
                 "the language model was not asked: these profiles hold no summary of the code"
             )
         return report
-    from scalejudge.analyzer.expectation import for_experiment  # brings in sympy
+    return assess(experiment, _expectation(experiment, binds, judge, progress), at)
 
-    analysis = for_experiment(experiment, binds, explains=judge is not None)
-    if analysis and judge:
-        judge.complete(analysis, analysis.unreached)
-    return assess(experiment, analysis.expectation if analysis else None, at)
+
+def _expectation(
+    experiment: Experiment, binds: Sequence[str], judge: Judge | None, progress: Callable[[str, float], None]
+) -> Expectation | None:
+    from scalejudge.analyzer.expectation import cache, for_experiment
+
+    def prove() -> Expectation:
+        analysis = for_experiment(experiment, binds, judge is not None, progress)
+        assert analysis is not None
+        if judge:
+            judge.complete(analysis, analysis.unreached)
+        return analysis.expectation
+
+    if link(experiment.summaries).main is None:
+        return None
+    return prove() if judge else cache.remembered(experiment.summaries, binds, experiment, prove)
 
 
 def assess(experiment: Experiment, expectation: Expectation | None, at: str | None) -> Report:

@@ -51,13 +51,14 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
 def run(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer import api
     from scalejudge.analyzer.report import gates, markdown
+    from scalejudge.analyzer.support.progress import stages
 
     gc.set_threshold(100_000)  # a large report is many small objects, and none is garbage
     check_outputs(arguments, arguments.inputs)
     fail_on = gates.chosen_gates(arguments.fail_on)
     judge = chosen_judge(arguments)
     experiment = api.load(arguments.inputs, arguments.cores)
-    report = api.analyze(experiment, at=setting("at", arguments.at), bind=arguments.bind, llm=judge)
+    report = api.report_on(experiment, setting("at", arguments.at), arguments.bind, judge, stages())
     emit(report, arguments)
     if arguments.markdown:
         write_text(arguments.markdown, markdown.render(report))

@@ -10,6 +10,8 @@ from typing import Any
 
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
 from scalejudge.analyzer.cli.output import add_output_arguments, emit
+from scalejudge.analyzer.data.regions import Expectation
+from scalejudge.analyzer.support.output import warn
 
 
 def add_parser(subparsers: Any) -> None:
@@ -35,21 +37,30 @@ def add_parser(subparsers: Any) -> None:
 def _expect(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.data.binaries import read_program
     from scalejudge.analyzer.expectation import for_program
+    from scalejudge.analyzer.expectation.cache import remembered
     from scalejudge.analyzer.expectation.explain import explain
+    from scalejudge.analyzer.support.progress import stages
     from scalejudge.analyzer.verdicts.code_alone import expectation_report
 
     gc.disable()  # the process is short, and all that it builds is in use until the end
     judge = chosen_judge(arguments)
     program = read_program(arguments.binary)
-    analysis = for_program(program, arguments.bind, bool(arguments.explain or judge))
-    if judge:
-        judge.complete(analysis)
+
+    def prove() -> Expectation:
+        analysis = for_program(program, arguments.bind, bool(arguments.explain or judge), stages())
+        if judge:
+            judge.complete(analysis)
+        if arguments.explain:
+            stream = sys.stderr if arguments.json == "-" else sys.stdout
+            print(explain(analysis, arguments.explain), file=stream)
+        return analysis.expectation
+
+    is_plain = not (judge or arguments.explain)
+    expectation = remembered(program.summaries, arguments.bind, None, prove) if is_plain else prove()
     gc.freeze()
-    if arguments.explain:
-        print(explain(analysis, arguments.explain), file=sys.stderr if arguments.json == "-" else sys.stdout)
-        if not (arguments.json or arguments.html):
-            for warning in analysis.expectation.warnings:
-                print(f"scalejudge: warning: {warning}", file=sys.stderr)
-            return 0
-    emit(expectation_report(analysis.expectation, program), arguments)
+    if arguments.explain and not (arguments.json or arguments.html):
+        for warning in expectation.warnings:
+            warn(warning)
+    else:
+        emit(expectation_report(expectation, program), arguments)
     return 0

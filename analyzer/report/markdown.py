@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from scalejudge.analyzer.data import places
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.report.code import UNPROVED, causes
 from scalejudge.analyzer.report.headlines import notable_headlines
 from scalejudge.analyzer.support import phrases, units
 
@@ -86,6 +87,7 @@ def render(report: Report) -> str:
     paragraphs += map(text, wording.refusals(report))
     questions = [f"{phrases.some(names)}: {message}" for message, names in wording.open_questions(report)]
     paragraphs += bullets("What the runs cannot decide", questions)
+    paragraphs += bullets(UNPROVED, causes(report))
     judged = [
         f"{places.path(entry.region, 2)}: {wording.expectation(entry.expected)}. {said}"
         for entry in report.regions

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from scalejudge.analyzer.data import places
 from scalejudge.analyzer.data.report import Report
-from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.report import code, wording
 from scalejudge.analyzer.report.console import labelled, plain, printing
 from scalejudge.analyzer.report.headlines import notable_headlines
 from scalejudge.analyzer.support import phrases, units
 
-_HEADLINES, _ROWS, _QUESTIONS = 5, 12, 3
+_HEADLINES, _ROWS, _QUESTIONS, _CALL_PATHS = 5, 12, 3, 300
 _STYLES = {
     "bottleneck": "bold red",
     "unexpected-work": "bold magenta",
@@ -27,11 +29,14 @@ _STYLES = {
 def print_report(report: Report) -> None:
     with printing() as console:
         if report.at is None:
+            _print_over_ranks(report, console)
+            _print_causes(report, console, _ROWS)
             _print_expectations(report, console)
         else:
             console.print(plain(wording.target(report), "dim"))
             _print_headlines(report, console)
             _print_regions(report, console)
+            _print_causes(report, console, _QUESTIONS)
         _print_judgements(report, console)
 
 
@@ -104,9 +109,29 @@ def _print_judgements(report: Report, console: Console) -> None:
         console.print(plain(f"{len(judged) - _ROWS} more are in the JSON and HTML reports.", "dim"))
 
 
+def _print_over_ranks(report: Report, console: Console) -> None:
+    console.print(plain(code.OVER_RANKS, "bold"))
+    table = _table("what", "size", "in", "where")
+    for entry in report.over_ranks:
+        cells = entry.kind, code.size(entry), phrases.short(entry.function)
+        table.add_row(*map(plain, cells), plain(f"{entry.file}:{entry.line}", "dim"))
+    console.print(table if report.over_ranks else plain(code.NONE_OVER_RANKS))
+
+
+def _print_causes(report: Report, console: Console, most: int) -> None:
+    if causes := code.causes(report):
+        console.print()
+        console.print(plain(code.UNPROVED, "bold"))
+        console.print(labelled([("-", cause) for cause in causes[:most]]))
+    if len(causes) > most:
+        console.print(plain(f"{len(causes) - most} more causes are in the JSON and HTML reports.", "dim"))
+
+
 def _print_expectations(report: Report, console: Console) -> None:
     table = _table("call path", "expected growth", "source", "where")
-    for entry in report.regions:
+    depths = sorted(len(entry.region.callpath) for entry in report.regions)
+    too_deep = max(depths[_CALL_PATHS], 3) if len(depths) > _CALL_PATHS else math.inf
+    for entry in (entry for entry in report.regions if len(entry.region.callpath) < too_deep):
         expected, region = entry.expected, entry.region
         growth = plain(wording.expectation(expected), "bold yellow" if entry.hazard else "")
         if expected and region.kind == "mpi" and expected.calls:
@@ -117,12 +142,7 @@ def _print_expectations(report: Report, console: Console) -> None:
             growth += plain("  hazard", "yellow")
         name = plain("  " * min(len(region.callpath) - 1, 12) + region.name)
         table.add_row(name, growth, plain(wording.source(expected)), plain(places.place(region), "dim"))
+    console.print()
     console.print(table)
-    if report.holes:
-        console.print()
-        console.print(plain("What the code does not tell", "bold"))
-    for hole in report.holes:
-        count = f"{len(hole.regions)} call path{'s' * (len(hole.regions) != 1)}"
-        guess = f"; the model says {hole.llm}" if hole.llm else ""
-        where = f"{hole.file}:{hole.line} in {hole.function} ({count})"
-        console.print(labelled([("-", f"{where}: {hole.reason}{guess}")]))
+    if deeper := len(depths) - table.row_count:
+        console.print(plain(f"{deeper} deeper call paths are in the JSON and HTML reports.", "dim"))

@@ -44,7 +44,7 @@ def expectation(expected: Expected | None) -> str:
         return ("at most " if expected.bound == "upper" else "") + expected.expr
     if expected.per_visit:
         return ("at most " if expected.per_visit_bound == "upper" else "") + f"{expected.per_visit} a visit"
-    return "unknown"
+    return f"unknown: at most {expected.symbolic} a visit" if expected.symbolic else "unknown"
 
 
 def source(expected: Expected | None) -> str:

@@ -96,6 +96,8 @@ class Assessment:
             study.at_formulas,
             study.experiment,
             link(study.experiment.summaries) if study.experiment.summaries else None,
+            expectation.over_ranks if expectation else [],
+            expectation.quantities if expectation else [],
         )
 
     def _add_waiting(self, entries: list[RegionReport]) -> None:

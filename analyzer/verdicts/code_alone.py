@@ -24,4 +24,13 @@ def expectation_report(expectation: Expectation, program: Program | None = None)
         entry.advice = advice(entry)
         regions.append(entry)
     warnings, holes = list(expectation.warnings), list(expectation.holes)
-    return Report(expectation.parameters, regions, None, warnings, holes, program=program)
+    return Report(
+        expectation.parameters,
+        regions,
+        None,
+        warnings,
+        holes,
+        program=program,
+        over_ranks=expectation.over_ranks,
+        quantities=expectation.quantities,
+    )

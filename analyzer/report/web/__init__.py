@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.report import code, wording
 from scalejudge.analyzer.support import phrases
 
 
@@ -36,6 +36,8 @@ def render_page(package: str, template: str, scripts: Sequence[str] = (), **cont
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         say=wording,
+        code=code,
+        short=phrases.short,
         counted=phrases.counted,
         some=phrases.some,
         **context,

@@ -1,0 +1,33 @@
+"""What the code alone says, as plain text for every form of the report."""
+
+from __future__ import annotations
+
+from scalejudge.analyzer.data.regions import Hole, OverRanks
+from scalejudge.analyzer.data.report import Report
+from scalejudge.analyzer.support.phrases import counted, short
+
+OVER_RANKS = "What grows with the number of ranks"
+NONE_OVER_RANKS = "No loop, allocation or message was found whose size follows that of a communicator."
+UNPROVED = "What the code does not tell"
+
+
+def size(entry: OverRanks) -> str:
+    return entry.expr or "rises with p"
+
+
+def causes(report: Report) -> list[str]:
+    """Why proof stops, once for each cause; that with the most work behind it first."""
+    listed = {entry.region.id for entry in report.regions}
+    by_reason: dict[str, list[Hole]] = {}
+    for hole in report.holes:
+        if not listed.isdisjoint(hole.regions):
+            by_reason.setdefault(hole.reason, []).append(hole)
+    found = []
+    for reason, (first, *others) in by_reason.items():
+        paths = listed.intersection(region for hole in (first, *others) for region in hole.regions)
+        where = f"{first.file}:{first.line} in {short(first.function)}"
+        where += f", the size {first.quantity}" * bool(first.quantity)
+        where += f", and {counted(len(others), 'other place')}" * bool(others)
+        guess = f"; the model says {first.llm}" if first.llm else ""
+        found.append(f"{where} ({counted(len(paths), 'call path')}): {reason}{guess}")
+    return found
