@@ -107,8 +107,8 @@ PROVED_BYTES = {
     "one_sided/MPI_Put": "n",
     "files/MPI_File_write_at_all": "n",
     "in_place/MPI_Allgather": "p",
-    "persistent/MPI_Startall": None,
-    "parts/MPI_Neighbor_alltoall": None,
+    "persistent/MPI_Startall": "1",
+    "parts/MPI_Neighbor_alltoall": "1",
 }
 
 

@@ -3,7 +3,7 @@
 
 static void assemble(int rows, int *start) {
     for (int i = 0; i < rows; i++)
-        start[i + 1] = start[i] + 3 + rand() % 4; // a few neighbours
+        start[i + 1] = start[i] + 3 + 4 * drand48(); // a few neighbours
 }
 
 static double multiply(int rows, const int *start) {
