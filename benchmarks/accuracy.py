@@ -40,11 +40,15 @@ def prediction_row(folder, grid, random, family, noise, blocks, count, with_peer
         theirs = f"{np.mean(np.abs(values / expected - 1) <= 0.2):.0%}"
     if blocks:
         metrics["blocks"] = np.array([np.round(1000 * truth(grid))[:, None] for truth in work])
-    value, low, high = np.array([entry.prediction for entry in analyse(folder, grid, metrics)]).T
+    refused = (np.nan,) * 3  # a miss in every column
+    value, low, high = np.array([entry.prediction or refused for entry in analyse(folder, grid, metrics)]).T
     given = (
         "time" if not blocks else "time, blocks" + (f" of uneven cost ({blocks:g}x)" if blocks > 1 else "")
     )
-    inside, width = np.mean((low <= expected) & (expected <= high)), np.median(high / np.maximum(low, 1e-300))
+    inside, width = (
+        np.mean((low <= expected) & (expected <= high)),
+        np.nanmedian(high / np.maximum(low, 1e-300)),
+    )
     return (
         f"| {family} | {noise:.0%} | {given} | {np.mean(np.abs(value / expected - 1) <= 0.2):.1%} | {theirs} "
         f"| {inside:.1%} | {width:.2f} |"

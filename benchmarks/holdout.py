@@ -32,7 +32,12 @@ def extrap_predictions(experiment: api.Experiment, points: list[dict[str, float]
 
 def our_predictions(experiment: api.Experiment, points: list[dict[str, float]]) -> np.ndarray:
     reports = [{entry.region.id: entry for entry in api.analyze(experiment, at).regions} for at in points]
-    return np.array([[report[region.id].prediction for report in reports] for region in experiment.regions])
+    return np.array(
+        [
+            [report[region.id].prediction or (np.nan,) * 3 for report in reports]
+            for region in experiment.regions
+        ]
+    )
 
 
 def main() -> None:

@@ -9,23 +9,12 @@ import numpy as np
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.metrics import rank_parameter
-from scalejudge.analyzer.data.normal_form import Polynomial, combine
+from scalejudge.analyzer.data.normal_form import Evaluator, combine
 from scalejudge.analyzer.data.parameters import THREADS
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.growth.formula import is_over
 from scalejudge.analyzer.modeling import Design
 from scalejudge.analyzer.verdicts.expansion import expand
-
-
-def _evaluate(polynomial: Polynomial, points: Array) -> Array:
-    total = np.zeros(len(points))
-    with np.errstate(all="ignore"):
-        for term, coefficient in polynomial.items():
-            value = np.full(len(points), coefficient)
-            for column, (power, log, shift) in zip(points.T, term, strict=True):
-                value *= (column + shift) ** power * np.log2(column) ** log
-            total += np.nan_to_num(value, posinf=0, neginf=0)
-    return total
 
 
 @dataclass(frozen=True)
@@ -48,7 +37,10 @@ class Estimator:
         texts = {e.expected.expr if e.expected else None for e in (self.code.regions if self.code else ())}
         known = sorted(text for text in texts if text and is_over(text, self.parameters))
         parts = {str(part): part for text in known for part in expand(text, self.parameters) or ()}
-        work = 1 + sum((np.abs(_evaluate(part, points)) for part in parts.values()), np.zeros(len(points)))
+        work = 1 + sum(
+            (np.abs(Evaluator(self.parameters, points)(part)) for part in parts.values()),
+            np.zeros(len(points)),
+        )
         if not self.code or self.code.holes:
             work += points[:, [name != rank_parameter(self.parameters) for name in self.parameters]].prod(
                 axis=1
@@ -63,13 +55,13 @@ class Estimator:
         total = combine(
             (1.0, entry.models["time"].terms) for entry in report.regions if "time" in entry.models
         )
-        fitted = _evaluate(total, measured)
+        fitted = Evaluator(self.parameters, measured)(total)
         wall = np.array(
             [np.nan if run.oversubscribed else run.wall_time or np.nan for run in experiment.runs]
         )
         timed = np.isfinite(wall) & (fitted > 0)
         scale = wall[timed].sum() / fitted[timed].sum() if timed.any() else 1.0
-        seconds = scale * np.maximum(_evaluate(total, points), max(fitted.min(), 1e-9))
+        seconds = scale * np.maximum(Evaluator(self.parameters, points)(total), max(fitted.min(), 1e-9))
         # The models are blind to a parameter that the runs never varied on its own.
         design = Design(self.parameters, measured)
         seen = points if design.free.all() else np.array([design.nearest_seen(point) for point in points])

@@ -10,11 +10,10 @@ import numpy as np
 from scalejudge.analyzer.campaign.constraints import Constraint
 from scalejudge.analyzer.campaign.estimates import Estimator
 from scalejudge.analyzer.campaign.selection import FEWEST_VALUES, VALUES, Point
-from scalejudge.analyzer.data.arrays import Array, Mask
+from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.findings import Finding, RegionReport
 from scalejudge.analyzer.data.jobs import plain
-from scalejudge.analyzer.data.metrics import roles
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.modeling import Design
 
@@ -44,19 +43,16 @@ class FollowUp:
         self.experiment, self.report = runs
         self.estimator, self.allowed, self.constraints, self.linear = estimator, allowed, constraints, linear
         self.names, self.points = self.experiment.parameters, self.experiment.points()
-        self.design, self.costs = Design(self.names, self.points), estimator.costs(self.points)
+        self.design = Design(self.names, self.points)
         self.undisturbed = np.array([not run.oversubscribed for run in self.experiment.runs])
-        named = roles(self.experiment.metrics).get(self.report.metric, self.report.metric)
-        self.values = self.experiment.metrics[named].maximum
-        self.rows = {region.id: row for row, region in enumerate(self.experiment.regions)}
 
     def remedies(self) -> list[Remedy]:
         """The most time explained for a core-hour comes first."""
-        found: dict[str, Remedy] = {}
-        for entry in self.report.regions:  # the dearest first, so that it decides where the runs are made
+        found: dict[tuple[str, tuple[Point, ...]], Remedy] = {}
+        for entry in self.report.regions:
             for finding in entry.findings:
                 for remedy in self._remedies(entry, finding) if finding.verdict == "inconclusive" else ():
-                    remedy = found.setdefault(remedy.purpose, remedy)
+                    remedy = found.setdefault((remedy.purpose, remedy.points), remedy)
                     remedy.regions.append(entry.region.name)
                     remedy.weight += max(entry.share or 0.0, _LEAST_WEIGHT)
         return sorted(found.values(), key=lambda remedy: self.cost(remedy.points) / remedy.weight)
@@ -67,39 +63,31 @@ class FollowUp:
     def _remedies(self, entry: RegionReport, finding: Finding) -> list[Remedy]:
         remedies = []
         suggested = np.array([[run[name] for name in self.names] for run in finding.evidence.get("runs", ())])
-        factors = suggested / self.design.largest if len(suggested) else np.ones((0, len(self.names)))
-        if len(suggested) and (factors == 1).all():
+        if len(suggested) and (suggested == self.design.largest).all():
             remedies.append(Remedy((), "a core for each rank"))
         # One suggestion changes one parameter, with any that have always moved along with it.
-        leading = [self._leading(row) for row in factors]
+        leading = [self._leading(row) for row in suggested]
         for index in sorted(set(leading) - {None}, key=leading.index):
             assert index is not None
-            remedies.append(self._further_values(entry, index, factors[[each == index for each in leading]]))
+            runs = suggested[[each == index for each in leading]]
+            remedies.append(self._further_values("blocks" in entry.views, index, runs))
         if finding.evidence.get("repetitions"):
             remedies.append(self._repetitions(finding.evidence["repetitions"]))
         return remedies
 
-    def _leading(self, factors: Array) -> int | None:
-        changed = np.flatnonzero(factors != 1).tolist()
+    def _leading(self, run: Array) -> int | None:
+        """The parameter that takes a new value."""
+        changed = [index for index, value in enumerate(run) if value not in self.points[:, index]]
+        changed = changed or np.flatnonzero(run != self.design.largest).tolist()
         return min(changed, key=lambda index: not self.design.free[index], default=None)
 
-    def _further_values(self, entry: RegionReport, index: int, factors: Array) -> Remedy:
-        values, column = np.nan_to_num(self.values[self.rows[entry.region.id]]), self.points[:, index]
-        is_counted = "blocks" in entry.views
-        # A count is as good in the smallest run. A time needs one in which the region runs long enough.
-        usable: Mask = (column == column.max()) & (values > 0)
-        usable = usable if usable.any() else column == column.max()
-        if not is_counted:
-            usable &= values >= np.median(values[usable])
-        base = self.points[np.where(usable, self.costs, np.inf).argmin()]
+    def _further_values(self, is_counted: bool, index: int, runs: Array) -> Remedy:
+        """The very runs that the report names, unless the user allows only others."""
         if self.allowed is None:
-            scaled = base * factors * np.where(factors != 1, self.design.largest / base, 1)
-            named = (
-                dict(zip(self.names, map(float, map(plain, row)), strict=True)) for row in scaled.tolist()
-            )
+            named = (dict(zip(self.names, map(float, map(plain, row)), strict=True)) for row in runs.tolist())
             points = [tuple(p.values()) for p in named if all(each.holds(p) for each in self.constraints)]
         else:
-            points = self._among_allowed(self.allowed, index, base, len(factors))
+            points = self._among_allowed(self.allowed, index, runs[0], len(runs))
         purpose = f"{'counts' if is_counted else 'times'} at more values of {self.names[index]}"
         return Remedy(tuple(points), purpose)
 

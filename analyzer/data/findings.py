@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.prediction import Outcome, Prediction, Refusal, ranked
@@ -26,6 +26,22 @@ class Finding:
     culprit: Region | None = None  # where the waiting is caused
 
 
+class Site(NamedTuple):
+    function: str
+    file: str
+    line: int
+
+
+class Growth(NamedTuple):
+    """One cause of growth with p. All the regions that it drives share it."""
+
+    kind: Literal["loop", "iterations", "message", "all-to-all", "calls", "work"]
+    site: Site | None  # the loop, or the call
+    name: str  # of the function that holds the loop, or of the call
+    expr: str | None  # the power of p; None for iterations that rise more slowly
+    sure: str  # why that is certain, in words
+
+
 @dataclass(slots=True)
 class RegionReport:
     region: Region
@@ -41,7 +57,9 @@ class RegionReport:
     hazard_reason: str | None = None
     advice: str | None = None  # what to try
     borne_out: bool | None = None  # whether the counts match what a language model said, if they can tell
-    repeated_as: str | None = None  # the growth of its visits, where that alone makes the hazard
+    causes: tuple[Growth, ...] = ()  # the one that costs most here first
+    predicted: dict[str, Outcome] = field(default_factory=dict)  # each counted metric, at `at`
+    reach: dict[str, float] = field(default_factory=dict)  # values past which it would be refused
     is_serial: bool = False  # a rank or two do all of it, so its mean over ranks falls as they are added
     unvaried: tuple[str, ...] = ()  # varied parameters, at only one value of which it was measured
 
@@ -55,8 +73,21 @@ class RegionReport:
         return self.outcome.reason if isinstance(self.outcome, Refusal) else None
 
     @property
+    def is_undecided(self) -> bool:
+        """Whether further runs would give it the prediction that it lacks."""
+        return self.prediction is None and any(finding.evidence.get("refused") for finding in self.findings)
+
+    @property
     def hazard(self) -> bool:
         return self.hazard_reason is not None
+
+    @property
+    def repeated_as(self) -> str | None:
+        """The growth of its visits, where a cause outside it makes the hazard."""
+        if not self.hazard or not self.causes:
+            return None
+        kind, _, name, expr, _ = self.causes[0]
+        return expr if kind == "calls" or name != self.region.name else None
 
     @property
     def cause(self) -> Cause | None:
@@ -72,6 +103,8 @@ class Total:
     basis: str
     best_p: int | None = None
     left_out: int = 0  # regions without a prediction, which a sum over regions lacks
+    parts: tuple[str, ...] = ()  # the ids of the regions that it is the sum of, if it is one
+    reach: dict[str, float] = field(default_factory=dict)  # values past which it would be refused
 
 
 def dearest_first(entries: Iterable[RegionReport]) -> list[RegionReport]:

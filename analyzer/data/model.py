@@ -6,6 +6,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from scalejudge.analyzer.data.normal_form import (
     Monomial,
     Polynomial,
@@ -13,8 +15,10 @@ from scalejudge.analyzer.data.normal_form import (
     is_constant,
     multiply,
     polynomial_text,
+    without_shapes,
 )
 from scalejudge.analyzer.data.prediction import Prediction
+from scalejudge.analyzer.data.shapes import shape_values
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +40,13 @@ class Model:
         return self.text(6)
 
     def text(self, digits: int) -> str:
-        return polynomial_text(self.terms, self.parameters, digits)
+        """In the normal form, to which a model with shapes tends in large runs."""
+        return polynomial_text(without_shapes(self.terms), self.parameters, digits)
+
+    @property
+    def form(self) -> str:
+        """With its shapes."""
+        return polynomial_text(self.terms, self.parameters, 9)
 
     @property
     def constant(self) -> float:
@@ -65,11 +75,15 @@ class Model:
         total = 0.0
         try:
             for term, coefficient in self.terms.items():
-                for name, (power, log, shift) in zip(self.parameters, term, strict=True):
+                for name, (power, log, shift, shapes) in zip(self.parameters, term, strict=True):
                     if power:
                         coefficient *= math.pow(point[name] + shift, power)
                     if log:
                         coefficient *= math.log2(point[name]) ** log
+                    for shape in shapes:
+                        columns = {name: np.array([float(point[name])]) for name in self.parameters}
+                        with np.errstate(all="ignore"):
+                            coefficient *= float(shape_values(shape, columns)[0])
                 total += coefficient
         except (ValueError, OverflowError):
             return math.nan

@@ -1,6 +1,6 @@
 """The performance model normal form: sums of products of `(x + shift)**power * log2(x)**log`.
 
-These are fitted functions, with coefficients and shifts. How fast one grows is a `growth.terms.Term`.
+These are fitted functions, with coefficients, shifts and `shapes`. An order is a `growth.terms.Term`.
 """
 
 from __future__ import annotations
@@ -12,6 +12,10 @@ from fractions import Fraction
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
+from scalejudge.analyzer.data.arrays import Array
+from scalejudge.analyzer.data.shapes import shape_values
 from scalejudge.analyzer.growth.terms import Term
 
 STEPS = 12  # powers are multiples of 1/12
@@ -23,6 +27,7 @@ class Factor(NamedTuple):
     power: float
     log: int = 0
     shift: int = 0
+    shapes: tuple[str, ...] = ()  # further factors, which do not change how fast it grows
 
 
 UNIT = Factor(0.0)
@@ -43,7 +48,7 @@ def normal_factor(power: float, log: int = 0, shift: int = 0) -> Factor | None:
 def order_of(monomial: Monomial, parameters: tuple[str, ...]) -> Term:
     """How fast it grows, which a shift does not change."""
     order = Term()
-    for name, (power, log, _) in zip(parameters, monomial, strict=True):
+    for name, (power, log, *_) in zip(parameters, monomial, strict=True):
         order = order.times(Term.of(name, Fraction(round(power * STEPS), STEPS), log))
     return order
 
@@ -66,7 +71,7 @@ def multiply_monomials(left: Monomial, right: Monomial) -> Monomial | None:
         factor = normal_factor(a.power + b.power, a.log + b.log, shift)
         if factor is None:
             return None
-        factors.append(factor)
+        factors.append(factor._replace(shapes=tuple(sorted(a.shapes + b.shapes))))
     return tuple(factors)
 
 
@@ -90,6 +95,49 @@ def combine(parts: Iterable[tuple[float, Polynomial]]) -> Polynomial:
     return {term: coefficient for term, coefficient in total.items() if coefficient}
 
 
+def has_shapes(polynomial: Polynomial) -> bool:
+    return any(factor.shapes for term in polynomial for factor in term)
+
+
+@lru_cache(maxsize=65536)
+def _plain(term: Monomial) -> Monomial:
+    return tuple(factor._replace(shapes=()) for factor in term)
+
+
+def without_shapes(polynomial: Polynomial) -> Polynomial:
+    """What it tends to in large runs."""
+    return combine((1.0, {_plain(term): coefficient}) for term, coefficient in polynomial.items())
+
+
+class Evaluator:
+    """Values at fixed points. Each term is worked out once, and is 0 where it is undefined."""
+
+    def __init__(self, parameters: Sequence[str], points: Array) -> None:
+        self._size, self._columns = len(points), dict(zip(parameters, points.T, strict=True))
+        self._terms: dict[Monomial, Array] = {}
+        self._shapes: dict[str, Array] = {}
+
+    def term(self, term: Monomial) -> Array:
+        if (values := self._terms.get(term)) is None:
+            values = np.ones(self._size)
+            with np.errstate(all="ignore"):
+                for column, (power, log, shift, shapes) in zip(self._columns.values(), term, strict=True):
+                    if power or log:
+                        values = values * (column + shift) ** power * np.log2(column) ** log
+                    for shape in shapes:
+                        if shape not in self._shapes:
+                            self._shapes[shape] = shape_values(shape, self._columns)
+                        values = values * self._shapes[shape]
+            self._terms[term] = values = np.where(np.isfinite(values), values, 0.0)
+        return values
+
+    def __call__(self, polynomial: Polynomial) -> Array:
+        if not polynomial:
+            return np.zeros(self._size)
+        values: Array = np.array(list(polynomial.values())) @ np.array(list(map(self.term, polynomial)))
+        return values
+
+
 def without_shifts(polynomial: Polynomial) -> Polynomial:
     """With `(n + 1)**2` multiplied out, for readers of the strict normal form."""
     parts = []
@@ -98,7 +146,7 @@ def without_shifts(polynomial: Polynomial) -> Polynomial:
             [(Factor(power - k, log), math.comb(int(power), k) * shift**k) for k in range(int(power) + 1)]
             if shift
             else [(Factor(power, log), 1)]
-            for power, log, shift in term
+            for power, log, shift, _ in term
         ]
         for choice in itertools.product(*expansions):
             factors, weights = zip(*choice, strict=True)
@@ -127,7 +175,8 @@ def monomial_text(term: Monomial, parameters: tuple[str, ...]) -> str:
             divisors.append("/" + _power_text(base, -factor.power))
         if factor.log:
             logs.append("*" + _power_text(f"log2({name})", factor.log))
-    return "".join(powers + logs + divisors)
+    shapes = [f"*({shape})" for factor in term for shape in factor.shapes]
+    return "".join(powers + logs + divisors + shapes)
 
 
 def polynomial_text(polynomial: Polynomial, parameters: Sequence[str], digits: int = 6) -> str:

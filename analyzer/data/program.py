@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
 from scalejudge.analyzer.data.regions import Kind, Region, region_id
 from scalejudge.passes import fortran, libraries, summary
+from scalejudge.passes.loops import find_loops
+from scalejudge.passes.slicing import targets_of
 
 # A symbol, and the number of the module that it is local to (None where every module sees it).
 Symbol = tuple[str, int | None]
+_BY_POINTER = "*"  # in place of the key of what is called
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,8 @@ class Program:
         self.modules = list(map(summary.decode, self.summaries))
         self.functions: dict[Symbol, Definition] = {}
         self.globals: dict[Symbol, tuple[summary.Global, int]] = {}
+        self._sites: dict[str, dict[str, list[tuple[str, int, int | None]]]] = {}
+        self._hiding: dict[Definition, bool] = {}
         self._aliases: dict[Symbol, Symbol] = {}
         for number, module in enumerate(self.modules):
             for function in module.functions:
@@ -78,10 +83,10 @@ class Program:
         return {symbol: name for functions in listed for symbol, name in functions.items()}
 
     @cached_property
-    def _members(self) -> dict[str, list[summary.Function]]:
-        members: dict[str, list[summary.Function]] = {}
+    def _members(self) -> dict[str, list[Definition]]:
+        members: dict[str, list[Definition]] = {}
         for definition in self.functions.values():
-            members.setdefault(definition.function.key, []).append(definition.function)
+            members.setdefault(definition.function.key, []).append(definition)
         return members
 
     def loops_of(self, key: str) -> dict[int, summary.Loop]:
@@ -90,7 +95,7 @@ class Program:
             function.first_loop + number: loop._replace(
                 parent=None if loop.parent is None else function.first_loop + loop.parent
             )
-            for function in self._members.get(key, [])
+            for function in (member.function for member in self._members.get(key, []))
             for number, loop in enumerate(function.loops)
         }
 
@@ -101,21 +106,48 @@ class Program:
     def region(self, keys: tuple[str, ...], kind: Kind, parent: Region | None) -> Region:
         """Describes a call path. An MPI or library leaf lies at its caller's first call of it."""
         name, file, line = keys[-1], None, None
+        called, hides_loops = self._call_sites(keys[-2]) if len(keys) > 1 else {}, True
+        sites = tuple(
+            called.get(name) or called.get(_BY_POINTER, ()) if kind == "function" else called.get(name, ())
+        )
         if kind == "function" and (definition := self.regions_by_key.get(name)):
+            hides_loops = name in self._call_sites(name) or self._hides_loops(definition)
             name, file, line = definition.function.name, definition.function.file, definition.function.line
         elif parent is not None:
-            file, line = parent.file, min(self._call_lines(keys[-2], name), default=parent.line)
+            file, line = parent.file, min((line for _, line, _ in sites if line), default=parent.line)
             name = self.unseen_functions.get(name, name)
         path = (*parent.callpath, name) if parent else (name,)
-        return Region(region_id(keys), path, kind, file, line, parent.id if parent else None)
+        return Region(
+            region_id(keys), path, kind, file, line, parent.id if parent else None, sites, hides_loops
+        )
 
-    def _call_lines(self, caller_key: str, callee: str) -> Iterator[int]:
-        for function in self._members.get(caller_key, []):
-            for block in function.blocks:
-                for operation in block.operations:
-                    called = str(operation[2])[1:] if operation[0] == "call" and operation[4] else ""
-                    if callee in (libraries.plain_name(called), libraries.costed_name(called, None)):
-                        yield operation[4]
+    def _hides_loops(self, definition: Definition) -> bool:
+        """Whether the code that is counted with it, such as a template, has a loop or calls itself."""
+        if definition not in self._hiding:
+            self._hiding[definition] = True
+            calls = (op for block in definition.function.blocks for op in block.operations if op[0] == "call")
+            callees = {callee for call in calls if (callee := self.callee(definition, call))}
+            self._hiding[definition] = definition.function.irreducible or any(
+                _has_cycle(callee.function) or self._hides_loops(callee)
+                for callee in callees
+                if callee.function.role != "region"
+            )
+        return self._hiding[definition]
+
+    def _call_sites(self, key: str) -> dict[str, list[tuple[str, int, int | None]]]:
+        """A region's calls, by the key of what is called."""
+        if key not in self._sites:
+            found = self._sites[key] = {}
+            for definition in self._members.get(key, []):
+                function, around = definition.function, _innermost_loops(definition.function)
+                for number, block in enumerate(function.blocks):
+                    for call in (operation for operation in block.operations if operation[0] == "call"):
+                        called, callee = str(call[2])[1:], self.callee(definition, call)
+                        names = {libraries.plain_name(called), libraries.costed_name(called, None)}
+                        names.add(_BY_POINTER if not str(call[2]).startswith("@") else None)
+                        for name in filter(None, names | {callee.function.key if callee else None}):
+                            found.setdefault(name, []).append((function.file, call[4], around.get(number)))
+        return self._sites[key]
 
     @cached_property
     def mentions_threads(self) -> bool:
@@ -145,6 +177,18 @@ class Program:
                             if callee is not None:
                                 graph.add_edge(definition, callee)
         return graph
+
+
+def _has_cycle(function: summary.Function) -> bool:
+    forest = find_loops([targets_of(block.end) for block in function.blocks])
+    return bool(function.loops or forest.loops or forest.irreducible)
+
+
+def _innermost_loops(function: summary.Function) -> dict[int, int]:
+    """For each block in a loop, that loop's number among the region's."""
+    numbers = {loop.header: function.first_loop + number for number, loop in enumerate(function.loops)}
+    forest = find_loops([targets_of(block.end) for block in function.blocks]).loops if numbers else ()
+    return {block: numbers[loop.header] for loop in forest if loop.header in numbers for block in loop.blocks}
 
 
 @lru_cache(maxsize=4)

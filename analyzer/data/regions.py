@@ -28,6 +28,11 @@ class Region:
     file: str | None = None
     line: int | None = None
     parent: str | None = None  # the caller's id
+    # Each call of it in its caller: the file, the line, and the number of the loop around it.
+    sites: tuple[tuple[str, int, int | None], ...] = ()
+    hides_loops: bool = (
+        True  # recursion or templates may repeat its blocks, beside the loops that are counted
+    )
 
     @property
     def name(self) -> str:
@@ -102,6 +107,16 @@ class BoundedLoop(NamedTuple):
     offset: float = 0
 
 
+class Repeats(NamedTuple):
+    """What the code proves of a region's visits, or of one loop's trips each time that it is entered."""
+
+    loop: int | None  # its number among the region's loops; None for the visits
+    expr: str
+    bound: Bound = "upper"
+    assumes: tuple[str, ...] = ()
+    most: float | None = None  # a number that a loop's trips never pass
+
+
 @dataclass(frozen=True)
 class Quantity:
     """A size that the program itself names. One that differs from use to use stands for its mean."""
@@ -126,3 +141,4 @@ class Expectation:
     warnings: list[str] = field(default_factory=list)
     over_ranks: list[OverRanks] = field(default_factory=list)
     quantities: list[Quantity] = field(default_factory=list)
+    repeats: dict[str, tuple[Repeats, ...]] = field(default_factory=dict)  # by region id

@@ -8,9 +8,11 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from scalejudge.analyzer.data.experiment import Experiment
-from scalejudge.analyzer.data.findings import Finding, RegionReport, Total
+from scalejudge.analyzer.data.findings import Finding, Growth, RegionReport, Site, Total
+from scalejudge.analyzer.data.metrics import COUNTS
 from scalejudge.analyzer.data.model import Model
-from scalejudge.analyzer.data.prediction import Prediction
+from scalejudge.analyzer.data.normal_form import has_shapes
+from scalejudge.analyzer.data.prediction import Outcome, Prediction
 from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.data.regions import Expected, Hole, OverRanks, Quantity, Region
 from scalejudge.analyzer.support.errors import InputError
@@ -39,6 +41,7 @@ class Report:
     program: Program | None = field(default=None, repr=False, compare=False)
     over_ranks: list[OverRanks] = field(default_factory=list)
     quantities: list[Quantity] = field(default_factory=list)
+    memory_refusal: str | None = None  # why `peak_memory` is None, though the runs recorded it
 
     @property
     def simulated(self) -> bool:
@@ -62,6 +65,7 @@ class Report:
             "simulated": self.simulated,
             "whole_run": _total(self.whole_run),
             "peak_memory": _total(self.peak_memory),
+            "peak_memory_refusal": self.memory_refusal,
             "over_ranks": [asdict(entry) for entry in self.over_ranks],
             "quantities": [_quantity(quantity) for quantity in self.quantities],
             "holes": [asdict(hole) | {"regions": list(hole.regions)} for hole in self.holes],
@@ -116,10 +120,21 @@ def _prediction(prediction: Prediction | None) -> dict[str, float] | None:
     return None if prediction is None else {name: _finite(v) for name, v in prediction._asdict().items()}
 
 
+def _outcome(outcome: Outcome | None) -> dict[str, float] | None:
+    return _prediction(outcome) if isinstance(outcome, Prediction) else None
+
+
+def _cause(cause: Growth) -> dict[str, Any]:
+    site = cause.site._asdict() if cause.site else dict.fromkeys(Site._fields)
+    return {"kind": cause.kind, **site, "expr": cause.expr, "certainty": cause.sure}
+
+
 def _model(model: Model) -> dict[str, Any]:
+    is_shaped = has_shapes(model.terms)
     return {
         "expr": model.expr,
-        "exact": model.exact,
+        "form": model.form if is_shaped else None,
+        "exact": model.exact and not is_shaped,
         "residual": _finite(round(model.residual, 6)),
         "noise": None if model.noise is None else _finite(round(model.noise, 6)),
         "misfit": model.misfit,
@@ -206,6 +221,7 @@ def _region(entry: RegionReport) -> dict[str, Any]:
         "models": {metric: _model(model) for metric, model in entry.models.items()},
         "prediction": _prediction(entry.prediction),
         "refusal": entry.refusal,
+        "predicted": {name: _outcome(entry.predicted.get(name)) for name in COUNTS},
         "basis": entry.basis,
         "share": entry.share,
         "best_p": entry.best_p,
@@ -214,6 +230,7 @@ def _region(entry: RegionReport) -> dict[str, Any]:
         "cause": entry.cause,
         "hazard": entry.hazard,
         "hazard_reason": entry.hazard_reason,
+        "causes": [_cause(cause) for cause in entry.causes],
         "advice": entry.advice,
         "findings": [_finding(finding) for finding in entry.findings],
     }

@@ -18,3 +18,9 @@ DECISIVE_SCORE = 8.0
 NOTABLE_SHARE = 0.01
 # Of the regions that are flagged, the part that noise alone may account for.
 FALSE_DISCOVERY_RATE = 0.05
+# In a grid of up to three dimensions, the busiest rank gains neighbours until p reaches this.
+NEIGHBOURS_SETTLE = 27
+# A prediction whose interval reaches this many times above its value is no number, and is refused.
+WIDEST_COUNT = 10.0
+# For times, whose intervals also allow for a network and a cost of blocks that were not measured.
+WIDEST_TIME = 100.0

@@ -215,6 +215,8 @@ def _state(
             symbolic=cost and format_terms(cost.order),
             affected_by=reach.parameters_of(keys) if expected.affected_by is None else expected.affected_by,
         )
+        if repeats := statements.repeats_of(account):
+            expectation.repeats[regions[keys].id] = repeats
     expectation.regions, expectation.over_ranks = _in_tree_order(regions), dependence.over_ranks
     expectation.quantities = statements.quantities(
         summaries.quantities.declared, regions, accounts, summarised

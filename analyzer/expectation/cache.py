@@ -19,6 +19,7 @@ from scalejudge.analyzer.data.regions import (
     OverRanks,
     Quantity,
     Region,
+    Repeats,
 )
 from scalejudge.analyzer.expectation.binding.declarations import TABLES
 from scalejudge.analyzer.support import files, settings
@@ -86,4 +87,5 @@ def _expectation(document: Any) -> Expectation:
             Quantity(**fields | {"loops": tuple(BoundedLoop(*loop) for loop in fields["loops"])})
             for fields in stored["quantities"]
         ],
+        {region: tuple(Repeats(*each) for each in listed) for region, listed in stored["repeats"].items()},
     )

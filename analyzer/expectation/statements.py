@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from scalejudge.analyzer.data.parameters import RANKS
-from scalejudge.analyzer.data.regions import Bound, BoundedLoop, Expected, Hole, Quantity, Region, Source
+from scalejudge.analyzer.data.regions import (
+    Bound,
+    BoundedLoop,
+    Expected,
+    Hole,
+    Quantity,
+    Region,
+    Repeats,
+    Source,
+)
 from scalejudge.analyzer.expectation.counting.costs import Account, Keys
 from scalejudge.analyzer.expectation.counting.holes import Holes
 from scalejudge.analyzer.expectation.summarising.costs import Cost
@@ -73,6 +83,23 @@ def expected_of(
         else None,
         waits=account.waits,
     )
+
+
+def repeats_of(account: Account) -> tuple[Repeats, ...]:
+    """Each holds on its own, also in a region whose whole cost is unknown."""
+    if not account.is_complete or account.waits:
+        return ()
+    found = []
+    repeated: list[tuple[int | None, Growth]] = [(None, account.visits), *account.sizes.items()]
+    for number, growth in repeated:
+        if not growth.holes and (growth.upper or number is not None):
+            growth, most = tidied(growth), math.inf if number is None else account.most.get(number, math.inf)
+            bound: Bound = "tight" if growth.upper and growth.is_tight else "upper"
+            assumes = stated_assumptions(growth.assumes)
+            found.append(
+                Repeats(number, format_terms(growth.upper), bound, assumes, most if most < math.inf else None)
+            )
+    return tuple(found)
 
 
 def ranked_holes(

@@ -111,7 +111,7 @@ def _hypothesis(polynomial: Polynomial, series: Sequence[Any], measure: Any) -> 
             continue
         factors = [
             (index, terms.CompoundTerm.create(*Fraction(power).limit_denominator(12).as_integer_ratio(), log))
-            for index, (power, log, _) in enumerate(term)
+            for index, (power, log, *_) in enumerate(term)
             if power or log
         ]
         product = terms.MultiParameterTerm(*factors) if several else factors[0][1]

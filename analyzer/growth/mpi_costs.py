@@ -38,3 +38,7 @@ def latency(name: str) -> Latency:
 def completes_requests(name: str) -> bool:
     """Such a call moves no bytes of its own: its time is that of the non-blocking calls before it."""
     return operation(name) in _COMPLETION
+
+
+def is_collective(name: str) -> bool:
+    return latency(name) != "1"

@@ -36,7 +36,7 @@ def code_of(power: float, log: int = 0, shift: int = 0) -> int:
 
 @lru_cache(maxsize=65536)
 def encode(term: Monomial) -> TermCodes:
-    return tuple(code_of(*factor) for factor in term)
+    return tuple(code_of(*factor[:3]) for factor in term)
 
 
 UNIT = code_of(0)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from keyword import iskeyword
 
 import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array, Indices, Mask
 from scalejudge.analyzer.data.metrics import rank_parameter
-from scalejudge.analyzer.data.normal_form import Polynomial
-from scalejudge.analyzer.modeling.codes import CODES, encode, factor_values
+from scalejudge.analyzer.data.normal_form import Evaluator
+from scalejudge.analyzer.modeling.codes import CODES, factor_values
 
 REACH = 8.0  # models are chosen to predict well at this multiple of the largest measured values
 _LANDMARK_STEP = 16.0
@@ -57,6 +58,7 @@ class Design:
             for i, name in enumerate(self.parameters)
             if self.free[i]
         )
+        self.rank_axis = next((axis for axis in self.axes if axis.is_ranks), None)
 
     @cached_property
     def logs(self) -> Array:
@@ -81,6 +83,11 @@ class Design:
             self._slopes[j, j] = 0
             self._slopes[self.free, j] = np.round(solution[1:], 6) if varies else 0
             self._offsets[j] = solution[0]
+
+    @property
+    def has_plain_names(self) -> bool:
+        """Whether a formula can hold the name of every parameter."""
+        return all(name.isascii() and name.isidentifier() and not iskeyword(name) for name in self.parameters)
 
     @property
     def coupled(self) -> list[tuple[str, str]]:
@@ -149,15 +156,10 @@ class Design:
         scales: Array = self._factors[1][np.arange(self.dimensions), codes].prod(axis=-1)
         return scales
 
-    def evaluate(self, polynomial: Polynomial) -> Array:
-        """At all columns."""
-        if not polynomial:
-            return np.zeros(len(self.columns))
-        codes = np.array(list(map(encode, polynomial)), dtype=np.intp)
-        values: Array = (np.array(list(polynomial.values())) * self.term_scales(codes)) @ self.term_values(
-            codes
-        )
-        return values
+    @cached_property
+    def evaluate(self) -> Evaluator:
+        """Gives a polynomial's values at all columns."""
+        return Evaluator(self.parameters, self.columns)
 
     @cached_property
     def levels(self) -> list[Indices]:

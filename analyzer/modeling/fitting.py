@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
@@ -10,13 +10,13 @@ import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array, Indices, Mask
 from scalejudge.analyzer.data.model import Model
-from scalejudge.analyzer.data.normal_form import Monomial
-from scalejudge.analyzer.modeling.codes import UNIT, code_of, decode, encode
+from scalejudge.analyzer.modeling.codes import UNIT, code_of, decode
 from scalejudge.analyzer.modeling.design import Design
 from scalejudge.analyzer.modeling.learning import learn_costs
 from scalejudge.analyzer.modeling.posterior import choose
+from scalejudge.analyzer.modeling.reach import held_out_doubt
 from scalejudge.analyzer.modeling.samples import Samples
-from scalejudge.analyzer.modeling.search import Hints, Hypotheses, Search
+from scalejudge.analyzer.modeling.search import Hypotheses, Search
 from scalejudge.analyzer.modeling.solver import orthonormalise
 
 _BATCH_POINTS = 6400
@@ -34,7 +34,6 @@ def fit(
     *,
     counts: bool = False,
     allowed: Mask | None = None,
-    hints: Sequence[Sequence[Sequence[Monomial]]] | None = None,
 ) -> list[Model | None]:
     """A model for each series, or None where it has no value.
 
@@ -54,15 +53,10 @@ def fit(
             permitted = (
                 np.ones((len(series), design.dimensions), bool) if allowed is None else allowed[series]
             )
-            suggested = None if hints is None else [_encoded(hints[index]) for index in series]
-            batch = _Batch(search, samples.take(series), permitted, suggested)
+            batch = _Batch(search, samples.take(series), permitted)
             for index, model in zip(series.tolist(), batch.models(), strict=True):
                 models[index] = model
     return models
-
-
-def _encoded(hints: Sequence[Sequence[Monomial]]) -> Hints:
-    return [list(map(encode, terms)) for terms in hints]
 
 
 def _adapted(search: Search, pilot: Samples) -> Search:
@@ -82,9 +76,9 @@ class _Attempt:
 
 
 class _Batch:
-    def __init__(self, search: Search, samples: Samples, allowed: Mask, hints: list[Hints] | None) -> None:
+    def __init__(self, search: Search, samples: Samples, allowed: Mask) -> None:
         self.search, self.design = search, search.design
-        self.samples, self.allowed, self.hints = samples, allowed, hints
+        self.samples, self.allowed = samples, allowed
         self.kept = samples.present.copy()
         self.regimes: dict[int, tuple[str, float]] = {}
         self.ignored: dict[int, int] = {}
@@ -95,8 +89,7 @@ class _Batch:
         samples = self.samples.take(series).keeping(points)
         allowed = self.allowed[series] & (self.design.distinct_values(samples.present) > 1)
         samples, allowed = _without_copies(self.design, samples, allowed)
-        hints = None if self.hints is None else [self.hints[index] for index in series]
-        return samples.present.copy(), self.search.run(samples, allowed, hints)
+        return samples.present.copy(), self.search.run(samples, allowed)
 
     def models(self) -> list[Model]:
         explosive = self._exponential()
@@ -111,6 +104,8 @@ class _Batch:
         if self.search.diffuse:  # more rivals are plausible than were kept
             doubt = np.hypot(doubt, 0.5 * np.sqrt(samples.noise)[:, None] * distance)
         doubt += 3 * distance * exponential[:, None]
+        if not self.search.counts:
+            doubt = np.hypot(doubt, held_out_doubt(self.design, samples, self._columns()))
         choice = choose(samples, self.search.counts, solutions, distance, doubt)
         rows = np.arange(len(samples))
         codes = self.found.codes[rows, choice.hypothesis].tolist()
@@ -144,6 +139,13 @@ class _Batch:
                 )
             )
         return models
+
+    def _columns(self) -> Array:
+        """Series by terms by points: those of the likeliest hypothesis, and then its constant."""
+        codes, is_used = self.found.codes[:, 0], self.found.solutions.coefficients[:, 0] != 0
+        width = max(int((is_used[:, :-1].any(axis=0)).nonzero()[0].max(initial=0)) + 1, 1)
+        values = self.design.term_values(codes[:, :width])[..., : self.design.size] * is_used[:, :width, None]
+        return np.concatenate([values, is_used[:, -1:, None] * np.ones(self.design.size)], axis=1)
 
     def _exponential(self) -> Indices:
         """The parameter in which `c**x` fits a steep series clearly better than any powers; else -1."""

@@ -24,9 +24,9 @@ from scalejudge.analyzer.data.normal_form import (
     multiply,
     single,
 )
-from scalejudge.analyzer.modeling.codes import encode
 from scalejudge.analyzer.modeling.design import Design
 from scalejudge.analyzer.modeling.posterior import choose
+from scalejudge.analyzer.modeling.reach import held_out_doubt
 from scalejudge.analyzer.modeling.samples import Samples
 from scalejudge.analyzer.modeling.solver import regress, solve
 
@@ -137,8 +137,7 @@ def _fit(
                 places += [(row * most + number) * width + slot] * len(polynomial)
                 terms += polynomial.keys()
                 amounts += polynomial.values()
-    codes = np.array(list(map(encode, terms)), dtype=np.intp)
-    values = design.term_values(codes) * (design.term_scales(codes) * amounts)[:, None]
+    values = np.array(list(map(design.evaluate.term, terms))) * np.array(amounts)[:, None]
     filled, starts = np.unique(places, return_index=True)
     flat = np.zeros((cost.size * width, len(design.columns)))
     flat[filled] = np.add.reduceat(values, starts, axis=0)
@@ -148,6 +147,10 @@ def _fit(
 
     distance = np.sqrt((design.distances(samples.present) ** 2).sum(axis=2))
     doubt = np.hypot(np.array([prior.doubt for prior in priors]), drift * distance)
+    rows, likeliest = np.arange(len(samples)), solutions.score.argmin(axis=1)
+    constant = (solutions.coefficients[rows, likeliest, -1] != 0)[:, None, None] * np.ones(design.size)
+    own = np.concatenate([columns[rows, likeliest, :, : design.size], constant], axis=1)
+    doubt = np.hypot(doubt, held_out_doubt(design, samples, own))
     choice = choose(samples, False, solutions, distance, doubt)
     unit = single(design.dimensions, 0, UNIT)
     models: list[Model | None] = []
@@ -155,12 +158,12 @@ def _fit(
         if not np.isfinite(solutions.score[row, best]):
             models.append(None)
             continue
-        *weights, constant = (solutions.coefficients[row, best] * choice.correction[row]).tolist()
+        *weights, offset = (solutions.coefficients[row, best] * choice.correction[row]).tolist()
         residual = float(choice.residual[row])
         models.append(
             Model(
                 design.parameters,
-                combine([(constant, {unit: 1.0}), *zip(weights, hypotheses[row][best][1], strict=False)]),
+                combine([(offset, {unit: 1.0}), *zip(weights, hypotheses[row][best][1], strict=False)]),
                 tuple(choice.predictions[row][1:]),
                 choice.predictions[row][0],
                 residual,

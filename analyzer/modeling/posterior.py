@@ -66,6 +66,8 @@ def choose(samples: Samples, counts: bool, solutions: Solutions, distance: Array
     lack = np.maximum(residual**2 - chance * samples.noise, 0)
     lack = np.where(repeated | counts, lack, np.minimum(lack / 4, _UNSEEN_LACK**2))
     further = lack[:, None] * (1 + distance) ** 2 + (doubt + poor[:, None] * distance * 0.6) ** 2
+    if not counts:  # without repetitions, all that a fit misses in the runs may be missed again
+        further += (~repeated * residual**2)[:, None]
     if counts:  # no noise explains a count's residual, so its exponents are in doubt too
         further += (distance * np.minimum(10 * residual, 0.3)[:, None]) ** 2
     further = np.where(solutions.exact[rows, best][:, None], 0, further)

@@ -6,7 +6,6 @@ the local search, which adds, swaps and edits terms.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -22,7 +21,6 @@ from scalejudge.analyzer.modeling.solver import Evidence, Solutions, orthonormal
 MAX_TERMS = 6
 KEPT = 32  # hypotheses a series; together they give its interval
 _TERM_COST = 0.5
-_HINTED_TERM_COST = 0.3
 _TRAILING_COST = 0.3
 _DICTIONARY = 2000
 _PAIRED_TERMS = 400
@@ -31,8 +29,6 @@ _SCREEN_CELLS = 40_000  # hypotheses times series: keeps the screen's arrays in 
 _PAIR_CELLS = 5_000_000
 _ROUNDS = 8
 _FORBIDDEN = 1e6
-
-Hints = Sequence[Sequence[TermCodes]]
 
 
 @dataclass(frozen=True)
@@ -117,14 +113,10 @@ class Search:
         ]
         return first[order], second[order], cost[order]
 
-    def run(
-        self, samples: Samples, allowed: Mask, hints: Sequence[Hints] | None = None, rounds: int = _ROUNDS
-    ) -> Hypotheses:
-        """`allowed` is series by parameters. Hints are sets of terms that other evidence suggests."""
+    def run(self, samples: Samples, allowed: Mask, rounds: int = _ROUNDS) -> Hypotheses:
+        """`allowed` is series by parameters."""
         found = self._screened(samples, allowed, _PAIRS)
         found = found.merged(self._edited(samples, allowed, found)) if self.diffuse else found
-        if hints is not None and any(hints):
-            found = found.merged(self._hinted(samples, allowed, hints))
         pending = np.flatnonzero(self.unexplained(samples, found.solutions))
         quiet = pending[self._quiet(samples, found, 0.1 if self.counts else 0.02)[pending]]
         if rounds and len(quiet) and len(self._pairs[0]) > _PAIRS:
@@ -169,7 +161,7 @@ class Search:
     def only(self, samples: Samples, term: TermCodes) -> Hypotheses:
         """No search: this term is the one hypothesis."""
         codes = np.tile(np.array(term, dtype=np.intp), (len(samples), KEPT, 1, 1))
-        return self._solved(samples, np.ones((len(samples), len(term)), dtype=bool), codes, hinted=True)
+        return self._solved(samples, np.ones((len(samples), len(term)), dtype=bool), codes)
 
     @staticmethod
     def unexplained(samples: Samples, solutions: Solutions) -> Mask:
@@ -181,14 +173,14 @@ class Search:
         result: Mask = (solutions.squares[:, 0] > chance) & ~solutions.exact[:, 0] & (samples.size > 2)
         return result
 
-    def _solved(self, samples: Samples, allowed: Mask, codes: Indices, hinted: bool = False) -> Hypotheses:
+    def _solved(self, samples: Samples, allowed: Mask, codes: Indices) -> Hypotheses:
         design = self.design
         varies = codes != UNIT
         used = varies.any(axis=3)
         factors = np.minimum(self.costs[np.arange(design.dimensions), codes], UNUSUAL).sum(axis=3)
         if self.counts and codes.shape[2] > 1:
             factors = np.where(_trailing(codes), np.minimum(factors, _TRAILING_COST), factors)
-        cost = ((factors * 0.1 + _HINTED_TERM_COST if hinted else factors + _TERM_COST) * used).sum(axis=2)
+        cost = ((factors + _TERM_COST) * used).sum(axis=2)
         cost[(varies & ~allowed[:, None, None, :]).any(axis=(2, 3))] = np.inf
         room = self._room(samples, codes, used) if codes.shape[2] > 1 else None
         solutions = solve(samples, self.counts, design.term_values(codes), used, cost, room)
@@ -217,16 +209,6 @@ class Search:
                 left = np.where(largest > 1, np.maximum(values[:, i, None], 3) - largest, np.inf)
                 room[variant] = np.minimum(room[variant], left)
         return room
-
-    def _hinted(self, samples: Samples, allowed: Mask, hints: Sequence[Hints]) -> Hypotheses:
-        width = max(len(terms) for series in hints for terms in series)
-        shape = (len(hints), max(map(len, hints)), min(max(width, 1), MAX_TERMS), self.design.dimensions)
-        codes = np.full(shape, UNIT, dtype=np.intp)
-        for row, series in enumerate(hints):
-            for column, terms in enumerate(series):
-                if 0 < len(terms) <= MAX_TERMS:
-                    codes[row, column, : len(terms)] = terms
-        return self._solved(samples, allowed, codes, hinted=True)
 
     def _screened(self, samples: Samples, allowed: Mask, pairs: int) -> Hypotheses:
         first, second, pair_cost = self._pairs[0][:pairs], self._pairs[1][:pairs], self._pairs[2][:pairs]

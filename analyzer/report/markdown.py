@@ -9,7 +9,7 @@ from scalejudge.analyzer.data import places
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.report import wording
 from scalejudge.analyzer.report.code import UNPROVED, causes
-from scalejudge.analyzer.report.headlines import notable_headlines
+from scalejudge.analyzer.report.headlines import ALSO_GROWS, also_growing, headlines
 from scalejudge.analyzer.support import phrases, units
 
 _HEADLINES, _ROWS, _NOTES, _LONGEST = 8, 15, 6, 600
@@ -60,7 +60,8 @@ def folded(summary: str, body: str) -> str:
 
 def findings(report: Report, most: int = _HEADLINES) -> Iterator[str]:
     """Paragraphs."""
-    found = notable_headlines(report)
+    every = headlines(report)
+    found = [headline for headline in every if headline.is_notable]
     for number, headline in enumerate(found[:most], 1):
         rows = {
             "Where": " ".join(filter(None, [code(headline.where), f"({code(headline.path)})"])),
@@ -75,6 +76,9 @@ def findings(report: Report, most: int = _HEADLINES) -> Iterator[str]:
         yield f"{len(found) - most} more are in the HTML report."
     if not found:
         yield wording.all_clear(report)
+    if others := also_growing([headline for headline in every if not headline.is_notable]):
+        rows_of_others = [[text(what), text(how), code(where)] for what, how, where in others]
+        yield folded(f"{ALSO_GROWS} ({len(others)})", table(["what", "as", "where"], rows_of_others))
 
 
 def render(report: Report) -> str:

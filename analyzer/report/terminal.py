@@ -12,7 +12,7 @@ from scalejudge.analyzer.data import places
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.report import code, wording
 from scalejudge.analyzer.report.console import labelled, plain, printing
-from scalejudge.analyzer.report.headlines import notable_headlines
+from scalejudge.analyzer.report.headlines import ALSO_GROWS, also_growing, headlines
 from scalejudge.analyzer.support import phrases, units
 
 _HEADLINES, _ROWS, _QUESTIONS, _CALL_PATHS = 5, 12, 3, 300
@@ -41,18 +41,26 @@ def print_report(report: Report) -> None:
 
 
 def _print_headlines(report: Report, console: Console) -> None:
-    headlines = notable_headlines(report)
+    found = headlines(report)
+    leading = [headline for headline in found if headline.is_notable][:_HEADLINES]
     console.print()
     console.print(
-        plain("What stops this code from scaling" if headlines else wording.all_clear(report), "bold")
+        plain("What stops this code from scaling" if leading else wording.all_clear(report), "bold")
     )
-    for number, headline in enumerate(headlines[:_HEADLINES], 1):
+    for number, headline in enumerate(leading, 1):
         console.print(plain(f"{number}. {headline.title}", _STYLES[headline.kind]))
         where = f"{headline.where}  ({headline.path})" if headline.where else headline.path
         rows = [("where", where), ("why", " ".join(headline.why)), ("cost", headline.cost)]
         console.print(labelled([*rows, ("sure?", headline.sure), ("try", headline.advice)], indent=3))
-    if len(headlines) > _HEADLINES:
-        console.print(plain(f"{len(headlines) - _HEADLINES} more are in the JSON and HTML reports.", "dim"))
+    rest = [headline for headline in found if all(headline is not other for other in leading)]
+    if alarms := sum(headline.kind != "hazard" for headline in rest):
+        console.print(plain(f"{alarms} more are in the JSON and HTML reports.", "dim"))
+    if others := also_growing([headline for headline in rest if headline.kind == "hazard"]):
+        table = _table(ALSO_GROWS, "as", "where")
+        for what, how, where in others:
+            table.add_row(plain(what), plain(how), plain(where, "dim"))
+        console.print()
+        console.print(table)
     if totals := wording.totals(report):
         console.print()
         console.print(labelled(totals))
@@ -78,7 +86,7 @@ def _print_regions(report: Report, console: Console) -> None:
             plain(units.amount(prediction.value, report.metric) if prediction else "unknown"),
             plain(wording.interval(prediction, report.metric) if prediction else "", "dim"),
             plain("" if entry.share is None else f"{entry.share:.0%}"),
-            plain(wording.outline(model, report.at or {}) if model else ""),
+            plain(wording.outline(model, report.at or {}) if model and prediction else ""),
             plain(wording.label(entry), _STYLES.get(entry.verdict or "", "")),
         )
     console.print()
@@ -95,6 +103,14 @@ def _print_regions(report: Report, console: Console) -> None:
         console.print(plain("What the runs cannot decide", "bold"))
         for message, names in questions[:_QUESTIONS]:
             console.print(labelled([("-", f"{phrases.some(names)}: {message}")]))
+        if len(questions) > _QUESTIONS:
+            more = len(questions) - _QUESTIONS
+            console.print(
+                plain(
+                    f"{more} more are in the JSON and HTML reports. `scalejudge plan --runs` plans for all.",
+                    "dim",
+                )
+            )
 
 
 def _print_judgements(report: Report, console: Console) -> None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.data.findings import VERDICTS, RegionReport, Total
+from scalejudge.analyzer.data.normal_form import without_shapes
 from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.support.phrases import counted, point, short, some
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from scalejudge.analyzer.data.prediction import Prediction
 
 _OUTLINE_TERMS = 2
+_MEMORY = "Peak memory a rank"
 
 
 def interval(prediction: Prediction, metric: str = "time") -> str:
@@ -26,6 +28,7 @@ def interval(prediction: Prediction, metric: str = "time") -> str:
 
 def outline(model: Model, at: Mapping[str, float]) -> str:
     """The formula, or of a long one the terms that weigh most at `at`."""
+    model = replace(model, terms=without_shapes(model.terms))
     if len(model.terms) <= _OUTLINE_TERMS + 1:
         return model.text(3)
     by_weight = sorted(
@@ -90,6 +93,8 @@ def all_clear(report: Report) -> str:
     verdicts = Counter(entry.verdict for entry in report.regions)
     if not verdicts["confirmed"] and not verdicts["corrected"]:
         return "No verdict is possible: no region has two views (code, blocks, time) that could be compared."
+    if refused := sum(entry.is_undecided for entry in report.regions):
+        return f"Nothing costly is certain, with {refused} of {len(report.regions)} regions undecided."
     undecided = verdicts["inconclusive"] + verdicts["unchecked"]
     rest = f", but {undecided} of {len(report.regions)} regions could not be checked" if undecided else ""
     return f"No bottleneck, unexpected work or costly hazard was found{rest}."
@@ -105,9 +110,11 @@ def tally(report: Report) -> str:
 def totals(report: Report) -> list[tuple[str, str]]:
     named = (
         ("Whole run" + ", simulated" * report.simulated, report.whole_run, "time"),
-        ("Peak memory a rank", report.peak_memory, "memory"),
+        (_MEMORY, report.peak_memory, "memory"),
     )
     lines = [(name, _total(total, metric)) for name, total, metric in named if total]
+    if report.memory_refusal:
+        lines.append((_MEMORY, f"unknown, since {report.memory_refusal}"))
     if not report.whole_run:
         best = [entry for entry in report.regions[:3] if entry.best_p]
         lines += [(entry.region.name, f"fastest at about p={entry.best_p}") for entry in best]
@@ -115,32 +122,40 @@ def totals(report: Report) -> list[tuple[str, str]]:
 
 
 def basis(total: Total) -> str:
-    left_out = f", without {counted(total.left_out, 'region')} with no prediction" * bool(total.left_out)
-    return total.basis + left_out
+    return total.basis + f"; {counted(total.left_out, 'region')} undecided" * bool(total.left_out)
 
 
 def refusals(report: Report) -> list[str]:
-    """A sentence for each reason. These regions come last, where a short table does not show them."""
+    """A sentence for each reason that no further run would remove. The others are open questions."""
     reasons: dict[str | None, list[str]] = {}
     for entry in report.refused:
-        reasons.setdefault(entry.refusal, []).append(short(entry.region.name))
+        if not entry.is_undecided:
+            reasons.setdefault(entry.refusal, []).append(short(entry.region.name))
     return [
-        f"No prediction for {some(names)}, since {reason}. Shares and the ranking leave that out."
+        f"No prediction for {some(list(dict.fromkeys(names)))}, since {reason}. "
+        "Shares and the ranking leave that out."
         for reason, names in reasons.items()
     ]
 
 
 def _total(total: Total, metric: str) -> str:
     best = f"; fastest at about p={total.best_p}" if total.best_p else ""
-    value = amount(total.prediction.value, metric)
+    value = "at least " * bool(total.left_out) + amount(total.prediction.value, metric)
     return f"{value} (90%: {interval(total.prediction, metric)}), from {basis(total)}{best}"
 
 
 def open_questions(report: Report) -> list[tuple[str, list[str]]]:
-    """Each reason for an `inconclusive`, with the regions that it holds for; the dearest first."""
+    """Each reason for an `inconclusive`, with the regions that it holds for; the dearest first.
+
+    Those that leave regions without a prediction come before all, since the totals lack them.
+    """
     reasons: dict[str, list[str]] = {}
-    for entry in report.regions:
+    for entry in sorted(report.regions, key=lambda entry: not entry.is_undecided):
         for finding in entry.findings:
             if finding.verdict == "inconclusive":
                 reasons.setdefault(finding.message, []).append(short(entry.region.name))
-    return list(reasons.items())
+    refused = {
+        finding.message for entry in report.refused if entry.is_undecided for finding in entry.findings
+    }
+    ranked = sorted(reasons.items(), key=lambda item: -len(item[1]) * (item[0] in refused))
+    return [(message, list(dict.fromkeys(names))) for message, names in ranked]

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.findings import VERDICTS, Finding, RegionReport, dearest_first
+from scalejudge.analyzer.data.metrics import COUNTS
 from scalejudge.analyzer.data.model import Model, weighted_sum
-from scalejudge.analyzer.data.prediction import Refusal, add_up, finite
+from scalejudge.analyzer.data.prediction import Refusal, add_up
 from scalejudge.analyzer.data.program import link
 from scalejudge.analyzer.data.regions import Expectation
 from scalejudge.analyzer.data.report import Report
-from scalejudge.analyzer.verdicts import cautions, totals
+from scalejudge.analyzer.data.thresholds import WIDEST_TIME
+from scalejudge.analyzer.verdicts import cautions, memory, totals
 from scalejudge.analyzer.verdicts.advice import advice
 from scalejudge.analyzer.verdicts.basis import Basis, Guide
 from scalejudge.analyzer.verdicts.bottlenecks import Bottlenecks, TimeView
+from scalejudge.analyzer.verdicts.growth import Causes
 from scalejudge.analyzer.verdicts.measured_range import MeasuredRange, Reach, best_rank_count
+from scalejudge.analyzer.verdicts.refusals import Judged, Refusals
 from scalejudge.analyzer.verdicts.study import Study
 from scalejudge.analyzer.verdicts.timing import Timing
 from scalejudge.analyzer.verdicts.waiting import Waiting
@@ -49,6 +54,7 @@ class Assessment:
         with np.errstate(all="ignore"):
             self.study = study = Study(experiment, expectation, at)
             self.measured, self.work = MeasuredRange(study), WorkCheck(study)
+            self.causes, self.refusals = Causes(study), Refusals(study, self.measured)
             self.timing = Timing(study) if "time" in study.metrics else None
             self.bottlenecks = Bottlenecks(study, self.timing) if self.timing else None
             self.imbalances = Waiting(study).from_counts()
@@ -62,7 +68,7 @@ class Assessment:
             if counts_only:  # after the whole run, which holds the culprit's time already
                 self._add_waiting(entries)
             totals.assign_shares(study, entries)
-            peak_memory = totals.peak_memory(study, self.measured)
+            peak_memory = memory.peak_memory(study, self.measured)
         # A caller that imported data names but never measured is no region of the report.
         ranked = dearest_first(entry for entry in entries if entry.models)
         samples = timing.samples if timing else study.samples[study.predicted]
@@ -92,12 +98,13 @@ class Assessment:
             },
             study.predicted,
             whole_run,
-            peak_memory,
+            None if isinstance(peak_memory, Refusal) else peak_memory,
             study.at_formulas,
             study.experiment,
             link(study.experiment.summaries) if study.experiment.summaries else None,
             expectation.over_ranks if expectation else [],
-            expectation.quantities if expectation else [],
+            study.counting.measured(expectation.quantities) if expectation and study.counting else [],
+            peak_memory.reason if isinstance(peak_memory, Refusal) else None,
         )
 
     def _add_waiting(self, entries: list[RegionReport]) -> None:
@@ -128,22 +135,22 @@ class Assessment:
         self._bases[entry.region.id] = basis = self._add_models(entry, region, time)
         model = entry.models.get(study.predicted)
         reach = self._reach(region, counted, basis)
-        if model:
-            entry.outcome = finite(self.measured.extended(model.predictions[0], reach, entry.expected))
-            entry.best_p = best_rank_count(model, study.at)
-        else:
-            entry.outcome = Refusal(f"no run measured its {study.predicted}")
-
+        judged = self._judged(region, entry, reach, basis)
+        entry.outcome, entry.reach = judged.outcome, self.refusals.reach(region)
+        entry.best_p = best_rank_count(model, study.at) if model and entry.prediction else None
         entry.views = self._views(region, counted, time, work)
         entry.borne_out = work.borne_out
-        entry.hazard_reason = self.work.hazard(region, work)
-        entry.repeated_as = self.work.repetition(region) if entry.hazard else None
+        entry.hazard_reason, entry.causes = self.causes.of(region, self.work.denied(region, work))
+        if entry.region.kind == "mpi" and (site := self.causes.site_of_call(region, entry.causes)):
+            entry.region = replace(entry.region, file=site.file, line=site.line)
         entry.unvaried = tuple(name for name, count in reach.values.items() if count < 2)
         bottleneck = time.bottleneck
         if region in self.imbalances and not (bottleneck and bottleneck.culprit):
             bottleneck = self.imbalances[region]
         findings = [bottleneck, *work.findings, self._correction(region, entry, time)]
-        findings.append(self._doubt(region, entry, reach, time, work))
+        findings.append(
+            self._refusal(judged) if judged.runs else self._doubt(region, entry, reach, time, work)
+        )
         entry.findings = sorted(filter(None, findings), key=lambda finding: VERDICTS.index(finding.verdict))
         if entry.findings:
             entry.verdict = entry.findings[0].verdict
@@ -151,6 +158,58 @@ class Assessment:
             entry.verdict = "confirmed" if len(entry.views) > 1 else "unchecked"
         entry.advice = advice(entry)
         return entry
+
+    def _judged(self, region: int, entry: RegionReport, reach: Reach, basis: Basis | None) -> Judged:
+        """Fills in the counts' predictions, and gives that of the report's metric, which may rest on them."""
+        study, timing, refusals = self.study, self.timing, self.refusals
+        counts = {name: refusals.count(name, region) for name in COUNTS if name in entry.models}
+        entry.predicted = {name: judged.outcome for name, judged in counts.items()}
+        if (model := entry.models.get(study.predicted)) is None:
+            return Judged(Refusal(f"no run measured its {study.predicted}"))
+        if study.predicted in counts:
+            return counts[study.predicted]
+        if study.polls[region] and timing and timing.counts_only:
+            return Judged(Refusal("it polls, so its time is that of waiting, which these runs do not show"))
+        is_timed_only = timing and timing.counts_only and not timing.priors[region] and model.terms
+        if (
+            is_timed_only
+            and entry.region.kind != "library"
+            and study.ranks
+            and self.measured.distances[study.ranks.index]
+        ):
+            return Judged(
+                Refusal("no count stands in for its time, and too few runs had a core for each rank")
+            )
+        if timing and not study.polls[region] and not (basis and basis.rests_on_time_alone):
+            guides = [counts[name] for name in study.counted(region) or ["visits"] if name in counts]
+            if (carrier := timing.carrier(region)) not in (None, region) and carrier is not None:
+                guides.append(refusals.count("bytes", carrier))
+            # Where only a parameter was not varied, the expectation of the time may still tell.
+            for guide in guides if not reach.unseen else ():
+                if isinstance(guide.outcome, Refusal) and guide.runs:
+                    return guide
+        # Noise alone leaves rivals far above a formula that fits the times well. The interval says that.
+        is_noise = (basis is None or basis.rests_on_time_alone) and not model.misfit
+        return refusals.judge(
+            model,
+            reach,
+            entry.expected,
+            WIDEST_TIME ** (3 if is_noise else 1),
+            is_count=bool(study.counted(region)),
+        )
+
+    def _refusal(self, judged: Judged) -> Finding:
+        assert isinstance(judged.outcome, Refusal)
+        reason = f"{judged.outcome.reason[0].upper()}{judged.outcome.reason[1:]}."
+        finding = self.measured.inconclusive(reason, judged.runs)
+        return replace(finding, evidence=finding.evidence | {"refused": True})
+
+    def _outgrows_work(self, region: int, entry: RegionReport) -> bool:
+        """Whether a time that was fitted with a growing cost is far above what the work alone would take."""
+        guided = self.timing.guided[region] if self.timing else None
+        if self._bases[entry.region.id] is not Basis.GROWING_COST or not guided or not entry.prediction:
+            return False
+        return entry.prediction.value > 2 * _CORRECTION * guided.steady.predictions[0].value
 
     def _add_models(self, entry: RegionReport, region: int, time: TimeView) -> Basis | None:
         study, basis = self.study, None
@@ -178,7 +237,7 @@ class Assessment:
         is_guided = not (basis and basis.rests_on_time_alone)
         if counted and is_guided:
             present = study.samples[counted[0]].present[region]
-        elif basis is Basis.BY_VISIT and timing is not None and timing.counts_only:
+        elif basis in (Basis.BY_VISIT, Basis.NEARBY_WORK) and timing is not None and timing.counts_only:
             present = study.samples["visits"].present[region]
         elif timing is None:
             present = study.samples[study.predicted].present[region]
@@ -228,18 +287,23 @@ class Assessment:
     ) -> Finding | None:
         measured, study = self.measured, self.study
         counts = [model for name in study.counted(region) if (model := study.model(name, region))]
+        is_shaped = self._bases[entry.region.id] is Basis.NEARBY_WORK
         # The code can vouch for two values, and an exact count for three; noisy values need four.
-        needed = 2 if work.agrees else 3 if counts or time.agrees else 4
-        if gap := measured.gap(reach, needed):
+        needed = 2 if work.agrees else 3 if counts or time.agrees or is_shaped else 4
+        if gap := measured.gap(reach, needed, for_counts=bool(counts)):
             return gap
         if work.doubt:
-            return measured.inconclusive(work.doubt, measured.further_runs(study.ranks))
+            return measured.inconclusive(work.doubt, measured.further_runs(study.ranks, for_counts=True))
         if time.doubt and (time.suspicious or len(entry.views) < 2):
             return measured.inconclusive(time.doubt, (), repeat=True)
         if self._bases[entry.region.id] is Basis.DISTURBED:
             reason = "Its time was measured only in oversubscribed runs, and no count stands in for it."
             runs = (study.named(study.design.largest),)
             return measured.inconclusive(f"{reason} It needs a core for each rank.", runs)
+        if not time.bottleneck and self._outgrows_work(region, entry):
+            return measured.inconclusive(
+                "Its time may outgrow its work, by too little to be an alarm.", (), repeat=True
+            )
         models = [*counts, entry.models.get(study.predicted)] if not work.agrees else counts
         if misfit := next((model.misfit for model in models if model and model.misfit), None):
             return measured.inconclusive(f"No model fits: {misfit}.", repeat=not counts)

@@ -22,6 +22,7 @@ class Basis(Enum):
     GUIDED = "time, shaped by {guide}"
     GROWING_COST = "{guide}, and the growing cost of each"
     NOMINAL_NETWORK = "calls and bytes on a typical network"
+    NEARBY_WORK = "the counted work around it, at its cost in the smallest runs"
     BLOCK_COST = "blocks, at their cost in the smallest runs"
 
     @property

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from scalejudge.analyzer.data.arrays import Mask
+from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.metrics import rank_parameter
 from scalejudge.analyzer.data.model import Model
+from scalejudge.analyzer.data.normal_form import Evaluator
 from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.regions import Expected
+from scalejudge.analyzer.data.thresholds import NEIGHBOURS_SETTLE
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.terms import terms_in
 from scalejudge.analyzer.modeling import Axis
@@ -20,6 +23,7 @@ from scalejudge.analyzer.support.phrases import point
 from scalejudge.analyzer.verdicts.study import Study
 
 ENOUGH_VALUES = REPETITIONS = 5
+_RANK_COUNTS = sorted({round(2 ** (step / 4)) for step in range(4, 97)})
 Runs = tuple[dict[str, float], ...]
 
 
@@ -35,6 +39,7 @@ class Reach:
 class MeasuredRange:
     def __init__(self, study: Study) -> None:
         self.study, self.design = study, study.design
+        self._runs: dict[tuple[Axis, int, bool], Runs] = {}
         self._reaches: dict[bytes, Reach] = {}
 
     def reach(self, present: Mask) -> Reach:
@@ -53,19 +58,61 @@ class MeasuredRange:
             )
         return self._reaches[key]
 
-    def further_runs(self, axis: Axis | None = None, count: int = 2) -> Runs:
-        """Larger runs that continue the series of an axis; by default, of the one with the fewest values."""
-        largest = self.study.named(self.design.largest)
-        if not self.design.axes:
-            return tuple(largest | {name: value * 2**k} for name, value in largest.items() for k in (1, 2))
-        axis = axis or min(self.design.axes, key=lambda axis: len(axis.values))
+    @cached_property
+    def distances(self) -> Array:
+        """By parameter: how far the target lies beyond the runs, in logarithms."""
+        distances: Array = self.design.distances(np.ones((1, self.design.size), dtype=bool))[0, 1]
+        return distances
+
+    def _base(self, axis: Axis, for_counts: bool) -> dict[str, float]:
+        """A count is as good in the smallest run, unless more ranks would then have nothing to do."""
+        design = self.design
+        counting = self.study.counting
+        if not for_counts or (axis.is_ranks and not (counting and counting.is_strong is False)):
+            return self.study.named(design.largest)
+        is_last = design.points[:, axis.index] == axis.values[-1]
+        if (
+            design.rank_axis
+            and not axis.is_ranks
+            and (is_last & (design.levels[design.rank_axis.index] > 0)).any()
+        ):
+            is_last &= design.points[:, design.rank_axis.index] > 1  # one rank sends no message
+        return self.study.named(design.points[np.where(is_last, design.logs.sum(axis=1), np.inf).argmin()])
+
+    def _along(self, axis: Axis, values: list[float], for_counts: bool) -> Runs:
+        base = self._base(axis, for_counts)
         return tuple(
             {
-                name: _rounded(value * (next_value / largest[axis.name]) ** u) if u else value
-                for (name, value), u in zip(largest.items(), axis.direction, strict=True)
+                name: _rounded(value * (next_value / base[axis.name]) ** u) if u else value
+                for (name, value), u in zip(base.items(), axis.direction, strict=True)
             }
-            for next_value in _continued(axis.values, count)
+            for next_value in values
         )
+
+    def further_runs(self, axis: Axis | None = None, count: int = 2, for_counts: bool = False) -> Runs:
+        """Larger runs that continue the series of an axis; by default, of the one with the fewest values."""
+        if not self.design.axes:
+            largest = self.study.named(self.design.largest)
+            return tuple(largest | {name: value * 2**k} for name, value in largest.items() for k in (1, 2))
+        axis = axis or min(self.design.axes, key=lambda axis: len(axis.values))
+        if (key := (axis, count, for_counts)) not in self._runs:
+            self._runs[key] = self._along(axis, _continued(axis.values, count), for_counts)
+        return self._runs[key]
+
+    def runs_past_neighbours(self) -> Runs:
+        """Two more rank counts, on which a rank has all the neighbours that it will ever have."""
+        ranks = self.study.ranks
+        assert ranks is not None
+        values = [value for value in _continued(ranks.values, 12) if value >= NEIGHBOURS_SETTLE]
+        return self._along(ranks, values[:2], for_counts=True)
+
+    def runs_varying(self, name: str, for_counts: bool) -> Runs:
+        """For a parameter of which a region was measured at one value, or that only moved with another."""
+        if axis := next((axis for axis in self.design.axes if axis.name == name), None):
+            return self.further_runs(axis, for_counts=for_counts)
+        largest = self.study.named(self.design.largest)
+        factors = (1 / 2, 1 / 4) if any(name == other for _, other in self.design.coupled) else (2, 4)
+        return tuple(largest | {name: _rounded(largest[name] * factor)} for factor in factors)
 
     def inconclusive(self, reason: str, runs: Runs | None = None, repeat: bool = False) -> Finding:
         runs = self.further_runs() if runs is None else runs
@@ -74,29 +121,27 @@ class MeasuredRange:
         evidence = {"runs": list(runs), "repetitions": REPETITIONS if repeat else None}
         return Finding("inconclusive", " ".join([reason, *advice]), evidence=evidence)
 
-    def gap(self, reach: Reach, needed: int) -> Finding | None:
+    def gap(self, reach: Reach, needed: int, for_counts: bool) -> Finding | None:
         """Why these points cannot give the growth towards `at`, if they cannot."""
-        study = self.study
         if not self.design.axes:
             return self.inconclusive("One point shows no growth.")
         for name in reach.unseen:
-            largest = study.named(self.design.largest)
-            factors = (1 / 2, 1 / 4) if any(name == other for _, other in self.design.coupled) else (2, 4)
-            runs = tuple(largest | {name: _rounded(largest[name] * factor)} for factor in factors)
-            if axis := next((axis for axis in self.design.axes if axis.name == name), None):
+            reason = f"No run shows what {name} does on its own."
+            if any(axis.name == name for axis in self.design.axes):
                 reason = f"It has usable measurements at one value of {name} only."
-                return self.inconclusive(reason, self.further_runs(axis))
-            return self.inconclusive(f"No run shows what {name} does on its own.", runs)
+            return self.inconclusive(reason, self.runs_varying(name, for_counts))
         for axis in self.design.axes:
             if (count := reach.values[axis.name]) < needed:
                 reason = (
                     f"{count} value{'s' * (count != 1)} of {axis.name} cannot tell one growth from another."
                 )
-                return self.inconclusive(reason, self.further_runs(axis, max(ENOUGH_VALUES - count, 1)))
+                return self.inconclusive(
+                    reason, self.further_runs(axis, max(ENOUGH_VALUES - count, 1), for_counts)
+                )
         return None
 
-    def extended(self, prediction: Prediction, reach: Reach, expected: Expected | None) -> Prediction:
-        """Carries a prediction over to values of parameters that the runs did not vary."""
+    def extended(self, prediction: Prediction, reach: Reach, expected: Expected | None) -> Prediction | None:
+        """Carries a prediction over to values of parameters that the runs did not vary, if the code can."""
         if not reach.unseen:
             return prediction
         at = self.study.at
@@ -113,10 +158,7 @@ class MeasuredRange:
             if all(0 < ratio < math.inf for ratio in ratios):
                 low = min(*ratios, 1.0) if expected.bound == "upper" else min(ratios)
                 return prediction.scaled(ratios[0], low / 2, max(ratios) * 2)
-        changes = [
-            abs(math.log(at[name] / reach.seen[name])) for name in reach.unseen if reach.seen[name] > 0
-        ]
-        return prediction.scaled(1.0, math.exp(-sum(changes)), math.exp(2 * sum(changes)))
+        return None
 
 
 def _ratio(text: str, before: dict[str, float], after: dict[str, float]) -> float:
@@ -144,10 +186,14 @@ def best_rank_count(model: Model, at: dict[str, float]) -> int | None:
     factors = [term[model.parameters.index(ranks)] for term in model.terms]
     if not any(f.power < 0 for f in factors) or not any((f.power, f.log) > (0, 0) for f in factors):
         return None
-    counts = sorted({round(2 ** (step / 4)) for step in range(4, 97)})
-    best = min(counts, key=lambda count: model.value(at | {ranks: count}))
-    lowest, beyond = (model.value(at | {ranks: count}) for count in (best, 32 * best))
-    if best in (counts[0], counts[-1]) or not beyond > 1.2 * lowest:
+
+    def times(counts: list[int]) -> Array:
+        points = [[count if name == ranks else at[name] for name in model.parameters] for count in counts]
+        return np.maximum(Evaluator(model.parameters, np.array(points, dtype=np.float64))(model.terms), 0)
+
+    best = _RANK_COUNTS[int(times(_RANK_COUNTS).argmin())]
+    lowest, beyond = times([best, 32 * best])
+    if best in (_RANK_COUNTS[0], _RANK_COUNTS[-1]) or not beyond > 1.2 * lowest:
         return None  # a time that only levels off has no best count worth naming
     nearby = sorted({round(best * 2 ** (step / 128)) for step in range(-32, 33)})
-    return min(nearby, key=lambda count: model.value(at | {ranks: count}))
+    return nearby[int(times(nearby).argmin())]

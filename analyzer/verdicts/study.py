@@ -10,18 +10,31 @@ from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.metrics import COUNTS, is_count, roles
 from scalejudge.analyzer.data.model import Model
+from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.regions import Expectation, Expected
 from scalejudge.analyzer.data.target import parse_target
 from scalejudge.analyzer.data.thresholds import ROUGH_RESIDUAL
 from scalejudge.analyzer.growth import mpi_costs
-from scalejudge.analyzer.modeling import Axis, Design, Samples, fit, summarise
-from scalejudge.analyzer.modeling.erratic import steadied
-from scalejudge.analyzer.modeling.loops import LoopModel, fit_loops, suggested_terms, with_hidden_loops
+from scalejudge.analyzer.modeling import Axis, Design, fit, summarise
+from scalejudge.analyzer.modeling.estimates import Estimate
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.verdicts.counting import Counting
+from scalejudge.analyzer.verdicts.sites import CallTree
 
 START_AND_END = ("MPI_Init", "MPI_Init_thread", "MPI_Finalize")  # regions in Score-P's profiles only
 _STEADY_COST = 1.1  # a simulation that counts blocks prices them alike, but for rounding
-_POLLS = {"test", "testall", "testany", "testsome", "iprobe", "improbe", "wtime", "request_get_status"}
+_POLLS = {
+    "test",
+    "testall",
+    "testany",
+    "testsome",
+    "iprobe",
+    "improbe",
+    "wtime",
+    "request_get_status",
+    "waitsome",
+}
+_IN_STEP = 1.1
 
 
 class Study:
@@ -50,26 +63,42 @@ class Study:
         self.at, self.at_formulas = parse_target(at, self.named(measured.largest))
         targets = [list(self.at.values()), *measured.landmarks]
         self.design = Design(self.parameters, points, np.array(targets))
-        self.ranks: Axis | None = next((axis for axis in self.design.axes if axis.is_ranks), None)
+        self.ranks: Axis | None = self.design.rank_axis
         self.oversubscribed: Mask = np.array([run.oversubscribed for run in experiment.runs])
         known = expectation.expected if expectation else {}
         self.expected: list[Expected | None] = [known.get(region.id) for region in self.regions]
 
-        self.loops: list[list[LoopModel]] = [[] for _ in self.regions]
-        self.samples: dict[str, Samples] = {}
-        self.models: dict[str, list[Model | None]] = {}
-        for name in sorted(self.metrics.keys() - {"time"}, key=lambda name: (name != "visits", name)):
-            self.samples[name] = summarise(self.design, self.metrics[name].maximum)
-            hints = None
-            if name == "blocks" and experiment.loops:
-                visits = self.models.get("visits") or [None] * len(self.regions)
-                self.loops = fit_loops(self.design, experiment.loops, visits)
-                hints = [suggested_terms(*pair) for pair in zip(self.loops, visits, strict=True)]
-            self.models[name] = fit(self.design, self.samples[name], counts=is_count(name), hints=hints)
-        if "blocks" in self.metrics:
-            blocks = self.metrics["blocks"]
-            models = steadied(self.design, blocks.maximum, blocks.mean, self.models["blocks"])
-            self.models["blocks"] = with_hidden_loops(self.design, blocks.maximum, models, self.loops)
+        self.over_ranks = expectation.over_ranks if expectation else []
+        self._repeats = expectation.repeats if expectation else {}
+        self.tree = CallTree(experiment)
+        self.samples = {
+            name: summarise(self.design, metric.maximum)
+            for name, metric in self.metrics.items()
+            if name != "time"
+        }
+        counts = {name: samples for name, samples in self.samples.items() if is_count(name)}
+        self.counting = Counting(experiment, expectation, self.design, counts, self.tree) if counts else None
+        self.models: dict[str, list[Model | None]] = {
+            name: self._count_models(name) if name in counts else fit(self.design, self.samples[name])
+            for name in sorted(self.samples, key=lambda name: (name != "visits", name))
+        }
+
+    def _count_models(self, metric: str) -> list[Model | None]:
+        samples = self.samples[metric]
+        nothing = Prediction(0.0, 0.0, 0.0)
+        zero = Model(self.parameters, {}, (nothing,) * len(self.design.targets), nothing, exact=True)
+        models: list[Model | None] = []
+        for region, variance in enumerate(samples.variance.tolist()):
+            if estimate := self.estimate(metric, region):
+                models.append(
+                    estimate.model(self.parameters, variance**0.5 if samples.freedom[region] else None)
+                )
+            else:
+                models.append(zero if samples.size[region] else None)
+        return models
+
+    def estimate(self, metric: str, region: int) -> Estimate | None:
+        return self.counting.estimate(metric, region) if self.counting else None
 
     def named(self, point: Array) -> dict[str, float]:
         return dict(zip(self.parameters, point.tolist(), strict=True))
@@ -104,27 +133,51 @@ class Study:
         return bool(costs.max() > _STEADY_COST * costs.min())
 
     @cached_property
-    def children(self) -> dict[str | None, list[int]]:
-        children: dict[str | None, list[int]] = {}
+    def is_polled(self) -> list[bool]:
+        """Regions whose visits depend on timing: polls, their wrappers, and what else each round calls."""
+        polled = [False] * len(self.regions)
         for index, region in enumerate(self.regions):
-            children.setdefault(region.parent, []).append(index)
-        return children
+            if (
+                region.kind == "mpi"
+                and mpi_costs.operation(region.name) in _POLLS
+                and self._is_erratic(index)
+            ):
+                polled[index] = polled[self.tree.outermost_wrapper(index)] = True
+        for index, parent in enumerate(self.tree.parents):
+            if parent is not None and not polled[index]:
+                siblings = (other for other in self.tree.children[parent] if polled[other])
+                polled[index] = polled[parent] or any(self._keeps_step(index, other) for other in siblings)
+        return polled
 
     @cached_property
     def polls(self) -> list[bool]:
         """Regions that spin on MPI or a clock. Their counts measure waiting, not work."""
         polls = [bool(expected and expected.waits) for expected in self.expected]
-        position = {region.id: index for index, region in enumerate(self.regions)}
-        for index, region in enumerate(self.regions):
-            if region.kind == "mpi" and mpi_costs.operation(region.name) in _POLLS and self._erratic(index):
+        for index, parent in enumerate(self.tree.parents):
+            if self.is_polled[index]:
                 polls[index] = True
-                if region.parent in position:
-                    polls[position[region.parent]] = True
+                if parent is not None:
+                    polls[parent] = True
         return polls
 
-    def _erratic(self, region: int) -> bool:
-        visits = self.model("visits", region)
-        return visits is not None and (bool(visits.noise) or visits.residual > ROUGH_RESIDUAL)
+    def _is_erratic(self, region: int) -> bool:
+        """A test that a loop repeats until it succeeds never gives an exact count; a timer may."""
+        visits, name = self.model("visits", region), mpi_costs.operation(self.regions[region].name)
+        if visits is None or ((expected := self.expected[region]) and expected.waits):
+            return visits is not None
+        if name == "wtime":
+            return bool(visits.noise)
+        is_in_loop = bool(self.tree.loops_around(self.tree.outermost_wrapper(region)))
+        return bool(visits.noise) or visits.residual > (0 if is_in_loop else ROUGH_RESIDUAL)
+
+    def _keeps_step(self, region: int, poll: int) -> bool:
+        visits = self.samples["visits"].mean
+        ratios = visits[region][visits[poll] > 0] / visits[poll][visits[poll] > 0]
+        return bool(np.ptp(visits[region]) and ratios.max() < _IN_STEP * ratios.min())
+
+    def proved_visits(self, region: int) -> str | None:
+        repeats = self._repeats.get(self.regions[region].id, ())
+        return next((each.expr for each in repeats if each.loop is None), None)
 
     def at_points(self, values: Array) -> Array:
         """The mean over repetitions; NaN where there are none."""

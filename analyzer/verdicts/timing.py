@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -26,6 +27,9 @@ from scalejudge.analyzer.verdicts.study import START_AND_END, Study
 LATENCY, SECONDS_A_BYTE = 2e-6, 1 / 5e9
 _NETWORK_RANGE = (0.2, 10.0)  # a real network is seldom much faster than that, and often far slower
 _COUNTS_RANGE = 1.5  # the cost of a block changes at least this much between a laptop run and a large one
+_UNCOUNTED_RANGE = (0.1, 3.0)  # for a library call, whose size may change with p unseen
+_SIMPLER = 0.1  # scatter, in logarithms, by which a later shape must win
+_DEAR_BLOCK = 3.0  # times the usual cost; more is spent outside the blocks, in the C library or the kernel
 # Nats by which a model with more evidence behind it may lose to time alone, and still be chosen.
 _NEAR_SCORE, _NEAR_SCORE_OF_MEANS = 2.0, 3.0
 _FEWEST_RANK_COUNTS = 3  # with a core for each rank; two times lie on any curve
@@ -42,13 +46,22 @@ class Timing:
         undisturbed = np.unique(self.rank_counts[~study.oversubscribed])
         self.counts_only = bool(study.oversubscribed.any()) and len(undisturbed) < _FEWEST_RANK_COUNTS
 
-        self.alone = fit(design, self.samples)
         self.priors: list[Prior | None] = []
         self.guides: list[Guide | None] = []
         for region in range(len(study.regions)):
             prior, guide = self._prior(region)
             self.priors.append(prior)
             self.guides.append(guide)
+        self.allowed = np.ones((len(study.regions), design.dimensions), dtype=bool)
+        is_free = np.ones((len(study.regions), 1), dtype=bool)
+        if self.counts_only:
+            is_free[:, 0] = [
+                guide not in (Guide.BLOCKS, Guide.TRAFFIC) and not self._is_uncounted(region)
+                for region, guide in enumerate(self.guides)
+            ]
+            if design.ranks is not None:
+                self.allowed[:, design.ranks] = False
+        self.alone = fit(design, self.samples.keeping(is_free), allowed=self.allowed)
         self.guided = fit_guided(design, self.samples, self.priors)
         self.unguided = self._unguided()
         self.restricted = self._without_irrelevant_parameters()
@@ -101,18 +114,36 @@ class Timing:
         latency = {single(len(study.parameters), study.design.ranks, factor): 1.0}
         return multiply(calls.terms, latency) or calls.terms
 
-    def _traffic(self, region: int) -> list[Model]:
-        """A wait moves the bytes of the non-blocking calls around it: the nearest ones, up the call tree."""
-        study, here = self.study, self.study.regions[region]
-        own = study.model("bytes", region)
-        if own or not mpi_costs.completes_requests(here.name):
-            return [own] if own else []
-        posted = [
-            (sum(a == b for a, b in zip(here.callpath[:-1], other.callpath, strict=False)), model)
-            for index, other in enumerate(study.regions)
-            if other.name.startswith("MPI_I") and (model := study.model("bytes", index))
+    def carrier(self, region: int) -> int | None:
+        """Whose bytes a call moves. A wait moves those of the nearest non-blocking calls in the tree."""
+        study = self.study
+        if study.model("bytes", region):
+            return region
+        above = (
+            study.tree.parents[region] if mpi_costs.completes_requests(study.regions[region].name) else None
+        )
+        while above is not None and above not in self._posted:
+            above = study.tree.parents[above]
+        return None if above is None else self._posted[above]
+
+    @cached_property
+    def _posted(self) -> dict[int, int]:
+        """For each region, the non-blocking call below it that moves most."""
+        study, found = self.study, dict[int, int]()
+        calls = [
+            (model.far.value, index)
+            for index, region in enumerate(study.regions)
+            if region.name.startswith("MPI_I") and (model := study.model("bytes", index))
         ]
-        return [max(posted, key=lambda pair: (pair[0], pair[1].far.value))[1]] if posted else []
+        for _, index in sorted(calls, reverse=True):
+            above = study.tree.parents[index]
+            while above is not None and above not in found:
+                found[above], above = index, study.tree.parents[above]
+        return found
+
+    def _traffic(self, region: int) -> list[Model]:
+        carrier = self.carrier(region)
+        return [] if carrier is None else list(filter(None, [self.study.model("bytes", carrier)]))
 
     def _without_prior(self, values: Array, alone: list[Model | None]) -> list[tuple[Model, Basis] | None]:
         """Where the work was not counted the visits still were, and the time of one may be simpler."""
@@ -121,17 +152,22 @@ class Timing:
             (model, Basis.ALONE) if model else None for model in alone
         ]
         visits = [
-            None if prior or study.polls[r] else study.model("visits", r)
+            None if prior or study.polls[r] or alone[r] is None else study.model("visits", r)
             for r, prior in enumerate(self.priors)
         ]
         useful = [
-            bool(m and m.residual < ROUGH_RESIDUAL and (m.varying_terms or self.counts_only)) for m in visits
+            bool(m and (self.counts_only or (m.residual < ROUGH_RESIDUAL and m.varying_terms)))
+            for m in visits
         ]
         if not any(useful):
             return results
         counts = study.metrics["visits"].maximum
         usable = np.array(useful)[:, None] & (counts > 0) & ~study.oversubscribed
-        fitted = fit(study.design, summarise(study.design, np.where(usable, values / counts, np.nan)))
+        fitted = fit(
+            study.design,
+            summarise(study.design, np.where(usable, values / counts, np.nan)),
+            allowed=self.allowed,
+        )
         for region, (each, count, rival) in enumerate(zip(fitted, visits, alone, strict=True)):
             model = each.times(count) if each and count else None
             if model and rival and (self.counts_only or model.score < rival.score + _NEAR_SCORE):
@@ -165,7 +201,7 @@ class Timing:
         """For regions without a prior, where the code proves that some parameter cannot matter."""
         study = self.study
         allowed = np.ones((len(study.regions), len(study.parameters)), dtype=bool)
-        for region, expected in enumerate(study.expected):
+        for region, expected in enumerate(study.expected if not self.counts_only else ()):
             if expected and expected.affected_by is not None and not self.priors[region]:
                 waits = study.regions[region].kind == "mpi" or study.polls[region]
                 allowed[region] = [waits or name in expected.affected_by for name in study.parameters]
@@ -202,6 +238,8 @@ class Timing:
                 return self._on_nominal_network(region), Basis.NOMINAL_NETWORK
             if guide is Guide.BLOCKS:
                 return self._from_blocks(region), Basis.BLOCK_COST
+        if self.counts_only and self._is_uncounted(region) and (model := self._like_counted_work(region)):
+            return model, Basis.NEARBY_WORK
         if guided and not bottleneck and (self.fits_prior(region) or self.counts_only):
             return guided.steady, Basis.GUIDED
         if guided and unguided and not bottleneck:
@@ -248,7 +286,78 @@ class Timing:
         cost = float(quantile(costs, 0.25 if disturbed else 0.5))
         low = min(costs.min() / cost if cost else 1.0, 1 / _COUNTS_RANGE) / (3 if disturbed else 1)
         high = min(max(costs.max() / cost if cost else 1.0, _COUNTS_RANGE), 4.0)
-        return weighted_sum(study.parameters, [(cost, model)], low, high)
+        parts, visits = [(cost, model)], study.model("visits", region)
+        usual, measured = _DEAR_BLOCK * self._usual_cost, counts[known]
+        if visits and cost > usual > 0 and not self._follows(self.measured[region][known], measured):
+            blocks_a_visit = float(np.median(measured / study.metrics["visits"].maximum[region][known]))
+            parts = [(usual, model), ((cost - usual) * blocks_a_visit, visits)]
+        return weighted_sum(study.parameters, parts, low, high)
+
+    @cached_property
+    def _usual_cost(self) -> float:
+        """Of a block, over the whole program; 0 if none were counted."""
+        if "blocks" not in self.study.metrics:
+            return 0.0
+        blocks = np.where(self.study.oversubscribed, np.nan, self.study.metrics["blocks"].maximum)
+        blocks[~(blocks > 0) | ~np.isfinite(self.measured) | np.array(self.study.polls)[:, None]] = np.nan
+        largest = np.nansum(blocks, axis=0).argmax()
+        return float(
+            np.nansum(self.measured[blocks[:, largest] > 0, largest]) / max(np.nansum(blocks[:, largest]), 1)
+        )
+
+    @staticmethod
+    def _follows(times: Array, blocks: Array) -> bool:
+        """Whether the runs show that the time rises with the blocks."""
+        most, least = blocks.argmax(), blocks.argmin()
+        return bool(blocks[most] > 2 * blocks[least] and times[most] > 1.5 * times[least])
+
+    def _is_uncounted(self, region: int) -> bool:
+        study = self.study
+        return study.regions[region].kind == "library" and study.model("visits", region) is not None
+
+    @cached_property
+    def _heaviest(self) -> int | None:
+        blocks = self.study.samples.get("blocks")
+        return (
+            None if blocks is None else int((blocks.mean.sum(axis=1) * ~np.array(self.study.polls)).argmax())
+        )
+
+    def _like_counted_work(self, region: int) -> Model | None:
+        """A library call's size is not counted, and two rank counts cannot show its growth.
+
+        So it takes the shape of its expectation, or else of the counted work that its times follow best.
+        """
+        study, design = self.study, self.study.design
+        callers = (
+            study.model("blocks", r) for r in (study.tree.parents[region], self._heaviest) if r is not None
+        )
+        shapes = [model for model in (study.model("visits", region), *callers) if model]
+        if prior := self.priors[region]:
+            terms = combine((1.0, part) for part in prior.parts)
+            far, *targets = (Prediction(v, v, v) for v in design.evaluate(terms)[design.size :].tolist())
+            shapes = [Model(study.parameters, terms, tuple(targets), far)]
+        times = self._least_disturbed(self.measured[region])
+        fits = []
+        for number, shape in enumerate(shapes):
+            work = design.evaluate(shape.terms)[design.point_of_run]
+            usable = np.isfinite(times) & (times > 0) & (work > 0)
+            if usable.any():
+                costs = times[usable] / work[usable]
+                fits.append((np.log(costs).std() + _SIMPLER * number, number, times[usable], work[usable]))
+        if not fits:
+            return None
+        _, number, times, work = min(fits, key=lambda each: each[:2])
+        cost, visits = float(times[work.argmax()] / work.max()), study.model("visits", region)
+        parts = [(cost, shapes[number])]
+        if visits and cost > self._usual_cost > 0 and not self._follows(times, work):
+            # As yet the time is that of the call and of the clock.
+            each = float(
+                np.nanmedian(
+                    self._least_disturbed(self.measured[region] / study.metrics["visits"].maximum[region])
+                )
+            )
+            parts = [(self._usual_cost, shapes[number]), (each, visits)]
+        return weighted_sum(study.parameters, parts, *_UNCOUNTED_RANGE)
 
     def _from_disturbed_runs(self, region: int) -> tuple[Model, Basis] | None:
         """Only an upper limit: the ranks took turns on the cores."""

@@ -8,7 +8,7 @@ from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.findings import RegionReport, Total
 from scalejudge.analyzer.data.model import Model, weighted_sum
 from scalejudge.analyzer.data.prediction import add_up, shares
-from scalejudge.analyzer.data.thresholds import DECISIVE_SCORE
+from scalejudge.analyzer.data.thresholds import DECISIVE_SCORE, WIDEST_TIME
 from scalejudge.analyzer.modeling import fit, summarise
 from scalejudge.analyzer.modeling.guided import Prior, fit_guided
 from scalejudge.analyzer.verdicts.measured_range import MeasuredRange, best_rank_count
@@ -18,9 +18,7 @@ from scalejudge.analyzer.verdicts.timing import doubt
 _CLOSE = 0.03  # a residual that a freer formula would lower only by terms that do not extrapolate
 
 
-def _fitted(
-    study: Study, measured: MeasuredRange, values: Array, basis: str, prior: Prior | None = None
-) -> Total | None:
+def _fitted(study: Study, values: Array, basis: str, prior: Prior | None) -> Total | None:
     samples = summarise(study.design, values[None])
     (model,) = fit(study.design, samples)
     if model is None:
@@ -28,12 +26,8 @@ def _fitted(
     (guided,) = fit_guided(study.design, samples, [prior])
     if guided and (guided.steady.score < model.score + DECISIVE_SCORE or guided.steady.residual < _CLOSE):
         model, basis = guided.steady, f"{basis}, shaped by the regions' models"
-    reach = measured.reach(samples.present[0])
-    basis += f", which did not vary {' or '.join(reach.unseen)}" if reach.unseen else ""
     basis += f" ({model.misfit})" if model.misfit else ""
-    return Total(
-        model, measured.extended(model.predictions[0], reach, None), basis, best_rank_count(model, study.at)
-    )
+    return Total(model, model.predictions[0], basis, best_rank_count(model, study.at))
 
 
 def _shapes(study: Study, entries: list[RegionReport]) -> Prior | None:
@@ -56,10 +50,14 @@ def whole_run(
     times = np.array([run.wall_time or np.nan for run in study.experiment.runs])
     if not np.isfinite(times).any():
         return None
-    if not counts_only and not measured.reach(np.isfinite(study.at_points(times[None])[0])).unseen:
-        times = np.where(study.oversubscribed, np.nan, times)
-        return _fitted(study, measured, times, "the runs' own times", _shapes(study, entries))
     parts = [entry for entry in entries if entry.models and entry.region.name not in START_AND_END]
+    times = np.where(study.oversubscribed, np.nan, times)
+    is_seen = not counts_only and not measured.reach(np.isfinite(study.at_points(times[None])[0])).unseen
+    # The runs' times hold the regions that are undecided, and would hide that.
+    if is_seen and not any(entry.is_undecided for entry in parts):
+        fitted = _fitted(study, times, "the runs' own times", _shapes(study, entries))
+        if fitted and fitted.prediction.high <= WIDEST_TIME * fitted.prediction.value:
+            return fitted
     total = add_up(entry.outcome for entry in parts)
     if total.known is None:
         return None
@@ -67,12 +65,10 @@ def whole_run(
         study.parameters, [(1.0, entry.models["time"]) for entry in parts if entry.prediction]
     )
     basis = "the sum of each region's busiest rank"
-    return Total(model, total.known, basis, best_rank_count(model, study.at), len(total.left_out))
-
-
-def peak_memory(study: Study, measured: MeasuredRange) -> Total | None:
-    peaks = np.array([run.ranks.peak_memory.max() if run.ranks else 0.0 for run in study.experiment.runs])
-    return _fitted(study, measured, np.where(peaks > 0, peaks, np.nan), "the runs' peak resident memory")
+    best = None if any(entry.is_undecided for entry in parts) else best_rank_count(model, study.at)
+    return Total(
+        model, total.known, basis, best, len(total.left_out), tuple(entry.region.id for entry in parts)
+    )
 
 
 def assign_shares(study: Study, entries: list[RegionReport]) -> None:

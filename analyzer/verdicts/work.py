@@ -1,4 +1,4 @@
-"""Compares counted work (blocks, calls, bytes) with the expectation, and looks for growth with p."""
+"""Compares counted work (blocks, calls, bytes) with the expectation."""
 
 from __future__ import annotations
 
@@ -12,23 +12,26 @@ import numpy as np
 from scalejudge.analyzer.data.arrays import Mask
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.model import Model
-from scalejudge.analyzer.data.normal_form import Monomial, order_of, polynomial_text
+from scalejudge.analyzer.data.normal_form import Monomial, order_of
 from scalejudge.analyzer.data.regions import Bound, Expected, Source
-from scalejudge.analyzer.data.thresholds import LEAST_FITTED_POWER, MAIN_PART, ROUGH_RESIDUAL, WHOLE_POWER
-from scalejudge.analyzer.growth import formula, mpi_costs
-from scalejudge.analyzer.growth.assumptions import parse_assumptions
+from scalejudge.analyzer.data.thresholds import (
+    NEIGHBOURS_SETTLE,
+    ROUGH_RESIDUAL,
+    WHOLE_POWER,
+)
+from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.terms import UNIT, Term, terms_in
-from scalejudge.analyzer.modeling import Axis, Samples, fit, summarise
-from scalejudge.analyzer.verdicts.hazards import expected_hazard, grows_with_ranks
+from scalejudge.analyzer.modeling import Axis, Samples, summarise
+from scalejudge.analyzer.modeling.limits import Limits
+from scalejudge.analyzer.modeling.visible_growth import Rate, VisibleGrowth
+from scalejudge.analyzer.verdicts.counting import limits_of
+from scalejudge.analyzer.verdicts.growth import NOUNS
+from scalejudge.analyzer.verdicts.hazards import grows_with_ranks
 from scalejudge.analyzer.verdicts.study import Study
-from scalejudge.analyzer.verdicts.visible_growth import Rate, VisibleGrowth
 
 _SLOPE_TOLERANCE = 0.3  # about what a logarithm or a halo adds to a slope in small runs
 _REGULAR = 0.02  # the largest residual at which a count is trusted to lack a term
-# In a process grid of up to three dimensions, the busiest rank gains neighbours until p reaches 27.
-_NEIGHBOURS_SETTLE = 27
 _NEIGHBOURS_SLOPE = 1.15  # a rank has at most p - 1 neighbours, which is a little steeper than p
-_NOUNS = {"blocks": "Blocks", "visits": "Calls", "bytes": "Bytes"}
 
 
 @dataclass(frozen=True)
@@ -98,20 +101,28 @@ class WorkCheck:
     def _is_order(self, text: str | None) -> bool:
         return formula.is_over(text, self.study.parameters) and terms_in(text) is not None
 
-    def _rate(self, term: Monomial, axis: Axis) -> Rate:
-        return self._growth.rate(order_of(term, self.study.parameters), axis)
-
     @cached_property
     def _per_visit(self) -> dict[str, tuple[Samples, list[Model | None]]]:
         study, result = self.study, {}
+        assert study.counting is not None
         visits = study.metrics["visits"].maximum
         for metric in {claim.metric for claims in self.claims for claim in claims if claim.per_visit}:
-            wanted = [any(c.per_visit and c.metric == metric for c in claims) for claims in self.claims]
-            usable = (visits > 0) & np.array(wanted)[:, None]
+            wanted = [
+                next((c for c in claims if c.per_visit and c.metric == metric), None)
+                for claims in self.claims
+            ]
+            usable = (visits > 0) & np.array([claim is not None for claim in wanted])[:, None]
             samples = summarise(
                 study.design, study.metrics[metric].maximum / np.where(usable, visits, np.nan)
             )
-            result[metric] = samples, fit(study.design, samples, counts=True)
+            limits = [
+                limits_of(claim.text, claim.bound, expected.assumes, study.parameters)
+                if claim and expected and claim.source != "llm"
+                else Limits()
+                for claim, expected in zip(wanted, study.expected, strict=True)
+            ]
+            estimates = study.counting.modeler.fit(np.where(samples.present, samples.mean, np.nan), limits)
+            result[metric] = samples, [each.model(study.parameters) if each else None for each in estimates]
         return result
 
     def _assumed(self, expected: Expected) -> Mask:
@@ -191,10 +202,12 @@ class WorkCheck:
             return WorkView()
         # An exact formula shows even a term that is still small, but only where the assumptions held.
         exact = model.exact and not (samples.present[region] & ~usable).any()
-        noun = _NOUNS[claim.metric] + (" a visit" if claim.per_visit else "")
+        noun = NOUNS[claim.metric] + (" a visit" if claim.per_visit else "")
         limit = "at most " if claim.bound == "upper" else ""
         teller = "the language model" if claim.source == "llm" else "the code"
         told = f"{noun} grow as {model.text(3)}, but {teller} says {limit}{claim.text}"
+        if study.counting and study.counting.is_below_cap(claim.metric, region) and claim.source != "llm":
+            return WorkView(agrees=True)
         if axis := self._excess(claim, expected, model, steps, exact):
             if reason := self._may_level_off(
                 claim, axis, steps[axis], self._growth.leading_rate(model, axis), model
@@ -212,22 +225,37 @@ class WorkCheck:
             if model.misfit or model.regime or (not model.exact and model.residual > _REGULAR):
                 return WorkView(doubt=f"{told}; the counts are too irregular to be sure.")
             return WorkView(findings=(self._finding(claim, model, axis, f"{told}: less in {axis.name}."),))
+        if claim.source != "llm" and self._breaks_at_target(claim, expected, model):
+            return WorkView(doubt=f"{told}; the counts are too irregular to be sure.")
         return WorkView(agrees=True)
+
+    def _uncovered(self, claim: Claim, expected: Expected, model: Model) -> dict[Monomial, Term]:
+        parameters = self.study.parameters
+        limits = limits_of(claim.text, claim.bound, expected.assumes, parameters)
+        orders = ((term, order_of(term, parameters)) for term in model.varying_terms if model.terms[term] > 0)
+        return {
+            term: order
+            for term, order in orders
+            if self._growth.outgrows(order, claim.terms, limits.assuming)
+        }
+
+    def _breaks_at_target(self, claim: Claim, expected: Expected, model: Model) -> bool:
+        """Whether terms that the code rules out make most of the prediction, and only far out."""
+        design = self.study.design
+        beyond = design.evaluate(
+            {term: model.terms[term] for term in self._uncovered(claim, expected, model)}
+        )
+        shares = beyond / np.maximum(design.evaluate(model.terms), 1e-300)
+        target = design.size + 1
+        return bool(shares[target] > 0.5 and beyond[target] > 2 * beyond[: design.size].max())
 
     def _excess(
         self, claim: Claim, expected: Expected, model: Model, steps: dict[Axis, _Step], exact: bool
     ) -> Axis | None:
         """The parameter in which the count outgrows the expectation most clearly, if there is one."""
         terms, design, growth = claim.terms, self.study.design, self._growth
-        assuming = parse_assumptions(
-            text for text in expected.assumes if formula.is_over(text, design.parameters)
-        )
-        uncovered = {
-            term: order
-            for term in model.varying_terms
-            if model.terms[term] > 0
-            and growth.outgrows(order := order_of(term, design.parameters), terms, assuming)
-        }
+        assuming = limits_of(claim.text, claim.bound, expected.assumes, design.parameters).assuming
+        uncovered = self._uncovered(claim, expected, model)
         steepness = {
             axis: step.slope_without_constant - max(_slope(term, step, axis.name) for term in terms)
             for axis, step in steps.items()
@@ -277,7 +305,7 @@ class WorkCheck:
         """Why more growth than expected may be no more than a transient of small runs."""
         if step.values < 3:
             return f"Two values of {axis.name} cannot settle that."
-        few_ranks = axis.is_ranks and step.before[axis.name] < _NEIGHBOURS_SETTLE
+        few_ranks = axis.is_ranks and step.before[axis.name] < NEIGHBOURS_SETTLE
         linear = model.exact and measured[0] == 1 and step.values > 3
         if (
             few_ranks
@@ -308,83 +336,16 @@ class WorkCheck:
             },
         )
 
-    def _denied(self, region: int, metric: str, view: WorkView) -> bool:
-        """Whether the code rules out growth with p, and the counts did not refute the code."""
-        totals = [
-            claim.text
+    def denied(self, region: int, view: WorkView) -> set[str]:
+        """The metrics in which the code rules out growth with p, where the counts did not refute the code."""
+        if view.findings or self.study.design.coupled or self.study.counting is None:
+            return set()
+        return {
+            claim.metric
             for claim in self.claims[region]
-            if claim.metric == metric and not claim.per_visit and claim.source != "llm"
-        ]
-        refuted = bool(view.findings or self.study.design.coupled)
-        return bool(totals) and not refuted and not grows_with_ranks(totals[0])
-
-    def _surely_rises(self, model: Model, axis: Axis, step: _Step) -> bool:
-        """A minor term of an inexact formula may be no more than the bend of a count that levels off."""
-        design = self.study.design
-        rising = {term: c for term, c in model.terms.items() if c > 0 and self._rate(term, axis)[0] > 0}
-        top = int(np.argmax([self.study.named(point) == step.after for point in design.points]))
-        return step.slope > LEAST_FITTED_POWER and bool(
-            design.evaluate(rising)[top] > MAIN_PART * design.evaluate(model.terms)[top]
-        )
-
-    def repetition(self, region: int) -> str | None:
-        """The growth of the visits, where they alone make this region's work grow with p."""
-        study, axis = self.study, self.study.ranks
-        visits = study.model("visits", region)
-        if (
-            axis is None
-            or visits is None
-            or (rate := self._growth.leading_rate(visits, axis))[0] < LEAST_FITTED_POWER
-        ):
-            return None
-        counts = (study.model(metric, region) for metric in study.counted(region))
-        if any(model and self._growth.leading_rate(model, axis) > rate for model in counts):
-            return None
-        leading = max(visits.varying_terms, key=lambda term: self._rate(term, axis))
-        return polynomial_text({leading: 1.0}, study.parameters)
-
-    def hazard(self, region: int, view: WorkView) -> str | None:
-        """The counts decide where they can; the code speaks where p was not varied."""
-        study, axis = self.study, self.study.ranks
-        if study.polls[region]:
-            return None
-        by_code = expected_hazard(study.expected[region])
-        metrics = study.counted(region) or ["visits"]
-        for metric in metrics if axis else ():
-            model = study.model(metric, region)
-            if (
-                model is None
-                or axis is None
-                or self._growth.leading_rate(model, axis)[0] < LEAST_FITTED_POWER
-            ):
-                continue
-            step = self._step(
-                axis, study.samples[metric], region, model, np.ones(study.design.size, dtype=bool)
-            )
-            if step is None or step.values < 3 or not (model.exact or self._surely_rises(model, axis, step)):
-                continue
-            if not self._denied(region, metric, view):
-                return f"{_NOUNS[metric]} on the busiest rank grow with p, as {model.text(3)}."
-        if axis and "blocks" in metrics and not self._denied(region, "blocks", view):
-            for loop in sorted(study.loops[region], key=lambda loop: -loop.trips.far.value):
-                since = loop.trips.regime[1] if loop.trips.regime and loop.trips.regime[0] == axis.name else 0
-                measured = study.experiment.points()[loop.counts.trips > 0, axis.index]
-                enough = len(set(measured[measured >= since])) >= 3 and measured.max() > _NEIGHBOURS_SETTLE
-                if enough and self._growth.leading_rate(loop.trips, axis)[0] >= (
-                    LEAST_FITTED_POWER if loop.trips.exact else WHOLE_POWER
-                ):
-                    return (
-                        f"Trips of the loop at line {loop.counts.line} grow with p, as {loop.trips.text(3)}."
-                    )
-        here = study.regions[region]
-        if (
-            not by_code
-            and here.kind == "mpi"
-            and mpi_costs.latency(here.name) == "p"
-            and study.design.ranks is not None
-        ):
-            return f"In each {here.name}, a rank exchanges a message with every other."
-        return None if view.findings else by_code
+            if not claim.per_visit and claim.source != "llm" and not grows_with_ranks(claim.text)
+            if not self.study.counting.is_below_cap(claim.metric, region)
+        }
 
 
 def _slope(term: Term, step: _Step, name: str) -> float:

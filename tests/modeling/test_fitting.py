@@ -6,11 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from synthetic import N, P, same_function
 
-from scalejudge.analyzer.data.experiment import LoopCounts
 from scalejudge.analyzer.data.normal_form import Factor, polynomial_text, without_shifts
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.modeling import Design, fit, summarise
-from scalejudge.analyzer.modeling.loops import fit_loops, suggested_terms
 
 FACTORS = ["log2({0})", "sqrt({0})", "{0}", "{0}*log2({0})", "{0}**1.5", "{0}**2", "{0}**3"]
 
@@ -133,21 +131,6 @@ def test_a_parameter_that_is_ruled_out_stays_out():
     assert formula.names(
         fit_one(design, exact(design, "n*p**0.1"), allowed=np.array([[False, True]])).expr
     ) == {"n"}
-
-
-def test_loop_trips_reveal_a_sum_of_many_terms():
-    design = design_of("pn", [2, 4, 8, 16], [16, 32, 48, 64])
-    nests = [(None, "1", "n"), (0, "n", "n**2"), (1, "n**2", "n**3"), (None, "1", "p"), (3, "p", "n*p")]
-    loops = [
-        LoopCounts(0, number, parent, 1, exact(design, entries), exact(design, trips))
-        for number, (parent, entries, trips) in enumerate(nests)
-    ]
-    truth = "3 + 4*n + 5*n**2 + 6*n**3 + 2*p + 50*n*p"
-    visits = fit_one(design, np.ones(16), counts=True)
-    hints = [suggested_terms(fit_loops(design, loops, [visits])[0], visits)]
-    assert max(map(len, hints[0])) == 5
-    truth = truth.replace("3 + 4*n + ", "")  # four sizes cannot also prove two more terms in n
-    assert same_function(fit_one(design, exact(design, truth), counts=True, hints=hints).expr, truth)
 
 
 @pytest.mark.parametrize("seed", [11, 12])

@@ -14,6 +14,7 @@ from toolchain import build_text
 from scalejudge.analyzer import api
 from scalejudge.analyzer.cli.main import main
 from scalejudge.analyzer.data.regions import Expected, Judgement
+from scalejudge.analyzer.data.shapes import process_grid
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.support import units
 from scalejudge.analyzer.verdicts.assessment import assess
@@ -277,4 +278,23 @@ def test_a_refusal_stays_one_at_every_target(show):
         assert rows["untimed"].split("\t")[1:5] == ["unknown", "", "unknown", "1 unknown"]
         assert rows["main"].split("\t")[3:5] == ["25%", "100% + 1 unknown"]
         assert "no prediction: 1 region" in page.inner_text("#share-note")
-        assert "without 1 region with no prediction" in page.inner_text("#totals")
+        assert re.search("at least .*; 1 region undecided", page.inner_text("#totals"))
+
+
+def test_the_page_evaluates_shapes_and_refuses_where_python_does(show):
+    def faces(p, n):
+        return 1000 * n * n * sum(min(edge - 1, 2) for edge in process_grid(int(p), 3))
+
+    def irregular(p, n):
+        return {2: 19, 4: 23, 8: 61, 16: 97}[p] * n + n * n % (p + 6)
+
+    regions = {
+        name: {"time": "1e-3*n", "blocks": blocks} for name, blocks in (("halo", faces), ("list", irregular))
+    }
+    measured = experiment(regions, cores=2, p=(2, 4, 8, 16), n=(16, 24, 32))
+    page = show(assess(measured))
+    for ranks in (12, 18, 100000):
+        page.fill("#at-p", str(ranks))
+        exact = assess(measured, None, f"p={ranks}")
+        assert cost(page, "halo")["value"] == pytest.approx(entry(exact, "halo").prediction.value)
+        assert ("refusal" in cost(page, "list")) == (entry(exact, "list").prediction is None) == (ranks > 18)

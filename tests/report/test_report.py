@@ -150,7 +150,7 @@ def test_a_region_without_a_prediction_is_named_and_counts_as_no_zero(capsys):
     assert (whole["prediction"]["value"], whole["left_out"]) == (pytest.approx(0.4), 1)
     api.print_report(report)
     for text in (" ".join(capsys.readouterr().out.split()), markdown.render(report)):
-        assert "without 1 region with no prediction" in text
+        assert "at least 400 ms" in text and "1 region undecided" in text
         assert "No prediction for untimed, since no run measured its time" in text
 
 

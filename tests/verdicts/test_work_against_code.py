@@ -73,9 +73,10 @@ def test_messages_and_bytes_are_compared():
 
 
 def test_more_neighbours_on_few_ranks_are_no_alarm():
-    found = judged("100*(p - 1)*n", "n", p=(1, 8, 27), n=(10, 20, 30))
-    assert (found.verdict, found.hazard) == ("inconclusive", False)
-    assert found.findings[0].evidence["runs"][0] == {"p": 64, "n": 30}
+    """On 1, 8 and 27 ranks, p - 1 is also the number of neighbours in a grid."""
+    found = judged("100*(p - 1)*n", "n", "p=100000", p=(1, 8, 27), n=(10, 20, 30))
+    assert (found.verdict, found.hazard) == ("confirmed", False)
+    assert found.predicted["blocks"].value == pytest.approx(100 * 26 * 30)
 
 
 @pytest.mark.parametrize(
@@ -92,12 +93,12 @@ def test_one_run_decides_nothing_but_the_code_still_speaks():
     assert found.prediction.value == pytest.approx(100)
 
 
-def test_a_parameter_that_never_varied_widens_the_interval():
+def test_growth_with_a_parameter_that_never_varied_is_refused():
     measured = experiment({"f": {"time": "n"}}, p=(8,), n=(10, 20, 30, 40))
     assert entry(assess(measured), "f").verdict == "unchecked"
     found = entry(assess(measured, None, "p=800"), "f")
-    assert found.verdict == "inconclusive"
-    assert found.prediction.high > 100 * found.prediction.value
+    assert (found.verdict, found.prediction) == ("inconclusive", None)
+    assert found.findings[0].evidence["runs"] == [{"p": 16, "n": 40}, {"p": 32, "n": 40}]
 
 
 def test_weak_scaling_is_judged_along_its_own_line():

@@ -146,6 +146,7 @@ def void_contradicted(expectation: Expectation, checks: list[Check]) -> None:
     for region in expectation.regions:
         if (reason := reasons.get(region.id) or reasons.get(region.parent or "")) is not None:
             reasons[region.id] = reason
+            expectation.repeats.pop(region.id, None)
             old = expectation.expected[region.id]
             expectation.expected[region.id] = replace(
                 Expected(None, None, "unknown"), reason=reason, waits=old.waits, symbolic=old.symbolic

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -71,6 +72,7 @@ class Account:
     steps: list[Step] = field(default_factory=list)
     trips: dict[int, set[Poly | None]] = field(default_factory=dict)  # by loop, in each context
     sizes: dict[int, Growth] = field(default_factory=dict)  # the trips of the loops that tell a quantity
+    most: dict[int, float] = field(default_factory=dict)  # by loop; infinite unless a number caps it
     parameters: set[str] = field(default_factory=set)  # those that its loops and guards mention
     is_complete: bool = True  # no call of it was left out
     follows_data: bool = False
@@ -302,6 +304,9 @@ class Costs:
             account.trips.setdefault(loop.number, set()).add(
                 loop.trips and loop.trips.substitute(context.values)
             )
+            cap = None if loop.most is None else loop.most.substitute(context.values).constant
+            most = math.inf if cap is None else float(cap)
+            account.most[loop.number] = max(account.most.get(loop.number, 0.0), most)
         inside = replace(
             context,
             values=values,

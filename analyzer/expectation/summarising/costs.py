@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.program import Definition
@@ -161,9 +162,21 @@ class Summaries:
 
     def _factors_of(self, region: Definition) -> list[Factor]:
         if region not in self._factors:
-            self._factors[region] = []
-            self._collect(region, region, None, {region})
+            # One visit holds all the calls that a recursion makes.
+            calls = Factor(self._sizes[region], region.function.line, Trips(None), None)
+            self._factors[region] = [calls] if region in self._recursive else []
+            self._collect(region, region, 0 if region in self._recursive else None, {region})
         return self._factors[region]
+
+    @cached_property
+    def _recursive(self) -> set[Definition]:
+        import networkx
+
+        graph = networkx.DiGraph(
+            (caller, callee) for callee, calls in self.aliasing.calls_of.items() for caller, _ in calls
+        )
+        cycles = (part for part in networkx.strongly_connected_components(graph) if len(part) > 1)
+        return set(networkx.nodes_with_selfloops(graph)).union(*cycles)
 
     def _collect(
         self, region: Definition, member: Definition, outer: int | None, active: set[Definition]

@@ -1,6 +1,11 @@
 // Formulas in Python's syntax, parsed into functions of a point. No text is ever executed.
 
-const FUNCTIONS = new Map([["log2", Math.log2], ["sqrt", Math.sqrt]]);
+// A model's shapes use the last four. The report holds the grids of the rank counts that have one.
+const FUNCTIONS = new Map([
+  ["log2", Math.log2], ["sqrt", Math.sqrt], ["min", Math.min], ["max", Math.max],
+  ["ceil", (value) => Math.ceil(value - 1e-9)],
+  ["edge", (ranks, dimensions, index) => report.grids?.[dimensions]?.[ranks]?.[index] ?? ranks ** (1 / dimensions)],
+]);
 const OPERATORS = {
   "+": (a, b) => a + b, "-": (a, b) => a - b, "*": (a, b) => a * b, "/": (a, b) => a / b, "**": Math.pow,
 };
@@ -42,9 +47,10 @@ function parseFormula(text) {
     }
     if (/^\.?\d/.test(token)) return () => Number(token);
     if (!/^[\p{L}_]/u.test(token)) fail();
-    if (FUNCTIONS.has(token) && tokens.at(-1) === "(") {
-      const argument = atom();
-      return (point) => FUNCTIONS.get(token)(argument(point));
+    if (FUNCTIONS.has(token) && take("(")) {
+      const given = [sum()];
+      while (take(",")) given.push(sum());
+      return take(")") ? (point) => FUNCTIONS.get(token)(...given.map((each) => each(point))) : fail();
     }
     names.add(token);
     return (point) => point[token];

@@ -8,26 +8,28 @@ let findingsWanted = 0; // beyond those shown at first
 function drawFinding(finding, isFirst) {
   const { card, region } = finding, subject = regions[finding.subject] ?? region;
   const axis = axes.find((each) => each.name === finding.axis) ?? mainAxis;
-  const { value } = region.cost ?? {};
+  const { cost } = finding, { value } = cost ?? {};
   card.querySelector(".cost")?.replaceChildren(...(Number.isFinite(value) ? [
-    html("strong", {}, amount(value)),
-    `${report.simulated ? ", simulated," : ""} at ${pointText(target.point)} (90%: ${interval(region.cost)}), from ${finding.basis}`,
-  ] : [`Unknown at ${pointText(target.point)}: ${region.cost?.refusal ?? "its model has no finite value there"}.`]));
+    html("strong", {}, (cost.isLeast ? "at least " : "") + amount(value)),
+    `${report.simulated ? ", simulated," : ""} at ${pointText(target.point)} (90%: ${interval(cost)}), from ${finding.basis}`,
+  ] : [`Unknown at ${pointText(target.point)}: ${cost?.refusal ?? "its model has no finite value there"}.`]));
   const whose = subject === region ? "" : ` of ${subject.name}`;
   card.querySelector(".evidence")?.remove();
   card.append(html("div", { class: "evidence" },
     plotsOf(region, [report.metric], finding.choices, axis),
     axis ? plotsOf(subject, tellingCount(subject, axis), finding.choices, axis, whose) : [],
-    sourceOf(subject) ?? (isFirst && report.noSource && html("p", { class: "dim source" }, report.noSource))));
+    sourceOf(finding.source ? finding : subject) ?? (isFirst && report.noSource && html("p", { class: "dim source" }, report.noSource))));
 }
 
 function drawFindings() {
-  const cost = (finding) => finding.region.cost?.value || 0;
+  for (const finding of findings) finding.cost = addUp(finding.members.map((index) => regions[index].cost));
+  const cost = (finding) => finding.cost?.value || 0;
+  const part = (finding) => finding.members.reduce((sum, index) => sum + (regions[index].part || 0), 0);
   const run = report.totals.find((total) => total.unit === "time");
   const whole = run ? predict(run.model, target.point).value : regions.reduce((a, b) => Math.max(a, b.cost?.value || 0), 0);
-  const isNotable = (finding) => finding.isAlarm || !(cost(finding) > 0)
-    || Math.max(finding.region.part, cost(finding) / whole) >= report.notableShare;
-  const ranked = findings.toSorted((a, b) => isNotable(b) - isNotable(a) || dearestFirst(a.region.cost, b.region.cost));
+  const isNotable = (finding) => finding.isAlarm || (finding.members.length > 0 && !(cost(finding) > 0))
+    || Math.max(part(finding), cost(finding) / whole) >= report.notableShare;
+  const ranked = findings.toSorted((a, b) => isNotable(b) - isNotable(a) || dearestFirst(a.cost, b.cost));
   const notable = ranked.filter(isNotable).length, shown = Math.min(notable, FINDINGS_AT_FIRST) + findingsWanted;
   ranked.forEach((finding, index) => {
     finding.card.hidden = index >= shown;
@@ -44,9 +46,11 @@ function drawFindings() {
 }
 
 function drawTotals() {
-  report.totals.forEach(({ model, unit, basis, best }, index) => {
-    const total = predict(model, target.point);
-    byId("totals").querySelectorAll("dd")[index].replaceChildren(html("strong", {}, amount(total.value, unit)),
+  report.totals.forEach(({ model, unit, basis, best, isLeast, parts, reach }, index) => {
+    const isSum = parts && !isOriginal(target.point), shown = byId("totals").querySelectorAll("dd")[index];
+    const total = isSum ? addUp(parts.map((each) => regions[each].cost)) : predict(model, target.point, { reach });
+    if (total.refusal) return shown.replaceChildren(`unknown, since ${total.refusal}`);
+    shown.replaceChildren(html("strong", {}, (isLeast || total.isLeast ? "at least " : "") + amount(total.value, unit)),
       ` (90%: ${interval(total, unit)}), from ${basis}${isOriginal(target.point) ? best : ""}`);
   });
 }

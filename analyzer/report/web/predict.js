@@ -78,12 +78,14 @@ function width(model, point, side) {
 const refused = (refusal) => ({ value: NaN, low: NaN, high: NaN, refusal });
 
 /** A value with its interval, or a refusal, whose numbers are NaN. Only a cost that is zero has no model. */
-function predict(model, point, { refusal, unvaried = [] } = {}) {
+function predict(model, point, { refusal, unvaried = [], reach = {} } = {}) {
   if (refusal) return refused(refusal);
   if (!model?.at) return { value: 0, low: 0, high: 0 };
   if (isOriginal(point)) return { value: model.at[0], low: model.at[1], high: model.at[2] };
   const unseen = unvaried.find((name) => differs(point, name));
   if (unseen) return refused(`the runs do not show its growth with ${unseen}`);
+  const passed = Object.keys(reach).find((name) => point[name] > reach[name]);
+  if (passed) return refused(`the runs do not support a number beyond about ${passed}=${number(reach[passed])}`);
   const value = modelValue(model, point);
   if (!Number.isFinite(value)) return refused("its model has no finite value there");
   return { value, low: value / Math.exp(width(model, point, 0)), high: value * Math.exp(width(model, point, 1)) };
@@ -91,6 +93,13 @@ function predict(model, point, { refusal, unvaried = [] } = {}) {
 
 /** Orders predictions from the largest down. A refusal has no rank, and follows them all. */
 const dearestFirst = (a, b) => !!a?.refusal - !!b?.refusal || b?.value - a?.value || 0;
+
+/** The sum of those that have a number. One that is refused makes it a lower bound. */
+function addUp(costs) {
+  const known = costs.filter((cost) => cost && !cost.refusal), sum = (end) => known.reduce((a, b) => a + b[end], 0);
+  if (!known.length) return costs[0];
+  return { value: sum("value"), low: sum("low"), high: sum("high"), isLeast: known.length < costs.length };
+}
 
 const costModel = (region) => region.models?.[report.metric];
 
@@ -100,9 +109,8 @@ function meanCost(region, point) {
   if (region.refusal) return NaN;
   if (!model?.at?.[0] || !region.share) return 0;
   if (region.unvaried?.some((name) => differs(point, name))) return NaN;
-  // The part of the ranks that spend this time.
-  const ranks = (where) => (mainAxis?.isRanks ? where[mainAxis.name] : Infinity);
-  const part = (where) => (region.isSerial ? 1 / ranks(where) : region.waits ? Math.max(1 - 1 / ranks(where), 1e-9) : 1);
+  if (Object.keys(region.reach ?? {}).some((name) => point[name] > region.reach[name])) return NaN;
+  const part = formula(region.ranksInIt ?? "1");
   return (region.share * modelValue(model, point) * part(point)) / (model.at[0] * part(report.at));
 }
 

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
 from scalejudge.analyzer.data import places
 from scalejudge.analyzer.data.findings import RegionReport, Total
+from scalejudge.analyzer.data.metrics import rank_parameter
 from scalejudge.analyzer.data.model import Model
+from scalejudge.analyzer.data.normal_form import has_shapes
 from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.report import Report
+from scalejudge.analyzer.data.shapes import LARGEST_FACTORED, process_grid
 from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
 from scalejudge.analyzer.growth.formula import is_over
 from scalejudge.analyzer.report import wording
-from scalejudge.analyzer.report.headlines import ALARMS, Headline, headlines
+from scalejudge.analyzer.report.headlines import ALARMS, ALSO_GROWS, Headline, also_growing, basis, headlines
 from scalejudge.analyzer.report.web import render_page
 from scalejudge.analyzer.report.web.excerpts import Excerpts
 from scalejudge.analyzer.report.web.measurements import Measurements, rounded
@@ -53,6 +57,8 @@ def render(report: Report, source: bool, name: str | None) -> str:
         report=report,
         name=name or (PurePath(command[0]).name if command else None),
         headlines=cards,
+        also_grows=ALSO_GROWS,
+        others=also_growing([headline for headline in found if not headline.is_notable]),
         left_out=len(found) - len(cards),
         questions=wording.open_questions(report),
         terms=_TERMS,
@@ -82,7 +88,10 @@ class _PageData:
             "simulated": report.simulated,
             "notableShare": NOTABLE_SHARE,
             "design": self.measurements and self.measurements.design_document(),
-            "totals": [_total(total, unit) for total, unit in totals if total],
+            "totals": [self._total(total, unit) for total, unit in totals if total],
+            "grids": _grids()
+            if any(has_shapes(m.terms) for e in report.regions for m in e.models.values())
+            else {},
             "regions": regions,
             "findings": list(map(self._card, self.cards)),
             "sources": self.excerpts.quoted if self.excerpts else {},
@@ -103,7 +112,39 @@ class _PageData:
             "subject": self.position.get(card.subject.id),
             "axis": next(filter(None, named), None),
             "isAlarm": card.kind != "hazard",
-            "basis": card.entry.basis,
+            "members": [self.position[entry.region.id] for entry in card.members],
+            "basis": basis(card.members) if card.members else "",
+            "source": self._source_of_cause(card),
+        }
+
+    def _source_of_cause(self, card: Headline) -> dict[str, Any] | None:
+        site = card.cause and card.cause.site
+        if site is None or self.excerpts is None:
+            return None
+        return self.excerpts.of(replace(card.subject, file=site.file, line=site.line))
+
+    def _ranks_in(self, entry: RegionReport) -> str | None:
+        """The part of the ranks that spend this time, where it changes with their number."""
+        ranks = rank_parameter(self.report.parameters)
+        if ranks is None or not is_over(ranks, self.report.parameters):
+            return None
+        return (
+            f"1/{ranks}"
+            if entry.is_serial
+            else f"max(1 - 1/{ranks}, 1e-9)"
+            if entry.cause == "waiting"
+            else None
+        )
+
+    def _total(self, total: Total, unit: str) -> dict[str, Any]:
+        return {
+            "model": _model(total.model, total.prediction),
+            "unit": unit,
+            "basis": wording.basis(total),
+            "best": f"; fastest at about p={total.best_p}" if total.best_p else "",
+            "isLeast": bool(total.left_out),
+            "parts": [self.position[region] for region in total.parts] or None,
+            "reach": total.reach,
         }
 
     def _link(self, regions: list[dict[str, Any]]) -> None:
@@ -141,8 +182,8 @@ class _PageData:
             "basis": entry.basis,
             "refusal": entry.refusal if self.report.at else None,
             "share": entry.share,
-            "isSerial": entry.is_serial,
-            "waits": entry.cause == "waiting",
+            "ranksInIt": self._ranks_in(entry),
+            "reach": entry.reach,
             "unvaried": entry.unvaried,
             "models": {
                 name: _model(model, entry.prediction if name == metric else None)
@@ -175,7 +216,7 @@ class _PageData:
 
 
 def _model(model: Model, prediction: Prediction | None) -> dict[str, Any]:
-    fields: dict[str, Any] = {"expr": model.text(9), "text": model.text(3)}
+    fields: dict[str, Any] = {"expr": model.form, "text": model.text(3)}
     notes = [model.misfit, model.regime and f"from {model.regime[0]}={model.regime[1]:.10g} on"]
     if note := "; ".join(filter(None, [*notes, "exact" * model.exact])):
         fields["note"] = note
@@ -195,11 +236,6 @@ def _widths(prediction: Prediction) -> list[float | None]:
     ]
 
 
-def _total(total: Total, unit: str) -> dict[str, Any]:
-    best = f"; fastest at about p={total.best_p}" if total.best_p else ""
-    return {
-        "model": _model(total.model, total.prediction),
-        "unit": unit,
-        "basis": wording.basis(total),
-        "best": best,
-    }
+def _grids() -> dict[int, list[tuple[int, ...]]]:
+    """By dimensions, then by the number of ranks."""
+    return {d: [(), *(process_grid(ranks, d) for ranks in range(1, LARGEST_FACTORED + 1))] for d in (2, 3)}

@@ -36,7 +36,7 @@ class VisibleGrowth:
 
     def leading_rate(self, model: Model, axis: Axis) -> Rate:
         """Of the fastest-growing term that adds to the count."""
-        adding = (order_of(term, model.parameters) for term in model.varying_terms if model.terms[term] > 0)
+        adding = (order_of(term, model.parameters) for term in model.terms if model.terms[term] > 0)
         return max((self.rate(term, axis) for term in adding), default=(0, 0))
 
     def outgrows(

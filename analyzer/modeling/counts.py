@@ -1,0 +1,133 @@
+"""Fits single counts: each distinct one once, with the forms that the program's other counts have too."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from scalejudge.analyzer.data.arrays import Array, Mask
+from scalejudge.analyzer.data.model import Model
+from scalejudge.analyzer.data.normal_form import has_shapes
+from scalejudge.analyzer.modeling import sums
+from scalejudge.analyzer.modeling.estimates import Estimate
+from scalejudge.analyzer.modeling.fitting import fit
+from scalejudge.analyzer.modeling.forms import Forms, rate_of
+from scalejudge.analyzer.modeling.limits import Limits, Rulings
+from scalejudge.analyzer.modeling.lines import Lines
+from scalejudge.analyzer.modeling.rivals import SURE_SPARE, Rivals
+from scalejudge.analyzer.modeling.samples import Samples
+
+_BATCH = 48
+_PILOT, _FEWEST_TO_LEARN_FROM = 120, 8
+_PRIOR_SERIES = 20.0  # the usual costs weigh as much as this many series
+_KEPT_TERMS = 400  # once their costs are learnt
+_ROUNDING = 2e-4
+_TELLING = 0.02  # a sum with this residual teaches half as much as an exact one
+
+
+def _is_whole_formula(model: Model, points: int) -> bool:
+    """Exact; or so short and close that only the rounding of small counts can be left."""
+    spare = points - len(model.terms)
+    if model.exact:
+        return spare > SURE_SPARE
+    return model.residual < _ROUNDING and spare > 3 * len(model.terms) and min(model.terms.values()) > 0
+
+
+class CountModeler:
+    def __init__(self, forms: Forms, tries_any_power: bool = False) -> None:
+        """Without the code to name unusual exponents, a count may be any exact formula."""
+        self.design, self.forms, self.lines = forms.design, forms, Lines(forms.design)
+        self.rulings, self._tries_any_power = Rulings(self.forms), tries_any_power
+        self._learnt: Array | None = None
+
+    def fit(self, values: Array, limits: Sequence[Limits]) -> list[Estimate | None]:
+        """`values` is series by points, with NaN where unknown. None for one that is never above zero."""
+        scales = np.fmax.reduce(values, axis=1, initial=0)
+        usable = np.flatnonzero(scales > 0).tolist()
+        shapes = np.round(np.nan_to_num(values[usable] / scales[usable, None], nan=-1), 13)
+        first: dict[tuple[bytes, Limits], int] = {}
+        originals = [
+            first.setdefault((shape.tobytes(), limits[row]), row)
+            for shape, row in zip(shapes, usable, strict=True)
+        ]
+        fits: list[Estimate | None] = [None] * len(values)
+        if distinct := list(first.values()):
+            with np.errstate(all="ignore"):
+                found = self._fit(values[distinct], [limits[row] for row in distinct])
+            by_row = dict(zip(distinct, found, strict=True))
+            for row, original in zip(usable, originals, strict=True):
+                fits[row] = by_row[original].scaled(float(scales[row] / scales[original]))
+        return fits
+
+    def _fit(self, values: Array, limits: list[Limits]) -> list[Estimate]:
+        counts, varies = self.lines.weighed(values)
+        if self._learnt is None:
+            self._learnt = self._learnt_costs(counts, varies)
+        learnt = self._learnt
+        costs = self.forms.costs if learnt is None else learnt
+        fits: dict[int, Estimate] = {}
+        patterns, pattern_of = np.unique(varies, axis=0, return_inverse=True)
+        for number, pattern in enumerate(patterns):
+            members = np.flatnonzero(pattern_of.reshape(-1) == number)
+            terms = np.flatnonzero(~(self.forms.uses & ~pattern).any(axis=1))
+            if learnt is not None:
+                terms = terms[np.sort(np.argsort(costs[terms], kind="stable")[:_KEPT_TERMS])]
+            for start in range(0, len(members), _BATCH):
+                series = members[start : start + _BATCH]
+                limited = [limits[row] for row in series]
+                rivals = Rivals(
+                    self.forms, self.rulings, self.lines, counts.take(series), limited, terms, costs
+                )
+                fits.update(zip(series.tolist(), rivals.estimates(), strict=True))
+        doubtful = [row for row, fit in sorted(fits.items()) if not fit.exact or has_shapes(fit.terms)]
+        for row, plain in self._in_any_powers(values, doubtful if self._tries_any_power else []).items():
+            if not fits[row].exact and plain.residual <= fits[row].residual:
+                fits[row] = plain
+            elif not plain.rises and len(plain.terms) <= len(fits[row].terms):
+                # On powers of two, a grid's faces are also a logarithm.
+                low, high = np.minimum(plain.low, fits[row].low), np.maximum(plain.high, fits[row].high)
+                fits[row] = replace(plain, low=low, high=high, rising=high)
+        return [fits[row] for row in range(len(values))]
+
+    def _in_any_powers(self, values: Array, series: list[int]) -> dict[int, Estimate]:
+        if not series:
+            return {}
+        known, ranks = np.isfinite(values[series]), self.design.rank_axis
+        samples = Samples(
+            np.nan_to_num(values[series]), known * 1.0, np.zeros(len(series)), np.zeros(len(series))
+        )
+        found = {}
+        for row, points, model in zip(series, known, fit(self.design, samples, counts=True), strict=True):
+            if model and not model.regime and _is_whole_formula(model, int(points.sum())):
+                value, low, high = np.array([model.far, *model.predictions]).T
+                factors = [term[ranks.index] for term, c in model.terms.items() if c > 0] if ranks else []
+                rate = max((rate_of(factor.power, factor.log) for factor in factors), default=0.0)
+                found[row] = Estimate(model.terms, value, low, high, high, model.residual, model.exact, rate)
+        return found
+
+    def _learnt_costs(self, counts: sums.Counts, varies: Mask) -> Array | None:
+        """The counts of one program share their decomposition and their exponents (empirical Bayes)."""
+        forms, telling = self.forms, np.flatnonzero(varies.any(axis=1) & (counts.size > 3))
+        if len(telling) < _FEWEST_TO_LEARN_FROM:
+            return None
+        pilot = telling[:: -(-len(telling) // _PILOT)]
+        costs = np.where((forms.uses & ~varies[pilot, None]).any(axis=2), sums.BARRED, forms.costs)
+        table, counts = forms.values[:, : self.design.size], counts.take(pilot)
+        found = sums.solve(counts, table, costs, sums.search(counts, table, costs))
+        weights, used = sums.weights(found.score) / (1 + (found.residual / _TELLING) ** 2), found.terms >= 0
+        seen = np.bincount(
+            found.terms[used], (np.nan_to_num(weights)[:, :, None] * used)[used], len(forms.terms)
+        )
+        learnt = forms.costs.copy()
+        for labels in (forms.layouts, *zip(*forms.terms, strict=True)):
+            numbers: dict[object, int] = {}
+            group = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
+            expected = np.bincount(group, np.exp(-learnt)) / np.exp(-learnt).sum()
+            # One series is taken off each count, so that none can vouch for itself.
+            usual = _PRIOR_SERIES * expected + np.maximum(np.bincount(group, seen) - 1, 0)
+            change = np.log(expected / usual)
+            learnt += (change - change[0])[group]
+        floored: Array = np.maximum(learnt, 0.5 * (forms.costs > 0))
+        return floored
