@@ -97,7 +97,7 @@ def _with_floor(design: Design, falling: Estimate, parts: list[Estimate], count:
     if len(count.outer) < 2:
         return falling
     least = _SMALL_PART * np.fmin.reduce(np.where(count.values > 0, count.values, np.nan))
-    level = [part for part in parts if part.exact and part.rate == 0]
+    level = [part for part in parts if part.rate == 0 and (part.exact or part.is_settled)]
     small = [part for part in level if design.evaluate(part.terms)[: design.size].max() < least]
     return replace(total(design, [falling, *small]), residual=falling.residual)
 

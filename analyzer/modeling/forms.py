@@ -21,7 +21,7 @@ from scalejudge.analyzer.modeling.design import Axis, Design
 
 POWER_RATE = 0.1  # a rate above this holds a power of p
 _OTHER_SCALING_COST = 4.0  # of the forms of weak scaling in a study of strong scaling, and the reverse
-_OTHER_EXTENT_COST = 1.0
+_OWN_EXTENT_GAIN, _OTHER_EXTENT_COST = 0.7, 1.0
 _MOST_TERMS = 1000
 _PROVED_COST = 3.0  # of a term that the code names
 
@@ -129,9 +129,10 @@ def _of_ranks(p: str) -> list[Form]:
 
 
 def _cost(forms: tuple[Form, ...]) -> float:
-    """Up to 16 ranks, a square has as many neighbours across its edges as a cube across its faces."""
+    """On powers of two up to 16, a square's edges, a cube's faces and log2(p) are alike. The size decides."""
     cost, sizes = sum(form.cost for form in forms), sum(f.factor.power for f in forms if f.extent is None)
-    return cost + _OTHER_EXTENT_COST * any(form.extent not in (None, sizes) for form in forms if sizes)
+    extents = [form.extent for form in forms if form.extent is not None and sizes]
+    return cost + sum(-_OWN_EXTENT_GAIN if extent == sizes else _OTHER_EXTENT_COST for extent in extents)
 
 
 class Forms:

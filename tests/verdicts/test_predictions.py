@@ -172,7 +172,7 @@ KNOWN = {
         (FEW,),
         "p=65536",
         set(),
-        lambda r: seconds(r) < 1e-3 and 300 < entry(r, "refine").predicted["blocks"].high < 1000,
+        lambda r: seconds(r) < 1e-3 and 250 < entry(r, "refine").predicted["blocks"].high < 1000,
     ),
     "pairs.c": (
         ("2,4,8,16", "64,128,256"),
