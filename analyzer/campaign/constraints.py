@@ -60,7 +60,7 @@ class Constraint:
         return constraint
 
     @property
-    def names(self) -> set[str]:
+    def names(self) -> frozenset[str]:
         return formula.names(self.expression)
 
     def holds(self, point: Mapping[str, float]) -> bool:

@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.report import gates, markdown
     from scalejudge.analyzer.support.progress import stages
 
-    gc.set_threshold(100_000)  # a large report is many small objects, and none is garbage
+    gc.set_threshold(2_000_000)  # a large report is many small objects, and none is garbage
     check_outputs(arguments, arguments.inputs)
     fail_on = gates.chosen_gates(arguments.fail_on)
     judge = chosen_judge(arguments)

@@ -71,9 +71,10 @@ def _check(node: ast.expr, text: str, depth: int) -> None:
         _check(child, text, depth + 1)
 
 
-def names(text: str) -> set[str]:
+@lru_cache(maxsize=4096)
+def names(text: str) -> frozenset[str]:
     """The parameters that a formula mentions."""
-    return {node.id for node in ast.walk(parse(text)) if isinstance(node, ast.Name)} - FUNCTIONS.keys()
+    return frozenset(node.id for node in ast.walk(parse(text)) if isinstance(node, ast.Name)) - {*FUNCTIONS}
 
 
 def evaluate(text: str, point: Mapping[str, float]) -> float:

@@ -59,6 +59,13 @@ class Design:
             if self.free[i]
         )
         self.rank_axis = next((axis for axis in self.axes if axis.is_ranks), None)
+        self._evaluators: dict[bytes, Evaluator] = {}
+
+    def evaluator_at(self, points: Array) -> Evaluator:
+        """Kept, since many models share their terms."""
+        if (key := points.tobytes()) not in self._evaluators:
+            self._evaluators[key] = Evaluator(self.parameters, points)
+        return self._evaluators[key]
 
     @cached_property
     def logs(self) -> Array:

@@ -10,7 +10,6 @@ import numpy as np
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.normal_form import (
-    Evaluator,
     Factor,
     Polynomial,
     combine,
@@ -89,7 +88,7 @@ class Estimate:
         columns = design.columns[design.size :].copy()
         beyond = np.maximum(columns[:, ranks.index] / ranks.values[-1], 1)
         columns[:, ranks.index] /= beyond
-        last = np.maximum(Evaluator(design.parameters, columns)(self.terms), 0)
+        last = np.maximum(design.evaluator_at(columns)(self.terms), 0)
         # The predictions were moved through the nearest run, and the terms were not.
         last *= self.value / np.maximum(design.evaluate(self.terms)[design.size :], _TINY)
         along: Array = last * np.minimum(beyond, reach) ** power
@@ -106,7 +105,7 @@ class Estimate:
                 return self
             factor = Factor(0.0, shapes=(f"min({ranks.name}/{most * reach:.17g}, 1)**{power:.6g}",))
         largest = np.where(np.arange(design.dimensions) == ranks.index, most, design.largest)
-        there = Evaluator(design.parameters, largest[None])
+        there = design.evaluator_at(largest[None])
         parts = []
         for term, coefficient in self.terms.items():
             moved = (*term[: ranks.index], factor, *term[ranks.index + 1 :])

@@ -80,11 +80,17 @@ def search(counts: Counts, table: Array, costs: Array, seeds: Indices | None = N
     for depth in range(_MOST_TERMS):
         overlap = ((residual * weight).reshape(-1, size) @ table.T).reshape(count, -1, len(table))
         is_new = novel > _COLLINEAR * lengths
-        left = (residual**2).sum(axis=2)[:, :, None] - overlap**2 / np.where(is_new, novel, np.inf)
-        scores = np.log((np.abs(left) + 1e-9 * size).astype(np.float32))
+        left = overlap * overlap
+        left /= novel
+        left -= (residual**2).sum(axis=2)[:, :, None]
+        scores = np.abs(left, dtype=np.float32)
+        scores += np.float32(1e-9 * size)
+        np.log(scores, out=scores)
         scores *= (np.maximum(counts.worth - depth - 1, 1) / 2).astype(np.float32)[:, None, None]
-        scores += brief + spent.astype(np.float32)[:, :, None]
-        scores += np.float32(_NEGATIVE_COST) * (overlap < 0) + np.float32(1e6) * ~is_new
+        scores += brief
+        scores += spent.astype(np.float32)[:, :, None]
+        scores += np.float32(_NEGATIVE_COST) * (overlap < 0)
+        np.copyto(scores, np.float32(1e6), where=~is_new)
         if seeds is not None and not depth:
             scores[rows, 0, seeds] -= np.float32(BARRED / 10)
         parent, term = _best_distinct(scores, chosen)
@@ -100,7 +106,8 @@ def search(counts: Counts, table: Array, costs: Array, seeds: Indices | None = N
         residual = residual[rows, parent]
         residual = residual - (residual * vector).sum(axis=2, keepdims=True) * vector
         along = ((vector * weight).reshape(-1, size) @ table.T).reshape(count, -1, len(table))
-        novel, basis = novel[rows, parent] - along**2, np.concatenate([basis, vector[:, :, None]], axis=2)
+        novel, basis = novel[rows, parent], np.concatenate([basis, vector[:, :, None]], axis=2)
+        novel -= np.square(along, out=along)
     return found.reshape(count, -1, _MOST_TERMS)
 
 
@@ -114,8 +121,12 @@ def _best_distinct(scores: Array, chosen: Indices) -> tuple[Indices, Indices]:
     """The best extensions, as a hypothesis and a term each. One set of terms is reached in several orders."""
     count, _, terms = scores.shape
     rows, flat = np.arange(count)[:, None], scores.reshape(count, -1)
-    wanted = min(2 * _BEAM, flat.shape[1])
-    best = np.argpartition(flat, wanted - 1, axis=1)[:, :wanted]
+    # The best extensions are among those of the terms whose own best are the best.
+    wanted = min(2 * _BEAM, terms)
+    promising = np.argpartition(scores.min(axis=1), wanted - 1, axis=1)[:, None, :wanted]
+    places = (promising + terms * np.arange(scores.shape[1])[:, None]).reshape(count, -1)
+    wanted = min(2 * _BEAM, places.shape[1])
+    best = places[rows, np.argpartition(flat[rows, places], wanted - 1, axis=1)[:, :wanted]]
     best = best[:, np.arange(2 * _BEAM) % wanted]
     parent, term = np.divmod(best, terms)
     repeated = is_repeated(np.concatenate([chosen[rows, parent], term[:, :, None]], axis=2))

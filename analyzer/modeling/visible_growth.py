@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from fractions import Fraction
 
 from scalejudge.analyzer.data.model import Model
@@ -30,6 +30,7 @@ class VisibleGrowth:
             name: tuple((axis, rates[name]) for axis, rates in self._rates.items() if rates[name])
             for name in design.parameters
         }
+        self._outgrown: dict[Hashable, bool] = {}
 
     def rate(self, term: Term, axis: Axis) -> Rate:
         return term.along(self._rates[axis.name])
@@ -46,6 +47,14 @@ class VisibleGrowth:
 
         One axis at a time is not enough: `n + p` does not cover `n*p`, yet `n**2/p` covers `p` if `p <= n`.
         """
+        key = term, frozenset(limit), frozenset(assuming), margin
+        if key not in self._outgrown:
+            self._outgrown[key] = self._outgrows(*key)
+        return self._outgrown[key]
+
+    def _outgrows(
+        self, term: Term, limit: Iterable[Term], assuming: Iterable[Assumption], margin: Exponent
+    ) -> bool:
         seen = {UNIT, *(each.substituted(self._in_axes) for each in limit)}
         raised = (each.times(Term.of(axis.name, margin)) for each in seen for axis in self._axes)
         assumed = (assumption.substituted(self._in_axes) for assumption in assuming)

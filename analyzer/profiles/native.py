@@ -133,22 +133,27 @@ def _profile(document: dict[str, Any], path: Path) -> Profile:
             ),
         ),
     )
-    keys: list[tuple[str, ...]] = []
-    paths = {}
-    for region in document["regions"]:
-        parent = int(region["parent"])
-        keys.append((*(keys[parent] if parent >= 0 else ()), str(region["key"])))
-        if region["kind"] not in _KINDS:
-            raise ValueError(f"{region['key']} is of the unknown kind {region['kind']!r}")
-        loops = [[loop["entries"][2], loop["trips"][2]] for loop in region["loops"]]
-        region.setdefault(THREAD_BLOCKS, region["blocks"])
-        statistics = _numbers([region[metric] for metric in METRICS], len(METRICS), 4)
-        paths[keys[-1]] = _Path(
-            _KINDS[region["kind"]], statistics, _numbers(loops, len(loops), 2), region["kind"] == "brief"
-        )
     summaries = tuple(sorted(set(document["summaries"])))
     link(summaries)  # raises for a damaged one, which would otherwise pass for another build
-    return Profile(run, paths, summaries, tuple(document["bind"].split()))
+    return Profile(run, _paths(document["regions"]), summaries, tuple(document["bind"].split()))
+
+
+def _paths(regions: list[dict[str, Any]]) -> dict[tuple[str, ...], _Path]:
+    for region in regions:
+        region.setdefault(THREAD_BLOCKS, region["blocks"])
+    rows = [[region[metric] for metric in METRICS] for region in regions]
+    statistics = _numbers(rows, len(regions), len(METRICS), 4)
+    pairs = [(loop["entries"][2], loop["trips"][2]) for region in regions for loop in region["loops"]]
+    loops, first = _numbers(pairs, len(pairs), 2), 0
+    keys: list[tuple[str, ...]] = []
+    paths = {}
+    for region, own in zip(regions, statistics, strict=True):
+        parent, kind, end = int(region["parent"]), region["kind"], first + len(region["loops"])
+        keys.append((*(keys[parent] if parent >= 0 else ()), str(region["key"])))
+        if kind not in _KINDS:
+            raise ValueError(f"{region['key']} is of the unknown kind {kind!r}")
+        paths[keys[-1]], first = _Path(_KINDS[kind], own, loops[first:end], kind == "brief"), end
+    return paths
 
 
 def read_profiles(paths: Iterable[Path]) -> Experiment:

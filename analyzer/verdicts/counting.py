@@ -267,11 +267,17 @@ def limits_of(
 
 def _blocks_a_trip(parts: Array) -> Array:
     """`parts` is loops by runs: trips over blocks. Every trip executes at least one block."""
-    from scipy.optimize import nnls
-
     rows = np.vstack([parts.T, _PULL * np.eye(len(parts))])
     wanted = np.concatenate([1 - parts.sum(axis=0), np.full(len(parts), _PULL * (_USUAL_BLOCKS_A_TRIP - 1))])
     # A loop that does all the work may have any number of blocks, so the pull acts on the others alone.
     scales = np.concatenate([np.ones(parts.shape[1]), np.full(len(parts), 1 / 30)])
-    weights: Array = 1 + nnls(rows * scales[:, None], wanted * scales, maxiter=50 * len(parts))[0]
-    return weights
+    rows, wanted = rows * scales[:, None], wanted * scales
+    # scipy's nnls takes longer to import than a large program takes here.
+    more, is_free = np.zeros(len(parts)), np.ones(len(parts), dtype=bool)
+    while is_free.any():
+        more[is_free] = np.linalg.lstsq(rows[:, is_free], wanted, rcond=None)[0]
+        if more.min() >= 0:
+            break
+        is_free[more.argmin()] = False
+        more[~is_free] = 0
+    return 1 + more

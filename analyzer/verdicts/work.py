@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from scalejudge.analyzer.data.arrays import Mask
+from scalejudge.analyzer.data.arrays import Array, Indices, Mask
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.normal_form import Monomial, order_of
@@ -71,7 +71,7 @@ class _Step:
 class WorkCheck:
     def __init__(self, study: Study) -> None:
         self.study = study
-        self._lines = {axis.index: study.design.lines(axis.index) for axis in study.design.axes}
+        self._lines: dict[tuple[int, bytes], tuple[Array, Indices]] = {}
         self._growth = VisibleGrowth(study.design)
         self._holds: dict[tuple[str, ...], Mask] = {}
         self.claims = [self._claims(region) for region in range(len(study.regions))]
@@ -136,14 +136,23 @@ class WorkCheck:
             )
         return self._holds[expected.assumes]
 
+    def _longest_lines(self, axis: Axis, usable: Mask) -> tuple[Array, Indices]:
+        """The usable values of a parameter, and the lines along it that have the most usable points."""
+        if (key := (axis.index, usable.tobytes())) not in self._lines:
+            design = self.study.design
+            lines = [line[(line >= 0) & usable[line]] for line in design.lines(axis.index)]
+            longest = max(map(len, lines))
+            values = np.unique(design.points[usable, axis.index])
+            self._lines[key] = values, np.array([line for line in lines if len(line) == longest])
+        return self._lines[key]
+
     def _step(self, axis: Axis, samples: Samples, region: int, model: Model, usable: Mask) -> _Step | None:
         design, counts = self.study.design, samples.mean[region]
         usable = usable & samples.present[region] & (counts > 0)
-        values = np.unique(design.points[usable, axis.index])
+        values, lines = self._longest_lines(axis, usable)
         if len(values) < 2 or values[-2] <= 0:
             return None
-        lines = [line[(line >= 0) & usable[line]] for line in self._lines[axis.index]]
-        line = max(lines, key=lambda line: (len(line), counts[line].sum()))
+        line = lines[counts[lines].sum(axis=1).argmax()]
         if len(line) >= 2:
             before, after = (self.study.named(design.points[point]) for point in line[-2:])
             low, high = counts[line[-2:]].tolist()
@@ -353,4 +362,5 @@ def _slope(term: Term, step: _Step, name: str) -> float:
     low, high = (formula.evaluate(str(term), point) for point in (step.before, step.after))
     if not (low > 0 and high > 0 and step.before[name] > 0):
         return 0.0
-    return float(np.nan_to_num(math.log(high / low) / math.log(step.after[name] / step.before[name])))
+    slope = math.log(high / low) / math.log(step.after[name] / step.before[name])
+    return 0.0 if math.isnan(slope) else slope

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import networkx
-
 from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.expectation.dependence.aliasing import EVERYTHING, Aliasing, Instance, operations_of
 from scalejudge.analyzer.expectation.dependence.pointers import Site
@@ -26,6 +24,8 @@ class Writes:
         self._touched: dict[int, Touched] = {}
         self._calls: dict[int, int] = {}
         self._whole: dict[Instance, int] = {}
+        import networkx  # late, since a cached proof needs none of it
+
         graph = networkx.DiGraph()
         for instance in (instance for found in aliasing.instances.values() for instance in found):
             graph.add_node(instance)
