@@ -2,7 +2,7 @@
 
     python benchmarks/proved_share.py RUNS... [--declarations FILE.toml] [--bind NAME=SOURCE]...
 
-Each RUNS is a folder that `scalejudge run` filled. benchmarks/declarations holds files for public codes.
+Each RUNS is a folder that `scalejudge run` filled.
 
 proved    a formula over the parameters that the blocks follow, in all or a visit at a time
 baseline  the same test of the guess that every visit costs the same

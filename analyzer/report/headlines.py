@@ -109,7 +109,7 @@ _WHAT_GROWS = {
     "message": "bytes:",
     "all-to-all": "peers:",
     "calls": "calls:",
-    "work": "blocks:",
+    "work": "work:",
 }
 
 

@@ -111,10 +111,10 @@ class Causes:
 
     def _first_size(self, function: Region) -> int | None:
         """The first line in it at which the code forms a size from that of a communicator."""
+        # The instances of a template share their lines, which are listed once.
+        place = function.name.partition("<")[0], function.file
         own = (
-            each
-            for each in self.study.over_ranks
-            if (each.function, each.file) == (function.name, function.file)
+            each for each in self.study.over_ranks if (each.function.partition("<")[0], each.file) == place
         )
         return min((each.line for each in own), default=None)
 
