@@ -9,6 +9,7 @@ from pathlib import Path
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.findings import Finding, RegionReport
 from scalejudge.analyzer.data.model import Model
+from scalejudge.analyzer.data.network import Network, read_network
 from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.program import link
 from scalejudge.analyzer.data.regions import Expectation, Expected, Region
@@ -41,18 +42,21 @@ def analyze(
     at: str | Mapping[str, float | str] | None = None,
     bind: Sequence[str] = (),
     llm: str | Judge | None = None,
+    network: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Does what `scalejudge analyze` does. Bad input raises `InputError`.
 
     `at` is the point to predict, as `"p=4096,n=1000*p"` or `{"p": 4096, "n": "1000*p"}`.
     `bind` holds bindings of parameters to the source, such as `"n=opts.nx"`.
     `llm` is the base URL of an OpenAI-style server, which is then sent excerpts of the source.
+    `network` is a file that `calibrate` wrote, or figures such as `"latency=1us,bandwidth=12.5GBps"`.
     """
     experiment = inputs if isinstance(inputs, Experiment) else load(inputs)
     if at is not None and not isinstance(at, str):
         at = ",".join(f"{name}={value}" for name, value in at.items())
     binds = [bind] if isinstance(bind, str) else list(bind)
-    return report_on(experiment, at, binds, Judge.configured(llm) if isinstance(llm, str) else llm)
+    judge = Judge.configured(llm) if isinstance(llm, str) else llm
+    return report_on(experiment, at, binds, judge, network=read_network(os.fspath(network or "")))
 
 
 def report_on(
@@ -61,18 +65,19 @@ def report_on(
     binds: Sequence[str],
     judge: Judge | None,
     progress: Callable[[str, float], None] = lambda stage, share: None,
+    network: Network | None = None,
 ) -> Report:
     """All stages. Not public."""
     if not experiment.summaries:
         if binds:
             raise InputError("--bind needs profiles of a program that was built with scalejudge's wrappers")
-        report = assess(experiment, None, at)
+        report = assess(experiment, None, at, network)
         if judge:
             report.warnings.append(
                 "the language model was not asked: these profiles hold no summary of the code"
             )
         return report
-    return assess(experiment, _expectation(experiment, binds, judge, progress), at)
+    return assess(experiment, _expectation(experiment, binds, judge, progress), at, network)
 
 
 def _expectation(
@@ -92,17 +97,19 @@ def _expectation(
     return prove() if judge else cache.remembered(experiment.summaries, binds, experiment, prove)
 
 
-def assess(experiment: Experiment, expectation: Expectation | None, at: str | None) -> Report:
+def assess(
+    experiment: Experiment, expectation: Expectation | None, at: str | None, network: Network | None = None
+) -> Report:
     """The stages after proof: verdicts, the vetting of runs, and the models of I/O. Not public."""
     from scalejudge.analyzer.verdicts import assessment
 
     if not (experiment.io or any(region.kind == "io" for region in experiment.regions)):
-        return assessment.assess(experiment, expectation, at, _odd_runs)
+        return assessment.assess(experiment, expectation, at, _odd_runs, network)
     from scalejudge.analyzer.darshan.scaling import add_io, io_report
 
     if experiment.io is None:
         return io_report(experiment, at)
-    return add_io(assessment.assess(experiment, expectation, at, _odd_runs), experiment.io)
+    return add_io(assessment.assess(experiment, expectation, at, _odd_runs, network), experiment.io)
 
 
 def _odd_runs(experiment: Experiment) -> Iterator[str]:

@@ -22,6 +22,7 @@ from scalejudge.instrument.interface import (
     Kind,
 )
 from scalejudge.instrument.placement import Placement
+from scalejudge.instrument.resources import Resources
 from scalejudge.passes import libraries
 from scalejudge.passes.counted_loops import own_counter, starts_at_constant
 from scalejudge.passes.loops import Loop, predecessors_of
@@ -46,12 +47,13 @@ class InsertCounters:
             Interface(module, self.is_simulated),
             Placement(structure, self.times_every_region),
         )
-        handover = Handover(placement, interface)
+        handover, resources = Handover(placement, interface), Resources(structure, interface)
         kind, constructor = interface.constructor()
-        lines = []
+        lines: list[str] = []
         for item in module.items:
             if isinstance(item, Function):
-                lines += _function_lines(item, interface, placement, handover)
+                counted = _function_lines(item, interface, placement, handover)
+                lines += resources.noted(structure.shapes.get(item.name), counted)
             elif item.startswith("@llvm.global_ctors = ") and (
                 listed := re.search(r"\[(\d+) x .*?\] \[", item)
             ):
@@ -61,7 +63,7 @@ class InsertCounters:
                 lines.append(item)
         if "llvm.global_ctors" not in module.globals:
             lines.append(f"@llvm.global_ctors = appending global [1 x {kind}] [{kind} {constructor}]")
-        text = "\n".join([*lines, *interface.definitions(self.summary), ""])
+        text = "\n".join([*lines, *resources.definitions(), *interface.definitions(self.summary), ""])
         if "pthread_create" in module.functions or " @pthread_create(" not in text:
             return text
         return re.sub(r" @pthread_create\b(?![.$])", " @scalejudge_pthread_create", text)

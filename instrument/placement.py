@@ -5,10 +5,12 @@ from __future__ import annotations
 from functools import cached_property
 
 from scalejudge.instrument.interface import WITH_NOTHING, Description, Implied, Kind
+from scalejudge.instrument.resources import opens_file
 from scalejudge.instrument.selections import Selections
 from scalejudge.instrument.weights import Weights, path_weight
 from scalejudge.passes import fortran, libraries
 from scalejudge.passes.counted_loops import fixed_trips
+from scalejudge.passes.mpi import MPI_CALLS
 from scalejudge.passes.structure import Shape, Structure
 from scalejudge.passes.text import Call, debug_location, symbols_in
 
@@ -23,11 +25,12 @@ def _is_short(call: Call) -> bool:
 
 
 def _escapes(call: Call) -> bool:
-    """Whether a function outside the module may throw, jump or write the profile."""
+    """Whether a function outside the module may throw, jump or read the counts, as an MPI call does."""
     callee = libraries.plain_name(call.callee or "")
     harmless = (
         callee.startswith(("llvm.", "MPI_", "omp_", "__kmpc_", fortran.RUNTIME_PREFIX))
         and callee != "MPI_Finalize"
+        and callee not in MPI_CALLS
     )
     return not (harmless or callee in libraries.READ_ONLY or callee in libraries.FAILURES)
 
@@ -123,7 +126,7 @@ class Placement:
                 return not self.folded_blocks(callee)
             name = libraries.plain_name(call.callee or "")
             is_inert = name.startswith("llvm.") or name in libraries.READ_ONLY or name in libraries.FAILURES
-            return not is_inert or self.structure.costed_name(call) is not None
+            return not is_inert or opens_file(name) or self.structure.costed_name(call) is not None
 
         return self.structure.closure(lambda shape: any(map(does, shape.function.calls)))
 

@@ -10,17 +10,10 @@ from itertools import islice
 from pathlib import Path
 from xml.etree import ElementTree
 
-from scalejudge.analyzer.support import files
+from scalejudge.analyzer.support import files, units
 from scalejudge.analyzer.support.errors import InputError
 
 DEFAULT = {"latency": "1us", "bandwidth": "12.5GBps", "cores": "1", "speed": "1", "compute": "counted"}
-_NUMBER = r"(\d+\.?\d*(?:e[+-]?\d+)?) ?"
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
-_BYTES_A_SECOND = {
-    prefix + unit: size * factor
-    for prefix, size in {"": 1, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "Mi": 2**20, "Gi": 2**30}.items()
-    for unit, factor in {"Bps": 1, "B/s": 1, "bps": 1 / 8, "bit/s": 1 / 8}.items()
-}
 _HEADER = '<?xml version="1.0"?>\n<!DOCTYPE platform SYSTEM "https://simgrid.org/simgrid.dtd">\n'
 # Left alone, SimGrid makes every collective a loop over ranks. These are the trees that MPI libraries use.
 _ALGORITHMS = {
@@ -59,8 +52,8 @@ def describe(text: str | None, ranks: int) -> Cluster:
         if name not in DEFAULT:
             raise InputError(f"--cluster: {name!r} is not one of {', '.join(DEFAULT)}")
         figures[name] = value
-    latency = _quantity(figures, "latency", _SECONDS)
-    bandwidth = _quantity(figures, "bandwidth", _BYTES_A_SECOND)
+    latency = _quantity(figures, "latency", units.SECONDS)
+    bandwidth = _quantity(figures, "bandwidth", units.BYTES_A_SECOND)
     cores, speed = (_quantity(figures, name, {"": 1}) for name in ("cores", "speed"))
     if not cores.is_integer():
         raise InputError(f"--cluster: cores={figures['cores']} must be whole")
@@ -83,11 +76,10 @@ def _counts_blocks(compute: str) -> bool:
     return compute == "counted"
 
 
-def _quantity(figures: dict[str, str], name: str, units: dict[str, float]) -> float:
-    found = re.fullmatch(_NUMBER + "(.*)", figures[name])
-    if not found or found[2] not in units or not 0 < float(found[1]) < 1e30:
+def _quantity(figures: dict[str, str], name: str, known: dict[str, float]) -> float:
+    if (value := units.figure(figures[name], known)) is None:
         raise InputError(f"--cluster: {name}={figures[name]} is not a figure such as {DEFAULT[name]}")
-    return float(found[1]) * units[found[2]]
+    return value
 
 
 def _from_file(path: Path, ranks: int) -> Cluster:

@@ -20,6 +20,7 @@ from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.profiles.native import SUFFIX, read_profile
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.files import write_atomically
+from scalejudge.analyzer.support.settings import setting
 
 NO_PROFILE = "it ended without writing a profile"
 
@@ -37,6 +38,13 @@ def summaries_of(command: Sequence[str]) -> tuple[str, ...]:
                 f"{program}: built without the wrapper, so it measures nothing; {binaries.REBUILD}"
             )
     return ()
+
+
+def _clock() -> str:
+    chosen = setting("clock") or "on"
+    if chosen not in ("on", "off") and not chosen.isdecimal():
+        raise InputError(f"SCALEJUDGE_CLOCK={chosen}: give on, off, or the most events that a run may record")
+    return chosen
 
 
 @dataclass(frozen=True)
@@ -67,6 +75,7 @@ class Campaign:
         return {
             "SCALEJUDGE_PARAMS": job.parameters,
             "SCALEJUDGE_BIND": " ".join(self.binds),
+            "SCALEJUDGE_CLOCK": _clock(),
             "SCALEJUDGE_DIR": os.path.abspath(staging),
             # Named as Extra-P reads it. Only a build with the Score-P back end makes this folder.
             "SCOREP_EXPERIMENT_DIRECTORY": os.path.abspath(

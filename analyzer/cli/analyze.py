@@ -42,6 +42,11 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
         type=int,
         help="cores on a host, for imported data: times of runs with more ranks a host are not trusted",
     )
+    parser.add_argument(
+        "--network",
+        metavar="FILE|FIGURES",
+        help="what `calibrate` wrote, or such as latency=1us,bandwidth=12.5GBps (default: an assumed one)",
+    )
     add_llm_arguments(parser)
     add_output_arguments(parser)
     add_ci_arguments(parser)
@@ -50,6 +55,7 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
 
 def run(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer import api
+    from scalejudge.analyzer.data.network import read_network
     from scalejudge.analyzer.report import gates, markdown
     from scalejudge.analyzer.support.progress import stages
 
@@ -57,8 +63,9 @@ def run(arguments: argparse.Namespace) -> int:
     check_outputs(arguments, arguments.inputs)
     fail_on = gates.chosen_gates(arguments.fail_on)
     judge = chosen_judge(arguments)
+    network = read_network(setting("network", arguments.network))
     experiment = api.load(arguments.inputs, arguments.cores)
-    report = api.report_on(experiment, setting("at", arguments.at), arguments.bind, judge, stages())
+    report = api.report_on(experiment, setting("at", arguments.at), arguments.bind, judge, stages(), network)
     emit(report, arguments)
     if arguments.markdown:
         write_text(arguments.markdown, markdown.render(report))

@@ -12,6 +12,7 @@ from scalejudge.analyzer.cli import (
     analyze,
     ask,
     batch,
+    calibrate,
     demo,
     diff,
     doctor,
@@ -26,7 +27,23 @@ from scalejudge.analyzer.cli import (
 )
 from scalejudge.analyzer.support.errors import InputError
 
-COMMANDS = (run, analyze, expect, plan, batch, diff, transfer, vet, io, ask, judge, export, demo, doctor)
+COMMANDS = (
+    run,
+    analyze,
+    expect,
+    plan,
+    calibrate,
+    batch,
+    diff,
+    transfer,
+    vet,
+    io,
+    ask,
+    judge,
+    export,
+    demo,
+    doctor,
+)
 DESCRIPTION = """Finds what will stop an MPI code from scaling.
 
   1. build with scalejudge-mpicc, -mpicxx or -mpifort in place of your MPI's own

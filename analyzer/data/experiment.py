@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array
+from scalejudge.analyzer.data.critical_path import CriticalPath
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.regions import Region
 
@@ -21,6 +23,7 @@ class RankTotals:
     blocks: Array
     peak_memory: Array  # bytes
     cpus: tuple[str, ...] = ()  # those that each rank was bound to, such as "0-3,8"; empty if unknown
+    peak_allocated: Array | None = None  # bytes that the program's own code held at once
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,14 @@ class Setup:
     cpu: str = ""
     job: str = ""
     environment: tuple[tuple[str, str], ...] = ()  # the variables that tune MPI and OpenMP, sorted
+
+
+class Spread(NamedTuple):
+    """Over ranks."""
+
+    least: float
+    total: float
+    most: float
 
 
 @dataclass(frozen=True)
@@ -48,6 +59,9 @@ class Run:
     setup: Setup = Setup()
     # What each probe that rank 0 ran has seen, or None if that was not one value. None if none was recorded.
     probes: dict[int, float | None] | None = None
+    path: CriticalPath | None = None
+    path_failure: str | None = None  # why the logical clock was on, yet gave no path
+    peaks: dict[str, dict[str, Spread]] = field(default_factory=dict)  # by name, then by region id
 
 
 @dataclass(frozen=True)

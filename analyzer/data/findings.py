@@ -11,7 +11,7 @@ from scalejudge.analyzer.data.prediction import Outcome, Prediction, Refusal, ra
 from scalejudge.analyzer.data.regions import Expected, Region
 
 Verdict = Literal["bottleneck", "unexpected-work", "corrected", "inconclusive", "confirmed", "unchecked"]
-Cause = Literal["waiting", "communication", "memory", "io", "unknown"]
+Cause = Literal["waiting", "chain", "communication", "memory", "io", "unknown"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 _NOT_MEASURED = Refusal("nothing was measured")
 
@@ -60,6 +60,8 @@ class RegionReport:
     causes: tuple[Growth, ...] = ()  # the one that costs most here first
     predicted: dict[str, Outcome] = field(default_factory=dict)  # each counted metric, at `at`
     reach: dict[str, float] = field(default_factory=dict)  # values past which it would be refused
+    waited: dict[str, float] = field(default_factory=dict)  # blocks and rounds, in the largest run
+    waits_for: Region | None = None  # the chain for which it only waits
     is_serial: bool = False  # a rank or two do all of it, so its mean over ranks falls as they are added
     unvaried: tuple[str, ...] = ()  # varied parameters, at only one value of which it was measured
 

@@ -7,10 +7,12 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from scalejudge.analyzer.data.critical_path import CriticalPath
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.findings import Finding, Growth, RegionReport, Site, Total
 from scalejudge.analyzer.data.metrics import COUNTS
 from scalejudge.analyzer.data.model import Model
+from scalejudge.analyzer.data.network import Network
 from scalejudge.analyzer.data.normal_form import has_shapes
 from scalejudge.analyzer.data.prediction import Outcome, Prediction
 from scalejudge.analyzer.data.program import Program
@@ -42,6 +44,8 @@ class Report:
     over_ranks: list[OverRanks] = field(default_factory=list)
     quantities: list[Quantity] = field(default_factory=list)
     memory_refusal: str | None = None  # why `peak_memory` is None, though the runs recorded it
+    network: Network | None = None  # on which MPI calls were priced, if any were
+    critical_paths: list[tuple[dict[str, float], CriticalPath]] = field(default_factory=list)  # by run
 
     @property
     def simulated(self) -> bool:
@@ -66,6 +70,8 @@ class Report:
             "whole_run": _total(self.whole_run),
             "peak_memory": _total(self.peak_memory),
             "peak_memory_refusal": self.memory_refusal,
+            "network": self.network and self.network.to_json(),
+            "critical_paths": [_critical_path(*each) for each in self.critical_paths],
             "over_ranks": [asdict(entry) for entry in self.over_ranks],
             "quantities": [_quantity(quantity) for quantity in self.quantities],
             "holes": [asdict(hole) | {"regions": list(hole.regions)} for hole in self.holes],
@@ -155,6 +161,15 @@ def _total(total: Total | None) -> dict[str, Any] | None:
     }
 
 
+def _critical_path(point: dict[str, float], path: CriticalPath) -> dict[str, Any]:
+    lengths: dict[str, Any] = {measure: length._asdict() for measure, length in path.lengths.items()}
+    return {
+        "point": {name: _plain(value) for name, value in point.items()},
+        "covered": path.covered,
+        **lengths,
+    }
+
+
 def _quantity(quantity: Quantity) -> dict[str, Any]:
     return {name: getattr(quantity, name) for name in ("name", "file", "line", "expr", "source")}
 
@@ -231,6 +246,8 @@ def _region(entry: RegionReport) -> dict[str, Any]:
         "hazard": entry.hazard,
         "hazard_reason": entry.hazard_reason,
         "causes": [_cause(cause) for cause in entry.causes],
+        "waited": entry.waited or None,
+        "waits_for": entry.waits_for and _place(entry.waits_for),
         "advice": entry.advice,
         "findings": [_finding(finding) for finding in entry.findings],
     }

@@ -42,3 +42,12 @@ def completes_requests(name: str) -> bool:
 
 def is_collective(name: str) -> bool:
     return latency(name) != "1"
+
+
+def is_point_to_point(name: str) -> bool:
+    bare = operation(name)
+    return (
+        bare in _COMPLETION
+        or any(word in bare for word in ("send", "recv", "probe"))
+        or bare.startswith("start")
+    )

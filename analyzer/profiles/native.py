@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array
-from scalejudge.analyzer.data.experiment import Experiment, LoopCounts, Metric, RankTotals, Run, Setup
+from scalejudge.analyzer.data.critical_path import MEASURES, TRACED, CriticalPath, Length, Measure, Wait
+from scalejudge.analyzer.data.experiment import Experiment, LoopCounts, Metric, RankTotals, Run, Setup, Spread
 from scalejudge.analyzer.data.metrics import THREAD_BLOCKS, names_ranks
 from scalejudge.analyzer.data.parameters import RANKS, parse_point
 from scalejudge.analyzer.data.program import link
-from scalejudge.analyzer.data.regions import Kind, Region
+from scalejudge.analyzer.data.regions import Kind, Region, region_id
 from scalejudge.analyzer.profiles.folder_names import parse_names
 from scalejudge.analyzer.profiles.table import formula_name
 from scalejudge.analyzer.profiles.unseen import about_unseen_code
@@ -112,7 +113,16 @@ def _profile(document: dict[str, Any], path: Path) -> Profile:
         _numbers([rank[column] for rank in per_rank], ranks) for column in columns
     )
     hosts, cpus = (tuple(str(rank.get(name, "")) for rank in per_rank) for name in ("host", "cpus"))
-    totals = RankTotals(hosts, compute, mpi, blocks, memory, cpus)
+    allocated = [rank["peak_allocated"] for rank in per_rank if "peak_allocated" in rank]
+    totals = RankTotals(
+        hosts, compute, mpi, blocks, memory, cpus, _numbers(allocated, ranks) if allocated else None
+    )
+    paths, clock = _paths(document["regions"]), document.get("clock", {})
+    marked = {
+        region_id(keys): region
+        for keys, region in zip(_keys(document["regions"]), document["regions"], strict=True)
+        if "waits" in region or "peaks" in region
+    }
     setup = document.get("setup", {})
     run = Run(
         origin=str(path),
@@ -124,6 +134,9 @@ def _profile(document: dict[str, Any], path: Path) -> Profile:
         simulated=bool(document.get("simulated")),
         threads=int(document["threads"]),
         probes=_probes(document.get("probes")),
+        path=_critical_path(clock, marked) if "blocks" in clock else None,
+        path_failure=str(clock["failure"]) if "failure" in clock else None,
+        peaks=_peaks(marked),
         setup=Setup(
             mpi_library=str(setup.get("mpi_library", "")),
             cpu=str(setup.get("cpu", "")),
@@ -135,7 +148,37 @@ def _profile(document: dict[str, Any], path: Path) -> Profile:
     )
     summaries = tuple(sorted(set(document["summaries"])))
     link(summaries)  # raises for a damaged one, which would otherwise pass for another build
-    return Profile(run, _paths(document["regions"]), summaries, tuple(document["bind"].split()))
+    return Profile(run, paths, summaries, tuple(document["bind"].split()))
+
+
+def _critical_path(clock: dict[str, Any], regions: dict[str, Any]) -> CriticalPath:
+    replayed, executed = _numbers(clock["replayed"], 2).tolist()
+    covered = min(replayed / executed, 1.0) if replayed and executed else 1.0
+    lengths = {name: Length(*(_numbers(clock[name], 2) / covered).tolist()) for name in MEASURES}
+    waits: dict[Measure, dict[str, Wait]] = {name: {} for name in TRACED}
+    for identifier, region in regions.items():
+        for name in TRACED if "waits" in region else ():
+            waited, delay, turns = map(float, region["waits"][name])
+            _numbers([waited, abs(delay), turns], 3)
+            waits[name][identifier] = Wait(waited / covered, delay / covered, turns)
+    return CriticalPath(lengths, waits, covered, int(clock["unmatched"]))
+
+
+def _peaks(regions: dict[str, Any]) -> dict[str, dict[str, Spread]]:
+    peaks: dict[str, dict[str, Spread]] = {}
+    for identifier, region in regions.items():
+        for name, values in region.get("peaks", {}).items():
+            peaks.setdefault(name, {})[identifier] = Spread(*map(float, values[:3]))
+    _numbers([spread for each in peaks.values() for spread in each.values()], -1)
+    return peaks
+
+
+def _keys(regions: list[dict[str, Any]]) -> list[tuple[str, ...]]:
+    keys: list[tuple[str, ...]] = []
+    for region in regions:
+        parent = int(region["parent"])
+        keys.append((*(keys[parent] if parent >= 0 else ()), str(region["key"])))
+    return keys
 
 
 def _paths(regions: list[dict[str, Any]]) -> dict[tuple[str, ...], _Path]:
@@ -145,14 +188,12 @@ def _paths(regions: list[dict[str, Any]]) -> dict[tuple[str, ...], _Path]:
     statistics = _numbers(rows, len(regions), len(METRICS), 4)
     pairs = [(loop["entries"][2], loop["trips"][2]) for region in regions for loop in region["loops"]]
     loops, first = _numbers(pairs, len(pairs), 2), 0
-    keys: list[tuple[str, ...]] = []
     paths = {}
-    for region, own in zip(regions, statistics, strict=True):
-        parent, kind, end = int(region["parent"]), region["kind"], first + len(region["loops"])
-        keys.append((*(keys[parent] if parent >= 0 else ()), str(region["key"])))
+    for keys, region, own in zip(_keys(regions), regions, statistics, strict=True):
+        kind, end = region["kind"], first + len(region["loops"])
         if kind not in _KINDS:
             raise ValueError(f"{region['key']} is of the unknown kind {kind!r}")
-        paths[keys[-1]], first = _Path(_KINDS[kind], own, loops[first:end], kind == "brief"), end
+        paths[keys], first = _Path(_KINDS[kind], own, loops[first:end], kind == "brief"), end
     return paths
 
 

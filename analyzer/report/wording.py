@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.data.findings import VERDICTS, RegionReport, Total
 from scalejudge.analyzer.data.normal_form import without_shapes
+from scalejudge.analyzer.data.places import place
 from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.support.phrases import counted, point, short, some
@@ -68,7 +69,8 @@ def judgement(entry: RegionReport) -> str:
 
 def label(entry: RegionReport) -> str:
     verdict = f"{entry.verdict} ({entry.cause})" if entry.cause else entry.verdict or ""
-    return ", ".join(filter(None, [verdict, "hazard" if entry.hazard else ""]))
+    waits = f"waits for {place(entry.waits_for).rsplit('/', 1)[-1] or 'a chain'}" if entry.waits_for else ""
+    return ", ".join(filter(None, [verdict, "hazard" if entry.hazard else "", waits]))
 
 
 def scope(report: Report) -> str:

@@ -2,10 +2,38 @@
 
 from __future__ import annotations
 
-from scalejudge.analyzer.support import units
+import re
 
 _SECONDS = ((3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
 _BYTES = ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B"))
+SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
+_PREFIXES = {
+    "": 1,
+    "k": 1e3,
+    "M": 1e6,
+    "G": 1e9,
+    "T": 1e12,
+    "Ki": 2**10,
+    "Mi": 2**20,
+    "Gi": 2**30,
+    "Ti": 2**40,
+}
+BYTES = {prefix + "B": float(size) for prefix, size in _PREFIXES.items()} | {"": 1.0}
+BYTES_A_SECOND = {
+    prefix + unit: size * factor
+    for prefix, size in _PREFIXES.items()
+    for unit, factor in {"Bps": 1, "B/s": 1, "bps": 1 / 8, "bit/s": 1 / 8}.items()
+}
+
+
+def figure(text: str, known: dict[str, float]) -> float | None:
+    """A positive number with one of these units, in the unit of size 1."""
+    found = re.fullmatch(r"(\d+\.?\d*(?:e[+-]?\d+)?) ?(.*)", text.strip())
+    return (
+        float(found[1]) * known[found[2]]
+        if found and found[2] in known and 0 < float(found[1]) < 1e30
+        else None
+    )
 
 
 def number(value: float) -> str:
@@ -21,11 +49,11 @@ def amount(value: float, metric: str = "time") -> str:
 
 
 def size(count: float) -> str:
-    return units.amount(count, "memory") if count else "0 B"
+    return amount(count, "memory") if count else "0 B"
 
 
 def duration(seconds: float) -> str:
-    return units.amount(seconds) if seconds else "0 s"
+    return amount(seconds) if seconds else "0 s"
 
 
 def percent(share: float) -> str:

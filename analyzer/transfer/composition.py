@@ -11,12 +11,12 @@ from scipy.optimize import lsq_linear
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.metrics import rank_parameter, roles
+from scalejudge.analyzer.data.network import Network
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.modeling import Design, summarise
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.verdicts.study import START_AND_END
-from scalejudge.analyzer.verdicts.timing import SECONDS_A_BYTE
 
 RESOURCES = ("computation", "latency", "bandwidth")
 COMPUTATION, LATENCY, BANDWIDTH = range(3)
@@ -163,7 +163,7 @@ class Composition:
         for row in constant_size:
             own = amounts[row, :, :_OWN].sum(axis=0)
             spent = float(own @ weights[row, :_OWN])
-            by_bytes = min(own[2] * (float(np.median(known)) if known else SECONDS_A_BYTE), spent)
+            by_bytes = min(own[2] * (float(np.median(known)) if known else 1 / Network.bandwidth), spent)
             weights[row, :_OWN] = [(spent - by_bytes) / max(own[0], 1), 0, by_bytes / own[2], 0]
         return weights
 

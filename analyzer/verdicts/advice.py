@@ -26,6 +26,8 @@ _POINT_TO_POINT = (
 _BY_CAUSE = {
     "waiting": "The time is lost before this call. Compare the ranks' times in the work that precedes it; "
     "if those are even, look at system noise and binding, or overlap the call with other work.",
+    "chain": "Let no rank wait for its predecessor: work first and combine with MPI_Scan or a reduction, "
+    "post receives before large sends, or keep a pipeline full with more and smaller pieces.",
     "communication": "Send fewer, larger messages, overlap them with work, and check the ranks' placement.",
     "memory": "Block the loop so that its data stays in cache, or run fewer ranks on a node and compare.",
     "io": "Gather small requests into large ones, and use collective I/O.",

@@ -7,11 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from scalejudge.analyzer.data.critical_path import TRACED
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.findings import VERDICTS, Finding, RegionReport, dearest_first
 from scalejudge.analyzer.data.metrics import COUNTS
 from scalejudge.analyzer.data.model import Model, weighted_sum
-from scalejudge.analyzer.data.prediction import Refusal, add_up
+from scalejudge.analyzer.data.network import Network
+from scalejudge.analyzer.data.places import place
+from scalejudge.analyzer.data.prediction import Refusal, add_up, finite
 from scalejudge.analyzer.data.program import link
 from scalejudge.analyzer.data.regions import Expectation
 from scalejudge.analyzer.data.report import Report
@@ -20,6 +23,8 @@ from scalejudge.analyzer.verdicts import cautions, memory, totals
 from scalejudge.analyzer.verdicts.advice import advice
 from scalejudge.analyzer.verdicts.basis import Basis, Guide
 from scalejudge.analyzer.verdicts.bottlenecks import Bottlenecks, TimeView
+from scalejudge.analyzer.verdicts.chains import Chain, Chains
+from scalejudge.analyzer.verdicts.critical_path import PathCosts
 from scalejudge.analyzer.verdicts.growth import Causes
 from scalejudge.analyzer.verdicts.measured_range import MeasuredRange, Reach, best_rank_count
 from scalejudge.analyzer.verdicts.refusals import Judged, Refusals
@@ -39,34 +44,44 @@ def assess(
     expectation: Expectation | None = None,
     at: str | None = None,
     vetter: Vetter | None = None,
+    network: Network | None = None,
 ) -> Report:
     """Models, predictions and verdicts for every region. `at` is text such as `p=4096,n=1000*p`.
 
     `vetter` is asked only where the runs' times are evidence.
     """
-    return Assessment(experiment, expectation, at).report(vetter)
+    return Assessment(experiment, expectation, at, network or Network()).report(vetter)
 
 
 class Assessment:
-    def __init__(self, experiment: Experiment, expectation: Expectation | None, at: str | None) -> None:
+    def __init__(
+        self, experiment: Experiment, expectation: Expectation | None, at: str | None, network: Network
+    ) -> None:
         self.expectation = expectation
         self._bases: dict[str, Basis | None] = {}  # of the models of time, by region id
         with np.errstate(all="ignore"):
             self.study = study = Study(experiment, expectation, at)
             self.measured, self.work = MeasuredRange(study), WorkCheck(study)
             self.causes, self.refusals = Causes(study), Refusals(study, self.measured)
-            self.timing = Timing(study) if "time" in study.metrics else None
+            self.timing = Timing(study, network) if "time" in study.metrics else None
             self.bottlenecks = Bottlenecks(study, self.timing) if self.timing else None
-            self.imbalances = Waiting(study).from_counts()
+            self.chains = Chains(study)
+            has_path = self.chains.is_usable and not self.measured.reach(self.chains.is_known).unseen
+            self.path = PathCosts(study, self.chains, self.timing) if has_path and self.timing else None
+            waited = self.chains.last_path.waits["blocks"] if self.chains.is_usable else None
+            self.imbalances = Waiting(study, waited).from_counts()
+            self.path_findings = {chain.region: self.chains.finding(chain) for chain in self.chains.found}
+            self.path_findings |= {} if self.imbalances else self.chains.uneven_phases()
 
     def report(self, vetter: Vetter | None) -> Report:
         study, timing, expectation = self.study, self.timing, self.expectation
         counts_only = timing is not None and timing.counts_only
         with np.errstate(all="ignore"):
             entries = [self._entry(region) for region in range(len(study.regions))]
-            whole_run = totals.whole_run(study, self.measured, entries, counts_only) if timing else None
+            whole_run = totals.whole_run(study, self.measured, entries, timing, self.path) if timing else None
             if counts_only:  # after the whole run, which holds the culprit's time already
                 self._add_waiting(entries)
+            self._add_chains(entries)
             totals.assign_shares(study, entries)
             peak_memory = memory.peak_memory(study, self.measured)
         # A caller that imported data names but never measured is no region of the report.
@@ -76,6 +91,7 @@ class Assessment:
             *study.experiment.warnings,
             *(expectation.warnings if expectation else ()),
             *cautions.about_design(study, counts_only),
+            *cautions.about_clock(study),
             *(
                 vetter(study.experiment)
                 if vetter and not counts_only and cautions.can_be_vetted(study)
@@ -105,7 +121,30 @@ class Assessment:
             expectation.over_ranks if expectation else [],
             study.counting.measured(expectation.quantities) if expectation and study.counting else [],
             peak_memory.reason if isinstance(peak_memory, Refusal) else None,
+            timing.network if timing and Basis.NETWORK in self._bases.values() else None,
+            [(run.point, run.path) for run in study.experiment.runs if run.path],
         )
+
+    def _in_chain(self, region: int) -> tuple[Chain, float] | None:
+        """The chain that a call makes or waits for, and the part of the chains' time that it spends."""
+        own = next((chain for chain in self.chains.found if chain.region == region), None)
+        return (own, own.share) if own else self.chains.waits_for(region)
+
+    def _add_chains(self, entries: list[RegionReport]) -> None:
+        for region, entry in enumerate(entries if self.chains.found else ()):
+            if not (found := self._in_chain(region)):
+                continue
+            chain, part = found
+            entry.waits_for = entries[chain.region].region if chain.region != region else None
+            if self.path is None or "time" not in entry.models:
+                entry.outcome = Refusal("the runs do not show how long its chain is at the target")
+                continue
+            parts = [(part, self.path.chain), *[(1.0, entry.models["time"])] * bool(entry.prediction)]
+            entry.models["time"] = model = weighted_sum(self.study.parameters, parts)
+            entry.outcome, entry.best_p = finite(model.predictions[0]), None
+            entry.basis = f"the critical path, on {self.path.timing.network.name}"
+            if entry.waits_for:
+                entry.basis = f"waiting for the chain at {place(entry.waits_for) or entry.waits_for.name}"
 
     def _add_waiting(self, entries: list[RegionReport]) -> None:
         """Counts give only a call's transfer. It also waits while the culprit's busiest rank is ahead."""
@@ -129,7 +168,11 @@ class Assessment:
     def _entry(self, region: int) -> RegionReport:
         study = self.study
         entry = RegionReport(study.regions[region], study.expected[region])
-        time = self.bottlenecks.views[region] if self.bottlenecks else TimeView()
+        # Fitted here too, a chain's time would be an alarm at every call that waits for it.
+        is_timed = not (self.chains.found and entry.region.kind == "mpi")
+        time = self.bottlenecks.views[region] if self.bottlenecks and is_timed else TimeView()
+        if self.chains.is_usable and entry.region.kind == "mpi":
+            entry.waited = {m: self.chains.last_path.wait(m, entry.region.id).waited for m in TRACED}
         work = self.work.compare(region)
         counted = study.counted(region)
         self._bases[entry.region.id] = basis = self._add_models(entry, region, time)
@@ -147,7 +190,11 @@ class Assessment:
         bottleneck = time.bottleneck
         if region in self.imbalances and not (bottleneck and bottleneck.culprit):
             bottleneck = self.imbalances[region]
+        bottleneck = self.path_findings.get(region, bottleneck)
         findings = [bottleneck, *work.findings, self._correction(region, entry, time)]
+        if region in self.chains.unsure:
+            reason = "Ranks take turns here, and the runs do not show whether ever more of them do."
+            findings.append(self.measured.inconclusive(reason, self.measured.runs_past_neighbours()))
         findings.append(
             self._refusal(judged) if judged.runs else self._doubt(region, entry, reach, time, work)
         )
@@ -216,9 +263,12 @@ class Assessment:
         entry.models = {name: model for name, models in study.models.items() if (model := models[region])}
         if self.timing is None:
             entry.basis = f"{study.predicted} alone"
+        elif self.chains.found and self.timing.guides[region] is Guide.TRAFFIC:
+            is_link = any(chain.region == region for chain in self.chains.found)
+            entry.models["time"], basis = self.timing.on_network(region, is_link), Basis.NETWORK
         elif chosen := self.timing.choose(region, self._cost_grows(region, time)):
             entry.models["time"], basis = chosen
-            entry.basis = basis.text(self.timing.guides[region])
+            entry.basis = basis.text(self.timing.guides[region], self.timing.network.name)
         for role, name in study.original_names.items():
             if role in entry.models:
                 entry.models.setdefault(name, entry.models[role])

@@ -21,7 +21,8 @@ class Basis(Enum):
     RESTRICTED = "time, without the parameters that cannot matter"
     GUIDED = "time, shaped by {guide}"
     GROWING_COST = "{guide}, and the growing cost of each"
-    NOMINAL_NETWORK = "calls and bytes on a typical network"
+    NETWORK = "calls and bytes on {network}"
+    GIVEN_BLOCK_COST = "blocks, at the cost that came with the network"
     NEARBY_WORK = "the counted work around it, at its cost in the smallest runs"
     BLOCK_COST = "blocks, at their cost in the smallest runs"
 
@@ -29,5 +30,5 @@ class Basis(Enum):
     def rests_on_time_alone(self) -> bool:
         return self in (Basis.ALONE, Basis.BY_MEAN)
 
-    def text(self, guide: Guide | None) -> str:
-        return self.value.format(guide=guide.value if guide else "")
+    def text(self, guide: Guide | None, network: str) -> str:
+        return self.value.format(guide=guide.value if guide else "", network=network)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from scalejudge.analyzer.data.findings import RegionReport
@@ -43,6 +44,20 @@ def about_design(study: Study, counts_only: bool) -> Iterator[str]:
         )
     if study.predicted != "time":
         yield f"no metric is named time, so the predictions are of {study.predicted}"
+
+
+def about_clock(study: Study) -> Iterator[str]:
+    runs = study.experiment.runs
+    for reason, count in Counter(run.path_failure for run in runs if run.path_failure).items():
+        yield f"{count} of {len(runs)} runs have no critical path, since {reason}"
+    if cut := [run.path.covered for run in runs if run.path and run.path.covered < 1]:
+        yield (
+            f"in {len(cut)} of {len(runs)} runs the logical clock reached its limit, after"
+            f" {min(cut):.0%} of the"
+            " blocks or more; the rest is taken to go alike. Make shorter runs, or raise SCALEJUDGE_CLOCK"
+        )
+    if unmatched := max(run.path.unmatched if run.path else 0 for run in runs):
+        yield f"the critical path leaves out up to {unmatched} waits a run, whose other end was not recorded"
 
 
 def can_be_vetted(study: Study) -> bool:

@@ -83,10 +83,13 @@ class Study:
             for name in sorted(self.samples, key=lambda name: (name != "visits", name))
         }
 
+    @cached_property
+    def nothing(self) -> Model:
+        zero = Prediction(0.0, 0.0, 0.0)
+        return Model(self.parameters, {}, (zero,) * len(self.design.targets), zero, exact=True)
+
     def _count_models(self, metric: str) -> list[Model | None]:
         samples = self.samples[metric]
-        nothing = Prediction(0.0, 0.0, 0.0)
-        zero = Model(self.parameters, {}, (nothing,) * len(self.design.targets), nothing, exact=True)
         models: list[Model | None] = []
         for region, variance in enumerate(samples.variance.tolist()):
             if estimate := self.estimate(metric, region):
@@ -94,7 +97,7 @@ class Study:
                     estimate.model(self.parameters, variance**0.5 if samples.freedom[region] else None)
                 )
             else:
-                models.append(zero if samples.size[region] else None)
+                models.append(self.nothing if samples.size[region] else None)
         return models
 
     def estimate(self, metric: str, region: int) -> Estimate | None:

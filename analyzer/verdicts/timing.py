@@ -11,6 +11,7 @@ import numpy as np
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.metrics import THREAD_BLOCKS
 from scalejudge.analyzer.data.model import Model, weighted_sum
+from scalejudge.analyzer.data.network import Network
 from scalejudge.analyzer.data.normal_form import UNIT, Factor, Polynomial, combine, multiply, single
 from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.thresholds import DECISIVE_SCORE, ROUGH_RESIDUAL
@@ -21,12 +22,11 @@ from scalejudge.analyzer.modeling.guided import Prior, fit_guided
 from scalejudge.analyzer.modeling.samples import quantile
 from scalejudge.analyzer.verdicts.basis import Basis, Guide
 from scalejudge.analyzer.verdicts.expansion import expand
+from scalejudge.analyzer.verdicts.refining import refined
 from scalejudge.analyzer.verdicts.study import START_AND_END, Study
 
-# A cluster's network, for MPI calls whose measured times say nothing about p.
-LATENCY, SECONDS_A_BYTE = 2e-6, 1 / 5e9
-_NETWORK_RANGE = (0.2, 10.0)  # a real network is seldom much faster than that, and often far slower
-_COUNTS_RANGE = 1.5  # the cost of a block changes at least this much between a laptop run and a large one
+COUNTS_RANGE = 1.5  # the cost of a block changes at least this much between a laptop run and a large one
+_GUESSED_BLOCK_COST = 1e-9
 _UNCOUNTED_RANGE = (0.1, 3.0)  # for a library call, whose size may change with p unseen
 _SIMPLER = 0.1  # scatter, in logarithms, by which a later shape must win
 _DEAR_BLOCK = 3.0  # times the usual cost; more is spent outside the blocks, in the C library or the kernel
@@ -37,8 +37,9 @@ _LATENCY_FACTORS = {"1": UNIT, "log2(p)": Factor(0, 1), "p": Factor(1)}
 
 
 class Timing:
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, network: Network) -> None:
         self.study, design = study, study.design
+        self.network = refined(network, study)
         self.measured = study.metrics["time"].maximum
         self.samples = summarise(design, np.where(study.oversubscribed, np.nan, self.measured))
         points = study.experiment.points()
@@ -230,12 +231,17 @@ class Timing:
         """The model to report, and what it rests on."""
         alone, guided, guide = self.alone[region], self.guided[region], self.guides[region]
         unguided = self.unguided[region]
+        if self.network.source != "assumed" and not bottleneck and self.priors[region]:
+            if guide is Guide.TRAFFIC:
+                return self.on_network(region), Basis.NETWORK
+            if guide is Guide.BLOCKS and self.network.block:
+                return self._at_given_cost(region, self.network.block), Basis.GIVEN_BLOCK_COST
         growing = guided.growing if guided and bottleneck else None
         if growing and (self.counts_only or alone is None or growing.score < alone.score + _NEAR_SCORE):
             return growing, Basis.GROWING_COST
         if self.counts_only and self.priors[region]:
             if self.study.regions[region].kind == "mpi":
-                return self._on_nominal_network(region), Basis.NOMINAL_NETWORK
+                return self.on_network(region), Basis.NETWORK
             if guide is Guide.BLOCKS:
                 return self._from_blocks(region), Basis.BLOCK_COST
         if self.counts_only and self._is_uncounted(region) and (model := self._like_counted_work(region)):
@@ -252,19 +258,27 @@ class Timing:
             return restricted, Basis.RESTRICTED
         return unguided or self._from_disturbed_runs(region)
 
-    def _on_nominal_network(self, region: int) -> Model:
-        study = self.study
+    def _at_given_cost(self, region: int, cost: float) -> Model:
+        blocks = self.study.model(
+            THREAD_BLOCKS if self.study.model(THREAD_BLOCKS, region) else "blocks", region
+        )
+        assert blocks is not None
+        return weighted_sum(self.study.parameters, [(cost, blocks)])
+
+    def on_network(self, region: int, is_in_chain: bool = False) -> Model:
+        """A chain's own length holds its messages' time on the wire."""
+        study, price = self.study, self.network.price(self.study.regions[region].name)
+        if is_in_chain and mpi_costs.is_point_to_point(study.regions[region].name):
+            price = price._replace(step=self.network.overhead)
         calls, messages = study.model("visits", region), self._messages(region)
-        parts = [(SECONDS_A_BYTE, model) for model in self._traffic(region)]
-        if mpi_costs.operation(study.regions[region].name) in ("isend", "irecv", "issend"):
-            parts = []  # their bytes move while a later call waits
+        parts = [(price.byte, model) for model in self._traffic(region) if price.byte]
         if calls:
             factors = study.design.evaluate(messages) / np.maximum(study.design.evaluate(calls.terms), 1e-300)
             far, *targets = np.maximum(factors[study.design.size :], 0).tolist()
             predictions = tuple(each.scaled(by) for each, by in zip(calls.predictions, targets, strict=True))
             steps = replace(calls, terms=messages, far=calls.far.scaled(far))
-            parts.append((LATENCY, replace(steps, predictions=predictions)))
-        return weighted_sum(study.parameters, parts, *_NETWORK_RANGE)
+            parts.append((price.step, replace(steps, predictions=predictions)))
+        return weighted_sum(study.parameters, parts, *self.network.doubt)
 
     def _least_disturbed(self, values: Array) -> Array:
         """Each series in its undisturbed runs, or else in those with the fewest ranks."""
@@ -279,22 +293,26 @@ class Timing:
         costs = self._least_disturbed(self.measured[region] / np.where(counts > 0, counts, np.nan))
         known = np.isfinite(costs)
         if not known.any():
-            return weighted_sum(study.parameters, [(1e-9, model)], 0.1, 10.0)
+            return weighted_sum(study.parameters, [(_GUESSED_BLOCK_COST, model)], 0.1, 10.0)
         # The larger runs have the least overhead in their cost a block.
         costs = costs[known & (counts >= np.median(counts[known]))]
         disturbed = bool(study.oversubscribed[known].any())
         cost = float(quantile(costs, 0.25 if disturbed else 0.5))
-        low = min(costs.min() / cost if cost else 1.0, 1 / _COUNTS_RANGE) / (3 if disturbed else 1)
-        high = min(max(costs.max() / cost if cost else 1.0, _COUNTS_RANGE), 4.0)
+        low = min(costs.min() / cost if cost else 1.0, 1 / COUNTS_RANGE) / (3 if disturbed else 1)
+        high = min(max(costs.max() / cost if cost else 1.0, COUNTS_RANGE), 4.0)
         parts, visits = [(cost, model)], study.model("visits", region)
-        usual, measured = _DEAR_BLOCK * self._usual_cost, counts[known]
+        usual, measured = _DEAR_BLOCK * self.usual_cost, counts[known]
         if visits and cost > usual > 0 and not self._follows(self.measured[region][known], measured):
             blocks_a_visit = float(np.median(measured / study.metrics["visits"].maximum[region][known]))
             parts = [(usual, model), ((cost - usual) * blocks_a_visit, visits)]
         return weighted_sum(study.parameters, parts, low, high)
 
+    @property
+    def block_cost(self) -> float:
+        return self.network.block or self.usual_cost or _GUESSED_BLOCK_COST
+
     @cached_property
-    def _usual_cost(self) -> float:
+    def usual_cost(self) -> float:
         """Of a block, over the whole program; 0 if none were counted."""
         if "blocks" not in self.study.metrics:
             return 0.0
@@ -349,14 +367,14 @@ class Timing:
         _, number, times, work = min(fits, key=lambda each: each[:2])
         cost, visits = float(times[work.argmax()] / work.max()), study.model("visits", region)
         parts = [(cost, shapes[number])]
-        if visits and cost > self._usual_cost > 0 and not self._follows(times, work):
+        if visits and cost > self.usual_cost > 0 and not self._follows(times, work):
             # As yet the time is that of the call and of the clock.
             each = float(
                 np.nanmedian(
                     self._least_disturbed(self.measured[region] / study.metrics["visits"].maximum[region])
                 )
             )
-            parts = [(self._usual_cost, shapes[number]), (each, visits)]
+            parts = [(self.usual_cost, shapes[number]), (each, visits)]
         return weighted_sum(study.parameters, parts, *_UNCOUNTED_RANGE)
 
     def _from_disturbed_runs(self, region: int) -> tuple[Model, Basis] | None:

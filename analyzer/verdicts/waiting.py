@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array
+from scalejudge.analyzer.data.critical_path import Wait
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.places import place
 from scalejudge.analyzer.data.regions import Region
@@ -39,8 +40,9 @@ class Imbalance:
 
 
 class Waiting:
-    def __init__(self, study: Study) -> None:
-        self.study = study
+    def __init__(self, study: Study, waits: dict[str, Wait] | None = None) -> None:
+        """`waits` are the logical clock's, in blocks, in the largest run."""
+        self.study, self._waits = study, waits
         self._cache: dict[tuple[str, str], Array | None] = {}
 
     def statistic(self, metric: str, name: str) -> Array | None:
@@ -180,6 +182,8 @@ class Waiting:
         least = self.statistic("time", "minimum")
         waits = mean if least is None else mean - 0.9 * least
         times = np.nan_to_num(waits[:, study.last_point(clear) if clear.any() else at])
+        if self._waits:
+            times = np.array([self._waits.get(region.id, Wait()).waited for region in study.regions])
         longest = times[calls].max()
 
         def nearness(call: int) -> tuple[bool, int, float]:

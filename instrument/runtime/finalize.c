@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { TURN_TAG = 10, RANK_TAG };
@@ -34,7 +35,7 @@ static struct sj_run describe_run(MPI_Comm world, const struct sj_rank *totals) 
                       totals->compute_time + totals->mpi_time};
   PMPI_Allreduce(MPI_IN_PLACE, largest, 3, MPI_DOUBLE, MPI_MAX, world);
   PMPI_Comm_size(world, &ranks);
-  return (struct sj_run){ranks, (int)largest[0], (int)largest[1], largest[2]};
+  return (struct sj_run){ranks, (int)largest[0], (int)largest[1], largest[2], {0}};
 }
 
 void scalejudge_write_profile(void) {
@@ -57,6 +58,7 @@ void scalejudge_write_profile(void) {
   PMPI_Comm_create(MPI_COMM_WORLD, everyone, &world);
   PMPI_Group_free(&everyone);
   struct sj_run run = describe_run(world, &totals);
+  run.replay = sj_gather_events(world);
   tree = sj_reduce_ranks(tree, world);
   sj_reduce_probes(world);
   if (rank == 0) {
@@ -75,6 +77,7 @@ void scalejudge_write_profile(void) {
     PMPI_Send(&totals, (int)sizeof totals, MPI_BYTE, 0, RANK_TAG, world);
   }
   sj_free_paths(tree);
+  free(run.replay.sites);
   PMPI_Comm_free(&world);
   errno = program_errno;
 }

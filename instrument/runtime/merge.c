@@ -13,6 +13,7 @@ static void add_up_ticks(struct sj_node *node) {
   double least = 0, likely = 0;
   EACH_CHILD(child, node) {
     sj_settle_untimed_visits(child);
+    sj_settle_allocations(child);
     add_up_ticks(child);
     least += child->least_ticks;
     likely += child->likely_ticks;
@@ -28,6 +29,10 @@ static void add_counts(struct sj_path *path, const struct sj_node *node) {
   values[SJ_BYTES].sum += (double)node->bytes;
   values[SJ_BLOCKS].sum += (double)sj_blocks(node);
   values[SJ_THREAD_BLOCKS].maximum += (double)sj_blocks(node);
+  for (int peak = 0; peak < SJ_PEAKS; peak++) {
+    double *kept = &values[SJ_FIRST_PEAK + peak].sum, own = (double)node->peaks[peak];
+    *kept = peak < SJ_PEERS ? larger(*kept, own) : *kept + own;
+  }
   for (uint32_t loop = 0; loop < region->loop_count && loop < path->loops; loop++) {
     values[SJ_FIRST_LOOP + 2 * loop].sum += (double)sj_entries(node, loop);
     values[SJ_FIRST_LOOP + 2 * loop + 1].sum += (double)sj_trips(node, loop);

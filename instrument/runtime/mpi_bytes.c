@@ -19,7 +19,7 @@ int64_t sj_received(MPI_Status *status) {
   return many > 0 ? many : 0;
 }
 
-static int is_intercommunicator(MPI_Comm comm) {
+int sj_is_intercommunicator(MPI_Comm comm) {
   int flag = 0;
   PMPI_Comm_test_inter(comm, &flag);
   return flag;
@@ -33,7 +33,7 @@ int64_t sj_group_size(MPI_Comm comm) {
 
 int64_t sj_peers(MPI_Comm comm) {
   int size;
-  if (!is_intercommunicator(comm)) return sj_group_size(comm);
+  if (!sj_is_intercommunicator(comm)) return sj_group_size(comm);
   PMPI_Comm_remote_size(comm, &size);
   return size;
 }
@@ -57,48 +57,12 @@ int64_t sj_neighbours(MPI_Comm comm) {
 int sj_is_root(int root, MPI_Comm comm) {
   int rank;
   PMPI_Comm_rank(comm, &rank);
-  return root == (is_intercommunicator(comm) ? MPI_ROOT : rank);
+  return root == (sj_is_intercommunicator(comm) ? MPI_ROOT : rank);
 }
 
-enum { BUCKET_BITS = 10 };
-
-static struct persistent {
-  MPI_Request request;
-  int64_t bytes;
-  struct persistent *next;
-} *buckets[1 << BUCKET_BITS];
-static atomic_flag buckets_lock = ATOMIC_FLAG_INIT;
-
-/* Takes the lock, and leaves it to the caller to release. */
-static struct persistent **link_to(MPI_Request request) {
-  struct persistent **link = &buckets[(uint64_t)(uintptr_t)request * 0x9E3779B97F4A7C15u >> (64 - BUCKET_BITS)];
-  sj_lock(&buckets_lock);
-  while (*link && (*link)->request != request) link = &(*link)->next;
-  return link;
-}
-
-int64_t scalejudge_remember_request(MPI_Request request, int64_t bytes) {
-  struct persistent **link = link_to(request);
-  if (*link || (*link = calloc(1, sizeof **link))) {
-    (*link)->request = request;
-    (*link)->bytes = bytes;
-  } else {
-    sj_spoil("there was no memory for a persistent request");
-  }
-  atomic_flag_clear(&buckets_lock);
-  return 0;
-}
-
-int64_t scalejudge_request_bytes(MPI_Request request) {
-  struct persistent *found = *link_to(request);
-  int64_t bytes = found ? found->bytes : 0;
-  atomic_flag_clear(&buckets_lock);
-  return bytes;
-}
-
-void scalejudge_forget_request(MPI_Request request) {
-  struct persistent **link = link_to(request), *found = *link;
-  if (found) *link = found->next;
-  atomic_flag_clear(&buckets_lock);
-  free(found);
+/* The largest of the sums that a reduction gave, if they are signed and have 32 bits. */
+void sj_note_sums(const void *sums, int64_t count, MPI_Datatype type, MPI_Op op) {
+  int is_narrow = type == MPI_INT || type == MPI_INT32_T || type == MPI_INTEGER || type == MPI_INTEGER4;
+  if (op != MPI_SUM || !is_narrow || !sums || sj_payload(1, type) != sizeof(int32_t)) return;
+  for (int64_t i = 0; i < count; i++) sj_raise(SJ_SUM, llabs(((const int32_t *)sums)[i]));
 }

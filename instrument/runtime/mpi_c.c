@@ -31,6 +31,13 @@ typedef char ***argv_is;
 #define TYPES(name, index) name[index]
 #define COMM(name) name
 #define REQUEST(name, index) name[index]
+#define NEW_COMM(name) *name
+#define OP(name) name
+#define WINDOW_OF(name) name
+#define STATUS(name, index) &name[index]
+#define IS_IGNORED(name) (name == MPI_STATUS_IGNORE)
+#define FIRST_INDEX 0
+#define RECEIVED sj_received(status)
 
 #if defined SCALEJUDGE_SIMGRID
 #include <dlfcn.h>
@@ -62,9 +69,8 @@ typedef char ***argv_is;
 
 #define CALL(name, bytes, ...) WRAP(name, SCALEJUDGE_MPI, , bytes, __VA_ARGS__)
 #define CALL_WITH_TEXT(name, ...) CALL(name, 0, __VA_ARGS__)
-#define RECEIVE(name, ...)                                                                     \
-  WRAP(name, SCALEJUDGE_MPI, MPI_Status own; if (status == MPI_STATUS_IGNORE) status = &own, \
-       sj_received(status), __VA_ARGS__)
+#define RECEIVE(name, bytes, ...) \
+  WRAP(name, SCALEJUDGE_MPI, MPI_Status own; if (IS_IGNORED(status)) status = &own, bytes, __VA_ARGS__)
 
 #include "mpi_calls.h"
 

@@ -11,6 +11,13 @@
 #define TYPE(name) TYPES(name, 0)
 #define COMM(name) MPI_Comm_f2c(INT(name))
 #define REQUEST(name, index) MPI_Request_f2c(INTS(name)[index])
+#define NEW_COMM(name) COMM(name)
+#define OP(name) MPI_Op_f2c(INT(name))
+#define WINDOW_OF(name) MPI_Win_f2c(INT(name))
+#define STATUS(name, index) in_c(INTS(name), index, &(MPI_Status){0})
+#define IS_IGNORED(name) (name == MPI_F_STATUS_IGNORE || name == MPI_F_STATUSES_IGNORE)
+#define FIRST_INDEX 1
+#define RECEIVED (IS_IGNORED(status) ? PAYLOAD : sj_received(STATUS(status, 0)))
 
 #define TEXT_OF(name) #name "_"
 #define SPELLED(name) TEXT_OF(name)
@@ -40,16 +47,14 @@
   }
 
 /* MPICH learns the address of MPI_STATUS_IGNORE in its first Fortran call, which may be this receive. */
-static int64_t received(MPI_Fint *status, int64_t posted) {
-  MPI_Status converted;
-  if (status == MPI_F_STATUS_IGNORE) return posted;
-  PMPI_Status_f2c(status, &converted);
-  return sj_received(&converted);
+static MPI_Status *in_c(MPI_Fint *statuses, int index, MPI_Status *converted) {
+  if (IS_IGNORED(statuses)) return NULL;
+  PMPI_Status_f2c(statuses + (size_t)index * (sizeof *converted / sizeof *statuses), converted);
+  return converted;
 }
 
-#define RECEIVE(name, ...)                                                                                   \
-  WRAP(name, SCALEJUDGE_MPI, MPI_Fint own[sizeof(MPI_Status)]; if (status == MPI_F_STATUS_IGNORE) status = own, \
-       received(status, PAYLOAD), __VA_ARGS__)
+#define RECEIVE(name, bytes, ...) \
+  WRAP(name, SCALEJUDGE_MPI, MPI_Fint own[sizeof(MPI_Status)]; if (IS_IGNORED(status)) status = own, bytes, __VA_ARGS__)
 
 #include "mpi_calls.h"
 

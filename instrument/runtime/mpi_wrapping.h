@@ -3,8 +3,9 @@
 #define SCALEJUDGE_MPI_WRAPPING_H
 
 #include "clock.h"
+#include "operations.h"
 
-#include <mpi.h>
+#include <stdlib.h>
 
 /* Weak, so that a program's own PMPI wrappers still link. */
 #define WRAPPER SCALEJUDGE_API __attribute__((weak))
@@ -34,7 +35,7 @@ static inline int sj_is_inside_mpi(void) {
     struct scalejudge_node *caller;                             \
     struct sj_node *node = sj_enter(&region, &caller);          \
     call;                                                       \
-    if (region_kind == SCALEJUDGE_STARTUP) sj_mpi_has_started(); \
+    if (region_kind == SCALEJUDGE_STARTUP) sj_mpi_has_started(), scalejudge_start_events(); \
     if (succeeded) node->bytes += (uint64_t)(byte_count);       \
     sj_leave(node, caller);                                     \
   }
@@ -42,7 +43,7 @@ static inline int sj_is_inside_mpi(void) {
 #define SUM(index, length, term)                                            \
   __extension__({                                                           \
     int64_t sum = 0;                                                        \
-    for (int64_t index = (length); index-- > 0;) sum += (int64_t)(term);    \
+    for (int64_t index = 0, end = (length); index < end; index++) sum += (int64_t)(term); \
     sum;                                                                    \
   })
 
@@ -52,11 +53,29 @@ int64_t sj_group_size(MPI_Comm comm);
 int64_t sj_peers(MPI_Comm comm);
 int64_t sj_neighbours(MPI_Comm comm);
 int sj_is_root(int root, MPI_Comm comm);
+int sj_is_intercommunicator(MPI_Comm comm);
+void sj_note_sums(const void *sums, int64_t count, MPI_Datatype type, MPI_Op op);
 
-/* A persistent request's bytes count each time that it is started. Making one moves none, so this gives 0. */
-SCALEJUDGE_API int64_t scalejudge_remember_request(MPI_Request request, int64_t bytes);
-SCALEJUDGE_API int64_t scalejudge_request_bytes(MPI_Request request);
-SCALEJUDGE_API void scalejudge_forget_request(MPI_Request request);
+/* While events are recorded, a wait needs its requests' handles from before the call, and their statuses. */
+static inline void sj_free_handles(MPI_Request **handles) {
+  if (*handles) free(*handles);
+}
+
+#define HANDLES_BEFORE(length)                                                                                      \
+  __attribute__((cleanup(sj_free_handles))) MPI_Request *handles =                                                  \
+      scalejudge_records_events && request && (length) > 0 && !sj_is_inside_mpi()                                   \
+          ? calloc((size_t)(length), sizeof(MPI_Status) + 2 * sizeof(uint64_t))                                     \
+          : NULL;                                                                                                   \
+  for (int i = 0; handles && i < (length); i++) handles[i] = REQUEST(request, i);                                   \
+  if (handles && IS_IGNORED(status)) status = (void *)((uint64_t *)handles + (length))
+
+#define COMPLETED(is_poll, number, position)                                                             \
+  __extension__({                                                                                        \
+    int given = (number), completed = given == MPI_UNDEFINED ? 0 : given;                                \
+    scalejudge_awaited(completed, is_poll);                                                              \
+    for (int i = 0; handles && i < completed; i++) scalejudge_complete(handles[position], STATUS(status, i)); \
+    0;                                                                                                   \
+  })
 
 /* MAP(f, a, b) is f(a), f(b). */
 #define MAP(f, ...) MAP_OF(__VA_ARGS__, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)(f, __VA_ARGS__)

@@ -57,7 +57,40 @@ static void write_statistic(FILE *file, const struct sj_path *path, size_t index
   fprintf(file, "%.0f]", value->busiest_rank);
 }
 
-static void write_paths(FILE *file, const struct sj_path *path, int parent, int *count, int ranks) {
+static void write_peaks(FILE *file, const struct sj_path *path, int ranks) {
+  static const char *const names[SJ_PEAKS] = {
+      "tag",   "count",  "displacement",    "sum",   "requests",      "communicators", "path_read",   "path_written",
+      "reads", "writes", "allocation_line", "peers", "files_written", "allocated",     "held_at_peak"};
+  int count = 0;
+  for (size_t peak = 0; peak < SJ_PEAKS; peak++) {
+    if (path->values[SJ_FIRST_PEAK + peak].maximum <= 0) continue;
+    fprintf(file, "%s\"%s\":", count++ ? "," : ",\"peaks\":{", names[peak]);
+    write_statistic(file, path, SJ_FIRST_PEAK + peak, ranks);
+  }
+  if (count) fputc('}', file);
+}
+
+static void write_waits(FILE *file, const struct sj_site *site) {
+  if (site->waited[SJ_IN_BLOCKS] <= 0 && site->waited[SJ_IN_ROUNDS] <= 0) return;
+  for (int i = 0; i < SJ_TRACED; i++)
+    fprintf(file, "%s[%.0f,%.0f,%.0f]", i ? ",\"rounds\":" : ",\"waits\":{\"blocks\":", site->waited[i], site->delay[i],
+            site->turns[i]);
+  fputc('}', file);
+}
+
+static void write_replay(FILE *file, const struct sj_replay *replay) {
+  static const char *const measures[SJ_MEASURES] = {"blocks", "rounds", "hops", "calls", "bytes"};
+  if (replay->failure) fprintf(file, ",\n\"clock\":{\"failure\":\"%s\"}", replay->failure);
+  if (!replay->is_made) return;
+  fprintf(file, ",\n\"clock\":{\"events\":%.0f,\"unmatched\":%.0f,\"replayed\":[%.0f,%.0f]", replay->events, replay->unmatched,
+          replay->blocks_replayed, replay->blocks_executed);
+  for (int i = 0; i < SJ_MEASURES; i++)
+    fprintf(file, ",\"%s\":[%.0f,%.0f]", measures[i], replay->length[i], replay->busiest[i]);
+  fputc('}', file);
+}
+
+static void write_paths(FILE *file, const struct sj_path *path, int parent, uint32_t above, int *count, const struct sj_run *run) {
+  int ranks = run->ranks;
   static const char *const kinds[] = {[SCALEJUDGE_FUNCTION] = "function", [SCALEJUDGE_MPI] = "mpi",
                                       [SCALEJUDGE_LIBRARY] = "library", [SCALEJUDGE_BRIEF] = "brief"};
   static const char *const metrics[] = {"time", "visits", "bytes", "blocks", "thread_blocks"};
@@ -65,10 +98,13 @@ static void write_paths(FILE *file, const struct sj_path *path, int parent, int 
     int index = (*count)++;
     fprintf(file, "%s\n{\"parent\":%d,\"kind\":\"%s\",\"key\":", index ? "," : "", parent, kinds[path->kind]);
     sj_write_string(file, path->key);
-    for (size_t i = 0; i < SJ_FIRST_LOOP; i++) {
+    for (size_t i = 0; i < SJ_FIRST_PEAK; i++) {
       fprintf(file, ",\"%s\":", metrics[i]);
       write_statistic(file, path, i, ranks);
     }
+    uint32_t site = sj_site_below(above, path->key);
+    write_peaks(file, path, ranks);
+    if (run->replay.is_made) write_waits(file, sj_site_slot(&run->replay, site));
     fputs(",\"loops\":[", file);
     for (size_t i = SJ_FIRST_LOOP; i < sj_value_count(path->loops); i += 2) {
       fputs(i > SJ_FIRST_LOOP ? ",{\"entries\":" : "{\"entries\":", file);
@@ -78,7 +114,7 @@ static void write_paths(FILE *file, const struct sj_path *path, int parent, int 
       fputc('}', file);
     }
     fputs("]}", file);
-    write_paths(file, path->first_child, index, count, ranks);
+    write_paths(file, path->first_child, index, site, count, run);
   }
 }
 
@@ -168,9 +204,10 @@ void sj_open_output(struct sj_output *output, const struct sj_run *run, const st
   sj_write_setup(file);
   fputs(",\n\"probes\":", file);
   sj_write_probes(file);
+  write_replay(file, &run->replay);
   fputs(",\n\"regions\":[", file);
   int count = 0;
-  write_paths(file, tree->first_child, -1, &count, run->ranks);
+  write_paths(file, tree->first_child, -1, 0, &count, run);
   fputs("],\n\"per_rank\":[", file);
 }
 
@@ -185,7 +222,8 @@ void sj_write_rank(struct sj_output *output, int rank, const struct sj_rank *tot
   write_seconds(file, totals->compute_time);
   fputs(",\"mpi_time\":", file);
   write_seconds(file, totals->mpi_time);
-  fprintf(file, ",\"blocks\":%.0f,\"peak_memory\":%.0f}", totals->blocks, totals->peak_memory);
+  fprintf(file, ",\"blocks\":%.0f,\"peak_memory\":%.0f,\"peak_allocated\":%.0f}", totals->blocks, totals->peak_memory,
+          totals->peak_allocated);
 }
 
 void sj_close_output(struct sj_output *output) {

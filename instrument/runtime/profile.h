@@ -2,7 +2,7 @@
 #ifndef SCALEJUDGE_PROFILE_H
 #define SCALEJUDGE_PROFILE_H
 
-#include "tree.h"
+#include "events.h"
 
 #include <mpi.h>
 #include <signal.h>
@@ -14,7 +14,7 @@ enum { SJ_SIMULATED = 1 };
 enum { SJ_SIMULATED = 0 };
 #endif
 
-enum { SJ_TIME, SJ_VISITS, SJ_BYTES, SJ_BLOCKS, SJ_THREAD_BLOCKS, SJ_FIRST_LOOP };
+enum { SJ_TIME, SJ_VISITS, SJ_BYTES, SJ_BLOCKS, SJ_THREAD_BLOCKS, SJ_FIRST_PEAK, SJ_FIRST_LOOP = SJ_FIRST_PEAK + SJ_PEAKS };
 
 struct sj_statistic {
   double minimum, sum, maximum, busiest_rank;
@@ -29,12 +29,13 @@ struct sj_path {
 
 struct sj_rank {
   char host[72], cpus[120]; /* those that it may run on, as 0-3,8 */
-  double compute_time, mpi_time, blocks, peak_memory;
+  double compute_time, mpi_time, blocks, peak_memory, peak_allocated;
 };
 
 struct sj_run {
   int ranks, threads, oversubscribed;
   double wall_time;
+  struct sj_replay replay;
 };
 
 static inline size_t sj_value_count(uint32_t loops) { return SJ_FIRST_LOOP + 2 * (size_t)loops; }

@@ -36,6 +36,7 @@ static void read_field(const char *path, const char *name, char *value, size_t s
 struct sj_rank sj_describe_rank(void) {
   struct sj_rank totals;
   memset(&totals, 0, sizeof totals);
+  totals.peak_allocated = (double)sj_most_bytes();
   if (SJ_SIMULATED) {
     char name[MPI_MAX_PROCESSOR_NAME] = "";
     int length;

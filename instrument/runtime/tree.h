@@ -8,6 +8,27 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
+/* What can pass a limit at scale, as far as one call path took it. docs/formats.md defines each. */
+enum sj_peak {
+  SJ_TAG,
+  SJ_COUNT,
+  SJ_DISPLACEMENT,
+  SJ_SUM,
+  SJ_REQUESTS,
+  SJ_COMMUNICATORS,
+  SJ_PATH_READ,
+  SJ_PATH_WRITTEN,
+  SJ_READS,
+  SJ_WRITES,
+  SJ_ALLOCATION_LINE,
+  /* These add up over a rank's threads. */
+  SJ_PEERS,
+  SJ_FILES_WRITTEN,
+  SJ_ALLOCATED,
+  SJ_HELD_AT_PEAK,
+  SJ_PEAKS
+};
+
 struct sj_node {
   struct sj_node *parent;
   struct sj_node *_Atomic first_child, *_Atomic next_sibling;
@@ -16,6 +37,12 @@ struct sj_node {
   int has_recursion; /* among its children */
   int64_t granted; /* visits are this less the countdown */
   uint64_t bytes;
+  int64_t peaks[SJ_PEAKS];
+  _Atomic int64_t held; /* bytes that it allocated and that are not freed yet; any thread may free them */
+  int64_t largest_allocation, peaks_known;
+
+  int64_t blocks_seen, visits_seen; /* by the logical clock */
+  uint32_t site;
 
   uint64_t started; /* the clock plus one, while a visit is being timed */
   uint64_t ticks, estimated_ticks; /* inclusive: of the timed visits, and of the others */
@@ -48,6 +75,11 @@ static inline void sj_lock(atomic_flag *lock) {
 
 static inline struct sj_node *sj_node_of(struct scalejudge_node *counts) {
   return (struct sj_node *)((char *)counts - offsetof(struct sj_node, counts));
+}
+
+static inline void sj_raise(enum sj_peak peak, int64_t value) {
+  int64_t *highest = &sj_node_of(scalejudge_current)->peaks[peak];
+  if (value > *highest) *highest = value;
 }
 
 /* The nearest node that stands for a visit of its own. */
@@ -85,6 +117,10 @@ struct sj_node *sj_mirror(const struct sj_node *origin);
 struct sj_thread *sj_threads(void);
 struct sj_node *sj_own_root(void);
 struct scalejudge_module *sj_modules(void);
+
+/* Brings the node's SJ_HELD_AT_PEAK up to date. */
+void sj_settle_allocations(struct sj_node *node);
+int64_t sj_most_bytes(void);
 
 /* Once there is a reason that the counts cannot be trusted, no profile is written. */
 void sj_spoil(const char *reason);

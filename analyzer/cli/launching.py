@@ -1,0 +1,170 @@
+"""The options of every command that starts jobs, and making a campaign's runs by them."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+import signal
+import sys
+from typing import TYPE_CHECKING, NamedTuple
+
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.settings import setting
+
+if TYPE_CHECKING:
+    from scalejudge.analyzer.campaign.folder import Campaign
+    from scalejudge.analyzer.campaign.runner import Launcher
+
+# The options that belong to some launchers only.
+LAUNCHERS = {
+    "mpirun": ("mpirun",),
+    "slurm": ("mpirun", "account", "partition", "time", "sbatch", "no_wait"),
+    "simgrid": ("cluster",),
+}
+INTERRUPTED = 130
+
+
+def add_arguments(parser: argparse.ArgumentParser, may_detach: bool = False) -> None:
+    parser.add_argument("--launcher", help="how jobs start: mpirun (default), slurm or simgrid")
+    parser.add_argument("--mpirun", metavar="COMMAND", help="the mpirun or srun to use, with any options")
+    parser.add_argument("--timeout", metavar="SECONDS", help="end a run that takes longer")
+    slurm = parser.add_argument_group("with --launcher slurm")
+    slurm.add_argument("--account", help="the account to charge")
+    slurm.add_argument("--partition", help="the partition to run in")
+    slurm.add_argument("--time", metavar="LIMIT", help="each job's time limit: minutes, or HH:MM:SS")
+    slurm.add_argument(
+        "--sbatch", metavar="OPTIONS", help="more options, such as --sbatch='--exclusive -C skx'"
+    )
+    if may_detach:
+        slurm.add_argument("--no-wait", action="store_true", help="submit, and return at once")
+    parser.add_argument_group("with --launcher simgrid").add_argument(
+        "--cluster",
+        metavar="FIGURES|FILE",
+        help="such as latency=1us,bandwidth=12.5GBps,cores=1 (the default), or a SimGrid platform file",
+    )
+    parser.set_defaults(no_wait=False)
+
+
+class Ended(NamedTuple):
+    failures: list[str] | None  # a line for each failed job; None if interrupted
+    is_queued: bool = False  # jobs are still in Slurm's hands
+
+    @property
+    def status(self) -> int:
+        return INTERRUPTED if self.failures is None else 3 if self.failures else 0
+
+
+class Launch:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        from rich.console import Console
+
+        from scalejudge.analyzer.data.parameters import parse_value
+
+        self._arguments = arguments
+        self.console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self.name = name = setting("launcher", arguments.launcher) or "mpirun"
+        if name not in LAUNCHERS:
+            raise InputError(f"--launcher {name}: choose one of {', '.join(LAUNCHERS)}")
+        for other, options in LAUNCHERS.items():
+            for option in options:
+                if getattr(arguments, option) and option not in LAUNCHERS[name]:
+                    raise InputError(f"--{option.replace('_', '-')} is for --launcher {other}, not {name}")
+        limit = setting("timeout", arguments.timeout)
+        self.timeout = parse_value(limit, "the time limit", "--timeout") if limit else None
+        self._has_named_cluster = False
+
+    def make(self, campaign: Campaign, lists_failures: bool = True) -> Ended:
+        self._check(campaign)
+        for request in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(request) is signal.SIG_DFL:
+                signal.signal(request, signal.default_int_handler)
+        ended = self._under_slurm(campaign) if self.name == "slurm" else self._here(campaign)
+        if ended.failures and lists_failures:
+            count = f"{len(ended.failures)} of {len(campaign.jobs)}"
+            self.console.print(f"scalejudge: {count} runs failed; the same command retries them:")
+            self.console.print("\n".join(f"  {failure}" for failure in ended.failures))
+        return ended
+
+    def show(self, campaign: Campaign) -> None:
+        """Prints the commands or job scripts of the runs that are still to make."""
+        from scalejudge.analyzer.campaign.slurm import Slurm
+        from scalejudge.analyzer.data.campaign_record import read_record
+        from scalejudge.analyzer.support.mpirun import Mpirun
+
+        self._check(campaign)
+        pending = [job for job in campaign.jobs if not campaign.is_done(job)]
+        if self.name != "slurm":
+            launcher, _ = self._launcher(campaign)
+            for job in pending:
+                words = launcher.words(job, ()) if isinstance(launcher, Mpirun) else job.command
+                print(f"# {job.name}\n{shlex.join(words)}")
+            return
+        slurm = Slurm.configure(vars(self._arguments), self.timeout)
+        identifier = str((read_record(campaign.folder) or {}).get("id", ""))
+        scripts = [
+            slurm.script(campaign, job, identifier if identifier.isalnum() else "new") for job in pending
+        ]
+        sys.stdout.buffer.write(os.fsencode("\n".join(scripts)))
+        self.console.print(
+            f"{len(pending)} of {len(campaign.jobs)} runs are still to make; nothing was submitted"
+        )
+
+    def _check(self, campaign: Campaign) -> None:
+        from scalejudge.analyzer.campaign.simgrid import simulated_program
+
+        if self.name != "simgrid" and simulated_program(campaign.jobs[0].command) is not None:
+            raise InputError(f"{campaign.template[0]}: built for SimGrid; run it with --launcher simgrid")
+
+    def _launcher(self, campaign: Campaign) -> tuple[Launcher, str | None]:
+        """With the name of the cluster, if that is simulated."""
+        from scalejudge.analyzer.campaign import cluster
+        from scalejudge.analyzer.campaign.folder import summaries_of
+        from scalejudge.analyzer.campaign.simgrid import Simgrid
+        from scalejudge.analyzer.support.mpirun import Mpirun
+
+        if self.name != "simgrid":
+            return Mpirun.find(self._arguments.mpirun), None
+        ranks = max(job.ranks for job in campaign.jobs)
+        described = cluster.describe(setting("cluster", self._arguments.cluster), ranks)
+        summaries_of(campaign.jobs[0].command)  # names a missing program as such
+        launcher = Simgrid.find(described, campaign.jobs[0].command)
+        name = described.name + ",compute=timed" * (not described.counts_blocks)
+        if not self._has_named_cluster:
+            self.console.print(f"Times are simulated by SimGrid, on the cluster {name}")
+        self._has_named_cluster = True
+        return launcher, name
+
+    def _here(self, campaign: Campaign) -> Ended:
+        from scalejudge.analyzer.campaign import slurm
+        from scalejudge.analyzer.campaign.runner import run_here
+
+        launcher, simulated = self._launcher(campaign)
+        try:
+            with campaign.claim(self.name, slurm.is_queued, simulated):
+                return Ended(run_here(campaign, launcher, self.timeout, self.console))
+        except KeyboardInterrupt:
+            print(
+                "scalejudge: interrupted. Finished runs are kept; the same command resumes.", file=sys.stderr
+            )
+            return Ended(None)
+
+    def _under_slurm(self, campaign: Campaign) -> Ended:
+        from scalejudge.analyzer.campaign.slurm import Slurm, is_queued
+        from scalejudge.analyzer.campaign.submission import Submission
+
+        slurm = Slurm.configure(vars(self._arguments), self.timeout)
+        with campaign.claim("slurm", is_queued) as identifier:
+            submission = Submission(campaign, slurm, identifier, self.console)
+            try:
+                failures = submission.run(wait=not self._arguments.no_wait)
+            except KeyboardInterrupt:
+                failures = None
+        if failures is None or submission.queued:
+            numbers = " ".join(str(number) for _, number in submission.queued.values())
+            self.console.print(
+                f"{'scalejudge: interrupted. ' * (failures is None)}Submitted jobs go on, and file their own"
+                " profiles; the same command reattaches."
+                + (f"\nTo end them: scancel {numbers}" * bool(numbers))
+            )
+        return Ended(failures, bool(submission.queued))

@@ -1,0 +1,152 @@
+"""What MPI calls cost on a machine: assumed, typed in, or as `scalejudge calibrate` stored it."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from scalejudge.analyzer.growth import mpi_costs
+from scalejudge.analyzer.support import files, units
+from scalejudge.analyzer.support.errors import InputError
+
+FORMAT, VERSION = "scalejudge-network", 1
+_FIGURES = {"latency": "1us", "bandwidth": "12.5GBps", "overhead": "0.2us", "block": "1ns"}
+_USUAL_OVERHEAD = 2e-7
+# Those that `calibrate` does not time cost what the nearest one does.
+_LIKE = {
+    "allgatherv": "allgather", "alltoallv": "alltoall", "alltoallw": "alltoall", "exscan": "scan",
+    "gatherv": "alltoall", "scatterv": "alltoall", "reduce_scatter": "allreduce",
+    "reduce_scatter_block": "allreduce",
+}  # fmt: skip
+_RETURNS_AT_ONCE = (
+    "send",
+    "bsend",
+    "rsend",
+    "isend",
+    "issend",
+    "ibsend",
+    "irsend",
+    "irecv",
+    "imrecv",
+    "start",
+)
+
+
+class Price(NamedTuple):
+    """In seconds."""
+
+    step: float  # one of the 1, log2(p) or p that a call takes
+    byte: float
+
+
+@dataclass(frozen=True)
+class Network:
+    latency: float = 2e-6  # seconds from the start of a small send to the end of its receive
+    bandwidth: float = 5e9  # bytes a second
+    overhead: float = _USUAL_OVERHEAD  # the seconds of that latency which each end spends itself
+    collectives: dict[str, Price] = field(default_factory=dict)
+    block: float | None = None  # seconds, where the machine's speed is known too
+    source: Literal["assumed", "typed", "measured"] = "assumed"
+    ranks: int = 0  # that it was measured on
+    hosts: int = 0
+    simulated: bool = False
+
+    @property
+    def hop(self) -> float:
+        """A message's time on the wire."""
+        return max(self.latency - 2 * self.overhead, 0.0)
+
+    @property
+    def doubt(self) -> tuple[float, float]:
+        """Factors for an interval's ends. A large machine is seldom much faster, and often far slower."""
+        return {"assumed": (0.2, 10.0), "typed": (0.5, 4.0), "measured": (0.6, 3.0)}[self.source]
+
+    @property
+    def name(self) -> str:
+        return {"assumed": "an assumed", "typed": "the given", "measured": "the measured"}[
+            self.source
+        ] + " network"
+
+    def price(self, call: str) -> Price:
+        operation = mpi_costs.operation(call)
+        if (
+            operation.removesuffix("all").removesuffix("_init") in _RETURNS_AT_ONCE
+            or operation == "recv_init"
+        ):
+            # The bytes of a non-blocking call move while a later one waits.
+            return Price(self.overhead, operation.endswith("send") * (operation[0] != "i") / self.bandwidth)
+        plain = Price(self.latency, 1 / self.bandwidth)
+        return self.collectives.get(_LIKE.get(operation, operation), plain)
+
+    def scaled(self, steps: float, transfer: float) -> Network:
+        return replace(
+            self,
+            latency=self.latency * steps,
+            overhead=self.overhead * steps,
+            bandwidth=self.bandwidth / transfer,
+            collectives={name: Price(s * steps, b * transfer) for name, (s, b) in self.collectives.items()},
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"collectives": {name: each._asdict() for name, each in self.collectives.items()}}
+
+
+def write_network(network: Network, path: Path) -> None:
+    document = {"format": FORMAT, "version": VERSION, **network.to_json()}
+    files.write_atomically(path, json.dumps(document, indent=1).encode() + b"\n")
+
+
+def read_network(text: str | None) -> Network:
+    """From a file, or from figures such as `latency=1us,bandwidth=12.5GBps`."""
+    if not text:
+        return Network()
+    return _typed(text) if "=" in text and not Path(text).is_file() else _stored(Path(text))
+
+
+def _typed(text: str) -> Network:
+    figures: dict[str, float] = {}
+    for item in filter(str.strip, text.split(",")):
+        name, _, value = (part.strip() for part in item.partition("="))
+        if name not in _FIGURES:
+            raise InputError(f"--network: {name!r} is not one of {', '.join(_FIGURES)}")
+        figure = units.figure(value, units.BYTES_A_SECOND if name == "bandwidth" else units.SECONDS)
+        if figure is None:
+            raise InputError(f"--network: {name}={value} is not a figure such as {_FIGURES[name]}")
+        figures[name] = figure
+    if missing := [name for name in ("latency", "bandwidth") if name not in figures]:
+        raise InputError(f"--network: give the {missing[0]} too, such as {missing[0]}={_FIGURES[missing[0]]}")
+    latency = figures["latency"]
+    overhead = figures.get("overhead", min(_USUAL_OVERHEAD, latency / 4))
+    return Network(latency, figures["bandwidth"], overhead, {}, figures.get("block"), "typed")
+
+
+def _stored(path: Path) -> Network:
+    document = files.parse_json(files.decode(files.read_bytes(path), path), path)
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(f"{path}: not a network; `scalejudge calibrate` writes one")
+
+    def figure(table: Any, name: str, may_be_zero: bool = False) -> float:
+        value: Any = table.get(name) if isinstance(table, dict) else None
+        if type(value) not in (int, float) or not 0 <= value < math.inf or not (value or may_be_zero):
+            raise InputError(f"{path}: {name} must be a positive number, not {json.dumps(value)[:40]}")
+        return float(value)
+
+    if figure(document, "version") > VERSION:
+        raise InputError(f"{path}: network format {document['version']} needs a newer scalejudge")
+    listed = document.get("collectives", {})
+    if not isinstance(listed, dict):
+        raise InputError(f"{path}: collectives must hold a step and a byte for each operation")
+    return Network(
+        figure(document, "latency"),
+        figure(document, "bandwidth"),
+        figure(document, "overhead", True),
+        {name: Price(figure(each, "step"), figure(each, "byte", True)) for name, each in listed.items()},
+        None if document.get("block") is None else figure(document, "block"),
+        "measured",
+        int(figure({"ranks": 0} | document, "ranks", True)),
+        int(figure({"hosts": 0} | document, "hosts", True)),
+        document.get("simulated") is True,
+    )

@@ -1,0 +1,131 @@
+"""Models the critical path's lengths like any other counts, and prices them on the network."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from scalejudge.analyzer.data.arrays import Array
+from scalejudge.analyzer.data.critical_path import Measure
+from scalejudge.analyzer.data.findings import RegionReport
+from scalejudge.analyzer.data.model import Model, weighted_sum
+from scalejudge.analyzer.data.normal_form import Factor, single
+from scalejudge.analyzer.growth import mpi_costs
+from scalejudge.analyzer.modeling.estimates import Estimate, product, total
+from scalejudge.analyzer.modeling.limits import Limits
+from scalejudge.analyzer.verdicts.chains import Chains
+from scalejudge.analyzer.verdicts.study import Study
+from scalejudge.analyzer.verdicts.timing import COUNTS_RANGE, Timing
+
+_OVERLAP = 0.2, 4.0  # the path's blocks over the sum of the regions' maxima, at least and at most
+_ON_THE_NETWORK: tuple[Measure, ...] = ("hops", "calls", "bytes")
+
+
+class PathCosts:
+    """The path in time is that of its blocks, its messages and its collectives, each at its longest."""
+
+    def __init__(self, study: Study, chains: Chains, timing: Timing) -> None:
+        assert study.counting is not None
+        self.study, self.chains, self.timing = study, chains, timing
+        self._modeler, self._design = study.counting.modeler, study.design
+        network = timing.network
+        self._prices: dict[Measure, float] = {
+            "hops": network.hop,
+            "calls": network.overhead,
+            "bytes": 1 / network.bandwidth,
+        }
+
+    def is_message(self, region: int) -> bool:
+        """Whether the path's hops, calls and bytes hold this region's time."""
+        here = self.study.regions[region]
+        return here.kind == "mpi" and mpi_costs.is_point_to_point(here.name)
+
+    @cached_property
+    def overlap(self) -> float:
+        """The regions' busiest ranks differ, and work at the same time unless they wait for each other."""
+        study, chains = self.study, self.chains
+        length = chains.last_path.lengths["blocks"]
+        maxima = study.samples["blocks"].mean[~np.array(study.polls), chains.last].sum()
+        return float(np.clip((length.busiest if chains.found else length.path) / max(maxima, 1), *_OVERLAP))
+
+    def _fit(self, values: Array, limits: Limits) -> Estimate | None:
+        return self._modeler.fit(np.maximum(values, 0)[None], [limits])[0]
+
+    def _by_ratio(self, values: Array, outer: Estimate, outer_values: Array) -> Estimate | None:
+        ratio = self._fit(values / np.where(outer_values > 0, outer_values, np.nan), Limits())
+        return ratio and product(self._design, outer, ratio)
+
+    def _own(self, measure: Measure) -> Estimate | None:
+        """Its length but for any chain. Unless it has an exact formula, it follows the calls that make it."""
+        study, chains = self.study, self.chains
+        values = chains.series(lambda path: path.lengths[measure][bool(chains.found)])
+        metric = "bytes" if measure == "bytes" else "visits"
+        calls = [r for r in range(len(study.regions)) if self.is_message(r) and not study.polls[r]]
+        parts = [estimate for region in calls if (estimate := study.estimate(metric, region))]
+        alone = self._fit(values, Limits(follows_ranks=any(part.rises for part in parts)))
+        if alone is None or not parts or (alone.exact and alone.rises <= any(part.rises for part in parts)):
+            return alone
+        return self._by_ratio(
+            values, total(self._design, parts), study.samples[metric].mean[calls].sum(axis=0)
+        )
+
+    def _row(self, more: int) -> Estimate:
+        """The ranks in the longest chain, less one, and so many more."""
+        design, ranks = self._design, self.study.ranks
+        assert ranks is not None
+        dimensions, is_factored = min(chain.turns for chain in self.chains.found)
+        root = f"{ranks.name}**(1/{dimensions})"
+        edges = [f"edge({ranks.name}, {dimensions}, {i})" if is_factored else root for i in range(dimensions)]
+        shape = f"({' + '.join(edges)} + {more - dimensions})/({dimensions}*{root})"
+        factor = Factor(1 / dimensions, shapes=(shape,)) if dimensions > 1 else Factor(1.0, 0, more - 1)
+        terms = {single(design.dimensions, ranks.index, factor): float(dimensions)}
+        values = np.maximum(design.evaluate(terms)[design.size :], 0)
+        return Estimate(terms, values, values, values, values, exact=True, rate=1 / dimensions)
+
+    def _excess(self, measure: Measure) -> Estimate | None:
+        """What the chains add: their ranks in a row, times what each of those adds."""
+        if not self.chains.found:
+            return None
+        design, values = self._design, self.chains.series(lambda path: path.lengths[measure].excess)
+        rows = map(self._row, (0, 1, -1))
+        composed = [self._by_ratio(values, row, design.evaluate(row.terms)[: design.size]) for row in rows]
+        best = min(filter(None, composed), key=lambda each: each.residual, default=None)
+        alone = self._fit(values, Limits(follows_ranks=True))
+        # On a few ranks, a row of them can look just like a number of neighbours that levels off.
+        is_better = alone and best and alone.exact and not best.exact and abs(alone.rate - best.rate) < 1e-6
+        return alone if is_better else best
+
+    def _model(self, estimate: Estimate) -> Model:
+        return replace(estimate, rising=estimate.high).model(self.study.parameters)
+
+    def _priced(self, lengths: dict[Measure, Estimate | None]) -> Model:
+        parts = [(self._prices[measure], self._model(each)) for measure, each in lengths.items() if each]
+        return self._sum(parts, *self.timing.network.doubt)
+
+    def _sum(self, parts: list[tuple[float, Model]], low: float = 1.0, high: float = 1.0) -> Model:
+        return weighted_sum(self.study.parameters, [(0.0, self.study.nothing), *parts], low, high)
+
+    @cached_property
+    def messages(self) -> Model:
+        """The time of point-to-point calls, but for any chain."""
+        return self._priced({measure: self._own(measure) for measure in _ON_THE_NETWORK})
+
+    @cached_property
+    def chain_parts(self) -> tuple[Model, Model]:
+        """The time that the chains add: in blocks, and in messages."""
+        blocks = self._excess("blocks")
+        work = [(self.timing.block_cost, self._model(blocks))] if blocks else []
+        on_network = self._priced({measure: self._excess(measure) for measure in _ON_THE_NETWORK})
+        return self._sum(work, 1 / COUNTS_RANGE, COUNTS_RANGE), on_network
+
+    @cached_property
+    def chain(self) -> Model:
+        return self._sum([(1.0, part) for part in self.chain_parts])
+
+    def weight(self, region: int, entry: RegionReport) -> float:
+        """The part of a region's own time that lies on the path. What grows with p is taken to, wholly."""
+        if self.is_message(region):
+            return 0.0
+        return 1.0 if entry.region.kind == "mpi" or entry.hazard else self.overlap

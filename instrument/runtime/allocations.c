@@ -1,0 +1,132 @@
+/* The bytes that the program's own code holds, by the call path that allocated them. */
+#include "tree.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+enum { SHARD_BITS = 4, FIRST_SLOTS = 256 };
+
+struct allocation {
+  uintptr_t address;
+  int64_t bytes;
+  struct sj_node *node;
+};
+
+/* Several tables, so that threads seldom meet. */
+static struct shard {
+  _Alignas(64) atomic_flag lock;
+  size_t size, used;
+  struct allocation *slots;
+} shards[1 << SHARD_BITS];
+
+static _Atomic int64_t held_bytes, most_bytes, peaks_reached;
+
+/* Neighbouring addresses stay neighbours, since a program tends to free them together. */
+static uint64_t spread(uintptr_t address) { return ((uint64_t)address >> 12) * 0x9E3779B97F4A7C15u; }
+static struct shard *shard_of(uintptr_t address) { return &shards[spread(address) >> (64 - SHARD_BITS)]; }
+static size_t home_of(const struct shard *shard, uintptr_t address) {
+  return (size_t)((spread(address) >> 24) + (address >> 4)) & (shard->size - 1);
+}
+
+static struct allocation *allocation_slot(const struct shard *shard, uintptr_t address) {
+  size_t at = home_of(shard, address);
+  while (shard->slots[at].address && shard->slots[at].address != address) at = (at + 1) & (shard->size - 1);
+  return &shard->slots[at];
+}
+
+static int enlarge(struct shard *shard) {
+  struct shard larger = {.size = shard->size ? 2 * shard->size : FIRST_SLOTS};
+  int program_errno = errno;
+  larger.slots = mmap(NULL, larger.size * sizeof *larger.slots, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  errno = program_errno;
+  if (larger.slots == MAP_FAILED) return 0;
+  for (size_t i = 0; i < shard->size; i++)
+    if (shard->slots[i].address) *allocation_slot(&larger, shard->slots[i].address) = shard->slots[i];
+  if (shard->size) munmap(shard->slots, shard->size * sizeof *shard->slots);
+  shard->slots = larger.slots;
+  shard->size = larger.size;
+  return 1;
+}
+
+static void empty_slot(struct shard *shard, size_t gap) {
+  size_t mask = shard->size - 1;
+  for (size_t at = (gap + 1) & mask; shard->slots[at].address; at = (at + 1) & mask)
+    if (((at - home_of(shard, shard->slots[at].address)) & mask) >= ((at - gap) & mask)) {
+      shard->slots[gap] = shard->slots[at];
+      gap = at;
+    }
+  shard->slots[gap].address = 0;
+  shard->used--;
+}
+
+void sj_settle_allocations(struct sj_node *node) {
+  /* What it holds has not changed since the last peak, unless it knows of that peak. */
+  if (node->peaks_known != peaks_reached) node->peaks[SJ_HELD_AT_PEAK] = node->held;
+  node->peaks_known = peaks_reached;
+}
+
+int64_t sj_most_bytes(void) { return most_bytes; }
+
+static void hold(struct sj_node *node, int64_t bytes, int line) {
+  sj_settle_allocations(node);
+  int64_t own = node->held += bytes, all = held_bytes += bytes;
+  if (own > node->peaks[SJ_ALLOCATED]) node->peaks[SJ_ALLOCATED] = own;
+  if (bytes > node->largest_allocation) {
+    node->largest_allocation = bytes;
+    node->peaks[SJ_ALLOCATION_LINE] = line;
+  }
+  if (all > most_bytes) {
+    atomic_store_explicit(&most_bytes, all, memory_order_relaxed);
+    atomic_store_explicit(&peaks_reached, peaks_reached + 1, memory_order_relaxed);
+  }
+}
+
+void scalejudge_allocated(struct scalejudge_node *counts, const void *block, int64_t bytes, int line) {
+  if (!block || bytes <= 0) return;
+  struct allocation made = {(uintptr_t)block, bytes, sj_node_of(counts)}, stale = {0};
+  struct shard *shard = shard_of(made.address);
+  sj_lock(&shard->lock);
+  int has_room = 2 * shard->used < shard->size || enlarge(shard);
+  if (has_room) {
+    struct allocation *slot = allocation_slot(shard, made.address);
+    stale = *slot;
+    *slot = made;
+    shard->used += !stale.address;
+  }
+  atomic_flag_clear_explicit(&shard->lock, memory_order_release);
+  if (stale.address) hold(stale.node, -stale.bytes, 0); /* code without counters freed it */
+  if (has_room) hold(made.node, bytes, line);
+}
+
+void scalejudge_freed(const void *block) {
+  if (!block) return;
+  struct shard *shard = shard_of((uintptr_t)block);
+  sj_lock(&shard->lock);
+  struct allocation *slot = shard->size ? allocation_slot(shard, (uintptr_t)block) : NULL;
+  struct allocation ended = slot ? *slot : (struct allocation){0};
+  if (ended.address) empty_slot(shard, (size_t)(slot - shard->slots));
+  atomic_flag_clear_explicit(&shard->lock, memory_order_release);
+  if (ended.address) hold(ended.node, -ended.bytes, 0);
+}
+
+void scalejudge_allocated_array(struct scalejudge_node *counts, const void *array, int line) {
+  const struct {
+    void *base;
+    size_t element_bytes;
+    int version;
+    unsigned char rank, others[3];
+    struct {
+      ptrdiff_t lower, extent, stride;
+    } dimensions[];
+  } *descriptor = array; /* Flang's CFI_cdesc_t */
+  int64_t bytes = (int64_t)descriptor->element_bytes;
+  for (int i = 0; i < descriptor->rank; i++) bytes *= descriptor->dimensions[i].extent;
+  scalejudge_allocated(counts, descriptor->base, bytes, line);
+}
+
+void scalejudge_allocated_on_stack(struct scalejudge_node *counts, int64_t bytes, int line) {
+  struct sj_node *node = sj_node_of(counts);
+  if (bytes <= node->largest_allocation) return;
+  hold(node, bytes, line);
+  hold(node, -bytes, 0);
+}

@@ -1,0 +1,132 @@
+#include "communicators.h"
+
+#include "events.h"
+#include "mpi_wrapping.h"
+
+#include <stdlib.h>
+
+static int attribute_key = MPI_KEYVAL_INVALID;
+static atomic_flag attribute_lock = ATOMIC_FLAG_INIT;
+static struct sj_communicator *world_record;
+static _Atomic int64_t live_communicators;
+
+static int forget_communicator(MPI_Comm comm, int key, void *value, void *state) {
+  (void)comm, (void)key, (void)state;
+  struct sj_communicator *known = value;
+  live_communicators -= known->is_made;
+  if (!scalejudge_records_events) free(known); /* a receive that is still open may need it */
+  return MPI_SUCCESS;
+}
+
+static int rank_in_world(MPI_Group group, int rank) {
+  MPI_Group everyone;
+  int translated;
+  PMPI_Comm_group(MPI_COMM_WORLD, &everyone);
+  PMPI_Group_translate_ranks(group, 1, &rank, everyone, &translated);
+  PMPI_Group_free(&everyone);
+  return translated == MPI_UNDEFINED ? -2 : translated;
+}
+
+/* Frees the group. Fills `world`, if that is given. */
+static uint32_t hash_of_members(MPI_Group group, int *world) {
+  int size;
+  uint32_t hash = 1;
+  PMPI_Group_size(group, &size);
+  for (int rank = 0; rank < size; rank++) {
+    int translated = rank_in_world(group, rank);
+    if (world) world[rank] = translated + 1;
+    hash = sj_mixed(hash, (uint32_t)translated);
+  }
+  PMPI_Group_free(&group);
+  return hash;
+}
+
+static MPI_Group group_of_peers(MPI_Comm comm) {
+  MPI_Group group;
+  (sj_is_intercommunicator(comm) ? PMPI_Comm_remote_group : PMPI_Comm_group)(comm, &group);
+  return group;
+}
+
+/* All members make the communicators of one group in the same order, so no message is needed to name one. */
+static uint32_t times_made(uint32_t members) {
+  static struct made {
+    uint32_t members, times;
+    struct made *next;
+  } *all;
+  struct made *made = all;
+  while (made && made->members != members) made = made->next;
+  if (!made && (made = malloc(sizeof *made))) {
+    *made = (struct made){members, 0, all};
+    all = made;
+  }
+  return made ? ++made->times : 0;
+}
+
+static struct sj_communicator *new_record(MPI_Comm comm, int is_made) {
+  int peers = (int)sj_peers(comm), is_inter = sj_is_intercommunicator(comm);
+  struct sj_communicator *known = calloc(1, sizeof *known + (size_t)peers * sizeof *known->world);
+  if (!known) return NULL;
+  known->peers = peers;
+  known->members = peers + (is_inter ? (int)sj_group_size(comm) : 0);
+  known->is_made = is_made;
+  PMPI_Comm_rank(comm, &known->rank);
+  if (!scalejudge_records_events) return known;
+  known->id = hash_of_members(group_of_peers(comm), known->world);
+  if (is_inter) {
+    MPI_Group own;
+    PMPI_Comm_group(comm, &own);
+    known->id += hash_of_members(own, NULL);
+  }
+  known->id = sj_mixed(known->id, is_made ? times_made(known->id) : -(uint32_t)(comm != MPI_COMM_WORLD));
+  return known;
+}
+
+static struct sj_communicator *record_of(MPI_Comm comm, int is_made) {
+  struct sj_communicator *known = NULL;
+  int is_set = 0;
+  sj_lock(&attribute_lock);
+  if (comm == MPI_COMM_WORLD) {
+    known = world_record ? world_record : (world_record = new_record(comm, 0));
+  } else {
+    if (attribute_key == MPI_KEYVAL_INVALID)
+      PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, forget_communicator, &attribute_key, NULL);
+    PMPI_Comm_get_attr(comm, attribute_key, &known, &is_set);
+    if (!is_set && (known = new_record(comm, is_made))) PMPI_Comm_set_attr(comm, attribute_key, known);
+  }
+  atomic_flag_clear(&attribute_lock);
+  return known;
+}
+
+struct sj_communicator *sj_communicator(MPI_Comm comm) {
+  return comm == MPI_COMM_WORLD && world_record ? world_record : record_of(comm, 0);
+}
+
+int sj_world_rank(struct sj_communicator *known, MPI_Comm comm, int peer) {
+  if (known == world_record) return peer;
+  if (peer < 0 || peer >= known->peers) return -2;
+  if (!known->world[peer]) {
+    MPI_Group group = group_of_peers(comm);
+    known->world[peer] = rank_in_world(group, peer) + 1;
+    PMPI_Group_free(&group);
+  }
+  return known->world[peer] - 1;
+}
+
+struct sj_communicator sj_window(MPI_Win win) {
+  struct sj_communicator known = {0};
+  MPI_Group group;
+  PMPI_Win_get_group(win, &group);
+  PMPI_Group_size(group, &known.members);
+  PMPI_Group_rank(group, &known.rank);
+  known.id = ~hash_of_members(group, NULL);
+  return known;
+}
+
+void scalejudge_made_communicator(MPI_Comm comm) {
+  if (comm != MPI_COMM_NULL && record_of(comm, 1)) sj_raise(SJ_COMMUNICATORS, ++live_communicators);
+}
+
+void scalejudge_count_windows(int change) {
+  int64_t live = live_communicators += change;
+  if (change > 0) sj_raise(SJ_COMMUNICATORS, live);
+}
