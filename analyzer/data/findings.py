@@ -60,6 +60,7 @@ class RegionReport:
     causes: tuple[Growth, ...] = ()  # the one that costs most here first
     predicted: dict[str, Outcome] = field(default_factory=dict)  # each counted metric, at `at`
     reach: dict[str, float] = field(default_factory=dict)  # values past which it would be refused
+    site: Site | None = None  # of an MPI call, outside any wrapper
     waited: dict[str, float] = field(default_factory=dict)  # blocks and rounds, in the largest run
     waits_for: Region | None = None  # the chain for which it only waits
     is_serial: bool = False  # a rank or two do all of it, so its mean over ranks falls as they are added

@@ -63,14 +63,20 @@ def headlines(report: Report) -> list[Headline]:
     found: list[Headline] = []
     told: set[Hashable] = set()
     groups: dict[Hashable, list[RegionReport]] = {}
+    chains: dict[Hashable, list[RegionReport]] = {}
     for entry in report.regions:
         own = key(entry, entry.causes[0] if entry.causes else None)
-        if entry.verdict in ALARMS:
+        if entry.cause == "chain":
+            chains.setdefault(entry.site or entry.region.id, []).append(entry)
+        elif entry.verdict in ALARMS:
             found.append(_alarm(report, entry, regions, entry.repeated_as not in common))
         if entry.hazard and entry.verdict not in ALARMS and entry.region.id not in blamed:
             groups.setdefault(own, []).append(entry)
         elif entry.hazard:
             told.add(own)  # with its alarm, or with the waiting that it causes
+    for members in chains.values():
+        first = _alarm(report, members[0], regions, True)
+        found.append(replace(first, cost=_cost(report, members), members=tuple(members)))
     for name, members in groups.items():
         headline = _hazard(report, members, members[0].causes[0] if members[0].causes else None)
         found.append(_as_common_cause(report, headline) if name in common else headline)
@@ -195,7 +201,9 @@ def _alarm(
     alarms = [finding for finding in entry.findings if finding.verdict in ALARMS]
     kind, culprit = alarms[0].verdict, alarms[0].culprit
     title = f"{kind} ({entry.cause})" if entry.cause else kind
-    title += f": {_named(entry.region)}" + (f", caused by {phrases.short(culprit.name)}" if culprit else "")
+    title += f": {_named(entry.region, entry.site)}" + (
+        f", caused by {phrases.short(culprit.name)}" if culprit else ""
+    )
     if kind == "unexpected-work" and alarms[0].evidence.get("source") == "llm":
         title += ", if the language model is right"
     why, blamed = [finding.message for finding in alarms], regions.get(culprit.id) if culprit else entry

@@ -185,7 +185,7 @@ class Assessment:
         entry.borne_out = work.borne_out
         entry.hazard_reason, entry.causes = self.causes.of(region, self.work.denied(region, work))
         if entry.region.kind == "mpi" and (site := self.causes.site_of_call(region, entry.causes)):
-            entry.region = replace(entry.region, file=site.file, line=site.line)
+            entry.region, entry.site = replace(entry.region, file=site.file, line=site.line), site
         entry.unvaried = tuple(name for name, count in reach.values.items() if count < 2)
         bottleneck = time.bottleneck
         if region in self.imbalances and not (bottleneck and bottleneck.culprit):

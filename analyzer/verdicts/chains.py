@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.critical_path import TRACED, CriticalPath, Measure
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.shapes import process_grid
+from scalejudge.analyzer.data.thresholds import NEIGHBOURS_SETTLE
 from scalejudge.analyzer.support.phrases import point
 from scalejudge.analyzer.verdicts.study import Study
 
@@ -20,9 +21,10 @@ _FEWEST_TURNS = 3
 _LONGER = 1.3  # the path in blocks over the busiest rank's own
 _MAIN = 0.25  # of the largest delay, that another call path must cause to be named too
 _KEEPS_UP = 0.6  # the power of the turns' growth that the path's excess must have at least
-_FITS, _TELLS_APART = 0.2, 0.015  # relative residuals
+_FITS, _TELLS_APART = 0.05, 0.01  # relative residuals
 _ODD_SLOPE = 0.02  # a form's score rises by this for each e-fold between its slope and 1
-_SHRINKS = 0.9
+_SHRINKS, _NEARLY = 0.9, 0.8
+_WORKS_IN_TURN = 1.15  # the path in blocks over the busiest rank's own, that no mere signalling explains
 _WAITS = 0.02  # of a chain's length, that a call must wait to be waiting for it
 
 
@@ -65,18 +67,31 @@ def _score(form: Array, turns: Array) -> float:
 
 def growth_of_turns(ranks: Array, turns: Array) -> Turns | bool:
     """False if they level off or follow a tree's depth; True if they rise and the runs cannot tell how."""
-    if len(ranks) < 2 or turns[-1] < _FEWEST_TURNS or turns[-1] <= turns[-2] * (len(ranks) < 4):
+    if len(ranks) < 2 or turns[-1] < _FEWEST_TURNS or turns[-1] <= turns[-2 if len(ranks) < 4 else -3]:
         return False
-    if turns[-1] >= max(ranks[-1] - 2, 2 * _FEWEST_TURNS) and turns[-1] > turns[-2]:
+    if turns[-1] >= max(ranks[-1] - 2, 2 * _FEWEST_TURNS):
         return _WALKS[0]
-    if len(ranks) < 3 or turns[-1] <= turns[-3]:
-        return bool(len(ranks) < 3 and turns[-1] > 2 * np.ceil(np.log2(ranks[-1])))
-    depths = np.ceil(np.log2(ranks)), np.floor(np.log2(ranks))
-    tree = min(_score(times * depth, turns) for depth in depths for times in (1, 2))
-    score, walk = min((_score(walk.at(ranks), turns), walk) for walk in _WALKS)
-    if score < _FITS and score + _TELLS_APART < tree:
-        return walk
-    return bool(tree > _TELLS_APART and (np.diff(turns) >= 0).all())
+    if len(ranks) > 2:
+        depths = np.ceil(np.log2(ranks)), np.floor(np.log2(ranks))
+        tree = min(_score(times * depth, turns) for depth in depths for times in (1, 2))
+        score, walk = min((_score(walk.at(ranks), turns), walk) for walk in _WALKS)
+        if tree < _FITS and tree < score + _TELLS_APART:
+            return False
+        if score < _FITS:
+            return walk
+    if turns[-1] > _up_and_down_a_tree(ranks[-1]):
+        return _longest_walk(ranks[-1], turns[-1])
+    return bool(turns[-1] > np.ceil(np.log2(ranks[-1])) and (np.diff(turns) >= 0).all())
+
+
+def _up_and_down_a_tree(ranks: float) -> float:
+    return float(2 * np.ceil(np.log2(ranks)) + 1)
+
+
+def _longest_walk(ranks: float, turns: float) -> Turns:
+    """The chance order of polls only ever lengthens a row."""
+    walks = (walk for walk in _WALKS if walk.is_factored or walk.dimensions == 1)
+    return next((walk for walk in walks if turns >= _NEARLY * walk.at(np.array([ranks]))[0]), _WALKS[-1])
 
 
 class Chains:
@@ -119,7 +134,7 @@ class Chains:
         return [study.last_point(self.is_known & (ranks == count)) for count in known]
 
     def _find(self) -> list[Chain]:
-        found: dict[int, Chain] = {}
+        found: list[Chain] = []
         for measure in reversed(TRACED):
             waits = self.last_path.waits[measure]
             delays = {
@@ -136,13 +151,14 @@ class Chains:
                 chosen = dict.fromkeys(main, joint) if isinstance(joint, Turns) else {}
                 self.unsure += [max(delays, key=delays.__getitem__)] * (joint is True)
             most = max((delays[index] for index in chosen), default=0)
-            kept = [index for index in chosen if delays[index] >= _MAIN * most and index not in found]
+            kept = [index for index in chosen if delays[index] >= _MAIN * most]
             for index in kept:
                 share = delays[index] / sum(delays[other] for other in kept)
-                found[index] = Chain(index, measure, chosen[index], share)
-        total = sum(chain.share for chain in found.values())
+                found.append(Chain(index, measure, chosen[index], share))
+            if found:  # in blocks, the calls that wait for a chain of messages would seem links of it
+                break
         self.unsure = [] if found else self.unsure[:1]
-        return [replace(chain, share=chain.share / total) for chain in found.values()]
+        return found
 
     def _turns(self, regions: list[int], measure: Measure) -> Array:
         ids = [self.study.regions[region].id for region in regions]
@@ -153,21 +169,39 @@ class Chains:
         assert study.ranks is not None
         if len(line) < 2 or not self._may_be_chain(regions, measure):
             return False
-        ranks, turns = study.design.points[line, study.ranks.index], self._turns(regions, measure)[line]
-        growth = growth_of_turns(ranks, turns)
-        # A path may wander from neighbour to neighbour at no cost. In a chain, each further rank adds to it.
-        ids = [study.regions[region].id for region in regions]
+        ranks, everywhere = study.design.points[:, study.ranks.index], self._turns(regions, measure)
+        at_each = [everywhere[self.is_known & (ranks == ranks[point])] for point in line]
+        turns = np.array([each.min() for each in at_each])
+        if not any(np.ptp(each) for each in at_each) and not self._polls(regions):
+            return self._adds_up(regions, measure, turns) and growth_of_turns(ranks[line], turns)
+        # The order of events was chance, so only a long row or a real loss of work tells.
+        most, last = ranks[line[-1]], turns[-1]
+        if last < _FEWEST_TURNS or last <= turns[max(len(turns) - 3, 0)]:
+            return False
+        if last > _up_and_down_a_tree(most) or last >= max(most - 2, 2 * _FEWEST_TURNS):
+            return self._adds_up(regions, measure, turns) and _longest_walk(most, last)
+        own = [study.regions[region].id for region in regions]
+        blocks = self.last_path.lengths["blocks"]
+        delay = sum(self.last_path.wait("blocks", each).delay for each in own)
+        if min(blocks.excess, delay) > (_WORKS_IN_TURN - 1) * blocks.busiest and last > np.log2(most):
+            return _longest_walk(most, last)
+        return bool(last > np.log2(most) and most < 2 * NEIGHBOURS_SETTLE)
+
+    def _polls(self, regions: list[int]) -> bool:
+        return any(self.study.polls[region] for region in regions)
+
+    def _adds_up(self, regions: list[int], measure: Measure, turns: Array) -> bool:
+        """A path may wander between neighbours at no cost. In a chain, each further rank adds to it."""
+        line, ids = self._line, [self.study.regions[region].id for region in regions]
         before = max((len(line) - 1) // 2 - (len(line) == 4), 0)
         wanted = (max(turns[-1], 1) / max(turns[before], 1)) ** _KEEPS_UP
         scale = self.series(lambda path: path.lengths[measure].busiest) if measure == "blocks" else 1.0
-        for gain in (
+        gains = (
             self.series(lambda path: path.lengths[measure].excess),
             self.series(lambda path: sum(path.wait(measure, each).delay for each in ids)),
-        ):
-            relative = (gain / scale)[line]
-            if relative[-1] > wanted * max(relative[before], 0) and relative[-1] > relative[-2]:
-                return growth
-        return False
+        )
+        relatives = ((gain / scale)[line] for gain in gains)
+        return any(each[-1] > max(wanted * each[before], each[-2], 0) for each in relatives)
 
     def _may_be_chain(self, regions: list[int], measure: Measure) -> bool:
         path = self.last_path
@@ -199,7 +233,8 @@ class Chains:
             f"Ranks take turns here, and the row of them grows as {chain.turns.expr}. At"
             f" {self._where}, {told}.",
             "chain",
-            "The runs' own messages were replayed in blocks and messages, so no clock or noise enters.",
+            "The runs' own messages were replayed, in blocks and messages and with no clock."
+            + " It polls, so their order and its length vary from run to run." * self._polls([chain.region]),
             {"growth": chain.turns.expr, "turns": turns, **evidence},
         )
 

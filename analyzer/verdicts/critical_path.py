@@ -20,6 +20,7 @@ from scalejudge.analyzer.verdicts.study import Study
 from scalejudge.analyzer.verdicts.timing import COUNTS_RANGE, Timing
 
 _OVERLAP = 0.2, 4.0  # the path's blocks over the sum of the regions' maxima, at least and at most
+_CHANCE = 2.0  # the factor by which the order of polls can change a chain
 _ON_THE_NETWORK: tuple[Measure, ...] = ("hops", "calls", "bytes")
 
 
@@ -57,6 +58,25 @@ class PathCosts:
         ratio = self._fit(values / np.where(outer_values > 0, outer_values, np.nan), Limits())
         return ratio and product(self._design, outer, ratio)
 
+    def _per_link(self, values: Array, row: Estimate) -> Estimate | None:
+        design, ranks, links = (
+            self._design,
+            self.study.ranks,
+            self._design.evaluate(row.terms)[: self._design.size],
+        )
+        found = self._by_ratio(values, row, links)
+        assert ranks is not None and self.study.counting is not None
+        if not found or found.exact or self.study.counting.is_strong or abs(found.rate - row.rate) < 1e-6:
+            return found
+        # Weakly scaled, a rank's turn is as long on any number of ranks. The rest is the order of its polls.
+        last = self._by_ratio(values, row, links * (design.points[:, ranks.index] == ranks.values[-1]))
+        if last is None:
+            return found
+        high = last.high * _CHANCE
+        return replace(
+            last, low=last.low / _CHANCE, high=high, rising=high, residual=found.residual, exact=False
+        )
+
     def _own(self, measure: Measure) -> Estimate | None:
         """Its length but for any chain. Unless it has an exact formula, it follows the calls that make it."""
         study, chains = self.study, self.chains
@@ -88,9 +108,8 @@ class PathCosts:
         """What the chains add: their ranks in a row, times what each of those adds."""
         if not self.chains.found:
             return None
-        design, values = self._design, self.chains.series(lambda path: path.lengths[measure].excess)
-        rows = map(self._row, (0, 1, -1))
-        composed = [self._by_ratio(values, row, design.evaluate(row.terms)[: design.size]) for row in rows]
+        values = self.chains.series(lambda path: path.lengths[measure].excess)
+        composed = [self._per_link(values, self._row(more)) for more in (0, 1, -1)]
         best = min(filter(None, composed), key=lambda each: each.residual, default=None)
         alone = self._fit(values, Limits(follows_ranks=True))
         # On a few ranks, a row of them can look just like a number of neighbours that levels off.

@@ -21,7 +21,8 @@ enum sj_event_kind {
 
 struct sj_event {
   int64_t blocks; /* since the rank's last event */
-  uint32_t kind : 4, rank : 28;
+  uint32_t kind : 4, rank : 27;
+  uint32_t takes_any : 1; /* a receive whose sender was whichever came first */
   uint32_t site, comm;
   int32_t peer; /* a rank of the world; in a collective, 1 on the root; in a completion, the event that it ends */
   int32_t tag;  /* in a collective, this member's rank */

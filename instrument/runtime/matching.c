@@ -73,6 +73,19 @@ static void join_collective(struct channel *channel, const struct sj_event *even
   channel->rank = (int32_t)event->rank;
 }
 
+/* A rank that serves whoever comes first answers each at once. The order in which they came was chance. */
+static void find_answers(const struct sj_event *events, int32_t count, struct sj_matching *matching) {
+  int32_t first = 0, question = SJ_NO_EVENT;
+  for (int32_t at = 0; at < count; at++) {
+    const struct sj_event *event = &events[at];
+    if (event->rank != events[first].rank) first = at, question = SJ_NO_EVENT;
+    if (event->kind == SJ_COMPLETION)
+      question = events[first + event->peer].takes_any ? matching->partner[first + event->peer] : SJ_NO_EVENT;
+    if (event->kind == SJ_SEND || event->kind == SJ_SYNCHRONOUS_SEND)
+      matching->next[at] = question != SJ_NO_EVENT && (int32_t)events[question].rank == event->peer ? question : SJ_NO_EVENT;
+  }
+}
+
 int sj_match(const struct sj_event *events, int32_t count, struct sj_matching *matching) {
   size_t entered = 1, links = ((size_t)count + 1) * sizeof(int32_t);
   for (int32_t at = 0; at < count; at++) entered += events[at].kind >= SJ_ALL_FOR_ALL;
@@ -98,5 +111,6 @@ int sj_match(const struct sj_event *events, int32_t count, struct sj_matching *m
         (receives ? take_message : queue_message)(channel, at, matching);
     }
   free(channels.slots);
+  find_answers(events, count, matching);
   return is_whole;
 }

@@ -15,7 +15,7 @@ struct sj_collective {
 
 struct sj_matching {
   int32_t *partner; /* by event: a message's other end, or a member's collective */
-  int32_t *next;    /* by event: the next member of that collective */
+  int32_t *next;    /* by event: the next member of that collective; for a send, the message that it answers */
   struct sj_collective *collectives;
   int32_t collective_count;
 };

@@ -56,10 +56,10 @@ AWAIT(Testall, INT(count), 1, FLAG * INT(count), i, count, request, flag, status
 AWAIT(Testany, INT(count), 1, FLAG && HAS_INDEX, LISTED_INDEX, count, request, indices, flag, status)
 AWAIT(Testsome, INT(count), 1, INTS(flag)[0], LISTED_INDEX, count, request, flag, indices, status)
 /* The receive that follows a probe does the waiting, unless the probe takes the message. */
-CALL(Probe, 0, source, tag, comm, status)
-CALL(Iprobe, (scalejudge_probed(FLAG), 0), source, tag, comm, flag, status)
+CALL(Probe, (scalejudge_probed(INT(source), 1, 0), 0), source, tag, comm, status)
+CALL(Iprobe, (scalejudge_probed(INT(source), FLAG, 1), 0), source, tag, comm, flag, status)
 RECEIVE(Mprobe, (TAKEN(source, tag), 0), source, tag, comm, message, status)
-RECEIVE(Improbe, THEN(0, scalejudge_probed(FLAG); if (FLAG) TAKEN(source, tag)), source, tag, comm, flag, message, status)
+RECEIVE(Improbe, THEN(0, scalejudge_probed(INT(source), FLAG, 1); if (FLAG) TAKEN(source, tag)), source, tag, comm, flag, message, status)
 
 #define AMONG(kind, bytes) (scalejudge_collective(COMM(comm), kind, 0), bytes)
 #define WITH_ALL(bytes) AMONG(SJ_ALL_FOR_ALL, bytes)

@@ -26,6 +26,7 @@ static struct request {
 static atomic_flag buckets_lock = ATOMIC_FLAG_INIT;
 
 static struct started by_this_call;
+static int has_probed_any;
 static SCALEJUDGE_PER_THREAD MPI_Comm receives_from_any = MPI_COMM_NULL;
 static _Atomic int64_t live_requests;
 
@@ -84,7 +85,9 @@ static void start_message(MPI_Comm comm, enum sj_event_kind kind, int peer, int 
   }
   if (peer == MPI_ANY_SOURCE) receives_from_any = comm;
   if (!sj_may_record()) return;
-  start_event((struct sj_event){.kind = kind, .comm = known->id, .peer = rank, .tag = tag, .size = (float)bytes});
+  int takes_any = kind == SJ_RECEIVE && (peer == MPI_ANY_SOURCE || has_probed_any);
+  has_probed_any &= !takes_any;
+  start_event((struct sj_event){.kind = kind, .takes_any = takes_any, .comm = known->id, .peer = rank, .tag = tag, .size = (float)bytes});
   if (peer == MPI_ANY_SOURCE || tag == MPI_ANY_TAG) by_this_call.wildcard_in = known;
 }
 
@@ -213,4 +216,8 @@ void scalejudge_complete(MPI_Request handle, const MPI_Status *status) {
   if (!request->is_persistent) drop_request(handle);
 }
 
-void scalejudge_probed(int has_found) { sj_note_poll(has_found); }
+void scalejudge_probed(int source, int has_found, int is_poll) {
+  if (!sj_may_record()) return;
+  if (has_found) has_probed_any = source == MPI_ANY_SOURCE;
+  if (is_poll) sj_note_poll(has_found);
+}

@@ -26,6 +26,6 @@ SCALEJUDGE_API void scalejudge_forget_request(MPI_Request request);
 /* Once for each call that waits or polls, and then once for each request that it completed. */
 SCALEJUDGE_API void scalejudge_awaited(int completed, int is_poll);
 SCALEJUDGE_API void scalejudge_complete(MPI_Request request, const MPI_Status *status);
-SCALEJUDGE_API void scalejudge_probed(int has_found);
+SCALEJUDGE_API void scalejudge_probed(int source, int has_found, int is_poll);
 
 #endif

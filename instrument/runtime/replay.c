@@ -8,7 +8,7 @@ enum { NOT_YET = -2 };
 struct runner {
   int32_t first, at, end, has_sent;
   double now, own; /* `own` is what it would show if the rank never waited */
-  double link_is_free;
+  double has_sent_by, has_received_by; /* in bytes: when each direction of its link is free */
 };
 
 struct replayer {
@@ -82,20 +82,36 @@ struct completion_cost {
   double own, after;
 };
 
-static struct completion_cost cost_of(const struct replayer *replayer, struct runner *runner, int32_t start, int32_t awaited) {
+static struct completion_cost cost_of(const struct replayer *replayer, struct runner *runner, int32_t start) {
   unsigned kind = replayer->events[start].kind;
   int is_receive = kind == SJ_RECEIVE, is_collective = kind >= SJ_ALL_FOR_ALL;
   /* Receives that follow each other belong to one round, however many neighbours a rank has. */
   int opens_round = is_collective || (is_receive && runner->has_sent);
   runner->has_sent = !is_receive && (is_collective || runner->has_sent);
-  double bytes = is_receive && awaited >= 0 ? replayer->events[awaited].size : 0;
   switch (replayer->measure) {
     case SJ_IN_ROUNDS: return (struct completion_cost){opens_round, 1};
     case SJ_IN_HOPS: return (struct completion_cost){0, !is_collective};
     case SJ_IN_CALLS: return (struct completion_cost){is_receive, is_receive};
-    case SJ_IN_BYTES: return (struct completion_cost){bytes, bytes};
     default: return (struct completion_cost){0, 0};
   }
+}
+
+static double later(double one, double other) { return one > other ? one : other; }
+
+/* Bytes pass both ranks' links, one message after another. A send's `lead` keeps the time at which it began. */
+static void send_bytes(struct replayer *replayer, struct runner *runner, int32_t send) {
+  replayer->lead[send] = runner->now;
+  replayer->time[send] = runner->has_sent_by = later(runner->has_sent_by, runner->now) + replayer->events[send].size;
+}
+
+static void receive_bytes(const struct replayer *replayer, struct runner *runner, int32_t send) {
+  runner->has_received_by = later(runner->has_received_by, replayer->lead[send]) + replayer->events[send].size;
+  runner->now = later(runner->now, runner->has_received_by);
+  runner->own += replayer->events[send].size;
+}
+
+static int counts_messages(const struct replayer *replayer) {
+  return replayer->measure == SJ_IN_ROUNDS || replayer->measure == SJ_IN_HOPS;
 }
 
 /* False if the rank must wait for another to go on first. */
@@ -107,20 +123,23 @@ static int pass_event(struct replayer *replayer, struct runner *runner) {
   if (awaited == NOT_YET) return 0;
   int is_send = event->kind == SJ_SEND || event->kind == SJ_SYNCHRONOUS_SEND;
   struct completion_cost cost = {is_send && replayer->measure == SJ_IN_CALLS, 0};
-  if (event->kind == SJ_COMPLETION) cost = cost_of(replayer, runner, start, awaited);
+  if (event->kind == SJ_COMPLETION) cost = cost_of(replayer, runner, start);
   if (replayer->measure == SJ_IN_BLOCKS) cost.own += (double)event->blocks;
+  int has_message = awaited != SJ_NO_EVENT && replayer->events[start].kind == SJ_RECEIVE;
+  if (has_message && replayer->measure == SJ_IN_BYTES) receive_bytes(replayer, runner, awaited);
+  if (has_message && counts_messages(replayer) && replayer->matching.next[awaited] != SJ_NO_EVENT) {
+    awaited = replayer->matching.next[awaited];
+    cost.after = 2;
+  }
   runner->now += cost.own;
   runner->own += cost.own;
-  runner->has_sent |= is_send;
+  runner->has_sent |= is_send && replayer->matching.next[at] == SJ_NO_EVENT;
   int waits = awaited != SJ_NO_EVENT && replayer->time[awaited] + cost.after > runner->now;
   if (waits) runner->now = replayer->time[awaited] + cost.after;
   replayer->from[at] = waits ? awaited : SJ_NO_EVENT;
   replayer->time[at] = runner->now;
   replayer->lead[at] = runner->now - runner->own;
-  if (is_send && replayer->measure == SJ_IN_BYTES) { /* a rank's messages leave one after another */
-    if (runner->link_is_free > runner->now) replayer->time[at] = runner->link_is_free;
-    runner->link_is_free = replayer->time[at] + event->size;
-  }
+  if (is_send && replayer->measure == SJ_IN_BYTES) send_bytes(replayer, runner, at);
   if (event->kind >= SJ_ALL_FOR_ALL) {
     struct sj_collective *collective = &replayer->matching.collectives[replayer->matching.partner[at]];
     collective->arrived++;
