@@ -13,7 +13,7 @@ from scalejudge.analyzer.verdicts.assessment import assess
 
 REQUIRED = inspect.Parameter.empty
 FUNCTIONS = {
-    "analyze": {"inputs": REQUIRED, "at": None, "bind": (), "llm": None},
+    "analyze": {"inputs": REQUIRED, "at": None, "bind": (), "llm": None, "network": None},
     "load": {"inputs": REQUIRED, "cores": None},
     "export": {"experiment": REQUIRED, "destination": REQUIRED, "format": None, "license": None},
     "print_report": {"report": REQUIRED},
