@@ -18,6 +18,7 @@ from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.profiles.load import Inputs, load
 from scalejudge.analyzer.report import print_report, render_html
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.verdicts.limits import Allowances
 
 __all__ = [
     "Expected",
@@ -66,18 +67,19 @@ def report_on(
     judge: Judge | None,
     progress: Callable[[str, float], None] = lambda stage, share: None,
     network: Network | None = None,
+    allowances: Allowances | None = None,
 ) -> Report:
     """All stages. Not public."""
     if not experiment.summaries:
         if binds:
             raise InputError("--bind needs profiles of a program that was built with scalejudge's wrappers")
-        report = assess(experiment, None, at, network)
+        report = assess(experiment, None, at, network, allowances)
         if judge:
             report.warnings.append(
                 "the language model was not asked: these profiles hold no summary of the code"
             )
         return report
-    return assess(experiment, _expectation(experiment, binds, judge, progress), at, network)
+    return assess(experiment, _expectation(experiment, binds, judge, progress), at, network, allowances)
 
 
 def _expectation(
@@ -98,18 +100,24 @@ def _expectation(
 
 
 def assess(
-    experiment: Experiment, expectation: Expectation | None, at: str | None, network: Network | None = None
+    experiment: Experiment,
+    expectation: Expectation | None,
+    at: str | None,
+    network: Network | None = None,
+    allowances: Allowances | None = None,
 ) -> Report:
     """The stages after proof: verdicts, the vetting of runs, and the models of I/O. Not public."""
     from scalejudge.analyzer.verdicts import assessment
 
     if not (experiment.io or any(region.kind == "io" for region in experiment.regions)):
-        return assessment.assess(experiment, expectation, at, _odd_runs, network)
+        return assessment.assess(experiment, expectation, at, _odd_runs, network, allowances)
     from scalejudge.analyzer.darshan.scaling import add_io, io_report
 
     if experiment.io is None:
         return io_report(experiment, at)
-    return add_io(assessment.assess(experiment, expectation, at, _odd_runs, network), experiment.io)
+    return add_io(
+        assessment.assess(experiment, expectation, at, _odd_runs, network, allowances), experiment.io
+    )
 
 
 def _odd_runs(experiment: Experiment) -> Iterator[str]:

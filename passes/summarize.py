@@ -261,4 +261,5 @@ def _globals(
             cells=[] if is_zero else initial_cells(initializer, layouts),
             points_to=sorted(set(symbols_in(initializer))),
             variable=debug.variable(described, debug.qualified_name(described)),
+            size=layouts[split_type(initializer)[0]].size,
         )

@@ -92,6 +92,7 @@ class Global(NamedTuple):
     cells: list[tuple[int, int, str, Operand]]  # offset, size, kind, value
     points_to: list[str]
     variable: Variable | None
+    size: int = 0  # in bytes; 0 if unknown
 
 
 class Comment(NamedTuple):
@@ -137,7 +138,7 @@ def decode(text: str) -> ModuleSummary:
             source,
             build,
             [_function(Function(*item)) for item in functions],
-            [Global(*item)._replace(variable=item[-1] and _variable(item[-1])) for item in globals_],
+            [Global(*item)._replace(variable=item[6] and _variable(item[6])) for item in globals_],
             aliases,
             constructors,
             [Comment(*item) for item in comments],

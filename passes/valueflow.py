@@ -134,7 +134,8 @@ class Lowering:
             self._address(result, items)
         elif opcode == "alloca":
             count = self._operand(items[1]) if len(items) > 1 and items[1][0] == "i" else 1
-            self._emit("local", result, self._ssa.number(text, "variable"), count, self._line)
+            size = self._layouts[items[0]].size
+            self._emit("local", result, self._ssa.number(text, "variable"), count, self._line, size)
         elif opcode in ("atomicrmw", "cmpxchg"):
             layout = self._layouts[split_type(items[1])[0]]
             self._emit("store", None, self._operand(items[0]), None, layout.size, layout.kind, None, 0)

@@ -7,8 +7,15 @@ import gc
 import sys
 
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
-from scalejudge.analyzer.cli.output import add_ci_arguments, add_output_arguments, check_outputs, emit
+from scalejudge.analyzer.cli.output import (
+    add_ci_arguments,
+    add_limit_arguments,
+    add_output_arguments,
+    check_outputs,
+    emit,
+)
 from scalejudge.analyzer.support.output import write_text
+from scalejudge.analyzer.support.phrases import counted
 from scalejudge.analyzer.support.settings import setting
 
 
@@ -47,6 +54,7 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
         metavar="FILE|FIGURES",
         help="what `calibrate` wrote, or such as latency=1us,bandwidth=12.5GBps (default: an assumed one)",
     )
+    add_limit_arguments(parser)
     add_llm_arguments(parser)
     add_output_arguments(parser)
     add_ci_arguments(parser)
@@ -58,14 +66,18 @@ def run(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.data.network import read_network
     from scalejudge.analyzer.report import gates, markdown
     from scalejudge.analyzer.support.progress import stages
+    from scalejudge.analyzer.verdicts.limits import Allowances
 
     gc.set_threshold(2_000_000)  # a large report is many small objects, and none is garbage
     check_outputs(arguments, arguments.inputs)
     fail_on = gates.chosen_gates(arguments.fail_on)
     judge = chosen_judge(arguments)
     network = read_network(setting("network", arguments.network))
+    allowances = Allowances.configured(arguments.memory, arguments.limit)
     experiment = api.load(arguments.inputs, arguments.cores)
-    report = api.report_on(experiment, setting("at", arguments.at), arguments.bind, judge, stages(), network)
+    report = api.report_on(
+        experiment, setting("at", arguments.at), arguments.bind, judge, stages(), network, allowances
+    )
     emit(report, arguments)
     if arguments.markdown:
         write_text(arguments.markdown, markdown.render(report))
@@ -73,5 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
         write_text(arguments.junit, gates.junit([gates.suite(arguments.inputs[0], report, fail_on)]))
     tripped = gates.tripped(report, fail_on)
     for gate, count in tripped.items():
-        print(f"--fail-on {gate}: {count} region{'s' * (count != 1)}", file=sys.stderr)
+        print(
+            f"--fail-on {gate}: {counted(count, 'limit' if gate == 'limit' else 'region')}", file=sys.stderr
+        )
     return 1 if tripped else 0

@@ -25,8 +25,12 @@ def add_parser(subparsers: Any) -> None:
     add("new", type=Path, metavar="NEW")
     add("--bind", action="append", default=[], metavar="NAME[=SOURCE_NAME]", help="a parameter's variable")
     add("--old-bind", action="append", default=[], metavar="NAME=SOURCE_NAME", help="its other name in OLD")
-    add("--at", metavar="POINT", help="for experiments with no point in common: where to compare predictions")
-    add("--fail-on", metavar="LIST", help="exit 1 on a change that is: regression, undecided")
+    add(
+        "--at",
+        metavar="POINT",
+        help="where to compare limits (default p=100000), and predictions if no run is in common",
+    )
+    add("--fail-on", metavar="LIST", help="exit 1 on a change that is: regression, undecided, limit")
     add("--json", metavar="FILE", help="write the changes as JSON; - for standard output, alone")
     add("--markdown", metavar="FILE", help="write a summary for a merge request")
     add_llm_arguments(parser, "ask a language model about the changes that proof cannot settle")

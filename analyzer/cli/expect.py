@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
-from scalejudge.analyzer.cli.output import add_output_arguments, emit
+from scalejudge.analyzer.cli.output import add_limit_arguments, add_output_arguments, emit
 from scalejudge.analyzer.data.regions import Expectation
+from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.output import warn
 
 
@@ -29,6 +30,11 @@ def add_parser(subparsers: Any) -> None:
         help="a parameter, and the [function:]name[.field] that holds it",
     )
     parser.add_argument("--explain", metavar="FUNCTION", help="print the derivation, loop by loop")
+    parser.add_argument(
+        "--at", metavar="POINT", help="list the limits that break by this point, such as p=4096,n=1e6"
+    )
+    parser.add_argument("--fail-on", metavar="LIST", help="exit 1 on: limit, hazard")
+    add_limit_arguments(parser)
     add_llm_arguments(parser)
     add_output_arguments(parser)
     parser.set_defaults(handler=_expect)
@@ -39,11 +45,17 @@ def _expect(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.expectation import for_program
     from scalejudge.analyzer.expectation.cache import remembered
     from scalejudge.analyzer.expectation.explain import explain
+    from scalejudge.analyzer.report import gates
     from scalejudge.analyzer.support.progress import stages
-    from scalejudge.analyzer.verdicts.code_alone import expectation_report
+    from scalejudge.analyzer.verdicts.code_alone import expectation_report, proved_limits
+    from scalejudge.analyzer.verdicts.limits import Allowances
 
     gc.disable()  # the process is short, and all that it builds is in use until the end
     judge = chosen_judge(arguments)
+    fail_on = gates.parse_gates(arguments.fail_on, ("limit", "hazard"))
+    if "limit" in fail_on and not arguments.at:
+        raise InputError("--fail-on limit needs --at, such as --at p=100000")
+    allowances = Allowances.configured(arguments.memory, arguments.limit)
     program = read_program(arguments.binary)
 
     def prove() -> Expectation:
@@ -61,6 +73,10 @@ def _expect(arguments: argparse.Namespace) -> int:
     if arguments.explain and not (arguments.json or arguments.html):
         for warning in expectation.warnings:
             warn(warning)
-    else:
-        emit(expectation_report(expectation, program), arguments)
-    return 0
+        return 0
+    report = expectation_report(expectation, program)
+    if arguments.at:
+        limits, point, report.at_formulas = proved_limits(expectation, program, arguments.at, allowances)
+        report.set_limits(limits, point)
+    emit(report, arguments)
+    return 1 if gates.tripped(report, fail_on) else 0

@@ -25,12 +25,23 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-source", action="store_true", help="quote no source code in the page")
 
 
+def add_limit_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--memory", metavar="SIZE", help="what a rank may allocate (default 2GiB)")
+    parser.add_argument(
+        "--limit",
+        action="append",
+        default=[],
+        metavar="KIND=VALUE",
+        help="another limit, such as mpi-tag=8388607 or peers=2000",
+    )
+
+
 def add_ci_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("for CI")
     group.add_argument(
         "--fail-on",
         metavar="LIST",
-        help="exit 1 if a region has one of these verdicts, or hazard; comma-separated",
+        help="exit 1 on any of these verdicts, or on hazard or limit; comma-separated",
     )
     group.add_argument("--markdown", metavar="FILE", help="write a summary for a merge request")
     group.add_argument("--junit", metavar="FILE", help="write JUnit XML, in which the gate fails regions")

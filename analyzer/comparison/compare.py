@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from scalejudge.analyzer.comparison.blame import Blame
 from scalejudge.analyzer.comparison.costs import Costs
@@ -13,6 +14,8 @@ from scalejudge.analyzer.comparison.result import STATUSES, Comparison
 from scalejudge.analyzer.comparison.version import Version
 from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.provenance.facts import differences
+
+_SOONER = 0.9  # a measured limit moves by less from one set of runs to the next
 
 
 def compare(old: Version, new: Version, judge: Judge | None = None) -> Comparison:
@@ -56,7 +59,18 @@ def compare(old: Version, new: Version, judge: Judge | None = None) -> Compariso
         described,
         warnings,
         functions.listed(changes),
+        list(_changed_limits(old, new, matching.renamed())),
     )
+
+
+def _changed_limits(old: Version, new: Version, renamed: dict[str, str]) -> Iterator[dict[str, Any]]:
+    before = {(each["kind"], "".join(each["callpath"][-1:])): each for each in old.limits}
+    for limit in new.limits:
+        name = "".join(limit["callpath"][-1:])
+        was = before.pop((limit["kind"], renamed.get(name, name)), None)
+        if was is None or limit["first_p"] < _SOONER * was["first_p"]:
+            yield limit | {"status": "earlier" if was else "new", "old_first_p": was and was["first_p"]}
+    yield from (limit | {"status": "gone", "old_first_p": limit["first_p"]} for limit in before.values())
 
 
 def _cautions(old: Version, new: Version, matching: Matching) -> Iterator[str]:

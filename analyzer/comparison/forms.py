@@ -36,7 +36,18 @@ def _items(comparison: Comparison) -> list[_Item]:
     grouped: dict[tuple[str, Node], list[Change]] = {}
     for change in comparison.changes:
         grouped.setdefault((change.status, change.node), []).append(change)
-    return [
+    limits = [
+        _Item(
+            {"new": "a new limit", "earlier": "a limit that breaks earlier", "gone": "a limit that is gone"}[
+                each["status"]
+            ],
+            " > ".join(each["callpath"][-3:]),
+            [f"{each['file']}:{each['line']}: {each['message']}"],
+            [],
+        )
+        for each in comparison.limits
+    ]
+    return limits + [
         _Item(
             status,
             places.path(node.region, 3),

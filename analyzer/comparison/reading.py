@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any
 from scalejudge.analyzer import api
 from scalejudge.analyzer.comparison.version import Claim, Node, OpenHole, Quantity, Version
 from scalejudge.analyzer.data.binaries import read_program
+from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.regions import Region
-from scalejudge.analyzer.data.report import SCHEMA
+from scalejudge.analyzer.data.report import SCHEMA, limit_json
+from scalejudge.analyzer.data.target import parse_target
 from scalejudge.analyzer.data.thresholds import MAIN_PART, ROUGH_RESIDUAL
 from scalejudge.analyzer.growth import formula, mpi_costs
 from scalejudge.analyzer.growth.assumptions import Assumption, parse_assumptions
@@ -25,12 +27,15 @@ from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.progress import stages
 from scalejudge.analyzer.support.settings import setting
+from scalejudge.analyzer.verdicts.limits import Allowances, Limits
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.analysis import Analysis
     from scalejudge.analyzer.growth.bounds import Growth
 
 _MOST_INPUTS = 4
+_OF_A_LIMIT = ("kind", "callpath", "file", "line", "first_p", "message")
+_MANY_RANKS = 100_000.0
 
 
 def read_pair(
@@ -45,7 +50,7 @@ def read_pair(
             " two experiments or two reports"
         )
     if kinds[0] == "binary":
-        return _binaries(paths, binds)
+        return _binaries(paths, binds, at)
     versions: dict[int, Version] = {}
     for side in sorted((1, 0), key=lambda side: kinds[side] != "report"):  # a report's target is fixed
         path = paths[side]
@@ -85,7 +90,9 @@ def _kind(path: Path) -> str:
     return "report" if re.search(r'"schema"\s*:', text) and '"callpath"' in text else "experiment"
 
 
-def _binaries(paths: Sequence[Path], binds: Sequence[Sequence[str]]) -> tuple[Version, Version]:
+def _binaries(
+    paths: Sequence[Path], binds: Sequence[Sequence[str]], at: str | None
+) -> tuple[Version, Version]:
     from scalejudge.analyzer.expectation import for_program
 
     programs = list(map(read_program, paths))
@@ -99,6 +106,7 @@ def _binaries(paths: Sequence[Path], binds: Sequence[Sequence[str]]) -> tuple[Ve
                 hint = "; if the variable was renamed, give its old name with --old-bind" * (path is paths[0])
                 raise InputError(f"{path}: {error}{hint}") from None
             versions.append(_from_analysis(analysis, str(path)))
+            versions[-1].limits = _proved_limits(analysis, at)
             inputs.append([name for name in analysis.unbound_inputs if name.isidentifier() and name != "p"])
         return versions
 
@@ -113,6 +121,19 @@ def _binaries(paths: Sequence[Path], binds: Sequence[Sequence[str]]) -> tuple[Ve
         new.warnings.append(f"without --bind, the parameters are p and the inputs {', '.join(common)}")
     _check_parameters(old.parameters, new)
     return old, new
+
+
+def _proved_limits(analysis: Analysis, at: str | None) -> list[dict[str, Any]]:
+    """A parameter that `at` leaves out is 1, so that only what p does to a value can break it."""
+    expectation = analysis.expectation
+    given = [
+        item for item in (at or "").split(",") if item.partition("=")[0].strip() in expectation.parameters
+    ]
+    point, formulas = parse_target(
+        ",".join(given), dict.fromkeys(expectation.parameters, 1.0) | {RANKS: _MANY_RANKS}
+    )
+    judged = Limits(point, formulas, Allowances.configured()).judge(expectation.obligations, analysis.program)
+    return [limit_json(limit) for limit in judged if limit.first_p]
 
 
 def _terms(terms: Order) -> tuple[Term, ...]:
@@ -169,7 +190,8 @@ def _from_experiment(path: Path, binds: Sequence[str], at: str | None, other: Ve
     experiment = api.load(path).without_io()
     if other:
         _check_parameters(experiment.parameters, other)
-    report = api.analyze(experiment, other.at if other and other.at else at, binds)
+    target = ",".join(f"{name}={value}" for name, value in other.at.items()) if other and other.at else at
+    report = api.report_on(experiment, target, binds, None, allowances=Allowances.configured())
     version = _from_report(report.to_json(), str(path), {e.region.id: e.region for e in report.regions})
     version.kind, version.program, version.experiment = "experiment", report.program, experiment
     return version
@@ -195,6 +217,9 @@ def _from_report(document: Any, path: str, regions: dict[str, Region] | None = N
             at=at,
             measured=measured,
             simulated=simulated,
+            limits=[
+                each | {name: each[name] for name in _OF_A_LIMIT} for each in document.get("limits") or ()
+            ],
         )
     except KeyError as error:
         raise InputError(f"{path}: not a report of `analyze` or `expect` (no field {error})") from None

@@ -11,7 +11,7 @@ from scalejudge.analyzer.growth.terms import Term
 SCHEMA = 1
 Status = Literal["regression", "undecided", "improvement", "neutral"]
 STATUSES: tuple[Status, ...] = get_args(Status)
-GATES = ("regression", "undecided")
+GATES = ("regression", "undecided", "limit")
 
 
 @dataclass(frozen=True)
@@ -85,10 +85,12 @@ class Comparison:
     scope: str  # what was compared
     warnings: list[str]
     functions: list[ChangedFunction]
+    limits: list[dict[str, Any]]  # as in a report, each with its `status`: new, earlier or gone
 
     def count(self, status: str) -> int:
-        """Of regions."""
-        return len({change.node for change in self.changes if change.status == status})
+        """Of regions, and of the limits that now break sooner, which are regressions too."""
+        limits = sum(each["status"] != "gone" for each in self.limits) * (status in ("regression", "limit"))
+        return limits + len({change.node for change in self.changes if change.status == status})
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -101,5 +103,6 @@ class Comparison:
             "regions": self.regions,
             "renamed": [{"old": old, "new": new} for new, old in self.renamed.items()],
             "functions": [asdict(function) for function in self.functions],
+            "limits": self.limits,
             "changes": [change.to_json() for change in self.changes],
         }

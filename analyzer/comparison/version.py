@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.prediction import Outcome, Refusal
@@ -78,6 +78,7 @@ class Version:
     warnings: list[str] = field(default_factory=list)
     program: Program | None = None
     experiment: Experiment | None = None
+    limits: list[dict[str, Any]] = field(default_factory=list)  # as in a report's JSON
 
     def __post_init__(self) -> None:
         self.nodes.sort(key=lambda node: len(node.region.callpath))

@@ -97,6 +97,15 @@ class RegionReport:
         return self.findings[0].cause if self.findings else None
 
 
+class Holder(NamedTuple):
+    """A call path whose allocations are part of a rank's peak."""
+
+    callpath: tuple[str, ...]
+    site: Site
+    expr: str
+    prediction: Prediction
+
+
 @dataclass(frozen=True)
 class Total:
     """A quantity of the whole run, on its busiest rank."""
@@ -108,6 +117,7 @@ class Total:
     left_out: int = 0  # regions without a prediction, which a sum over regions lacks
     parts: tuple[str, ...] = ()  # the ids of the regions that it is the sum of, if it is one
     reach: dict[str, float] = field(default_factory=dict)  # values past which it would be refused
+    holders: tuple[Holder, ...] = ()  # of memory; the largest first
 
 
 def dearest_first(entries: Iterable[RegionReport]) -> list[RegionReport]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -148,6 +148,30 @@ class Program:
                         for name in filter(None, names | {callee.function.key if callee else None}):
                             found.setdefault(name, []).append((function.file, call[4], around.get(number)))
         return self._sites[key]
+
+    def calls_within(self, name: str, file: str | None) -> Iterator[tuple[str, str, str, int]]:
+        """What a region and its helpers call: each symbol, with the user's function, file and line."""
+        regions = (
+            each
+            for each in self.regions_by_key.values()
+            if (each.function.name, each.function.file) == (name, file)
+        )
+        pending: list[tuple[Definition, tuple[str, str, int] | None]] = [(each, None) for each in regions]
+        seen = {each for each, _ in pending}
+        for definition, outer in pending:
+            function = definition.function
+            for call in (op for block in function.blocks for op in block.operations if op[0] == "call"):
+                place = (
+                    outer if outer and function.role == "library" else (function.name, function.file, call[4])
+                )
+                yield str(call[2])[1:], place[0], place[1], place[2]
+                if (
+                    (callee := self.callee(definition, call))
+                    and callee.function.role != "region"
+                    and callee not in seen
+                ):
+                    seen.add(callee)
+                    pending.append((callee, place))
 
     @cached_property
     def mentions_threads(self) -> bool:

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from scalejudge.analyzer.data.limits import Obligation
+
 Kind = Literal["function", "mpi", "library", "io"]
 Source = Literal["proved", "declared", "llm", "unknown"]
 Bound = Literal["tight", "upper"]
@@ -142,3 +144,4 @@ class Expectation:
     over_ranks: list[OverRanks] = field(default_factory=list)
     quantities: list[Quantity] = field(default_factory=list)
     repeats: dict[str, tuple[Repeats, ...]] = field(default_factory=dict)  # by region id
+    obligations: list[Obligation] = field(default_factory=list)

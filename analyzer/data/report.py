@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from scalejudge.analyzer.data.critical_path import CriticalPath
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.findings import Finding, Growth, RegionReport, Site, Total
+from scalejudge.analyzer.data.limits import Limit
 from scalejudge.analyzer.data.metrics import COUNTS
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.network import Network
@@ -46,6 +47,9 @@ class Report:
     memory_refusal: str | None = None  # why `peak_memory` is None, though the runs recorded it
     network: Network | None = None  # on which MPI calls were priced, if any were
     critical_paths: list[tuple[dict[str, float], CriticalPath]] = field(default_factory=list)  # by run
+    limits: list[Limit] = field(default_factory=list)  # those that break by the target, the earliest first
+    later_limits: list[Limit] = field(default_factory=list)  # some that break only on more ranks
+    limits_at: dict[str, float] | None = None  # the target, also where nothing was measured
 
     @property
     def simulated(self) -> bool:
@@ -57,16 +61,22 @@ class Report:
         """The regions that were measured, yet have no prediction. Shares and the ranking leave them out."""
         return [entry for entry in self.regions if entry.refusal] if self.at else []
 
+    def set_limits(self, judged: list[Limit], at: dict[str, float]) -> None:
+        self.limits, self.limits_at = [each for each in judged if each.first_p], at
+        self.later_limits = [each for each in judged if not each.first_p]
+
     def to_json(self) -> dict[str, Any]:
+        at = self.at or self.limits_at
         return {
             "schema": SCHEMA,
             "parameters": list(self.parameters),
-            "at": self.at and {name: _plain(value) for name, value in self.at.items()},
+            "at": at and {name: _plain(value) for name, value in at.items()},
             "warnings": list(self.warnings),
             "runs": self.runs,
             "measured": {name: [_plain(value) for value in values] for name, values in self.measured.items()},
             "metric": self.metric,
             "simulated": self.simulated,
+            "limits": list(map(limit_json, self.limits)),
             "whole_run": _total(self.whole_run),
             "peak_memory": _total(self.peak_memory),
             "peak_memory_refusal": self.memory_refusal,
@@ -158,6 +168,34 @@ def _total(total: Total | None) -> dict[str, Any] | None:
         "basis": total.basis,
         "best_p": total.best_p,
         "left_out": total.left_out,
+        "sites": [
+            {
+                "callpath": list(path),
+                "file": site.file,
+                "line": site.line,
+                "expr": expr,
+                "prediction": _prediction(held),
+            }
+            for path, site, expr, held in total.holders
+        ],
+    }
+
+
+def limit_json(limit: Limit) -> dict[str, Any]:
+    each = limit.obligation
+    return {
+        "kind": each.kind,
+        "callpath": list(each.callpath),
+        "file": each.file,
+        "line": each.line,
+        "what": each.what,
+        "expr": each.expr,
+        "limit": _plain(limit.limit),
+        "first_p": limit.first_p,
+        "value": _finite(limit.value),
+        "source": each.source,
+        "message": limit.sentence,
+        "remedy": limit.remedy,
     }
 
 

@@ -59,14 +59,14 @@ def _parsed(shape: str) -> ast.expr:
 
 
 def shape_values(shape: str, columns: Mapping[str, Array]) -> Array:
-    """Only the modeler writes shapes; no outside text comes here."""
+    """Only the modeler and the prover write these; no outside text comes here."""
 
     def value(node: ast.expr) -> Any:
         match node:
             case ast.Name(name):
                 return columns[name]
-            case ast.Constant(number):
-                return number
+            case ast.Constant(int() | float() as number):
+                return float(number) if abs(number) > 1 << 31 else number
             case ast.UnaryOp(ast.USub(), operand):
                 return -value(operand)
             case ast.BinOp(left, operator, right):

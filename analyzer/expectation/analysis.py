@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from scalejudge.analyzer.data.parameters import RANKS
-from scalejudge.analyzer.data.program import Program
+from scalejudge.analyzer.data.program import Definition, Program
 from scalejudge.analyzer.data.regions import Expectation, Expected, Region, region_id
 from scalejudge.analyzer.expectation import statements
 from scalejudge.analyzer.expectation.binding.bindings import Bindings, CommandLine, Watch
@@ -27,6 +27,7 @@ from scalejudge.analyzer.expectation.counting.costs import Account, Cost, Costs,
 from scalejudge.analyzer.expectation.counting.elements import Elements
 from scalejudge.analyzer.expectation.counting.holes import Holes
 from scalejudge.analyzer.expectation.counting.nests import Counter
+from scalejudge.analyzer.expectation.counting.obligations import Obligations
 from scalejudge.analyzer.expectation.dependence.whole import Dependence
 from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
 from scalejudge.analyzer.expectation.summarising.call_paths import call_paths
@@ -133,6 +134,10 @@ def analyse(dependence: Dependence, request: Request) -> Analysis:
         readings.substitute(values)
         request.progress("summarising functions", 0)
         expectation = Expectation(request.parameters, warnings=declarations.warnings)
+        obligations = Obligations(
+            machine.demands, values, machine.rank, machine.assumes, partial(_was_run, request)
+        )
+        expectation.obligations = obligations.found()
         regions = _state(expectation, dependence, request, costs, holes, machine.assumes)
     names = [atom.info.name for atom in bindings.inputs if atom.info.name and atom not in values]
     suggestions = [
@@ -152,6 +157,11 @@ def analyse(dependence: Dependence, request: Request) -> Analysis:
         machine.assumes,
         suggestions,
     )
+
+
+def _was_run(request: Request, callers: tuple[Definition, ...]) -> bool:
+    keys = dict.fromkeys(each.function.key for each in callers if each.function.role == "region")
+    return region_id(keys) in (request.measured or ())
 
 
 def _watch(bindings: Bindings, declarations: Declarations, request: Request) -> dict[str, list[Watch]]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.limits import Obligation
 from scalejudge.analyzer.data.regions import (
     BoundedLoop,
     Expectation,
@@ -88,4 +89,5 @@ def _expectation(document: Any) -> Expectation:
             for fields in stored["quantities"]
         ],
         {region: tuple(Repeats(*each) for each in listed) for region, listed in stored["repeats"].items()},
+        [Obligation(**fields) for fields in stored["obligations"]],
     )

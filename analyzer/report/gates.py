@@ -10,12 +10,12 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from scalejudge.analyzer.data import places
 from scalejudge.analyzer.data.findings import VERDICTS, RegionReport
 from scalejudge.analyzer.data.report import Report
-from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.report import limits, wording
 from scalejudge.analyzer.support import phrases, units
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.settings import setting
 
-GATES = (*VERDICTS, "hazard")
+GATES = (*VERDICTS, "hazard", "limit")
 _SETTABLE = (*GATES, "regression", "undecided")  # one setting serves `diff` too
 _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 
@@ -41,8 +41,9 @@ def _tripped_by(entry: RegionReport, gates: Sequence[str]) -> list[str]:
 
 
 def tripped(report: Report, gates: Sequence[str]) -> dict[str, int]:
-    """The number of regions, for each gate that any trips."""
-    return dict(Counter(gate for entry in report.regions for gate in _tripped_by(entry, gates)))
+    """The number of regions or limits, for each gate that any trips."""
+    by_regions = [gate for entry in report.regions for gate in _tripped_by(entry, gates)]
+    return dict(Counter(["limit"] * len(report.limits) * ("limit" in gates) + by_regions))
 
 
 def _clean(text: str) -> str:
@@ -51,6 +52,15 @@ def _clean(text: str) -> str:
 
 def suite(name: str, report: Report, gates: Sequence[str]) -> Element:
     element = Element("testsuite", name=_clean(name))
+    for limit in report.limits:
+        told = limits.told(limit)
+        title = _clean(f"limit: {told.title}, {told.where}")
+        case = SubElement(element, "testcase", classname=_clean(name), name=title, time="0")
+        case.attrib |= {"file": _clean(limit.obligation.file), "line": str(limit.obligation.line)}
+        if "limit" in gates:
+            SubElement(case, "failure", type="limit", message=_clean(told.why)).text = told.advice
+        else:
+            SubElement(case, "system-out").text = _clean(told.why)
     seen: Counter[str] = Counter()
     for entry in report.regions:
         # CI servers keep one test of each name, and overloads share a call path.

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from scalejudge.analyzer.data import places
 from scalejudge.analyzer.data.report import Report
-from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.report import limits, wording
 from scalejudge.analyzer.report.code import UNPROVED, causes
 from scalejudge.analyzer.report.headlines import ALSO_GROWS, also_growing, headlines
 from scalejudge.analyzer.support import phrases, units
@@ -60,6 +60,14 @@ def folded(summary: str, body: str) -> str:
 
 def findings(report: Report, most: int = _HEADLINES) -> Iterator[str]:
     """Paragraphs."""
+    for limit in report.limits[:most]:
+        told = limits.told(limit)
+        yield f"**Breaks: {text(told.title)}**"
+        said = {"Why": told.why, "How sure": told.sure, "Try": told.advice}
+        where = f"- Where: {code(told.where)} ({code(told.path)})"
+        yield "\n".join([where, *(f"- {name}: {text(value)}" for name, value in said.items())])
+    if len(report.limits) > most:
+        yield f"{len(report.limits) - most} more limits are in the HTML report."
     every = headlines(report)
     found = [headline for headline in every if headline.is_notable]
     for number, headline in enumerate(found[:most], 1):

@@ -10,7 +10,7 @@ from rich.table import Table
 
 from scalejudge.analyzer.data import places
 from scalejudge.analyzer.data.report import Report
-from scalejudge.analyzer.report import code, wording
+from scalejudge.analyzer.report import code, limits, wording
 from scalejudge.analyzer.report.console import labelled, plain, printing
 from scalejudge.analyzer.report.headlines import ALSO_GROWS, also_growing, headlines
 from scalejudge.analyzer.support import phrases, units
@@ -29,15 +29,33 @@ _STYLES = {
 def print_report(report: Report) -> None:
     with printing() as console:
         if report.at is None:
+            _print_limits(report, console)
             _print_over_ranks(report, console)
             _print_causes(report, console, _ROWS)
             _print_expectations(report, console)
         else:
             console.print(plain(wording.target(report), "dim"))
+            _print_limits(report, console)
             _print_headlines(report, console)
             _print_regions(report, console)
             _print_causes(report, console, _QUESTIONS)
         _print_judgements(report, console)
+
+
+def _print_limits(report: Report, console: Console) -> None:
+    if report.at is None and report.limits_at and not report.limits:
+        console.print(plain(f"The code shows no limit that breaks by {phrases.point(report.limits_at)}.\n"))
+    if not report.limits:
+        return
+    console.print(plain("\n" * bool(report.at) + limits.TITLE, "bold"))
+    for number, told in enumerate(map(limits.told, report.limits[:_HEADLINES]), 1):
+        console.print(plain(f"{number}. {told.title}", "bold red"))
+        rows = [("where", f"{told.where}  ({told.path})"), ("why", told.why), ("sure?", told.sure)]
+        console.print(labelled([*rows, ("try", told.advice)], indent=3))
+    for told in map(limits.told, report.limits[_HEADLINES:]):
+        console.print(labelled([("-", f"{told.title}, {told.where}: {told.why}")]))
+    if report.at is None:
+        console.print()
 
 
 def _print_headlines(report: Report, console: Console) -> None:

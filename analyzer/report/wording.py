@@ -124,6 +124,9 @@ def totals(report: Report) -> list[tuple[str, str]]:
 
 
 def basis(total: Total) -> str:
+    if total.holders:
+        site = total.holders[0].site
+        return f"{total.basis}; the largest part is from {site.file}:{site.line}"
     return total.basis + f"; {counted(total.left_out, 'region')} undecided" * bool(total.left_out)
 
 

@@ -21,12 +21,15 @@ from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.data.thresholds import WIDEST_TIME
 from scalejudge.analyzer.verdicts import cautions, memory, totals
 from scalejudge.analyzer.verdicts.advice import advice
+from scalejudge.analyzer.verdicts.allocations import Allocations
 from scalejudge.analyzer.verdicts.basis import Basis, Guide
 from scalejudge.analyzer.verdicts.bottlenecks import Bottlenecks, TimeView
 from scalejudge.analyzer.verdicts.chains import Chain, Chains
 from scalejudge.analyzer.verdicts.critical_path import PathCosts
 from scalejudge.analyzer.verdicts.growth import Causes
+from scalejudge.analyzer.verdicts.limits import Allowances, Limits
 from scalejudge.analyzer.verdicts.measured_range import MeasuredRange, Reach, best_rank_count
+from scalejudge.analyzer.verdicts.peaks import Peaks
 from scalejudge.analyzer.verdicts.refusals import Judged, Refusals
 from scalejudge.analyzer.verdicts.study import Study
 from scalejudge.analyzer.verdicts.timing import Timing
@@ -45,12 +48,15 @@ def assess(
     at: str | None = None,
     vetter: Vetter | None = None,
     network: Network | None = None,
+    allowances: Allowances | None = None,
 ) -> Report:
     """Models, predictions and verdicts for every region. `at` is text such as `p=4096,n=1000*p`.
 
     `vetter` is asked only where the runs' times are evidence.
     """
-    return Assessment(experiment, expectation, at, network or Network()).report(vetter)
+    return Assessment(experiment, expectation, at, network or Network()).report(
+        vetter, allowances or Allowances()
+    )
 
 
 class Assessment:
@@ -73,7 +79,7 @@ class Assessment:
             self.path_findings = {chain.region: self.chains.finding(chain) for chain in self.chains.found}
             self.path_findings |= {} if self.imbalances else self.chains.uneven_phases()
 
-    def report(self, vetter: Vetter | None) -> Report:
+    def report(self, vetter: Vetter | None, allowances: Allowances) -> Report:
         study, timing, expectation = self.study, self.timing, self.expectation
         counts_only = timing is not None and timing.counts_only
         with np.errstate(all="ignore"):
@@ -83,7 +89,15 @@ class Assessment:
                 self._add_waiting(entries)
             self._add_chains(entries)
             totals.assign_shares(study, entries)
-            peak_memory = memory.peak_memory(study, self.measured)
+            allocations = Allocations(study, self.measured)
+            peak_memory = (
+                allocations.total() if allocations.are_known else memory.peak_memory(study, self.measured)
+            )
+            program = link(study.experiment.summaries) if study.experiment.summaries else None
+            obligations = [*(expectation.obligations if expectation else ())]
+            if program and not self.measured.reach(np.ones(study.design.size, dtype=bool)).unseen:
+                obligations += Peaks(study, obligations, program).obligations()
+                obligations += [allocations.obligation()] if allocations.are_known else []
         # A caller that imported data names but never measured is no region of the report.
         ranked = dearest_first(entry for entry in entries if entry.models)
         samples = timing.samples if timing else study.samples[study.predicted]
@@ -101,7 +115,7 @@ class Assessment:
             *cautions.about_models(study, ranked, self._bases),
         ]
         columns = study.design.points.T
-        return Report(
+        report = Report(
             study.parameters,
             ranked,
             study.at,
@@ -117,13 +131,17 @@ class Assessment:
             None if isinstance(peak_memory, Refusal) else peak_memory,
             study.at_formulas,
             study.experiment,
-            link(study.experiment.summaries) if study.experiment.summaries else None,
+            program,
             expectation.over_ranks if expectation else [],
             study.counting.measured(expectation.quantities) if expectation and study.counting else [],
             peak_memory.reason if isinstance(peak_memory, Refusal) else None,
             timing.network if timing and Basis.NETWORK in self._bases.values() else None,
             [(run.point, run.path) for run in study.experiment.runs if run.path],
         )
+        report.set_limits(
+            Limits(study.at, study.at_formulas, allowances).judge(obligations, program), study.at
+        )
+        return report
 
     def _in_chain(self, region: int) -> tuple[Chain, float] | None:
         """The chain that a call makes or waits for, and the part of the chains' time that it spends."""

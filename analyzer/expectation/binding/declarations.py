@@ -42,6 +42,8 @@ class Declarations:
         self.values: list[tuple[Candidate, Poly]] = []
         self.warnings: list[str] = []
         for comment in dict.fromkeys(comment for module in program.modules for comment in module.comments):
+            if comment.text.split()[:1] == ["accept"]:  # of a limit
+                continue
             try:
                 self._add(_from_comment(comment))
             except InputError as error:  # it is compiled in, so refusing it would cost a rebuild

@@ -205,6 +205,7 @@ class Calls:
         body: list[Item] = []
         machine.items = body
         machine.enclosing.append(reaching)
+        machine.demands.callers.append((definition, len(machine.enclosing)))
         was_active = definition in self._active
         self._active.add(definition)
         try:
@@ -218,6 +219,7 @@ class Calls:
             if not was_active:
                 self._active.discard(definition)
             machine.enclosing.pop()
+            machine.demands.callers.pop()
             machine.memory.store, machine.paths, machine.items = store, reaching, outer
             if body or function.role == "region":
                 machine.add(Call(definition, body[0].work.body if _is_shared(body) else body))  # type: ignore[union-attr]

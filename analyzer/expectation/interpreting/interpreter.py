@@ -15,6 +15,7 @@ from scalejudge.analyzer.expectation.interpreting.budget import Budget
 from scalejudge.analyzer.expectation.interpreting.calls import Calls
 from scalejudge.analyzer.expectation.interpreting.contents import EMPTY, END, FRESH, Contents
 from scalejudge.analyzer.expectation.interpreting.control import RETURN, Edge, Frame, NoReturnError, join
+from scalejudge.analyzer.expectation.interpreting.demands import Demands
 from scalejudge.analyzer.expectation.interpreting.looping import run_loop
 from scalejudge.analyzer.expectation.interpreting.memory import Memory, places
 from scalejudge.analyzer.expectation.interpreting.plan import Scope
@@ -80,7 +81,7 @@ class Interpreter:
         self._constants: dict[Any, Poly] = {}
         self._results: dict[tuple[str, Poly, Poly, str], Poly] = {}
         self.skipping, self.probing = Skipping(self), Probing(self, observed)
-        self.calls = Calls(self)
+        self.demands, self.calls = Demands(self), Calls(self)
         self._handlers: dict[str, Callable[[Frame, Operation], Value | None]] = {
             "address": self._address,
             "load": self._load,
@@ -130,7 +131,7 @@ class Interpreter:
         for at, cell in cells.items():
             if cell.kind == "i" and cell.value is not None:
                 target.history.note(Write(algebra.number(at), cell.size, cell.value, ()))
-        target.is_constant = variable.is_constant
+        target.is_constant, target.size = variable.is_constant, variable.size or None
         if variable.points_to:
             target.pointers[None] = {
                 self.global_object(self.program.resolve(s, module)) for s in variable.points_to
@@ -188,6 +189,8 @@ class Interpreter:
                 following = []
             if not following:
                 dead_ends += edge.paths
+                self.paths = edge.paths
+                self.demands.note(None, "", ZERO, frame.site(0))
             for edge in following:
                 if edge.target == scope.header:
                     around.append(edge)
@@ -208,6 +211,7 @@ class Interpreter:
             else:
                 left, right = self.number(frame, operation[2]), self.number(frame, operation[3])
                 result = self._binary(opcode, left, right, operation[4])
+                self.demands.arithmetic(frame, operation, left, right, result)
             if operation[1] is not None:
                 registers[operation[1]] = result or unknown()
 
@@ -297,6 +301,7 @@ class Interpreter:
 
     def _load(self, frame: Frame, operation: Operation) -> Value:
         frame.last_load = operation[1], self.number(frame, operation[2]), operation[3], operation[4]
+        self.demands.access(frame, operation, *frame.last_load[1:3])
         return self.load(*frame.last_load[1:])
 
     def load(self, pointer: Poly, size: int, kind: str) -> Value:
@@ -310,13 +315,12 @@ class Interpreter:
         value = None if operand is None else self.value(frame, operand)
         starts = places(self.number(frame, array[0])) if array else []
         start = starts[0].exact if len(starts) == 1 else None
-        self.store(
+        pointer, within = (
             self.number(frame, address),
-            value,
-            size,
-            kind,
             None if start is None else range(start, start + array[1]),
         )
+        self.demands.access(frame, operation, pointer, size, within)
+        self.store(pointer, value, size, kind, within)
 
     def store(
         self, pointer: Poly, value: Value | None, size: int, kind: str, within: range | None = None
@@ -331,6 +335,8 @@ class Interpreter:
         if target is None:
             target = frame.context[operation[1]] = Object("a local variable")
             target.site = frame.instance and frame.instance.sites.get(id(operation))
+            if isinstance(operation[3], int) and operation[5:]:
+                target.size = operation[3] * operation[5] or None
             if (index := operation[2]) is not None:
                 variable = frame.definition.function.variables[index]
                 if not variable.indirect:
@@ -357,6 +363,8 @@ class Interpreter:
     def _convert(self, frame: Frame, operation: Operation) -> Value:
         _, _, operand, before, after, _ = operation
         value = self.value(frame, operand)
+        if before[0] == "f" and after == "s32" and isinstance(value, Poly) and type(value) is not Noise:
+            self.demands.note("integer-overflow", "the rounded value", value, frame.site(operation[5]))
         if (before, after) == ("i64", "i32") and (isinstance(value, Bundle) or value.constant is None):
             return self._member(value, 0, 4, "i")
         if isinstance(value, Bundle) or type(value) is Noise:

@@ -46,6 +46,16 @@ _WRITES_NOTHING = {
         "Comm_set_errhandler",
     ]
 }
+_TAGS = {
+    **{
+        f"MPI_{name}": (4,)
+        for name in ["Send", "Ssend", "Bsend", "Rsend", "Isend", "Issend", "Ibsend", "Irsend"]
+    },
+    "MPI_Recv": (4,),
+    "MPI_Irecv": (4,),
+    "MPI_Sendrecv": (4, 9),
+    "MPI_Sendrecv_replace": (4, 6),
+}
 _MPICH_NULL_REQUEST = 0x2C000000
 _STATUS_BYTES = 24  # Open MPI's; MPICH's is shorter
 _MAX_REQUESTS = 64
@@ -116,6 +126,7 @@ class Communication:
             else communicators[call[described.communicator]]
         )
         self._record(call, described, group)
+        self._note_limits(call, described, group)
         if call.name == "MPI_Bcast":
             self._collectives.broadcast(call, group, partial(self._receive, call, described, 0))
         elif call.name in ("MPI_Allreduce", "MPI_Scan", "MPI_Exscan"):
@@ -132,6 +143,29 @@ class Communication:
                 call[2]
             )
         return ZERO
+
+    def _note_limits(self, call: Invocation, described: MpiCall, group: Communicator) -> None:
+        machine, demands = self._machine, self._machine.demands
+        for position in _TAGS.get(call.name.removesuffix("_init"), ()):
+            tag = machine.load(call[position], 4, "i") if targets_of(call[position]) else call[position]
+            demands.note("mpi-tag", "the tag", tag if isinstance(tag, Poly) else unknown(), call.site)
+        if described.elements is None or described.datatype is None or described.spread.startswith("listed"):
+            return
+        count, element = call[described.elements], predefined_bytes(call[described.datatype])
+        demands.note("integer-overflow", "the count", count, call.site)
+        # A receive's count is only the most that it takes.
+        if (
+            element
+            and described.writes
+            and described.spread in ("once", "each", "root")
+            and "recv" not in call.name
+        ):
+            is_root = described.root is None or algebra.is_zero(group.rank - call[described.root])
+            fills_all = described.spread != "once" and "catter" not in call.name
+            length = count * element * (group.size if fills_all else ONE)
+            if "ather" in call.name or "educe" in call.name:
+                length *= is_root if isinstance(is_root, Poly) else ONE
+            demands.buffer(call[described.writes[0]], length, element, call.site)
 
     def _expose(self, call: Invocation) -> None:
         machine = self._machine

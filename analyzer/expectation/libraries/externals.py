@@ -201,6 +201,15 @@ class Externals:
         if call.name not in ("malloc", "calloc") and not call.name.startswith("_Zn"):
             target.history.lose(affects=lambda cell: call.name in ("realloc", "strdup"))
         size = (call[0] * call[1]).constant if call.name == "calloc" else None
+        if call.name in ("malloc", "calloc", "realloc") or call.name.startswith("_Zn"):
+            asked = call[0] * call[1] if call.name == "calloc" else call[call.name == "realloc"]
+            self._machine.demands.note("memory", "the allocation", asked, call.site)
+            if (
+                len(made) <= MAX_OBJECTS_A_SITE
+                and isinstance(asked.constant, int)
+                and not self._machine.loops
+            ):
+                target.size = asked.constant or None
         if call.name == "realloc":
             for old in targets_of(call[0]):
                 self._machine.memory.note_pointers(target, None, self._machine.memory.pointees(old))

@@ -158,6 +158,7 @@ class FortranRuntime:
         for axis, extent in enumerate(self._extents(call[0]) or ()):
             self._machine.store(call[0] + (_DIMENSIONS + _DIMENSION_BYTES * axis + 16), stride, 8, "i")
             stride = stride * extent
+        self._machine.demands.note("memory", "the allocation", stride, call.site)
         return ZERO
 
     def _new_result(self, call: Invocation) -> None:

@@ -36,6 +36,7 @@ class Object:
         self.contents: Any = None  # a global's, before the program runs
         self.definition: Any = None  # a function's
         self.is_constant = False
+        self.size: int | None = None  # in bytes, if that is fixed
         self.fields: dict[int, Any] = {}  # by offset: the source variables that live here
         # Every object whose address was ever stored here, by offset, or under None at an unknown one.
         self.pointers: dict[int | None, set[Object]] = {}

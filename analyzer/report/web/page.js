@@ -59,6 +59,7 @@ function drawPage() {
   if (report.at) {
     predictAll();
     drawTotals();
+    drawLimits();
   }
   drawFindings();
   if (!byId("share-section").hidden) drawShares();

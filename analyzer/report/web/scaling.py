@@ -9,16 +9,19 @@ from typing import Any
 
 from scalejudge.analyzer.data import places
 from scalejudge.analyzer.data.findings import RegionReport, Total
+from scalejudge.analyzer.data.limits import Limit
 from scalejudge.analyzer.data.metrics import rank_parameter
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.normal_form import has_shapes
 from scalejudge.analyzer.data.prediction import Prediction
+from scalejudge.analyzer.data.regions import Region
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.data.shapes import LARGEST_FACTORED, process_grid
 from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
 from scalejudge.analyzer.growth.formula import is_over
 from scalejudge.analyzer.report import wording
 from scalejudge.analyzer.report.headlines import ALARMS, ALSO_GROWS, Headline, also_growing, basis, headlines
+from scalejudge.analyzer.report.limits import TITLE, told
 from scalejudge.analyzer.report.web import render_page
 from scalejudge.analyzer.report.web.excerpts import Excerpts
 from scalejudge.analyzer.report.web.measurements import Measurements, rounded
@@ -32,6 +35,7 @@ _SCRIPTS = (
     "shares.js",
     "region.js",
     "tree.js",
+    "limits.js",
     "page.js",
 )
 _CARDS, _QUOTED_REGIONS = 200, 500
@@ -56,6 +60,8 @@ def render(report: Report, source: bool, name: str | None) -> str:
         _SCRIPTS,
         report=report,
         name=name or (PurePath(command[0]).name if command else None),
+        limits=[(limit, told(limit)) for limit in (*report.limits, *report.later_limits)],
+        limits_title=TITLE,
         headlines=cards,
         also_grows=ALSO_GROWS,
         others=also_growing([headline for headline in found if not headline.is_notable]),
@@ -93,9 +99,23 @@ class _PageData:
             if any(has_shapes(m.terms) for e in report.regions for m in e.models.values())
             else {},
             "regions": regions,
+            "limits": list(map(self._limit, (*report.limits, *report.later_limits))),
             "findings": list(map(self._card, self.cards)),
             "sources": self.excerpts.quoted if self.excerpts else {},
             "noSource": self._why_no_source(),
+        }
+
+    def _limit(self, limit: Limit) -> dict[str, Any]:
+        each = limit.obligation
+        place = Region("", each.callpath, "library", each.file, each.line)
+        return {
+            "form": each.form,
+            "conditions": each.conditions,
+            "limit": limit.limit,
+            "doubt": each.doubt,
+            "first": limit.first_p,
+            "claim": limit.claim,
+            "source": self.excerpts.of(place) if self.excerpts else None,
         }
 
     def _why_no_source(self) -> str:

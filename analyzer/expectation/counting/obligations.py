@@ -1,0 +1,204 @@
+"""Turns demands into formulas over the parameters, each with the conditions under which it is formed.
+
+A limit is claimed only with a witness: a rank and a trip of each loop at which every guard is known to hold.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from fractions import Fraction
+
+from scalejudge.analyzer.data.limits import Obligation
+from scalejudge.analyzer.data.program import Definition
+from scalejudge.analyzer.expectation.interpreting.demands import Demand, Demands
+from scalejudge.analyzer.expectation.symbolic import algebra, paths
+from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Atom, Poly
+from scalejudge.analyzer.expectation.symbolic.paths import Path
+from scalejudge.analyzer.growth.assumptions import Assumption
+
+_MOST_TRIED, _LONGEST = 6000, 2000
+_WRAPS_ON_PURPOSE = re.compile(r"hash|rand|rng|seed|lcg|checksum|crc", re.IGNORECASE)
+_MULTIPLIER = 1 << 15  # an odd factor above this is a generator's, not a size
+_FUNCTIONS = {
+    algebra.FRAC: "({0} + ceil(-{0}))",
+    algebra.WHOLE: "(-ceil(-{0}))",
+    algebra.LOG: "log2({0})",
+    algebra.EXP: "(2**{0})",
+    algebra.GROUP: "{0}",
+    algebra.GE: "min(max(ceil({0} + 0.5), 0), 1)",
+    algebra.REAL_GE: "(1 - min(max(ceil(-{0}), 0), 1))",
+    algebra.EQ: "(1 - min(ceil(max({0}, -{0})), 1))",
+}
+
+
+def _is_formula(value: Poly) -> bool:
+    return all(atom.kind == algebra.PARAMETER or atom.kind in _FUNCTIONS for atom in value.atoms)
+
+
+def text_of(value: Poly) -> str:
+    """The terms that grow come first."""
+    text = ""
+    for monomial, coefficient in sorted(value.terms.items(), key=lambda term: (-len(term[0]), term[1] < 0)):
+        size = Fraction(algebra.magnitude(coefficient))
+        above = [str(size.numerator)] * (size.numerator != 1) + [_power(a, e) for a, e in monomial if e > 0]
+        below = [str(size.denominator)] * (size.denominator != 1) + [
+            _power(a, -e) for a, e in monomial if e < 0
+        ]
+        text += (" - " if coefficient < 0 else " + ") + "/".join(["*".join(above) or "1", *below])
+    return (text[3:] if text[1:2] == "+" else "-" + text[3:]) if text else "0"
+
+
+def _power(atom: Atom, exponent: algebra.Number) -> str:
+    is_name = atom.kind == algebra.PARAMETER
+    base = atom.info if is_name else _FUNCTIONS[atom.kind].format(f"({text_of(atom.argument)})")
+    return (
+        str(base)
+        if exponent == 1
+        else f"{base}**{exponent if isinstance(exponent, int) else f'({exponent})'}"
+    )
+
+
+def _unrounded(value: Poly) -> Poly:
+    rounded = (atom for atom in value.factors if atom.kind in (algebra.FRAC, algebra.WHOLE))
+    return value.substitute(
+        {a: ZERO if a.kind == algebra.FRAC else _without_offset(a.argument) for a in rounded}
+    )
+
+
+def _without_offset(root: Poly) -> Poly:
+    return root - root.terms.get((), 0)
+
+
+class Obligations:
+    def __init__(
+        self,
+        demands: Demands,
+        values: Mapping[Atom, Poly],
+        rank: Atom,
+        assumes: set[Assumption],
+        was_run: Callable[[tuple[Definition, ...]], bool],
+    ) -> None:
+        """`was_run` says whether the runs reached a call path, which settles the tests on data above it."""
+        self._demands, self._values, self._rank, self._was_run = demands, values, rank, was_run
+        self._assumed = tuple(filter(None, map(_as_condition, sorted(assumes, key=str))))
+        self._stops: list[str] = []  # each is 0 where the program has given up by now
+
+    def found(self) -> list[Obligation]:
+        found: dict[tuple[object, ...], Obligation] = {}
+        tried: set[tuple[object, ...]] = set()
+        for demand in self._demands.noted:
+            key = demand.site, demand.value, demand.kind is None and id(demand)
+            if any(loop.is_superseded for loop in demand.loops) or key in tried:
+                continue
+            if demand.kind == "integer-overflow" and len(tried) > _MOST_TRIED:
+                continue
+            tried.add(key)
+            try:
+                for each in self._of(demand):
+                    found.setdefault((each.kind, each.file, each.line, each.form, each.conditions), each)
+            except (ArithmeticError, RecursionError):
+                continue
+        return list(found.values())
+
+    def _of(self, demand: Demand) -> Iterator[Obligation]:
+        if demand.kind is None:
+            self._note_stop(demand)
+            return
+        names = tuple(
+            each.function.name for each in demand.callers if each.function.role in ("region", "helper")
+        )
+        site = demand.site
+        settled = Obligation(demand.kind, names, site.file, site.line, demand.what, None)
+        if demand.kind == "integer-overflow" and (
+            _WRAPS_ON_PURPOSE.search(site.function)
+            or not self._demands.careful.isdisjoint(demand.callers[-1:])
+        ):
+            yield settled
+            return
+        for ranks_end, is_last in ((True, True), (False, True), (True, False)):
+            if not is_last and not demand.loops:
+                continue
+            put = self._witness(demand, ranks_end, is_last)
+            value = put(demand.value)
+            if not _is_formula(value) or (not value.atoms and demand.limit is None):
+                is_clamped = any(atom.kind in algebra.BETWEEN_0_AND_1 for atom in value.factors)
+                yield from [settled] * (demand.kind == "mpi-tag" and is_clamped)
+                continue
+            if demand.kind == "integer-overflow" and any(map(_is_multiplier, value.terms.values())):
+                return
+            conditions = self._conditions(demand, put)
+            if conditions is not None and len(form := text_of(value)) < _LONGEST:
+                assumed = self._assumed if value.has(algebra.FRAC) else ()
+                yield Obligation(
+                    demand.kind, names, site.file, site.line, demand.what, text_of(_unrounded(value)), form,
+                    (*conditions, *assumed, *self._stops), demand.limit,
+                )  # fmt: skip
+
+    def _witness(self, demand: Demand, ranks_end: bool, is_last: bool) -> Callable[[Poly], Poly]:
+        """Puts in the last rank or the first, and each loop's last trip, or its first if that is unknown."""
+        steps: list[Mapping[Atom, Poly]] = []
+        for loop in reversed(demand.loops):
+            knows_end = is_last and loop.trips is not None and not loop.ends_early
+            steps += [loop.closed_forms, {loop.counter: loop.trips - 1 if loop.trips and knows_end else ZERO}]
+        steps += [self._values, {self._rank: self._rank.info - 1 if ranks_end else ZERO}]
+
+        def put(value: Poly) -> Poly:
+            for step in steps:
+                value = value.substitute(step)
+            even = {
+                a: a.info.grows_like for a in value.atoms if a.kind == algebra.GRID and not a.info.may_be_less
+            }
+            return value.substitute(even).substitute(self._values) if even else value
+
+        return put
+
+    def _conditions(self, demand: Demand, put: Callable[[Poly], Poly]) -> list[str] | None:
+        """None unless it is known when they all hold."""
+        conditions = []
+        for depth, reaching in enumerate(demand.guards):
+            is_given = depth < demand.own_guards and self._was_run(demand.callers)
+            truths = [truth for path in reaching if (truth := _truth(path, put, is_given)) is not None]
+            if not any(truth.terms for truth in truths):
+                return None
+            if ONE not in truths:
+                conditions.append(f"min({text_of(sum(truths, ZERO))}, 1)")
+        for loop in demand.loops:  # its last trip must be one
+            if loop.trips is not None and _is_formula(made := put(algebra.at_least_zero(loop.trips - 1))):
+                conditions += [text_of(made)] * (made != ONE)
+        return None if any(len(each) > _LONGEST for each in conditions) else list(dict.fromkeys(conditions))
+
+    def _note_stop(self, demand: Demand) -> None:
+        """A test for equality refuses some rank counts, not all that are larger."""
+        for ranks_end in (True, False) if not demand.loops else ():
+            put = self._witness(demand, ranks_end, True)
+            truths = [_truth(paths.common(reaching), put, False) for reaching in demand.guards[:-1]]
+            for path in demand.guards[-1]:
+                known = [each for each in (*truths, _truth(path, put, False)) if each is not None]
+                stops = math.prod(known, start=ONE) if len(known) == len(demand.guards) else ZERO
+                if stops.atoms and not stops.has(algebra.EQ) and len(text := text_of(ONE - stops)) < _LONGEST:
+                    self._stops += [text] * (text not in self._stops)
+
+
+def _truth(path: Path, put: Callable[[Poly], Poly], skips_data: bool) -> Poly | None:
+    truth = ONE
+    for literal in sorted(path):
+        each = put(paths.truth(literal))
+        if not each.terms:
+            return ZERO
+        if _is_formula(each):
+            truth *= each
+        elif not skips_data or each.has(algebra.PARAMETER):
+            return None
+    return truth
+
+
+def _is_multiplier(coefficient: algebra.Number) -> bool:
+    size = algebra.magnitude(coefficient)
+    return isinstance(size, int) and size > _MULTIPLIER and size % 2 == 1 and size % 1000 not in (1, 999)
+
+
+def _as_condition(assumption: Assumption) -> str | None:
+    small, _, large = str(assumption).partition(" <= ")
+    return _FUNCTIONS[algebra.REAL_GE].format(f"({large} - {small})") if large else None

@@ -1,0 +1,120 @@
+"""Notes each value that has a limit, with all that decides whether the program forms it."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, NamedTuple
+
+from scalejudge.analyzer.data.limits import LARGEST_INT, LimitKind
+from scalejudge.analyzer.data.program import Definition
+from scalejudge.analyzer.expectation.interpreting.control import Frame
+from scalejudge.analyzer.expectation.interpreting.memory import places
+from scalejudge.analyzer.expectation.interpreting.work import Loop, Site
+from scalejudge.analyzer.expectation.symbolic import algebra
+from scalejudge.analyzer.expectation.symbolic.algebra import Poly
+from scalejudge.analyzer.expectation.symbolic.paths import Path
+from scalejudge.analyzer.expectation.symbolic.values import Noise, is_input
+from scalejudge.passes.summary import BINARY, Operation
+
+if TYPE_CHECKING:
+    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
+
+_MOST = 60_000
+_NOUNS = {"mul": "the product", "shl": "the shifted value", "add": "the sum", "sub": "the difference"}
+_FORTRAN = re.compile(r"\.[fF]\d*$")
+
+
+class Demand(NamedTuple):
+    kind: LimitKind | None  # None: the program stops here
+    what: str
+    value: Poly
+    limit: float | None
+    site: Site
+    guards: tuple[list[Path], ...]  # one of each list's paths holds
+    own_guards: int  # where those of the innermost region start
+    loops: tuple[Loop, ...]
+    callers: tuple[Definition, ...]
+
+
+def _is_known(value: Poly) -> bool:
+    """A carried value or an input may yet turn out to be a formula."""
+    return not any(atom.kind == algebra.UNKNOWN and not is_input(atom) for atom in value.factors)
+
+
+class Demands:
+    def __init__(self, machine: Interpreter) -> None:
+        self._machine = machine
+        self.noted: list[Demand] = []
+        self.callers: list[tuple[Definition, int]] = []  # each with the guards that lie outside it
+        self.careful: set[Definition] = set()  # those that compare a number with the end of its type
+
+    def note(
+        self, kind: LimitKind | None, what: str, value: Poly, site: Site, limit: float | None = None
+    ) -> None:
+        machine = self._machine
+        if len(self.noted) < _MOST:
+            own = next(
+                (outside for called, outside in reversed(self.callers) if called.function.role == "region"), 0
+            )
+            guards, callers = (*machine.enclosing, machine.paths), tuple(called for called, _ in self.callers)
+            self.noted.append(
+                Demand(kind, what, value, limit, site, guards, own, tuple(machine.loops), callers)
+            )
+
+    def arithmetic(self, frame: Frame, operation: Operation, left: Poly, right: Poly, result: Poly) -> None:
+        opcode, type_, function = operation[0], operation[4], frame.definition.function
+        if opcode in ("lt", "le"):
+            if any(algebra.magnitude(side.terms.get((), 0)) >= LARGEST_INT - 2 for side in (left, right)):
+                self.careful.add(frame.definition)
+        elif opcode in _NOUNS and result.atoms and function.role != "library" and type(result) is not Noise:
+            # Fortran has no unsigned integers, so Flang does not mark its own as signed.
+            is_signed = type_ == "s32" or (type_ == "i32" and _FORTRAN.search(function.file))
+            is_step = opcode in ("add", "sub") and not (left.atoms and right.atoms)
+            if is_signed and not is_step and _is_known(result):
+                self.note("integer-overflow", _NOUNS[opcode], result, frame.site(operation[5]))
+
+    def access(
+        self, frame: Frame, operation: Operation, pointer: Poly, size: int, array: range | None = None
+    ) -> None:
+        found = places(pointer)
+        offset = found[0].offset if len(found) == 1 else None
+        if offset is None or not offset.atoms or not size or not _is_known(offset):
+            return
+        # A record's last array may be declared with one element, and allocated with more.
+        span = array if array is not None and len(array) > size else range(found[0].target.size or 0)
+        if span:
+            site = frame.site(_line_of(frame, operation))
+            self.note(
+                "array-bound",
+                "the last element used",
+                (offset - span.start) / size + 1,
+                site,
+                len(span) // size,
+            )
+
+    def buffer(self, pointer: Poly, length: Poly, element: int, site: Site) -> None:
+        """`length` is the bytes that MPI writes there."""
+        found = places(pointer)
+        if len(found) == 1 and (offset := found[0].offset) is not None and (size := found[0].target.size):
+            end = (offset + length) / element
+            if end.atoms and _is_known(end):
+                self.note("array-bound", "the last element received", end, site, size // element)
+
+
+def _line_of(frame: Frame, operation: Operation) -> int:
+    """A load has no line, so that of the next operation with one stands for it."""
+    lines = frame.context.get("lines")
+    if lines is None:
+        lines = frame.context["lines"] = {}
+        for block in frame.definition.function.blocks:
+            own = [_own_line(each) for each in block.operations]
+            line = next(filter(None, reversed(own)), 0)
+            for each, known in zip(reversed(block.operations), reversed(own), strict=True):
+                lines[id(each)] = line = known or line
+    found: int = lines.get(id(operation), 0)
+    return found
+
+
+def _own_line(operation: Operation) -> int:
+    position = 5 if operation[0] in BINARY else {"store": 7, "call": 4, "convert": 5}.get(operation[0])
+    return int(operation[position]) if position else 0
