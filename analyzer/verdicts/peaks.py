@@ -80,9 +80,8 @@ class Peaks:
             if chosen.residual <= _CLOSE and (chosen is estimate or not rival.rises):
                 here = self.study.regions[region]
                 site = self._site(peak, region)
-                path = here.callpath + (site.function,) * (
-                    peak.kind == "files" and site.function != here.name
-                )
+                path = here.callpath[:-1] if here.kind == "mpi" else here.callpath
+                path += (site.function,) * (peak.kind == "files" and site.function != here.name)
                 yield measured_obligation(self.study, chosen, peak.kind, peak.what, path, site)
 
     def _may_rise(self, peak: _Peak, region: int, estimate: Estimate, rival: Estimate) -> bool:
@@ -113,6 +112,8 @@ class Peaks:
                 region, series = self._position.get(identifier), self._series(name, identifier)
                 if region is None or not np.ptp(series[series > 0]):
                     continue
+                if name == "peers":  # in the smallest runs, earlier calls have met them all
+                    series = np.where(series > 0, series, np.nan)
                 sites = self.study.tree.own_sites(region)
                 if not (
                     sites and all((peak.kind, s.file, s.line, peak.what) in self._settled for s in sites)
@@ -138,5 +139,5 @@ class Peaks:
             calls = self._program.calls_within(here.name, here.file)
             found = (Site(name, file, line) for callee, name, file, line in calls if _OPENS.search(callee))
         else:
-            found = (site for site in tree.call_sites(region))
+            found = iter(tree.own_sites(region))
         return next(found, Site(here.name, here.file or "", here.line or 0))

@@ -60,15 +60,23 @@ def _power(atom: Atom, exponent: algebra.Number) -> str:
     )
 
 
-def _unrounded(value: Poly) -> Poly:
-    rounded = (atom for atom in value.factors if atom.kind in (algebra.FRAC, algebra.WHOLE))
-    return value.substitute(
-        {a: ZERO if a.kind == algebra.FRAC else _without_offset(a.argument) for a in rounded}
-    )
+def _readable(value: Poly) -> Poly:
+    """Without its rounding, unless that is all there is to it."""
+    rounded = [atom for atom in value.factors if atom.kind in (algebra.FRAC, algebra.WHOLE)]
+    plain = value.substitute({atom: _on_many_ranks(atom) for atom in rounded})
+    return plain if plain.atoms else value
 
 
-def _without_offset(root: Poly) -> Poly:
-    return root - root.terms.get((), 0)
+def _on_many_ranks(rounded: Atom) -> Poly:
+    root = rounded.argument
+    if rounded.kind == algebra.WHOLE:
+        return root - root.terms.get((), 0)
+    # A neighbour in a ring, such as (rank - 1) % p, leaves a fraction that shrinks as 1/p.
+    if len(root.terms) == 1:
+        ((monomial, coefficient),) = root.terms.items()
+        if monomial and all(exponent < 0 for _, exponent in monomial):
+            return root + 1 if coefficient < 0 else root
+    return ZERO
 
 
 class Obligations:
@@ -89,7 +97,7 @@ class Obligations:
         found: dict[tuple[object, ...], Obligation] = {}
         tried: set[tuple[object, ...]] = set()
         for demand in self._demands.noted:
-            key = demand.site, demand.value, demand.kind is None and id(demand)
+            key = demand.site, demand.value, demand.kind or id(demand)
             if any(loop.is_superseded for loop in demand.loops) or key in tried:
                 continue
             if demand.kind == "integer-overflow" and len(tried) > _MOST_TRIED:
@@ -132,7 +140,7 @@ class Obligations:
             if conditions is not None and len(form := text_of(value)) < _LONGEST:
                 assumed = self._assumed if value.has(algebra.FRAC) else ()
                 yield Obligation(
-                    demand.kind, names, site.file, site.line, demand.what, text_of(_unrounded(value)), form,
+                    demand.kind, names, site.file, site.line, demand.what, text_of(_readable(value)), form,
                     (*conditions, *assumed, *self._stops), demand.limit,
                 )  # fmt: skip
 

@@ -13,7 +13,7 @@ from scalejudge.analyzer.expectation.interpreting.work import Loop, Site
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Poly
 from scalejudge.analyzer.expectation.symbolic.paths import Path
-from scalejudge.analyzer.expectation.symbolic.values import Noise, is_input
+from scalejudge.analyzer.expectation.symbolic.values import Noise, Value, is_input
 from scalejudge.passes.summary import BINARY, Operation
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ class Demands:
         self.noted: list[Demand] = []
         self.callers: list[tuple[Definition, int]] = []  # each with the guards that lie outside it
         self.careful: set[Definition] = set()  # those that compare a number with the end of its type
+        self._narrowed: dict[Poly, Site] = {}
 
     def note(
         self, kind: LimitKind | None, what: str, value: Poly, site: Site, limit: float | None = None
@@ -61,8 +62,21 @@ class Demands:
                 Demand(kind, what, value, limit, site, guards, own, tuple(machine.loops), callers)
             )
 
+    def narrow(self, frame: Frame, operation: Operation, value: Value) -> None:
+        """IR does not say whether the result has a sign. Its first use does."""
+        is_plain = isinstance(value, Poly) and type(value) is not Noise
+        if is_plain and frame.definition.function.role != "library" and _is_known(value):
+            self._narrowed[value] = frame.site(operation[5])
+
+    def use_as_signed(self, value: Value) -> None:
+        if self._narrowed and isinstance(value, Poly) and (site := self._narrowed.pop(value, None)):
+            self.note("integer-overflow", "the value cut to 32 bits", value, site)
+
     def arithmetic(self, frame: Frame, operation: Operation, left: Poly, right: Poly, result: Poly) -> None:
         opcode, type_, function = operation[0], operation[4], frame.definition.function
+        if type_ == "s32":
+            self.use_as_signed(left)
+            self.use_as_signed(right)
         if opcode in ("lt", "le"):
             if any(algebra.magnitude(side.terms.get((), 0)) >= LARGEST_INT - 2 for side in (left, right)):
                 self.careful.add(frame.definition)
@@ -96,9 +110,10 @@ class Demands:
         """`length` is the bytes that MPI writes there."""
         found = places(pointer)
         if len(found) == 1 and (offset := found[0].offset) is not None and (size := found[0].target.size):
-            end = (offset + length) / element
+            start = found[0].exact or 0  # as of an array in a record
+            end = (offset - start + length) / element
             if end.atoms and _is_known(end):
-                self.note("array-bound", "the last element received", end, site, size // element)
+                self.note("array-bound", "the last element received", end, site, (size - start) // element)
 
 
 def _line_of(frame: Frame, operation: Operation) -> int:

@@ -366,7 +366,10 @@ class Interpreter:
         if before[0] == "f" and after == "s32" and isinstance(value, Poly) and type(value) is not Noise:
             self.demands.note("integer-overflow", "the rounded value", value, frame.site(operation[5]))
         if (before, after) == ("i64", "i32") and (isinstance(value, Bundle) or value.constant is None):
+            self.demands.narrow(frame, operation, value)
             return self._member(value, 0, 4, "i")
+        if before == "s32":
+            self.demands.use_as_signed(value)
         if isinstance(value, Bundle) or type(value) is Noise:
             return blur(value)
         return value if (before, after) == ("s32", "s64") else arithmetic.convert(value, before, after)
