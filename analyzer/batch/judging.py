@@ -13,12 +13,15 @@ from xml.etree.ElementTree import Element
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.batch.manifest import Entry
-from scalejudge.analyzer.report import gates, markdown, wording
+from scalejudge.analyzer.data.network import read_network
+from scalejudge.analyzer.judge import Judge
+from scalejudge.analyzer.report import gates, limits, markdown, wording
 from scalejudge.analyzer.report.headlines import notable_headlines
 from scalejudge.analyzer.support import units
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.files import write_atomically
 from scalejudge.analyzer.support.settings import setting
+from scalejudge.analyzer.verdicts.limits import Allowances
 
 REPORTS = ("report.html", "report.json", "report.md")
 
@@ -67,7 +70,15 @@ def _judged(entry: Entry, folder: Path, fail_on: list[str] | None, source: bool)
         fail_on = gates.chosen_gates(None) if entry.gates is None else list(entry.gates)
     inputs = [path for pattern in entry.inputs for path in _expanded(pattern)] or [str(folder / "runs")]
     experiment = api.load(inputs, entry.cores)
-    report = api.analyze(experiment, setting("at", entry.at), entry.binds, setting("llm", entry.llm) or None)
+    llm = setting("llm", entry.llm)
+    report = api.report_on(
+        experiment,
+        setting("at", entry.at),
+        entry.binds,
+        Judge.configured(llm) if llm else None,
+        network=read_network(setting("network", entry.network)),
+        allowances=Allowances.configured(entry.memory),
+    )
     texts = (api.render_html(report, source, entry.name), report.json_text(), markdown.render(report))
     for name, text in zip(REPORTS, texts, strict=True):
         write_atomically(folder / name, text.encode(errors="replace"))
@@ -80,10 +91,13 @@ def _judged(entry: Entry, folder: Path, fail_on: list[str] | None, source: bool)
         + " or more" * bool(whole.left_out)
         if whole
         else "",
-        findings=tuple((headline.kind, headline.title) for headline in found),
-        summary="" if found else wording.all_clear(report),
+        findings=(
+            *(("limit", limits.told(limit).title) for limit in report.limits),
+            *((headline.kind, headline.title) for headline in found),
+        ),
+        summary="" if found or report.limits else wording.all_clear(report),
         warnings=len(report.warnings),
         tripped=gates.tripped(report, fail_on),
-        markdown="\n\n".join(markdown.findings(report, 3)) if found else "",
+        markdown="\n\n".join(markdown.findings(report, 3)) if found or report.limits else "",
         suite=gates.suite(entry.name, report, fail_on),
     )

@@ -22,7 +22,21 @@ VERSION = 1
 _RUN_OPTIONS = (
     "repeat", "plan", "launcher", "mpirun", "timeout", "account", "partition", "time", "sbatch", "cluster",
 )  # fmt: skip
-_KEYS = ("name", "directory", "inputs", "build", "command", "param", "bind", "at", "cores", "fail_on", "llm")
+_KEYS = (
+    "name",
+    "directory",
+    "inputs",
+    "build",
+    "command",
+    "param",
+    "bind",
+    "at",
+    "cores",
+    "fail_on",
+    "llm",
+    "network",
+    "memory",
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +54,8 @@ class Entry:
     cores: int | None = None
     gates: tuple[str, ...] | None = None
     llm: str | None = None
+    network: str | None = None
+    memory: str | None = None
     fault: str | None = None  # what is wrong with its table; the others go on
 
 
@@ -132,4 +148,6 @@ def _entry(name: str, slug: str, table: dict[str, Any], base: Path, where: str) 
         int(one("cores") or 0) or None,
         tuple(parse_gates(one("fail_on"), where=f"{where}: fail_on")) if "fail_on" in table else None,
         one("llm"),
+        one("network"),
+        one("memory"),
     )
