@@ -94,6 +94,15 @@ def element_offset(
     return offset, variable, array
 
 
+def member_array_bytes(layout: Layout, indices: list[Operand]) -> int:
+    """The size of the record's array that a getelementptr names, or 0. One element stands for any number."""
+    is_member = False
+    for index in indices[1:]:
+        is_member = layout.element is None
+        layout = layout.element or layout.member(index)[1]
+    return layout.size if is_member and layout.element and layout.size > layout.element.size else 0
+
+
 def initial_cells(text: str, layouts: Layouts, offset: int = 0) -> list[tuple[int, int, str, Operand]]:
     """The scalars of a typed constant. Long arrays are cut short, and the rest is then unknown."""
     type_text, value = split_type(text)

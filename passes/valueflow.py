@@ -7,7 +7,13 @@ from typing import Any
 
 from scalejudge.passes import fortran, libraries
 from scalejudge.passes.layout import Layout, Layouts, split_type
-from scalejudge.passes.operands import element_offset, initial_cells, member_offset, read_operand
+from scalejudge.passes.operands import (
+    element_offset,
+    initial_cells,
+    member_array_bytes,
+    member_offset,
+    read_operand,
+)
 from scalejudge.passes.ssa import KEEP_MARK, NAME_MARK, PROBE_MARK, SsaModule
 from scalejudge.passes.summary import Block, Operand, Operation
 from scalejudge.passes.text import NAME, Call, Function, split_list
@@ -39,6 +45,7 @@ class Lowering:
         self._ssa, self._layouts, self._function = ssa, layouts, function
         self._operations: list[Operation] = []
         self._arrays: dict[str, list[Any]] = {}  # address -> [start, bytes] of the array that it is in
+        self._member_arrays: dict[str, int] = {}  # address -> bytes of the record's array that starts there
         self._checked: set[str] = set()
         self._records: list[str] = []
         self._line = 0  # of the current instruction
@@ -213,6 +220,10 @@ class Lowering:
         indices = [self._operand(item) for item in items[2:]]
         layout = self.indexed[result] = self._layouts[items[0]]
         offset, variable, array = element_offset(layout, indices)
+        if room := member_array_bytes(layout, indices):
+            self._member_arrays[result] = room
+        elif isinstance(base, str) and base in self._member_arrays and all(each == 0 for each in indices):
+            self._member_arrays[result] = self._member_arrays[base]
         if isinstance(base, str) and base in self._arrays:
             self._arrays[result] = self._arrays[base]
         elif array:
@@ -271,7 +282,12 @@ class Lowering:
                 callee.startswith("smpi_") or libraries.OPENMP.fullmatch(callee) or callee in fortran.STOPS
             )
             target = "@" + libraries.plain_name(callee) if is_renamed else self._operand(call.target)
-            self._emit("call", result, target, arguments, self._line, list(map(self._extent, texts)), None)
+            extents = list(map(self._extent, texts))
+            if libraries.plain_name(callee).lower().startswith("mpi_"):
+                extents = [
+                    self._member_arrays.get(each, 0) if isinstance(each, str) else 0 for each in arguments
+                ]
+            self._emit("call", result, target, arguments, self._line, extents, None)
 
 
 def _is_hash_multiplier(constant: int) -> bool:

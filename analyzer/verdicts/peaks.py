@@ -135,6 +135,7 @@ class Peaks:
 
     def _site(self, peak: _Peak, region: int) -> Site:
         here, tree = self.study.regions[region], self.study.tree
+        found: Iterator[Site]
         if peak.kind == "files":
             calls = self._program.calls_within(here.name, here.file)
             found = (Site(name, file, line) for callee, name, file, line in calls if _OPENS.search(callee))

@@ -31,7 +31,7 @@ static void add_counts(struct sj_path *path, const struct sj_node *node) {
   values[SJ_THREAD_BLOCKS].maximum += (double)sj_blocks(node);
   for (int peak = 0; peak < SJ_PEAKS; peak++) {
     double *kept = &values[SJ_FIRST_PEAK + peak].sum, own = (double)node->peaks[peak];
-    *kept = peak < SJ_PEERS ? larger(*kept, own) : *kept + own;
+    *kept = peak < SJ_FILES_WRITTEN ? larger(*kept, own) : *kept + own;
   }
   for (uint32_t loop = 0; loop < region->loop_count && loop < path->loops; loop++) {
     values[SJ_FIRST_LOOP + 2 * loop].sum += (double)sj_entries(node, loop);

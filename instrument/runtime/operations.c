@@ -60,14 +60,15 @@ static void count_requests(int change) {
   if (change > 0) sj_raise(SJ_REQUESTS, live);
 }
 
-/* A peer counts for the call path that reaches it first. */
+/* The call path that reaches a peer first keeps how many the rank then has. */
 static void meet(int rank) {
   static _Atomic(_Atomic char *) met;
+  static _Atomic int64_t peers;
   if (!met) {
     _Atomic char *table = calloc((size_t)sj_group_size(MPI_COMM_WORLD), 1), *none = NULL;
     if (!atomic_compare_exchange_strong(&met, &none, table)) free((void *)table);
   }
-  if (rank >= 0 && met && !met[rank] && !atomic_exchange(&met[rank], 1)) sj_node_of(scalejudge_current)->peaks[SJ_PEERS]++;
+  if (rank >= 0 && met && !met[rank] && !atomic_exchange(&met[rank], 1)) sj_raise(SJ_PEERS, ++peers);
 }
 
 static void start_event(struct sj_event event) {

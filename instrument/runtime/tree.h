@@ -21,8 +21,8 @@ enum sj_peak {
   SJ_READS,
   SJ_WRITES,
   SJ_ALLOCATION_LINE,
-  /* These add up over a rank's threads. */
   SJ_PEERS,
+  /* These add up over a rank's threads. */
   SJ_FILES_WRITTEN,
   SJ_ALLOCATED,
   SJ_HELD_AT_PEAK,

@@ -182,7 +182,7 @@ int main(int argc, char **argv) {
 }
 """
 OVERFLOW = "long first = rank * n;\n MPI_Barrier(MPI_COMM_WORLD); return first < 0;"
-BOUND = """static struct { int sizes[5], after; } table;
+BOUND = """struct { int sizes[5], after; } table = {0};
   MPI_Allgather(&n, 1, MPI_INT, table.sizes, 1, MPI_INT, MPI_COMM_WORLD);
   return table.after != 0;"""
 TAG = """int got;

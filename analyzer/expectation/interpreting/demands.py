@@ -64,8 +64,9 @@ class Demands:
 
     def narrow(self, frame: Frame, operation: Operation, value: Value) -> None:
         """IR does not say whether the result has a sign. Its first use does."""
-        is_plain = isinstance(value, Poly) and type(value) is not Noise
-        if is_plain and frame.definition.function.role != "library" and _is_known(value):
+        if frame.definition.function.role == "library":
+            return
+        if isinstance(value, Poly) and type(value) is not Noise and _is_known(value):
             self._narrowed[value] = frame.site(operation[5])
 
     def use_as_signed(self, value: Value) -> None:
@@ -106,14 +107,16 @@ class Demands:
                 len(span) // size,
             )
 
-    def buffer(self, pointer: Poly, length: Poly, element: int, site: Site) -> None:
-        """`length` is the bytes that MPI writes there."""
+    def buffer(self, pointer: Poly, length: Poly, element: int, site: Site, room: int) -> None:
+        """MPI writes `length` bytes there. `room` is those of a record's array that starts there, or 0."""
         found = places(pointer)
-        if len(found) == 1 and (offset := found[0].offset) is not None and (size := found[0].target.size):
-            start = found[0].exact or 0  # as of an array in a record
-            end = (offset - start + length) / element
-            if end.atoms and _is_known(end):
-                self.note("array-bound", "the last element received", end, site, (size - start) // element)
+        if room <= 0:
+            if len(found) != 1 or (offset := found[0].offset) is None or not (size := found[0].target.size):
+                return
+            start = found[0].exact or 0
+            length, room = offset - start + length, size - start
+        if length.atoms and _is_known(length):
+            self.note("array-bound", "the last element received", length / element, site, room // element)
 
 
 def _line_of(frame: Frame, operation: Operation) -> int:

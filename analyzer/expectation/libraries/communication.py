@@ -165,7 +165,9 @@ class Communication:
             length = count * element * (group.size if fills_all else ONE)
             if "ather" in call.name or "educe" in call.name:
                 length *= is_root if isinstance(is_root, Poly) else ONE
-            demands.buffer(call[described.writes[0]], length, element, call.site)
+            into = described.writes[0]
+            room = call.extents[into] if into < len(call.extents) else 0
+            demands.buffer(call[into], length, element, call.site, room)
 
     def _expose(self, call: Invocation) -> None:
         machine = self._machine
