@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from typing import Any
 import gguf
 import numpy as np
 import safetensors
-from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
 from numpy.typing import NDArray
 
 from scalejudge.analyzer.llm.adapters import WEIGHTS, Adapter
@@ -25,14 +27,14 @@ Tensor = NDArray[np.float32]
 _ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "qwen2": gguf.MODEL_ARCH.QWEN2}
 _name_map = cache(gguf.get_tensor_name_map)
 _ELSEWHERE = "give --model a .gguf file made with llama.cpp's own converter"
+_SHARD_INDEX = "model.safetensors.index.json"
+_OPTIONAL_FILES = ("chat_template.jinja", "model.safetensors", _SHARD_INDEX)
 _QUANTIZED = gguf.GGMLQuantizationType.Q8_0
 
 
 def model_file(model: str) -> Path:
     config = _config(model)
-    folder = _fetched(
-        model, lambda: snapshot_download(model, allow_patterns=["*.json", "*.jinja", "model*.safetensors"])
-    )
+    folder = _fetched(model, lambda: _download(model))
     shards = sorted(folder.glob("*.safetensors"))
     if not shards:
         raise InputError(f"--model {model}: has no safetensors weights; {_ELSEWHERE}")
@@ -78,6 +80,19 @@ def adapter_file(adapter: Adapter) -> Path:
             writer.add_tensor(f"{_renamed(name, config)}.{half.lower()}", ordered)
 
     return _written(adapter.name, config, describe)
+
+
+def _download(model: str) -> Path:
+    """Asks for each file by name, since some mirrors of the hub cannot list a model's folder."""
+    folder = Path(hf_hub_download(model, "tokenizer.json")).parent
+    hf_hub_download(model, "tokenizer_config.json")
+    for name in _OPTIONAL_FILES:
+        with suppress(EntryNotFoundError):
+            hf_hub_download(model, name)
+    if (folder / _SHARD_INDEX).exists():
+        for shard in set(_json(folder / _SHARD_INDEX)["weight_map"].values()):
+            hf_hub_download(model, shard)
+    return folder
 
 
 def _fetched(model: str, download: Callable[[], Any], name: str = "") -> Path:
