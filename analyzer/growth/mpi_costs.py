@@ -51,3 +51,9 @@ def is_point_to_point(name: str) -> bool:
         or any(word in bare for word in ("send", "recv", "probe"))
         or bare.startswith("start")
     )
+
+
+def is_named_as_wrapper(function: str) -> bool:
+    """As `hypre_MPI_Send` is. Its caller is then the code to look at."""
+    _, _, operation = function.partition("MPI_")
+    return operation.isalpha() and operation.istitle()

@@ -13,6 +13,7 @@ from scalejudge.analyzer.data.findings import Site
 from scalejudge.analyzer.data.limits import LimitKind, Obligation
 from scalejudge.analyzer.data.normal_form import polynomial_text, without_shapes
 from scalejudge.analyzer.data.program import Program
+from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.modeling.estimates import Estimate
 from scalejudge.analyzer.modeling.limits import Limits
 from scalejudge.analyzer.verdicts.study import Study
@@ -81,6 +82,7 @@ class Peaks:
                 here = self.study.regions[region]
                 site = self._site(peak, region)
                 path = here.callpath[:-1] if here.kind == "mpi" else here.callpath
+                path = path[:-1] if self._is_wrapped(region) else path
                 path += (site.function,) * (peak.kind == "files" and site.function != here.name)
                 yield measured_obligation(self.study, chosen, peak.kind, peak.what, path, site)
 
@@ -114,7 +116,7 @@ class Peaks:
                     continue
                 if name == "peers":  # in the smallest runs, earlier calls have met them all
                     series = np.where(series > 0, series, np.nan)
-                sites = self.study.tree.own_sites(region)
+                sites = self._call_sites(region)
                 if not (
                     sites and all((peak.kind, s.file, s.line, peak.what) in self._settled for s in sites)
                 ):
@@ -133,12 +135,21 @@ class Peaks:
                     continue
                 yield _OWN_PATHS, region, self._series("files_written", identifier, "total")
 
+    def _is_wrapped(self, region: int) -> bool:
+        """Other callers, however short, may be what forms the value."""
+        wrapper = self.study.tree.outermost_wrapper(region)
+        return wrapper != region and mpi_costs.is_named_as_wrapper(self.study.regions[wrapper].name)
+
+    def _call_sites(self, region: int) -> list[Site]:
+        tree = self.study.tree
+        return tree.own_sites(tree.outermost_wrapper(region) if self._is_wrapped(region) else region)
+
     def _site(self, peak: _Peak, region: int) -> Site:
-        here, tree = self.study.regions[region], self.study.tree
+        here = self.study.regions[region]
         found: Iterator[Site]
         if peak.kind == "files":
             calls = self._program.calls_within(here.name, here.file)
             found = (Site(name, file, line) for callee, name, file, line in calls if _OPENS.search(callee))
         else:
-            found = iter(tree.own_sites(region))
+            found = iter(self._call_sites(region))
         return next(found, Site(here.name, here.file or "", here.line or 0))

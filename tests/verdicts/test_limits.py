@@ -223,3 +223,37 @@ def test_diff_tells_a_new_limit_from_one_that_is_gone(measured):
         assert (done.returncode, set(statuses.values())) == (code, {status})
         assert ("tag_of_sender", "mpi-tag") in statuses
     assert limits_of("diff", broken, broken, "--bind=n", "--at", AT, "--fail-on=limit") == []
+
+
+WRAPPED = """#include <mpi.h>
+#include <stdlib.h>
+static int rank, ranks;
+int own_MPI_Sendrecv(int *value, int tag) {
+  return MPI_Sendrecv(value, 1, MPI_INT, (rank + 1) % ranks, tag, value + 1, 1, MPI_INT,
+                      (rank + ranks - 1) % ranks, MPI_ANY_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+int own_MPI_Scan(int *value) { return MPI_Scan(value, value + 1, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD); }
+void shift(int *value) { own_MPI_Sendrecv(value, 64 * rank); }
+void number(int *value, int n) {
+  for (int i = 0; i < n; i++) *value += rand() % 2;
+  own_MPI_Scan(value);
+}
+int main(int argc, char **argv) {
+  int value[2] = {0};
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  shift(value);
+  number(value, atoi(argv[1]));
+  return MPI_Finalize();
+}
+"""
+
+
+def test_a_limit_stands_where_a_wrapper_of_mpi_is_called(tmp_path):
+    (tmp_path / "wrapped.c").write_text(WRAPPED)
+    limits = limits_of("analyze", runs_of(tmp_path / "wrapped.c", tmp_path), "--at", AT)
+    assert [(*place(limit), limit["line"], limit["source"]) for limit in limits] == [
+        ("shift", "mpi-tag", 9, "proved"),
+        ("number", "integer-overflow", 12, "measured"),
+    ]

@@ -17,6 +17,7 @@ from scalejudge.analyzer.expectation.interpreting.control import (
     OutOfBudgetError,
     join,
 )
+from scalejudge.analyzer.expectation.interpreting.demands import Caller
 from scalejudge.analyzer.expectation.interpreting.memory import places
 from scalejudge.analyzer.expectation.interpreting.plan import Scope, make_plan
 from scalejudge.analyzer.expectation.interpreting.recursion import run_recursion
@@ -205,7 +206,7 @@ class Calls:
         body: list[Item] = []
         machine.items = body
         machine.enclosing.append(reaching)
-        machine.demands.callers.append((definition, len(machine.enclosing)))
+        machine.demands.callers.append(Caller(definition, len(machine.enclosing), call.site))
         was_active = definition in self._active
         self._active.add(definition)
         try:

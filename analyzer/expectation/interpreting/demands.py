@@ -14,6 +14,7 @@ from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Poly
 from scalejudge.analyzer.expectation.symbolic.paths import Path
 from scalejudge.analyzer.expectation.symbolic.values import Noise, Value, is_input
+from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.passes.summary import BINARY, Operation
 
 if TYPE_CHECKING:
@@ -36,6 +37,12 @@ class Demand(NamedTuple):
     callers: tuple[Definition, ...]
 
 
+class Caller(NamedTuple):
+    definition: Definition
+    outer_guards: int  # how many lie outside it
+    called_at: Site
+
+
 def _is_known(value: Poly) -> bool:
     """A carried value or an input may yet turn out to be a formula."""
     return not any(atom.kind == algebra.UNKNOWN and not is_input(atom) for atom in value.factors)
@@ -45,22 +52,22 @@ class Demands:
     def __init__(self, machine: Interpreter) -> None:
         self._machine = machine
         self.noted: list[Demand] = []
-        self.callers: list[tuple[Definition, int]] = []  # each with the guards that lie outside it
+        self.callers: list[Caller] = []
         self.careful: set[Definition] = set()  # those that compare a number with the end of its type
         self._narrowed: dict[Poly, Site] = {}
 
     def note(
         self, kind: LimitKind | None, what: str, value: Poly, site: Site, limit: float | None = None
     ) -> None:
-        machine = self._machine
-        if len(self.noted) < _MOST:
-            own = next(
-                (outside for called, outside in reversed(self.callers) if called.function.role == "region"), 0
-            )
-            guards, callers = (*machine.enclosing, machine.paths), tuple(called for called, _ in self.callers)
-            self.noted.append(
-                Demand(kind, what, value, limit, site, guards, own, tuple(machine.loops), callers)
-            )
+        if len(self.noted) >= _MOST:
+            return
+        machine, callers = self._machine, self.callers
+        regions = (each for each in reversed(callers) if each.definition.function.role == "region")
+        own = next((each.outer_guards for each in regions), 0)
+        if len(callers) > 1 and mpi_costs.is_named_as_wrapper(callers[-1].definition.function.name):
+            site, callers = callers[-1].called_at, callers[:-1]
+        guards, path = (*machine.enclosing, machine.paths), tuple(each.definition for each in callers)
+        self.noted.append(Demand(kind, what, value, limit, site, guards, own, tuple(machine.loops), path))
 
     def narrow(self, frame: Frame, operation: Operation, value: Value) -> None:
         """IR does not say whether the result has a sign. Its first use does."""
