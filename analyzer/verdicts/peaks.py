@@ -81,8 +81,8 @@ class Peaks:
             if chosen.residual <= _CLOSE and (chosen is estimate or not rival.rises):
                 here = self.study.regions[region]
                 site = self._site(peak, region)
-                path = here.callpath[:-1] if here.kind == "mpi" else here.callpath
-                path = path[:-1] if self._is_wrapped(region) else path
+                call = self.study.regions[self._as_called(region)]
+                path = call.callpath[:-1] if here.kind == "mpi" else here.callpath
                 path += (site.function,) * (peak.kind == "files" and site.function != here.name)
                 yield measured_obligation(self.study, chosen, peak.kind, peak.what, path, site)
 
@@ -116,7 +116,7 @@ class Peaks:
                     continue
                 if name == "peers":  # in the smallest runs, earlier calls have met them all
                     series = np.where(series > 0, series, np.nan)
-                sites = self._call_sites(region)
+                sites = self.study.tree.own_sites(self._as_called(region))
                 if not (
                     sites and all((peak.kind, s.file, s.line, peak.what) in self._settled for s in sites)
                 ):
@@ -135,14 +135,10 @@ class Peaks:
                     continue
                 yield _OWN_PATHS, region, self._series("files_written", identifier, "total")
 
-    def _is_wrapped(self, region: int) -> bool:
-        """Other callers, however short, may be what forms the value."""
+    def _as_called(self, region: int) -> int:
+        """Its wrapper, if that is named as one. Other callers, however short, may be what forms the value."""
         wrapper = self.study.tree.outermost_wrapper(region)
-        return wrapper != region and mpi_costs.is_named_as_wrapper(self.study.regions[wrapper].name)
-
-    def _call_sites(self, region: int) -> list[Site]:
-        tree = self.study.tree
-        return tree.own_sites(tree.outermost_wrapper(region) if self._is_wrapped(region) else region)
+        return wrapper if mpi_costs.is_named_as_wrapper(self.study.regions[wrapper].name) else region
 
     def _site(self, peak: _Peak, region: int) -> Site:
         here = self.study.regions[region]
@@ -151,5 +147,5 @@ class Peaks:
             calls = self._program.calls_within(here.name, here.file)
             found = (Site(name, file, line) for callee, name, file, line in calls if _OPENS.search(callee))
         else:
-            found = iter(self._call_sites(region))
+            found = iter(self.study.tree.own_sites(self._as_called(region)))
         return next(found, Site(here.name, here.file or "", here.line or 0))
