@@ -53,7 +53,6 @@ def is_point_to_point(name: str) -> bool:
     )
 
 
-def is_named_as_wrapper(function: str) -> bool:
-    """As `hypre_MPI_Send` is. Its caller is then the code to look at."""
-    _, _, operation = function.partition("MPI_")
-    return operation.isalpha() and operation.istitle()
+def is_named_after(function: str, call: str) -> bool:
+    """As `hypre_MPI_Send` is after `MPI_Send`. Its caller is then the code to look at."""
+    return call.lower() in function.lower()

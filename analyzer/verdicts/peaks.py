@@ -137,8 +137,8 @@ class Peaks:
 
     def _as_called(self, region: int) -> int:
         """Its wrapper, if that is named as one. Other callers, however short, may be what forms the value."""
-        wrapper = self.study.tree.outermost_wrapper(region)
-        return wrapper if mpi_costs.is_named_as_wrapper(self.study.regions[wrapper].name) else region
+        regions, wrapper = self.study.regions, self.study.tree.outermost_wrapper(region)
+        return wrapper if mpi_costs.is_named_after(regions[wrapper].name, regions[region].name) else region
 
     def _site(self, peak: _Peak, region: int) -> Site:
         here = self.study.regions[region]

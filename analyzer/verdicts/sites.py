@@ -29,7 +29,7 @@ class CallTree:
         calls = [self._regions[child] for child in children if self._regions[child].kind == "mpi"]
         if here.kind != "function" or not here.sites or len(calls) != 1:
             return False
-        is_named_so = calls[0].name.lower() in here.name.lower()
+        is_named_so = mpi_costs.is_named_after(here.name, calls[0].name)
         return is_named_so or (len(children) == len(calls[0].sites) == 1 and region not in self.loops)
 
     def outermost_wrapper(self, region: int) -> int:

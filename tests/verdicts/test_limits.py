@@ -257,3 +257,9 @@ def test_a_limit_stands_where_a_wrapper_of_mpi_is_called(tmp_path):
         ("shift", "mpi-tag", 9, "proved"),
         ("number", "integer-overflow", 12, "measured"),
     ]
+
+
+def test_a_function_that_only_has_mpi_in_its_name_keeps_its_limit(tmp_path):
+    source = SMALL.replace("BODY", OVERFLOW).replace("fails", "setup_MPI_Grid")
+    limits = limits_of("expect", build_text(tmp_path, source, "-O0"), "--bind", "n", "--at", AT)
+    assert list(map(place, limits)) == [("setup_MPI_Grid", "integer-overflow")]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from scalejudge.analyzer.data.limits import LARGEST_INT, LimitKind
 from scalejudge.analyzer.data.program import Definition
-from scalejudge.analyzer.expectation.interpreting.control import Frame
+from scalejudge.analyzer.expectation.interpreting.control import Frame, Invocation
 from scalejudge.analyzer.expectation.interpreting.memory import places
 from scalejudge.analyzer.expectation.interpreting.work import Loop, Site
 from scalejudge.analyzer.expectation.symbolic import algebra
@@ -57,14 +57,21 @@ class Demands:
         self._narrowed: dict[Poly, Site] = {}
 
     def note(
-        self, kind: LimitKind | None, what: str, value: Poly, site: Site, limit: float | None = None
+        self,
+        kind: LimitKind | None,
+        what: str,
+        value: Poly,
+        site: Site,
+        limit: float | None = None,
+        call: str = "",
     ) -> None:
+        """`call` is the MPI call that takes the value, if one does."""
         if len(self.noted) >= _MOST:
             return
         machine, callers = self._machine, self.callers
         regions = (each for each in reversed(callers) if each.definition.function.role == "region")
         own = next((each.outer_guards for each in regions), 0)
-        if len(callers) > 1 and mpi_costs.is_named_as_wrapper(callers[-1].definition.function.name):
+        if call and callers and mpi_costs.is_named_after(callers[-1].definition.function.name, call):
             site, callers = callers[-1].called_at, callers[:-1]
         guards, path = (*machine.enclosing, machine.paths), tuple(each.definition for each in callers)
         self.noted.append(Demand(kind, what, value, limit, site, guards, own, tuple(machine.loops), path))
@@ -114,7 +121,7 @@ class Demands:
                 len(span) // size,
             )
 
-    def buffer(self, pointer: Poly, length: Poly, element: int, site: Site, room: int) -> None:
+    def buffer(self, pointer: Poly, length: Poly, element: int, call: Invocation, room: int) -> None:
         """MPI writes `length` bytes there. `room` is those of a record's array that starts there, or 0."""
         found = places(pointer)
         if room <= 0:
@@ -123,7 +130,14 @@ class Demands:
             start = found[0].exact or 0
             length, room = offset - start + length, size - start
         if length.atoms and _is_known(length):
-            self.note("array-bound", "the last element received", length / element, site, room // element)
+            self.note(
+                "array-bound",
+                "the last element received",
+                length / element,
+                call.site,
+                room // element,
+                call.name,
+            )
 
 
 def _line_of(frame: Frame, operation: Operation) -> int:

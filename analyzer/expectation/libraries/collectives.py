@@ -139,7 +139,9 @@ class Collectives:
                 machine.store(call[1] + offset, result, offsets.step, kind)
                 is_signed = "unsigned" not in (name := handle_name(call[3]) or "") and "uint" not in name
                 if (kind, size) == ("i", 4) and is_signed and handle_name(call[4]) == "op_sum":
-                    machine.demands.note("integer-overflow", "the reduced sum", result, call.site)
+                    machine.demands.note(
+                        "integer-overflow", "the reduced sum", result, call.site, call=call.name
+                    )
 
     def _reduced(self, call: Invocation, group: Communicator, own: Poly) -> Poly | None:
         rank, operation = self._machine.rank, handle_name(call[4])

@@ -148,11 +148,13 @@ class Communication:
         machine, demands = self._machine, self._machine.demands
         for position in _TAGS.get(call.name.removesuffix("_init"), ()):
             tag = machine.load(call[position], 4, "i") if targets_of(call[position]) else call[position]
-            demands.note("mpi-tag", "the tag", tag if isinstance(tag, Poly) else unknown(), call.site)
+            demands.note(
+                "mpi-tag", "the tag", tag if isinstance(tag, Poly) else unknown(), call.site, call=call.name
+            )
         if described.elements is None or described.datatype is None or described.spread.startswith("listed"):
             return
         count, element = call[described.elements], predefined_bytes(call[described.datatype])
-        demands.note("integer-overflow", "the count", count, call.site)
+        demands.note("integer-overflow", "the count", count, call.site, call=call.name)
         # A receive's count is only the most that it takes.
         if (
             element
@@ -167,7 +169,7 @@ class Communication:
                 length *= is_root if isinstance(is_root, Poly) else ONE
             into = described.writes[0]
             room = call.extents[into] if into < len(call.extents) else 0
-            demands.buffer(call[into], length, element, call.site, room)
+            demands.buffer(call[into], length, element, call, room)
 
     def _expose(self, call: Invocation) -> None:
         machine = self._machine
