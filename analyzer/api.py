@@ -94,7 +94,7 @@ def _expectation(
             judge.complete(analysis, analysis.unreached)
         return analysis.expectation
 
-    if link(experiment.summaries).main is None:
+    if link(experiment.summaries).main is None or not experiment.is_one_program:
         return None
     return prove() if judge else cache.remembered(experiment.summaries, binds, experiment, prove)
 

@@ -72,6 +72,18 @@ class Constraint:
         )
 
 
+def parse_ranges(options: Sequence[str]) -> dict[str, tuple[int, int]]:
+    """The ends of those that are written as `p=8..512`."""
+    ranges = {}
+    for found in filter(None, map(_RANGE.fullmatch, options)):
+        name, where = found[1], f"--param {found[0]}"
+        low, high = (parse_value(text, name, where) for text in found.group(2, 3))
+        if not (low < high < 1e15 and low.is_integer() and high.is_integer()):
+            raise InputError(f"{where}: a range is two whole numbers, the smaller first")
+        ranges[name] = int(low), int(high)
+    return ranges
+
+
 def parse_values(
     options: Sequence[str], conditions: Sequence[str], measured: Mapping[str, list[float]] | None = None
 ) -> dict[str, list[float]]:
@@ -87,13 +99,9 @@ def parse_values(
             raise InputError(f"--param {unknown[0]}: the earlier runs have only {', '.join(measured)}")
         values = {name: values[name] if name in given else listed for name, listed in measured.items()}
     constraints = [Constraint.parse(text, list(values)) for text in conditions]
-    for option, found in ranges.items():
-        name, where = found[1], f"--param {option}"
-        low, high = (parse_value(text, name, where) for text in found.group(2, 3))
-        if not (low < high < 1e15 and low.is_integer() and high.is_integer()):
-            raise InputError(f"{where}: a range is two whole numbers, the smaller first")
+    for name, (low, high) in parse_ranges(options).items():
         own = [constraint for constraint in constraints if constraint.names == {name}]
-        values[name] = _spread(name, int(low), int(high), own)
+        values[name] = _spread(name, low, high, own)
     return {name: sorted(listed) for name, listed in values.items()}
 
 

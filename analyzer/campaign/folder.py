@@ -10,13 +10,15 @@ import secrets
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from scalejudge.analyzer.campaign.recipe import Recipe
 from scalejudge.analyzer.data import binaries
 from scalejudge.analyzer.data.campaign_record import RECORD, RECORD_VERSION, read_record
 from scalejudge.analyzer.data.jobs import Job
+from scalejudge.analyzer.profiles.builds import DifferentBuildsError, check_sources
 from scalejudge.analyzer.profiles.native import SUFFIX, read_profile
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.files import write_atomically
@@ -40,6 +42,34 @@ def summaries_of(command: Sequence[str]) -> tuple[str, ...]:
     return ()
 
 
+def recorded_recipe(folder: Path) -> Recipe:
+    record = read_record(folder) or {}
+    command, decks, links = (tuple(map(str, record.get(name, ()))) for name in ("command", "deck", "link"))
+    return Recipe(command, decks, links, record.get("build_command"))
+
+
+def digest(texts: Sequence[str]) -> str:
+    return hashlib.sha256(os.fsencode("".join(texts))).hexdigest()[:16]
+
+
+@contextmanager
+def holding(folder: Path, command: str) -> Iterator[None]:
+    """Keeps a second command of that name out of the folder."""
+    try:
+        (folder / "logs").mkdir(parents=True, exist_ok=True)
+        lock = open(folder / "logs" / (".lock" if command == "run" else f".{command}.lock"), "w")  # noqa: SIM115
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write there: {error.strerror}") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"{folder}: another `scalejudge {command}` is writing there") from None
+        except OSError:
+            pass  # some parallel file systems have no locks
+        yield
+
+
 def _clock() -> str:
     chosen = setting("clock") or "on"
     if chosen not in ("on", "off") and not chosen.isdecimal():
@@ -50,7 +80,7 @@ def _clock() -> str:
 @dataclass(frozen=True)
 class Campaign:
     folder: Path
-    template: tuple[str, ...]
+    recipe: Recipe
     jobs: list[Job]
     binds: tuple[str, ...] = ()
 
@@ -63,6 +93,30 @@ class Campaign:
 
     def log(self, job: Job) -> Path:
         return self.logs / f"{job.name}.log"
+
+    def working_folder(self, job: Job) -> Path | None:
+        return self.folder / "work" / job.name if self.recipe.has_working_folders else None
+
+    def prepare(self, job: Job) -> None:
+        if folder := self.working_folder(job):
+            self.recipe.prepare(job, folder)
+
+    def placed(self, job: Job) -> Job:
+        """With the paths that no link in its working folder can stand for made absolute."""
+        if not self.recipe.has_working_folders:
+            return job
+        words = (os.path.abspath(w) if w.startswith("../") and os.path.exists(w) else w for w in job.command)
+        return replace(job, command=tuple(words))
+
+    def builds(self) -> dict[str, tuple[str, ...]]:
+        """The summaries of each program that the jobs start, by what tells it from the others."""
+        found: dict[str, tuple[str, ...]] = {}
+        for job in self.jobs:
+            words = zip(job.command, self.recipe.command, strict=True)
+            own = [word for word, template in words if word != template and shutil.which(word)]
+            if (name := job.build or " ".join(own)) not in found:
+                found[name] = summaries_of(job.command)
+        return found
 
     def is_done(self, job: Job) -> bool:
         try:
@@ -96,43 +150,54 @@ class Campaign:
 
         `is_queued` tells whether Slurm still holds jobs of the campaign with a given id.
         """
-        build = hashlib.sha256("".join(summaries_of(self.jobs[0].command)).encode()).hexdigest()[:16]
+        builds = self.builds()
         try:
-            self.logs.mkdir(parents=True, exist_ok=True)
-            lock = open(self.logs / ".lock", "w")  # noqa: SIM115
-        except OSError as error:
-            raise InputError(f"{self.folder}: cannot write there: {error.strerror}") from None
-        with lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"{self.folder}: another `scalejudge run` is writing there") from None
-            except OSError:
-                pass  # some parallel file systems have no locks
+            if len(distinct := list(dict.fromkeys(builds.values()))) > 1:
+                check_sources(distinct)
+        except DifferentBuildsError as error:
+            raise InputError(
+                f"the programs differ in more than their sizes ({error}), so their runs could not be"
+                " analysed together"
+            ) from None
+        with holding(self.folder, "run"):
             identity = {
-                "command": list(self.template),
-                "build": build,
+                "command": list(self.recipe.command),
+                "decks": {deck.name: digest([deck.text]) for deck in self.recipe.templates},
+                "build_command": self.recipe.build,
                 "parameters": sorted(self.jobs[0].point),
                 "launcher": launcher,
                 "cluster": cluster,
             }
-            yield self._record(identity, is_queued)
+            yield self._record(identity, {name: digest(each) for name, each in builds.items()}, is_queued)
 
-    def _record(self, identity: dict[str, Any], is_queued: Callable[[str], bool]) -> str:
+    def _record(
+        self, identity: dict[str, Any], builds: dict[str, str], is_queued: Callable[[str], bool]
+    ) -> str:
         path, stored = self.folder / RECORD, read_record(self.folder) or {}
+        # A record without `builds` knew only the program of its first run.
+        earlier = stored.get("builds") or {}
+        is_same_build = (
+            all(earlier.get(name, build) == build for name, build in builds.items())
+            if earlier
+            else stored.get("build") in builds.values()
+        )
+        identity["build"] = stored.get("build") if is_same_build else next(iter(builds.values()))
         differing = [name for name, value in identity.items() if stored and stored.get(name) != value]
+        differing += ["build"] * bool(stored and not is_same_build)
         # The queue is asked first, since a job that leaves it meanwhile leaves a profile.
         if differing and (
             (stored["launcher"] == "slurm" and is_queued(str(stored.get("id"))))
             or any(self.folder.glob("*" + SUFFIX))
         ):
             raise InputError(
-                f"{path}: the runs in this folder differ in their {differing[0]}"
+                f"{path}: the runs in this folder differ in their {differing[0].replace('_', ' ')}"
                 f" ({stored.get(differing[0])}); choose another folder with -o"
             )
         identifier = str(stored.get("id", ""))
         if differing or not identifier.isalnum():
             identifier = secrets.token_hex(4)
         header = {"format": "scalejudge-campaign", "version": RECORD_VERSION, "id": identifier}
+        identity |= {"deck": self.recipe.decks, "link": self.recipe.links}
+        identity["builds"] = builds if differing else earlier | builds
         write_atomically(path, json.dumps(header | identity).encode())
         return identifier

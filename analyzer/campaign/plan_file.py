@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from scalejudge.analyzer.campaign.grid import job_at
+from scalejudge.analyzer.campaign.recipe import Recipe
 from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.data.metrics import rank_parameter
 from scalejudge.analyzer.data.parameters import RANKS, check_name, parse_value
 from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
 
-FORMAT, VERSION = "scalejudge-plan", 1
+FORMAT, VERSION = "scalejudge-plan", 2
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class PlannedRun:
 @dataclass(frozen=True)
 class Plan:
     runs: list[PlannedRun]
-    command: tuple[str, ...] = ()
+    recipe: Recipe = field(default_factory=Recipe)
     binds: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)  # the reasons for its shape
 
@@ -39,15 +38,17 @@ class Plan:
         known = [run.core_hours for run in self.runs if run.core_hours is not None]
         return sum(known) if len(known) == len(self.runs) else None
 
-    def jobs(self, command: Sequence[str]) -> list[Job]:
+    def jobs(self) -> list[Job]:
         def with_ranks(point: dict[str, float]) -> dict[str, float]:
             return {RANKS: point.get(rank_parameter(list(point)) or RANKS, 1.0), **point}
 
-        return [job_at(with_ranks(run.point), run.repetition, command) for run in self.runs]
+        return [self.recipe.job(with_ranks(run.point), run.repetition) for run in self.runs]
 
     def text(self) -> str:
         """One run a line, so that it is easy to edit."""
-        header = {"format": FORMAT, "version": VERSION, "command": self.command, "bind": self.binds}
+        recipe = self.recipe
+        header = {"format": FORMAT, "version": VERSION, "command": recipe.command, "bind": self.binds}
+        header |= {"deck": recipe.decks, "link": recipe.links, "build": recipe.build}
         header |= {"core_hours": _rounded(self.core_hours), "notes": self.notes}
         runs = [
             {
@@ -91,7 +92,12 @@ def read_plan(path: Path) -> Plan:
             repetition += 1
         taken[int(repetition)] += 1
         runs.append(PlannedRun(point, int(repetition), str(entry.get("purpose") or "")))
-    return Plan(runs, _words(document, "command", path), _words(document, "bind", path))
+    if not isinstance(build := document.get("build") or "", str) or "\0" in build:
+        raise InputError(f"{path}: `build` must be one command, in quotes")
+    command, decks, links, binds = (
+        _words(document, name, path) for name in ("command", "deck", "link", "bind")
+    )
+    return Plan(runs, Recipe(command, decks, links, build or None), binds)
 
 
 def _point(entry: Any, where: str) -> dict[str, float]:

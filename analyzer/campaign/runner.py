@@ -20,7 +20,14 @@ from scalejudge.analyzer.support.errors import InputError
 
 
 class Launcher(Protocol):
-    def run(self, job: Job, variables: dict[str, str], log: Path, timeout: float | None) -> str | None:
+    def run(
+        self,
+        job: Job,
+        variables: dict[str, str],
+        log: Path,
+        timeout: float | None,
+        folder: Path | None = None,
+    ) -> str | None:
         """Why the job failed, or None."""
 
 
@@ -30,7 +37,7 @@ class Tally:
     def __init__(self, campaign: Campaign, bar: Progress, done: int) -> None:
         self.campaign, self.bar, self.ended = campaign, bar, done
         self.task = bar.add_task("", total=len(campaign.jobs), completed=done)
-        self.failures: list[str] = []
+        self.failures: dict[str, str] = {}  # by the job's name
 
     def show(self, text: str) -> None:
         self.bar.update(self.task, description=text)
@@ -39,7 +46,7 @@ class Tally:
         self.ended += 1
         self.bar.advance(self.task)
         if cause:
-            self.failures.append(self.campaign.failure(job, cause))
+            self.failures[job.name] = self.campaign.failure(job, cause)
         if cause or not self.bar.console.is_terminal:
             self.bar.console.print(f"[{self.ended}/{len(self.campaign.jobs)}] {job.name}: {cause or 'done'}")
 
@@ -53,20 +60,26 @@ def tallying(campaign: Campaign, pending: int, console: Console) -> Iterator[Tal
         yield Tally(campaign, bar, done)
 
 
-def run_here(campaign: Campaign, launcher: Launcher, timeout: float | None, console: Console) -> list[str]:
+def run_here(
+    campaign: Campaign, launcher: Launcher, timeout: float | None, console: Console
+) -> dict[str, str]:
     """A line for each failed job."""
     pending = [job for job in campaign.jobs if not campaign.is_done(job)]
     with tallying(campaign, len(pending), console) as tally:
         for job in pending:
             tally.show(job.name)
-            cause = _run_job(campaign, launcher, job, timeout)
+            cause = run_job(campaign, launcher, job, timeout)
             tally.end(job, cause)
             if cause == NO_PROFILE and tally.ended == 1:
-                raise InputError(
-                    f"{campaign.template[0]}: {cause}. The program must reach MPI_Finalize; if it was"
-                    f" built without the wrapper, {binaries.REBUILD}. Its output is in {campaign.log(job)}"
-                )
+                raise unmeasured(campaign, job)
         return tally.failures
+
+
+def unmeasured(campaign: Campaign, job: Job) -> InputError:
+    return InputError(
+        f"{job.command[0]}: {NO_PROFILE}. The program must reach MPI_Finalize; if it was"
+        f" built without the wrapper, {binaries.REBUILD}. Its output is in {campaign.log(job)}"
+    )
 
 
 def not_one_profile(count: int) -> str:
@@ -75,9 +88,12 @@ def not_one_profile(count: int) -> str:
     return f"it ran as {count} programs; was it built with another MPI than mpirun's?"
 
 
-def _run_job(campaign: Campaign, launcher: Launcher, job: Job, timeout: float | None) -> str | None:
+def run_job(campaign: Campaign, launcher: Launcher, job: Job, timeout: float | None) -> str | None:
+    """Why it failed, or None."""
+    campaign.prepare(job)
     with tempfile.TemporaryDirectory(dir=campaign.logs, prefix=".running-") as staging:
-        if cause := launcher.run(job, campaign.variables(job, staging), campaign.log(job), timeout):
+        variables, folder = campaign.variables(job, staging), campaign.working_folder(job)
+        if cause := launcher.run(campaign.placed(job), variables, campaign.log(job), timeout, folder):
             return cause
         written = list(Path(staging).glob("*" + SUFFIX))
         if len(written) != 1:

@@ -41,7 +41,14 @@ class Simgrid:
             )
         return cls(smpirun, cluster)
 
-    def run(self, job: Job, variables: dict[str, str], log: Path, timeout: float | None) -> str | None:
+    def run(
+        self,
+        job: Job,
+        variables: dict[str, str],
+        log: Path,
+        timeout: float | None,
+        folder: Path | None = None,
+    ) -> str | None:
         """Why the job failed, or None."""
         position = simulated_program(job.command) or 0
         program, *arguments = job.command[position:]
@@ -61,4 +68,6 @@ class Simgrid:
             program = os.path.abspath(shutil.which(program) or program)
             words = [*job.command[:position], self.smpirun, *map(str, options), program]
             # Each rank loads its own copy of the program, and a killed simulator leaves those behind.
-            return execute(words, {**variables, "OMP_NUM_THREADS": "1", "TMPDIR": scratch}, log, timeout)
+            return execute(
+                words, {**variables, "OMP_NUM_THREADS": "1", "TMPDIR": scratch}, log, timeout, folder
+            )

@@ -164,11 +164,11 @@ class Slurm:
 profile={shlex.quote(os.path.abspath(campaign.profile(job)))}
 outcome={shlex.quote(os.path.abspath(outcome_file(campaign, job)))}
 [ -e "$profile" ] && exit 0
-cd {shlex.quote(os.getcwd())} || exit
+cd {shlex.quote(os.path.abspath(campaign.working_folder(job) or os.curdir))} || exit
 {exports}
 rm -rf "$SCALEJUDGE_DIR" && mkdir -p "$SCALEJUDGE_DIR" || exit
 
-{shlex.join(self.launcher.words(job, variables))}
+{shlex.join(self.launcher.words(campaign.placed(job), variables))}
 
 status=$?
 set -- "$SCALEJUDGE_DIR"/*{SUFFIX}
@@ -181,6 +181,7 @@ echo "$status $#" >"$outcome"
 
     def submit(self, campaign: Campaign, job: Job, identifier: str) -> int:
         """The job's number."""
+        campaign.prepare(job)
         path = campaign.logs / f"{job.name}.sbatch"
         path.write_bytes(os.fsencode(self.script(campaign, job, identifier)))
         outcome_file(campaign, job).unlink(missing_ok=True)

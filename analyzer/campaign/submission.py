@@ -39,8 +39,8 @@ class Submission:
         self._missed_since: dict[str, float] = {}
         self._reasons: set[str] = set()
 
-    def run(self, wait: bool) -> list[str]:
-        """A line for each failed job. Without `wait`, what is left is in `queued` and `unsent`."""
+    def run(self, patience: float) -> dict[str, str]:
+        """A line for each failed job. After `patience` seconds, what is left is in `queued` and `unsent`."""
         try:
             queue = read_queue(self.identifier, self.slurm.options)
         except SlurmError as error:
@@ -58,8 +58,8 @@ class Submission:
                 self.console.print(f"{len(self.queued)} runs are still in the queue")
             self._submit(tally)
             started = time.monotonic()
-            while wait and self.queued:
-                time.sleep(min(_FIRST_PAUSE + (time.monotonic() - started) / 10, _LONGEST_PAUSE))
+            while self.queued and (waited := time.monotonic() - started) < patience:
+                time.sleep(min(_FIRST_PAUSE + waited / 10, _LONGEST_PAUSE, patience - waited))
                 if self._collect(tally):
                     self._submit(tally)
             return tally.failures

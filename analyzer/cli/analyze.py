@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import gc
 import sys
+from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
 from scalejudge.analyzer.cli.output import (
@@ -17,6 +18,10 @@ from scalejudge.analyzer.cli.output import (
 from scalejudge.analyzer.support.output import write_text
 from scalejudge.analyzer.support.phrases import counted
 from scalejudge.analyzer.support.settings import setting
+
+if TYPE_CHECKING:
+    from scalejudge.analyzer.data.experiment import Experiment
+    from scalejudge.analyzer.data.report import Report
 
 
 def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -32,6 +37,17 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
         help="a folder of runs, profiles, Score-P folders, Extra-P files or CSV; the format is detected",
     )
     parser.add_argument(
+        "--cores",
+        metavar="N",
+        type=int,
+        help="cores on a host, for imported data: times of runs with more ranks a host are not trusted",
+    )
+    add_analysis_arguments(parser)
+    parser.set_defaults(handler=run)
+
+
+def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--at",
         metavar="POINT",
         help="predict for this point, such as p=4096,n=1000*p (default: the largest run)",
@@ -44,12 +60,6 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
         help="the variable in the source that a parameter stands for, such as n=opts.nx",
     )
     parser.add_argument(
-        "--cores",
-        metavar="N",
-        type=int,
-        help="cores on a host, for imported data: times of runs with more ranks a host are not trusted",
-    )
-    parser.add_argument(
         "--network",
         metavar="FILE|FIGURES",
         help="what `calibrate` wrote, or such as latency=1us,bandwidth=12.5GBps (default: an assumed one)",
@@ -58,34 +68,53 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
     add_llm_arguments(parser)
     add_output_arguments(parser)
     add_ci_arguments(parser)
-    parser.set_defaults(handler=run)
+
+
+class Analysis:
+    """Reads its options at once, so that a mistake in them costs no run."""
+
+    def __init__(self, arguments: argparse.Namespace, inputs: list[str]) -> None:
+        from scalejudge.analyzer.data.network import read_network
+        from scalejudge.analyzer.report import gates
+        from scalejudge.analyzer.verdicts.limits import Allowances
+
+        gc.set_threshold(2_000_000)  # a large report is many small objects, and none is garbage
+        check_outputs(arguments, inputs)
+        self._arguments = arguments
+        self._gates = gates.chosen_gates(arguments.fail_on)
+        self.judge = chosen_judge(arguments)
+        self._network = read_network(setting("network", arguments.network))
+        self._allowances = Allowances.configured(arguments.memory, arguments.limit)
+
+    def report(self, experiment: Experiment, at: str | None, judges: bool = True) -> Report:
+        from scalejudge.analyzer import api
+        from scalejudge.analyzer.support.progress import stages
+
+        binds, judge = self._arguments.bind, self.judge if judges else None
+        return api.report_on(experiment, at, binds, judge, stages(), self._network, self._allowances)
+
+    def conclude(self, report: Report, name: str) -> int:
+        """Writes every form that was asked for, and gives the exit status."""
+        from scalejudge.analyzer.report import gates, markdown
+
+        arguments = self._arguments
+        emit(report, arguments)
+        if arguments.markdown:
+            write_text(arguments.markdown, markdown.render(report))
+        if arguments.junit:
+            write_text(arguments.junit, gates.junit([gates.suite(name, report, self._gates)]))
+        tripped = gates.tripped(report, self._gates)
+        for gate, count in tripped.items():
+            print(
+                f"--fail-on {gate}: {counted(count, 'limit' if gate == 'limit' else 'region')}",
+                file=sys.stderr,
+            )
+        return 1 if tripped else 0
 
 
 def run(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer import api
-    from scalejudge.analyzer.data.network import read_network
-    from scalejudge.analyzer.report import gates, markdown
-    from scalejudge.analyzer.support.progress import stages
-    from scalejudge.analyzer.verdicts.limits import Allowances
 
-    gc.set_threshold(2_000_000)  # a large report is many small objects, and none is garbage
-    check_outputs(arguments, arguments.inputs)
-    fail_on = gates.chosen_gates(arguments.fail_on)
-    judge = chosen_judge(arguments)
-    network = read_network(setting("network", arguments.network))
-    allowances = Allowances.configured(arguments.memory, arguments.limit)
-    experiment = api.load(arguments.inputs, arguments.cores)
-    report = api.report_on(
-        experiment, setting("at", arguments.at), arguments.bind, judge, stages(), network, allowances
-    )
-    emit(report, arguments)
-    if arguments.markdown:
-        write_text(arguments.markdown, markdown.render(report))
-    if arguments.junit:
-        write_text(arguments.junit, gates.junit([gates.suite(arguments.inputs[0], report, fail_on)]))
-    tripped = gates.tripped(report, fail_on)
-    for gate, count in tripped.items():
-        print(
-            f"--fail-on {gate}: {counted(count, 'limit' if gate == 'limit' else 'region')}", file=sys.stderr
-        )
-    return 1 if tripped else 0
+    analysis = Analysis(arguments, arguments.inputs)
+    report = analysis.report(api.load(arguments.inputs, arguments.cores), setting("at", arguments.at))
+    return analysis.conclude(report, arguments.inputs[0])

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import argparse
 import os
-import signal
 import sys
 from pathlib import Path
 from typing import Any
 
+from scalejudge.analyzer.cli.launching import interrupt_on_requests_to_end
 from scalejudge.analyzer.cli.output import add_ci_arguments, check_outputs
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.output import write_text
@@ -49,9 +49,7 @@ def _batch(arguments: argparse.Namespace) -> int:
     def tell(line: str) -> None:
         sys.stderr.write(printable(nearby(line)) + "\n")
 
-    for request in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(request) is signal.SIG_DFL:
-            signal.signal(request, signal.default_int_handler)
+    interrupt_on_requests_to_end()
     jobs = arguments.jobs or len(os.sched_getaffinity(0))
     outcomes = Batch(arguments.output, jobs, fail_on, not arguments.no_source, tell).run(entries)
     write_text(page := str(arguments.output / "index.html"), index.page(outcomes))

@@ -7,7 +7,6 @@ import os
 import shlex
 import shutil
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -43,8 +42,9 @@ def add_parser(subparsers: Any) -> None:
 def _calibrate(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.campaign import calibration
     from scalejudge.analyzer.campaign.folder import Campaign
-    from scalejudge.analyzer.campaign.grid import job_at
+    from scalejudge.analyzer.campaign.recipe import Recipe
     from scalejudge.analyzer.data.campaign_record import read_record
+    from scalejudge.analyzer.data.jobs import Job
     from scalejudge.analyzer.data.network import write_network
     from scalejudge.analyzer.profiles.native import read_profiles
     from scalejudge.analyzer.support import units
@@ -64,8 +64,8 @@ def _calibrate(arguments: argparse.Namespace) -> int:
             os.environ["SCALEJUDGE_MPI"] = "simgrid"
         os.environ["SCALEJUDGE_BACKEND"] = "builtin"
         compile_with_wrapper("c", "-O2", str(calibration.SOURCE), "-o", str(folder / "calibrate"))
-        job = replace(job_at({"p": ranks}, 1, ()), command=(str(folder / "calibrate"),))
-        campaign = Campaign(folder, job.command, [job])
+        job = Job({"p": ranks}, 1, (str(folder / "calibrate"),))
+        campaign = Campaign(folder, Recipe(job.command), [job])
         if (ended := launch.make(campaign)).status:
             keeps_folder = True  # for its log
             return ended.status

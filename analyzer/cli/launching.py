@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 import os
 import shlex
 import signal
@@ -14,6 +15,7 @@ from scalejudge.analyzer.support.settings import setting
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.campaign.folder import Campaign
+    from scalejudge.analyzer.campaign.recipe import Recipe
     from scalejudge.analyzer.campaign.runner import Launcher
 
 # The options that belong to some launchers only.
@@ -23,6 +25,47 @@ LAUNCHERS = {
     "simgrid": ("cluster",),
 }
 INTERRUPTED = 130
+
+
+def add_recipe_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "the program",
+        "{n} and {n*p} stand for values, and {px} {py} {pz} for the edges of a process grid; in the command,"
+        " a deck and the build alike",
+    )
+    group.add_argument(
+        "--deck",
+        action="append",
+        default=[],
+        metavar="TEMPLATE[=NAME]",
+        help="an input file to fill in; each run then has a working folder",
+    )
+    group.add_argument(
+        "--link",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="what else a run needs in its working folder",
+    )
+    group.add_argument(
+        "--build", metavar="COMMAND", help="for sizes that are compiled in, such as 'make N={n}'"
+    )
+    group.add_argument(
+        "command", nargs="*", metavar="-- PROGRAM", help="with its arguments; no shell is involved"
+    )
+
+
+def chosen_recipe(arguments: argparse.Namespace, earlier: Recipe | None = None) -> Recipe:
+    """What the options leave out is taken from `earlier`."""
+    from scalejudge.analyzer.campaign.recipe import Recipe
+
+    earlier = earlier or Recipe()
+    return Recipe(
+        tuple(arguments.command or earlier.command),
+        tuple(arguments.deck or earlier.decks),
+        tuple(arguments.link or earlier.links),
+        arguments.build or earlier.build,
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser, may_detach: bool = False) -> None:
@@ -46,8 +89,15 @@ def add_arguments(parser: argparse.ArgumentParser, may_detach: bool = False) -> 
     parser.set_defaults(no_wait=False)
 
 
+def interrupt_on_requests_to_end() -> None:
+    """So that they too end the running job, and keep what is finished."""
+    for request in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(request) is signal.SIG_DFL:
+            signal.signal(request, signal.default_int_handler)
+
+
 class Ended(NamedTuple):
-    failures: list[str] | None  # a line for each failed job; None if interrupted
+    failures: dict[str, str] | None  # a line for each failed job, by its name; None if interrupted
     is_queued: bool = False  # jobs are still in Slurm's hands
 
     @property
@@ -59,6 +109,7 @@ class Launch:
     def __init__(self, arguments: argparse.Namespace) -> None:
         from rich.console import Console
 
+        from scalejudge.analyzer.campaign.building import Builder
         from scalejudge.analyzer.data.parameters import parse_value
 
         self._arguments = arguments
@@ -73,18 +124,41 @@ class Launch:
         limit = setting("timeout", arguments.timeout)
         self.timeout = parse_value(limit, "the time limit", "--timeout") if limit else None
         self._has_named_cluster = False
+        self._builder = Builder(self.console.print)
 
-    def make(self, campaign: Campaign, lists_failures: bool = True) -> Ended:
-        self._check(campaign)
-        for request in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(request) is signal.SIG_DFL:
-                signal.signal(request, signal.default_int_handler)
-        ended = self._under_slurm(campaign) if self.name == "slurm" else self._here(campaign)
-        if ended.failures and lists_failures:
-            count = f"{len(ended.failures)} of {len(campaign.jobs)}"
+    def make(self, campaign: Campaign) -> Ended:
+        interrupt_on_requests_to_end()
+        runnable, unbuilt = self._builder.built(campaign)
+        ended = Ended({})
+        if runnable.jobs:
+            self._check(runnable)
+            patience = 0 if self._arguments.no_wait else math.inf
+            ended = self._under_slurm(runnable, patience) if self.name == "slurm" else self._here(runnable)
+        if ended.failures is not None and (failures := unbuilt | ended.failures):
+            count = f"{len(failures)} of {len(campaign.jobs)}"
             self.console.print(f"scalejudge: {count} runs failed; the same command retries them:")
-            self.console.print("\n".join(f"  {failure}" for failure in ended.failures))
+            self.console.print("\n".join(f"  {failure}" for failure in failures.values()))
+            return ended._replace(failures=failures)
         return ended
+
+    def attempt(self, campaign: Campaign, timeout: float, patience: float) -> dict[str, str]:
+        """For a study: a line for each failed job. Slurm's jobs are left in the queue after `patience`."""
+        from scalejudge.analyzer.campaign import runner, slurm
+
+        campaign, failures = self._builder.built(campaign)
+        if not campaign.jobs:
+            return failures
+        self._check(campaign)
+        if self.name == "slurm":
+            if (ended := self._under_slurm(campaign, patience)).failures is None:
+                raise KeyboardInterrupt
+            return failures | (ended.failures or {})
+        launcher, simulated = self._launcher(campaign)
+        with campaign.claim(self.name, slurm.is_queued, simulated):
+            for job in (job for job in campaign.jobs if not campaign.is_done(job)):
+                if cause := runner.run_job(campaign, launcher, job, timeout):
+                    failures[job.name] = campaign.failure(job, cause)
+        return failures
 
     def show(self, campaign: Campaign) -> None:
         """Prints the commands or job scripts of the runs that are still to make."""
@@ -94,10 +168,12 @@ class Launch:
 
         self._check(campaign)
         pending = [job for job in campaign.jobs if not campaign.is_done(job)]
+        for build in dict.fromkeys(job.build for job in pending if job.build):
+            self.console.print(f"Would build: {build}")
         if self.name != "slurm":
-            launcher, _ = self._launcher(campaign)
+            launcher = Mpirun.find(self._arguments.mpirun) if self.name == "mpirun" else None
             for job in pending:
-                words = launcher.words(job, ()) if isinstance(launcher, Mpirun) else job.command
+                words = launcher.words(job, ()) if launcher else job.command
                 print(f"# {job.name}\n{shlex.join(words)}")
             return
         slurm = Slurm.configure(vars(self._arguments), self.timeout)
@@ -114,7 +190,9 @@ class Launch:
         from scalejudge.analyzer.campaign.simgrid import simulated_program
 
         if self.name != "simgrid" and simulated_program(campaign.jobs[0].command) is not None:
-            raise InputError(f"{campaign.template[0]}: built for SimGrid; run it with --launcher simgrid")
+            raise InputError(
+                f"{campaign.jobs[0].command[0]}: built for SimGrid; run it with --launcher simgrid"
+            )
 
     def _launcher(self, campaign: Campaign) -> tuple[Launcher, str | None]:
         """With the name of the cluster, if that is simulated."""
@@ -149,7 +227,7 @@ class Launch:
             )
             return Ended(None)
 
-    def _under_slurm(self, campaign: Campaign) -> Ended:
+    def _under_slurm(self, campaign: Campaign, patience: float) -> Ended:
         from scalejudge.analyzer.campaign.slurm import Slurm, is_queued
         from scalejudge.analyzer.campaign.submission import Submission
 
@@ -157,7 +235,7 @@ class Launch:
         with campaign.claim("slurm", is_queued) as identifier:
             submission = Submission(campaign, slurm, identifier, self.console)
             try:
-                failures = submission.run(wait=not self._arguments.no_wait)
+                failures = submission.run(patience)
             except KeyboardInterrupt:
                 failures = None
         if failures is None or submission.queued:

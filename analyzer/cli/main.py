@@ -22,12 +22,14 @@ from scalejudge.analyzer.cli import (
     judge,
     plan,
     run,
+    study,
     transfer,
     vet,
 )
 from scalejudge.analyzer.support.errors import InputError
 
 COMMANDS = (
+    study,
     run,
     analyze,
     expect,
@@ -47,10 +49,9 @@ COMMANDS = (
 DESCRIPTION = """Finds what will stop an MPI code from scaling.
 
   1. build with scalejudge-mpicc, -mpicxx or -mpifort in place of your MPI's own
-  2. scalejudge run --param p=2,4,8 --param n=100,200,400 -o runs -- ./app {n}
-  3. scalejudge analyze runs --at p=4096
+  2. scalejudge study --param n=100..800 --at p=100000 -o runs -- ./app {n}
 
-`scalejudge demo` does all three on an example. The other commands are optional."""
+`scalejudge demo` does both on an example. The other commands are optional."""
 
 
 class _Version(argparse.Action):

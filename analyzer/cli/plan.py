@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from scalejudge.analyzer.cli import launching
 from scalejudge.analyzer.cli.output import refuse_overwriting
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.output import warn, write_text
@@ -47,7 +48,7 @@ def add_parser(subparsers: Any) -> None:
         metavar="FILE",
         help="where to write the plan, for `run --plan`; - is standard output",
     )
-    add("command", nargs="*", metavar="-- PROGRAM", help="as for `run`; by default, that of the earlier runs")
+    launching.add_recipe_arguments(parser)
     parser.set_defaults(handler=_plan)
 
 
@@ -83,10 +84,9 @@ def _read_code(
 def _plan(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer import api
     from scalejudge.analyzer.campaign.constraints import Constraint, parse_values
-    from scalejudge.analyzer.campaign.folder import summaries_of
-    from scalejudge.analyzer.campaign.grid import job_at
+    from scalejudge.analyzer.campaign.folder import recorded_recipe, summaries_of
     from scalejudge.analyzer.campaign.planner import Planner, Request
-    from scalejudge.analyzer.data.campaign_record import read_record
+    from scalejudge.analyzer.campaign.recipe import names_in
     from scalejudge.analyzer.data.parameters import parse_value
 
     if not arguments.param and not arguments.runs:
@@ -96,12 +96,14 @@ def _plan(arguments: argparse.Namespace) -> int:
     if arguments.output:
         refuse_overwriting(arguments.output, [*arguments.runs, *arguments.command[:1]])
     budget = parse_value(arguments.budget, "the budget", "--budget") if arguments.budget else None
-    command, binds, runs, measured = tuple(arguments.command), arguments.bind, None, {}
+    recipe = launching.chosen_recipe(
+        arguments, recorded_recipe(Path(arguments.runs[0])) if arguments.runs else None
+    )
+    binds, runs, measured = arguments.bind, None, {}
     if arguments.runs:
         experiment = api.load(arguments.runs).without_io()
         runs = experiment, api.analyze(experiment, setting("at", arguments.at), binds)
         measured, binds = runs[1].measured, binds or list(experiment.binds)
-        command = command or tuple((read_record(Path(arguments.runs[0])) or {}).get("command", ()))
         if (experiment.points() <= 0).any():
             raise InputError(f"{arguments.runs[0]}: a plan needs parameters whose values are all positive")
     values = parse_values(arguments.param, arguments.where, measured) if arguments.param else None
@@ -111,18 +113,20 @@ def _plan(arguments: argparse.Namespace) -> int:
             raise InputError(f"{name!r} is not a parameter (those are {', '.join(parameters)})")
     if runs:
         summaries = runs[0].summaries
-    elif command and values:
-        summaries = summaries_of(job_at({name: v[0] for name, v in values.items()}, 1, command).command)
+    elif recipe.command and values and not recipe.build:
+        summaries = summaries_of(recipe.job({name: v[0] for name, v in values.items()}).command)
     else:
         summaries = ()
-    code, located = _read_code(summaries, binds, parameters)
+    # One size's program says nothing of a size that is compiled in.
+    is_compiled_in = bool(recipe.build or any(map(names_in, recipe.command[:1])))
+    code, located = _read_code(() if is_compiled_in else summaries, binds, parameters)
     constraints = [Constraint.parse(text, parameters) for text in arguments.where]
     request = Request(
         parameters, values, constraints, code, located, runs, budget, arguments.cores, arguments.linear,
         frozenset(arguments.keep), arguments.pilot,
     )  # fmt: skip
-    plan = replace(Planner(request).plan(), command=command, binds=tuple(binds))
-    plan.jobs(command)  # raises for a placeholder without a value, now and not on the cluster
+    plan = replace(Planner(request).plan(), recipe=recipe, binds=tuple(binds))
+    plan.jobs()  # raises for a placeholder without a value, now and not on the cluster
     if arguments.output:
         write_text(arguments.output, plan.text())
     if arguments.output != "-":
@@ -153,6 +157,6 @@ def _show(plan: Plan, arguments: argparse.Namespace) -> None:
             else "runs"
         )
         words = shlex.join(["scalejudge", "run", "--plan", arguments.output, "-o", folder])
-        print(f"Next: {words}{'' if plan.command else ' -- PROGRAM'}", file=sys.stderr)
+        print(f"Next: {words}{'' if plan.recipe.command else ' -- PROGRAM'}", file=sys.stderr)
     elif plan.runs:
         print("Give -o FILE to keep this plan for `scalejudge run --plan FILE`.", file=sys.stderr)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,14 +42,14 @@ def add_parser(subparsers: Any) -> None:
         "--dry-run", action="store_true", help="print the commands or job scripts; run nothing"
     )
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="DIR", help="where profiles go")
-    parser.add_argument("command", nargs="*", metavar="-- PROGRAM", help="{n} and {n*p} stand for values")
+    launching.add_recipe_arguments(parser)
     launching.add_arguments(parser, may_detach=True)
     parser.set_defaults(handler=_run)
 
 
 def _campaign(arguments: argparse.Namespace, console: Console) -> Campaign:
-    from scalejudge.analyzer.campaign.folder import Campaign, summaries_of
-    from scalejudge.analyzer.campaign.grid import jobs_of, parse_grid, unused_parameters
+    from scalejudge.analyzer.campaign.folder import Campaign
+    from scalejudge.analyzer.campaign.grid import jobs_of, parse_grid
     from scalejudge.analyzer.campaign.plan_file import Plan, read_plan
 
     if arguments.plan and (arguments.param or arguments.repeat is not None):
@@ -55,23 +57,34 @@ def _campaign(arguments: argparse.Namespace, console: Console) -> Campaign:
     if arguments.repeat is not None and arguments.repeat < 1:
         raise InputError(f"--repeat {arguments.repeat}: must be at least 1")
     plan = read_plan(arguments.plan) if arguments.plan else Plan([])
-    command, binds = tuple(arguments.command or plan.command), arguments.bind or plan.binds
-    if not command:
-        raise InputError("name the program after --, such as: -- ./app {n}")
+    recipe = launching.chosen_recipe(arguments, plan.recipe)
     if arguments.plan:
-        jobs = plan.jobs(command)
+        jobs = replace(plan, recipe=recipe).jobs()
     else:
-        jobs = jobs_of(parse_grid(arguments.param), arguments.repeat or 1, command)
-    if jobs and binds and (summaries := summaries_of(jobs[0].command)):
+        jobs = jobs_of(parse_grid(arguments.param), arguments.repeat or 1, recipe)
+    values = {name: sorted({job.point[name] for job in jobs}) for job in jobs[:1] for name in job.point}
+    return checked(
+        Campaign(arguments.output, recipe, jobs, tuple(arguments.bind or plan.binds)), values, console
+    )
+
+
+def checked(campaign: Campaign, values: Mapping[str, Sequence[float]], console: Console) -> Campaign:
+    """Refuses what cannot work, before any core-hours are spent."""
+    from scalejudge.analyzer.campaign.grid import unused_parameters
+
+    recipe, binds = campaign.recipe, campaign.binds
+    if not recipe.command:
+        raise InputError("name the program after --, such as: -- ./app {n}")
+    builds = list(campaign.builds().values()) if binds and not recipe.build else []
+    if len(builds) == 1 and builds[0]:
         from scalejudge.analyzer.expectation import check_binds
 
-        check_binds(summaries, binds, tuple(jobs[0].point))
-    values = {name: sorted({job.point[name] for job in jobs}) for job in jobs[:1] for name in job.point}
-    for name in unused_parameters(values, command):
+        check_binds(builds[0], binds, tuple(values))
+    for name in unused_parameters(values, recipe):
         console.print(
             f"scalejudge: warning: the command has no {{{name}}}, so every value of {name} runs alike"
         )
-    return Campaign(arguments.output, command, jobs, tuple("".join(bind.split()) for bind in binds))
+    return replace(campaign, binds=tuple("".join(bind.split()) for bind in binds))
 
 
 def _run(arguments: argparse.Namespace) -> int:

@@ -51,8 +51,8 @@ def _transfer(arguments: argparse.Namespace) -> int:
 
 
 def _propose(composition: Composition, arguments: argparse.Namespace) -> None:
+    from scalejudge.analyzer.campaign.folder import recorded_recipe
     from scalejudge.analyzer.campaign.plan_file import Plan, PlannedRun
-    from scalejudge.analyzer.data.campaign_record import read_record
 
     runs = [
         PlannedRun(composition.named(point), 1, what) for point, what in composition.telling_points().items()
@@ -62,5 +62,5 @@ def _propose(composition: Composition, arguments: argparse.Namespace) -> None:
         for run in runs:
             print(phrases.printable(f"  {phrases.point(run.point)}  for {run.purpose}"))
     if arguments.plan:
-        command = (read_record(Path(arguments.study)) or {}).get("command", ())
-        write_text(arguments.plan, Plan(runs, tuple(command), composition.experiment.binds).text())
+        recipe = recorded_recipe(Path(arguments.study))
+        write_text(arguments.plan, Plan(runs, recipe, composition.experiment.binds).text())

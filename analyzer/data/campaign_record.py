@@ -9,7 +9,14 @@ from typing import Any
 from scalejudge.analyzer.support.errors import InputError
 
 RECORD, RECORD_VERSION = "campaign.json", 1
-_UNRECORDED = {"launcher": "mpirun", "cluster": None}  # what a record without these fields means
+# What a record without these fields means.
+_UNRECORDED: dict[str, Any] = {
+    "launcher": "mpirun",
+    "cluster": None,
+    "decks": {},
+    "builds": {},
+    "build_command": None,
+}
 
 
 def read_record(folder: Path) -> dict[str, Any] | None:
@@ -22,6 +29,7 @@ def read_record(folder: Path) -> dict[str, Any] | None:
             raise InputError(f"{path}: campaign format {stored['version']} needs a newer scalejudge")
         if not all(isinstance(word, str) for word in stored["command"]):
             raise ValueError("the command is not text")
+        stored["builds"] = dict(stored["builds"])
     except (ValueError, KeyError, TypeError, OSError) as error:
         raise InputError(f"{path}: damaged ({error}); delete it to go on in this folder") from None
     return dict(stored)

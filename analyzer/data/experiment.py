@@ -102,6 +102,7 @@ class Experiment:
     warnings: list[str] = field(default_factory=list)
     binds: tuple[str, ...] = ()  # what `run --bind` recorded
     io: Experiment | None = None  # what Darshan logs of the same campaign hold
+    is_one_program: bool = True  # if not, the summaries name the regions, but are true of one size only
 
     @property
     def thread_parameter(self) -> str | None:

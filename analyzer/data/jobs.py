@@ -17,6 +17,7 @@ class Job:
     point: dict[str, float]
     repetition: int
     command: tuple[str, ...]
+    build: str | None = None  # the shell's command that makes its program
 
     @property
     def ranks(self) -> int:

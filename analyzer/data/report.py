@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from scalejudge.analyzer.data.critical_path import CriticalPath
 from scalejudge.analyzer.data.experiment import Experiment
@@ -25,6 +25,15 @@ if TYPE_CHECKING:
 
 
 SCHEMA = 1
+
+
+class Ending(NamedTuple):
+    """Why a study stopped."""
+
+    outcome: Literal["settled", "out-of-time", "out-of-runs"]
+    message: str
+    rounds: int
+    minutes: float
 
 
 @dataclass
@@ -50,6 +59,7 @@ class Report:
     limits: list[Limit] = field(default_factory=list)  # those that break by the target, the earliest first
     later_limits: list[Limit] = field(default_factory=list)  # some that break only on more ranks
     limits_at: dict[str, float] | None = None  # the target, also where nothing was measured
+    ending: Ending | None = None
 
     @property
     def simulated(self) -> bool:
@@ -73,6 +83,7 @@ class Report:
             "at": at and {name: _plain(value) for name, value in at.items()},
             "warnings": list(self.warnings),
             "runs": self.runs,
+            "study": self.ending and self.ending._asdict(),
             "measured": {name: [_plain(value) for value in values] for name, values in self.measured.items()},
             "metric": self.metric,
             "simulated": self.simulated,

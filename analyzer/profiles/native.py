@@ -7,7 +7,7 @@ import mmap
 import struct
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from scalejudge.analyzer.data.metrics import THREAD_BLOCKS, names_ranks
 from scalejudge.analyzer.data.parameters import RANKS, parse_point
 from scalejudge.analyzer.data.program import link
 from scalejudge.analyzer.data.regions import Kind, Region, region_id
+from scalejudge.analyzer.profiles.builds import DifferentBuildsError, Joined, join
 from scalejudge.analyzer.profiles.folder_names import parse_names
 from scalejudge.analyzer.profiles.table import formula_name
 from scalejudge.analyzer.profiles.unseen import about_unseen_code
@@ -213,19 +214,34 @@ def read_profiles(paths: Iterable[Path]) -> Experiment:
         more = [f"and {len(problems) - 5} more"] if len(problems) > 5 else []
         raise InputError("\n".join(problems[:5] + more) or "no profiles were given")
     _name_by_folders(profiles)
-    if pair := _disagreement(profiles, lambda profile: profile.summaries):
-        odd, usual = pair
-        raise InputError(
-            f"{odd.run.origin} and {usual.run.origin} come from different builds"
-            f" ({_changed_sources(odd, usual)}); analyse each build's profiles apart"
-        )
     if pair := _disagreement(profiles, lambda profile: frozenset(profile.run.point)):
         odd, usual = pair
         raise InputError(
             f"{odd.run.origin} has the parameters {', '.join(odd.run.point)}, but {usual.run.origin} has"
             f" {', '.join(usual.run.point)}; give every run the same names in SCALEJUDGE_PARAMS"
         )
-    return _experiment(profiles, [f"{problem}; this run is left out" for problem in problems])
+    warnings = [f"{problem}; this run is left out" for problem in problems]
+    if not (pair := _disagreement(profiles, lambda profile: profile.summaries)):
+        return _experiment(profiles, warnings)
+    try:
+        joined = join([(profile.run.point, profile.summaries) for profile in profiles])
+    except DifferentBuildsError as error:
+        raise InputError(
+            f"{pair[0].run.origin} and {pair[1].run.origin} come from different builds ({error});"
+            " analyse each build's profiles apart"
+        ) from None
+    if joined.unlike:
+        warnings.append(
+            f"the code of {joined.unlike} changes with the compiled-in size, so nothing is proved"
+        )
+    experiment = _experiment([_of_one_program(profile, joined) for profile in profiles], warnings)
+    return replace(experiment, is_one_program=not joined.unlike)
+
+
+def _of_one_program(profile: Profile, joined: Joined) -> Profile:
+    run = profile.run
+    probes = (run.probes or {}) | {probe: run.point[name] for probe, name in joined.probes.items()}
+    return replace(profile, run=replace(run, probes=probes), summaries=joined.summaries)
 
 
 def _name_by_folders(profiles: list[Profile]) -> None:
@@ -248,12 +264,6 @@ def _disagreement(
     commonest = Counter(map(key, profiles)).most_common(1)[0][0]
     usual = next(profile for profile in profiles if key(profile) == commonest)
     return next(((profile, usual) for profile in profiles if key(profile) != commonest), None)
-
-
-def _changed_sources(one: Profile, other: Profile) -> str:
-    differing = tuple(sorted(set(one.summaries) ^ set(other.summaries)))
-    sources = sorted({module.source for module in link(differing).modules})
-    return "they differ in " + ", ".join(sources[:3]) + (" and more" if len(sources) > 3 else "")
 
 
 def _experiment(profiles: list[Profile], warnings: list[str]) -> Experiment:

@@ -55,7 +55,10 @@ class Mpirun:
         version = subprocess.run(
             [program, "--version"], capture_output=True, text=True, stdin=subprocess.DEVNULL
         )
-        return cls((program, *words[1:]), "Open MPI" in version.stdout or "OpenRTE" in version.stdout)
+        return cls(
+            (os.path.abspath(program), *words[1:]),
+            "Open MPI" in version.stdout or "OpenRTE" in version.stdout,
+        )
 
     def words(self, job: MpiJob, variables: Iterable[str]) -> list[str]:
         """`variables` names those that every rank must see."""
@@ -68,10 +71,17 @@ class Mpirun:
             options += ["--allow-run-as-root"] if os.geteuid() == 0 else []
         return [*self.command, *options, "-n", str(job.ranks), *job.command]
 
-    def run(self, job: MpiJob, variables: dict[str, str], log: Path, timeout: float | None) -> str | None:
+    def run(
+        self,
+        job: MpiJob,
+        variables: dict[str, str],
+        log: Path,
+        timeout: float | None,
+        folder: Path | None = None,
+    ) -> str | None:
         """Why the job failed, or None."""
         variables = with_threads(variables)
-        return execute(self.words(job, variables), variables, log, timeout)
+        return execute(self.words(job, variables), variables, log, timeout, folder)
 
 
 def with_threads(variables: dict[str, str]) -> dict[str, str]:

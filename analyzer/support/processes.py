@@ -14,6 +14,7 @@ from typing import IO
 Process = subprocess.Popen[bytes]
 _GRACE_SECONDS, _SERVER_GRACE_SECONDS = 5, 20  # a server has a model to unload
 _PR_SET_PDEATHSIG = 1
+TIMED_OUT = "timed out"
 
 
 @contextmanager
@@ -59,12 +60,16 @@ def signal_group(process: Process, request: signal.Signals = signal.SIGTERM) -> 
 
 
 def execute(
-    words: Sequence[str], variables: Mapping[str, str], log: Path, timeout: float | None
+    words: Sequence[str],
+    variables: Mapping[str, str],
+    log: Path,
+    timeout: float | None,
+    folder: Path | None = None,
 ) -> str | None:
     """Why the command failed, or None."""
-    with open(log, "wb") as output, process_group(words, variables, output) as process:
+    with open(log, "wb") as output, process_group(words, variables, output, folder) as process:
         try:
             status = process.wait(timeout)
         except subprocess.TimeoutExpired:
-            return f"timed out after {timeout:g} s"
+            return f"{TIMED_OUT} after {timeout:g} s"
     return None if status == 0 else f"exit status {status}" if status > 0 else f"killed by signal {-status}"

@@ -12,6 +12,7 @@ from toolchain import ROOT, build_text, scalejudge
 from scalejudge.analyzer import api
 from scalejudge.analyzer.campaign.constraints import Constraint, allowed_points, parse_values
 from scalejudge.analyzer.campaign.plan_file import Plan, PlannedRun, read_plan
+from scalejudge.analyzer.campaign.recipe import Recipe
 from scalejudge.analyzer.campaign.selection import cheapest_basis
 from scalejudge.analyzer.cli.main import main
 
@@ -126,7 +127,7 @@ def test_bad_requests_name_their_cause(words, cause, capsys):
 
 def test_the_stored_sample_opens():
     plan = read_plan(ROOT / "tests/data/version-1/plan.json")
-    assert [(job.name, job.command) for job in plan.jobs(plan.command)] == [
+    assert [(job.name, job.command) for job in plan.jobs()] == [
         ("p=2.n=40.r1", ("./sample", "40")),
         ("p=2.n=40.r2", ("./sample", "40")),
     ]
@@ -138,8 +139,8 @@ def test_the_stored_sample_opens():
 def test_a_plan_reads_back_as_it_was_written(tmp_path_factory, values, command):
     runs = [PlannedRun({"p": float(p), "n": n}, number) for number, (p, n) in enumerate(values, 1)]
     path = tmp_path_factory.getbasetemp() / "plan.json"
-    path.write_text(Plan(runs, tuple(command)).text())
-    assert read_plan(path) == Plan(runs, tuple(command))
+    path.write_text(Plan(runs, Recipe(tuple(command))).text())
+    assert read_plan(path) == Plan(runs, Recipe(tuple(command)))
 
 
 @given(st.integers(1, 50), st.integers(2, 2000), st.sampled_from(["square(p)", "p % 3 == 0", "p > 0"]))

@@ -10,6 +10,7 @@ from toolchain import BIN, build_text, run, scalejudge
 from troubled import PROGRAM, profiles, starts
 
 from scalejudge.analyzer.campaign.grid import jobs_of, parse_grid
+from scalejudge.analyzer.campaign.recipe import Recipe
 from scalejudge.analyzer.support.errors import InputError
 
 GRID = ["run", "--param", "n=1,2,3", "-o", "runs"]
@@ -70,7 +71,9 @@ def test_a_folder_holds_one_campaign(binary, tmp_path):
 
 def test_arguments_stay_literal():
     (job,) = jobs_of(
-        parse_grid(["n = 1e6", "p=4"]), 1, ["a b;$(c)", "{n}", "-x={n/p}", "${n}", "{}", "{{n}}", '{"n": 1}']
+        parse_grid(["n = 1e6", "p=4"]),
+        1,
+        Recipe(("a b;$(c)", "{n}", "-x={n/p}", "${n}", "{}", "{{n}}", '{"n": 1}')),
     )
     assert job.command == ("a b;$(c)", "1000000", "-x=250000", "${n}", "{}", "{n}", '{"n": 1}')
 

@@ -1,0 +1,144 @@
+"""How a run is made from its parameters: its command line, its input decks, and its build."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from scalejudge.analyzer.data.jobs import Job, plain
+from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.data.shapes import process_grid
+from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.support import files
+from scalejudge.analyzer.support.errors import InputError
+
+EDGES = ("px", "py", "pz")
+_LARGEST_DECK = 16 << 20
+# Shell variables such as ${HOME}, and braces around anything but a formula, stay as they are.
+_PLACEHOLDER = re.compile(r"\{\{(.*?)\}\}|(?<!\$)\{(?=[^{}\n]{0,200}?[A-Za-z_])([\w*/+\-^(). ]+)\}")
+
+
+class Deck(NamedTuple):
+    template: str
+    name: str  # in the run's working folder
+    text: str
+
+
+def names_in(text: str) -> set[str]:
+    """Those that its placeholders use."""
+    return {name for found in _PLACEHOLDER.finditer(text) for name in _names(found) or ()}
+
+
+def _names(found: re.Match[str]) -> frozenset[str] | None:
+    try:
+        return formula.names(found[2] or "")
+    except InputError:
+        return None
+
+
+def _fill(text: str, values: Mapping[str, float], where: str, has_lines: bool = False) -> str:
+    def replacement(found: re.Match[str]) -> str:
+        if _names(found) is None:
+            return found[0] if found[1] is None else "{" + found[1] + "}"
+        try:
+            return plain(formula.evaluate(found[2], values))
+        except InputError as error:
+            cause = f"{error}; add a --param, or write {{{found[0]}}}"
+        except (ValueError, OverflowError):
+            cause = f"{found[0]} has no value at {dict(values)}"
+        line = text.count("\n", 0, found.start()) + 1
+        raise InputError(f"{where}:{line}: {cause}" if has_lines else f"in {where}, {cause}")
+
+    return _PLACEHOLDER.sub(replacement, text)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    command: tuple[str, ...] = ()
+    decks: tuple[str, ...] = ()  # each TEMPLATE[=NAME]
+    links: tuple[str, ...] = ()  # what else a run needs in its working folder
+    build: str | None = None  # a shell's command
+
+    @cached_property
+    def templates(self) -> list[Deck]:
+        found = list(map(_read_deck, self.decks))
+        names = [deck.name for deck in found]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"--deck: two templates would both be written as {twice[0]}")
+        for link in (link for link in self.links if not os.path.exists(link)):
+            raise InputError(f"--link {link}: no such file or folder")
+        return found
+
+    @cached_property
+    def names(self) -> set[str]:
+        texts = [*self.command, self.build or "", *(deck.text for deck in self.templates)]
+        return set().union(*map(names_in, texts))
+
+    @property
+    def has_working_folders(self) -> bool:
+        return bool(self.decks or self.links)
+
+    def values(self, point: Mapping[str, float]) -> dict[str, float]:
+        """With the edges of the most even process grid, which has a dimension for each edge that is used."""
+        edges = [name for name in EDGES if name in self.names and name not in point]
+        grid = process_grid(int(point[RANKS]), len(edges)) if edges else ()
+        return {**point, **dict(zip(edges, grid, strict=True))}
+
+    def job(self, point: dict[str, float], repetition: int = 1) -> Job:
+        """Raises InputError for a placeholder without a value, now and not on the cluster."""
+        values = self.values(point)
+        self.filled_decks(point)
+        words = tuple(_fill(word, values, "the command") for word in self.command)
+        return Job(point, repetition, words, self.build and _fill(self.build, values, "--build"))
+
+    def filled_decks(self, point: Mapping[str, float]) -> dict[str, str]:
+        values = self.values(point)
+        return {deck.name: _fill(deck.text, values, deck.template, True) for deck in self.templates}
+
+    def prepare(self, job: Job, folder: Path) -> None:
+        """Makes a run's working folder anew: its decks, and links to what its command names."""
+        decks = self.filled_decks(job.point)
+        try:
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            for name, text in decks.items():
+                (folder / name).write_bytes(os.fsencode(text))
+            for name, target in self._linked(job):
+                if not os.path.lexists(folder / name):
+                    (folder / name).symlink_to(os.path.abspath(target))
+        except OSError as error:
+            raise InputError(f"{error.filename}: cannot write there: {error.strerror}") from None
+
+    def _linked(self, job: Job) -> Iterator[tuple[str, str]]:
+        for link in self.links:
+            yield os.path.basename(os.path.abspath(link)), link
+        # Links and not absolute paths, since Fortran programs keep a file's name in a short buffer.
+        for word in (part for whole in job.command for part in (whole, whole.partition("=")[2])):
+            if not os.path.isabs(word) and os.path.exists(word) and Path(word).parts[:1] not in [(), ("..",)]:
+                yield Path(word).parts[0], Path(word).parts[0]
+
+
+def _read_deck(option: str) -> Deck:
+    template, _, name = (
+        (option, "", "") if os.path.exists(option) or "=" not in option else option.rpartition("=")
+    )
+    name = name or re.sub(r"(?<=.)\.(template|tmpl)$", "", Path(template).name)
+    if name in ("", ".", "..") or os.sep in name:
+        raise InputError(
+            f"--deck {option}: give a template, and after = the plain name that the program opens"
+        )
+    path = Path(template)
+    if path.is_file() and path.stat().st_size > _LARGEST_DECK:
+        raise files.too_large(path, _LARGEST_DECK)
+    data = files.read_bytes(path)
+    if b"\0" in data:
+        raise InputError(
+            f"{path}: holds a zero byte, so it is not plain text; if it is UTF-16, save it as UTF-8"
+        )
+    return Deck(template, name, os.fsdecode(data))  # the program gets every other byte as it was saved

@@ -1,0 +1,136 @@
+"""scalejudge study"""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from scalejudge.analyzer.cli import analyze, launching
+from scalejudge.analyzer.cli.run import checked
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.settings import setting
+
+if TYPE_CHECKING:
+    from scalejudge.analyzer.campaign.ladders import Ladder
+    from scalejudge.analyzer.campaign.rounds import Study
+    from scalejudge.analyzer.data.experiment import Experiment
+    from scalejudge.analyzer.data.report import Report
+
+MINUTES = 10
+# Unless --param p says otherwise. Under Slurm each rank is paid for, and a simulated one is cheap.
+_MOST_RANKS = {"mpirun": 256, "slurm": 128, "simgrid": 512}
+_FEWEST_RANKS, _LINES_OF_A_LOG = 16, 6
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "study",
+        help="from a binary to an answer: choose the runs, make them, and report",
+        description="Plans, runs and analyses in rounds, until the answer at --at is settled or the time is"
+        " spent. The same command again resumes.",
+    )
+    add = parser.add_argument
+    add(
+        "--param",
+        action="append",
+        default=[],
+        metavar="NAME=LOW..HIGH|V,V,...",
+        help="the values that runs may take; those of p, the number of ranks, are chosen if it is left out",
+    )
+    add("--where", action="append", default=[], metavar="CONDITION", help="such as cube(p), if you know it")
+    add("--minutes", metavar="M", help=f"for the runs and the analyses together (default {MINUTES})")
+    add("-o", "--output", type=Path, metavar="DIR", help="where profiles go (default study-PROGRAM)")
+    analyze.add_analysis_arguments(parser)
+    launching.add_recipe_arguments(parser)
+    launching.add_arguments(parser)
+    parser.set_defaults(handler=_study)
+
+
+def _study(arguments: argparse.Namespace) -> int:
+    from scalejudge.analyzer.campaign.constraints import Constraint
+    from scalejudge.analyzer.campaign.folder import Campaign, holding
+    from scalejudge.analyzer.campaign.rounds import Study
+    from scalejudge.analyzer.data.parameters import parse_value
+
+    seconds = 60 * parse_value(setting("minutes", arguments.minutes) or str(MINUTES), "the time", "--minutes")
+    launch, recipe = launching.Launch(arguments), launching.chosen_recipe(arguments)
+    analysis = analyze.Analysis(
+        arguments, [*recipe.command[:1], *(deck.template for deck in recipe.templates)]
+    )
+    ladders = _ladders(arguments, launch.name)
+    values = {name: [rung[0] for rung in ladder] for name, ladder in ladders.items()}
+    smallest = recipe.job({name: listed[0] for name, listed in values.items()})
+    program = re.sub(r"\{.*?\}", "", Path(recipe.command[0]).name) if recipe.command else ""
+    folder = arguments.output or Path(f"study-{program}")
+    campaign = checked(Campaign(folder, recipe, [smallest], tuple(arguments.bind)), values, launch.console)
+    constraints = [Constraint.parse(text, list(ladders)) for text in arguments.where]
+
+    def analyse(experiment: Experiment, judges: bool = False) -> Report:
+        return analysis.report(experiment, _target(arguments, experiment, values), judges)
+
+    launching.interrupt_on_requests_to_end()
+    try:
+        with holding(campaign.folder, "study"):
+            study = Study(campaign, ladders, constraints, launch, seconds, launch.console.print)
+            if (report := study.run(analyse)) is None:
+                return _without_a_run(study, campaign.logs)
+            if analysis.judge and report.experiment:  # once, since its answers choose no run
+                unjudged, report = report, analyse(report.experiment, judges=True)
+                report.warnings = list(dict.fromkeys([*report.warnings, *study.notes()]))
+                report.ending = unjudged.ending
+    except KeyboardInterrupt:
+        print("scalejudge: interrupted. Finished runs are kept; the same command resumes.", file=sys.stderr)
+        return launching.INTERRUPTED
+    status = analysis.conclude(report, str(campaign.folder))
+    return 3 if study.faults else status
+
+
+def _ladders(arguments: argparse.Namespace, launcher: str) -> dict[str, Ladder]:
+    from scalejudge.analyzer.campaign.ladders import ladders
+    from scalejudge.analyzer.data.parameters import RANKS
+    from scalejudge.analyzer.data.target import parse_target
+
+    found = ladders(arguments.param, arguments.where, _MOST_RANKS[launcher])
+    largest = {name: ladder[-1][0] for name, ladder in found.items()}
+    target, _ = parse_target(setting("at", arguments.at), largest)  # a mistake shows before any run
+    most = max(min(int(target[RANKS]), _MOST_RANKS[launcher]), _FEWEST_RANKS)
+    return ladders(arguments.param, arguments.where, most)
+
+
+def _target(arguments: argparse.Namespace, experiment: Experiment, values: dict[str, list[float]]) -> str:
+    """A size that --at leaves out is the largest allowed, whether or not there was time to run it."""
+    from scalejudge.analyzer.data.jobs import plain
+    from scalejudge.analyzer.data.parameters import RANKS
+
+    given = [item for item in (setting("at", arguments.at) or "").split(",") if item.strip()]
+    named = {RANKS, *(item.partition("=")[0].strip() for item in given)}
+    unreached = [
+        f"{name}={plain(listed[-1])}"
+        for name, listed in values.items()
+        if name not in named and listed[-1] > max(run.point[name] for run in experiment.runs)
+    ]
+    return ",".join(given + unreached)
+
+
+def _without_a_run(study: Study, logs: Path) -> int:
+    from scalejudge.analyzer.support.phrases import one_line
+
+    if not study.trials.failures:
+        if any(logs.glob("*.sbatch")):
+            print("scalejudge: no job has ended yet; the same command reattaches", file=sys.stderr)
+            return 3
+        raise InputError("--where: no combination of the values meets it")
+    name, first = next(iter(study.trials.failures.items()))
+    log = logs / f"{name}.log"
+    said = log.read_bytes()[:4096].decode(errors="replace").splitlines() if log.exists() else []
+    lines = [one_line(line, 200) for line in said if line.strip("- ")][:_LINES_OF_A_LOG]
+    print(
+        f"scalejudge: all {len(study.trials.failures)} runs failed. The first was {first.line}",
+        *(f"  {line}" for line in lines),
+        sep="\n",
+        file=sys.stderr,
+    )
+    return 3
