@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import json
 import os
 import signal
 import traceback
@@ -14,9 +15,12 @@ from xml.etree.ElementTree import Element
 from scalejudge.analyzer import api
 from scalejudge.analyzer.batch.manifest import Entry
 from scalejudge.analyzer.data.network import read_network
+from scalejudge.analyzer.data.report import Ending
+from scalejudge.analyzer.data.target import completed
 from scalejudge.analyzer.judge import Judge
-from scalejudge.analyzer.report import gates, limits, markdown, wording
-from scalejudge.analyzer.report.headlines import notable_headlines
+from scalejudge.analyzer.report import gates, markdown, wording
+from scalejudge.analyzer.report.screen import Screen
+from scalejudge.analyzer.report.web import scaling
 from scalejudge.analyzer.support import units
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.files import write_atomically
@@ -24,6 +28,7 @@ from scalejudge.analyzer.support.settings import setting
 from scalejudge.analyzer.verdicts.limits import Allowances
 
 REPORTS = ("report.html", "report.json", "report.md")
+STUDY = "study-report.json"  # what a study found, without the language model
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Result:
     tripped: dict[str, int] = field(default_factory=dict)
     markdown: str = ""
     suite: Element | None = None
+    log: str | None = None  # the file in its folder that tells more of the fault
 
     @property
     def status(self) -> str:
@@ -56,7 +62,11 @@ def judge(entry: Entry, folder: Path, fail_on: list[str] | None, source: bool, a
     except Exception as error:
         write_atomically(folder / "error.log", traceback.format_exc().encode(errors="replace"))
         answer.send(
-            Result(entry, f"internal error ({error!r}); please report it with {folder / 'error.log'}")
+            Result(
+                entry,
+                f"internal error ({error!r}); please report it with {folder / 'error.log'}",
+                log="error.log",
+            )
         )
 
 
@@ -70,19 +80,25 @@ def _judged(entry: Entry, folder: Path, fail_on: list[str] | None, source: bool)
         fail_on = gates.chosen_gates(None) if entry.gates is None else list(entry.gates)
     inputs = [path for pattern in entry.inputs for path in _expanded(pattern)] or [str(folder / "runs")]
     experiment = api.load(inputs, entry.cores)
-    llm = setting("llm", entry.llm)
+    llm, at = setting("llm", entry.llm), setting("at", entry.at)
+    studied = json.loads((folder / STUDY).read_bytes()) if (folder / STUDY).exists() else None
     report = api.report_on(
         experiment,
-        setting("at", entry.at),
+        completed(at, studied["at"]) if studied else at,
         entry.binds,
         Judge.configured(llm) if llm else None,
         network=read_network(setting("network", entry.network)),
         allowances=Allowances.configured(entry.memory),
     )
-    texts = (api.render_html(report, source, entry.name), report.json_text(), markdown.render(report))
+    if studied:
+        report.ending = Ending(**studied["study"])
+        report.warnings = list(dict.fromkeys([*report.warnings, *studied["warnings"]]))
+    page = scaling.render(report, source, entry.name, index="../index.html")
+    texts = (page, report.json_text(), markdown.render(report, source))
     for name, text in zip(REPORTS, texts, strict=True):
         write_atomically(folder / name, text.encode(errors="replace"))
-    found, whole = notable_headlines(report), report.whole_run
+    screen, whole = Screen(report, source=False), report.whole_run
+    found = [*screen.limits, *screen.findings]
     return Result(
         entry,
         scope=wording.target(report),
@@ -91,13 +107,10 @@ def _judged(entry: Entry, folder: Path, fail_on: list[str] | None, source: bool)
         + " or more" * bool(whole.left_out)
         if whole
         else "",
-        findings=(
-            *(("limit", limits.told(limit).title) for limit in report.limits),
-            *((headline.kind, headline.title) for headline in found),
-        ),
-        summary="" if found or report.limits else wording.all_clear(report),
+        findings=tuple((card.kind, card.title) for card in found),
+        summary="" if found else wording.all_clear(report),
         warnings=len(report.warnings),
         tripped=gates.tripped(report, fail_on),
-        markdown="\n\n".join(markdown.findings(report, 3)) if found or report.limits else "",
+        markdown="\n\n".join(markdown.findings(report, source, 3)) if found else "",
         suite=gates.suite(entry.name, report, fail_on),
     )

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.data.placeholders import EDGES, names_in
 from scalejudge.analyzer.report.gates import parse_gates
 from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
@@ -21,14 +23,15 @@ from scalejudge.analyzer.support.settings import flatten
 VERSION = 1
 _RUN_OPTIONS = (
     "repeat", "plan", "launcher", "mpirun", "timeout", "account", "partition", "time", "sbatch", "cluster",
+    "minutes",
 )  # fmt: skip
+_REPEATED_OPTIONS = ("param", "where", "deck", "link")
 _KEYS = (
     "name",
     "directory",
     "inputs",
     "build",
     "command",
-    "param",
     "bind",
     "at",
     "cores",
@@ -56,6 +59,7 @@ class Entry:
     llm: str | None = None
     network: str | None = None
     memory: str | None = None
+    is_study: bool = False  # its runs are chosen as they are made
     fault: str | None = None  # what is wrong with its table; the others go on
 
 
@@ -94,7 +98,10 @@ def read_manifest(path: Path) -> list[Entry]:
 
 
 def _with_known_keys(table: dict[str, Any], where: str) -> dict[str, Any]:
-    known, renamed = (*_KEYS, *_RUN_OPTIONS), {key.replace("-", "_"): value for key, value in table.items()}
+    known, renamed = (
+        (*_KEYS, *_REPEATED_OPTIONS, *_RUN_OPTIONS),
+        {key.replace("-", "_"): value for key, value in table.items()},
+    )
     for key in renamed:
         if key not in known:
             alike = difflib.get_close_matches(key.lower(), known, 1)
@@ -130,16 +137,29 @@ def _entry(name: str, slug: str, table: dict[str, Any], base: Path, where: str) 
     for key in ("cores", "repeat"):
         if not re.fullmatch(r"[1-9][0-9]{0,8}", one(key) or "1"):
             raise InputError(f"{where}: `{key}` must be a whole number, at least 1")
-    options = [f"--param={item}" for item in _items(table.get("param"))]
+    options = [f"--{key}={item}" for key in _REPEATED_OPTIONS for item in _items(table.get(key))]
     options += [f"--{key}={one(key)}" for key in _RUN_OPTIONS if one(key)]
-    if runs and not one("param") and not one("plan"):
-        raise InputError(f"{where}: give the values to run, such as param = {{ p = [2, 4, 8] }}")
+    parameters = {item.partition("=")[0].strip() for item in _items(table.get("param"))}
+    is_study = runs and bool(one("minutes") or ".." in (one("param") or ""))
+    if runs and not (parameters or one("plan") or is_study):
+        raise InputError(f'{where}: give the values to run, such as param = {{ n = "100..800" }}')
+    for key in ("plan", "repeat") if is_study else ("where",):
+        if one(key):
+            raise InputError(
+                f"{where}: a study, with ranges or `minutes`, takes `where` but no `plan` or `repeat`"
+            )
+    # From the first command that names a parameter on, the build is made for each value.
+    build = _items(table.get("build"))
+    sized = (i for i, command in enumerate(build) if names_in(command) & {*parameters, RANKS, *EDGES})
+    if runs and (first := next(sized, None)) is not None:
+        options.append("--build=" + "\n".join(f"(\n{command}\n)" for command in build[first:]))
+        build = build[:first]
     return Entry(
         name,
         slug,
         (base / os.path.expanduser(one("directory") or ".")).absolute(),
         inputs,
-        _items(table.get("build")),
+        build,
         command,
         tuple(options) if runs else (),
         one("launcher"),
@@ -150,4 +170,5 @@ def _entry(name: str, slug: str, table: dict[str, Any], base: Path, where: str) 
         one("llm"),
         one("network"),
         one("memory"),
+        is_study,
     )

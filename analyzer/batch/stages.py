@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import multiprocessing
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,10 +11,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from scalejudge.analyzer.batch.judging import REPORTS, Result, judge
+from scalejudge.analyzer.batch.judging import REPORTS, STUDY, Result, judge
 from scalejudge.analyzer.batch.manifest import Entry
 from scalejudge.analyzer.profiles.native import SUFFIX
-from scalejudge.analyzer.support.processes import process_group, signal_group
+from scalejudge.analyzer.support.processes import process_group, signal_group, with_wrappers
 from scalejudge.analyzer.support.settings import setting
 
 _MAIN = "import sys; from scalejudge.analyzer.cli.main import main; sys.exit(main())"
@@ -80,7 +79,7 @@ class Batch:
         folder = self.output / entry.slug
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            for name in (*REPORTS, "build.log"):  # an old report must not pass for this batch's
+            for name in (*REPORTS, STUDY, "build.log"):  # an old report must not pass for this batch's
                 (folder / name).unlink(missing_ok=True)
         except OSError as error:
             return self._conclude(Result(entry, f"{error.filename}: {error.strerror}"))
@@ -90,30 +89,40 @@ class Batch:
             self._tell(f"{entry.name}: {command}")
             if status := self._execute(entry, ["sh", "-ec", command], folder / "build.log"):
                 cause = f"its build ended with status {status}; see {folder / 'build.log'}"
-                return self._conclude(Result(entry, cause))
+                return self._conclude(Result(entry, cause, log="build.log"))
         return None
 
     def _measure(self, entry: Entry) -> None:
         folder = self.output / entry.slug
-        log, binds = folder / "run.log", [f"--bind={bind}" for bind in entry.binds]
-        words = ["run", *entry.run_options, *binds, "-o", str(folder / "runs"), "--", *entry.command]
+        log, options = folder / "run.log", [*entry.run_options, *(f"--bind={bind}" for bind in entry.binds)]
+        if entry.is_study:
+            given = {"at": entry.at, "network": entry.network, "memory": entry.memory, "json": folder / STUDY}
+            options += [f"--{name}={value}" for name, value in given.items() if value]
+        words = [
+            "study" if entry.is_study else "run",
+            *options,
+            "-o",
+            str(folder / "runs"),
+            "--",
+            *entry.command,
+        ]
         self._tell(f"{entry.name}: running; its progress is in {log}")
         log.unlink(missing_ok=True)
         status = self._execute(entry, [sys.executable, "-P", "-c", _MAIN, *words], log)
         if status == 2:
             cause = log.read_text(errors="replace").rpartition("error: ")[2].strip()
-            self._conclude(Result(entry, cause))
+            self._conclude(Result(entry, cause, log=log.name))
+        elif status == 1 and entry.is_study and (folder / STUDY).exists():
+            pass  # a gate from the settings, which the analysis applies again
         elif status and any((folder / "runs").glob("*" + SUFFIX)):
             self._gaps[entry.slug] = f"some runs failed; see {log}"
         elif status:
-            self._conclude(Result(entry, f"every run failed; see {log}"))
+            self._conclude(Result(entry, f"every run failed; see {log}", log=log.name))
 
     def _execute(self, entry: Entry, words: Sequence[str], log: Path) -> int:
-        # The wrappers lie beside this Python, whose environment need not be active.
-        path = os.pathsep.join([os.environ.get("PATH", os.defpath), os.path.dirname(sys.executable)])
         with (
             open(log, "ab") as output,
-            process_group(words, {"PATH": path}, output, entry.directory) as process,
+            process_group(words, with_wrappers(), output, entry.directory) as process,
             self._stoppable(lambda: signal_group(process)),
         ):
             return process.wait()
@@ -131,7 +140,9 @@ class Batch:
                 outcome = None
             process.join()
         outcome = outcome or Result(entry, f"its analysis died ({process.exitcode}); did memory run out?")
-        self._conclude(replace(outcome, fault=outcome.fault or self._gaps.get(entry.slug)))
+        if not outcome.fault and entry.slug in self._gaps:
+            outcome = replace(outcome, fault=self._gaps[entry.slug], log="run.log")
+        self._conclude(outcome)
 
 
 def _by_directory(entries: list[Entry]) -> list[list[Entry]]:

@@ -9,9 +9,9 @@ from functools import partial
 from typing import NamedTuple
 
 from scalejudge.analyzer.campaign.constraints import Constraint
-from scalejudge.analyzer.campaign.recipe import EDGES
 from scalejudge.analyzer.data.jobs import plain
 from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.data.placeholders import EDGES
 
 Values = Mapping[str, float]  # a run's parameters, and the edges of its process grid
 _MOST_RULES = 3

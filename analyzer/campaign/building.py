@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
-import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -15,12 +14,7 @@ from scalejudge.analyzer.data import binaries
 from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.files import drafted
-from scalejudge.analyzer.support.processes import execute
-
-
-def with_wrappers() -> dict[str, str]:
-    """They lie beside this Python, whose environment need not be active."""
-    return {"PATH": os.pathsep.join([os.environ.get("PATH", os.defpath), os.path.dirname(sys.executable)])}
+from scalejudge.analyzer.support.processes import execute, with_wrappers
 
 
 class Builder:

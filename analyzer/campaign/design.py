@@ -45,7 +45,7 @@ class Design:
         for number, rung in enumerate(rungs):
             is_needed = len({run.point[RANKS] for run in trials.runs.values()}) < 2 and trials.failures
             if (rung[0] <= _PILOT_RANKS or number < 2 or is_needed) and (point := self._smallest(rung)):
-                yield Wanted(point, 1, "pilot")
+                yield Wanted(point, 1, "counts")
 
     def first(self) -> Iterator[Wanted]:
         """Counts have no noise, so they come from one small run each. Times need cores, and repetitions."""

@@ -35,6 +35,10 @@ class Footprint:
             self._starts[ranks] = min(self._starts.get(ranks, math.inf), max(elapsed - wall, 0))
         self._seconds[key] = min(self._seconds.get(key, math.inf), max(wall, 1e-3))
 
+    def forget(self, run: Run) -> None:
+        self._runs.pop(_key(run.point), None)
+        self._powers.clear()
+
     def seconds(self, point: Point) -> float:
         """Infinite if nothing has run."""
         ranks = point[RANKS]

@@ -11,51 +11,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from scalejudge.analyzer.data.jobs import Job, plain
+from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.data.placeholders import EDGES, fill, names_in
 from scalejudge.analyzer.data.shapes import process_grid
-from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
 
-EDGES = ("px", "py", "pz")
 _LARGEST_DECK = 16 << 20
-# Shell variables such as ${HOME}, and braces around anything but a formula, stay as they are.
-_PLACEHOLDER = re.compile(r"\{\{(.*?)\}\}|(?<!\$)\{(?=[^{}\n]{0,200}?[A-Za-z_])([\w*/+\-^(). ]+)\}")
 
 
 class Deck(NamedTuple):
     template: str
     name: str  # in the run's working folder
     text: str
-
-
-def names_in(text: str) -> set[str]:
-    """Those that its placeholders use."""
-    return {name for found in _PLACEHOLDER.finditer(text) for name in _names(found) or ()}
-
-
-def _names(found: re.Match[str]) -> frozenset[str] | None:
-    try:
-        return formula.names(found[2] or "")
-    except InputError:
-        return None
-
-
-def _fill(text: str, values: Mapping[str, float], where: str, has_lines: bool = False) -> str:
-    def replacement(found: re.Match[str]) -> str:
-        if _names(found) is None:
-            return found[0] if found[1] is None else "{" + found[1] + "}"
-        try:
-            return plain(formula.evaluate(found[2], values))
-        except InputError as error:
-            cause = f"{error}; add a --param, or write {{{found[0]}}}"
-        except (ValueError, OverflowError):
-            cause = f"{found[0]} has no value at {dict(values)}"
-        line = text.count("\n", 0, found.start()) + 1
-        raise InputError(f"{where}:{line}: {cause}" if has_lines else f"in {where}, {cause}")
-
-    return _PLACEHOLDER.sub(replacement, text)
 
 
 @dataclass(frozen=True)
@@ -94,12 +63,12 @@ class Recipe:
         """Raises InputError for a placeholder without a value, now and not on the cluster."""
         values = self.values(point)
         self.filled_decks(point)
-        words = tuple(_fill(word, values, "the command") for word in self.command)
-        return Job(point, repetition, words, self.build and _fill(self.build, values, "--build"))
+        words = tuple(fill(word, values, "the command") for word in self.command)
+        return Job(point, repetition, words, self.build and fill(self.build, values, "--build"))
 
     def filled_decks(self, point: Mapping[str, float]) -> dict[str, str]:
         values = self.values(point)
-        return {deck.name: _fill(deck.text, values, deck.template, True) for deck in self.templates}
+        return {deck.name: fill(deck.text, values, deck.template, True) for deck in self.templates}
 
     def prepare(self, job: Job, folder: Path) -> None:
         """Makes a run's working folder anew: its decks, and links to what its command names."""

@@ -118,12 +118,12 @@ class Study:
 
     def _make(self, title: str, wanted: Callable[[], Iterable[Wanted]], until: float, longest: float) -> int:
         """Makes the wanted runs that fit, and gives their number. Each informs the choice of the next."""
-        made, self._lacked_time = len(self.trials.runs), False
+        made, self._lacked_time = set(self.trials.runs), False
         while True:
             due = islice(self._due(wanted(), until, longest), None if self._launch.name == "slurm" else 1)
             jobs = list({job.name: (job, purpose) for job, purpose in due}.values())
             if not jobs or not self._attempt(title, jobs, until):
-                return len(self.trials.runs) - made
+                return len(self.trials.runs.keys() - made)
 
     def _due(self, wanted: Iterable[Wanted], until: float, longest: float) -> Iterator[tuple[Job, str]]:
         trials = self.trials
@@ -164,8 +164,9 @@ class Study:
             else:
                 self._lacked_time = True
             if elapsed is not None:
+                failure = trials.failures[job.name].line if job.name in trials.failures else None
                 self._say(f"{title}: {failure or f'{job.name}, for {purpose}: {units.duration(elapsed)}'}")
-        return all(job.name in trials.runs or job.name in failures for job, _ in jobs)
+        return all(job.name in trials.runs or job.name in trials.failures for job, _ in jobs)
 
     def _say(self, message: str) -> None:
         minutes, seconds = divmod(round(self._elapsed), 60)

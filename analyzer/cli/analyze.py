@@ -100,7 +100,7 @@ class Analysis:
         arguments = self._arguments
         emit(report, arguments)
         if arguments.markdown:
-            write_text(arguments.markdown, markdown.render(report))
+            write_text(arguments.markdown, markdown.render(report, not arguments.no_source))
         if arguments.junit:
             write_text(arguments.junit, gates.junit([gates.suite(name, report, self._gates)]))
         tripped = gates.tripped(report, self._gates)

@@ -20,19 +20,19 @@ class _App(NamedTuple):
 
 
 APPS = {
-    "cg": _App("cg.c", "4000,8000,16000,32000", "p=4096"),
-    "stencil": _App("stencil.c", "16,24,32,40", "p=4096"),
-    "nbody": _App("nbody.cpp", "512,768,1024,1536", "p=4096,n=1000000"),
-    "samplesort": _App("samplesort.c", "2000,4000,8000,16000", "p=4096,n=1000000"),
+    "cg": _App("cg.c", "2000..16000", "p=100000"),
+    "stencil": _App("stencil.c", "16..40", "p=100000"),
+    "nbody": _App("nbody.cpp", "512..1536", "p=4096,n=1000000"),
+    "samplesort": _App("samplesort.c", "2000..16000", "p=4096,n=1000000"),
 }
-RANKS = "1,2,4,8,16"
+_RANKS, _MINUTES = "1..36", "2"
 
 
 def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "demo",
         help="build, run and judge a program with a planted fault",
-        description="Builds a small MPI program, runs it, and reports, printing each command.",
+        description="Builds a small MPI program and studies it, printing each command.",
     )
     parser.add_argument("app", nargs="?", choices=APPS, default="cg", help="the program (default cg)")
     parser.add_argument("--healthy", action="store_true", help="leave the fault out")
@@ -73,13 +73,8 @@ def _demo(arguments: argparse.Namespace) -> int:
     flags = ["-O2", *([] if arguments.healthy else ["-DPLANT_FAULT"]), str(source), "-o", str(binary), "-lm"]
     _announce("scalejudge-mpicc" if is_c else "scalejudge-mpicxx", *flags)
     compile_with_wrapper("c" if is_c else "c++", *flags)
-    grid = ["--param", f"p={RANKS}", "--param", f"n={app.sizes}", "--repeat", "2"]
     outputs = ["--html", str(folder / "report.html"), *(["--json", arguments.json] if arguments.json else [])]
-    for words in (
-        ["run", *grid, "-o", str(runs), "--", str(binary), "{n}"],
-        ["analyze", str(runs), "--at", app.target, *outputs],
-    ):
-        _announce("scalejudge", *words)
-        if status := main(words):
-            return status
-    return 0
+    words = ["study", "--param", f"p={_RANKS}", "--param", f"n={app.sizes}", "--at", app.target]
+    words += ["--minutes", _MINUTES, *outputs, "-o", str(runs), "--", str(binary), "{n}"]
+    _announce("scalejudge", *words)
+    return main(words)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,7 +23,9 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
         "--json", metavar="FILE", help="write the report as JSON; - for standard output, alone"
     )
     parser.add_argument("--html", metavar="FILE", help="write the report as one HTML page")
-    parser.add_argument("--no-source", action="store_true", help="quote no source code in the page")
+    parser.add_argument(
+        "--no-source", action="store_true", help="quote no source code in any form of the report"
+    )
 
 
 def add_limit_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,14 +70,15 @@ def refuse_overwriting(output: str, inputs: list[str]) -> None:
 
 
 def emit(report: Report, arguments: argparse.Namespace) -> None:
-    """Warnings go to standard error, then the report to wherever the options say."""
+    """The report goes wherever the options say, and then its warnings to standard error."""
     from scalejudge.analyzer.report import print_report, render_html
 
     check_outputs(arguments, [])
+    if "-" not in destinations(arguments):
+        print_report(report, not arguments.no_source)
+        sys.stdout.flush()
     for warning in report.warnings:
         warn(warning)
-    if "-" not in destinations(arguments):
-        print_report(report)
     if arguments.json:
         write_text(arguments.json, report.json_text())
     if arguments.html:

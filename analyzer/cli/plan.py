@@ -86,8 +86,8 @@ def _plan(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.campaign.constraints import Constraint, parse_values
     from scalejudge.analyzer.campaign.folder import recorded_recipe, summaries_of
     from scalejudge.analyzer.campaign.planner import Planner, Request
-    from scalejudge.analyzer.campaign.recipe import names_in
     from scalejudge.analyzer.data.parameters import parse_value
+    from scalejudge.analyzer.data.placeholders import names_in
 
     if not arguments.param and not arguments.runs:
         raise InputError("give the allowed values with --param, earlier runs with --runs, or both")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.settings import setting
 
 if TYPE_CHECKING:
+    from scalejudge.analyzer.campaign.folder import Campaign
     from scalejudge.analyzer.campaign.ladders import Ladder
     from scalejudge.analyzer.campaign.rounds import Study
     from scalejudge.analyzer.data.experiment import Experiment
@@ -54,6 +56,7 @@ def _study(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.campaign.folder import Campaign, holding
     from scalejudge.analyzer.campaign.rounds import Study
     from scalejudge.analyzer.data.parameters import parse_value
+    from scalejudge.analyzer.data.target import completed
 
     seconds = 60 * parse_value(setting("minutes", arguments.minutes) or str(MINUTES), "the time", "--minutes")
     launch, recipe = launching.Launch(arguments), launching.chosen_recipe(arguments)
@@ -68,15 +71,18 @@ def _study(arguments: argparse.Namespace) -> int:
     campaign = checked(Campaign(folder, recipe, [smallest], tuple(arguments.bind)), values, launch.console)
     constraints = [Constraint.parse(text, list(ladders)) for text in arguments.where]
 
+    # A size that --at leaves out is the largest allowed, whether or not there was time to run it.
+    at = completed(setting("at", arguments.at), {name: listed[-1] for name, listed in values.items()})
+
     def analyse(experiment: Experiment, judges: bool = False) -> Report:
-        return analysis.report(experiment, _target(arguments, experiment, values), judges)
+        return analysis.report(experiment, at, judges)
 
     launching.interrupt_on_requests_to_end()
     try:
         with holding(campaign.folder, "study"):
             study = Study(campaign, ladders, constraints, launch, seconds, launch.console.print)
             if (report := study.run(analyse)) is None:
-                return _without_a_run(study, campaign.logs)
+                return _without_a_run(study, campaign)
             if analysis.judge and report.experiment:  # once, since its answers choose no run
                 unjudged, report = report, analyse(report.experiment, judges=True)
                 report.warnings = list(dict.fromkeys([*report.warnings, *study.notes()]))
@@ -84,7 +90,9 @@ def _study(arguments: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         print("scalejudge: interrupted. Finished runs are kept; the same command resumes.", file=sys.stderr)
         return launching.INTERRUPTED
-    status = analysis.conclude(report, str(campaign.folder))
+    again = ["scalejudge", "analyze", str(folder), *["--at", at] * bool(at)]
+    launch.console.print(f"To analyse these runs again: {shlex.join(again)}\n")
+    status = analysis.conclude(report, str(folder))
     return 3 if study.faults else status
 
 
@@ -100,31 +108,20 @@ def _ladders(arguments: argparse.Namespace, launcher: str) -> dict[str, Ladder]:
     return ladders(arguments.param, arguments.where, most)
 
 
-def _target(arguments: argparse.Namespace, experiment: Experiment, values: dict[str, list[float]]) -> str:
-    """A size that --at leaves out is the largest allowed, whether or not there was time to run it."""
-    from scalejudge.analyzer.data.jobs import plain
-    from scalejudge.analyzer.data.parameters import RANKS
-
-    given = [item for item in (setting("at", arguments.at) or "").split(",") if item.strip()]
-    named = {RANKS, *(item.partition("=")[0].strip() for item in given)}
-    unreached = [
-        f"{name}={plain(listed[-1])}"
-        for name, listed in values.items()
-        if name not in named and listed[-1] > max(run.point[name] for run in experiment.runs)
-    ]
-    return ",".join(given + unreached)
-
-
-def _without_a_run(study: Study, logs: Path) -> int:
+def _without_a_run(study: Study, campaign: Campaign) -> int:
+    from scalejudge.analyzer.campaign.folder import NO_PROFILE
+    from scalejudge.analyzer.campaign.runner import unmeasured
     from scalejudge.analyzer.support.phrases import one_line
 
     if not study.trials.failures:
-        if any(logs.glob("*.sbatch")):
+        if any(campaign.logs.glob("*.sbatch")):
             print("scalejudge: no job has ended yet; the same command reattaches", file=sys.stderr)
             return 3
         raise InputError("--where: no combination of the values meets it")
     name, first = next(iter(study.trials.failures.items()))
-    log = logs / f"{name}.log"
+    if all(NO_PROFILE in failure.line for failure in study.trials.failures.values()):
+        raise unmeasured(campaign, campaign.recipe.job(first.point))
+    log = campaign.logs / f"{name}.log"
     said = log.read_bytes()[:4096].decode(errors="replace").splitlines() if log.exists() else []
     lines = [one_line(line, 200) for line in said if line.strip("- ")][:_LINES_OF_A_LOG]
     print(

@@ -10,6 +10,7 @@ from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.prediction import Outcome, Prediction, Refusal, ranked
 from scalejudge.analyzer.data.regions import Expected, Region
 
+ShownBy = Literal["code", "counts", "counts, roughly"]
 Verdict = Literal["bottleneck", "unexpected-work", "corrected", "inconclusive", "confirmed", "unchecked"]
 Cause = Literal["waiting", "chain", "communication", "memory", "io", "unknown"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -40,6 +41,7 @@ class Growth(NamedTuple):
     name: str  # of the function that holds the loop, or of the call
     expr: str | None  # the power of p; None for iterations that rise more slowly
     sure: str  # why that is certain, in words
+    shown_by: ShownBy = "code"
 
 
 @dataclass(slots=True)
@@ -89,7 +91,7 @@ class RegionReport:
         """The growth of its visits, where a cause outside it makes the hazard."""
         if not self.hazard or not self.causes:
             return None
-        kind, _, name, expr, _ = self.causes[0]
+        kind, _, name, expr, *_ = self.causes[0]
         return expr if kind == "calls" or name != self.region.name else None
 
     @property

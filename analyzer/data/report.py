@@ -19,6 +19,7 @@ from scalejudge.analyzer.data.prediction import Outcome, Prediction
 from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.data.regions import Expected, Hole, OverRanks, Quantity, Region
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.extras import installing
 
 if TYPE_CHECKING:
     import pandas
@@ -112,7 +113,7 @@ class Report:
         try:
             import pandas
         except ImportError:
-            raise InputError("a DataFrame needs pandas: pip install 'scalejudge[pandas]'") from None
+            raise InputError(f"a DataFrame needs pandas: {installing('pandas')}") from None
         rows = [
             {
                 "id": entry.region.id,

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 
+from scalejudge.analyzer.data.jobs import plain
+from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.support.errors import InputError
 
@@ -41,3 +44,10 @@ def parse_target(text: str | None, largest: dict[str, float]) -> tuple[dict[str,
             if not math.isfinite(point[name]) or not 0 < point[name] <= 1e30:
                 raise InputError(f"--at: {name}={value} is not a positive number up to 1e30")
     return point, ties
+
+
+def completed(text: str | None, sizes: Mapping[str, float]) -> str:
+    """A target with a value for each of the sizes that it leaves out."""
+    given = [item for item in (text or "").split(",") if item.strip()]
+    named = {RANKS, *(item.partition("=")[0].strip() for item in given)}
+    return ",".join(given + [f"{name}={plain(sizes[name])}" for name in sizes if name not in named])

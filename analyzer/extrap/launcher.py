@@ -51,7 +51,7 @@ def _launch(options: argparse.Namespace, words: list[str]) -> None:
     if importlib.util.find_spec("extrap") is None:
         raise InputError(
             "Extra-P is not installed here. It needs NumPy 1.26, so give it an environment of its own, "
-            "and install scalejudge there with its extra: scalejudge[extrap]"
+            'and install scalejudge there from its source folder: pip install ".[extrap]"'
         )
     from scalejudge.analyzer.extrap import expected, modeler
 

@@ -5,11 +5,11 @@ from scalejudge.analyzer.data.report import Report
 __all__ = ["print_report", "render_html"]
 
 
-def print_report(report: Report) -> None:
-    """Writes the report to standard output, without its warnings."""
+def print_report(report: Report, source: bool = True) -> None:
+    """Writes the report to standard output, without its warnings. With `source`, it quotes code."""
     from scalejudge.analyzer.report import terminal
 
-    terminal.print_report(report)
+    terminal.print_report(report, source)
 
 
 def render_html(report: Report, source: bool = True, name: str | None = None) -> str:

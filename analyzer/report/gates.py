@@ -10,7 +10,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from scalejudge.analyzer.data import places
 from scalejudge.analyzer.data.findings import VERDICTS, RegionReport
 from scalejudge.analyzer.data.report import Report
-from scalejudge.analyzer.report import limits, wording
+from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.report.screen import Screen
 from scalejudge.analyzer.support import phrases, units
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.settings import setting
@@ -52,8 +53,7 @@ def _clean(text: str) -> str:
 
 def suite(name: str, report: Report, gates: Sequence[str]) -> Element:
     element = Element("testsuite", name=_clean(name))
-    for limit in report.limits:
-        told = limits.told(limit)
+    for limit, told in zip(report.limits, Screen(report, source=False).limits, strict=True):
         title = _clean(f"limit: {told.title}, {told.where}")
         case = SubElement(element, "testcase", classname=_clean(name), name=title, time="0")
         case.attrib |= {"file": _clean(limit.obligation.file), "line": str(limit.obligation.line)}

@@ -19,7 +19,7 @@ from scalejudge.analyzer.report import wording
 from scalejudge.analyzer.support import phrases, units
 
 ALARMS = ("bottleneck", "unexpected-work")
-ALSO_GROWS = "What else grows with p"
+ALSO_GROWS = ("What else grows with p", "as", "shown by", "where")
 _COMMON_CAUSE = 3  # functions whose visits grow alike, from which one outer loop is the likely cause
 _ITERATIONS = "Check whether it must: a better preconditioner or coarse grid may keep the number level."
 _LOOP = "Give each rank only its part of what the loop goes through, or keep a list of the ranks that matter."
@@ -40,10 +40,6 @@ class Headline:
     is_notable: bool  # a hazard that costs next to nothing at `at` is not, and gets one line
     members: tuple[RegionReport, ...]  # those whose predictions make its cost
     cause: Growth | None = None
-
-
-def notable_headlines(report: Report) -> list[Headline]:
-    return [headline for headline in headlines(report) if headline.is_notable]
 
 
 def headlines(report: Report) -> list[Headline]:
@@ -90,22 +86,25 @@ def headlines(report: Report) -> list[Headline]:
     return sorted(found, key=lambda headline: -sum(_least(report, each) for each in headline.members))
 
 
-def also_growing(found: Sequence[Headline]) -> list[tuple[str, str, str]]:
-    """What, how and where, for causes that get no more than a line. A function's loops share theirs."""
-    rows: dict[tuple[str, str, str], list[int]] = {}
+def also_growing(found: Sequence[Headline]) -> list[tuple[str, str, str, str]]:
+    """The cells under ALSO_GROWS, for causes that get only a line. A function's loops share theirs."""
+    rows: dict[tuple[str, str, str, str], list[int]] = {}
     for headline in sorted(found, key=lambda each: each.cause is None or each.cause.kind == "loop"):
         cause = headline.cause
         file, _, line = headline.where.rpartition(":") if cause and cause.site else (headline.where, "", "")
         what = headline.title.removeprefix("hazard: ")
         how = "" if cause is None else f"{_WHAT_GROWS[cause.kind]} {cause.expr or 'a few more'}"
-        rows.setdefault((what, how, file), []).extend([int(line)] if line else [])
+        rows.setdefault((what, how, cause.shown_by if cause else "", file), []).extend(
+            [int(line)] if line else []
+        )
     return [
         (
             what.replace("a loop in", f"{len(lines)} loops in") if len(lines) > 1 else what,
             how,
+            shown_by,
             ":".join(filter(None, [file, ", ".join(map(str, sorted(set(lines))))])),
         )
-        for (what, how, file), lines in rows.items()
+        for (what, how, shown_by, file), lines in rows.items()
     ]
 
 

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from scalejudge.analyzer.data import places
 from scalejudge.analyzer.data.report import Report
-from scalejudge.analyzer.report import limits, wording
+from scalejudge.analyzer.report import wording
 from scalejudge.analyzer.report.code import UNPROVED, causes
-from scalejudge.analyzer.report.headlines import ALSO_GROWS, also_growing, headlines
+from scalejudge.analyzer.report.headlines import ALSO_GROWS, also_growing
+from scalejudge.analyzer.report.screen import FINDINGS, NOTES, UNDECIDED, Card, Screen
 from scalejudge.analyzer.support import phrases, units
 
-_HEADLINES, _ROWS, _NOTES, _LONGEST = 8, 15, 6, 600
+_CARDS, _ROWS, _NOTES, _LONGEST = 8, 15, 6, 600
 # Words that Markdown reads as markup, or a forge as a mention, a link or an emoji.
 _SPECIAL = re.compile(r"[\\`*_\[\]<>&|~$@#!^{}]|://|www\.|:[\w+-]+:|%[\w\"]")
 
@@ -58,47 +59,41 @@ def folded(summary: str, body: str) -> str:
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
 
 
-def findings(report: Report, most: int = _HEADLINES) -> Iterator[str]:
+def _card(label: str, card: Card) -> Iterator[str]:
+    rows = [("Where", f"{code(card.where)} ({code(card.path)})".strip()), ("Code", code(card.source))]
+    rows += [(name, text(content)) for name, content in card.prose]
+    yield f"**{label} {text(card.title)}**"
+    yield "\n".join(f"- {name}: {value}" for name, value in rows if value)
+
+
+def findings(report: Report, source: bool, most: int = _CARDS) -> Iterator[str]:
     """Paragraphs."""
-    for limit in report.limits[:most]:
-        told = limits.told(limit)
-        yield f"**Breaks: {text(told.title)}**"
-        said = {"Why": told.why, "How sure": told.sure, "Try": told.advice}
-        where = f"- Where: {code(told.where)} ({code(told.path)})"
-        yield "\n".join([where, *(f"- {name}: {text(value)}" for name, value in said.items())])
-    if len(report.limits) > most:
-        yield f"{len(report.limits) - most} more limits are in the HTML report."
-    every = headlines(report)
-    found = [headline for headline in every if headline.is_notable]
-    for number, headline in enumerate(found[:most], 1):
-        rows = {
-            "Where": " ".join(filter(None, [code(headline.where), f"({code(headline.path)})"])),
-            "Why": text(" ".join(headline.why)),
-            "Cost": text(headline.cost),
-            "How sure": text(f"{headline.sure} {wording.judgement(headline.entry)}"),
-            "Try": text(headline.advice),
-        }
-        yield f"**{number}\\. {text(headline.title)}**"
-        yield "\n".join(f"- {name}: {value}" for name, value in rows.items() if value)
-    if len(found) > most:
-        yield f"{len(found) - most} more are in the HTML report."
-    if not found:
+    screen = Screen(report, source)
+    for card in screen.limits[:most]:
+        yield from _card("Breaks:", card)
+    if len(screen.limits) > most:
+        yield f"{len(screen.limits) - most} more limits are in the HTML report."
+    for number, card in enumerate(screen.findings[:most], 1):
+        yield from _card(f"{number}\\.", card)
+    if len(screen.findings) > most:
+        yield f"{len(screen.findings) - most} more are in the HTML report."
+    if not screen.findings:
         yield wording.all_clear(report)
-    if others := also_growing([headline for headline in every if not headline.is_notable]):
-        rows_of_others = [[text(what), text(how), code(where)] for what, how, where in others]
-        yield folded(f"{ALSO_GROWS} ({len(others)})", table(["what", "as", "where"], rows_of_others))
+    if others := also_growing(screen.lesser_hazards()):
+        rows = [[*map(text, cells), code(where)] for *cells, where in others]
+        yield folded(f"{ALSO_GROWS[0]} ({len(others)})", table(["what", *ALSO_GROWS[1:]], rows))
 
 
-def render(report: Report) -> str:
+def render(report: Report, source: bool = True) -> str:
     paragraphs = [
-        "## What stops this code from scaling",
-        text(wording.target(report)) + ".",
-        *findings(report),
+        f"## {FINDINGS}",
+        text(f"{wording.target(report)}. {wording.ending(report)}"),
+        *findings(report, source),
     ]
     paragraphs += [text(f"{name}: {value}.") for name, value in wording.totals(report)]
+    questions = [f"{message} In {phrases.some(names)}." for message, names in wording.open_questions(report)]
+    paragraphs += bullets(UNDECIDED, questions)
     paragraphs += map(text, wording.refusals(report))
-    questions = [f"{phrases.some(names)}: {message}" for message, names in wording.open_questions(report)]
-    paragraphs += bullets("What the runs cannot decide", questions)
     paragraphs += bullets(UNPROVED, causes(report))
     judged = [
         f"{places.path(entry.region, 2)}: {wording.expectation(entry.expected)}. {said}"
@@ -106,7 +101,6 @@ def render(report: Report) -> str:
         if (said := wording.judgement(entry))
     ]
     paragraphs += bullets("What came from the language model", judged)
-    paragraphs += bullets("Warnings", report.warnings)
     rows = [
         [
             code(places.path(entry.region, 2)),
@@ -119,4 +113,7 @@ def render(report: Report) -> str:
     ]
     header = ["region", text(wording.metric_name(report)), "90% interval", "share", "verdict"]
     summary = f"The dearest of {phrases.counted(len(report.regions), 'region')} ({wording.tally(report)})"
-    return "\n\n".join([*paragraphs, folded(summary, table(header, rows))]) + "\n"
+    return (
+        "\n\n".join([*paragraphs, folded(summary, table(header, rows)), *bullets(NOTES, report.warnings)])
+        + "\n"
+    )

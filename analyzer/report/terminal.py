@@ -10,13 +10,16 @@ from rich.table import Table
 
 from scalejudge.analyzer.data import places
 from scalejudge.analyzer.data.report import Report
-from scalejudge.analyzer.report import code, limits, wording
+from scalejudge.analyzer.report import code, wording
 from scalejudge.analyzer.report.console import labelled, plain, printing
-from scalejudge.analyzer.report.headlines import ALSO_GROWS, also_growing, headlines
+from scalejudge.analyzer.report.headlines import ALSO_GROWS, also_growing
+from scalejudge.analyzer.report.screen import FINDINGS, LIMITS, UNDECIDED, Card, Screen
 from scalejudge.analyzer.support import phrases, units
 
-_HEADLINES, _ROWS, _QUESTIONS, _CALL_PATHS = 5, 12, 3, 300
+_CARDS, _ROWS, _QUESTIONS, _CALL_PATHS = 5, 12, 3, 300
+_LABELS = {"How sure": "sure?"}
 _STYLES = {
+    "limit": "bold red",
     "bottleneck": "bold red",
     "unexpected-work": "bold magenta",
     "hazard": "bold yellow",
@@ -26,62 +29,82 @@ _STYLES = {
 }
 
 
-def print_report(report: Report) -> None:
+def print_report(report: Report, source: bool) -> None:
+    screen = Screen(report, source)
     with printing() as console:
         if report.at is None:
-            _print_limits(report, console)
+            _print_limits(report, screen, console)
             _print_over_ranks(report, console)
             _print_causes(report, console, _ROWS)
             _print_expectations(report, console)
         else:
-            console.print(plain(wording.target(report), "dim"))
-            _print_limits(report, console)
-            _print_headlines(report, console)
+            console.print(plain(f"{wording.target(report)}. {wording.ending(report)}".rstrip(), "dim"))
+            _print_limits(report, screen, console)
+            _print_findings(report, screen, console)
+            _print_undecided(report, console)
             _print_regions(report, console)
             _print_causes(report, console, _QUESTIONS)
         _print_judgements(report, console)
 
 
-def _print_limits(report: Report, console: Console) -> None:
+def _print_heading(console: Console, heading: str) -> None:
+    console.print()
+    console.print(plain(heading, "bold"))
+
+
+def _print_cards(cards: list[Card], console: Console) -> None:
+    for number, card in enumerate(cards[:_CARDS], 1):
+        console.print(plain(f"{number}. {card.title}", _STYLES[card.kind]))
+        rows = [("where", f"{card.where}  ({card.path})" if card.where else card.path), ("code", card.source)]
+        rows += [(_LABELS.get(name, name.lower()), content) for name, content in card.prose]
+        console.print(labelled(rows, indent=3))
+
+
+def _print_limits(report: Report, screen: Screen, console: Console) -> None:
     if report.at is None and report.limits_at and not report.limits:
-        console.print(plain(f"The code shows no limit that breaks by {phrases.point(report.limits_at)}.\n"))
+        console.print(plain(f"The code shows no limit that breaks by {phrases.point(report.limits_at)}."))
+        console.print()
     if not report.limits:
         return
-    console.print(plain("\n" * bool(report.at) + limits.TITLE, "bold"))
-    for number, told in enumerate(map(limits.told, report.limits[:_HEADLINES]), 1):
-        console.print(plain(f"{number}. {told.title}", "bold red"))
-        rows = [("where", f"{told.where}  ({told.path})"), ("why", told.why), ("sure?", told.sure)]
-        console.print(labelled([*rows, ("try", told.advice)], indent=3))
-    for told in map(limits.told, report.limits[_HEADLINES:]):
-        console.print(labelled([("-", f"{told.title}, {told.where}: {told.why}")]))
+    if report.at:
+        console.print()
+    console.print(plain(LIMITS, "bold"))
+    _print_cards(screen.limits, console)
+    for card in screen.limits[_CARDS:]:
+        console.print(labelled([("-", f"{card.title}, {card.where}: {card.why}")]))
     if report.at is None:
         console.print()
 
 
-def _print_headlines(report: Report, console: Console) -> None:
-    found = headlines(report)
-    leading = [headline for headline in found if headline.is_notable][:_HEADLINES]
-    console.print()
-    console.print(
-        plain("What stops this code from scaling" if leading else wording.all_clear(report), "bold")
-    )
-    for number, headline in enumerate(leading, 1):
-        console.print(plain(f"{number}. {headline.title}", _STYLES[headline.kind]))
-        where = f"{headline.where}  ({headline.path})" if headline.where else headline.path
-        rows = [("where", where), ("why", " ".join(headline.why)), ("cost", headline.cost)]
-        console.print(labelled([*rows, ("sure?", headline.sure), ("try", headline.advice)], indent=3))
-    rest = [headline for headline in found if all(headline is not other for other in leading)]
-    if alarms := sum(headline.kind != "hazard" for headline in rest):
+def _print_findings(report: Report, screen: Screen, console: Console) -> None:
+    _print_heading(console, FINDINGS if screen.findings else wording.all_clear(report))
+    _print_cards(screen.findings, console)
+    if alarms := sum(card.kind != "hazard" for card in screen.findings[_CARDS:]):
         console.print(plain(f"{alarms} more are in the JSON and HTML reports.", "dim"))
-    if others := also_growing([headline for headline in rest if headline.kind == "hazard"]):
-        table = _table(ALSO_GROWS, "as", "where")
-        for what, how, where in others:
-            table.add_row(plain(what), plain(how), plain(where, "dim"))
+    if others := also_growing(screen.lesser_hazards(_CARDS)):
+        table = _table(*ALSO_GROWS)
+        for *cells, where in others:
+            table.add_row(*map(plain, cells), plain(where, "dim"))
         console.print()
         console.print(table)
     if totals := wording.totals(report):
         console.print()
         console.print(labelled(totals))
+
+
+def _print_undecided(report: Report, console: Console) -> None:
+    questions, refusals = wording.open_questions(report), wording.refusals(report)
+    if questions or refusals:
+        _print_heading(console, UNDECIDED)
+    for message, names in questions[:_QUESTIONS]:
+        console.print(labelled([("-", message), ("", f"In {phrases.some(names)}.")]))
+    for sentence in refusals:
+        console.print(labelled([("-", sentence)]))
+    if (more := len(questions) - _QUESTIONS) > 0:
+        hint = "" if report.ending else " `scalejudge plan --runs` plans for all."
+        console.print(
+            plain(f"{phrases.counted(more, 'more cause')}: see the JSON or HTML report.{hint}", "dim")
+        )
 
 
 def _table(*headers: str) -> Table:
@@ -114,28 +137,12 @@ def _print_regions(report: Report, console: Console) -> None:
         f"The {_ROWS} dearest of {count} regions" if count > _ROWS else f"{count} region{'s' * (count != 1)}"
     )
     console.print(plain(f"{shown}. In all: {wording.tally(report)}.", "dim"))
-    for sentence in wording.refusals(report):
-        console.print(plain(sentence, "yellow"))
-    if questions := wording.open_questions(report):
-        console.print()
-        console.print(plain("What the runs cannot decide", "bold"))
-        for message, names in questions[:_QUESTIONS]:
-            console.print(labelled([("-", f"{phrases.some(names)}: {message}")]))
-        if len(questions) > _QUESTIONS:
-            more = len(questions) - _QUESTIONS
-            console.print(
-                plain(
-                    f"{more} more are in the JSON and HTML reports. `scalejudge plan --runs` plans for all.",
-                    "dim",
-                )
-            )
 
 
 def _print_judgements(report: Report, console: Console) -> None:
     judged = [entry for entry in report.regions if entry.expected and entry.expected.judgement]
     if judged:
-        console.print()
-        console.print(plain("What came from the language model", "bold"))
+        _print_heading(console, "What came from the language model")
     for entry in judged[:_ROWS]:
         claim = f"{places.path(entry.region, 2)}: {wording.expectation(entry.expected)}"
         console.print(labelled([("-", f"{claim}. {wording.judgement(entry)}")]))
@@ -154,8 +161,7 @@ def _print_over_ranks(report: Report, console: Console) -> None:
 
 def _print_causes(report: Report, console: Console, most: int) -> None:
     if causes := code.causes(report):
-        console.print()
-        console.print(plain(code.UNPROVED, "bold"))
+        _print_heading(console, code.UNPROVED)
         console.print(labelled([("-", cause) for cause in causes[:most]]))
     if len(causes) > most:
         console.print(plain(f"{len(causes) - most} more causes are in the JSON and HTML reports.", "dim"))
@@ -174,7 +180,7 @@ def _print_expectations(report: Report, console: Console) -> None:
             growth += plain(f"  if {' and '.join(expected.assumes)}", "dim")
         if entry.hazard:
             growth += plain("  hazard", "yellow")
-        name = plain("  " * min(len(region.callpath) - 1, 12) + region.name)
+        name = plain("  " * min(len(region.callpath) - 1, 12) + phrases.short(region.name))
         table.add_row(name, growth, plain(wording.source(expected)), plain(places.place(region), "dim"))
     console.print()
     console.print(table)

@@ -1,4 +1,4 @@
-"""What the terminal and the page both say, as plain text."""
+"""What every form of the report says, as plain text."""
 
 from __future__ import annotations
 
@@ -86,6 +86,10 @@ def target(report: Report) -> str:
     return f"{scope(report)}; predictions are for {point(report.at or {})}"
 
 
+def ending(report: Report) -> str:
+    return report.ending.message if report.ending else ""
+
+
 def metric_name(report: Report) -> str:
     return "simulated time" if report.simulated and report.metric == "time" else report.metric
 
@@ -119,7 +123,7 @@ def totals(report: Report) -> list[tuple[str, str]]:
         lines.append((_MEMORY, f"unknown, since {report.memory_refusal}"))
     if not report.whole_run:
         best = [entry for entry in report.regions[:3] if entry.best_p]
-        lines += [(entry.region.name, f"fastest at about p={entry.best_p}") for entry in best]
+        lines += [(short(entry.region.name), f"fastest at about p={entry.best_p}") for entry in best]
     return lines
 
 
@@ -150,7 +154,7 @@ def _total(total: Total, metric: str) -> str:
 
 
 def open_questions(report: Report) -> list[tuple[str, list[str]]]:
-    """Each reason for an `inconclusive`, with the regions that it holds for; the dearest first.
+    """Each cause of an `inconclusive`, with the regions that it holds for and their lines; the dearest first.
 
     Those that leave regions without a prediction come before all, since the totals lack them.
     """
@@ -158,7 +162,9 @@ def open_questions(report: Report) -> list[tuple[str, list[str]]]:
     for entry in sorted(report.regions, key=lambda entry: not entry.is_undecided):
         for finding in entry.findings:
             if finding.verdict == "inconclusive":
-                reasons.setdefault(finding.message, []).append(short(entry.region.name))
+                where = f"{entry.site.file}:{entry.site.line}" if entry.site else place(entry.region)
+                name = short(entry.region.name) + f" ({where.rsplit('/', 1)[-1]})" * bool(where)
+                reasons.setdefault(finding.message, []).append(name)
     refused = {
         finding.message for entry in report.refused if entry.is_undecided for finding in entry.findings
     }

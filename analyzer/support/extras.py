@@ -14,6 +14,11 @@ _MODULES = {
 }
 
 
+def installing(extra: str) -> str:
+    """By its path, since the name on an index may be a stranger's."""
+    return f'in scalejudge\'s source folder, run pip install ".[{extra}]"'
+
+
 def require(extra: str, purpose: str) -> None:
     if missing := [name for name in _MODULES[extra] if find_spec(name) is None]:
-        raise InputError(f"{purpose} needs {', '.join(missing)}: pip install 'scalejudge[{extra}]'")
+        raise InputError(f"{purpose} needs {', '.join(missing)}: {installing(extra)}")

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_BRACKETS = re.compile(r"(operator ?(?:<=>|<<=?|>>=?|->|[<>]=?)|->|[<>])")
 
 
 def printable(text: str) -> str:
@@ -34,11 +35,29 @@ def nearby(text: str) -> str:
 
 
 def short(name: str) -> str:
-    """Score-P's `void f(int, double)` as `f`."""
+    """With template arguments folded, and Score-P's `void f(int, double)` as `f`."""
+    name = _folded(name)
     signature = (
-        re.fullmatch(r"(?:[\w:<>,*& ]+ )?[*&]*([\w:~]+)\(.*\)(?: const)?", name) if len(name) < 999 else None
+        re.fullmatch(r"(?:[\w:<>.,*& ]+ )?[*&]*([\w:~<>.]+)\(.*\)(?: const)?", name)
+        if len(name) < 999
+        else None
     )
     return signature[1] if signature and "operator" not in name else name
+
+
+def _folded(name: str) -> str:
+    parts, depth = [], 0
+    for token in _BRACKETS.split(name):
+        if token == "<":
+            parts.append("<...>" * (depth == 0))
+            depth += 1
+        elif token == ">" and depth:
+            depth -= 1
+        elif depth == 0:
+            parts.append(token)
+    folded = "".join(parts)
+    is_worth_it = len(name) - len(folded) > len("<...>")
+    return folded if depth == 0 and is_worth_it and not name.startswith("<") else name
 
 
 def some(names: list[str], shown: int = 3) -> str:

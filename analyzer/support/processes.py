@@ -6,6 +6,7 @@ import ctypes
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -73,3 +74,8 @@ def execute(
         except subprocess.TimeoutExpired:
             return f"{TIMED_OUT} after {timeout:g} s"
     return None if status == 0 else f"exit status {status}" if status > 0 else f"killed by signal {-status}"
+
+
+def with_wrappers() -> dict[str, str]:
+    """A PATH that finds them. They lie beside this Python, whose environment need not be active."""
+    return {"PATH": os.pathsep.join([os.environ.get("PATH", os.defpath), os.path.dirname(sys.executable)])}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scalejudge.analyzer.data.findings import Growth, Site
+from scalejudge.analyzer.data.findings import Growth, ShownBy, Site
 from scalejudge.analyzer.data.normal_form import Polynomial, polynomial_text, single, without_shapes
 from scalejudge.analyzer.data.regions import OverRanksKind, Region
 from scalejudge.analyzer.growth import mpi_costs
@@ -16,6 +16,7 @@ from scalejudge.analyzer.verdicts.study import Study
 
 NOUNS = {"blocks": "Blocks", "visits": "Calls", "bytes": "Bytes"}
 _MORE_ITERATIONS, _FEWEST_MORE = 1.15, 2  # a factor, and trips
+_ROUGH = 0.2  # a residual at which the power of p is no more than a guess
 
 
 class Causes:
@@ -100,14 +101,14 @@ class Causes:
         if subject.loop is not None:
             is_solver = limits.is_collective and not (limits.follows_ranks or limits.is_tight)
             site = self._loop_site(subject.region, subject.loop.line)
-            return Growth("iterations" if is_solver else "loop", site, here.name, order, sure)
+            return Growth("iterations" if is_solver else "loop", site, here.name, order, *sure)
         if subject.what == "blocks":
             # No counted loop explains it, but the code may name a size, as that of a vector that it fills.
             line = self._first_size(here) or here.line
             site = Site(here.name, here.file, line) if here.file and line else None
-            return Growth("work", site, here.name, order, sure)
+            return Growth("work", site, here.name, order, *sure)
         site = self._sites(subject.region, "message")[0]
-        return Growth("calls" if subject.what == "visits" else "message", site, here.name, order, sure)
+        return Growth("calls" if subject.what == "visits" else "message", site, here.name, order, *sure)
 
     def _first_size(self, function: Region) -> int | None:
         """The first line in it at which the code forms a size from that of a communicator."""
@@ -143,7 +144,7 @@ class Causes:
                 yield self._cause(index)
             elif limits.is_collective and (seen := self._more_iterations(index)):
                 site = self._loop_site(region, self.tree.loops[region][number].line)
-                yield Growth("iterations", site, self.study.regions[region].name, None, seen)
+                yield Growth("iterations", site, self.study.regions[region].name, None, seen, "counts")
 
     def _more_iterations(self, index: int) -> str | None:
         """Too slow a rise for a power of p, yet a steady one, that all ranks pay for."""
@@ -175,8 +176,10 @@ class Causes:
                 yield Growth("loop", self._loop_site(owner, line), here.name, found.expr, sure)
 
 
-def _certainty(estimate: Estimate, is_in_code: bool) -> str:
+def _certainty(estimate: Estimate, is_in_code: bool) -> tuple[str, ShownBy]:
     counted = "exactly" if estimate.exact else f"to within {max(estimate.residual, 0.001):.1%}"
     if is_in_code:
-        return f"The code shows it, and the counts follow that {counted}."
-    return f"Counts have no noise, and follow that {counted}. The code does not tell."
+        return f"The code shows it, and the counts follow that {counted}.", "code"
+    if estimate.residual > _ROUGH:
+        return f"The counts rise, but follow that only {counted}. The code does not tell.", "counts, roughly"
+    return f"Counts have no noise, and follow that {counted}. The code does not tell.", "counts"

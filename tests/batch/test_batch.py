@@ -73,10 +73,31 @@ def test_a_failure_does_not_stop_the_rest(folder):
         assert statuses == ["tripped hazard", "failed", "failed", "failed", "incomplete"]
         page.get_by_role("link", name="<b>imported</b> | x").click()
         assert page.inner_text("h1") == "What stops <b>imported</b> | x from scaling"
+        page.get_by_role("link", name="All reports").click()
+        assert page.get_by_role("link", name="build.log").get_attribute("href") == "unbuilt/build.log"
 
     (folder / "app/fail2").unlink()
     scalejudge("batch", folder / "batch.toml", "-o", folder / "out", "--only", "../built")
     assert [n for n, _ in starts(folder / "app")] == ["1", "2", "3", "2"]
+
+
+def test_a_range_makes_a_study_and_a_size_in_the_build_makes_a_binary_for_each(tmp_path):
+    (tmp_path / "source").write_text(PROGRAM.replace("atoi(argv[1])", "N"))
+    (tmp_path / "batch.toml").write_text("""
+        [[experiment]]
+        name = "app"
+        build = ["mv source app.c", "scalejudge-mpicc -DN={n} app.c -o app"]
+        command = "./app"
+        param = { p = 1, n = "10..30" }
+        at = "n=1000"
+    """)
+    scalejudge("batch", "batch.toml", "-o", "out", cwd=tmp_path)
+    report = json.loads((tmp_path / "out/app/report.json").read_text())
+    assert report["study"]["message"] in (tmp_path / "out/app/report.md").read_text()
+    (barrier,) = (region for region in report["regions"] if region["kind"] == "mpi")
+    assert barrier["expected"]["calls"] == "n" and barrier["predicted"]["visits"]["value"] == pytest.approx(
+        1000
+    )
 
 
 def test_the_flag_overrules_the_files_gate(folder):

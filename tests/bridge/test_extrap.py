@@ -120,4 +120,4 @@ def test_the_window_offers_the_modeler_and_shows_its_verdict(tmp_path):
 
 def test_without_extra_p_the_launcher_says_how_to_get_it(capsys):
     assert main(["--text", "runs.txt"]) == 2
-    assert "scalejudge[extrap]" in capsys.readouterr().err
+    assert 'pip install ".[extrap]"' in capsys.readouterr().err

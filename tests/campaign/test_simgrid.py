@@ -112,3 +112,11 @@ def test_any_figures_give_a_cluster_or_a_cause(text):
         assert str(error).startswith("--cluster: ")
     else:
         assert len(cluster.slots) == 5 and describe(cluster.name, 5).platform == cluster.platform
+
+
+def test_a_study_goes_to_many_simulated_ranks(tmp_path):
+    binary = built(ROOT / "apps/stencil.c", tmp_path, "-DPLANT_FAULT")
+    words = ["study", *RUN[1:], "--param", "n=4..8", "--at", "p=4096", "--minutes", "1", "--json", "-"]
+    report = json.loads(scalejudge(*words, "--", binary, "{n}", cwd=tmp_path).stdout)
+    assert report["simulated"] and max(report["measured"]["p"]) >= 64
+    assert "MPI_Recv" in [region["callpath"][-1] for region in report["regions"] if region["hazard"]]

@@ -1,5 +1,6 @@
 """--launcher slurm, against a real one-node Slurm."""
 
+import json
 import os
 import shutil
 import signal
@@ -187,3 +188,9 @@ def test_a_run_is_active_if_any_of_its_jobs_is(jobs, noise):
     ended = ("FAILED", "COMPLETED", "TIMEOUT")
     active = {name[-2:] for state, name in jobs if "-ab-" in name and state not in ended}
     assert {name for name, entry in queue.items() if entry.is_active} == active
+
+
+def test_a_study_submits_its_rounds(cluster, binary, tmp_path):
+    words = ["study", *RUN[1:], "--param", "p=1,2", "--param", "n=1..4", "--json", "-", "--", binary, "{n}"]
+    report = json.loads(scalejudge(*words, cwd=tmp_path, env=cluster.env).stdout)
+    assert report["measured"] == {"p": [1, 2], "n": [1, 2, 3, 4]} and report["runs"] == len(starts(tmp_path))

@@ -116,3 +116,21 @@ int main(int argc, char **argv) {
     with chromium() as browser, opened(browser, tmp_path / "r.html") as page:
         card = page.locator("article", has_text="gathered.dat")
         assert "bottleneck (io)" in card.inner_text() and card.locator(".dot").count() > 3
+
+
+def test_a_page_of_several_logs_opens_with_an_overview(tmp_path):
+    for name, size in (("small", 1000), ("large", 1 << 24)):
+        job = Job(2).each(
+            "WRITE", "/scratch/out", lambda rank, size=size: blocks(5000, size, rank * size, 2 * size)
+        )
+        (tmp_path / name).write_text(job.text())
+    scalejudge("io", "small", "large", "--html", "io.html", cwd=tmp_path)
+    with (
+        chromium() as browser,
+        opened(browser, tmp_path / "io.html", viewport={"width": 390, "height": 700}) as page,
+    ):
+        small, large = page.locator("#overview tbody tr").all_inner_texts()
+        assert "small-writes" in small and "small-writes" not in large
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        page.locator("#overview a").last.click()
+        assert page.inner_text(":target h2").endswith("large")

@@ -9,7 +9,7 @@ from browser import chromium, opened
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from synthetic import entry, expectation, experiment, partly_timed
-from toolchain import build_text
+from toolchain import ROOT, build, build_text, scalejudge
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.cli.main import main
@@ -133,16 +133,16 @@ def test_what_the_runs_never_varied_cannot_be_changed(show):
     assert cost(page, "f")["value"] == pytest.approx(6400)
 
 
-def test_five_thousand_regions_are_searched_and_paged(show):
+def test_twenty_thousand_regions_are_searched_and_paged(show):
     report = report_at("p=128")
     solve, made = entry(report, "solve"), []
-    for number in range(5000):
+    for number in range(20_000):
         region = replace(
             solve.region, id=f"k{number}", callpath=("main", f"part{number % 4}", f"kernel{number}")
         )
         made.append(replace(solve, region=replace(region, parent=None)))
     table = report.experiment
-    rows = [*range(len(table.regions)), *[1] * 5000]
+    rows = [*range(len(table.regions)), *[1] * 20_000]
     table.regions += [each.region for each in made]
     table.metrics = {name: type(metric)(metric.maximum[rows]) for name, metric in table.metrics.items()}
     page = show(replace(report, regions=report.regions + made))
@@ -162,6 +162,38 @@ def test_five_thousand_regions_are_searched_and_paged(show):
     page.select_option("#filter", ""), page.select_option("#order", "tree")
     page.get_by_label("Callees of main").click()
     assert names(page) == ["main"]
+    page.goto(page.url.partition("#")[0] + "#open=k19999")
+    page.locator(".details", has_text="kernel19999").wait_for()
+    assert len(names(page)) < 160
+
+
+def test_the_address_holds_the_target_the_filter_and_the_open_region(show):
+    page = show(report_at("p=128"))
+    page.fill("#at-p", "4096"), page.fill("#at-n", "10*p"), page.select_option("#filter", "hazard")
+    page.get_by_role("button", name="pairs").click()
+    page.wait_for_url(re.compile("open="))
+    seen = page.inner_text("body")
+    page.reload()
+    assert page.inner_text("body") == seen and "p=4096, n=40960" in seen
+    assert page.locator(".details").is_visible()
+    page.goto(page.url.partition("#")[0] + "#at.p=<b>&filter=none&open=gone")
+    page.locator("[aria-invalid]").wait_for()
+    assert "The page still shows" in page.inner_text("#target-note") and "solve" in names(page)
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_a_finding_and_its_line_are_above_the_fold_and_notes_go_last(show, tmp_path, width):
+    build(ROOT / "apps/cg.c", tmp_path / "cg", "-DPLANT_FAULT")
+    scalejudge(
+        "run", "--param", "p=1,2,4", "--param", "n=100", "-o", "runs", "--", "./cg", "{n}", cwd=tmp_path
+    )
+    report = api.analyze(tmp_path / "runs", "p=4096")
+    report.warnings.append("too short to time")
+    page = show(report, viewport={"width": width, "height": 800})
+    quoted = page.locator("#findings .quoted").first
+    assert quoted.inner_text().startswith("MPI_Allgather(") and quoted.bounding_box()["y"] < 750
+    assert page.locator("#notes").bounding_box()["y"] > page.locator("#tree").bounding_box()["y"]
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
 def test_names_and_a_models_words_stay_text(show):
@@ -189,7 +221,7 @@ def test_source_is_quoted_only_as_it_was_compiled(show, tmp_path):
     assert show(page()).locator("article .marked").first.text_content() == line
     assert "i++" not in page("--no-source")
     (tmp_path / "program.c").write_text("secret\n" * 9)
-    assert "secret" not in page() and "not found as it was compiled" in show(page()).inner_text("article")
+    assert "secret" not in page() and "not found as it was compiled" in show(page()).text_content("article")
 
 
 def brightness(page, part):

@@ -4,11 +4,13 @@ from pathlib import Path
 
 import pytest
 from synthetic import expectation, experiment, partly_timed
+from toolchain import ROOT, build, scalejudge
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.cli.main import main
 from scalejudge.analyzer.data.regions import Expected, Hole
 from scalejudge.analyzer.report import markdown
+from scalejudge.analyzer.support import phrases
 from scalejudge.analyzer.verdicts.assessment import assess
 from scalejudge.analyzer.verdicts.code_alone import expectation_report
 
@@ -162,3 +164,35 @@ def test_diff_takes_a_missing_prediction_for_no_saving(tmp_path, capsys):
     assert main(["diff", str(tmp_path / "old.json"), str(tmp_path / "new.json"), "--json", "-"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert result["changes"] == [] and "no prediction for f" in " ".join(result["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("name", "folded"),
+    [
+        ("fe::solve<fe::Matrix<double, int>, fe::Vector<double>>", "fe::solve<...>"),
+        ("Grid<double, 3>::at", "Grid<...>::at"),
+        ("Grid<double, 3>::operator<<", "Grid<...>::operator<<"),
+        ("Grid<double, 3>::operator->", "Grid<...>::operator->"),
+        ("void fe::sum<Vector<double> >(Vector<double> const&, int)", "fe::sum<...>"),
+        ("dot<int>", "dot<int>"),
+        ("a < b", "a < b"),
+    ],
+)
+def test_template_arguments_are_folded(name, folded):
+    assert phrases.short(name) == folded
+
+
+def test_every_form_quotes_the_line_unless_told_not_to(tmp_path):
+    build(ROOT / "apps/cg.c", tmp_path / "cg", "-DPLANT_FAULT")
+    scalejudge(
+        "run", "--param", "p=1,2,4", "--param", "n=100", "-o", "runs", "--", "./cg", "{n}", cwd=tmp_path
+    )
+    for options in ([], ["--no-source"]):
+        words = ["analyze", "runs", "--at", "p=1e7", "--markdown", "r.md", "--html", "r.html", *options]
+        forms = [
+            scalejudge(*words, cwd=tmp_path).stdout,
+            *(path.read_text() for path in tmp_path.glob("r.*")),
+        ]
+        for form in forms:
+            assert ("MPI_Allgather(" in form) != bool(options)
+            assert form.index("memory in main") < form.index("hazard: ")

@@ -18,6 +18,13 @@ function filled(node, attributes, children) {
 const html = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);
 const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+/** Fills a card's fold, which is hidden while it holds nothing. */
+function showEvidence(card, ...parts) {
+  const fold = card.querySelector("details"), evidence = html("div", { class: "evidence" }, ...parts);
+  fold.replaceChildren(fold.firstChild, evidence);
+  fold.hidden = !evidence.hasChildNodes();
+}
+
 const colour = (index) => `color: var(--c${index})`;
 const swatch = (index) => html("span", { class: "key", style: colour(index) });
 

@@ -1,7 +1,7 @@
 // The limits that break by the target, each with the first rank count that breaks it.
 
 const limits = report.limits.map((limit, index) => ({ ...limit, card: byId("limits").children[index] }));
-for (const limit of limits) limit.card.append(sourceOf(limit) ?? "");
+for (const limit of limits) showEvidence(limit.card, sourceOf(limit));
 
 function breaksAt(limit, point, doubt = 1) {
   return Math.abs(formula(limit.form)(point)) * doubt > limit.limit + 1e-3

@@ -14,11 +14,10 @@ function drawFinding(finding, isFirst) {
     `${report.simulated ? ", simulated," : ""} at ${pointText(target.point)} (90%: ${interval(cost)}), from ${finding.basis}`,
   ] : [`Unknown at ${pointText(target.point)}: ${cost?.refusal ?? "its model has no finite value there"}.`]));
   const whose = subject === region ? "" : ` of ${subject.name}`;
-  card.querySelector(".evidence")?.remove();
-  card.append(html("div", { class: "evidence" },
+  showEvidence(card,
     plotsOf(region, [report.metric], finding.choices, axis),
     axis ? plotsOf(subject, tellingCount(subject, axis), finding.choices, axis, whose) : [],
-    sourceOf(finding.source ? finding : subject) ?? (isFirst && report.noSource && html("p", { class: "dim source" }, report.noSource))));
+    sourceOf(finding.source ? finding : subject) ?? (isFirst && report.noSource && html("p", { class: "dim source" }, report.noSource)));
 }
 
 function drawFindings() {
@@ -68,7 +67,6 @@ function drawPage() {
 
 function startTarget() {
   const form = byId("target"), note = html("p", { id: "target-note", class: "dim", role: "status" });
-  const original = (name) => (isAxis(name) && report.formulas[name]) || exactly(report.at[name]);
   const hint = (name) => isAxis(name) ? "A number, or a formula such as 1000*p"
     : leaderOf(name) ? `In the runs it always moved with ${leaderOf(name).name}` : "The runs did not vary it";
   const inputs = new Map(parameters.map((name) => [name, html("input", {
@@ -102,10 +100,12 @@ function startTarget() {
     drawPage();
   }
 
-  const click = () => {
-    for (const [name, input] of inputs) input.value = original(name);
+  target.show = (texts) => {
+    for (const [name, input] of inputs) input.value = (isAxis(name) && texts(name)) || original(name);
     update();
+    if (form.querySelector("[aria-invalid]")) drawPage();
   };
+  const click = () => target.show(original);
   for (const [name, input] of inputs) {
     form.append(html("label", { title: hint(name) }, `${name} = `, input));
     if (slider && name === mainAxis.name) form.append(slider);
@@ -115,7 +115,6 @@ function startTarget() {
   form.addEventListener("submit", (event) => event.preventDefault());
   form.hidden = false;
   target.texts = Object.fromEntries(axes.map(({ name }) => [name, original(name)]));
-  update();
 }
 
 linkRegions();
@@ -132,5 +131,6 @@ addEventListener("beforeprint", () => {
   for (const details of document.querySelectorAll("details")) details.open = true;
 });
 if (report.at) startTarget();
-else drawPage();
+addEventListener("hashchange", followAddress);
+followAddress();
 byId("static").remove();

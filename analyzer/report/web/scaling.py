@@ -19,9 +19,8 @@ from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.data.shapes import LARGEST_FACTORED, process_grid
 from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
 from scalejudge.analyzer.growth.formula import is_over
-from scalejudge.analyzer.report import wording
-from scalejudge.analyzer.report.headlines import ALARMS, ALSO_GROWS, Headline, also_growing, basis, headlines
-from scalejudge.analyzer.report.limits import TITLE, told
+from scalejudge.analyzer.report import screen, wording
+from scalejudge.analyzer.report.headlines import ALARMS, ALSO_GROWS, Headline, also_growing, basis
 from scalejudge.analyzer.report.web import render_page
 from scalejudge.analyzer.report.web.excerpts import Excerpts
 from scalejudge.analyzer.report.web.measurements import Measurements, rounded
@@ -36,6 +35,7 @@ _SCRIPTS = (
     "region.js",
     "tree.js",
     "limits.js",
+    "address.js",
     "page.js",
 )
 _CARDS, _QUOTED_REGIONS = 200, 500
@@ -50,9 +50,10 @@ _TERMS = {
 }
 
 
-def render(report: Report, source: bool, name: str | None) -> str:
-    found = headlines(report)
-    cards = sorted(found, key=lambda headline: not headline.is_notable)[:_CARDS]
+def render(report: Report, source: bool, name: str | None, index: str | None = None) -> str:
+    """`index` is the address of a page that lists this one."""
+    first = screen.Screen(report, source)
+    cards = sorted(first.headlines, key=lambda headline: not headline.is_notable)[:_CARDS]
     command = report.experiment.runs[0].command if report.experiment else ()
     return render_page(
         "scalejudge.analyzer.report.web",
@@ -60,12 +61,14 @@ def render(report: Report, source: bool, name: str | None) -> str:
         _SCRIPTS,
         report=report,
         name=name or (PurePath(command[0]).name if command else None),
-        limits=[(limit, told(limit)) for limit in (*report.limits, *report.later_limits)],
-        limits_title=TITLE,
-        headlines=cards,
+        index=index,
+        screen=screen,
+        limits=[(first.of_limit(each), each.first_p) for each in (*report.limits, *report.later_limits)],
+        findings=[(first.of_headline(each), each.is_notable) for each in cards],
+        is_alone=len(first.limits) + len(first.findings) == 1,
         also_grows=ALSO_GROWS,
-        others=also_growing([headline for headline in found if not headline.is_notable]),
-        left_out=len(found) - len(cards),
+        others=also_growing(first.lesser_hazards()),
+        left_out=len(first.headlines) - len(cards),
         questions=wording.open_questions(report),
         terms=_TERMS,
         data=_PageData(report, cards, source).document(),
@@ -188,6 +191,7 @@ class _PageData:
         models = {name: entry.models[name] for name in shown if entry.models[name].terms}
         notes = [finding.message for finding in entry.findings] + [entry.hazard_reason or ""]
         fields = {
+            "id": region.id,
             "name": phrases.short(region.name),
             "fullName": region.name if region.name != phrases.short(region.name) else None,
             "kind": region.kind,

@@ -5,7 +5,7 @@ const hasExpectations = regions.some((region) => region.expected);
 const tree = { roots: [], limit: PAGE_OF_ROWS };
 
 function linkRegions() {
-  for (const region of regions) Object.assign(region, { callees: [], caller: regions[region.parent] });
+  for (const [index, region] of regions.entries()) Object.assign(region, { index, callees: [], caller: regions[region.parent] });
   for (const region of regions) (region.caller?.callees ?? tree.roots).push(region);
 }
 
@@ -53,7 +53,7 @@ function visibleRows(matches, isFlat) {
 }
 
 function flipper(region, flag, kind, label, ...content) {
-  const id = `${flag}-${regions.indexOf(region)}`;
+  const id = `${flag}-${region.index}`;
   const click = () => {
     region[flag] = !region[flag];
     drawTree();
@@ -88,11 +88,17 @@ function rowsOf(region, depth, matches, isFlat) {
 
 function drawTree() {
   const matches = matching(), isFlat = byId("order")?.value === "cost", rows = visibleRows(matches, isFlat);
-  const shown = rows.slice(0, tree.limit).flatMap(([region, depth]) => rowsOf(region, depth, matches, isFlat));
+  const pinned = new Set(); // an open region is shown even if it lies past the last page
+  for (const region of regions.filter((each) => each.showsDetails)) {
+    for (let above = region; above; above = !isFlat && above.caller) pinned.add(above);
+  }
+  const shown = rows.filter(([region], index) => index < tree.limit || pinned.has(region))
+    .flatMap(([region, depth]) => rowsOf(region, depth, matches, isFlat));
   byId("tree").tBodies[0].replaceChildren(...shown);
   byId("matches").textContent = matches ? `${matches.size} of ${counted(regions.length, "region")}` : "";
   byId("more-rows").hidden = rows.length <= tree.limit;
   byId("more-rows").textContent = `Show more (${counted(rows.length - tree.limit, "row")} left)`;
+  keepInAddress();
 }
 
 function startTree() {
@@ -102,7 +108,7 @@ function startTree() {
     tree.limit = limit;
     drawTree();
   };
-  for (const id of ["search", "filter", "order"]) byId(id)?.addEventListener("input", () => show(PAGE_OF_ROWS));
+  for (const id of TREE_CONTROLS) byId(id)?.addEventListener("input", () => show(PAGE_OF_ROWS));
   byId("more-rows").addEventListener("click", () => show(2 * tree.limit));
   openFirstRows([...report.findings.slice(0, 5).map((finding) => regions[finding.region]), ...regions]);
   byId("tree-section").hidden = false;

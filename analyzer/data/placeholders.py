@@ -1,0 +1,42 @@
+"""`{n}` and `{n*p}` in a command, an input deck or a build, and their filling in."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from scalejudge.analyzer.data.jobs import plain
+from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.support.errors import InputError
+
+EDGES = ("px", "py", "pz")  # of the process grid
+# Shell variables such as ${HOME}, and braces around anything but a formula, stay as they are.
+_PLACEHOLDER = re.compile(r"\{\{(.*?)\}\}|(?<!\$)\{(?=[^{}\n]{0,200}?[A-Za-z_])([\w*/+\-^(). ]+)\}")
+
+
+def names_in(text: str) -> set[str]:
+    """Those that its placeholders use."""
+    return {name for found in _PLACEHOLDER.finditer(text) for name in _names(found) or ()}
+
+
+def _names(found: re.Match[str]) -> frozenset[str] | None:
+    try:
+        return formula.names(found[2] or "")
+    except InputError:
+        return None
+
+
+def fill(text: str, values: Mapping[str, float], where: str, has_lines: bool = False) -> str:
+    def replacement(found: re.Match[str]) -> str:
+        if _names(found) is None:
+            return found[0] if found[1] is None else "{" + found[1] + "}"
+        try:
+            return plain(formula.evaluate(found[2], values))
+        except InputError as error:
+            cause = f"{error}; add a --param, or write {{{found[0]}}}"
+        except (ValueError, OverflowError):
+            cause = f"{found[0]} has no value at {dict(values)}"
+        line = text.count("\n", 0, found.start()) + 1
+        raise InputError(f"{where}:{line}: {cause}" if has_lines else f"in {where}, {cause}")
+
+    return _PLACEHOLDER.sub(replacement, text)
