@@ -1,4 +1,35 @@
-"""The summary of one translation unit: a stored format, described in docs/formats.md."""
+"""The summary of one translation unit: a stored format, in its version 2.
+
+Records are JSON arrays in the order of the fields below. `checksums` gives the MD5 of each
+source file as it was compiled. `build` holds the `compiler`, its `flags` and `defines`, the git `commit`
+that was checked out, and a `digest` of the IR. For a file without counters it holds the reason as `unseen`,
+and the names of its functions as `defines_functions`. A global's `size` is in bytes, or 0 if unknown.
+
+A function is a list of basic blocks in SSA form, cut down to what can reach a branch, a call or a store. An
+operation is `[opcode, result, operands...]`. An operand is a number, `"%register"`, `"@symbol"`,
+`["@symbol", offset, offset without array indices]`, or null for a value that is not tracked.
+
+- `add sub mul div rem shl shr and or xor`; `ratio` (exact division); `either` (logical or): left, right,
+  type, line.
+- `lt le eq ne`; `flt fle` for reals: left, right, type, line.
+- `convert`: value, the types before and after, line.
+- `probe`: value, its number in a profile's `probes`.
+- `copy`, `floor`: value.
+- `select`: condition, then, else.
+- `math`: name, arguments.
+- `name`: value, the number of the source variable that is being read.
+- `local`: the number of its source variable or null, the number of elements, line, the bytes of one.
+- `address`: base, offset, pairs of index and stride, the offset without array indices.
+- `load`: address, size, kind, name.
+- `store`: address, value, size, kind, the start and size of the array that it stays in or null, line.
+- `part`; `insert`: record, offset, size, kind; record, value, offset, size, kind.
+- `call`: target, arguments, line, the bytes known to lie behind each argument (negative if passed by value;
+  for MPI, those of a record's array), the name of its first argument.
+
+A kind is `i`, `f`, `p` or `a`: integer, real, pointer or aggregate. A type is a width in bits after `s`
+(signed), `u` (unsigned), `i` (either) or `f` (real). A name is null, or a position in the summary's
+`names`, which spell a value as the source does.
+"""
 
 from __future__ import annotations
 

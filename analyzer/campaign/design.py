@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 
 from scalejudge.analyzer.campaign.constraints import Constraint
 from scalejudge.analyzer.campaign.estimates import Estimator
-from scalejudge.analyzer.campaign.follow_up import FollowUp
+from scalejudge.analyzer.campaign.follow_up import COUNTS, FollowUp
 from scalejudge.analyzer.campaign.ladders import Ladder, Rung
 from scalejudge.analyzer.campaign.trials import Trials
 from scalejudge.analyzer.data.experiment import Experiment
@@ -99,12 +100,14 @@ class Design:
             list(self._constraints),
             None,
         ).remedies()
+        crowded = min((run.point[RANKS] for run in experiment.runs if run.oversubscribed), default=math.inf)
         for remedy in remedies:
             for row, copies in itertools.groupby(remedy.points):
                 point = dict(zip(names, row, strict=True))
                 made = sum(run.point == point for run in experiment.runs)
                 for number, _ in enumerate(copies, made + 1):
-                    if self._allows(point):
+                    is_timed = point[RANKS] < crowded
+                    if self._allows(point) and (is_timed or remedy.purpose.startswith(COUNTS)):
                         yield Wanted({name: point[name] for name in self._ladders}, number, remedy.purpose)
 
     def _allows(self, point: Point) -> bool:

@@ -17,6 +17,7 @@ from scalejudge.analyzer.data.jobs import plain
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.modeling import Design
 
+COUNTS = "counts"  # how the purpose of runs that need no cores of their own begins
 _LEAST_WEIGHT = 0.001  # a region without a share of the time may still be the one that grows
 
 
@@ -88,7 +89,7 @@ class FollowUp:
             points = [tuple(p.values()) for p in named if all(each.holds(p) for each in self.constraints)]
         else:
             points = self._among_allowed(self.allowed, index, runs[0], len(runs))
-        purpose = f"{'counts' if is_counted else 'times'} at more values of {self.names[index]}"
+        purpose = f"{COUNTS if is_counted else 'times'} at more values of {self.names[index]}"
         return Remedy(tuple(points), purpose)
 
     def _among_allowed(self, allowed: Array, index: int, base: Array, count: int) -> list[Point]:

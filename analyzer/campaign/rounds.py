@@ -45,6 +45,7 @@ def open_regions(report: Report) -> list[RegionReport]:
         for entry in report.regions
         if any(finding.verdict == "inconclusive" for finding in entry.findings)
         and (entry.is_undecided or entry.hazard or (entry.share or 0) >= NOTABLE_SHARE)
+        and not report.is_slight(entry)
     ]
 
 

@@ -1,4 +1,9 @@
-"""Pairs the regions of two versions, across moved lines, renames and new callers."""
+"""Pairs the regions of two versions, across moved lines, renames and new callers.
+
+Regions are paired from `main` down: by call path, then by the likeness of their code for a rename, then by
+name under another caller. Lines play no part. Reports hold no code, so there a rename is told by name, line
+and growth.
+"""
 
 from __future__ import annotations
 

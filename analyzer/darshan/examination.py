@@ -1,4 +1,33 @@
-"""Applies every rule to one log."""
+"""Applies every rule to one log.
+
+When each finding is raised, and the time that it puts at stake:
+
+- `small-reads`, `small-writes`: a tenth of a file's requests reach the file system below 1 MiB; their fixed
+  cost, taken as that of moving 256 KiB.
+- `misaligned-reads`, `misaligned-writes`: a tenth start off the file system's boundaries. Requests that
+  tile a stripe, such as 4 KiB after 4 KiB, cross none and do not count; their time; of long requests, only
+  the ends.
+- `random-reads`, `random-writes`: a fifth go back to an earlier offset; their time, twice over, since in a
+  random order half go forward.
+- `repetitive-reads`: 1.5 times more is read than the file holds or was written, by one rank or by many; the
+  time of the repeats.
+- `high-metadata-load`: opens, stats and seeks take a quarter of the I/O time; that time.
+- `shared-file`: several ranks move data through one file, other than collectively; the file's time.
+- `no-collective-reads`, `no-collective-writes`: independent MPI-IO calls move half of a shared file's
+  bytes; their time.
+- `multi-process-without-mpi`: several ranks move data, and under a tenth goes through MPI-IO; the time in
+  shared files and small requests.
+- `low-level-library-reads`, `low-level-library-writes`: 8 MiB, and a tenth of the bytes or the time, go
+  through STDIO; its time.
+- `rank-imbalance`: the slowest rank takes 1.5 times the mean. Aggregators count only if there is less than
+  one for 256 ranks; its lead, as a share of its own time.
+- `server-imbalance`: one OST carries twice its share of what the job could spread, or is three times slower
+  than the others; what an even load would save.
+
+A finding must also matter. It needs 1% of the I/O time, or a tenth of the bytes and 0.1% of the time; and
+it needs 1 MiB, or to hold ranks up for 0.1 s and 1% of the run. So a few bytes of logging are no finding.
+The first three rows need 100 requests.
+"""
 
 from __future__ import annotations
 

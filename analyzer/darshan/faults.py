@@ -1,4 +1,13 @@
-"""The ways in which counts of I/O can grow with p that a file system does not survive."""
+"""The ways in which counts of I/O can grow with p that a file system does not survive.
+
+One of these must hold at the target, or at eight times the largest run:
+
+- One rank's bytes or calls grow with `p`, to 64 MiB or 10,000 calls.
+- The files grow in number with `p`, to 1000.
+- The bytes moved grow with `p`, to 64 MiB, and the files do not.
+- Requests shrink as `p` grows, to 10,000 or more below 1 MiB.
+- In four or more values of `p`, the same I/O takes longer at each step, and twice as long in all.
+"""
 
 from __future__ import annotations
 

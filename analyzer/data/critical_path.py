@@ -1,4 +1,4 @@
-"""What the logical clock found in one run (docs/waiting.md)."""
+"""What the logical clock found in one run."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Values that must not pass a limit, and the rank counts at which they do (docs/limits.md)."""
+"""Values that must not pass a limit, and the rank counts at which they do."""
 
 from __future__ import annotations
 

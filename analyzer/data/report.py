@@ -18,6 +18,7 @@ from scalejudge.analyzer.data.normal_form import has_shapes
 from scalejudge.analyzer.data.prediction import Outcome, Prediction
 from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.data.regions import Expected, Hole, OverRanks, Quantity, Region
+from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.extras import installing
 
@@ -71,6 +72,15 @@ class Report:
     def refused(self) -> list[RegionReport]:
         """The regions that were measured, yet have no prediction. Shares and the ranking leave them out."""
         return [entry for entry in self.regions if entry.refusal] if self.at else []
+
+    def is_slight(self, entry: RegionReport) -> bool:
+        """Whether even the top of its interval, too wide for a prediction, is no notable part of the run."""
+        model, at = entry.models.get(self.metric), self.at or {}
+        if not (model and model.predictions and self.whole_run) or entry.unvaried:
+            return False
+        if any(values != [at[name]] for name, values in self.measured.items() if len(values) == 1):
+            return False
+        return bool(model.predictions[0].high < NOTABLE_SHARE * self.whole_run.prediction.value)
 
     def set_limits(self, judged: list[Limit], at: dict[str, float]) -> None:
         self.limits, self.limits_at = [each for each in judged if each.first_p], at

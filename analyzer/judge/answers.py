@@ -1,4 +1,13 @@
-"""Checks each of a model's answers against what is proved, and lets those that remain vote."""
+"""Checks each of a model's answers against what is proved, and lets those that remain vote.
+
+A JSON schema holds each answer to a short reason, and a sum of powers and logarithms for each hole and for
+the function's cost.
+
+- The text is parsed, never run. An answer is rejected if it names an unknown parameter, costs less than the
+  proved loops do, or costs more than its own holes allow.
+- A formula needs more than half of all samples. Otherwise the region stays `unknown`, and its reason says
+  why.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,24 @@
-"""Writes a question as the summary that the model reads, within a budget of tokens."""
+"""Writes a question as the summary that the model reads, within a budget of tokens.
+
+Nothing in it is measured. Lines count from the first of the function, so a moved one is answered from the
+cache. Its parts, in version 1:
+
+- `called by`: the three nearest callers.
+- `elsewhere`: lines in other functions that set what a hole depends on, found by name, with the loops and
+  tests around them.
+- `source`: the function and the comment above it. A file is quoted only if its checksum is that of the
+  build.
+- `data`: how data is divided among ranks, going by the commonest term among the proved costs.
+- `values`: the growth of the variables that appear, where it is proved.
+- `calls`: each callee's proved or judged cost, and each MPI call with its bytes.
+- `loops`: the nests, with their proved trips.
+- `holes`: up to eight unknown trips or sizes, and why proof stopped.
+- `cost so far`: the cost of one call, over the holes.
+
+A prompt never exceeds the budget, however large the function. The holes and their lines are kept first, and
+source far from any hole is dropped first. Tokens are estimated from above, since the server's tokenizer is
+not at hand.
+"""
 
 from __future__ import annotations
 

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-FORMAT = 1  # of the summary that the model reads; described in docs/judge.md
+FORMAT = 1  # of the summary that the model reads; described in prompt.py
 
 
 class Quoted(NamedTuple):

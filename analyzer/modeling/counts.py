@@ -1,4 +1,30 @@
-"""Fits single counts: each distinct one once, with the forms that the program's other counts have too."""
+"""Fits single counts: each distinct one once, with the forms that the program's other counts have too.
+
+Forms. A count is a sum of up to four terms. Beside powers, these are the parts of a decomposition in one to
+three dimensions, open or periodic, weakly or strongly scaled: faces, edges, corners, neighbours, ghost
+layers, ceilings and levels. Terms that the code names are tried too. From eight series on, the experiment
+teaches which forms are usual in it, so a region's model can depend a little on the other regions.
+
+The code's limits. A model keeps within a proved bound, and within the cap of a loop. Only a formula that is
+exact with two points to spare, or the failure of all that obey, can overrule a proof, and that is
+`unexpected-work`. A language model's guess limits nothing.
+
+Growth with `p`. A power of `p` enters a model only if one of these shows it:
+
+- the code: a tight expectation, or a loop or message over the ranks whose term is larger than the fit's
+  error;
+- an exact formula, with two points to spare and no exact rival that levels off;
+- a clearly better fit, in which it is a quarter of the count or more. That takes two rank counts of 27 or
+  more, where a grid gains no more neighbours, or a loop whose every trip makes a collective call. Where
+  ranks reach further, as on a multigrid's coarse levels, a count that depends on a size must also fit to 3%.
+
+Otherwise the model levels off. If the count still rises in the largest runs, it is refused at the distance
+where that would matter.
+
+Intervals. Each rival formula is fitted without the largest runs and must predict them. That error, grown
+with the distance, and the rivals that fit as well make the 90% interval. A prediction starts from the
+nearest measured run, so it can differ from the formula by the fit's error there.
+"""
 
 from __future__ import annotations
 
@@ -36,8 +62,12 @@ def _is_whole_formula(model: Model, points: int) -> bool:
 
 
 class CountModeler:
-    def __init__(self, forms: Forms, tries_any_power: bool = False) -> None:
-        """Without the code to name unusual exponents, a count may be any exact formula."""
+    def __init__(self, forms: Forms, tries_any_power: bool = False, gains_neighbours: bool = False) -> None:
+        """Without the code to name unusual exponents, a count may be any exact formula.
+
+        `gains_neighbours` if ranks reach further than the next in a grid, and still meet new ones.
+        """
+        self._gains_neighbours = gains_neighbours
         self.design, self.forms, self.lines = forms.design, forms, Lines(forms.design)
         self.rulings, self._tries_any_power = Rulings(self.forms), tries_any_power
         self._learnt: Array | None = None
@@ -74,13 +104,17 @@ class CountModeler:
             terms = np.flatnonzero(~(self.forms.uses & ~pattern).any(axis=1))
             if learnt is not None:
                 terms = terms[np.sort(np.argsort(costs[terms], kind="stable")[:_KEPT_TERMS])]
+            # What a size changes is data, whose reach ends somewhere. The rest follows the ranks themselves.
+            is_data = any(pattern[axis.index] for axis in self.design.axes if not axis.is_ranks)
             for start in range(0, len(members), _BATCH):
                 series = members[start : start + _BATCH]
                 limited = [limits[row] for row in series]
                 rivals = Rivals(
                     self.forms, self.rulings, self.lines, counts.take(series), limited, terms, costs
                 )
-                fits.update(zip(series.tolist(), rivals.estimates(), strict=True))
+                fits.update(
+                    zip(series.tolist(), rivals.estimates(is_data and self._gains_neighbours), strict=True)
+                )
         doubtful = [row for row, fit in sorted(fits.items()) if not fit.exact or has_shapes(fit.terms)]
         for row, plain in self._in_any_powers(values, doubtful if self._tries_any_power else []).items():
             if not fits[row].exact and plain.residual <= fits[row].residual:

@@ -2,6 +2,16 @@
 
 Time is fitted as a multiple of the work, with each term of the work free to cost more or less than the
 others. Rival hypotheses let the cost of a unit of work grow, so that the prior cannot hide a bottleneck.
+
+By what is at hand, time is fitted as:
+
+- blocks: a multiple of the block model; each term may also cost more or less than the others.
+- an MPI call's counts: calls times the operation's latency term, plus bytes.
+- an expectation, without counts: its terms; or, if it is unknown, any terms in the parameters that can
+  affect the region.
+- visits only: visits times a model of one visit, where that fits as well.
+- times by rank only: the model of the mean over ranks, scaled to the slowest rank.
+- a bottleneck: the work times a growing cost, or time alone.
 """
 
 from __future__ import annotations

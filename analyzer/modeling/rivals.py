@@ -116,7 +116,7 @@ class Rivals:
             score=np.where(sums.is_repeated(terms), np.inf, found.score + _AGAINST_THE_CODE * falls_short),
         )
 
-    def estimates(self) -> list[Estimate]:
+    def estimates(self, may_be_neighbours: bool) -> list[Estimate]:
         found, rows, size = self.found, self.rows, self.design.size
         everywhere, nearest = found.values(self.values), self._nearest()
         measured = np.take_along_axis(self.counts.values, nearest, axis=1)[:, None, :]
@@ -127,7 +127,7 @@ class Rivals:
 
         errors = self._held_out()
         score = self._obeying(self._scores(everywhere, errors))
-        is_unshown = self.rises & ~self._shown(score)
+        is_unshown = self.rises & ~self._shown(score, may_be_neighbours)
         admitted = np.where(is_unshown, np.inf, score)
         last_resort = np.where(found.terms[:, :, 1] < 0, sums.BARRED * self.rises + found.residual, np.inf)
         admitted = np.where(np.isfinite(admitted).any(axis=1, keepdims=True), admitted, last_resort)
@@ -266,7 +266,7 @@ class Rivals:
         )
         return visible
 
-    def _shown(self, score: Array) -> Mask:
+    def _shown(self, score: Array, may_be_neighbours: bool) -> Mask:
         """Whether a growth with p can be taken for certain."""
         found, design = self.found, self.design
         if self.ranks is None or not self.rises.any():
@@ -279,7 +279,8 @@ class Rivals:
         has_exact_rival = (found.exact & ~self.rises & np.isfinite(score)).any(axis=1, keepdims=True)
         is_exact = found.exact & (found.spare >= SURE_SPARE) & ~has_exact_rival
         is_clear = score < np.where(self.rises, np.inf, score).min(axis=1, keepdims=True) - _AS_WELL
-        is_steady = is_clear & ((settled >= 2) | self.is_collective[:, None]) & self._is_visible(MAIN_PART)
+        is_settled = (settled >= 2) & ((found.residual <= _EXPLAINED) | (not may_be_neighbours))
+        is_steady = is_clear & (is_settled | self.is_collective[:, None]) & self._is_visible(MAIN_PART)
         is_in_code = (self.follows_ranks[:, None] & self._is_visible()) | self.must_grow[:, None]
         shown: Mask = is_in_code | (is_enough & (is_exact | is_steady))
         return shown

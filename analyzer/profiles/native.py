@@ -1,4 +1,32 @@
-"""Reads the profiles that the built-in runtime writes (docs/formats.md)."""
+"""Reads the profiles that the built-in runtime writes.
+
+Version 1 is JSON with these fields:
+
+- `format`, `version`: `scalejudge-profile`, and 1.
+- `ranks`, `threads`: the number of ranks; the most threads that were in a region at once on any of them.
+- `simulated`: whether the times are SimGrid's.
+- `oversubscribed`: whether some host ran more threads than the processors that they could use.
+- `wall_time`: seconds on the slowest rank, without `MPI_Init` and `MPI_Finalize`.
+- `parameters`, `bind`, `command`: `SCALEJUDGE_PARAMS`, `SCALEJUDGE_BIND` and the command line, as rank 0
+  had them.
+- `setup`: `mpi_library`, `cpu`, `job`, and `environment`: the variables that tune MPI and OpenMP, from a
+  list in `instrument/runtime/setup.c`.
+- `regions[]`: `parent` (an earlier position, or -1), `kind` (`function`, `mpi`, `library`, or `brief` for
+  an untimed function), `key`, `time`, `visits`, `bytes`, `blocks`, `thread_blocks`, `loops[]` with
+  `entries` and `trips`, and any `peaks` (by name, for limits) and `waits` (by measure: `[waited, delay,
+  turns]`).
+- `per_rank[]`: `host`, `cpus` (those that it may run on), `compute_time`, `mpi_time`, `blocks`,
+  `peak_memory` (resident) and `peak_allocated` in bytes. A profile may lack the last.
+- `clock`: if it was on: `[path, busiest rank]` in each measure, `events`, `unmatched`, and `replayed`
+  (`[blocks replayed, executed]`); or a `failure`.
+- `probes`: by probe number, the bits of the double that it saw, in hex; null where that varied. A profile
+  may lack it.
+- `summaries[]`: the summary of every source file in the program.
+
+Each measurement of a region is `[minimum, sum, maximum, busiest rank]` over ranks, and a rank that never
+ran it counts as zero. A `key` is a linkage name, with `@file` for a static function. A region's `id` is a
+hash of the keys along its path. Two profiles are of one build if their summaries are the same.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,17 @@
-"""Which runs to distrust, which recorded setting or host goes with that, and how much repetitions vary."""
+"""Which runs to distrust, which recorded setting or host goes with that, and how much repetitions vary.
+
+- Runs. A run's profile is the time of a block in each large function, and in the whole run. What the
+  parameters explain, such as a cache, is taken out by the median of its point, or without repetitions by a
+  median polish. Runs are joined in a graph where their profiles are close, and one that is not joined to
+  the usual runs is odd. It must differ by 25%, or by more where the usual runs vary much. A quick run is
+  odd only if a setting goes with it.
+- Ranks of one run that execute about as many blocks are joined in the same way. A host is called slow if
+  its ranks are odd in three quarters of the runs that it shares with other hosts, and in two at least.
+  Among fewer than four ranks on one host, a rank is odd only if its run was also 12% slower than like runs.
+- A setting goes with odd runs if three quarters of them have it, and three quarters of the runs that have
+  it are odd. The candidates are the host, job, CPU, MPI library, binding and recorded variables. It is a
+  lead, not a proof.
+"""
 
 from __future__ import annotations
 

@@ -54,6 +54,8 @@ def headlines(report: Report) -> list[Headline]:
     def key(entry: RegionReport, cause: Growth | None) -> Hashable:
         if cause is None or (cause.kind == "calls" and cause.expr in common):
             return entry.region.id if cause is None else cause.expr
+        if cause.kind == "iterations" and cause.expr is None:  # it is given the whole function's cost
+            return cause.name
         return (cause.site, cause.kind in ("loop", "iterations") or cause.name) if cause.site else cause
 
     found: list[Headline] = []
@@ -245,7 +247,9 @@ def _hazard(
                 f"{'hazard: ' * bool(cause.expr)}more iterations on more ranks in {function}",
                 _ITERATIONS,
             )
-    is_undecided = not is_secondary and any(each.share is None for each in members)
+    is_undecided = not is_secondary and any(
+        each.share is None and not (each.is_undecided and report.is_slight(each)) for each in members
+    )
     is_notable = is_undecided or _weight(report, members) >= NOTABLE_SHARE
     return Headline(
         entry, region, "hazard", title, _where(region, site, report), places.path(region), tuple(why),

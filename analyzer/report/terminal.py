@@ -16,7 +16,7 @@ from scalejudge.analyzer.report.headlines import ALSO_GROWS, also_growing
 from scalejudge.analyzer.report.screen import FINDINGS, LIMITS, UNDECIDED, Card, Screen
 from scalejudge.analyzer.support import phrases, units
 
-_CARDS, _ROWS, _QUESTIONS, _CALL_PATHS = 5, 12, 3, 300
+_CARDS, _LESSER, _ROWS, _QUESTIONS, _CALL_PATHS = 5, 15, 12, 3, 300
 _LABELS = {"How sure": "sure?"}
 _STYLES = {
     "limit": "bold red",
@@ -83,10 +83,12 @@ def _print_findings(report: Report, screen: Screen, console: Console) -> None:
         console.print(plain(f"{alarms} more are in the JSON and HTML reports.", "dim"))
     if others := also_growing(screen.lesser_hazards(_CARDS)):
         table = _table(*ALSO_GROWS)
-        for *cells, where in others:
+        for *cells, where in others[:_LESSER]:
             table.add_row(*map(plain, cells), plain(where, "dim"))
         console.print()
         console.print(table)
+        if len(others) > _LESSER:
+            console.print(plain(f"{len(others) - _LESSER} more are in the JSON and HTML reports.", "dim"))
     if totals := wording.totals(report):
         console.print()
         console.print(labelled(totals))

@@ -1,4 +1,12 @@
-"""Makes a data set: questions from the code, labelled by the counts that its runs gave."""
+"""Makes a data set: questions from the code, labelled by the counts that its runs gave.
+
+`dataset` writes MPI programs from 59 families of kernels (sparse matrices, particles, graphs, meshes,
+exchanges), under strong and weak scaling in one to three dimensions. It builds each and runs it 11 times on
+2 to 16 ranks. A function's label is the order of growth that fits its block and trip counts; where no one
+order fits clearly, it is left out. So are repeats, by a hash of the prompt, and prompts over
+`--max-tokens`. Each family belongs to one split. Your own code goes whole into training with `--from`, or
+into the test with `--hold-out`; it needs three values of each parameter.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,20 @@
-"""Decides where time grows faster than the work, and why."""
+"""Decides where time grows faster than the work, and why.
+
+The test regresses log(time / work) on the logarithms of the parameters, along each one with three or more
+values. The work is the measured blocks. For an MPI call it is calls times the operation's latency term (1,
+`log2(p)` or `p`) plus bytes; for a library call, the expectation. The null hypothesis is at most 10% growth
+over the measured range. A one-sided t-test gives a p-value, and Benjamini and Hochberg's procedure holds
+the false discovery rate across regions at 5%.
+
+Growth along p must be 1.35 times. Along another parameter it must be 1.6 times, or 2.5 in a profile, since
+healthy loops slow as they leave a cache. If any run was oversubscribed, the machine is taken for a shared
+one, and the region must take 50 ms.
+
+Five explanations are ruled out first: a fixed overhead that matters only in small runs; one loop's blocks
+costing more than another's; waiting or allocation that grows with the data while its share of the run does
+not; growth that the quickest repetitions do not show; and a message that gets dearer once, as its
+neighbours leave the node, and then no more.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,14 @@
-"""Finds where ranks take turns, so that the critical path outgrows the busiest rank's work."""
+"""Finds where ranks take turns, so that the critical path outgrows the busiest rank's work.
+
+A finding needs:
+
+- `chain`: three or more ranks in a row, whose number grows as `p`, `sqrt(p)` or `p**(1/3)` and not as a
+  tree's depth, and each of which lengthens the path.
+- `waiting`: a path of 1.3 times the busiest rank's blocks, at a ratio that does not shrink with `p`.
+
+The finding stands on the call that gives a rank its turn. Calls that only wait for it point there with
+`waits_for`.
+"""
 
 from __future__ import annotations
 
@@ -80,7 +90,7 @@ def growth_of_turns(ranks: Array, turns: Array) -> Turns | bool:
         if score < _FITS:
             return walk
     if turns[-1] > _up_and_down_a_tree(ranks[-1]):
-        return _longest_walk(ranks[-1], turns[-1])
+        return _longest_walk(ranks, turns)
     return bool(turns[-1] > np.ceil(np.log2(ranks[-1])) and (np.diff(turns) >= 0).all())
 
 
@@ -88,10 +98,15 @@ def _up_and_down_a_tree(ranks: float) -> float:
     return float(2 * np.ceil(np.log2(ranks)) + 1)
 
 
-def _longest_walk(ranks: float, turns: float) -> Turns:
-    """The chance order of polls only ever lengthens a row."""
-    walks = (walk for walk in _WALKS if walk.is_factored or walk.dimensions == 1)
-    return next((walk for walk in walks if turns >= _NEARLY * walk.at(np.array([ranks]))[0]), _WALKS[-1])
+def _longest_walk(ranks: Array, turns: Array) -> Turns:
+    """The chance order of polls lengthens a row. A short run may leave it unfinished on the most ranks."""
+    telling = np.flatnonzero(ranks >= min(NEIGHBOURS_SETTLE, ranks[-1]))[-3:]
+
+    def is_walked(walk: Turns) -> bool:
+        parts = turns[telling] / walk.at(ranks[telling])
+        return bool(max(parts[-1], parts.prod() ** (1 / len(parts))) >= _NEARLY)
+
+    return next(filter(is_walked, (w for w in _WALKS if w.is_factored or w.dimensions == 1)), _WALKS[-1])
 
 
 class Chains:
@@ -179,12 +194,12 @@ class Chains:
         if last < _FEWEST_TURNS or last <= turns[max(len(turns) - 3, 0)]:
             return False
         if last > _up_and_down_a_tree(most) or last >= max(most - 2, 2 * _FEWEST_TURNS):
-            return self._adds_up(regions, measure, turns) and _longest_walk(most, last)
+            return self._adds_up(regions, measure, turns) and _longest_walk(ranks[line], turns)
         own = [study.regions[region].id for region in regions]
         blocks = self.last_path.lengths["blocks"]
         delay = sum(self.last_path.wait("blocks", each).delay for each in own)
         if min(blocks.excess, delay) > (_WORKS_IN_TURN - 1) * blocks.busiest and last > np.log2(most):
-            return _longest_walk(most, last)
+            return _longest_walk(ranks[line], turns)
         return bool(last > np.log2(most) and most < 2 * NEIGHBOURS_SETTLE)
 
     def _polls(self, regions: list[int]) -> bool:

@@ -11,8 +11,9 @@ import numpy as np
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.experiment import Experiment, LoopCounts
 from scalejudge.analyzer.data.normal_form import Monomial, order_of
+from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.regions import Bound, Expectation, Expected, Quantity, Repeats
-from scalejudge.analyzer.data.thresholds import ROUGH_RESIDUAL
+from scalejudge.analyzer.data.thresholds import NEIGHBOURS_SETTLE, ROUGH_RESIDUAL
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.assumptions import parse_assumptions
 from scalejudge.analyzer.growth.covering import leading
@@ -81,7 +82,9 @@ class Counting:
         if design.rank_axis and "blocks" in samples:
             self.is_strong = bool(Lines(design).step(samples["blocks"].mean.sum(axis=0)[None])[0] < _SHARED)
         self.modeler = CountModeler(
-            Forms(design, self._proved_terms(), self.is_strong), tries_any_power=not experiment.summaries
+            Forms(design, self._proved_terms(), self.is_strong),
+            tries_any_power=not experiment.summaries,
+            gains_neighbours=_gains_neighbours(experiment),
         )
         self.composition = compose(self.modeler, self.counts)
 
@@ -281,3 +284,14 @@ def _blocks_a_trip(parts: Array) -> Array:
         is_free[more.argmin()] = False
         more[~is_free] = 0
     return 1 + more
+
+
+def _gains_neighbours(experiment: Experiment) -> bool:
+    """Whether a typical rank has more peers than a grid gives it, and more on the most ranks than before."""
+    peers: dict[float, float] = {}
+    for run in experiment.runs:
+        for spread in run.peaks.get("peers", {}).values():
+            ranks = run.point[RANKS]
+            peers[ranks] = max(peers.get(ranks, 0), spread.total / ranks)
+    means = [peers[ranks] for ranks in sorted(peers)]
+    return len(means) > 1 and means[-1] > max(means[-2], NEIGHBOURS_SETTLE)

@@ -1,6 +1,10 @@
 """A rank's peak memory, as far as resident sizes show it.
 
 In small runs they are mostly MPI's own, and pages that nothing has touched are missing from them.
+
+Where resident memory is over twice that plus 64 MiB, static arrays or a library hold the data, and resident
+sizes are modelled instead. In small runs those are mostly MPI's own. So they are refused along a parameter
+that changed them by less than 1.5 times, and where an allocation grows with `p` but they do not.
 """
 
 from __future__ import annotations

@@ -1,4 +1,15 @@
-"""The candidate models of each region's time: from time alone, and shaped by the work."""
+"""The candidate models of each region's time: from time alone, and shaped by the work.
+
+Where times must come from counts:
+
+- function: blocks, at their cost in the undisturbed runs, or 3 times the program's usual cost if that is
+  less; at least 1.5 times either way.
+- library call: its expectation; or else the work around it, at the ratio of the undisturbed runs; a tenth
+  to 3 times, without an expectation.
+- MPI call: its calls and bytes on the network, plus any waiting that the blocks prove; the network's.
+- whole run: the critical path; without a clock, the sum of each region's busiest rank, which overstates it;
+  the sum of theirs.
+"""
 
 from __future__ import annotations
 

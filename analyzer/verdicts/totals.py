@@ -74,8 +74,14 @@ def whole_run(
         known = [(region, entry) for region, entry in enumerate(entries) if entry.prediction and entry.models]
         weighted = [(path.weight(region, entry), entry) for region, entry in known]
         along = [(weight, entry.models["time"]) for weight, entry in weighted if weight]
-        model = weighted_sum(study.parameters, [*along, (1.0, path.messages), (1.0, path.chain)])
+        calls = [(1.0, entry.models["time"]) for region, entry in known if path.is_message(region)]
+        # The path's messages rest on undecided calls too, which a sum that leaves them out must not.
+        is_open = any(entry.is_undecided and path.is_message(region) for region, entry in enumerate(entries))
+        along += calls if is_open else [(1.0, path.messages)]
+        model = weighted_sum(study.parameters, [*along, (1.0, path.chain)])
         prediction, basis, members = model.predictions[0], f"the critical path, on {timing.network.name}", []
+        if any(call.predictions[0].value > prediction.value for _, call in calls):
+            basis += "; there messages overlap, while a call's own cost takes them one by one"
     else:
         model = weighted_sum(
             study.parameters, [(1.0, each.models["time"]) for each in parts if each.prediction]

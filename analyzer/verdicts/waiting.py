@@ -1,4 +1,11 @@
-"""Tells waiting from transfer in MPI time, and finds the uneven work that ranks wait for."""
+"""Tells waiting from transfer in MPI time, and finds the uneven work that ranks wait for.
+
+Waiting names a `culprit`: the function whose busiest rank is furthest ahead of the mean, or else an MPI
+call that one rank makes for all, as in a root's loop of receives. Blocks can prove waiting without any
+clock. That takes a function whose busiest rank executes 1.3 times the mean at the largest run, where an
+even split would save that rank 20% of its work and the imbalance does not shrink with `p`. The finding then
+stands on the nearest MPI call that takes long, and the report's "where" is the culprit.
+"""
 
 from __future__ import annotations
 

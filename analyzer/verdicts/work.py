@@ -1,4 +1,16 @@
-"""Compares counted work (blocks, calls, bytes) with the expectation."""
+"""Compares counted work (blocks, calls, bytes) with the expectation.
+
+Counts are compared with the expectation where its `assumes` hold, and a visit at a time under an unknown
+outer loop. Lower-order terms are always allowed.
+
+- More: the count's last measured step is steeper than every expected term, by 0.3 in the exponent; or its
+  formula is exact and has a term, however small, that can outgrow the expectation. `n + p` does not cover
+  `n*p`. `n**2/p` covers `p` if it assumes `p <= n`.
+- Less: the bound is `tight`, and the count reaches none of the expected terms.
+- Below 27 ranks a rank in a process grid still gains neighbours. Growth that this could explain, against a
+  proved expectation, is `inconclusive`.
+- A loop that ends before its cap, as a solver does, may take any number of trips below it.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,15 @@
-/* Works out how much an MPI call moved. */
+/* Works out how much an MPI call moved.
+ *
+ * A derived type counts its data, not its gaps, and `MPI_IN_PLACE` changes nothing.
+ *
+ * - sends, `MPI_Sendrecv`, broadcasts, reductions: count times the size of the datatype; none for
+ *   `MPI_PROC_NULL`.
+ * - `MPI_Recv`; `MPI_Irecv`: what arrived; what was posted.
+ * - gathers and scatters: everyone's part at the root, and its own elsewhere.
+ * - `MPI_Allgather`, `MPI_Alltoall`, and their `v`, `w` and neighbour forms: all that the rank receives.
+ * - one-sided and file transfers: count times the size of the datatype at the origin.
+ * - `MPI_Start`, `MPI_Startall`: those of the persistent requests.
+ */
 #include "mpi_wrapping.h"
 
 #include <stdlib.h>

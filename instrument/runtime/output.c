@@ -1,4 +1,4 @@
-/* Writes the profile as JSON (docs/formats.md). It gets its name only once it is whole. */
+/* Writes the profile as JSON (see profiles/native.py). It gets its name only once it is whole. */
 #include "profile.h"
 #include "scorep.h"
 

@@ -9,6 +9,29 @@
  *   if (node->countdown < 0) scalejudge_stop(node);
  *
  * So a back end chooses, through the countdown, which visits it hears of.
+ *
+ * - A visit runs inline. It finds its node in a small cache in the caller's node, and counts down; the runtime
+ *   is called only when the countdown asks for a time sample. In a function that is likely to be inlined, the
+ *   look-up is a call of a pure function, which the optimiser moves out of the caller's loops.
+ * - Each thread builds its own tree, without locks. A parallel region gets the node that forked it as one more
+ *   argument, and a task in one more word (`handover.py`). An ended thread's tree goes to the next, so memory
+ *   follows the call paths alone.
+ * - A function restores the node that was current when it was called, so one operation serves returns,
+ *   exceptions and `longjmp`.
+ * - A short region is sampled, or left untimed by a rule on its code, never folded by its run time. The call
+ *   tree is then the same in every run.
+ * - One table lists the MPI calls (`mpi_calls.h`), for C and for Fortran. A wrapper that finds itself inside
+ *   another does not count, which covers MPICH's Fortran layer and MPI-IO.
+ * - In `MPI_Finalize` the trees merge along a binomial tree of ranks, and rank 0 streams the per-rank totals
+ *   into the file.
+ * - The logical clock is replayed afterwards (`replay.c`). A timestamp that travelled with each message would
+ *   change its size or its matching.
+ * - Allocations and opened files are counted at their call sites (`resources.py`). Replacing `malloc` would
+ *   count MPI's own memory, and clash with the program's allocator.
+ * - Set-up code has probes (`passes/probes.py`), which record the numbers that it handles. They lie outside
+ *   loops or on a parser's result, so a parser of any kind needs no model.
+ * - Score-P gets blocks as a user metric, added as a region ends. A metric plugin would need a shared library
+ *   at run time, and one counter for the whole thread in place of those that the descriptors imply.
  */
 #ifndef SCALEJUDGE_H
 #define SCALEJUDGE_H

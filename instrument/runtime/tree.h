@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
-/* What can pass a limit at scale, as far as one call path took it. docs/formats.md defines each. */
+/* What can pass a limit at scale, as far as one call path took it. */
 enum sj_peak {
   SJ_TAG,
   SJ_COUNT,

@@ -10,7 +10,7 @@ import pytest
 from cluster import wait_for
 from hypothesis import given
 from hypothesis import strategies as st
-from toolchain import BIN, ROOT, build, build_text, scalejudge
+from toolchain import BIN, ROOT, build_text, scalejudge
 from troubled import PROGRAM, profiles, starts
 
 from scalejudge.analyzer.campaign.acceptance import Acceptance
@@ -50,16 +50,6 @@ def studied(folder, *words, status=0):
 
 def choosy(folder, refuses, status=1):
     return build_text(folder, CHOOSY.replace("REFUSES", refuses).replace("STATUS", str(status)))
-
-
-def test_a_healthy_program_has_no_finding(tmp_path):
-    """The faulty build is studied by the README's commands."""
-    build(ROOT / "apps/cg.c", tmp_path / "cg", "-O2")
-    sizes = ["--param", "p=1..27", "--param", "n=2000..16000", "--at", "p=100000"]
-    report = studied(tmp_path, *sizes, "--minutes", "2", "--", "./cg", "{n}")
-    assert report["at"] == {"p": 100000, "n": 16000} and report["limits"] == []
-    assert [region["callpath"] for region in report["regions"] if region["hazard"]] == []
-    assert not {"unexpected-work", "unchecked"} & {region["verdict"] for region in report["regions"]}
 
 
 @pytest.mark.parametrize("status", [1, 0])

@@ -130,7 +130,7 @@ def test_a_page_of_several_logs_opens_with_an_overview(tmp_path):
         opened(browser, tmp_path / "io.html", viewport={"width": 390, "height": 700}) as page,
     ):
         small, large = page.locator("#overview tbody tr").all_inner_texts()
-        assert "small-writes" in small and "small-writes" not in large
+        assert "9.54 MiB" in small and "misaligned-writes" in small and "misaligned" not in large
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         page.locator("#overview a").last.click()
         assert page.inner_text(":target h2").endswith("large")

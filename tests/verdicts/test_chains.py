@@ -119,3 +119,8 @@ def test_reference_cases(source, flags, line, tmp_path):
     assert [(entry.region.line, entry.cause) for entry in alarms(report)] == [
         (each, "chain") for each in line
     ]
+
+
+def test_a_wavefront_that_the_largest_run_leaves_unfinished_is_still_one():
+    ranks, turns = [4, 8, 16, 27, 36, 64, 125, 216], [3, 5, 9, 12, 12, 15, 23, 22]
+    assert growth_of_turns(np.array(ranks, float), np.array(turns, float)).expr == "sqrt(p)"

@@ -10,6 +10,10 @@ from synthetic import entry, expectation, experiment
 from toolchain import SHARED, build, scalejudge
 
 from scalejudge.analyzer import api
+from scalejudge.analyzer.campaign.rounds import open_regions
+from scalejudge.analyzer.data.experiment import Spread
+from scalejudge.analyzer.data.findings import Finding
+from scalejudge.analyzer.data.prediction import Refusal
 from scalejudge.analyzer.data.regions import OverRanks
 from scalejudge.analyzer.report.headlines import headlines
 from scalejudge.analyzer.verdicts.assessment import assess
@@ -123,6 +127,36 @@ def test_an_open_rise_is_refused_and_the_plan_makes_the_runs_that_it_names(solve
     scalejudge("plan", "--runs", solver_runs, "--at", "p=100000", "-o", tmp_path / "plan.json")
     planned = [each["point"] for each in json.loads((tmp_path / "plan.json").read_text())["runs"]]
     assert all(each in planned for each in named)
+
+
+@pytest.mark.parametrize("peers", [6, None])
+def test_rough_growth_is_undecided_while_ranks_still_meet_new_neighbours(peers):
+    """As on a multigrid's coarse levels, whose stencil spans a small grid of ranks."""
+
+    def blocks(p, n):
+        return round(100 * n * p * (1 + 0.12 * np.sin(n * p)))
+
+    counts = {
+        "main": {"time": "1e-3", "blocks": "100"},
+        "main/coarse": {"time": "1e-6*n*p", "blocks": blocks},
+    }
+    measured = experiment(counts, p=(2, 4, 8, 16, 27, 64, 125, 216), n=(8, 10, 12), cores=2)
+    for each in measured.runs:
+        ranks = each.point["p"]
+        each.peaks["peers"] = {"any": Spread(0, ranks * (peers or 0.6 * ranks), ranks)}
+    coarse = entry(assess(measured, None, "p=100000"), "coarse")
+    assert (coarse.hazard, coarse.is_undecided) == (bool(peers), not peers)
+
+
+def test_a_hazard_that_is_cheap_at_worst_does_not_lead():
+    counts = {"main": {"time": "10", "blocks": "1e9"}, "main/factor": {"time": "1e-9*p", "blocks": "p"}}
+    report = assess(experiment(counts, memory="1e6"), None, "p=100000")
+    factor = entry(report, "factor")
+    factor.outcome, factor.share = Refusal("it is irregular"), None
+    factor.findings = [Finding("inconclusive", "It is irregular.", evidence={"refused": True})]
+    assert [each.is_notable for each in headlines(report)] == [False] and open_regions(report) == []
+    factor.models["time"] = report.regions[0].models["time"]
+    assert [each.is_notable for each in headlines(report)] == [True] and open_regions(report) == [factor]
 
 
 def test_polling_is_never_priced():

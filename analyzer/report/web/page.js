@@ -26,7 +26,8 @@ function drawFindings() {
   const part = (finding) => finding.members.reduce((sum, index) => sum + (regions[index].part || 0), 0);
   const run = report.totals.find((total) => total.unit === "time");
   const whole = run ? predict(run.model, target.point).value : regions.reduce((a, b) => Math.max(a, b.cost?.value || 0), 0);
-  const isNotable = (finding) => finding.isAlarm || (finding.members.length > 0 && !(cost(finding) > 0))
+  const isNotable = (finding) => report.at && isOriginal(target.point) ? finding.isNotable
+    : finding.isAlarm || (finding.members.length > 0 && !(cost(finding) > 0))
     || Math.max(part(finding), cost(finding) / whole) >= report.notableShare;
   const ranked = findings.toSorted((a, b) => isNotable(b) - isNotable(a) || dearestFirst(a.cost, b.cost));
   const notable = ranked.filter(isNotable).length, shown = Math.min(notable, FINDINGS_AT_FIRST) + findingsWanted;

@@ -135,6 +135,7 @@ class _PageData:
             "subject": self.position.get(card.subject.id),
             "axis": next(filter(None, named), None),
             "isAlarm": card.kind != "hazard",
+            "isNotable": card.is_notable,
             "members": [self.position[entry.region.id] for entry in card.members],
             "basis": basis(card.members) if card.members else "",
             "source": self._source_of_cause(card),
