@@ -7,7 +7,8 @@ import re
 import sys
 from contextlib import suppress
 
-from scalejudge.instrument.flags import Argument, Command, Role
+from scalejudge.instrument.flags import Argument, Command, Role, spelled_out
+from scalejudge.instrument.foreign_flags import PROFILING
 from scalejudge.instrument.invocation import Invocation, Outcome, attempt, warn
 
 _CLANG_TO_IR = ["-g", "-fno-lto", "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm"]
@@ -17,7 +18,7 @@ _FOR_FLANGS_BACK_END = (
 )
 _ONLY_FOR_FLANG = r"-J.*|-module-dir|-(no)?cpp|-f(default-|fixed-|free-form|convert=|implicit-none).*"
 _DEBUG_LEVEL = re.compile(r"-g(\d|gdb\d?|dwarf(-\d)?|line-tables-only|lldb|full|mlt)?")
-_COLOUR = rb"\x1b\[[\d;]*m"
+_FIRST_CLANG_WITH_FAT_OBJECTS = 18
 
 
 def compile_source(call: Invocation, source: Argument, output: str, target: str, scratch: str) -> int:
@@ -26,11 +27,6 @@ def compile_source(call: Invocation, source: Argument, output: str, target: str,
         kept = [a for a in call.command.arguments if not re.fullmatch(_ONLY_FOR_FLANG, a.words[0])]
         call = Invocation("c", Command(kept))
     return _Compilation(call, source, output, target, scratch).run()
-
-
-def _errors(outcome: Outcome) -> list[str]:
-    text = re.sub(_COLOUR, b"", outcome.diagnostics).decode(errors="replace")
-    return [line for line in text.splitlines() if "error: " in line and "too many errors" not in line]
 
 
 class _Compilation:
@@ -47,15 +43,14 @@ class _Compilation:
             return self._leave_unseen(self._without_counters(), reason)
         read = self._to_ir()
         if read.status:
-            plain, errors = self._without_counters(), _errors(read)
+            plain, errors = self._without_counters(), read.errors
             if plain.status:
                 return read.finish()
             # Clang makes errors of some things that the site's compiler lets pass.
             only_warnings = errors and all(re.search(r"\[-W[^]]+\]$", line) for line in errors)
             if not only_warnings or self._to_ir("-Wno-everything", "-Wno-error").status:
-                cause = errors[0].partition("error: ")[2] if errors else f"status {read.status}"
                 return self._leave_unseen(
-                    plain, f"{'Flang' if self._is_fortran else 'Clang'} rejects it: {cause}"
+                    plain, f"{'Flang' if self._is_fortran else 'Clang'} rejects it: {read.cause}"
                 )
             read = plain
         try:
@@ -67,14 +62,14 @@ class _Compilation:
             read.finish()
             return built.finish()
         plain = self._without_counters()
-        cause = next(iter(_errors(built)), f"status {built.status}").rpartition("error: ")[2]
-        return plain.finish() if plain.status else self._leave_unseen(plain, f"it fails with them: {cause}")
+        return plain.finish() if plain.status else self._leave_unseen(plain, f"it fails with them: {built.cause}")
 
     def _why_not_for_llvm(self) -> str | None:
         if self._source.dialect == "device":
             return "it is CUDA or HIP"
-        if offload := self._command.words(Role.OFFLOAD):
-            return f"it is built for an accelerator ({offload[0]})"
+        if flags := self._command.words(Role.SITE_BUILDS):
+            purpose = "coverage or a profile" if re.fullmatch(PROFILING, flags[0]) else "an accelerator"
+            return f"it is built for {purpose} ({flags[0]})"
         if self._source.dialect == "fortran" and not self._is_fortran:
             return "Fortran is measured by scalejudge-mpifort only"
         return None
@@ -100,7 +95,7 @@ class _Compilation:
             *words,
             *dependencies,
             *flags,
-            *self._source.spelled_out,
+            *spelled_out([self._source]),
         ]
 
     def _while_reading(self) -> bytes | None:
@@ -140,6 +135,15 @@ class _Compilation:
         )
         return counted.encode(errors="surrogateescape")
 
+    def _lto_flags(self, words: list[str]) -> list[str]:
+        """The site's `ar` and `gcc-ar` cannot index LLVM's bitcode, so an object always holds machine code."""
+        chosen = [word for word in words if word.startswith(("-flto", "-fno-lto"))]
+        if chosen[-1:] in ([], ["-fno-lto"]) or "-emit-llvm" in words:
+            return []
+        with open(self._plain, "rb") as file:
+            version = None if self._is_fortran else re.search(rb"clang version (\d+)", file.read())
+        return ["-ffat-lto-objects" if version and int(version[1]) >= _FIRST_CLANG_WITH_FAT_OBJECTS else "-fno-lto"]
+
     def _from_ir(self) -> Outcome:
         common = self._command.having(Role.COMMON)
         if self._is_fortran:
@@ -149,7 +153,7 @@ class _Compilation:
         words = [word for argument in common for word in argument.words] + [
             "-fPIC"
         ] * self._call.mpi.is_simulated
-        command = [*self._call.compiler(), *words, self._stage, "-o", self._output]
+        command = [*self._call.compiler(), *words, *self._lto_flags(words), self._stage, "-o", self._output]
         if not self._is_fortran:
             return attempt([*command, "-x", "ir", "-"], self._with_counters)
         with open(self._counted, "wb") as file:
@@ -160,8 +164,8 @@ class _Compilation:
         """Fortran stays with Flang, since no two compilers share modules or a run-time library."""
         ending = [self._stage, "-o", self._output]
         if self._is_fortran:
-            return attempt(self._front_end(*ending), lambda: self._text)
-        kept = self._command.having(Role.COMMON, Role.PREPROCESS, Role.GCC_ONLY, Role.OFFLOAD)
+            return attempt(self._front_end("-fno-lto", *ending), lambda: self._text)
+        kept = self._command.having(Role.COMMON, Role.PREPROCESS, Role.GCC_ONLY, Role.SITE_ONLY, Role.WRAPPER, Role.SITE_BUILDS)
         # Clang's linker plug-in could not read another compiler's LTO objects.
         kept = [argument for argument in kept if not argument.words[0].startswith("-flto")]
         command = self._call.site_command([*kept, self._source])

@@ -23,6 +23,7 @@ from scalejudge.instrument.interface import (
 )
 from scalejudge.instrument.placement import Placement
 from scalejudge.instrument.resources import Resources
+from scalejudge.instrument.tail_calls import find_tail, only_returns
 from scalejudge.passes import libraries
 from scalejudge.passes.counted_loops import own_counter, starts_at_constant
 from scalejudge.passes.loops import Loop, predecessors_of
@@ -33,6 +34,7 @@ from scalejudge.passes.text import Call, Function
 
 _FIRST_IN_BLOCK = re.compile(r"  \S+ = (phi|landingpad) ")
 _CALLER, _NODE, _BLOCKS = "%sj.caller", "%sj.node", "%sj.blocks"
+_RECURSIVE_COUNTDOWN = 1 << 60
 
 
 @dataclass(frozen=True)
@@ -124,12 +126,16 @@ class _FunctionCounters:
         if shape.forest.loops:
             self._count_loops()
         self._probes = find_probes(shape)
+        self._last_labels: dict[int, str] = {}  # of the blocks that are split at a tail call
         self._blocks = [self._rewrite(number) for number in range(len(self._function.blocks))]
 
     def block_lines(self, number: int) -> list[str]:
         instructions = self._function.blocks[number].instructions
         first = next(at for at, text in enumerate(instructions) if not _FIRST_IN_BLOCK.match(text))
         body = self._blocks[number]
+        for source, label in self._last_labels.items() if first else ():
+            old = f"%{self._function.blocks[source].label} ]"
+            body[:first] = [text.replace(old, f"%{label} ]") for text in body[:first]]
         if number:
             return [
                 *self._phis[number],
@@ -309,6 +315,7 @@ class _FunctionCounters:
                 lines += self._epilogue()
                 has_left = True
             elif call := block.calls.get(position):
+                lines += self._jump_if_recursive(call, number, position)
                 lines += self._around(call, number) + _record(self._probes, number, position, self._interface)
                 continue
             elif text.startswith(("  ret ", "  resume ")) and not has_left:
@@ -319,6 +326,37 @@ class _FunctionCounters:
                 self._at_start[number].append(self._restore())
             lines += [text, *_record(self._probes, number, position, self._interface)]
         return lines
+
+    def _jump_if_recursive(self, call: Call, number: int, position: int) -> list[str]:
+        """See tail_calls.py. The runtime marks a recursive visit's node by a countdown that never ends."""
+        block, callee = self._function.blocks[number], self._structure.callee(call)
+        if not self._placement.may_recurse(self._shape, call) or position == len(block.instructions) - 1:
+            return []
+        tail = find_tail(self._function, number, position, name := self._fresh())
+        if not tail or not (callee or only_returns(tail)):
+            return []
+        # A loop's trips may still be in locals, unless the call is one that needs them in the node.
+        in_loop = any(not loop.blocks.isdisjoint([number, *tail.blocks]) for loop in self._shape.forest.loops)
+        if in_loop and not self._placement.may_not_return(call):
+            return []
+        word, test = self._interface.word, []
+        if self._region:
+            test = [
+                f"  {name}.at = getelementptr inbounds i64, {word} {_NODE}, i64 {COUNTDOWN}",
+                f"  {name}.countdown = load i64, {word} {name}.at, align 8{self._tag}",
+                f"  {name} = icmp sgt i64 {name}.countdown, {_RECURSIVE_COUNTDOWN}",
+            ]
+        self._last_labels[number] = f"{name[1:]}.call"
+        return [
+            *test,
+            f"  br i1 {name if test else 'true'}, label {name}.jump, label {name}.call",
+            f"{name[1:]}.jump:",
+            *self._add(_BLOCKS, sum(self._weights.at_block[n] for n in tail.blocks)),
+            *self._flush_blocks(),
+            *[self._interface.set_current(_CALLER)] * bool(test),
+            *tail.lines,
+            f"{name[1:]}.call:",
+        ]
 
     def _around(self, call: Call, number: int) -> list[str]:
         callee, interface = call.callee or "", self._interface

@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
+from itertools import islice
 from typing import NamedTuple
+
+from scalejudge.instrument import foreign_flags as foreign
 
 
 class Role(Enum):
@@ -20,48 +23,30 @@ class Role(Enum):
     STAGE = auto()  # -c or -S
     NO_CODE = auto()  # the command produces no machine code
     GCC_ONLY = auto()  # tuning or diagnostics that Clang rejects; never a change of meaning
-    OFFLOAD = auto()  # code for an accelerator, which only the site's compiler can build
+    SITE_ONLY = auto()  # the same, of another compiler
+    WRAPPER = auto()  # for MPI's wrapper, not for its compiler
+    SITE_BUILDS = auto()  # code for an accelerator, or for coverage: only the site's compiler can build it
+    OURS = auto()  # Flang lacks it, and a pass does it
     INPUT = auto()
 
-
-_GCC_ONLY = """
-tree-(?!(no-)?(slp-)?vectorize$).* opt-info.* ipa-.* graphite.* loop-(?!interchange$).* dump-.*
-vect-cost-model.* simd-cost-model.* sched-.* schedule-insns2? selective-scheduling2? modulo-sched.* gcse.*
-prefetch-loop-arrays peel-loops unroll-all-loops unswitch-loops split-(loops|paths|ivs-in-unroller) tracer
-web rename-registers expensive-optimizations inline-(limit.*|functions-called-once|small-functions)
-partial-inlining variable-expansion-in-unroller predictive-commoning ivopts lifetime-dse.*
-aggressive-loop-optimizations strength-reduce rerun-cse-after-loop reorder-(blocks.*|functions) crossjumping
-conserve-stack var-tracking.* devirtualize.* analyzer.* diagnostics-(show-caret|plain-output|urls.*)
-(concepts-diagnostics-depth|lto-partition|lto-compression-level)=.* use-linker-plugin fat-lto-objects
-whole-program profile-correction stack-reuse=.* cse-.* caller-saves code-hoisting if-conversion2? ira-.*
-move-loop-.* peephole2? store-merging thread-jumps toplevel-reorder version-loops-for-strides
-sched-pressure live-range-shrinkage branch-probabilities hoist-adjacent-loads isolate-erroneous-.*
-canonical-system-headers pretty-templates track-macro-expansion.* callgraph-info.* mem-report
-"""
-_GCC_ONLY_MACHINE = """
-prefer-avx128 avx256-split-unaligned-.* accumulate-outgoing-args inline-all-stringops align-stringops
-tune-ctrl=.* stringop-strategy=.* veclibabi=.* branch-cost=.* ieee-fp
-"""
-# Flang has few of the flags that Clang shares with GCC, and needs no leave for long lines or Cray pointers.
-_NOT_FOR_FLANG = """
--W(?![lpa],).* -pedantic.* --?std=(f.*|legacy|gnu) -pipe -m64 -m(sse|avx|fma|fpmath|prefer-vector).*
--f(no-)?(free-line-length-.*|backtrace|check.*|bounds-check|fpe-(trap|summary)=.*|recursive|range-check)
--f(no-)?(allow-(argument-mismatch|invalid-boz)|cray-pointer|dollar-ok|max-(errors|stack-var-size)=.*)
--f(no-)?(unroll-loops|tree-.*|inline.*|stack-protector.*|(function|data)-sections|diagnostics-.*|strict-aliasing)
--f(no-)?(frontend-.*|aggressive-function-elimination|protect-parens|math-errno|trapping-math|openmp-simd)
--f(no-)?(visibility.*|exceptions|(file|debug)-prefix-map=.*|stack-clash-protection|cf-protection.*|align-.*)
--fno-second-underscore
-"""
 
 # (role, whether the value is the next argument, pattern). The first match wins.
 _TABLE = [
     (Role.INPUT, False, r"-|[^-].*|"),
     (Role.COMMON, False, r"-O.*|-g(?!pu=|en).*|-W(?![lp],).*"),
     (Role.OUTPUT, True, r"-o|--output"),
+    (Role.COMMON, False, r"-f(PIC|pic|PIE|pie|openmp)|-pthread|-pipe|-m(arch|tune|cpu)=.*"),
+    (Role.STAGE, False, r"-c|-S"),
+    (Role.PREPROCESS, False, r"-[IDUJ].+"),
+    (Role.LINK, False, r"-[lL](?!ink_mpi=).+|-Wl,.*"),
+    (Role.WRAPPER, False, foreign.FOR_MPIS_WRAPPER),
+    (Role.SITE_BUILDS, False, f"{foreign.ACCELERATOR}|{foreign.PROFILING}"),
+    (Role.SITE_BUILDS, True, r"-Xopenmp-target(=.*)?"),
+    (Role.SITE_ONLY, True, foreign.VENDORS_WITH_A_VALUE),
+    (Role.SITE_ONLY, False, foreign.VENDORS),
     (Role.OUTPUT, False, r"-o(?!bj|pt-).+|--output=.+"),
     (Role.LANGUAGE, True, r"-x"),
     (Role.LANGUAGE, False, r"-x(c|c\+\+|none|cuda|hip|f77|f95|assembler.*|.*-header|.*cpp-output)"),
-    (Role.STAGE, False, r"-c|-S"),
     (Role.NO_CODE, False, r"-E|-MM?|-fsyntax-only|-###|--analyze|--precompile|--?(version|help)|-dump\w+"),
     (Role.NO_CODE, False, r"--?print-.*"),
     (Role.DEPENDENCY, True, r"-M[FTQJ]"),
@@ -75,22 +60,13 @@ _TABLE = [
     (
         Role.PREPROCESS,
         False,
-        r"-[IDUJ].+|-(no)?cpp|-i(nclude|system|quote|dirafter).+|-Wp,.*|-nostdinc.*|-H|--?std=.*",
+        r"-(no)?cpp|-i(nclude|system|quote|dirafter).+|-Wp,.*|-nostdinc.*|-H|--?std=.*",
     ),
     (Role.LINK, True, r"-[lLuTez]|-Xlinker|-rpath"),
-    (Role.LINK, False, r"-[lL].+|-Wl,.*|-shared(-.*)?|-static(-.*)?|-rdynamic|-(no-)?pie|-fuse-ld=.*|-[rs]"),
+    (Role.LINK, False, r"-shared(-.*)?|-static(-.*)?|-rdynamic|-(no-)?pie|-fuse-ld=.*|-[rs]"),
     (Role.LINK, False, r"-no(stdlib.*|startfiles|defaultlibs)"),
-    (Role.COMMON, False, r"-f(PIC|pic|PIE|pie|openmp)|-pthread|-pipe|-m(arch|tune|cpu)=.*"),
-    (
-        Role.OFFLOAD,
-        False,
-        r"-f(openmp-targets=.*|offload(?!=disable).*|openacc|sycl.*|gpu-rdc)|-(acc|cuda|mp=gpu)",
-    ),
-    (Role.OFFLOAD, False, r"--(offload-arch|cuda-gpu-arch|amdgpu-target)=.*|--hip-link|-gpu=.*"),
-    (Role.OFFLOAD, True, r"-Xopenmp-target(=.*)?"),
     (Role.GCC_ONLY, True, r"--param"),
-    (Role.GCC_ONLY, False, rf"-m(no-)?({'|'.join(_GCC_ONLY_MACHINE.split())})"),
-    (Role.GCC_ONLY, False, rf"--param=.*|-f(no-)?({'|'.join(_GCC_ONLY.split())})"),
+    (Role.GCC_ONLY, False, foreign.GCC_ONLY),
     (Role.COMMON, True, r"-Xclang|-mllvm|-Xassembler|-target|-arch|--sysroot|-B|--config|-Xflang|-mmlir"),
     (Role.COMMON, False, r"-.+"),
 ]
@@ -142,6 +118,7 @@ class Argument(NamedTuple):
     role: Role
     words: tuple[str, ...]
     language: str | None = None  # of an input, where -x named it
+    typed: tuple[str, ...] | None = None  # where `words` are another spelling
 
     @property
     def value(self) -> str:
@@ -160,9 +137,17 @@ class Argument(NamedTuple):
     def is_source(self) -> bool:
         return self.dialect is not None
 
-    @property
-    def spelled_out(self) -> tuple[str, ...]:
-        return ("-x", self.language, *self.words, "-x", "none") if self.language else self.words
+
+
+def spelled_out(arguments: Iterable[Argument], as_typed: bool = False) -> list[str]:
+    """A language holds until the next, and Clang warns of one that no input follows."""
+    words, language = [], None
+    for argument in arguments:
+        is_file = argument.role is Role.INPUT or any(w.endswith(".o") for w in argument.words[:1])
+        if is_file and argument.language != language:
+            words += ["-x", (language := argument.language) or "none"]
+        words += (as_typed and argument.typed) or argument.words
+    return words
 
 
 class Command(NamedTuple):
@@ -189,36 +174,44 @@ def _expand_response_files(words: list[str], depth: int = 0) -> Iterator[str]:
 
 
 def _classify(word: str, is_fortran: bool) -> tuple[Role, bool]:
-    if is_fortran and re.fullmatch("|".join(_NOT_FOR_FLANG.split()), word):
+    if is_fortran and word == foreign.ZEROES_LOCALS:
+        return Role.OURS, False
+    if is_fortran and re.fullmatch(f"{foreign.NOT_FOR_FLANG}|{foreign.PROFILING}", word):
         return Role.GCC_ONLY, False
     return next(
         (role, separate) for role, separate, pattern in _TABLE if re.fullmatch(pattern, word, re.DOTALL)
     )
 
 
-def _respelled(word: str, is_fortran: bool) -> str:
-    """What GCC means by it, in a form that LLVM's drivers take."""
-    if word.startswith("-O") and word[2:].isdecimal() and int(word[2:]) > 3:
-        return "-O3"
-    if word.startswith("-flto=") and word[6:].isdecimal():
-        return "-flto"
-    if is_fortran and word.startswith(("-ggdb", "-isystem")):
-        return "-g" if word[1] == "g" else "-I" + word.removeprefix("-isystem")
-    return word
+def _is_value(argument: Argument, before: Argument) -> bool:
+    """Of a flag that the table lacks, as in `-qoption link`: it follows that flag, and is no file."""
+    word = argument.words[0]
+    return (
+        argument.role is Role.INPUT
+        and before.role in (Role.COMMON, Role.SITE_ONLY)
+        and len(before.words) == 1
+        and not before.words[0].startswith(("-O", "-g", "-W", "-f", "-m", "-p"))
+        and not (argument.language or word in ("-", "") or os.path.splitext(word)[1] or os.path.exists(word))
+    )
 
 
 def parse_command(words: list[str], is_fortran: bool = False) -> Command:
-    arguments, language = [], None
+    arguments: list[Argument] = []
+    language = None
     remaining = _expand_response_files(words)
-    for word in remaining:
-        word = _respelled(word, is_fortran)
+    for typed in remaining:
+        word = foreign.respelled(typed, is_fortran)
         role, separate = _classify(word, is_fortran)
-        value = next(remaining, None) if separate else None
-        if separate and value is None:
+        value = tuple(islice(remaining, separate))
+        if separate and not value:
             role = Role.NO_CODE  # Clang says what is missing
-        argument = Argument(role, (word,) if value is None else (word, value))
+        argument = Argument(
+            role, (word, *value), language if role is Role.INPUT else None, None if word == typed else (typed, *value)
+        )
         if role is Role.LANGUAGE:
             language = None if argument.value == "none" else argument.value
+        elif arguments and _is_value(argument, arguments[-1]):
+            arguments[-1] = Argument(arguments[-1].role, (*arguments[-1].words, word))
         else:
-            arguments.append(argument._replace(language=language) if role is Role.INPUT else argument)
+            arguments.append(argument)
     return Command(arguments)

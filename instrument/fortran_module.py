@@ -1,4 +1,4 @@
-"""Gives Flang what it lacks: `use mpi`, though MPI's module is another compiler's, and omp_lib.h."""
+"""Gives Flang what it lacks: `use mpi` and `use mpi_f08`, though MPI's modules are another compiler's, and omp_lib.h."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from scalejudge.instrument.runtime_cache import cached, fingerprint
+from scalejudge.instrument.cache import cached, fingerprint
+from scalejudge.instrument.settings import SetupError
 from scalejudge.instrument.toolchain import Mpi, find_flang, find_mpi
 
 _FLANGS_OWN = b"!mod$"
@@ -24,15 +25,15 @@ def _find(name: str, directories: list[str]) -> Path | None:
     return next(filter(Path.is_file, (Path(directory, name) for directory in directories)), None)
 
 
+def _c_prototypes() -> str:
+    folders = find_mpi("c").include_directories
+    paths = filter(None, (_find(name, folders) for name in ("mpi.h", "mpi_proto.h", "mpio.h")))
+    return "".join(path.read_text("latin-1") for path in paths)
+
+
 def _routines(header: Path) -> list[str]:
     """Those of the C interface that mpif.h does not mention, so that `use mpi, only:` can name them."""
-    folders = find_mpi("c").include_directories
-    prototypes = filter(None, (_find(name, folders) for name in ("mpi.h", "mpi_proto.h", "mpio.h")))
-    names = {
-        n.upper()
-        for path in prototypes
-        for n in re.findall(r"\bint\s+(MPI_\w+)\s*\(", path.read_text("latin-1"))
-    }
+    names = {name.upper() for name in re.findall(r"\bint\s+(MPI_\w+)\s*\(", _c_prototypes())}
     declared = "".join(path.read_text("latin-1") for path in header.parent.glob("mpif*.h")).upper()
     taken = set(re.findall(r"MPI_\w+", re.sub(r"!.*", "", declared)))
     return sorted(name for name in names - taken if not _NOT_SUBROUTINES.fullmatch(name))
@@ -61,7 +62,32 @@ def _compile_module(flang: str, header: Path, folder: Path) -> None:
         subprocess.run(command, cwd=folder, capture_output=True)
 
 
+def _compile_f08_modules(flang: str, folder: Path) -> None:
+    """If this fails, Flang reports the module as missing."""
+    from scalejudge.instrument import mpi_f08
+
+    if not (folder / "mpi.mod").is_file():
+        return
+    constants = (folder / "mpi.mod").read_text("latin-1")
+    (folder / "types.f90").write_text(mpi_f08.types_module(constants))
+    (folder / "f08.f90").write_text(mpi_f08.module(constants, _c_prototypes()))
+    for words in (["-c", "-O2", "-fPIC", "types.f90"], ["-fsyntax-only", "f08.f90"]):
+        subprocess.run([flang, *words], cwd=folder, capture_output=True)
+
+
 def module_flags(mpi: Mpi) -> list[str]:
+    return [f"-I{_folder(mpi)}"]
+
+
+def module_objects() -> list[str]:
+    """The code behind `==` on mpi_f08's handles."""
+    try:
+        return list(map(str, _folder(find_mpi("fortran")).glob("*.o")))
+    except SetupError:  # a C program may name MPI's Fortran library where there is no Flang
+        return []
+
+
+def _folder(mpi: Mpi) -> Path:
     flang = find_flang()
     header = _find("mpif.h", mpi.include_directories) if lacks_module(mpi) else None
     # Flang 19 has this file, but unlike gfortran does not look for it.
@@ -73,6 +99,7 @@ def module_flags(mpi: Mpi) -> list[str]:
             shutil.copy(openmp, folder)
         if header:
             _compile_module(flang, header, folder)
+            _compile_f08_modules(flang, folder)
 
-    inputs = [Path(__file__), openmp, *(sorted(header.parent.glob("mpif*.h")) if header else [])]
-    return [f"-I{cached('module-' + fingerprint(os.path.realpath(flang), inputs), make, _scratch())}"]
+    inputs = [Path(__file__), Path(__file__).with_name("mpi_f08.py"), openmp, *(sorted(header.parent.glob("mpif*.h")) if header else [])]
+    return cached(f"scalejudge-module-{fingerprint(os.path.realpath(flang), inputs)}", make, _scratch())

@@ -11,13 +11,14 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
-from scalejudge.instrument.flags import Argument, Command, Role
+from scalejudge.instrument.flags import Argument, Command, Role, spelled_out
 from scalejudge.instrument.settings import SetupError, setting
 from scalejudge.instrument.toolchain import Language, Mpi, compiler_command, find_mpi
 
 BACKENDS = ("builtin", "scorep")
 # Makefiles written for GCC name warnings that Clang lacks, and each step ignores the other steps' flags.
 _TOLERANT = ["-Qunused-arguments", "-Wno-unknown-warning-option", "-Wno-ignored-optimization-argument"]
+_NOT_FOR_LLVM = (Role.GCC_ONLY, Role.SITE_ONLY, Role.WRAPPER, Role.OURS)
 _LONGEST_COMMAND = 100_000
 _IN_SITE_COMPILER = "SCALEJUDGE_IN_SITE_COMPILER"
 
@@ -31,6 +32,16 @@ class Outcome(NamedTuple):
     @property
     def has_unknown_flag(self) -> bool:
         return re.search(rb"error: .{0,9}un(known|supported) (argument|option)", self.diagnostics) is not None
+
+    @property
+    def errors(self) -> list[str]:
+        text = re.sub(rb"\x1b\[[\d;]*m", b"", self.diagnostics).decode(errors="replace")
+        marks = ("error: ", "undefined reference", "cannot find")
+        return [line for line in text.splitlines() if any(m in line for m in marks) and "too many errors" not in line]
+
+    @property
+    def cause(self) -> str:
+        return self.errors[0].split("error: ", 1)[-1] if self.errors else f"status {self.status}"
 
     def finish(self) -> int:
         sys.stderr.buffer.write(self.diagnostics)
@@ -98,7 +109,7 @@ class Invocation:
 
     @cached_property
     def mpi(self) -> Mpi:
-        return find_mpi(self.language)
+        return find_mpi(self.language, self.command.words(Role.WRAPPER))
 
     def compiler(self, tolerant: bool = True) -> list[str]:
         command = compiler_command(self.language)
@@ -116,13 +127,13 @@ class Invocation:
         return module_flags(self.mpi)
 
     def as_given(self, arguments: list[Argument], links: bool = False) -> list[str]:
-        words = [word for a in arguments if a.role is not Role.GCC_ONLY for word in a.spelled_out]
+        words = spelled_out(argument for argument in arguments if argument.role not in _NOT_FOR_LLVM)
         if links or not any(argument.role is Role.INPUT for argument in arguments):
             return [*self.compiler(), *words]
         return [*self.compiler(), *self.module_flags(), *words, *self.mpi.compile_flags]
 
     def site_command(self, arguments: Iterable[Argument]) -> list[str]:
-        return [self.mpi.wrapper, *(word for argument in arguments for word in argument.spelled_out)]
+        return [self.mpi.wrapper, *spelled_out(arguments, as_typed=True)]
 
     def run_site(self, command: list[str], given: bytes | None = None) -> Outcome:
         """The MPI wrapper with its own compiler, unless a setting such as OMPI_CC leads back here."""

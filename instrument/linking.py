@@ -7,13 +7,14 @@ import re
 import subprocess
 
 from scalejudge.instrument.flags import Argument, Role
-from scalejudge.instrument.invocation import Invocation, attempt, run
-from scalejudge.instrument.runtime_cache import SOURCES, is_runtime, runtime_objects
+from scalejudge.instrument.invocation import Invocation, Outcome, attempt, run, warn
+from scalejudge.instrument.runtime_objects import SOURCES, is_runtime, runtime_for
 from scalejudge.instrument.toolchain import find_clang, find_mpi
 
 # A program and its libraries each hold a copy of the runtime. They share the first one by these names.
 _EXPORTS = SOURCES / "exports.list"
 _FORTRAN_MPI = re.compile(r"(-l|/lib)(mpi_mpifh|mpi_usempi|mpifort|mpichfort|mpichf90|fmpich)")
+_MPI_LIBRARY = re.compile(r"(-l|(.*/)?lib)(mpi|mpich|fmpich|simgrid)(fort|cxx|f90|_[a-z0-9_]+)?(\.a|\.so[.\d]*)?")
 _VERSION_SCRIPT = re.compile(r"(--?version-script[=,](?:-Wl,)?)([^,]+)")
 
 
@@ -27,25 +28,41 @@ def link(call: Invocation, arguments: list[Argument], scratch: str) -> int:
     if is_library:
         arguments = _exporting_the_runtime(arguments, scratch)
     has_fortran = call.language == "fortran" or any(_FORTRAN_MPI.search(a.words[-1]) for a in arguments)
-    first, last = _runtime(call, is_library, has_fortran, scratch)
-    # Ahead of the user's arguments, which may name the MPI library before it is needed.
-    arguments = [Argument(Role.LINK, tuple(first)), *arguments, Argument(Role.LINK, tuple(last))]
+    first, before_mpi, last = _runtime(call, is_library, has_fortran, scratch)
+    # The user's arguments may name the MPI library, and a linker drops one that nothing has needed yet.
+    is_mpi = [_MPI_LIBRARY.fullmatch("".join(argument.words)) is not None for argument in arguments]
+    at = [*is_mpi, True].index(True)
+    arguments = [first, *arguments[:at], before_mpi, *arguments[at:], last]
     flags = tuple(f for f in mpi.link_flags if not (is_library and mpi.is_simulated and f == "-Wl,-z,defs"))
     if call.language == "fortran":
         arguments = [_for_flang(a) for a in arguments if a.role not in (Role.PREPROCESS, Role.DEPENDENCY)]
-        flags = _for_flang(Argument(Role.LINK, flags)).words
-    if not call.command.having(Role.OFFLOAD):
-        command = [*call.as_given(arguments, links=True), *flags]
+        return _link_with_llvm(call, arguments, _for_flang(Argument(Role.LINK, flags)).words).finish()
+    if call.command.having(Role.SITE_BUILDS):
+        return _link_as_the_site(call, arguments).finish()
+    linked = _link_with_llvm(call, arguments, flags)
+    # Only the site's compiler knows its own flags, its support libraries and its form of LTO.
+    if linked.status and not (retried := _link_as_the_site(call, arguments)).status:
+        warn(f"{mpi.wrapper} did the linking, since Clang could not: {linked.cause}")
+        return retried.finish()
+    return linked.finish()
+
+
+def _link_as_the_site(call: Invocation, arguments: list[Argument]) -> Outcome:
+    return call.run_site([*call.site_command(arguments), *_clangs_openmp(call)])
+
+
+def _link_with_llvm(call: Invocation, arguments: list[Argument], flags: tuple[str, ...]) -> Outcome:
+    command = [*call.as_given(arguments, links=True), *flags]
+    linked = attempt(command)
+    # The objects hold machine code too, so they link without LLVM's plug-in.
+    if linked.status and any(word.startswith("-flto") for word in command):
+        command.append("-fno-lto")
         linked = attempt(command)
-        # conda's linker looks in its own system root only, and misses what the site's MPI library needs.
-        if linked.status and re.search(rb"needed by \S*libmpi\S*, not found", linked.diagnostics):
-            linked = attempt([*command, "-Wl,--allow-shlib-undefined"])
-            linked = linked._replace(
-                diagnostics=re.sub(rb".*needed by .*, not found.*\n", b"", linked.diagnostics)
-            )
-        if not linked.status or call.language == "fortran" or not linked.has_unknown_flag:
-            return linked.finish()
-    return call.run_site([*call.site_command(arguments), *_clangs_openmp(call)]).finish()
+    # conda's linker looks in its own system root only, and misses what the site's MPI library needs.
+    if linked.status and re.search(rb"needed by \S*libmpi\S*, not found", linked.diagnostics):
+        linked = attempt([*command, "-Wl,--allow-shlib-undefined"])
+        return linked._replace(diagnostics=re.sub(rb".*needed by .*, not found.*\n", b"", linked.diagnostics))
+    return linked
 
 
 def _for_flang(argument: Argument) -> Argument:
@@ -54,18 +71,21 @@ def _for_flang(argument: Argument) -> Argument:
     return argument._replace(words=tuple("-Wl," + next(words, "") if w == "-Xlinker" else w for w in words))
 
 
-def _runtime(
-    call: Invocation, is_library: bool, has_fortran: bool, scratch: str
-) -> tuple[list[str], list[str]]:
-    """What goes before the user's arguments, and what after them."""
-    mpi, scorep = find_mpi("c"), None
+def _runtime(call: Invocation, is_library: bool, has_fortran: bool, scratch: str) -> list[Argument]:
+    """What goes before the user's arguments, before MPI's library, and at the end."""
+    mpi, scorep = find_mpi("c") if call.language == "fortran" else call.mpi, None
     if mpi.is_simulated and is_library:
-        return [], []  # it uses the program's runtime, which says that ranks would share it
+        # It uses the program's runtime, which says that ranks would share it.
+        return [Argument(Role.LINK, ())] * 3
     if call.backend == "scorep":
         from scalejudge.instrument.scorep import find_scorep
 
         scorep = find_scorep(mpi)
-    first = list(map(str, runtime_objects(mpi, scorep, has_fortran, scratch)))
+    first, before_mpi = runtime_for(mpi, scorep, has_fortran, not is_library, scratch)
+    if has_fortran:
+        from scalejudge.instrument.fortran_module import module_objects
+
+        first += module_objects()
     last = ["-ldl", "-lpthread"]
     exports = ["-Xlinker", f"--dynamic-list={_EXPORTS}"]
     if mpi.is_simulated:  # SimGrid loads a copy of the program for each rank
@@ -76,8 +96,8 @@ def _runtime(
     else:
         last += exports
     if scorep:
-        return [*first, *scorep.link_flags], [*scorep.wrap_flags(has_fortran), *scorep.libraries, *last]
-    return first, last
+        first, last = [*first, *scorep.link_flags], [*scorep.libraries, *last]
+    return [Argument(Role.LINK, tuple(words)) for words in (first, before_mpi, last)]
 
 
 def _exporting_the_runtime(arguments: list[Argument], scratch: str) -> list[Argument]:
@@ -104,7 +124,7 @@ def _exporting_the_runtime(arguments: list[Argument], scratch: str) -> list[Argu
         elif argument.role is Role.LINK:
             value = _VERSION_SCRIPT.sub(lambda found: found[1] + extended(found[2]), value)
         is_next = value.endswith("-version-script") and argument.role is Role.LINK
-        changed.append(argument._replace(words=(*flag, value)))
+        changed.append(argument if value == argument.words[-1] else Argument(argument.role, (*flag, value)))
     return changed
 
 

@@ -57,6 +57,19 @@ class Placement:
         callee = self.structure.callee(call)
         return callee.function.name in self._may_not_return if callee else _escapes(call)
 
+    def may_recurse(self, shape: Shape, call: Call) -> bool:
+        """Whether the call may lead back to the function, in a build that could make a jump of it."""
+        function, callee = shape.function, self.structure.callee(call)
+        if callee is None:
+            may_lead_back = shape.role == "region" and not libraries.is_system(call.callee or "")
+        else:
+            may_lead_back = self.structure.are_in_one_cycle(shape, callee)
+        return (
+            may_lead_back
+            and shape.role != "part"
+            and "optnone" not in self.structure.module.attributes_of(function.heading)
+        )
+
     def escaping_blocks(self, shape: Shape) -> set[int]:
         blocks = shape.function.blocks
         return {n for n, block in enumerate(blocks) if any(map(self.may_not_return, block.calls.values()))}

@@ -46,4 +46,9 @@ def instrument(ir: str, source: str, call: Invocation, keeps_debug_info: bool) -
         "commit": checked_out_commit(source),
     }
     encoded = summary.encode(Summarize(os.path.basename(source), build, _read_source).apply(structure))
-    return InsertCounters(encoded, call.mpi.is_simulated, call.backend == "scorep").apply(structure)
+    counted = InsertCounters(encoded, call.mpi.is_simulated, call.backend == "scorep").apply(structure)
+    if call.language != "fortran":
+        return counted
+    from scalejudge.instrument.fortran_habits import with_error_codes, with_zeroed_locals
+
+    return with_error_codes(with_zeroed_locals(counted) if call.command.having(Role.OURS) else counted)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from scalejudge.instrument.settings import SetupError
 from scalejudge.instrument.toolchain import Mpi
-from scalejudge.passes.mpi import WRAPPED
 
 # Regions come from the counters. To Score-P, OpenMP's threads are POSIX threads like any other.
 _CHOICES = ["--mpp=mpi", "--thread=pthread", "--user", "--nocompiler", "--nomemory", "--io=none"]
@@ -20,11 +19,6 @@ class Scorep(NamedTuple):
     link_flags: list[str]
     libraries: list[str]
     start_up: str  # C source that names the parts of Score-P in use
-
-    @staticmethod
-    def wrap_flags(has_fortran: bool) -> list[str]:
-        names = [*WRAPPED, *(f"{name.lower()}_" for name in WRAPPED if has_fortran)]
-        return ["-Wl," + ",".join(f"--wrap={name}" for name in names)]
 
 
 def find_scorep(mpi: Mpi) -> Scorep:

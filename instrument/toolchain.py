@@ -7,7 +7,7 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from scalejudge.instrument.settings import SetupError, setting
@@ -22,11 +22,13 @@ INSTALL_CLANG = "apt-get install clang-19 libomp-19-dev, or conda install -c con
 INSTALL_FLANG = "apt-get install flang-19, or conda install -c conda-forge flang"
 INSTALL_MPI = "apt-get install openmpi-bin libopenmpi-dev, or load your site's MPI module"
 INSTALL_SIMGRID = "apt-get install libsimgrid-dev"
-_WRAPPER_NAMES = {
-    "c": ("mpicc",),
-    "c++": ("mpicxx", "mpic++", "mpiCC"),
-    "fortran": ("mpifort", "mpif90", "mpif77"),
-}
+# Each family's wrappers, in the order of LANGUAGES: the usual ones, Intel's, and GCC's under Intel MPI.
+_FAMILIES = (
+    (("mpicc",), ("mpicxx", "mpic++", "mpiCC"), ("mpifort", "mpif90", "mpif77")),
+    (("mpiicx", "mpiicc"), ("mpiicpx", "mpiicpc"), ("mpiifx", "mpiifort")),
+    (("mpigcc",), ("mpigxx",), ("mpif90", "mpifc")),
+)
+_CRAYS = ("cc", "CC", "ftn")
 
 
 class Mpi(NamedTuple):
@@ -72,7 +74,7 @@ def _is_ours(path: str) -> bool:
 
 
 def find_mpi_wrapper(language: Language) -> str:
-    chosen = setting("mpi")
+    chosen, position = setting("mpi"), LANGUAGES.index(language)
     if chosen == "simgrid" and not (chosen := shutil.which("smpicc")):
         raise SetupError(
             f"SCALEJUDGE_MPI is simgrid, but smpicc is not on PATH. Install it with: {INSTALL_SIMGRID}"
@@ -83,26 +85,47 @@ def find_mpi_wrapper(language: Language) -> str:
             raise SetupError(f"SCALEJUDGE_MPI names {chosen}, which is not a program; give the path of mpicc")
         # One setting serves every language: the others' wrappers lie beside it.
         directory, name = os.path.split(path)
-        known = re.search(r"mpi(cc|cxx|c\+\+|CC|fort|f90|f77)", name)
-        siblings = [name.replace(known[0], wanted) for wanted in _WRAPPER_NAMES[language]] if known else []
-        return next(filter(os.path.exists, (os.path.join(directory, other) for other in siblings)), path)
+        siblings = (os.path.join(directory, other) for other in _siblings(name, position))
+        return next(filter(os.path.exists, siblings), path)
     for directory in os.get_exec_path():
-        for name in _WRAPPER_NAMES[language]:
+        for name in _FAMILIES[0][position]:
             # A user may have put a link named mpicc to this wrapper ahead of the real one.
             if (path := shutil.which(name, path=directory)) and not _is_ours(path):
                 return path
-    raise SetupError(f"no {_WRAPPER_NAMES[language][0]} on PATH. Install MPI with: {INSTALL_MPI}")
+    if "CRAYPE_VERSION" in os.environ and (path := shutil.which(_CRAYS[position])):
+        return path
+    raise SetupError(f"no {_FAMILIES[0][position][0]} on PATH. Install MPI with: {INSTALL_MPI}")
 
 
-def find_mpi(language: Language) -> Mpi:
+def _siblings(name: str, position: int) -> list[str]:
+    if name in _CRAYS:
+        return [_CRAYS[position]]
+    return [
+        name.replace(known, wanted)
+        for family in _FAMILIES
+        for names in family
+        for known in names
+        if known in name
+        for wanted in sorted(family[position], key=lambda other: other != known)
+    ]
+
+
+def _flags_of(wrapper: str, options: Sequence[str]) -> list[str]:
+    """Cray's wrappers have no -show, and their own query names no compiler."""
+    is_cray = os.path.basename(wrapper) in _CRAYS
+    command = [wrapper, *options, "--cray-print-opts=all" if is_cray else "-show"]
+    shown = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    if shown.returncode != 0 or not shown.stdout.strip():
+        raise SetupError(f"`{shlex.join(command)}` did not print a compiler command: {shown.stderr.strip()}")
+    return shlex.split(shown.stdout)[not is_cray :]
+
+
+def find_mpi(language: Language, options: Sequence[str] = ()) -> Mpi:
     wrapper = find_mpi_wrapper(language)
     if language == "fortran" and os.path.basename(wrapper).startswith("smpi"):
         raise SetupError("SimGrid's Fortran interface is not supported; only C and C++ can be simulated")
-    shown = subprocess.run([wrapper, "-show"], capture_output=True, text=True, stdin=subprocess.DEVNULL)
-    if shown.returncode != 0 or not shown.stdout.strip():
-        raise SetupError(f"`{wrapper} -show` did not print a compiler command: {shown.stderr.strip()}")
-    mpi = Mpi(wrapper, [], [], "-lsimgrid" in shown.stdout)
-    words = iter(shlex.split(shown.stdout)[1:])
+    flags = _flags_of(wrapper, options)
+    mpi, words = Mpi(wrapper, [], [], "-lsimgrid" in flags), iter(flags)
     for word in words:
         if word in ("-I", "-isystem"):
             mpi.compile_flags.append("-I" + next(words, ""))

@@ -9,7 +9,7 @@ import shlex
 import sys
 from typing import NoReturn
 
-from scalejudge.instrument.flags import Argument, Role, parse_command
+from scalejudge.instrument.flags import Argument, Role, parse_command, spelled_out
 from scalejudge.instrument.invocation import Invocation, attempt, run, warn
 from scalejudge.instrument.settings import SetupError
 from scalejudge.instrument.toolchain import Language
@@ -52,8 +52,13 @@ def _dispatch(call: Invocation) -> int:
     command = call.command
     if query := next(filter(_QUERY.fullmatch, command.words(Role.COMMON)), None):
         return _show(call, query)
-    if dropped := command.having(Role.GCC_ONLY):
-        warn("ignoring GCC-only " + ", ".join(" ".join(argument.words) for argument in dropped))
+    if call.language == "fortran":
+        from scalejudge.instrument.flang_flags import without_unknown_flags
+
+        call.command = command = without_unknown_flags(command)
+    for role, owner in ((Role.GCC_ONLY, "GCC-only"), (Role.SITE_ONLY, "another compiler's")):
+        if (dropped := command.having(role)) and not command.having(Role.SITE_BUILDS):
+            warn(f"ignoring {owner} " + ", ".join(" ".join(argument.words) for argument in dropped))
     inputs = command.having(Role.INPUT)
     links = call.stage is None and bool(inputs or any(w.startswith("-l") for w in command.words(Role.LINK)))
     only_headers = bool(inputs) and all(_HEADER.search(a.language or a.words[0]) for a in inputs)
@@ -69,7 +74,7 @@ def _dispatch(call: Invocation) -> int:
 def _pass_on(call: Invocation) -> int:
     """A probe, or a step that makes no code. What the site's compiler will build, it may preprocess too."""
     command, inputs = call.command, call.command.having(Role.INPUT)
-    if command.having(Role.OFFLOAD) or any(argument.dialect == "device" for argument in inputs):
+    if command.having(Role.SITE_BUILDS) or any(argument.dialect == "device" for argument in inputs):
         return call.run_site(call.site_command(command.arguments)).finish()
     if not inputs or call.language == "fortran":
         return run(call.as_given(command.arguments))
@@ -90,7 +95,7 @@ def _show(call: Invocation, query: str) -> int:
     others = [argument for argument in call.command.arguments if argument.words != (query,)]
     if query.lstrip("-") not in ("show", "showme"):
         return run([call.mpi.wrapper, query])
-    words = [word for argument in others for word in argument.spelled_out]
+    words = spelled_out(argument for argument in others if argument.role is not Role.WRAPPER)
     link_flags = [] if call.stage else call.mpi.link_flags
     print(shlex.join([*call.compiler(tolerant=False), *words, *call.mpi.compile_flags, *link_flags]))
     return 0

@@ -6,6 +6,8 @@ import re
 
 MAIN = "_QQmain"
 RUNTIME_PREFIX = "_Fortran"
+HANDLE_MODULE = "mpi_f08_types"
+COMPARES_HANDLES = re.compile(rf"_QM{HANDLE_MODULE}P(same|other)_\w+")
 STOPS = {
     "_FortranAStopStatement": "exit",
     "_FortranAStopStatementText": "exit",

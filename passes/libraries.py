@@ -128,6 +128,7 @@ def is_system(symbol: str) -> bool:
         or symbol in EXITS
         or symbol.startswith(_RUNTIME_PREFIXES)
         or OPENMP.fullmatch(symbol) is not None
+        or fortran.COMPARES_HANDLES.fullmatch(symbol) is not None
         or is_standard_cxx(symbol)
         or costed_name(symbol, None) is not None
     )

@@ -55,6 +55,16 @@ def reachable_blocks(successors: Graph, start: int, avoiding: Collection[int]) -
     return seen
 
 
+def components(successors: Graph) -> list[int]:
+    """For each node, the first node of its strongly connected component, by Kosaraju's two passes."""
+    count = len(successors)
+    predecessors, found = predecessors_of(successors), dict[int, int]()
+    for node in reverse_postorder([*successors, range(count)], count)[1:]:
+        if node not in found:
+            found.update(dict.fromkeys(reachable_blocks(predecessors, node, found), node))
+    return [found[node] for node in range(count)]
+
+
 def immediate_dominators(successors: Graph, entry: int = 0) -> dict[int, int]:
     """By iteration to a fixed point. networkx has this too, but importing it slows every compile."""
     order = reverse_postorder(successors, entry)

@@ -6,10 +6,11 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from scalejudge.passes import fortran, libraries
 from scalejudge.passes.debuginfo import DebugInfo
-from scalejudge.passes.loops import LoopForest, find_loops
+from scalejudge.passes.loops import LoopForest, components, find_loops
 from scalejudge.passes.text import Call, Function, Module, debug_location, symbols_in
 
 _SYSTEM_HEADER = re.compile(r"^/usr/(local/)?(include|lib)|/include/c\+\+/|/lib/(clang|gcc)/|/sysroot/usr/")
@@ -49,6 +50,19 @@ class Structure:
             return None
         length = call.arguments[2].rsplit(" ", 1)[-1] if libraries.memory_routine(call.callee) else ""
         return libraries.costed_name(call.callee, int(length) if length.isdigit() else None)
+
+    @cached_property
+    def _cycles(self) -> dict[str, int]:
+        """The number of each function's strongly connected component in the call graph."""
+        numbers = {symbol: number for number, symbol in enumerate(self.shapes)}
+        callees = [
+            [numbers[callee.function.name] for callee in map(self.callee, shape.function.calls) if callee]
+            for shape in self.shapes.values()
+        ]
+        return dict(zip(self.shapes, components(callees), strict=True))
+
+    def are_in_one_cycle(self, caller: Shape, callee: Shape) -> bool:
+        return self._cycles[caller.function.name] == self._cycles[callee.function.name]
 
     def closure(self, holds: Callable[[Shape], bool]) -> set[str]:
         """The functions for which `holds`, and all that call them."""
@@ -175,7 +189,11 @@ def _may_be_absent(callee: Shape) -> bool:
 def _is_recursive(shape: Shape, structure: Structure) -> bool:
     def callees(symbol: str) -> list[str]:
         called = map(structure.callee, structure.shapes[symbol].function.calls)
-        return [callee.function.name for callee in called if callee and callee.role == shape.role]
+        return [
+            callee.function.name
+            for callee in called
+            if callee and callee.role == shape.role and structure.are_in_one_cycle(shape, callee)
+        ]
 
     return shape.function.name in reachable(callees(shape.function.name), callees)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.instrument import settings
-from scalejudge.instrument.runtime_cache import cache_directory
+from scalejudge.instrument.cache import cache_directory
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 #include "profile.h"
 #include "scorep.h"
 
-#include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -38,18 +37,30 @@ static struct sj_run describe_run(MPI_Comm world, const struct sj_rank *totals) 
   return (struct sj_run){ranks, (int)largest[0], (int)largest[1], largest[2], {0}};
 }
 
-void scalejudge_write_profile(void) {
+static struct sj_rank own_totals;
+static struct sj_path *own_tree;
+
+double sj_take_stock(void) {
   static int has_run;
-  int started, ended, rank, program_errno = errno;
-  PMPI_Initialized(&started);
-  PMPI_Finalized(&ended);
+  if (!has_run++ || SJ_SIMULATED) {
+    int rank;
+    sj_settle_open_visits();
+    sj_scorep_finish();
+    own_totals = sj_describe_rank();
+    PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    own_tree = sj_spoiled() ? NULL : sj_merge_threads(rank, &own_totals);
+  }
+  return own_totals.compute_time + own_totals.mpi_time;
+}
+
+void sj_write_profile(void) {
+  static int has_run;
   /* A Fortran MPI_Finalize may call the C one. Under SimGrid the flag may be shared, and none does. */
-  if (!started || ended || (has_run++ && !SJ_SIMULATED)) return;
-  sj_settle_open_visits();
-  sj_scorep_finish();
-  struct sj_rank totals = sj_describe_rank();
+  if (has_run++ && !SJ_SIMULATED) return;
+  struct sj_rank totals = own_totals;
+  struct sj_path *tree = own_tree;
+  int rank;
   PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  struct sj_path *tree = sj_spoiled() ? NULL : sj_merge_threads(rank, &totals);
 
   /* Not a duplicate, which would run the program's attribute callbacks. */
   MPI_Comm world;
@@ -79,5 +90,4 @@ void scalejudge_write_profile(void) {
   sj_free_paths(tree);
   free(run.replay.sites);
   PMPI_Comm_free(&world);
-  errno = program_errno;
 }

@@ -21,7 +21,8 @@ typedef MPI_Group group_is;
 typedef MPI_Message *message_is;
 typedef MPI_Request *request_is;
 typedef MPI_Status *status_is;
-typedef int *argc_is;
+typedef MPI_Count part_count_is;
+typedef int parts_is, *argc_is;
 typedef char ***argv_is;
 
 #define PARAMETER(name) name##_is name
@@ -39,18 +40,22 @@ typedef char ***argv_is;
 #define FIRST_INDEX 0
 #define RECEIVED sj_received(status)
 
-#if defined SCALEJUDGE_SIMGRID
-#include <dlfcn.h>
-/* SimGrid's PMPI names skip the error handler. */
-#define NEXT(name)                                        \
-  static __typeof__(wrapped_##name) *next;                \
-  if (!next) *(void **)&next = dlsym(RTLD_NEXT, "MPI_" #name)
-#elif defined SCALEJUDGE_SCOREP
-#define NEXT(name)                                 \
+/* SimGrid's PMPI names skip the error handler, so it needs the next definition too. */
+#ifdef SCALEJUDGE_AHEAD
+#define NEXT(name)                                     \
   extern __typeof__(wrapped_##name) __real_MPI_##name; \
   __typeof__(wrapped_##name) *next = __real_MPI_##name
 #else
-#define NEXT(name) __typeof__(PMPI_##name) *next = PMPI_##name
+#define NEXT(name)                                 \
+  static __typeof__(wrapped_##name) *_Atomic next; \
+  if (!next) next = sj_next_definition("MPI_" #name, PMPI_##name)
+#endif
+
+/* Open MPI 5 has these, though it says that it is MPI 3. */
+#if !defined SCALEJUDGE_MPI_3 && (MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5)
+#define SINCE_MPI_4(...) __VA_ARGS__
+#else
+#define SINCE_MPI_4(...)
 #endif
 
 /* Under a name of its own in C, since libraries differ over which arguments are const. */
@@ -58,7 +63,8 @@ typedef char ***argv_is;
   WRAPPER int wrapped_##name(__VA_ARGS__) __asm__(SYMBOL("MPI_" #name)); \
   int wrapped_##name(__VA_ARGS__)
 
-#define WRAP(name, kind, before, bytes, ...)                                    \
+#define WRAP WRAP_AS
+#define WRAP_AS(name, kind, before, bytes, ...)                                 \
   DEFINE(name, MAP(PARAMETER, __VA_ARGS__)) {                                   \
     int result;                                                                 \
     before;                                                                     \
@@ -79,12 +85,28 @@ WRAP(Init_thread, SCALEJUDGE_STARTUP, , 0, argc, argv, mode, flag)
 
 DEFINE(Request_free, MPI_Request *request) {
   NEXT(Request_free);
-  if (request) scalejudge_forget_request(*request);
-  return next(request);
+  int result;
+  FREE_REQUEST(*request, result = next(request));
+  return result;
 }
 
 DEFINE(Finalize, void) {
   NEXT(Finalize);
-  scalejudge_write_profile();
+  scalejudge_finalize();
   return next();
 }
+
+#if !defined SCALEJUDGE_MPI_3 && MPI_VERSION >= 4
+#define count_is MPI_Count
+#define in_count_is MPI_Count
+#define each_is MPI_Count
+#define counts_is const MPI_Count *
+#define out_counts_is const MPI_Count *
+#define offsets_is const MPI_Aint *
+#define out_offsets_is const MPI_Aint *
+#undef WRAP
+#define WRAP(name, ...) WRAP_AS(name##_c, __VA_ARGS__)
+#undef LIMITED
+#define LIMITED(peak, value) (void)0
+#include "mpi_transfers.h"
+#endif

@@ -21,21 +21,30 @@
 
 #define TEXT_OF(name) #name "_"
 #define SPELLED(name) TEXT_OF(name)
-#ifdef SCALEJUDGE_SCOREP
-#define NEXT_SYMBOL(name) "__real_mpi_" SPELLED(LOWER_##name)
+#define SINCE_MPI_4(...)
+
+#ifdef SCALEJUDGE_AHEAD
+#define LAST_SYMBOL(name) "__real_mpi_" SPELLED(LOWER_##name)
+#define NEXT(name) last_##name
 #else
-#define NEXT_SYMBOL(name) "pmpi_" SPELLED(LOWER_##name)
+#define LAST_SYMBOL(name) "pmpi_" SPELLED(LOWER_##name)
+#define NEXT(name)                                                                 \
+  __extension__({                                                                  \
+    static __typeof__(last_##name) *_Atomic next;                                  \
+    if (!next) next = sj_next_definition("mpi_" SPELLED(LOWER_##name), last_##name); \
+    (__typeof__(last_##name) *)next;                                               \
+  })
 #endif
 
-#define DEFINE(name, ...)                                                                    \
-  void next_##name(__VA_ARGS__) __asm__(NEXT_SYMBOL(name));                                  \
+#define DEFINE(name, ...)                                                                 \
+  void last_##name(__VA_ARGS__) __asm__(LAST_SYMBOL(name));                               \
   WRAPPER void fortran_##name(__VA_ARGS__) __asm__(SYMBOL("mpi_" SPELLED(LOWER_##name))); \
   void fortran_##name(__VA_ARGS__)
 
 #define WRAP(name, kind, before, bytes, ...)                                            \
   DEFINE(name, MAP(PARAMETER, __VA_ARGS__), MPI_Fint *error) {                          \
     before;                                                                             \
-    MEASURE(name, kind, next_##name(__VA_ARGS__, error), *error == MPI_SUCCESS, bytes) \
+    MEASURE(name, kind, NEXT(name)(__VA_ARGS__, error), *error == MPI_SUCCESS, bytes) \
   }
 
 #define CALL(name, bytes, ...) WRAP(name, SCALEJUDGE_MPI, , bytes, __VA_ARGS__)
@@ -43,7 +52,7 @@
 /* The length of a string follows all other arguments. */
 #define CALL_WITH_TEXT(name, ...)                                                    \
   DEFINE(name, MAP(PARAMETER, __VA_ARGS__), MPI_Fint *error, size_t length) {        \
-    MEASURE(name, SCALEJUDGE_MPI, next_##name(__VA_ARGS__, error, length), 0, 0) \
+    MEASURE(name, SCALEJUDGE_MPI, NEXT(name)(__VA_ARGS__, error, length), 0, 0) \
   }
 
 /* MPICH learns the address of MPI_STATUS_IGNORE in its first Fortran call, which may be this receive. */
@@ -60,14 +69,13 @@ static MPI_Status *in_c(MPI_Fint *statuses, int index, MPI_Status *converted) {
 
 WRAP(Init_thread, SCALEJUDGE_STARTUP, , 0, mode, flag)
 
-DEFINE(Init, MPI_Fint *error) { MEASURE(Init, SCALEJUDGE_STARTUP, next_Init(error), 0, 0) }
+DEFINE(Init, MPI_Fint *error) { MEASURE(Init, SCALEJUDGE_STARTUP, NEXT(Init)(error), 0, 0) }
 
 DEFINE(Request_free, MPI_Fint *request, MPI_Fint *error) {
-  scalejudge_forget_request(MPI_Request_f2c(*request));
-  next_Request_free(request, error);
+  FREE_REQUEST(MPI_Request_f2c(*request), NEXT(Request_free)(request, error));
 }
 
 DEFINE(Finalize, MPI_Fint *error) {
-  scalejudge_write_profile();
-  next_Finalize(error);
+  scalejudge_finalize();
+  NEXT(Finalize)(error);
 }

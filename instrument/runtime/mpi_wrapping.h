@@ -2,6 +2,7 @@
 #ifndef SCALEJUDGE_MPI_WRAPPING_H
 #define SCALEJUDGE_MPI_WRAPPING_H
 
+#include "attach.h"
 #include "clock.h"
 #include "operations.h"
 
@@ -10,8 +11,10 @@
 /* Weak, so that a program's own PMPI wrappers still link. */
 #define WRAPPER SCALEJUDGE_API __attribute__((weak))
 
-/* Score-P defines MPI's names itself, so there the linker's --wrap puts these ahead of its own. */
-#ifdef SCALEJUDGE_SCOREP
+/* The wrappers are compiled twice. With SCALEJUDGE_AHEAD, the linker's --wrap sends the program's own calls to
+ * them, and they call whatever a plain build would: another PMPI tool, or an MPI that Python has loaded. Without
+ * it they have MPI's names, which catches the calls of other shared libraries. */
+#ifdef SCALEJUDGE_AHEAD
 #define SYMBOL(name) "__wrap_" name
 #else
 #define SYMBOL(name) name
@@ -26,16 +29,28 @@ static inline int sj_is_inside_mpi(void) {
   return region && (region->kind == SCALEJUDGE_MPI || region->kind == SCALEJUDGE_STARTUP);
 }
 
+/* The next library that defines `symbol`, which may be another tool; or, in a static program, `fallback`. */
+void *sj_next_definition(const char *symbol, void *fallback);
+
+#define LIMITED sj_raise
+
+/* Its call passes through every wrapper on the way, and the first one counts it. */
+#define FREE_REQUEST(handle, call)                          \
+  int is_first = !scalejudge_frees_request++;               \
+  if (is_first && request) scalejudge_forget_request(handle); \
+  call;                                                     \
+  scalejudge_frees_request--
+
 /* `call` is a statement, and `succeeded` says afterwards whether its arguments were valid. */
 #define MEASURE(name, region_kind, call, succeeded, byte_count) \
   REGION(name, region_kind);                                    \
-  if (sj_is_inside_mpi()) {                                     \
+  if (sj_is_inside_mpi() || (region_kind != SCALEJUDGE_STARTUP && !sj_has_world())) { \
     call;                                                       \
   } else {                                                      \
     struct scalejudge_node *caller;                             \
     struct sj_node *node = sj_enter(&region, &caller);          \
     call;                                                       \
-    if (region_kind == SCALEJUDGE_STARTUP) sj_mpi_has_started(), scalejudge_start_events(); \
+    if (region_kind == SCALEJUDGE_STARTUP) scalejudge_attach(); \
     if (succeeded) node->bytes += (uint64_t)(byte_count);       \
     sj_leave(node, caller);                                     \
   }

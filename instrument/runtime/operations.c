@@ -25,6 +25,8 @@ static struct request {
 } *buckets[1 << BUCKET_BITS];
 static atomic_flag buckets_lock = ATOMIC_FLAG_INIT;
 
+SCALEJUDGE_PER_THREAD int scalejudge_frees_request;
+
 static struct started by_this_call;
 static int has_probed_any;
 static SCALEJUDGE_PER_THREAD MPI_Comm receives_from_any = MPI_COMM_NULL;
@@ -182,9 +184,8 @@ void scalejudge_keep(MPI_Request handle, int64_t bytes) {
   receives_from_any = MPI_COMM_NULL;
   if (!request) return;
   *request = (struct request){handle, 1, bytes, {0}, started.wildcard_in, {0}, request->next};
-  if (!started.count) return;
-  request->kept = *sj_event_at(started.first);
-  sj_event_at(started.first)->kind = SJ_NOTHING;
+  if (started.count == 1) request->kept = *sj_event_at(started.first);
+  for (int32_t i = 0; i < started.count; i++) sj_event_at(started.first + i)->kind = SJ_NOTHING;
 }
 
 int64_t scalejudge_restart(MPI_Request handle) {

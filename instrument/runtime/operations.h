@@ -22,6 +22,7 @@ SCALEJUDGE_API void scalejudge_keep(MPI_Request request, int64_t bytes);
 /* Starts a persistent request, and gives its bytes. */
 SCALEJUDGE_API int64_t scalejudge_restart(MPI_Request request);
 SCALEJUDGE_API void scalejudge_forget_request(MPI_Request request);
+extern SCALEJUDGE_API SCALEJUDGE_PER_THREAD int scalejudge_frees_request;
 
 /* Once for each call that waits or polls, and then once for each request that it completed. */
 SCALEJUDGE_API void scalejudge_awaited(int completed, int is_poll);

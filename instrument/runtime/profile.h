@@ -51,6 +51,11 @@ void sj_free_paths(struct sj_path *tree);
 void sj_reduce_probes(MPI_Comm world);
 void sj_write_probes(FILE *file);
 
+/* Ends this rank's measurement, the first time, and gives the seconds that it ran. */
+double sj_take_stock(void);
+/* Collective. A failure is reported on standard error and never reaches the program. */
+void sj_write_profile(void);
+
 struct sj_rank sj_describe_rank(void);
 void sj_write_command(FILE *file);
 void sj_write_setup(FILE *file);

@@ -22,7 +22,7 @@
  *   tree is then the same in every run.
  * - One table lists the MPI calls (`mpi_calls.h`), for C and for Fortran. A wrapper that finds itself inside
  *   another does not count, which covers MPICH's Fortran layer and MPI-IO.
- * - In `MPI_Finalize` the trees merge along a binomial tree of ranks, and rank 0 streams the per-rank totals
+ * - In `MPI_Finalize` (`attach.c`) the trees merge along a binomial tree of ranks, and rank 0 streams the per-rank totals
  *   into the file.
  * - The logical clock is replayed afterwards (`replay.c`). A timestamp that travelled with each message would
  *   change its size or its matching.
@@ -132,8 +132,5 @@ SCALEJUDGE_API int scalejudge_pthread_create(pthread_t *thread, const pthread_at
                                              void *(*routine)(void *), void *argument);
 SCALEJUDGE_API void scalejudge_hand_over(void *token);
 SCALEJUDGE_API void scalejudge_take_over(void *token);
-
-/* Collective, before MPI ends. A failure is reported on standard error and never reaches the program. */
-SCALEJUDGE_API void scalejudge_write_profile(void);
 
 #endif

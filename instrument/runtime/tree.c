@@ -1,6 +1,8 @@
 /* Finds and makes nodes. Each thread owns its tree, so this takes no lock. */
 #include "tree.h"
 
+#include "attach.h"
+
 #include <errno.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -178,6 +180,7 @@ static void cache(struct sj_node *parent, struct sj_node *child) {
 
 __attribute__((noinline)) static struct scalejudge_node *look_up(struct sj_node *parent, struct scalejudge_region *region) {
   if (parent == &nowhere) parent = sj_own_root();
+  if (!parent->counts.region && region->kind != SCALEJUDGE_STARTUP) scalejudge_attach_late();
   struct sj_node *child = child_of(parent, region);
   if (!child) return &spare_node()->counts;
   cache(parent, child);

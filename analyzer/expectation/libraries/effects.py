@@ -17,7 +17,7 @@ ALLOCATORS = re.compile(
 )
 HARMLESS = re.compile(
     r"_Zd[la]Pv.*|__cxa_(atexit|guard_abort|thread_atexit)|llvm\.(?!va_)|__kmpc_|pthread_(?!create|once)"
-    r"|scalejudge\."
+    rf"|scalejudge\.|{fortran.COMPARES_HANDLES.pattern}"
 )
 FORTRAN_HARMLESS = re.compile(
     r"io(Output(?!Derived)|Set|Enable|End|Begin(?!Internal))|Program(Start|End)|CharacterCompare|Flush"
