@@ -62,7 +62,11 @@ class _Compilation:
             read.finish()
             return built.finish()
         plain = self._without_counters()
-        return plain.finish() if plain.status else self._leave_unseen(plain, f"it fails with them: {built.cause}")
+        return (
+            plain.finish()
+            if plain.status
+            else self._leave_unseen(plain, f"it fails with them: {built.cause}")
+        )
 
     def _why_not_for_llvm(self) -> str | None:
         if self._source.dialect == "device":
@@ -136,13 +140,17 @@ class _Compilation:
         return counted.encode(errors="surrogateescape")
 
     def _lto_flags(self, words: list[str]) -> list[str]:
-        """The site's `ar` and `gcc-ar` cannot index LLVM's bitcode, so an object always holds machine code."""
+        """The site's `ar` and `gcc-ar` cannot index LLVM's bitcode, so objects always hold machine code."""
         chosen = [word for word in words if word.startswith(("-flto", "-fno-lto"))]
         if chosen[-1:] in ([], ["-fno-lto"]) or "-emit-llvm" in words:
             return []
         with open(self._plain, "rb") as file:
             version = None if self._is_fortran else re.search(rb"clang version (\d+)", file.read())
-        return ["-ffat-lto-objects" if version and int(version[1]) >= _FIRST_CLANG_WITH_FAT_OBJECTS else "-fno-lto"]
+        return [
+            "-ffat-lto-objects"
+            if version and int(version[1]) >= _FIRST_CLANG_WITH_FAT_OBJECTS
+            else "-fno-lto"
+        ]
 
     def _from_ir(self) -> Outcome:
         common = self._command.having(Role.COMMON)
@@ -165,7 +173,9 @@ class _Compilation:
         ending = [self._stage, "-o", self._output]
         if self._is_fortran:
             return attempt(self._front_end("-fno-lto", *ending), lambda: self._text)
-        kept = self._command.having(Role.COMMON, Role.PREPROCESS, Role.GCC_ONLY, Role.SITE_ONLY, Role.WRAPPER, Role.SITE_BUILDS)
+        kept = self._command.having(
+            Role.COMMON, Role.PREPROCESS, Role.GCC_ONLY, Role.SITE_ONLY, Role.WRAPPER, Role.SITE_BUILDS
+        )
         # Clang's linker plug-in could not read another compiler's LTO objects.
         kept = [argument for argument in kept if not argument.words[0].startswith("-flto")]
         command = self._call.site_command([*kept, self._source])

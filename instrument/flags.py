@@ -138,7 +138,6 @@ class Argument(NamedTuple):
         return self.dialect is not None
 
 
-
 def spelled_out(arguments: Iterable[Argument], as_typed: bool = False) -> list[str]:
     """A language holds until the next, and Clang warns of one that no input follows."""
     words, language = [], None
@@ -206,7 +205,10 @@ def parse_command(words: list[str], is_fortran: bool = False) -> Command:
         if separate and not value:
             role = Role.NO_CODE  # Clang says what is missing
         argument = Argument(
-            role, (word, *value), language if role is Role.INPUT else None, None if word == typed else (typed, *value)
+            role,
+            (word, *value),
+            language if role is Role.INPUT else None,
+            None if word == typed else (typed, *value),
         )
         if role is Role.LANGUAGE:
             language = None if argument.value == "none" else argument.value

@@ -1,4 +1,4 @@
-"""Asks Flang which flags it lacks. No other compiler can stand in for it, so those that only tune are dropped."""
+"""Asks Flang which flags it lacks. No compiler can stand in for it, so those that only tune are dropped."""
 
 from __future__ import annotations
 
@@ -23,7 +23,9 @@ def without_unknown_flags(command: Command) -> Command:
         return command
     # An unknown flag ends the check before the others' values are looked at.
     unknown: set[str] = set()
-    while asked := [word for argument in doubtful if argument.words[0] not in unknown for word in argument.words]:
+    while asked := [
+        word for argument in doubtful if argument.words[0] not in unknown for word in argument.words
+    ]:
         errors = attempt([find_flang(), "-###", *asked, "-c", "-x", "f95", os.devnull]).errors
         named = {"".join(reversed(re.findall(r"'([^']*)'", line.partition(";")[0])[:2])) for line in errors}
         named |= {name for line in errors for name in re.findall(r"'(-[^']*)'", line)[:1]}
@@ -31,5 +33,8 @@ def without_unknown_flags(command: Command) -> Command:
             break
         unknown |= found
     return Command(
-        [a._replace(role=Role.GCC_ONLY) if a in doubtful and a.words[0] in unknown else a for a in command.arguments]
+        [
+            a._replace(role=Role.GCC_ONLY) if a in doubtful and a.words[0] in unknown else a
+            for a in command.arguments
+        ]
     )

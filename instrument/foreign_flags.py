@@ -34,18 +34,21 @@ _NOT_FOR_FLANG = """
 """
 
 # Intel's, NVHPC's and Cray's tuning and reports. -qmkl only names libraries, which the site then links.
-_VENDORS = """
--a?x[A-Z].* -q(no-)?(opt-.*|override-limits|mkl.*) -mkl.* -(no-)?(ipo?\\d*|prec-(div|sqrt)|ansi-alias|ftz|fma|vec)
--fp-(model|speculation)=.* -fimf-.* -diag-.* -w[de]\\d.* -(no)?traceback -unroll.* -inline-.* -(no-)?heap-arrays.*
--vec-.* -opt-report.* -fno-alias -(shared|static)-intel -fpe\\d -extend-source -fast(sse)? -tp=.* -K(no)?ieee
--M(?!(M?[DM]?|[PGV]|[FTQJ].*|cuda.*|preprocess|[ri]8|free|fixed|save|backslash|byteswapio)$).* -h(?!elp$|acc$|omp$).+
--dynamic -craype-.* -(no)?vectorize -debug-parameters
+_VENDORS = r"""
+-a?x[A-Z].* -q(no-)?(opt-.*|override-limits|mkl.*) -mkl.* -(no-)?(ipo?\d*|prec-(div|sqrt)|ansi-alias|ftz|fma)
+-fp-(model|speculation)=.* -fimf-.* -diag-.* -w[de]\d.* -(no)?traceback -unroll.* -inline-.* -(no-)?vec(-.*)?
+-opt-report.* -fno-alias -(shared|static)-intel -fpe\d -fast(sse)? -tp=.* -K(no)?ieee -(no-)?heap-arrays.*
+-M(?!(M?[DM]?|[PGV]|[FTQJ].*|cuda.*|preprocess|[ri]8|free|fixed|save|backslash|byteswapio)$).*
+-dynamic -craype-.* -check -warn -debug
 """
-_VENDORS_WITH_A_VALUE = "-fp-model -fp-speculation -diag-(dis|en)able -tp -h -align -check -warn -debug"
+_VENDORS_WITH_A_VALUE = "-fp-model -fp-speculation -diag-(dis|en)able -tp"
 # These choose what the wrapper adds to a command, so `-show` is asked with them.
-_FOR_MPIS_WRAPPER = "-(cc|cxx|CC|fc|f77|f90|config|profile)=.* -static[-_]mpi -(mt|check)_mpi -link_mpi=.* -nostrip"
+_FOR_MPIS_WRAPPER = (
+    "-(cc|cxx|CC|fc|f77|f90|config|profile)=.* -static[-_]mpi -(mt|check)_mpi -link_mpi=.* -nostrip"
+)
 _ACCELERATOR = """
--f(openmp-targets=.*|offload(?!=disable).*|openacc|sycl.*|gpu-rdc) --(offload-arch|cuda-gpu-arch|amdgpu-target)=.*
+-f(openmp-targets=.*|offload(?!=disable).*|openacc|sycl.*|gpu-rdc)
+--(offload-arch|cuda-gpu-arch|amdgpu-target)=.*
 -(acc|stdpar|cuda|cudalib|Mcuda(lib)?)(=.*)? -(ta|gpu)=.* -(mp|target)=gpu.* -hacc --hip-link
 """
 # Their files are in a format of the compiler's own, and would count our counters.

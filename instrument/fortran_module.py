@@ -1,4 +1,4 @@
-"""Gives Flang what it lacks: `use mpi` and `use mpi_f08`, though MPI's modules are another compiler's, and omp_lib.h."""
+"""Gives Flang what it lacks: MPI's modules, since the site's are another compiler's, and omp_lib.h."""
 
 from __future__ import annotations
 
@@ -101,5 +101,10 @@ def _folder(mpi: Mpi) -> Path:
             _compile_module(flang, header, folder)
             _compile_f08_modules(flang, folder)
 
-    inputs = [Path(__file__), Path(__file__).with_name("mpi_f08.py"), openmp, *(sorted(header.parent.glob("mpif*.h")) if header else [])]
+    inputs = [
+        Path(__file__),
+        Path(__file__).with_name("mpi_f08.py"),
+        openmp,
+        *(sorted(header.parent.glob("mpif*.h")) if header else []),
+    ]
     return cached(f"scalejudge-module-{fingerprint(os.path.realpath(flang), inputs)}", make, _scratch())

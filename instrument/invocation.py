@@ -37,7 +37,11 @@ class Outcome(NamedTuple):
     def errors(self) -> list[str]:
         text = re.sub(rb"\x1b\[[\d;]*m", b"", self.diagnostics).decode(errors="replace")
         marks = ("error: ", "undefined reference", "cannot find")
-        return [line for line in text.splitlines() if any(m in line for m in marks) and "too many errors" not in line]
+        return [
+            line
+            for line in text.splitlines()
+            if any(m in line for m in marks) and "too many errors" not in line
+        ]
 
     @property
     def cause(self) -> str:

@@ -14,7 +14,9 @@ from scalejudge.instrument.toolchain import find_clang, find_mpi
 # A program and its libraries each hold a copy of the runtime. They share the first one by these names.
 _EXPORTS = SOURCES / "exports.list"
 _FORTRAN_MPI = re.compile(r"(-l|/lib)(mpi_mpifh|mpi_usempi|mpifort|mpichfort|mpichf90|fmpich)")
-_MPI_LIBRARY = re.compile(r"(-l|(.*/)?lib)(mpi|mpich|fmpich|simgrid)(fort|cxx|f90|_[a-z0-9_]+)?(\.a|\.so[.\d]*)?")
+_MPI_LIBRARY = re.compile(
+    r"(-l|(.*/)?lib)(mpi|mpich|fmpich|simgrid)(fort|cxx|f90|_[a-z0-9_]+)?(\.a|\.so[.\d]*)?"
+)
 _VERSION_SCRIPT = re.compile(r"(--?version-script[=,](?:-Wl,)?)([^,]+)")
 
 

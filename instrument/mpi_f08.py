@@ -35,12 +35,22 @@ def types_module(constants: str) -> str:
     values = {name: value.removesuffix("_4") for name, value in _PARAMETER.findall(constants)}
     public = {int(values[name]): f"mpi_{name}" for name in ("source", "tag", "error")}
     fields = [public.get(at, f"internal_{at}") for at in range(1, int(values["status_size"]) + 1)]
-    lines = [f"module {HANDLE_MODULE}", "type, bind(c) :: mpi_status", f"integer :: {', '.join(fields)}", "end type"]
+    lines = [
+        f"module {HANDLE_MODULE}",
+        "type, bind(c) :: mpi_status",
+        f"integer :: {', '.join(fields)}",
+        "end type",
+    ]
     bodies = []
     for kind in _HANDLES:
         lines += [f"type, bind(c) :: mpi_{kind}", "integer :: mpi_val", "end type"]
         for name, operator in ((f"same_{kind}", "=="), (f"other_{kind}", "/=")):
-            lines += [f"interface operator({operator})", f"module procedure {name}", "end interface", f"private {name}"]
+            lines += [
+                f"interface operator({operator})",
+                f"module procedure {name}",
+                "end interface",
+                f"private {name}",
+            ]
             bodies += [
                 f"elemental logical function {name}(a, b)",
                 f"type(mpi_{kind}), intent(in) :: a, b",
@@ -74,7 +84,10 @@ def _interface(name: str, parameters: list[str]) -> Iterator[str]:
             declared.append(f"external :: {argument}")
         else:
             kind = "character(*)" if re.search(r"\bchar\b", parameter) else "type(*)"
-            declared += [f"{kind} :: {argument}(*)", f"!dir$ ignore_tkr({'r' if 'char' in kind else 'tkr'}) {argument}"]
+            declared += [
+                f"{kind} :: {argument}(*)",
+                f"!dir$ ignore_tkr({'r' if 'char' in kind else 'tkr'}) {argument}",
+            ]
     yield f"subroutine mpi_{name}(" + ", &\n".join([*names, "ierror"]) + ")"
     yield from (*declared, "integer, optional :: ierror", "end subroutine")
 

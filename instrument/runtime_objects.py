@@ -44,11 +44,15 @@ def _wrap_flags(objects: list[Path], scratch: str) -> list[str]:
     names = {name for path in objects for name in re.findall(rb"__wrap_(\w+)\0", path.read_bytes())}
     if not names:
         return []
-    (listed := Path(scratch, "wrapped")).write_bytes(b"".join(b"--wrap=%b\n" % name for name in sorted(names)))
+    (listed := Path(scratch, "wrapped")).write_bytes(
+        b"".join(b"--wrap=%b\n" % name for name in sorted(names))
+    )
     return [f"-Wl,@{listed}"]
 
 
-def runtime_for(mpi: Mpi, scorep: Scorep | None, has_fortran: bool, is_program: bool, scratch: str) -> Runtime:
+def runtime_for(
+    mpi: Mpi, scorep: Scorep | None, has_fortran: bool, is_program: bool, scratch: str
+) -> Runtime:
     clang = find_clang()
     flags = [*_FLAGS, *(flag for flag in mpi.compile_flags if flag.startswith(("-I", "-D")))]
     flags += ["-DSCALEJUDGE_SIMGRID"] * mpi.is_simulated + shlex.split(setting("runtime_flags") or "")
@@ -58,7 +62,9 @@ def runtime_for(mpi: Mpi, scorep: Scorep | None, has_fortran: bool, is_program: 
 
     def unit(sources: list[str], is_ahead: bool = False, ending: str = "") -> Path:
         # As one file, it compiles in half the time.
-        text = "#define SCALEJUDGE_AHEAD\n" * is_ahead + "".join(f'#include "{n}"\n' for n in sources) + ending
+        text = (
+            "#define SCALEJUDGE_AHEAD\n" * is_ahead + "".join(f'#include "{n}"\n' for n in sources) + ending
+        )
 
         def make(output: Path) -> None:
             command = [clang, *flags, f"-I{SOURCES}", "-c", "-x", "c", "-", "-o", str(output)]

@@ -1,7 +1,7 @@
 """Finds the calls that the optimiser may turn into jumps, and copies the way from each to its `ret`.
 
-Counters that end a visit after such a call would make a recursion grow the stack where the plain program's does
-not. So a recursive visit takes a copy of that way, in which the visit has ended before the call.
+Counters that end a visit after such a call would make a recursion grow the stack where the plain program's
+does not. So a recursive visit takes a copy of that way, in which the visit has ended before the call.
 """
 
 from __future__ import annotations

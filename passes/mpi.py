@@ -16,7 +16,7 @@ class MpiCall(NamedTuple):
     datatype: int | None = None
     communicator: int | None = None
     # "once"; "each" peer; each peer at the "root" only; "listed" in an array of counts; "listed at root";
-    # "at most": a receive, whose message may be shorter; "later": whenever its request is "started";
+    # "at most": a receive, whose message may be shorter; "started": those of persistent requests;
     # "element": one; "unknown": by neighbours or a list of datatypes, which are not followed
     spread: Literal[
         "once",
@@ -25,7 +25,6 @@ class MpiCall(NamedTuple):
         "listed",
         "listed at root",
         "at most",
-        "later",
         "started",
         "element",
         "unknown",
@@ -33,6 +32,9 @@ class MpiCall(NamedTuple):
     writes: tuple[int, ...] = ()  # buffers that it fills with other ranks' data
     root: int | None = None
     makes: int | None = None  # where it leaves a new communicator, window or file
+    own: tuple[int, int] | None = None  # the elements and datatype of a rank that is not the root
+    is_persistent: bool = False  # it moves these bytes whenever its request is started
+    is_large: bool = False  # its counts have 64 bits
 
 
 def _names(text: str, call: MpiCall) -> dict[str, MpiCall]:
@@ -44,12 +46,12 @@ _COLLECTIVES = {
     "Bcast": MpiCall(1, 2, 4, writes=(0,), root=3),
     "Reduce": MpiCall(2, 3, 6, writes=(1,), root=5),
     **_names("Allreduce Scan Exscan", MpiCall(2, 3, 5, writes=(1,))),
-    "Gather": MpiCall(4, 5, 7, "root", (3,), root=6),
-    "Scatter": MpiCall(1, 2, 7, "root", (3,), root=6),
+    "Gather": MpiCall(4, 5, 7, "root", (3,), root=6, own=(1, 2)),
+    "Scatter": MpiCall(1, 2, 7, "root", (3,), root=6, own=(4, 5)),
     **_names("Allgather Alltoall", MpiCall(4, 5, 6, "each", (3,))),
     "Reduce_scatter_block": MpiCall(2, 3, 5, "each", (1,)),
-    "Gatherv": MpiCall(4, 6, 8, "listed at root", (3,), root=7),
-    "Scatterv": MpiCall(1, 3, 8, "listed at root", (4,), root=7),
+    "Gatherv": MpiCall(4, 6, 8, "listed at root", (3,), root=7, own=(1, 2)),
+    "Scatterv": MpiCall(1, 3, 8, "listed at root", (4,), root=7, own=(5, 6)),
     "Allgatherv": MpiCall(4, 6, 7, "listed", (3,)),
     "Alltoallv": MpiCall(5, 7, 8, "listed", (4,)),
     "Reduce_scatter": MpiCall(2, 3, 5, "listed", (1,)),
@@ -60,12 +62,12 @@ _COLLECTIVES = {
 }
 _POINT_TO_POINT = {
     **_names("Send Ssend Bsend Rsend Isend Issend Ibsend Irsend", MpiCall(1, 2, 5)),
-    **_names("Send_init Ssend_init Bsend_init Rsend_init", MpiCall(1, 2, 5, "later")),
+    **_names("Send_init Ssend_init Bsend_init Rsend_init", MpiCall(1, 2, 5, is_persistent=True)),
     "Recv": MpiCall(1, 2, 5, "at most", (0,)),
     "Mrecv": MpiCall(1, 2, None, "at most", (0,)),
     "Irecv": MpiCall(1, 2, 5, writes=(0,)),
     "Imrecv": MpiCall(1, 2, writes=(0,)),
-    "Recv_init": MpiCall(1, 2, 5, "later", (0,)),
+    "Recv_init": MpiCall(1, 2, 5, writes=(0,), is_persistent=True),
     "Sendrecv": MpiCall(1, 2, 10, writes=(5,)),
     "Sendrecv_replace": MpiCall(1, 2, 7, writes=(0,)),
     **_names("Start Startall", MpiCall(spread="started")),
@@ -117,8 +119,27 @@ _CALLS = {
     **_transfers("read"),
     **_transfers("write"),
 }
-MPI_CALLS = {f"MPI_{name}": call for name, call in _CALLS.items()}
-WRAPPED = (*MPI_CALLS, "MPI_Init", "MPI_Init_thread", "MPI_Request_free", "MPI_Finalize")
+_SINCE_MPI_4 = {
+    **{f"{name}_init": call._replace(is_persistent=True) for name, call in _COLLECTIVES.items()},
+    "Isendrecv": _CALLS["Sendrecv"],
+    "Isendrecv_replace": _CALLS["Sendrecv_replace"],
+    "Comm_idup_with_info": MpiCall(communicator=0, makes=2),
+    "Psend_init": MpiCall(None, 3, 6, "unknown", is_persistent=True),
+    "Precv_init": MpiCall(None, 3, 6, "unknown", (0,), is_persistent=True),
+}
+_HAS_LARGE_FORM = re.compile(r"(?!P(send|recv)|Fetch|Compare).*")
+_LARGE = {
+    f"{name}_c": call._replace(is_large=True)
+    for name, call in (_CALLS | _SINCE_MPI_4).items()
+    if (call.datatype is not None and _HAS_LARGE_FORM.match(name))
+    or re.search(r"toallw|Win_(create$|allocate)", name)
+}
+MPI_CALLS = {f"MPI_{name}": call for name, call in (_CALLS | _SINCE_MPI_4 | _LARGE).items()}
+
+
+def without_large_counts(name: str) -> str:
+    """`MPI_Send` for `MPI_Send_c`."""
+    return name.removesuffix("_c")
 
 
 # A call's last arguments: request, flag, status; capitals are arrays of indices and statuses.
@@ -146,7 +167,7 @@ _GIVES_STATUS = re.compile(r"File_(read|write)(?!.*_begin$)")
 
 
 def last_outputs(name: str) -> str:
-    bare = name.removeprefix("MPI_")
+    bare = without_large_counts(name).removeprefix("MPI_")
     return (
         _OUTPUTS.get(bare) or "r" * bool(_GIVES_REQUEST.match(bare)) or "s" * bool(_GIVES_STATUS.match(bare))
     )

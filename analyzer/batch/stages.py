@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import multiprocessing
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -72,6 +73,8 @@ class Batch:
             self._stoppers.discard(stop)
 
     def _conclude(self, outcome: Result) -> None:
+        if self._stopping.is_set():  # the interrupt is what ended it
+            return
         self._outcomes[outcome.entry.slug] = outcome
         self._tell(f"{outcome.entry.name}: {outcome.status}" + f": {outcome.fault}" * bool(outcome.fault))
 
@@ -139,7 +142,8 @@ class Batch:
             except EOFError:
                 outcome = None
             process.join()
-        outcome = outcome or Result(entry, f"its analysis died ({process.exitcode}); did memory run out?")
+        hint = "; did memory run out?" * (process.exitcode == -signal.SIGKILL)
+        outcome = outcome or Result(entry, f"its analysis ended with status {process.exitcode}{hint}")
         if not outcome.fault and entry.slug in self._gaps:
             outcome = replace(outcome, fault=self._gaps[entry.slug], log="run.log")
         self._conclude(outcome)

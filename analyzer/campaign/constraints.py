@@ -102,6 +102,10 @@ def parse_values(
     for name, (low, high) in parse_ranges(options).items():
         own = [constraint for constraint in constraints if constraint.names == {name}]
         values[name] = _spread(name, low, high, own)
+        if not values[name]:
+            raise InputError(
+                f"no {name} from {low} to {high} meets --where {' and '.join(c.text for c in own)}"
+            )
     return {name: sorted(listed) for name, listed in values.items()}
 
 

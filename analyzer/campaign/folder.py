@@ -19,6 +19,7 @@ from scalejudge.analyzer.data import binaries
 from scalejudge.analyzer.data.campaign_record import RECORD, RECORD_VERSION, read_record
 from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.profiles.builds import DifferentBuildsError, check_sources
+from scalejudge.analyzer.profiles.folder_names import folder_name
 from scalejudge.analyzer.profiles.native import SUFFIX, read_profile
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.files import write_atomically
@@ -133,7 +134,7 @@ class Campaign:
             "SCALEJUDGE_DIR": os.path.abspath(staging),
             # Named as Extra-P reads it. Only a build with the Score-P back end makes this folder.
             "SCOREP_EXPERIMENT_DIRECTORY": os.path.abspath(
-                self.logs.with_name("scorep." + job.name.replace("=", ""))
+                self.folder / folder_name("scorep", job.sorted_point, job.repetition)
             ),
             **({"OMP_NUM_THREADS": str(job.threads)} if job.threads else {}),
         }

@@ -18,6 +18,7 @@ from scalejudge.analyzer.data.shapes import process_grid
 from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
 
+_DARSHAN_LOG = re.compile(r"\b(DARSHAN_LOGFILE=[^\s'\"]+?)((?:\.darshan)?)(?=$|[\s'\"])")
 _LARGEST_DECK = 16 << 20
 
 
@@ -64,6 +65,8 @@ class Recipe:
         values = self.values(point)
         self.filled_decks(point)
         words = tuple(fill(word, values, "the command") for word in self.command)
+        if repetition > 1:  # Darshan writes no log where one of that name exists
+            words = tuple(_DARSHAN_LOG.sub(rf"\1.r{repetition}\2", word) for word in words)
         return Job(point, repetition, words, self.build and fill(self.build, values, "--build"))
 
     def filled_decks(self, point: Mapping[str, float]) -> dict[str, str]:

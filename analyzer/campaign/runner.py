@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -17,6 +18,8 @@ from scalejudge.analyzer.data import binaries
 from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.profiles.native import SUFFIX
 from scalejudge.analyzer.support.errors import InputError
+
+_COMPLAINT = re.compile(r"scalejudge: ((?:no profile is written|cannot write the profile).*)")
 
 
 class Launcher(Protocol):
@@ -82,9 +85,15 @@ def unmeasured(campaign: Campaign, job: Job) -> InputError:
     )
 
 
-def not_one_profile(count: int) -> str:
+def _runtimes_complaint(log: Path) -> str | None:
+    with suppress(OSError), open(log, errors="replace") as lines:
+        return next((found[1] for line in lines if (found := _COMPLAINT.search(line))), None)
+    return None
+
+
+def not_one_profile(count: int, log: Path) -> str:
     if count == 0:
-        return NO_PROFILE
+        return _runtimes_complaint(log) or NO_PROFILE
     return f"it ran as {count} programs; was it built with another MPI than mpirun's?"
 
 
@@ -97,6 +106,6 @@ def run_job(campaign: Campaign, launcher: Launcher, job: Job, timeout: float | N
             return cause
         written = list(Path(staging).glob("*" + SUFFIX))
         if len(written) != 1:
-            return not_one_profile(len(written))
+            return not_one_profile(len(written), campaign.log(job))
         os.replace(written[0], campaign.profile(job))
         return None

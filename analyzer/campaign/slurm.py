@@ -45,6 +45,14 @@ class Entry(NamedTuple):
     def is_active(self) -> bool:
         return self.state not in _ENDED
 
+    @property
+    def is_waiting(self) -> bool:
+        return self.is_active and self.state not in ("RUNNING", "COMPLETING", "CONFIGURING")
+
+    @property
+    def description(self) -> str:
+        return self.state.lower() + f" ({self.reason})" * (self.is_waiting and self.reason != "None")
+
 
 def _call(words: Sequence[str]) -> str:
     # SQUEUE_PARTITION and its like would hide jobs, which would then be submitted again.
@@ -166,6 +174,9 @@ outcome={shlex.quote(os.path.abspath(outcome_file(campaign, job)))}
 [ -e "$profile" ] && exit 0
 cd {shlex.quote(os.path.abspath(campaign.working_folder(job) or os.curdir))} || exit
 {exports}
+# srun takes neither of these from the job.
+export SLURM_EXPORT_ENV=ALL
+[ -z "$SLURM_CPUS_PER_TASK" ] || export SRUN_CPUS_PER_TASK="$SLURM_CPUS_PER_TASK"
 rm -rf "$SCALEJUDGE_DIR" && mkdir -p "$SCALEJUDGE_DIR" || exit
 
 {shlex.join(self.launcher.words(campaign.placed(job), variables))}

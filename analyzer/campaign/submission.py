@@ -6,6 +6,7 @@ import os
 import re
 import time
 from collections import Counter
+from contextlib import suppress
 
 from rich.console import Console
 
@@ -17,7 +18,9 @@ from scalejudge.analyzer.support.errors import InputError
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0  # seconds; squeue burdens a controller that many people share
 _FILE_DELAY = 90.0  # for which a network file system may hide what a compute node wrote
-_QUEUE_IS_FULL = re.compile(r"MaxSubmit|GrpSubmit|job submit limit", re.IGNORECASE)
+# Every refusal by policy mentions a "job submit limit". Where Slurm names the limit, that name decides.
+_QUEUE_IS_FULL = re.compile(r"MaxSubmit|GrpSubmit|^(?!.*(QOS|Assoc)[A-Z]).*job submit limit")
+_ORDINARY_REASONS = ("None", "Priority", "Resources", "Dependency", "Prolog", "")
 _FAULT_OF_ALL = re.compile(
     r"invalid (account|partition|qos)|unrecognized option|invalid option|--help|unable to contact",
     re.IGNORECASE,
@@ -56,12 +59,16 @@ class Submission:
         with tallying(self.campaign, len(self.queued) + len(self.unsent), self.console) as tally:
             if self.queued:
                 self.console.print(f"{len(self.queued)} runs are still in the queue")
+                self._tell_reasons(queue)
             self._submit(tally)
             started = time.monotonic()
             while self.queued and (waited := time.monotonic() - started) < patience:
                 time.sleep(min(_FIRST_PAUSE + waited / 10, _LONGEST_PAUSE, patience - waited))
                 if self._collect(tally):
                     self._submit(tally)
+            if self.queued and not patience:
+                with suppress(SlurmError):
+                    self._tell_reasons(read_queue(self.identifier, self.slurm.options))
             return tally.failures
 
     def _submit(self, tally: Tally) -> None:
@@ -94,17 +101,14 @@ class Submission:
         for name, (job, _) in list(self.queued.items()):
             entry = queue.get(name)
             if entry and entry.is_active:
-                if entry.state == "PENDING" and re.search(
-                    "Limit|Config|Held|Never|Invalid|Down", entry.reason
-                ):
-                    self._say_once(f"Slurm holds jobs back, for the reason {entry.reason}")
                 continue
             cause = None
             if not self.campaign.is_done(job) and not (cause := self._cause(job, entry)):
                 continue
             del self.queued[name]
             tally.end(job, cause)
-        states = Counter(queue[name].state.lower() for name in self.queued if name in queue)
+        self._tell_reasons(queue)
+        states = Counter(queue[name].description for name in self.queued if name in queue)
         tally.show(", ".join(f"{count} {state}" for state, count in states.items()))
         return len(self.queued) < before
 
@@ -119,9 +123,16 @@ class Submission:
                 return f"Slurm ended it as {entry.state} ({entry.reason}); can its node write this folder?"
         else:
             if status or profiles != 1:
-                return f"exit status {status}" if status else not_one_profile(profiles)
+                return (
+                    f"exit status {status}" if status else not_one_profile(profiles, self.campaign.log(job))
+                )
         since = self._missed_since.setdefault(job.name, time.monotonic())
         return "it left the queue without a profile" if time.monotonic() - since > _FILE_DELAY else None
+
+    def _tell_reasons(self, queue: dict[str, Entry]) -> None:
+        for entry in filter(None, map(queue.get, self.queued)):
+            if entry.is_waiting and entry.reason not in _ORDINARY_REASONS:
+                self._say_once(f"Slurm holds jobs back, for the reason {entry.reason}")
 
     def _say_once(self, message: str) -> None:
         if message not in self._reasons:

@@ -41,7 +41,7 @@ def add_parser(subparsers: Any) -> None:
 
 
 def _expect(arguments: argparse.Namespace) -> int:
-    from scalejudge.analyzer.data.binaries import read_program
+    from scalejudge.analyzer.data.binaries import about_missing, load, read_program
     from scalejudge.analyzer.expectation import for_program
     from scalejudge.analyzer.expectation.cache import remembered
     from scalejudge.analyzer.expectation.explain import explain
@@ -70,6 +70,8 @@ def _expect(arguments: argparse.Namespace) -> int:
     is_plain = not (judge or arguments.explain)
     expectation = remembered(program.summaries, arguments.bind, None, prove) if is_plain else prove()
     gc.freeze()
+    if missing := load(arguments.binary).missing:
+        expectation.warnings.append(about_missing(missing))
     if arguments.explain and not (arguments.json or arguments.html):
         for warning in expectation.warnings:
             warn(warning)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import os
 import sys
 import traceback
@@ -46,6 +47,7 @@ COMMANDS = (
     demo,
     doctor,
 )
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
 DESCRIPTION = """Finds what will stop an MPI code from scaling.
 
   1. build with scalejudge-mpicc, -mpicxx or -mpifort in place of your MPI's own
@@ -99,7 +101,10 @@ def main(words: Sequence[str] | None = None) -> int:
         # The reader, such as head, has seen enough; keep Python from flushing to it again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except Exception:
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in _CANNOT_WRITE:
+            print(f"scalejudge: error: {error.filename or 'cannot write'}: {error.strerror}", file=sys.stderr)
+            return 2
         traceback.print_exc()
         print("scalejudge: internal error; please report it with the lines above", file=sys.stderr)
         return 3

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import os
+import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +19,10 @@ if TYPE_CHECKING:
     from scalejudge.analyzer.transfer.forecast import Forecast
 
 _FORMS = ("json", "html", "markdown", "junit")
+_PRECIOUS_NAME = r"(?i)(\.(sjprofile|cubex|darshan|c|cc|cpp|cxx|h|hpp|f|f90)|(^|/)campaign\.json)$"
+_PRECIOUS_START = rb'\x7fELF|\{"format":"scalejudge-profile"|# darshan log'
+_REPORT = rb'(?i)"schema"|"scalejudge-|<!doctype|<\?xml'
+_KEPT = "holds measurements or code, and is not overwritten; was the output's name left out?"
 
 
 def add_output_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,12 +68,27 @@ def check_outputs(arguments: argparse.Namespace, inputs: list[str]) -> None:
                 f"only one form of the report can go to {'standard output' if name == '-' else name}"
             )
         refuse_overwriting(name, inputs)
+        # With its name forgotten, an option takes the first of the shell's matches.
+        is_like_input = any(
+            Path(other).suffix == Path(name).suffix and Path(other).is_file() for other in inputs
+        )
+        if is_like_input and (start := _start_of(Path(name))) and not re.search(_REPORT, start):
+            raise InputError(f"{name}: {_KEPT}")
 
 
 def refuse_overwriting(output: str, inputs: list[str]) -> None:
     """In Extra-P, `--json FILE` names the input."""
     if Path(output).resolve() in [Path(name).resolve() for name in inputs]:
         raise InputError(f"{output}: is also an input; choose another name for the output")
+    start = _start_of(Path(output))
+    if start and (re.search(_PRECIOUS_NAME, output) or re.match(_PRECIOUS_START, start)):
+        raise InputError(f"{output}: {_KEPT}")
+
+
+def _start_of(path: Path) -> bytes:
+    with suppress(OSError), open(path if path.is_file() else os.devnull, "rb") as file:
+        return file.read(4096)
+    return b""
 
 
 def emit(report: Report, arguments: argparse.Namespace) -> None:

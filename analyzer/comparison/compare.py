@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from scalejudge.analyzer.comparison.blame import Blame
+from scalejudge.analyzer.comparison.blind_spots import blind_spots
 from scalejudge.analyzer.comparison.costs import Costs
 from scalejudge.analyzer.comparison.functions import FunctionChanges
 from scalejudge.analyzer.comparison.growth import GrowthChanges
@@ -34,6 +35,7 @@ def compare(old: Version, new: Version, judge: Judge | None = None) -> Compariso
     changes.sort(key=lambda change: (STATUSES.index(change.status), change.kind != "growth"))
     for change in changes:
         change.lines = blame.lines(change)
+    changes = sorted([*changes, *blind_spots(old, new)], key=lambda change: STATUSES.index(change.status))
     warnings = [*_cautions(old, new, matching), *costs.warnings]
     if judge:
         from scalejudge.analyzer.comparison.opinions import add_opinions

@@ -80,7 +80,7 @@ def _kind(path: Path) -> str:
         return "experiment"
     try:
         with path.open("rb") as file:
-            if file.read(4) == b"\x7fELF":
+            if file.read(4).startswith((b"\x7fELF", b"#!/")):
                 return "binary"
         text = _text(path)
     except OSError as error:

@@ -72,6 +72,15 @@ def examine(log: Log) -> LogReport:
             "so totals are too low and findings may be missing. Raise DARSHAN_MODMEM, and MAX_RECORDS in its "
             "configuration"
         )
+    if wrapped := log.wrapped:
+        warnings.append(
+            f"{' and '.join(wrapped)} overflowed, so totals are too low and findings may be missing"
+        )
+    if unclear := sum((usage.maybe_collective(way) * (usage.mpi.sharers > 1)).sum() for way in DIRECTIONS):
+        warnings.append(
+            f"the log does not tell whether its {whole(unclear, 'non-blocking call')} on shared files are"
+            " collective; they are taken to be"
+        )
     if seconds > 1.1 * log.run_time + 1:
         warnings.append(
             "one rank's I/O times add up to more than the run, as they do when threads wait side by side, "

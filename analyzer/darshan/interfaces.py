@@ -21,7 +21,7 @@ _STREAMED_BYTES, _STREAMED_SHARE = 8 * MIB, 0.1
 def metadata_load(usage: Usage) -> IoFinding | None:
     seconds, posix, stdio = usage.metadata_seconds * usage.is_file, usage.posix, usage.stdio
     stake = Stake(usage, seconds, np.zeros(len(seconds)))
-    below = posix["OPENS"] + stdio["OPENS"]
+    below = posix.summed(posix.record_opens) + stdio.summed(stdio.record_opens)
     opens = np.maximum.reduce(
         [below, usage.mpi.summed(usage.mpi.record_metadata), Layer(usage.log, "H5F")["OPENS"]]
     )

@@ -28,8 +28,12 @@ class Job:
         return int(self.point[THREADS]) if THREADS in self.point else None
 
     @property
+    def sorted_point(self) -> dict[str, float]:
+        return dict(sorted(self.point.items(), key=_ranks_first))
+
+    @property
     def name(self) -> str:
-        values = (f"{name}={plain(value)}" for name, value in sorted(self.point.items(), key=_ranks_first))
+        values = (f"{name}={plain(value)}" for name, value in self.sorted_point.items())
         return ".".join([*values, f"r{self.repetition}"])
 
     @property

@@ -14,7 +14,7 @@ from scalejudge.analyzer.support.errors import InputError
 
 FORMAT, VERSION = "scalejudge-network", 1
 _FIGURES = {"latency": "1us", "bandwidth": "12.5GBps", "overhead": "0.2us", "block": "1ns"}
-_USUAL_OVERHEAD = 2e-7
+_USUAL_OVERHEAD, _SORTED_RANK = 2e-7, 1e-7
 # Those that `calibrate` does not time cost what the nearest one does.
 _LIKE = {
     "allgatherv": "allgather", "alltoallv": "alltoall", "alltoallw": "alltoall", "exscan": "scan",
@@ -79,6 +79,8 @@ class Network:
             # The bytes of a non-blocking call move while a later one waits.
             return Price(self.overhead, operation.endswith("send") * (operation[0] != "i") / self.bandwidth)
         plain = Price(self.latency, 1 / self.bandwidth)
+        if operation == "comm_split":  # a step is one rank's colour and key, gathered and sorted
+            return Price(_SORTED_RANK, plain.byte)
         return self.collectives.get(_LIKE.get(operation, operation), plain)
 
     def scaled(self, steps: float, transfer: float) -> Network:

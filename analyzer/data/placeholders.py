@@ -11,7 +11,10 @@ from scalejudge.analyzer.support.errors import InputError
 
 EDGES = ("px", "py", "pz")  # of the process grid
 # Shell variables such as ${HOME}, and braces around anything but a formula, stay as they are.
-_PLACEHOLDER = re.compile(r"\{\{(.*?)\}\}|(?<!\$)\{(?=[^{}\n]{0,200}?[A-Za-z_])([\w*/+\-^(). ]+)\}")
+_PLACEHOLDER = re.compile(
+    r"\{\{(.*?)\}\}|(?<!\$)\{(?=[^{}\n]{0,200}?[A-Za-z_])([\w*/+\-^%(),. ]+)"
+    r"(?::(0?\d{0,2}(?:d|(?:\.\d)?[feg])))?\}"
+)
 
 
 def names_in(text: str) -> set[str]:
@@ -21,19 +24,29 @@ def names_in(text: str) -> set[str]:
 
 def _names(found: re.Match[str]) -> frozenset[str] | None:
     try:
-        return formula.names(found[2] or "")
+        return formula.names(found[2] or "", is_for_command=True)
     except InputError:
         return None
 
 
+def _is_meant_as_formula(text: str, values: Mapping[str, float]) -> bool:
+    """It does arithmetic on parameters, and names nothing else but functions."""
+    names = set(re.findall(r"\b[A-Za-z_]\w*\b(?! *\()", text))
+    return bool(names) and names <= values.keys() and re.search(r"[*/+\-^%(]", text) is not None
+
+
+def _written(value: float, form: str | None) -> str:
+    return format(int(plain(value)) if form.endswith("d") else value, form) if form else plain(value)
+
+
 def fill(text: str, values: Mapping[str, float], where: str, has_lines: bool = False) -> str:
     def replacement(found: re.Match[str]) -> str:
-        if _names(found) is None:
+        if _names(found) is None and not _is_meant_as_formula(found[2] or "", values):
             return found[0] if found[1] is None else "{" + found[1] + "}"
         try:
-            return plain(formula.evaluate(found[2], values))
+            return _written(formula.evaluate(found[2], values, is_for_command=True), found[3])
         except InputError as error:
-            cause = f"{error}; add a --param, or write {{{found[0]}}}"
+            cause = f"{error}; {'add a --param' if _names(found) else 'correct it'}, or write {{{found[0]}}}"
         except (ValueError, OverflowError):
             cause = f"{found[0]} has no value at {dict(values)}"
         line = text.count("\n", 0, found.start()) + 1

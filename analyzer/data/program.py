@@ -121,6 +121,18 @@ class Program:
             region_id(keys), path, kind, file, line, parent.id if parent else None, sites, hides_loops
         )
 
+    def foreign_calls(self, key: str) -> list[str]:
+        """What a region calls of libraries that the wrapper did not compile, beyond C's, C++'s and MPI's."""
+        names = (
+            str(call[2])[1:]
+            for member in self._members.get(key, [])
+            for block in member.function.blocks
+            for call in block.operations
+            if call[0] == "call" and str(call[2])[0] == "@" and not self.callee(member, call)
+        )
+        is_timed = self.unseen_functions.__contains__
+        return [n for n in dict.fromkeys(names) if not (libraries.is_system(n) or is_timed(n) or "." in n)]
+
     def _hides_loops(self, definition: Definition) -> bool:
         """Whether the code that is counted with it, such as a template, has a loop or calls itself."""
         if definition not in self._hiding:

@@ -35,6 +35,7 @@ class Region:
     hides_loops: bool = (
         True  # recursion or templates may repeat its blocks, beside the loops that are counted
     )
+    foreign_calls: tuple[str, ...] = ()  # into libraries without counters, where its time seems to lie
 
     @property
     def name(self) -> str:

@@ -35,8 +35,26 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 
 
+def _rounding(to_whole: Callable[[float], float]) -> Callable[[float], float]:
+    """64**(1/3) is a little under 4."""
+    return lambda value: to_whole(round(value, 9))
+
+
+# A command needs whole numbers. A model has no use for these, so only `is_for_command` admits them.
+_COMMAND_FUNCTIONS: dict[str, Callable[..., float]] = {
+    "round": _rounding(lambda value: math.floor(value + 0.5)),
+    **dict.fromkeys(("floor", "int"), _rounding(math.floor)),
+    "ceil": _rounding(math.ceil),
+    "cbrt": math.cbrt,
+    "min": lambda *values: min(values),
+    "max": lambda *values: max(values),
+}
+_COMMAND_OPERATORS: dict[type, Callable[..., Any]] = {ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod}
+_ALL_FUNCTIONS, _ALL_OPERATORS = FUNCTIONS | _COMMAND_FUNCTIONS, _OPERATORS | _COMMAND_OPERATORS
+
+
 @lru_cache(maxsize=4096)
-def parse(text: str) -> ast.expr:
+def parse(text: str, is_for_command: bool = False) -> ast.expr:
     """The syntax tree of a formula or a comparison. `^` is read as a power."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"formula {text[:40]!r}... is longer than {MAX_LENGTH} characters")
@@ -44,11 +62,11 @@ def parse(text: str) -> ast.expr:
         tree = ast.parse(text.strip().replace("^", "**"), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise InputError(f"{text!r} is not a formula; write one such as n**2/p or n*log2(n)") from None
-    _check(tree, text, 0)
+    _check(tree, text, 0, is_for_command)
     return tree
 
 
-def _check(node: ast.expr, text: str, depth: int) -> None:
+def _check(node: ast.expr, text: str, depth: int, is_for_command: bool) -> None:
     if depth > MAX_NESTING:
         raise InputError(f"formula {text[:40]!r}... is nested more than {MAX_NESTING} deep")
     match node:
@@ -62,28 +80,40 @@ def _check(node: ast.expr, text: str, depth: int) -> None:
             children = [operand]
         case ast.Call(ast.Name(name), [argument], []) if name in FUNCTIONS:
             children = [argument]
+        case ast.BinOp(left, op, right) if is_for_command and type(op) in _COMMAND_OPERATORS:
+            children = [left, right]
+        case ast.Call(ast.Name(name), [_, *more] as children, []) if (
+            is_for_command and name in _COMMAND_FUNCTIONS and bool(more) == (name in ("min", "max"))
+        ):
+            pass
         case _:
             raise InputError(
                 f"{text!r}: {ast.unparse(node)!r} is not allowed in a formula; "
                 "use numbers, parameters, + - * / **, log2 and sqrt"
+                + f", or // % {' '.join(_COMMAND_FUNCTIONS)}"
+                * is_for_command
             )
     for child in children:
-        _check(child, text, depth + 1)
+        _check(child, text, depth + 1, is_for_command)
 
 
 @lru_cache(maxsize=4096)
-def names(text: str) -> frozenset[str]:
+def names(text: str, is_for_command: bool = False) -> frozenset[str]:
     """The parameters that a formula mentions."""
-    return frozenset(node.id for node in ast.walk(parse(text)) if isinstance(node, ast.Name)) - {*FUNCTIONS}
+    nodes = list(ast.walk(parse(text, is_for_command)))
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    return frozenset(node.id for node in nodes if isinstance(node, ast.Name) and node not in called) - {
+        *FUNCTIONS
+    }
 
 
-def evaluate(text: str, point: Mapping[str, float]) -> float:
+def evaluate(text: str, point: Mapping[str, float], is_for_command: bool = False) -> float:
     """The value at a point: 1 or 0 for a comparison, NaN where it is undefined."""
-    missing = sorted(names(text) - point.keys())
+    missing = sorted(names(text, is_for_command) - point.keys())
     if missing:
         raise InputError(f"{text!r}: unknown parameter {missing[0]!r} (known: {', '.join(point) or 'none'})")
     try:
-        return _value(parse(text), point)
+        return _value(parse(text, is_for_command), point)
     except OverflowError:
         return math.inf
     except (ValueError, ZeroDivisionError, KeyError):
@@ -97,11 +127,11 @@ def _value(node: ast.expr, point: Mapping[str, float]) -> float:
         case ast.Constant(value=int() | float() as value):
             return float(value)
         case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
-            return float(_OPERATORS[type(op)](_value(left, point), _value(right, point)))
+            return float(_ALL_OPERATORS[type(op)](_value(left, point), _value(right, point)))
         case ast.UnaryOp(sign, operand):
             return float(_OPERATORS[type(sign)](_value(operand, point)))
-        case ast.Call(ast.Name(name), [argument]):
-            return FUNCTIONS[name](_value(argument, point))
+        case ast.Call(ast.Name(name), arguments):
+            return float(_ALL_FUNCTIONS[name](*(_value(argument, point) for argument in arguments)))
     raise AssertionError("parse() admits nothing else")
 
 

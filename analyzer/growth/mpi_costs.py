@@ -8,31 +8,40 @@ from __future__ import annotations
 
 from typing import Literal
 
-from scalejudge.passes.mpi import MPI_CALLS
+from scalejudge.passes.mpi import MPI_CALLS, without_large_counts
 
 Latency = Literal["1", "log2(p)", "p"]
 
 _TREE = {
     "allgather", "allgatherv", "allreduce", "barrier", "bcast", "exscan", "gather", "reduce",
     "reduce_scatter", "reduce_scatter_block", "scan", "scatter",
-    *(name[4:].lower() for name, call in MPI_CALLS.items() if call.makes is not None),
+    *(name[4:].lower() for name, call in MPI_CALLS.items() if call.makes is not None and not call.is_large),
     "win_fence", "win_free", "file_close", "file_set_view", "file_set_size", "file_sync", "file_preallocate",
     *(name[4:].lower() for name in MPI_CALLS if name.startswith("MPI_File") and "_all" in name),
 }  # fmt: skip
 _PAIRWISE = {"alltoall", "alltoallv", "alltoallw", "gatherv", "scatterv"}
+_GATHERS_KEYS = "every rank receives and sorts the colours and keys of all"
+_IN_TURN = "the ranks take their places in the file one after another"
+# Open MPI and MPICH both need work in proportion to p for these, though no argument has that length.
+LINEAR = {
+    "comm_split": _GATHERS_KEYS,
+    **{f"file_{verb}_ordered{form}": _IN_TURN for verb in ("read", "write") for form in ("", "_begin")},
+}
 _COMPLETION = {"wait", "waitall", "waitany", "waitsome", "test", "testall", "testany", "testsome"}
 
 
 def operation(name: str) -> str:
-    """`MPI_Iallreduce` and `MPI_Allreduce` are both `allreduce`."""
-    bare = name.lower().removeprefix("mpi_")
+    """`MPI_Allreduce`, `MPI_Iallreduce` and `MPI_Allreduce_init` are all `allreduce`."""
+    bare = without_large_counts(name.lower()).removeprefix("mpi_")
+    if bare.removesuffix("_init") in _TREE | _PAIRWISE:
+        return bare.removesuffix("_init")
     return bare[1:] if bare.startswith("i") and bare[1:] in _TREE | _PAIRWISE else bare
 
 
 def latency(name: str) -> Latency:
     """The messages that one call waits for, one after another."""
     bare = operation(name)
-    return "log2(p)" if bare in _TREE else "p" if bare in _PAIRWISE else "1"
+    return "p" if bare in _PAIRWISE or bare in LINEAR else "log2(p)" if bare in _TREE else "1"
 
 
 def completes_requests(name: str) -> bool:

@@ -8,6 +8,8 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from typing import Any
 
@@ -146,6 +148,34 @@ def _rank_values(parser: Any, path: Path) -> RankValues:
     return RankValues(list(regions.values()), values, tuple(host for host, _ in found), summarised)
 
 
+def _book_where_started(moved: Array, regions: list[Region], ranks: int) -> None:
+    """Score-P books a non-blocking collective's bytes in the wait that completes it, which names no request.
+
+    They go back to the call that is nearest in the tree. If several kinds are as near, they stay unknown.
+    """
+    starts = [
+        row
+        for row, region in enumerate(regions)
+        if region.name.startswith("MPI_I") and mpi_costs.is_collective(region.name) and not moved[row].any()
+        and mpi_costs.operation(region.name) not in ("barrier", "intercomm_create", "intercomm_merge")
+    ]  # fmt: skip
+    receives = [row for row, region in enumerate(regions) if region.name in ("MPI_Irecv", "MPI_Recv_init")]
+    for row, region in enumerate(regions) if starts else ():
+        if not (region.kind == "mpi" and mpi_costs.completes_requests(region.name) and moved[row].any()):
+            continue
+        shared = {
+            other: sum(takewhile(bool, map(eq, region.callpath, regions[other].callpath)))
+            for other in starts + receives
+        }
+        nearest = [other for other, depth in shared.items() if depth == max(shared.values())]
+        if set(nearest).isdisjoint(starts):
+            continue
+        if len(nearest) == 1:
+            is_multiplied = mpi_costs.operation(regions[nearest[0]].name) in _COUNTED_FOR_EVERY_RANK
+            moved[nearest[0]] += moved[row] / (ranks if is_multiplied else 1)
+        moved[row] = 0 if len(nearest) == 1 else np.nan
+
+
 def _read(path: Path) -> _Profile:
     profile = read_ranks(path)
     values, regions, count = dict(profile.values), profile.regions, len(profile.hosts)
@@ -156,6 +186,7 @@ def _read(path: Path) -> _Profile:
         # Score-P counts a reduction's payload once for every rank, though a tree moves it only once a rank.
         divisors = np.array([count if name in _COUNTED_FOR_EVERY_RANK else 1 for name in operations])
         values["bytes"] = np.max(moved, axis=0) / divisors[:, None]
+        _book_where_started(values["bytes"], regions, count)
     statistics = {
         name: np.stack([table.max(axis=1), table.mean(axis=1), table.min(axis=1), table.argmax(axis=1)])
         for name, table in values.items()

@@ -16,6 +16,8 @@ import numpy as np
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.metrics import role_of
 from scalejudge.analyzer.profiles.cube import SUMMARY_LOCATION
+from scalejudge.analyzer.profiles.folder_names import folder_name
+from scalejudge.analyzer.profiles.table import MAX_DEPTH
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.files import write_atomically
 
@@ -25,21 +27,17 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 def write_cubes(experiment: Experiment, folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder}: is not an empty folder; old runs there would mix with the new")
-    repeats: Counter[str] = Counter()
+    if max(len(region.callpath) for region in experiment.regions) > MAX_DEPTH:
+        raise InputError(
+            f"{folder}: Cube's readers follow no call path over {MAX_DEPTH} deep; choose csv or json"
+        )
+    repeats: Counter[tuple[float, ...]] = Counter()
     for column, run in enumerate(experiment.runs):
-        name = _folder_name(run.point)
-        repeats[name] += 1
+        repeats[point := tuple(run.point.values())] += 1
         if profile := _profile(experiment, column):
-            write_atomically(folder / f"{name}.r{repeats[name]}" / "profile.cubex", profile)
-
-
-def _folder_name(point: dict[str, float]) -> str:
-    joint = "" if all(name.isalpha() for name in point) else "="
-    parts = [f"{name}{joint}{np.format_float_positional(value, trim='-')}" for name, value in point.items()]
-    # Extra-P takes the first ".r" for the start of the repetition's number.
-    return "run." + "".join(
-        ("." if i and (joint or part[0] != "r") else "") + part for i, part in enumerate(parts)
-    )
+            write_atomically(
+                folder / folder_name("run", run.point, repeats[point]) / "profile.cubex", profile
+            )
 
 
 def _add(parent: Element, tag: str, attributes: dict[str, object], **children: object) -> Element:

@@ -16,6 +16,7 @@ import numpy as np
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.profiles.cube_writer import write_cubes
 from scalejudge.analyzer.profiles.extrap_json import ARCHIVE_MEMBER
+from scalejudge.analyzer.profiles.folder_names import misread_by_extrap
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.files import write_atomically
 
@@ -38,7 +39,7 @@ def export(
         )
     if format == "cubex":
         write_cubes(experiment, path)
-        return notes
+        return notes + misread_by_extrap(experiment.parameters)
     series = list(_series(experiment))
     if format not in ("csv", "extra-p") and (gaps := _fill_gaps(experiment, series)):
         notes.append(f"Extra-P needs every region at every point, so {gaps} absent values are written as 0")

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from scalejudge.analyzer.data.metrics import rank_parameter
 from scalejudge.analyzer.profiles.numbers import parse_number
 from scalejudge.analyzer.profiles.table import Table, repetitions_like
 from scalejudge.analyzer.support import files
@@ -147,21 +148,33 @@ def _read_nested(document: dict[str, Any], table: Table, stored: _StoredValues |
     declared = _expect([declared] if isinstance(declared, str) else declared, list, '"parameters"', table, 0)
     names = [item.get("name") if isinstance(item, dict) else item for item in declared]
     table.declare([_expect(name, str, "a parameter's name", table, 0) for name in names], 0)
+    ranks_at = _summed_over(document, list(map(str, names)), table)
     for callpath, metrics in _expect(document.get("measurements"), dict, '"measurements"', table, 0).items():
         for metric, entries in _expect(metrics, dict, f"the metrics of {callpath}", table, 0).items():
             what, series = f"{metric} of {callpath}", table.series(callpath, metric, 0)
             for entry in _expect(entries, list, what, table, 0):
                 fields = _fields(entry, f"a measurement in {what}", table, 0)
-                point = table.point(
-                    _numbers(fields.get("point", fields.get("coordinate")), what, table, 0), 0
-                )
+                place = _numbers(fields.get("point", fields.get("coordinate")), what, table, 0)
+                point = table.point(place, 0)
                 if "mean" in fields:
                     values = _summarised(fields, what, table, stored)
                 elif "values" in fields or "value" in fields:
                     values = _numbers(fields.get("values", fields.get("value")), what, table, 0)
                 else:
                     raise table.error(0, f'"values" of a measurement in {what} is missing')
-                table.add(series, point, values, 0)
+                ranks = 1 if ranks_at is None else max(place[ranks_at], 1)
+                table.add(series, point, [value / ranks for value in values], 0)
+
+
+def _summed_over(document: dict[str, Any], names: list[str], table: Table) -> int | None:
+    """Which parameter is the number of ranks, if Extra-P has added up the ranks' values."""
+    if document.get("scaling") != "strong":
+        return None
+    cause = "Extra-P saved it for strong scaling, so its values are sums over ranks"
+    if (ranks := rank_parameter(names)) is None:
+        raise table.error(0, f"{cause}, and no parameter is named like p; give the Cube profiles instead")
+    table.warnings.append(f"{table.where(0)}: {cause}; divided by {ranks}, they are the mean rank's")
+    return names.index(ranks)
 
 
 def _summarised(fields: dict[str, Any], what: str, table: Table, stored: _StoredValues | None) -> list[float]:

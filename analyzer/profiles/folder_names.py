@@ -1,9 +1,11 @@
-"""Reads parameters from the names of run folders, such as `lulesh.p27.size30.r1`."""
+"""Parameters in the names of run folders, such as `lulesh.p27.size30.r1`."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from scalejudge.analyzer.data.metrics import names_ranks, names_size
 
@@ -47,3 +49,24 @@ def parse_names(names: Sequence[str]) -> list[dict[str, float]]:
 
 def _pairs(text: str) -> list[tuple[str, str]]:
     return re.findall(rf"([A-Za-z]+)[_-]?({_NUMBER})", text)
+
+
+def folder_name(prefix: str, point: Mapping[str, float], repetition: int) -> str:
+    """Extra-P takes the first ".r" for the start of the repetition's number, so no name may start so."""
+    joint = "" if all(name.isalpha() for name in point) else "="
+    names = sorted(point, key=lambda name: name.startswith("r"))
+    parts = [f"{name}{joint}{np.format_float_positional(point[name], trim='-')}" for name in names]
+    parts[0] = re.sub("^r", "R", parts[0])
+    return prefix + "".join("." * (part[0] != "r") + part for part in parts) + f".r{repetition}"
+
+
+def misread_by_extrap(parameters: Sequence[str]) -> list[str]:
+    """Warnings about the names that `folder_name` gives."""
+    notes = [
+        f"Extra-P ends a name at its first digit, so it cannot read {name} from the folders' names; rename it"
+        for name in parameters
+        if re.search(r"\d", name)
+    ]
+    if all(name.startswith("r") for name in parameters):
+        notes.append(f"the folders' names spell {parameters[0]} with a capital, since Extra-P stops at '.r'")
+    return notes

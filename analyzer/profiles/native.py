@@ -51,7 +51,7 @@ from scalejudge.analyzer.data.regions import Kind, Region, region_id
 from scalejudge.analyzer.profiles.builds import DifferentBuildsError, Joined, join
 from scalejudge.analyzer.profiles.folder_names import parse_names
 from scalejudge.analyzer.profiles.table import formula_name
-from scalejudge.analyzer.profiles.unseen import about_unseen_code
+from scalejudge.analyzer.profiles.unseen import about_foreign_code, about_unseen_code, in_foreign_code
 from scalejudge.analyzer.support.errors import InputError
 
 SUFFIX = ".sjprofile"
@@ -322,10 +322,13 @@ def _experiment(profiles: list[Profile], warnings: list[str]) -> Experiment:
         name: Metric(maximum=maximum, mean=total / ranks, minimum=minimum, busiest_rank=busiest)
         for name, (minimum, total, maximum, busiest) in zip(METRICS, table, strict=True)
     }
+    last_keys, described_regions = [keys[-1] for keys in regions], list(regions.values())
+    for row, calls in in_foreign_code(program, last_keys, metrics["time"], metrics["blocks"]).items():
+        described_regions[row] = replace(described_regions[row], foreign_calls=tuple(calls))
     experiment = Experiment(
         parameters=parameters,
         runs=[profile.run for profile in profiles],
-        regions=list(regions.values()),
+        regions=described_regions,
         metrics=metrics,
         loops=loops,
         summaries=profiles[0].summaries,
@@ -338,5 +341,6 @@ def _experiment(profiles: list[Profile], warnings: list[str]) -> Experiment:
     if names := sorted({regions[keys].name for keys in brief}):
         listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
         warnings.append(f"too short to time, so counted exactly but timed with the caller: {listed}")
-    warnings += about_unseen_code(program, [keys[-1] for keys in regions], metrics["time"])
+    warnings += about_unseen_code(program, last_keys, metrics["time"])
+    warnings += about_foreign_code(described_regions, metrics["time"])
     return experiment

@@ -17,6 +17,8 @@ SECONDS = {
 }  # fmt: skip
 _UNIT = re.compile(rf"(?<=\d)\s*({'|'.join(SECONDS)})$")
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf(inity)?")
+_CLOCK = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?)")  # as sacct and GNU time print it
+_SPELLED = re.compile(r"(?=.*[dhm] ?\d)(?:(\d+)d ?)?(?:(\d+)h ?)?(?:(\d+)m(?:in)? ?)?(?:(\d+(?:[.,]\d+)?)s)?")
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{2})*(,\d{3})+(\.\d*)?"),
@@ -47,6 +49,20 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
+def is_clock(cell: str) -> bool:
+    return _CLOCK.fullmatch(cell.strip()) is not None
+
+
+def _duration(bare: str) -> float | None:
+    """The seconds of 1-02:03:04 or 1m10.5s."""
+    if not (found := _CLOCK.fullmatch(bare) or _SPELLED.fullmatch(bare)):
+        return None
+    if ":" in bare and not found[2] and (found[1] or "." not in bare):
+        raise ValueError(f"{bare!r} could be hours and minutes, or minutes and seconds; write it as HH:MM:SS")
+    parts = (float((part or "0").replace(",", ".")) for part in found.groups())
+    return sum(part * seconds for part, seconds in zip(parts, (86400, 3600, 60, 1), strict=True))
+
+
 def parse_number(cell: str, mark: str | None, unit: float | None = None) -> float:
     """NaN for a missing value; ValueError, with the reason, for what is no number.
 
@@ -57,6 +73,8 @@ def parse_number(cell: str, mark: str | None, unit: float | None = None) -> floa
     bare = _bare(cell)
     if bare in MISSING:
         return math.nan
+    if unit is not None and (seconds := _duration(bare)) is not None:
+        return seconds
     if unit is not None and (named := _UNIT.search(bare)):
         bare, unit = bare[: named.start()], SECONDS[named[1]]
     if _EITHER.fullmatch(bare) and "," in bare and mark is None:
@@ -76,4 +94,4 @@ def is_number(cell: str) -> bool:
     try:
         return not math.isnan(parse_number(cell, ".", 1.0))
     except ValueError:
-        return False
+        return is_clock(cell)

@@ -11,25 +11,28 @@ from functools import lru_cache
 from itertools import islice
 
 from scalejudge.analyzer.data.metrics import names_ranks, names_size, role_of
-from scalejudge.analyzer.profiles.numbers import MISSING, SECONDS, decimal_mark, is_number, parse_number
+from scalejudge.analyzer.profiles.numbers import (
+    MISSING,
+    SECONDS,
+    decimal_mark,
+    is_clock,
+    is_number,
+    parse_number,
+)
+from scalejudge.analyzer.profiles.sheet_layout import BOOKKEEPING, REGION, Row, key_of, split
 from scalejudge.analyzer.profiles.table import DEFAULT_METRIC, Table
 
 _DELIMITERS = ("\t", ";", ",", "|", " ")
-_REGION = re.compile(r"(region|call_?path|function|kernel|routine|phase|path|name)s?(_?name)?")
-_BOOKKEEPING = re.compile(
-    r"|#|no|id|index|row|unnamed_?\d*|r|rep|repeat|repetition|run|trial|sample|(run|job)_?id|seed"
-)
 _REPEATED = re.compile(r"(?:time|t|run|rep|trial|value)_?\d+")
 _MEASURED = re.compile(r".*(time|energy|power|memory|flop|bandwidth|bytes|cycles|misses|papi|latency).*")
 _DERIVED = re.compile(r".*(speed_?up|efficiency|std|stdev|deviation|variance|percent).*")
 _SIZES_OF_TIME = re.compile(r".*time_?steps?")
 _SUMMARY = re.compile(r"(grand |sub ?)?(totals?|sum|summe|gesamt|mean|average)\b.*", re.I)
 _UNIT = re.compile(rf"(.+?)(?:\s*[(\[]\s*(?:in )?({'|'.join(SECONDS)})\s*[)\]]|[_ /]({'|'.join(SECONDS)}))")
+_STATISTICS = ("max", "maximum", "mean", "avg", "average", "median", "min", "minimum")  # the best first
 _FORMULA_GUARD = re.compile(r"^'(?='*[=+\-@#])")
 
 _YES = ("1", "true", "yes")
-
-_Row = tuple[int, list[str]]  # line, cells
 
 
 @dataclass
@@ -41,12 +44,7 @@ class _Columns:
     values: list[int] = field(default_factory=list)
 
 
-@lru_cache(maxsize=1024)
-def _key(header: str) -> str:
-    return re.sub(r"[\s:.-]+", "_", header.strip().lower().rstrip("*")).strip("_")
-
-
-def _rows(text: str, delimiter: str, table: Table, limit: int | None = None) -> list[_Row]:
+def _rows(text: str, delimiter: str, table: Table, limit: int | None = None) -> list[Row]:
     lines = (re.sub(r"^#\s+", "#", line.strip()) if delimiter == " " else line for line in io.StringIO(text))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows = []
@@ -75,7 +73,8 @@ def _delimiter(text: str, table: Table) -> str:
 def read_spreadsheet(text: str, table: Table) -> None:
     delimiter = _delimiter(text, table)
     rows = _rows(text, delimiter, table)
-    header_line, header, body = _split(rows, table)
+    header_line, header, body = split(rows, table)
+    header = _with_one_time(header, body, header_line, table)
     columns = _classify(header, body, header_line, table)
     table.declare([_parameter_name(header[column]) for column in columns.parameters], header_line)
     numeric = columns.parameters + columns.values
@@ -123,7 +122,7 @@ def read_spreadsheet(text: str, table: Table) -> None:
                 table.add(table.series(region, name, line), point, [number(cells, column, line, unit)], line)
 
 
-def _refuse_unclear_dots(body: list[_Row], column: int, mark: str | None, table: Table) -> None:
+def _refuse_unclear_dots(body: list[Row], column: int, mark: str | None, table: Table) -> None:
     """Where semicolons separate, 1.000 is usually a thousand; nothing here proves it."""
     for line, cells in body if mark is None else ():
         if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell := cells[column]):
@@ -131,55 +130,6 @@ def _refuse_unclear_dots(body: list[_Row], column: int, mark: str | None, table:
                 line,
                 f"{cell!r} could be {cell.replace('.', '')} or {float(cell):g}; write it as one of these",
             )
-
-
-def _header_position(rows: list[_Row], table: Table) -> int:
-    """The last row of names before the first row of numbers that it is wide enough for."""
-    position = None
-    for index, (_, cells) in enumerate(rows):
-        numbers, filled = sum(map(is_number, cells)), sum(map(bool, cells))
-        if not numbers and filled > 1 and not _is_units(cells):
-            position = index
-        elif (
-            numbers > 1
-            and position is not None
-            and 2 * sum(map(bool, rows[position][1])) > filled
-            and cells[0][:1] != "#"
-        ):
-            return position
-    if any(sum(map(is_number, cells)) > 1 for _, cells in rows):
-        raise table.error(rows[0][0], "the columns have no names; add a header such as region,p,time")
-    if len(rows) == 1 and len(rows[0][1]) > 1:
-        raise table.error(rows[0][0], "no measurements follow this header")
-    raise table.error(0, "holds no measurements in a known format (Extra-P text, JSON, CSV or a profile)")
-
-
-def _split(rows: list[_Row], table: Table) -> tuple[int, list[str], list[_Row]]:
-    """The header's line, its names, and the rows of values. Titles, notes and repeated headers go."""
-    position = _header_position(rows, table)
-    (line, names), rows = rows[position], rows[position + 1 :]
-    header, repeated = [names[0].lstrip("# "), *names[1:]], [_key(name) for name in names]
-    if _is_units(rows[0][1]):
-        for column, unit in enumerate(rows.pop(0)[1][: len(header)]):
-            header[column] += f" ({unit.strip('()[]')})" if unit.strip("()[]") in SECONDS else ""
-    body = []
-    for number, cells in rows:
-        if cells[0].startswith("#") or (sum(map(bool, cells)) == 1 and not any(map(is_number, cells))):
-            continue
-        if _key(cells[0]) == repeated[0] and [_key(cell) for cell in cells] == repeated:
-            continue
-        if any(cells[len(header) :]):
-            cause = f"{len(cells)} cells, but the header has {len(header)}"
-            raise table.error(number, f"{cause}; quote a cell that holds the separator")
-        body.append((number, cells + [""] * (len(header) - len(cells))))
-    return line, header, body
-
-
-def _is_units(cells: list[str]) -> bool:
-    bare = [cell.strip("()[]") for cell in cells]
-    return any(cell in SECONDS for cell in bare) and all(
-        cell in (*SECONDS, "", "-", "unit", "count") for cell in bare
-    )
 
 
 def _parameter_name(header: str) -> str:
@@ -192,23 +142,67 @@ def _metric(header: str) -> tuple[str, float | None]:
     header = _FORMULA_GUARD.sub("", header)
     match = _UNIT.fullmatch(header.replace("\xb5", "\u03bc"))
     name, unit = (match[1], SECONDS[match[2] or match[3]]) if match else (header, 1.0)
-    if _key(name) in ("value", "values", "t") or _REPEATED.fullmatch(_key(name)) or role_of(name) == "time":
+    if (
+        key_of(name) in ("value", "values", "t")
+        or _REPEATED.fullmatch(key_of(name))
+        or role_of(name) == "time"
+    ):
         return DEFAULT_METRIC, unit
     return (name.lower() if role_of(name) else header), None
 
 
-def _classify(header: list[str], body: list[_Row], line: int, table: Table) -> _Columns:
+def _statistic_of_time(header: str) -> str | None:
+    words = re.findall(r"[a-z]+", header.lower())
+    statistic = next((word for word in words if word in _STATISTICS), None)
+    rest = "".join(word for word in words if word != statistic and word not in SECONDS)
+    return statistic if rest == "t" or role_of(rest) == "time" else None
+
+
+def _with_one_time(header: list[str], body: list[Row], line: int, table: Table) -> list[str]:
+    """Of a time's minimum, mean and maximum, one is the time. A column that is left out loses its name."""
+    statistics = {column: found for column, name in enumerate(header) if (found := _statistic_of_time(name))}
+    plain = [column for column, name in enumerate(header) if _metric(name)[1] and column not in statistics]
+    if list(statistics.values()) == ["min"]:
+        (column,) = statistics
+        if re.search(r"[(\[/] *(in )?min", header[column]):
+            return header
+        if not plain and _UNIT.fullmatch(header[column]):
+            cause = f"{header[column]!r} could be a minimum or minutes"
+            raise table.error(line, f"{cause}; call it 'time' if it is in seconds, or else 'time (min)'")
+    left_out = dict.fromkeys(statistics, "a statistic of the time")
+    header = list(header)
+    if statistics and not plain:
+        best = min(statistics, key=lambda column: _STATISTICS.index(statistics[column]))
+        unit = next(
+            (w for w in re.findall(r"\w+", header[best].replace("_", " ")) if w in SECONDS and w != "min"),
+            "s",
+        )
+        table.warnings.append(
+            f"{table.where(line)}: took the column {header[best]!r} for the time, in {unit}"
+        )
+        header[best] = f"time ({unit})"
+        del left_out[best]
+    for column, name in enumerate(header):
+        is_timed = _metric(name)[1] and not (key_of(name) == "time" and len(plain) > 1)
+        if not is_timed and is_clock(body[0][1][column]):
+            left_out[column] = "a time of day"
+    for column, what in left_out.items():
+        table.warnings.append(f"{table.where(line)}: ignored the column {header[column]!r}, as {what}")
+    return ["" if column in left_out else name for column, name in enumerate(header)]
+
+
+def _classify(header: list[str], body: list[Row], line: int, table: Table) -> _Columns:
     columns, unknown, texts = _Columns(), [], []
-    keys = [_key(name) for name in header]
+    keys = [key_of(name) for name in header]
     for column, key in enumerate(keys):
         cells = [cells[column] for _, cells in body if cells[column].lower() not in MISSING]
-        if _REGION.fullmatch(key) and columns.region is None:
+        if REGION.fullmatch(key) and columns.region is None:
             columns.region = column
         elif key == "metric":
             columns.metric = column
         elif key == "oversubscribed":
             columns.oversubscribed = column
-        elif not cells or _BOOKKEEPING.fullmatch(key) or _DERIVED.fullmatch(key):
+        elif not cells or BOOKKEEPING.fullmatch(key) or _DERIVED.fullmatch(key):
             continue
         elif key == "rank" and "0" in cells:
             raise table.error(line, "the rows are by rank; give one row a run, with the slowest rank's value")

@@ -1,4 +1,4 @@
-"""Says how much of a run lay in files that were compiled without counters."""
+"""Says how much of a run lay in code without counters."""
 
 from __future__ import annotations
 
@@ -8,9 +8,41 @@ import numpy as np
 
 from scalejudge.analyzer.data.experiment import Metric
 from scalejudge.analyzer.data.program import Program
+from scalejudge.analyzer.data.regions import Region
 
 OUTSIDE = "(outside all regions)"  # the runtime's name for the time of a `main` without counters
 _NAMED_FILES = 3
+_SLOWEST_BLOCK = 1e-7  # seconds; one that misses every cache takes about as long
+_NOTABLE_SHARE = 0.05
+
+
+def in_foreign_code(
+    program: Program, keys: Sequence[str], time: Metric, blocks: Metric
+) -> dict[int, list[str]]:
+    """The regions that call foreign code and take far longer than their blocks could, with those calls."""
+    assert time.mean is not None and blocks.mean is not None
+    longest = int(np.nansum(time.mean, axis=0).argmax())
+    seconds = np.nan_to_num(time.mean[:, longest])
+    is_slow = (seconds > _SLOWEST_BLOCK * blocks.mean[:, longest]) & (
+        seconds > 0.1 * _NOTABLE_SHARE * seconds.sum()
+    )
+    return {
+        row: calls for row in np.flatnonzero(is_slow).tolist() if (calls := program.foreign_calls(keys[row]))
+    }
+
+
+def about_foreign_code(regions: Sequence[Region], time: Metric) -> Iterator[str]:
+    assert time.mean is not None
+    seconds = np.nan_to_num(time.mean[:, np.nansum(time.mean, axis=0).argmax()])
+    rows = sorted(
+        (row for row, region in enumerate(regions) if region.foreign_calls), key=lambda row: -seconds[row]
+    )
+    if rows and (share := seconds[rows].sum() / seconds.sum()) >= _NOTABLE_SHARE:
+        named = (f"{regions[row].name} calls {regions[row].foreign_calls[0]}" for row in rows[:_NAMED_FILES])
+        yield (
+            f"up to {share:.0%} of the longest run's time lies in libraries without counters"
+            f" ({'; '.join(named)}); build them with the wrapper"
+        )
 
 
 def about_unseen_code(program: Program, keys: Sequence[str], time: Metric) -> Iterator[str]:

@@ -16,6 +16,7 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -185,10 +186,12 @@ def _slow_hosts(runs: list[Run], ranks: list[Any]) -> Iterator[str]:
     """Only runs that span hosts compare them."""
     by_host: dict[str, list[float]] = {}  # a value a run
     for run, slowdowns in zip(runs, ranks, strict=True):
-        hosts = np.array(run.ranks.hosts if run.ranks else ())
-        if len(slowdowns) and len(names := np.unique(hosts[np.isfinite(slowdowns)])) > 1:
-            for host in names.tolist():
-                by_host.setdefault(host, []).append(float(np.nanmedian(slowdowns[hosts == host])))
+        of_run: dict[str, list[float]] = {}
+        for host, slowdown in zip(run.ranks.hosts if run.ranks else (), slowdowns.tolist(), strict=False):
+            if math.isfinite(slowdown):
+                of_run.setdefault(host, []).append(slowdown)
+        for host in sorted(of_run) if len(of_run) > 1 else ():
+            by_host.setdefault(host, []).append(statistics.median(of_run[host]))
     for host, values in by_host.items():
         slow = [value for value in values if value > 0]
         if len(slow) >= max(_MOST * len(values), 2):

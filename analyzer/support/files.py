@@ -133,10 +133,10 @@ def drafted(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, data: bytes) -> None:
     """A failed write leaves an earlier file as it was."""
     try:
-        if path.is_symlink() or (path.exists() and not path.is_file()):
+        if path.absolute().parts[1:2] in (("dev",), ("proc",)) or (path.exists() and not path.is_file()):
             path.write_bytes(data)  # such as /dev/stdout
             return
-        with drafted(path) as draft:
+        with drafted(path.resolve()) as draft:
             draft.write_bytes(data)
     except OSError as error:
         raise InputError(f"{path}: cannot write: {error.strerror}") from None

@@ -28,9 +28,10 @@ def process_group(
 ) -> Iterator[Process]:
     """The process has ended when the block is left, whatever the reason.
 
-    A server also ends if this process is killed outright, and leaves no worker behind, so a GPU is freed.
+    It is also asked to end if this process is killed outright. A server leaves no worker behind, so a GPU is
+    freed.
     """
-    prctl = ctypes.CDLL(None).prctl if is_server else None
+    prctl = ctypes.CDLL(None).prctl
     process = subprocess.Popen(
         words,
         cwd=folder,
@@ -39,7 +40,7 @@ def process_group(
         stdout=output,
         stderr=subprocess.STDOUT,
         start_new_session=True,
-        preexec_fn=(lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)) if prctl else None,
+        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
     )
     try:
         yield process

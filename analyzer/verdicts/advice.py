@@ -17,6 +17,11 @@ _BY_OPERATION = {
     "alltoall": "If most pairs exchange nothing, use a neighbourhood collective or a sparse exchange. "
     "Otherwise gather by node first, or exchange within rows and columns of a grid of ranks.",
     "gather": _GATHER,
+    "comm_split": "If each rank can work out its group, use MPI_Comm_create_group or MPI_Cart_sub.",
+    **dict.fromkeys(
+        ("file_write_ordered", "file_read_ordered"),
+        "Find each rank's offset with MPI_Exscan, and use the _at_all form.",
+    ),
     "scatter": "One rank holds everyone's data. Let each rank read or generate its own part.",
 }
 _POINT_TO_POINT = (

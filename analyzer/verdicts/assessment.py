@@ -205,7 +205,8 @@ class Assessment:
         if entry.region.kind == "mpi" and (site := self.causes.site_of_call(region, entry.causes)):
             entry.region, entry.site = replace(entry.region, file=site.file, line=site.line), site
         entry.unvaried = tuple(name for name, count in reach.values.items() if count < 2)
-        bottleneck = time.bottleneck
+        is_artefact = self.timing is not None and self.timing.is_simulators_own(region)
+        bottleneck = None if is_artefact else time.bottleneck
         if region in self.imbalances and not (bottleneck and bottleneck.culprit):
             bottleneck = self.imbalances[region]
         bottleneck = self.path_findings.get(region, bottleneck)
@@ -220,7 +221,9 @@ class Assessment:
         if entry.findings:
             entry.verdict = entry.findings[0].verdict
         else:
-            entry.verdict = "confirmed" if len(entry.views) > 1 else "unchecked"
+            entry.verdict = (
+                "confirmed" if len(entry.views) > 1 and not entry.region.foreign_calls else "unchecked"
+            )
         entry.advice = advice(entry)
         return entry
 
@@ -284,6 +287,9 @@ class Assessment:
         elif self.chains.found and self.timing.guides[region] is Guide.TRAFFIC:
             is_link = any(chain.region == region for chain in self.chains.found)
             entry.models["time"], basis = self.timing.on_network(region, is_link), Basis.NETWORK
+        elif self.timing.guides[region] is Guide.TRAFFIC and self.timing.is_simulators_own(region):
+            entry.models["time"], basis = self.timing.on_network(region), Basis.NETWORK
+            entry.basis = "its calls and bytes on the network, since SimGrid has no tree for this operation"
         elif chosen := self.timing.choose(region, self._cost_grows(region, time)):
             entry.models["time"], basis = chosen
             entry.basis = basis.text(self.timing.guides[region], self.timing.network.name)

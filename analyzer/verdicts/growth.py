@@ -35,7 +35,8 @@ class Causes:
             return None, ()
         reason, causes = None, []
         if here.kind == "mpi" and mpi_costs.latency(here.name) == "p" and study.design.ranks is not None:
-            reason = f"In each {here.name}, a rank exchanges a message with every other."
+            how = mpi_costs.LINEAR.get(mpi_costs.operation(here.name))
+            reason = f"In each {here.name}, {how or 'a rank exchanges a message with every other'}."
             sure = "That is what the call does."
             causes += [
                 Growth("all-to-all", site, here.name, "p", sure) for site in self._sites(region, "message")

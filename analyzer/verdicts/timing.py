@@ -14,6 +14,7 @@ Where times must come from counts:
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import replace
 from functools import cached_property
 
@@ -80,7 +81,8 @@ class Timing:
 
     def _prior(self, region: int) -> tuple[Prior | None, Guide | None]:
         study, expected = self.study, self.study.expected[region]
-        if study.polls[region] or study.regions[region].name in START_AND_END:
+        here = study.regions[region]
+        if study.polls[region] or here.name in START_AND_END or here.foreign_calls:
             return None, None
         if study.regions[region].kind == "mpi" and study.counted(region):
             messages, traffic = self._messages(region), self._traffic(region)
@@ -137,6 +139,20 @@ class Timing:
         while above is not None and above not in self._posted:
             above = study.tree.parents[above]
         return None if above is None else self._posted[above]
+
+    def is_simulators_own(self, region: int) -> bool:
+        """SimGrid has no tree for scans and non-blocking collectives: every rank messages every other."""
+        study, carrier = self.study, self.carrier(region)
+        if study.regions[region].kind != "mpi" or not any(run.simulated for run in study.experiment.runs):
+            return False
+        calls, parent = [region], study.tree.parents[region]
+        if mpi_costs.completes_requests(study.regions[region].name) and parent is not None:
+            near = [*study.tree.children[parent], *filter(None, [carrier])]
+            calls = [call for call in near if study.regions[call].name.startswith("MPI_I")]
+        names = (study.regions[call].name for call in calls)
+        return any(
+            mpi_costs.latency(n) == "log2(p)" and re.match("MPI_(I(?!nter)|Scan|Exscan)", n) for n in names
+        )
 
     @cached_property
     def _posted(self) -> dict[int, int]:

@@ -3,7 +3,7 @@
  * is written even where MPI_Finalize passes no wrapper. */
 #include "attach.h"
 
-#include "clock.h"
+#include "mpi_wrapping.h"
 #include "profile.h"
 #include "scorep.h"
 
@@ -26,8 +26,8 @@ static int is_asked_for(void) { return getenv("SCALEJUDGE_DIR") || getenv("SCALE
 
 void *sj_next_definition(const char *symbol, void *fallback) {
   int program_errno = errno;
-  void *next = dlsym(RTLD_NEXT, symbol);
-  if (!next) dlerror();
+  void *next = sj_safe_in_simgrid(symbol);
+  if (!next && !(next = dlsym(RTLD_NEXT, symbol))) dlerror();
   errno = program_errno;
   return next ? next : fallback;
 }

@@ -31,6 +31,7 @@ static inline int sj_is_inside_mpi(void) {
 
 /* The next library that defines `symbol`, which may be another tool; or, in a static program, `fallback`. */
 void *sj_next_definition(const char *symbol, void *fallback);
+void *sj_safe_in_simgrid(const char *symbol);
 
 #define LIMITED sj_raise
 

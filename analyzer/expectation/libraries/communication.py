@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from scalejudge.analyzer.expectation.interpreting.control import Invocation, NoReturnError
 from scalejudge.analyzer.expectation.interpreting.memory import places
@@ -25,7 +26,7 @@ from scalejudge.analyzer.expectation.symbolic.values import (
     targets_of,
     unknown,
 )
-from scalejudge.passes.mpi import MPI_CALLS, MpiCall, c_name, last_outputs
+from scalejudge.passes.mpi import MPI_CALLS, MpiCall, c_name, last_outputs, without_large_counts
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
@@ -59,6 +60,14 @@ _TAGS = {
 _MPICH_NULL_REQUEST = 0x2C000000
 _STATUS_BYTES = 24  # Open MPI's; MPICH's is shorter
 _MAX_REQUESTS = 64
+
+
+class _Parts(NamedTuple):
+    """The bytes of one call."""
+
+    once: Poly
+    listed: Poly | None = None  # what each element of an array of counts stands for
+    is_upper: bool = False
 
 
 class Communication:
@@ -125,7 +134,9 @@ class Communication:
             if described.communicator is None
             else communicators[call[described.communicator]]
         )
-        self._record(call, described, group)
+        parts = self._parts(call, described, group)
+        self._record(call, described, group, parts)
+        call = replace(call, name=without_large_counts(call.name))
         self._note_limits(call, described, group)
         if call.name == "MPI_Bcast":
             self._collectives.broadcast(call, group, partial(self._receive, call, described, 0))
@@ -136,11 +147,12 @@ class Communication:
                 self._receive(call, described, position)
         if described.makes is not None:
             communicators.make(call, group, described.makes)
-        self._expose(call)
+        self._expose(call, described)
         self._complete(call)
-        if described.spread == "later":
-            self._persistent[self._handles.new(call, len(call.values) - 1)] = call[1] * self._datatypes.bytes(
-                call[2]
+        if described.is_persistent:
+            is_known = parts.listed is None and not parts.is_upper
+            self._persistent[self._handles.new(call, len(call.values) - 1)] = (
+                parts.once if is_known else unknown("the size of a persistent request")
             )
         return ZERO
 
@@ -154,7 +166,8 @@ class Communication:
         if described.elements is None or described.datatype is None or described.spread.startswith("listed"):
             return
         count, element = call[described.elements], predefined_bytes(call[described.datatype])
-        demands.note("integer-overflow", "the count", count, call.site, call=call.name)
+        if not described.is_large:
+            demands.note("integer-overflow", "the count", count, call.site, call=call.name)
         # A receive's count is only the most that it takes.
         if (
             element
@@ -171,10 +184,12 @@ class Communication:
             room = call.extents[into] if into < len(call.extents) else 0
             demands.buffer(call[into], length, element, call, room)
 
-    def _expose(self, call: Invocation) -> None:
+    def _expose(self, call: Invocation, described: MpiCall) -> None:
         machine = self._machine
         if call.name in ("MPI_Win_create", "MPI_Recv_init"):
             self._exposed[call[0]] = call[1] * (ONE if "Win" in call.name else self._datatypes.bytes(call[2]))
+        elif described.is_persistent:
+            self._exposed.update((call[position], unknown()) for position in described.writes)
         elif call.name.startswith("MPI_Win_allocate"):
             memory = machine.allocate(call.context.setdefault("window", Object("a window")))
             machine.store(call[4], memory, 8, "p")
@@ -182,41 +197,47 @@ class Communication:
         for pointer, length in self._exposed.items():
             machine.memory.forget_range(pointer, length, lambda cell: cell.kind != "p", RECEIVED)
 
-    def _record(self, call: Invocation, described: MpiCall, group: Communicator) -> None:
-        machine, spread = self._machine, described.spread
+    def _parts(self, call: Invocation, described: MpiCall, group: Communicator) -> _Parts:
+        spread = described.spread
         size = ZERO if described.datatype is None else self._datatypes.bytes(call[described.datatype])
         count = ZERO if described.elements is None else call[described.elements]
-        is_upper = spread == "at most"
         if spread == "started":
-            count, size = self._started(call), ONE
-        elif spread == "unknown" and group.dims and described.elements is not None:
-            count = count * 2 * len(group.dims)
-        elif spread == "unknown":
-            count, size = unknown(f"the size of what {call.name} moves"), ONE
-        elif spread in ("later", "element"):
-            count = ONE if spread == "element" else ZERO
-        # A rank that is not the root moves its own part only.
-        at_root = ONE
-        if (
-            spread.endswith("root")
-            and described.root is not None
-            and call[described.root].has(*algebra.ANY_SIGN)
-        ):
-            is_exact = group.rank == machine.rank.poly
-            at_root, is_upper = (
-                algebra.is_zero(group.rank - call[described.root]) if is_exact else ONE,
-                not is_exact,
-            )
-        if not spread.startswith("listed"):
-            peers = algebra.select(at_root, group.size, ONE) if spread in ("each", "root") else ONE
-            machine.add(
-                Leaf("mpi", call.name, call.site, bounded(count * size * peers), group.size, is_upper)
-            )
+            return _Parts(self._started(call))
+        if spread == "unknown" and group.dims and described.elements is not None:
+            return _Parts(count * 2 * len(group.dims) * size)
+        if spread == "unknown" or (described.is_large and spread.startswith("listed")):
+            return _Parts(unknown(f"the size of what {call.name} moves"))
+        if spread in ("once", "at most", "element"):
+            return _Parts((ONE if spread == "element" else count) * size, is_upper=spread == "at most")
+        whole = _Parts(ZERO, size) if spread.startswith("listed") else _Parts(count * size * group.size)
+        if described.own is None or described.root is None:
+            return whole
+        # Elsewhere than at the root, a rank moves its own part, and the other arguments may hold anything.
+        own = call[described.own[0]] * self._datatypes.bytes(call[described.own[1]])
+        if call[0 if "catter" in call.name else 3] == ZERO:  # the root's buffer is null
+            return _Parts(own)
+        if group.rank != self._machine.rank.poly:
+            return whole._replace(is_upper=call[described.root].has(*algebra.ANY_SIGN))
+        is_root = algebra.is_zero(group.rank - call[described.root])
+        if paths.restrict(is_root, self._machine.guards()) == ZERO:
+            return _Parts(own)
+        if not call[described.root].has(*algebra.ANY_SIGN):
+            return whole
+        if whole.listed is not None:
+            return whole._replace(is_upper=True)
+        return _Parts(algebra.select(is_root, whole.once, own))
+
+    def _record(self, call: Invocation, described: MpiCall, group: Communicator, parts: _Parts) -> None:
+        machine = self._machine
+        once = ZERO if described.is_persistent else bounded(parts.once)
+        machine.add(
+            Leaf("mpi", call.name, call.site, once, group.size, parts.is_upper and parts.listed is None)
+        )
+        if parts.listed is None or described.elements is None or described.is_persistent:
             return
-        machine.add(Leaf("mpi", call.name, call.site, ZERO, group.size))
         peer = symbol(algebra.COUNTER)
-        moved = self._handles.get(count, peer.poly) * size
-        part = Leaf("mpi", call.name, call.site, moved, group.size, is_upper or at_root != ONE, is_call=False)
+        moved = self._handles.get(call[described.elements], peer.poly) * parts.listed
+        part = Leaf("mpi", call.name, call.site, moved, group.size, parts.is_upper, is_call=False)
         limits, body = [group.size - peer.poly - 1], [Item([paths.ALWAYS], part)]
         machine.add(Loop(call.site, peer, body, limits=limits, start=algebra.now(), is_modelled=True))
 
@@ -234,8 +255,8 @@ class Communication:
         if described.elements is None or described.datatype is None:
             memory.forget_range(call[position], unknown(), reason=RECEIVED)
             return
-        is_single = described.spread in ("once", "at most", "later")
-        is_second = call.name == "MPI_Sendrecv"
+        is_single = described.spread in ("once", "at most")
+        is_second = call.name in ("MPI_Sendrecv", "MPI_Isendrecv")
         count, datatype = (
             (position + 1, position + 2) if is_second else (described.elements, described.datatype)
         )

@@ -51,6 +51,7 @@ def _kinds(name: str) -> dict[int, str]:
             (described.datatype, "t"),
             (described.communicator, "c"),
             (described.root, "n"),
+            *zip(described.own or (), "nt", strict=False),
         )
         kinds.update((at, kind) for at, kind in places if at is not None)
     return kinds

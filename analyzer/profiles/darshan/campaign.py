@@ -70,7 +70,10 @@ def _of_files(usage: Usage, files: list[int]) -> _Figures:
         **{name: float(load.max()) for name, load in loads.items()},
         **{f"total_{name}": float(round(loads[name].sum())) for name in PER_RANK},
         "files": len(files),
-        "file_bytes": float(usage.lengths[files].sum()),
+        # What is written is new, wherever it lands.
+        "file_bytes": float(
+            np.maximum(usage.lengths, usage.bytes(WRITE) + usage.stdio.bytes(WRITE))[files].sum()
+        ),
     }
 
 
@@ -149,6 +152,8 @@ def _read_campaign(
             continue
         if log.partial:
             warn(f"{path}: its {', '.join(log.partial)} data are incomplete")
+        elif log.wrapped:
+            warn(f"{path}: {log.wrapped[0]} has overflowed")
         else:
             kept.append((path, log.ranks, log.command))
             figures.append(_figures(log))

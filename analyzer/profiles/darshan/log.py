@@ -20,6 +20,7 @@ BINS = {
     "1M_4M": 4 << 20, "4M_10M": 10 << 20, "10M_100M": 100 << 20, "100M_1G": 1 << 30, "1G_PLUS": np.inf,
 }  # fmt: skip
 MAX_RANKS = 1 << 25
+_WRAP = 1 << 29  # a smaller shortfall is a request that ended early
 
 
 def counter_name(spelled: str) -> str:
@@ -73,6 +74,19 @@ class Log:
             self._positions[identity] = len(self.names)
             self.names.append(name)
         return self._positions[identity]
+
+    @property
+    def wrapped(self) -> list[str]:
+        """The counters of bytes that overflowed: they are negative, or less than their requests must hold."""
+        found = []
+        for module, records in self.modules.items():
+            for verb, name in (("READ", "BYTES_READ"), ("WRITE", "BYTES_WRITTEN")):
+                edges = zip(list(BINS)[1:], BINS.values(), strict=False)
+                least = sum(records[f"SIZE_{verb}_{larger}"] * edge for larger, edge in edges)
+                moved = records.counters.get(name)
+                if moved is not None and ((moved < -1) | ((moved >= 0) & (moved + _WRAP <= least))).any():
+                    found.append(f"{module}'s {name}")
+        return found
 
     def records(self, module: str) -> Records:
         return self.modules.get(module) or Records(np.zeros(0, np.int64), np.zeros(0, np.int64), {})

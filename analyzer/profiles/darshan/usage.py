@@ -15,7 +15,7 @@ _REQUEST_WEIGHT = 256 << 10  # a request's fixed cost, as the bytes that would t
 _SMALL_BINS = 4  # those wholly below 1 MiB
 _LEAST_SECONDS, _LEAST_RUN_SHARE = 0.1, 0.01
 _STREAMS = ("<STDIN>", "<STDOUT>", "<STDERR>")
-_METADATA = ("OPENS", "STATS", "SEEKS", "RENAME_SOURCES", "INDEP_OPENS", "COLL_OPENS")
+_METADATA = ("STATS", "SEEKS", "RENAME_SOURCES", "INDEP_OPENS", "COLL_OPENS")
 
 
 class Direction(NamedTuple):
@@ -78,7 +78,19 @@ class Layer:
 
     @property
     def record_metadata(self) -> Array:
-        return np.asarray(sum(self.records[counter] for counter in _METADATA))
+        return np.asarray(sum((self.records[counter] for counter in _METADATA), self.record_opens))
+
+    @property
+    def record_opens(self) -> Array:
+        """Darshan counts fileno, dup and fdopen among the opens, though they reach no file system."""
+        local = sum(self.records[counter] for counter in ("FILENOS", "DUPS", "FDOPENS"))
+        return np.maximum(self.records["OPENS"] - local, 0)
+
+    @cached_property
+    def may_append(self) -> NDArray[np.bool_]:
+        """Darshan starts at offset 0 after every open, so appended pieces look like one that is rewritten."""
+        written, extent = self.bytes(WRITE), self.extent(WRITE)
+        return np.asarray((written > extent) & (written <= extent * self.summed(self.record_opens)))
 
     @cached_property
     def record_bytes(self) -> Array:
@@ -167,6 +179,7 @@ class Usage:
     def lengths(self) -> Array:
         """As far as each file was read or written."""
         ends = [layer.extent(way) for layer in (self.posix, self.stdio) for way in DIRECTIONS]
+        ends += [layer.bytes(WRITE) * layer.may_append for layer in (self.posix, self.stdio)]
         known = np.maximum.reduce(ends)
         return np.where(known > 1, known, self.moved + self.stdio.moved)
 
@@ -220,13 +233,19 @@ class Usage:
         return ratio(np.asarray(sum(parts)), self.mpi.moved)
 
     def independent(self, way: Direction) -> Array:
-        return self.mpi[f"INDEP_{way.name}S"] + self.mpi[f"NB_{way.name}S"]
+        return self.mpi[f"INDEP_{way.name}S"] + self.mpi[f"NB_{way.name}S"] - self.maybe_collective(way)
+
+    def maybe_collective(self, way: Direction) -> Array:
+        """Non-blocking calls of both kinds share a counter. Only POSIX shows that none was merged."""
+        posix, mpi = self.posix, self.mpi
+        is_unmerged = (posix.requests(way) >= 0.9 * mpi.requests(way)) & (posix.sharers >= 0.9 * mpi.sharers)
+        return np.asarray(mpi[f"NB_{way.name}S"] * ~is_unmerged)
 
     def collective_share(self, way: Direction) -> Array:
         """Of the bytes. Darshan only counts each kind, so collective calls are taken for the largest."""
         if self.mpi.module != "MPI-IO":  # a trace does not tell, so no fault is found
             return self.mpi.has
-        left = self.mpi[f"COLL_{way.name}S"] + self.mpi[f"SPLIT_{way.name}S"]
+        left = self.mpi[f"COLL_{way.name}S"] + self.mpi[f"SPLIT_{way.name}S"] + self.maybe_collective(way)
         collective, whole = np.zeros(len(left)), np.zeros(len(left))
         for counts, edge in reversed(list(zip(self.mpi.histogram(way), BINS.values(), strict=True))):
             taken, size = np.minimum(left, counts), min(edge, 4 << 30)
