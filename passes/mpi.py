@@ -134,6 +134,14 @@ _LARGE = {
     if (call.datatype is not None and _HAS_LARGE_FORM.match(name))
     or re.search(r"toallw|Win_(create$|allocate)", name)
 }
+# What every MPI has, in C and in Fortran.
+WRAPPED = (
+    *(f"MPI_{name}" for name in _CALLS),
+    "MPI_Init",
+    "MPI_Init_thread",
+    "MPI_Request_free",
+    "MPI_Finalize",
+)
 MPI_CALLS = {f"MPI_{name}": call for name, call in (_CALLS | _SINCE_MPI_4 | _LARGE).items()}
 
 

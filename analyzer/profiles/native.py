@@ -51,7 +51,12 @@ from scalejudge.analyzer.data.regions import Kind, Region, region_id
 from scalejudge.analyzer.profiles.builds import DifferentBuildsError, Joined, join
 from scalejudge.analyzer.profiles.folder_names import parse_names
 from scalejudge.analyzer.profiles.table import formula_name
-from scalejudge.analyzer.profiles.unseen import about_foreign_code, about_unseen_code, in_foreign_code
+from scalejudge.analyzer.profiles.unseen import (
+    about_foreign_code,
+    about_unmeasured_mpi,
+    about_unseen_code,
+    in_foreign_code,
+)
 from scalejudge.analyzer.support.errors import InputError
 
 SUFFIX = ".sjprofile"
@@ -342,5 +347,6 @@ def _experiment(profiles: list[Profile], warnings: list[str]) -> Experiment:
         listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
         warnings.append(f"too short to time, so counted exactly but timed with the caller: {listed}")
     warnings += about_unseen_code(program, last_keys, metrics["time"])
+    warnings += about_unmeasured_mpi(program)
     warnings += about_foreign_code(described_regions, metrics["time"])
     return experiment

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,11 +10,16 @@ import numpy as np
 from scalejudge.analyzer.data.experiment import Metric
 from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.data.regions import Region
+from scalejudge.passes.libraries import plain_name
 
 OUTSIDE = "(outside all regions)"  # the runtime's name for the time of a `main` without counters
 _NAMED_FILES = 3
 _SLOWEST_BLOCK = 1e-7  # seconds; one that misses every cache takes about as long
 _NOTABLE_SHARE = 0.05
+_UNMEASURED_MPI = {
+    r"(?i)@mpi_comm_spawn\w*": "the processes that it starts are not measured",
+    r"@mpi_\w+_f08\w*|@MPIX_\w+_init": "such calls are not measured, and their time counts as their callers'",
+}
 
 
 def in_foreign_code(
@@ -43,6 +49,20 @@ def about_foreign_code(regions: Sequence[Region], time: Metric) -> Iterator[str]
             f"up to {share:.0%} of the longest run's time lies in libraries without counters"
             f" ({'; '.join(named)}); build them with the wrapper"
         )
+
+
+def about_unmeasured_mpi(program: Program) -> Iterator[str]:
+    calls = {
+        call[2]
+        for each in program.functions.values()
+        if each.function.role != "library"
+        for block in each.function.blocks
+        for call in block.operations
+        if call[0] == "call" and isinstance(call[2], str)
+    }
+    for pattern, what in _UNMEASURED_MPI.items():
+        if names := sorted(call[1:] for call in calls if re.fullmatch(pattern, call)):
+            yield f"the program may call {plain_name(names[0])}; {what}"
 
 
 def about_unseen_code(program: Program, keys: Sequence[str], time: Metric) -> Iterator[str]:

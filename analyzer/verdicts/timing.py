@@ -124,7 +124,11 @@ class Timing:
         calls = study.model("visits", region)
         if calls is None or study.design.ranks is None:
             return calls.terms if calls else {}
-        factor = _LATENCY_FACTORS[mpi_costs.latency(study.regions[region].name)]
+        # A wait for a non-blocking collective takes that collective's steps.
+        carrier = self.carrier(region)
+        factor = _LATENCY_FACTORS[
+            mpi_costs.latency(study.regions[region if carrier is None else carrier].name)
+        ]
         latency = {single(len(study.parameters), study.design.ranks, factor): 1.0}
         return multiply(calls.terms, latency) or calls.terms
 

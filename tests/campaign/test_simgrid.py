@@ -120,3 +120,11 @@ def test_a_study_goes_to_many_simulated_ranks(tmp_path):
     report = json.loads(scalejudge(*words, "--", binary, "{n}", cwd=tmp_path).stdout)
     assert report["simulated"] and max(report["measured"]["p"]) >= 64
     assert "MPI_Recv" in [region["callpath"][-1] for region in report["regions"] if region["hazard"]]
+
+
+def test_the_simulator_changes_no_result_and_its_loops_are_no_bottleneck(tmp_path):
+    binary = built(ROOT / "tests/campaign/awkward_collectives.c", tmp_path)
+    words = ["run", "--launcher", "simgrid", "--repeat", "1"]
+    scalejudge(*words, "--param", "p=7", "-o", tmp_path / "checked", "--", binary, "check")
+    scalejudge(*words, "--param", "p=4,8,16,32,64", "-o", tmp_path / "runs", "--", binary)
+    assert not any(each.findings for each in api.analyze(api.load(tmp_path / "runs")).regions)

@@ -194,3 +194,22 @@ def test_a_study_submits_its_rounds(cluster, binary, tmp_path):
     words = ["study", *RUN[1:], "--param", "p=1,2", "--param", "n=1..4", "--json", "-", "--", binary, "{n}"]
     report = json.loads(scalejudge(*words, cwd=tmp_path, env=cluster.env).stdout)
     assert report["measured"] == {"p": [1, 2], "n": [1, 2, 3, 4]} and report["runs"] == len(starts(tmp_path))
+
+
+def test_a_refusal_by_policy_is_no_full_queue_and_a_hold_is_explained(cluster, binary, tmp_path):
+    refusal = "QOSMaxWallDurationPerJobLimit; Job violates accounting/QOS policy (job submit limit)"
+    check = f'case "$*" in *n=2*) echo "{refusal}" >&2; exit 1;; esac'
+    options = {"cwd": tmp_path, "env": cluster.env | interposed(tmp_path, "sbatch", check), "check": False}
+    done = scalejudge(
+        *RUN, "--no-wait", "--sbatch=--hold", "--param", "n=1,2,3", "--", binary, "{n}", **options
+    )
+    assert len(cluster.jobs("pending")) == 2
+    assert "QOSMaxWallDurationPerJobLimit" in done.stderr and "for the reason JobHeld" in done.stderr
+
+
+def test_srun_gets_the_jobs_environment_and_processors(cluster, binary, tmp_path):
+    shown = f'echo "$SCALEJUDGE_PARAMS $SRUN_CPUS_PER_TASK" >{tmp_path}/seen'
+    launcher = f"--mpirun=env SLURM_CONF={cluster.env['SLURM_CONF']} {shutil.which('srun')}"
+    words = [launcher, "--sbatch=--export=NONE --cpus-per-task=2", "--param", "p=1"]
+    scalejudge(*RUN, *words, "--", "/bin/sh", "-c", shown, cwd=tmp_path, env=cluster.env, check=False)
+    assert (tmp_path / "seen").read_text().split() == ["p=1", "2"]

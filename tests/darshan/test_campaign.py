@@ -134,3 +134,12 @@ def test_a_page_of_several_logs_opens_with_an_overview(tmp_path):
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         page.locator("#overview a").last.click()
         assert page.inner_text(":target h2").endswith("large")
+
+
+def test_appending_is_not_moving_the_same_data(tmp_path):
+    def appending(p, n):
+        return Job(p, f"./app {n}").each("WRITE", "/scratch/all.dat", lambda rank: blocks(2, MIB))
+
+    campaign(tmp_path, job=appending)
+    entry = by_file(api.analyze(api.load(tmp_path), "p=4096"))["all.dat"]
+    assert not entry.findings

@@ -213,3 +213,31 @@ def test_labelled_logs_get_their_labels_and_no_other_of_those_kinds(reference, n
     report = examine(read_log(reference("data/darshan/labelled") / f"ior-{name}.txt"))
     found = {f.label for f in report.findings if f.label.startswith(("small", "misaligned", "random"))}
     assert found == {f"{kind}-{verb}" for kind in kinds for verb in ("reads", "writes")}
+
+
+def test_fileno_and_dup_are_no_opens():
+    job = opening(20_000)
+    assert "high-metadata-load" in findings(job)
+    job.rows["POSIX", "/scratch/state"][0].update({"FILENOS": 15_000, "DUPS": 4_990})
+    assert findings(job)["high-metadata-load"].evidence["opens"] == 11
+
+
+def test_a_counter_that_overflowed_is_named():
+    job = alone("WRITE", blocks(30, 90 * MIB))
+    assert not report_of(job).warnings
+    job.rows["POSIX", FILE][0]["BYTES_WRITTEN"] -= 1 << 32
+    assert "POSIX's BYTES_WRITTEN overflowed" in report_of(job).warnings[0]
+
+
+def test_non_blocking_calls_are_independent_only_if_nothing_merged_them():
+    def job(aggregated):
+        made = Job(4).each("WRITE", FILE, interleaved, module="MPI-IO", calls="NB_")
+        return (
+            made.move("WRITE", FILE, 0, blocks(256, 4 * MIB))
+            if aggregated
+            else made.each("WRITE", FILE, interleaved)
+        )
+
+    assert "no-collective-writes" in findings(job(False))
+    assert "no-collective-writes" not in findings(job(True))
+    assert "non-blocking calls" in report_of(job(True)).warnings[0]

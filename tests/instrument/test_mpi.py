@@ -3,9 +3,9 @@
 import re
 
 import pytest
-from toolchain import ROOT, build_text, by_path, expectations, measure, use_mpi
+from toolchain import ROOT, build_text, by_path, expectations, measure, run, use_mpi
 
-from scalejudge.passes.mpi import WRAPPED
+from scalejudge.passes.mpi import MPI_CALLS, WRAPPED
 
 PROGRAM = """
 #include <mpi.h>
@@ -115,3 +115,81 @@ PROVED_BYTES = {
 def test_every_call_has_its_fortran_name():
     names = re.findall(r"LOWER_(\w+) (\w+)", (ROOT / "instrument/runtime/mpi_fortran_names.h").read_text())
     assert sorted(names) == sorted((name[4:], name[4:].lower()) for name in WRAPPED)
+
+
+MPI_4 = """
+#include <mpi.h>
+#include <stdlib.h>
+#define WORLD MPI_COMM_WORLD
+static double out[64], in[64];
+static volatile int sink;
+static void large(int n) {
+  MPI_Count counts[] = {n, n};
+  MPI_Aint places[] = {0, n};
+  MPI_Alltoall_c(out, n, MPI_DOUBLE, in, n, MPI_DOUBLE, WORLD);
+  MPI_Allgatherv_c(out, n, MPI_DOUBLE, in, counts, places, MPI_DOUBLE, WORLD);
+}
+static void swap(int n, int other) {
+  MPI_Request request;
+  MPI_Isendrecv(out, n, MPI_DOUBLE, other, 0, in, n, MPI_DOUBLE, other, 0, WORLD, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+static void repeat(int trips) { while (trips--) sink++; }
+static void persistent(int n) {
+  MPI_Request request;
+  int sums[8] = {0}, own[8] = {3};
+  MPI_Allreduce_init(own, sums, n, MPI_INT, MPI_SUM, WORLD, MPI_INFO_NULL, &request);
+  sums[0] = 1;
+  for (int step = 0; step < 3; step++) MPI_Start(&request), MPI_Wait(&request, MPI_STATUS_IGNORE);
+  repeat(sums[0]);
+  MPI_Request_free(&request);
+}
+int main(int argc, char **argv) {
+  int rank, n = atoi(argv[1]);
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(WORLD, &rank);
+  large(n), swap(n, 1 - rank), persistent(n);
+  return MPI_Finalize();
+}
+"""
+
+
+def test_mpi_4(tmp_path, monkeypatch):
+    use_mpi(monkeypatch, "mpich")
+    binary = build_text(tmp_path, MPI_4, "-O1")
+    moved = by_path(measure(binary, 5, ranks=2, env={"SCALEJUDGE_CLOCK": "on"}), "bytes")
+    assert {path: value for path, value in moved.items() if value} == {
+        "main/large/MPI_Alltoall_c": 80,
+        "main/large/MPI_Allgatherv_c": 80,
+        "main/swap/MPI_Isendrecv": 40,
+        "main/persistent/MPI_Start": 60,
+    }
+    expected = expectations(binary, "n")
+    assert expected["large/MPI_Alltoall_c"].bytes == "n*p" and expected["persistent/MPI_Start"].bytes == "n"
+    assert expected["persistent/repeat"].source == "unknown"
+    wrapped = set(re.findall(r"__wrap_(MPI_\w+)", run("nm", binary).stdout))
+    assert wrapped == {*MPI_CALLS, *WRAPPED}
+
+
+ROOTED = """
+#include <mpi.h>
+#include <stdlib.h>
+static void give(double *own, int n) { MPI_Gather(own, n, MPI_DOUBLE, own, 0, MPI_BYTE, 0, MPI_COMM_WORLD); }
+static void get(double *own, int n) { MPI_Scatterv(0, 0, 0, MPI_INT, own, n, MPI_DOUBLE, 0, MPI_COMM_WORLD); }
+int main(int argc, char **argv) {
+  int rank, n = atoi(argv[1]);
+  MPI_Comm half;
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  double *own = calloc(n, sizeof *own);
+  if (rank) give(own, n), get(own, n);
+  MPI_Comm_split(MPI_COMM_WORLD, rank & 1, 0, &half);
+  return MPI_Finalize();
+}
+"""
+
+
+def test_only_the_root_has_the_roots_arguments_and_a_split_is_linear(tmp_path):
+    expected = expectations(build_text(tmp_path, ROOTED), "n")
+    assert expected["give/MPI_Gather"].bytes == expected["get/MPI_Scatterv"].bytes == "n"
+    assert expected["MPI_Comm_split"].expr == "p"

@@ -11,7 +11,7 @@ from toolchain import BIN, ROOT, build_text, by_path, measure, mpirun, run
 
 from scalejudge.analyzer.data.program import link
 from scalejudge.instrument.revision import checked_out_commit
-from scalejudge.passes.mpi import WRAPPED
+from scalejudge.passes.mpi import MPI_CALLS, WRAPPED
 
 MESSAGES = """
 #include <mpi.h>
@@ -126,7 +126,7 @@ def test_cmake_builds_the_runtime_and_the_apps(tmp_path):
     run("cmake", "--build", tmp_path, "-j2")
     assert "correct" in mpirun(tmp_path / "stencil-fault", ranks=2).stdout
     defined = set(re.findall(r" W (MPI_\w+)", run("nm", tmp_path / "libscalejudge_runtime.a").stdout))
-    assert defined == set(WRAPPED)
+    assert set(WRAPPED) <= defined <= {*WRAPPED, *MPI_CALLS}
 
 
 def test_parallel_first_links_share_one_runtime(tmp_path):

@@ -203,3 +203,54 @@ def test_damaged_files_are_read_or_refused_but_never_crash(tmp_path_factory, tex
 def test_repeated_lines_are_repetitions(tmp_path):
     lines = [json.dumps(RECORDS[k] | {"value": value}) for k, value in ((0, 1), (0, 2e-7), (0, None), (1, 4))]
     assert [value for *_, value in cells(read(tmp_path, "\n".join(lines)))] == [2e-7, 1, 4]
+
+
+def times(experiment):
+    values = experiment.metrics["time"].maximum
+    return {
+        (region.name, *run.point.values()): value
+        for region, row in zip(experiment.regions, values, strict=True)
+        for run, value in zip(experiment.runs, row.tolist(), strict=True)
+        if value == value
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "expected", "warning"),
+    [
+        ("p,elapsed\n2,1-01:00:05\n4,3:07.5\n", {("main", 2): 90005, ("main", 4): 187.5}, ""),
+        ("p,time\n2,2m3.5s\n4,1h 1m\n", {("main", 2): 123.5, ("main", 4): 3660}, ""),
+        ("time,p,elapsed\n14:02:11,2,7\n14:09:30,4,5\n", {("main", 2): 7, ("main", 4): 5}, "time of day"),
+        ("p,t_min,t_avg,t_max\n2,1,2,3\n", {("main", 2): 3}, "'t_max' for the time"),
+        ("p,time,time_min\n2,5,4\n", {("main", 2): 5}, "ignored the column 'time_min'"),
+        ("p,time (min)\n2,5\n", {("main", 2): 300}, ""),
+        ("n=8\np,time\n2,1\nn=16\np,time\n2,3\n", {("main", 8, 2): 1, ("main", 16, 2): 3}, ""),
+        ("# size: 8\np,time\n2,1\n# size: 16\n2,3\n", {("main", 8, 2): 1, ("main", 16, 2): 3}, ""),
+        ("fft\np,time\n2,1\n\nio\np,time\n2,3\n", {("fft", 2): 1, ("io", 2): 3}, "names of regions"),
+        ("laptop\np,time\n2,1\n\ncluster\np,time\n64,3\n", {("main", 2): 1, ("main", 64): 3}, ""),
+        ("run,p,time\n#1,2,7\n#2,4,5\n", {("main", 2): 7, ("main", 4): 5}, ""),
+        ("region,p,time\nf,2,7\n#pragma,2,5\n", {("f", 2): 7}, "as a comment"),
+    ],
+)
+def test_sheets_are_read_as_they_are_meant(tmp_path, content, expected, warning):
+    experiment = read(tmp_path, content)
+    assert times(experiment) == expected
+    assert warning in " ".join(experiment.warnings) and bool(warning) == bool(experiment.warnings)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("p,time_min\n2,9\n4,5\n", "a minimum or minutes"),
+        ("p,time\n2,01:10\n4,02:10\n", "hours and minutes, or minutes and seconds"),
+        ("gcc\nregion,p,time\nf,2,1\nclang\nregion,p,time\nf,2,3\n", "'gcc' and 'clang' repeat points"),
+    ],
+)
+def test_an_ambiguous_sheet_is_refused(tmp_path, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, content)
+
+
+def test_extraps_sums_over_ranks_are_divided(tmp_path):
+    experiment = read(tmp_path, json.dumps(json.loads(NESTED) | {"scaling": "strong"}))
+    assert times(experiment)["f", 4] == 1.5 / 4 and "sums over ranks" in experiment.warnings[0]
