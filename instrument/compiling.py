@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
 from scalejudge.instrument.flags import Argument, Command, Role, spelled_out
@@ -17,8 +18,10 @@ _FOR_FLANGS_BACK_END = (
     r"-[OmR].*|-f(no-)?(pi[ce]|PI[CE]|lto.*|veclib.*|omit-frame-pointer)|-emit-llvm|--?target.*"
 )
 _ONLY_FOR_FLANG = r"-J.*|-module-dir|-(no)?cpp|-f(default-|fixed-|free-form|convert=|implicit-none).*"
-_DEBUG_LEVEL = re.compile(r"-g(\d|gdb\d?|dwarf(-\d)?|line-tables-only|lldb|full|mlt)?")
 _FIRST_CLANG_WITH_FAT_OBJECTS = 18
+_COPIES_GLOBALS = re.compile(
+    r"-flto|-emit-llvm|-fsanitize|-fembed-bitcode"
+)  # these need the summary in the IR
 
 
 def compile_source(call: Invocation, source: Argument, output: str, target: str, scratch: str) -> int:
@@ -36,6 +39,7 @@ class _Compilation:
         self._stage = call.stage or "-c"
         self._is_fortran = call.language == "fortran"
         self._plain, self._counted = (os.path.join(scratch, name) for name in ("plain.ll", "counted.ll"))
+        self._summary: Callable[[], str] = str
         self._text = sys.stdin.buffer.read() if source.words in (("-",), ("/dev/stdin",)) else None
 
     def run(self) -> int:
@@ -106,9 +110,6 @@ class _Compilation:
         """Loading the passes takes about as long as the compiler takes for a small file."""
         with suppress(Exception):  # it fails again where it is reported
             import scalejudge.instrument.rewrite  # noqa: F401
-            from scalejudge.passes import llvm
-
-            llvm.library()
         return self._text
 
     def _to_ir(self, *flags: str) -> Outcome:
@@ -128,16 +129,17 @@ class _Compilation:
             with open(flags[flags.index("-MF") + 1], "w", errors="surrogateescape") as file:
                 print(rule, file=file)
 
-    def _with_counters(self) -> bytes:
-        from scalejudge.instrument.rewrite import instrument
+    def _with_counters(self, is_summary_late: bool) -> bytes:
+        from scalejudge.instrument import late_summary
+        from scalejudge.instrument.rewrite import Rewriting
 
         with open(self._plain, encoding="utf-8", errors="surrogateescape") as file:
-            ir = file.read()
-        levels = [word for word in self._command.words(Role.COMMON) if _DEBUG_LEVEL.fullmatch(word)]
-        counted = instrument(
-            ir, self._source.words[0], self._call, keeps_debug_info=levels[-1:] not in ([], ["-g0"])
+            rewriting = Rewriting(file.read(), self._source.words[0], self._call)
+        if is_summary_late:
+            self._summary = late_summary.begin(rewriting.summary)
+        return rewriting.with_counters(None if is_summary_late else rewriting.summary()).encode(
+            errors="surrogateescape"
         )
-        return counted.encode(errors="surrogateescape")
 
     def _lto_flags(self, words: list[str]) -> list[str]:
         """The site's `ar` and `gcc-ar` cannot index LLVM's bitcode, so objects always hold machine code."""
@@ -162,10 +164,26 @@ class _Compilation:
             "-fPIC"
         ] * self._call.mpi.is_simulated
         command = [*self._call.compiler(), *words, *self._lto_flags(words), self._stage, "-o", self._output]
+        is_plain_object = self._stage == "-c" and not any(map(_COPIES_GLOBALS.match, words))
+        is_file = self._output != "-" and (os.path.isfile(self._output) or not os.path.exists(self._output))
+        if is_plain_object and is_file:
+            from scalejudge.instrument.late_summary import insert
+
+            built, is_whole = self._back_end(command, True), False
+            try:
+                is_whole = bool(built.status) or insert(self._summary(), self._output)
+            finally:
+                if not is_whole:
+                    os.unlink(self._output)
+            if is_whole:
+                return built
+        return self._back_end(command, False)
+
+    def _back_end(self, command: list[str], is_summary_late: bool) -> Outcome:
         if not self._is_fortran:
-            return attempt([*command, "-x", "ir", "-"], self._with_counters)
+            return attempt([*command, "-x", "ir", "-"], lambda: self._with_counters(is_summary_late))
         with open(self._counted, "wb") as file:
-            file.write(self._with_counters())
+            file.write(self._with_counters(is_summary_late))
         return attempt([*command, self._counted])
 
     def _without_counters(self) -> Outcome:

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from typing import NamedTuple
 
+from scalejudge.instrument import debug_free
 from scalejudge.instrument.handover import Handover
 from scalejudge.instrument.interface import (
     BLOCKS,
@@ -26,10 +27,9 @@ from scalejudge.instrument.resources import Resources
 from scalejudge.instrument.tail_calls import find_tail, only_returns
 from scalejudge.passes import libraries
 from scalejudge.passes.counted_loops import own_counter, starts_at_constant
-from scalejudge.passes.loops import Loop, predecessors_of
+from scalejudge.passes.loops import Loop
 from scalejudge.passes.probes import Probes, find_probes
-from scalejudge.passes.structure import Shape, Structure
-from scalejudge.passes.summarize import tests_last
+from scalejudge.passes.structure import Shape, Structure, tests_last
 from scalejudge.passes.text import Call, Function
 
 _FIRST_IN_BLOCK = re.compile(r"  \S+ = (phi|landingpad) ")
@@ -37,11 +37,11 @@ _CALLER, _NODE, _BLOCKS = "%sj.caller", "%sj.node", "%sj.blocks"
 _RECURSIVE_COUNTDOWN = 1 << 60
 
 
-@dataclass(frozen=True)
-class InsertCounters:
-    summary: str  # encoded; it travels in the object file
+class InsertCounters(NamedTuple):
+    summary: str | None  # encoded; it travels in the object file. None leaves a section for it
     is_simulated: bool = False
     times_every_region: bool = False
+    keeps_debug_info: bool = True
 
     def apply(self, structure: Structure) -> str:
         module = structure.module
@@ -55,14 +55,15 @@ class InsertCounters:
         for item in module.items:
             if isinstance(item, Function):
                 counted = _function_lines(item, interface, placement, handover)
-                lines += resources.noted(structure.shapes.get(item.name), counted)
+                text = "\n".join(resources.noted(structure.shapes.get(item.name), counted))
+                lines.append(text if self.keeps_debug_info else debug_free.function_text(text))
             elif item.startswith("@llvm.global_ctors = ") and (
                 listed := re.search(r"\[(\d+) x .*?\] \[", item)
             ):
                 count = f"[{int(listed[1]) + 1} x {kind}]"
                 lines.append(f"{item[: listed.start()]}{count} [{kind} {constructor}, {item[listed.end() :]}")
-            else:
-                lines.append(item)
+            elif line := item if self.keeps_debug_info else debug_free.line_of_module(item, module):
+                lines.append(line)
         if "llvm.global_ctors" not in module.globals:
             lines.append(f"@llvm.global_ctors = appending global [1 x {kind}] [{kind} {constructor}]")
         text = "\n".join([*lines, *resources.definitions(), *interface.definitions(self.summary), ""])
@@ -229,7 +230,7 @@ class _FunctionCounters:
 
     def _count_loops(self) -> None:
         blocks, successors = self._function.blocks, self._function.successors
-        predecessors, escaping = predecessors_of(successors), self._placement.escaping_blocks(self._shape)
+        predecessors, escaping = self._function.predecessors, self._placement.escaping_blocks(self._shape)
         for number, loop in enumerate(self._shape.forest.loops):
             on_entry: list[tuple[str | int, int]] = [(_BLOCKS, self._weights.on_entering[number])]
             if self._region:

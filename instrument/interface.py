@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+from scalejudge.instrument.late_summary import SECTION
 from scalejudge.passes.text import Module
 
 SLOTS = 32
@@ -232,10 +233,16 @@ class Interface:
         function, data = self.pointer_to("void ()"), self.pointer_to("i8")
         return f"{{ i32, {function}, {data} }}", f"{{ i32 101, {function} @sj.register, {data} null }}"
 
-    def definitions(self, summary: str) -> list[str]:
+    def definitions(self, summary: str | None) -> list[str]:
+        room = f'zeroinitializer, section "{SECTION}"'
+        text = (
+            self._string(summary)
+            if summary
+            else f"{self.word} {self._global('private constant', '[1 x i8]', room)}"
+        )
         steps = _STEPS.format(
             register=REGISTER,
-            module=self._record([self._string(summary), self._string(""), self._string("")]),
+            module=self._record([text, self._string(""), self._string("")]),
             storage=self._storage,
             word=self.word,
             words=self.words,

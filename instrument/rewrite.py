@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
+import re
 
 from scalejudge.instrument.counters import InsertCounters
 from scalejudge.instrument.flags import Role
 from scalejudge.instrument.invocation import Invocation
-from scalejudge.instrument.revision import checked_out_commit
-from scalejudge.passes import summary
 from scalejudge.passes.structure import FindStructure
-from scalejudge.passes.summarize import Summarize
 from scalejudge.passes.text import read_module
+
+_DEBUG_LEVEL = re.compile(r"-g(\d|gdb\d?|dwarf(-\d)?|line-tables-only|lldb|full|mlt)?")
+_NEEDS_LINES = re.compile(r"-Rpass|-fsave-optimization|-fprofile-sample|-fstack-usage")
 
 
 def _read_source(path: str) -> bytes:
@@ -33,22 +33,43 @@ def _system_directories(call: Invocation) -> tuple[str, ...]:
     return tuple(os.path.join(os.path.abspath(directory), "") for directory in system)
 
 
-def instrument(ir: str, source: str, call: Invocation, keeps_debug_info: bool) -> str:
-    if not keeps_debug_info:
-        ir = ir.replace("emissionKind: FullDebug", "emissionKind: NoDebug")
-    structure = FindStructure(_system_directories(call)).apply(read_module(ir))
-    preprocessor = ["".join(argument.words) for argument in call.command.having(Role.PREPROCESS)]
-    build = {
-        "digest": hashlib.sha256(ir.encode(errors="surrogateescape")).hexdigest()[:16],
-        "flags": call.command.words(Role.COMMON),
-        "defines": [flag for flag in preprocessor if flag.startswith(("-D", "-U", "-std"))],
-        "compiler": structure.debug.producer,
-        "commit": checked_out_commit(source),
-    }
-    encoded = summary.encode(Summarize(os.path.basename(source), build, _read_source).apply(structure))
-    counted = InsertCounters(encoded, call.mpi.is_simulated, call.backend == "scorep").apply(structure)
-    if call.language != "fortran":
-        return counted
-    from scalejudge.instrument.fortran_habits import with_error_codes, with_zeroed_locals
+class Rewriting:
+    def __init__(self, ir: str, source: str, call: Invocation) -> None:
+        self._ir, self._source, self._call = ir, source, call
+        self._structure = FindStructure(_system_directories(call)).apply(read_module(ir))
 
-    return with_error_codes(with_zeroed_locals(counted) if call.command.having(Role.OURS) else counted)
+    def summary(self) -> str:
+        """Its passes are loaded here, since that may be in another process."""
+        import hashlib
+
+        from scalejudge.instrument.revision import checked_out_commit
+        from scalejudge.passes.summarize import Summarize
+        from scalejudge.passes.summary import encode
+
+        command = self._call.command
+        preprocessor = ["".join(argument.words) for argument in command.having(Role.PREPROCESS)]
+        build = {
+            "digest": hashlib.sha256(self._ir.encode(errors="surrogateescape")).hexdigest()[:16],
+            "flags": command.words(Role.COMMON),
+            "defines": [flag for flag in preprocessor if flag.startswith(("-D", "-U", "-std"))],
+            "compiler": self._structure.debug.producer,
+            "commit": checked_out_commit(self._source),
+        }
+        return encode(Summarize(os.path.basename(self._source), build, _read_source).apply(self._structure))
+
+    def with_counters(self, summary: str | None) -> str:
+        call = self._call
+        flags = call.command.words(Role.COMMON)
+        keeps_debug_info = list(filter(_DEBUG_LEVEL.fullmatch, flags))[-1:] not in ([], ["-g0"])
+        keeps_lines = any(map(_NEEDS_LINES.match, flags))
+        counters = InsertCounters(
+            summary, call.mpi.is_simulated, call.backend == "scorep", keeps_debug_info or keeps_lines
+        )
+        counted = counters.apply(self._structure)
+        if keeps_lines and not keeps_debug_info:
+            counted = counted.replace("emissionKind: FullDebug", "emissionKind: NoDebug")
+        if call.language != "fortran":
+            return counted
+        from scalejudge.instrument.fortran_habits import with_error_codes, with_zeroed_locals
+
+        return with_error_codes(with_zeroed_locals(counted) if call.command.having(Role.OURS) else counted)

@@ -14,12 +14,10 @@ from scalejudge.passes.counted_loops import fixed_trips
 from scalejudge.passes.loops import (
     Loop,
     immediate_dominators,
-    predecessors_of,
     reachable_blocks,
     reverse_postorder,
 )
-from scalejudge.passes.structure import Shape
-from scalejudge.passes.summarize import tests_last
+from scalejudge.passes.structure import Shape, tests_last
 
 
 def _returns(shape: Shape, block: int) -> bool:
@@ -48,7 +46,7 @@ class Weights:
 
     def __init__(self, shape: Shape, weights: list[int], escaping: set[int]) -> None:
         self._shape, self._successors, self._escaping = shape, shape.function.successors, escaping
-        self.at_block = weights
+        self._predecessors, self.at_block = shape.function.predecessors, weights
         loops = shape.forest.loops
         self.on_entering = [0] * len(loops)  # where no single block leads into the loop
         self.loops = [Implied(0, WITH_NOTHING)] * len(loops)
@@ -61,7 +59,9 @@ class Weights:
                 self._gather_in_header(number, loop)
         returns = [number for number in range(1, len(weights)) if _returns(shape, number)]
         if returns and not escaping and all(number in self._dominator for number in returns):
-            self._move(set.intersection(*(set(self._dominating(number, None)) for number in returns)), 0)
+            self._move(
+                [block for block in self._above_all(returns) if block and block not in self._innermost], 0
+            )
         if shape.role == "region":
             self.per_visit = path_weight(shape, weights, min)
             weights[0] -= self.per_visit
@@ -70,13 +70,34 @@ class Weights:
     def _dominator(self) -> dict[int, int]:
         return immediate_dominators(self._successors)
 
-    @cached_property
-    def _predecessors(self) -> list[list[int]]:
-        return predecessors_of(self._successors)
+    def _above_all(self, blocks: list[int]) -> list[int]:
+        """The blocks that dominate each of these, from the entry down."""
+        chain = [blocks[0]]
+        while chain[-1]:
+            chain.append(self._dominator[chain[-1]])
+        chain.reverse()
+        joins = {
+            block: depth for depth, block in enumerate(chain)
+        }  # where a block's own chain meets this one
+        lowest = len(chain) - 1
+        for block in blocks:
+            walked = []
+            while block not in joins:
+                walked.append(block)
+                block = self._dominator[block]
+            joins.update(dict.fromkeys(walked, joins[block]))
+            lowest = min(lowest, joins[block])
+        return chain[: lowest + 1]
 
-    def _dominating(self, block: int, loop: Loop | None) -> Iterator[int]:
+    @cached_property
+    def _always_reached(self) -> set[int]:
+        """Before the function returns, or makes a call that may not."""
+        ends = [n for n in self._dominator if n in self._escaping or _returns(self._shape, n)]
+        return set(self._above_all(ends) if ends else self._dominator)
+
+    def _dominating(self, block: int, loop: Loop) -> Iterator[int]:
         """Those of the loop itself that every way to the block passes, without its header."""
-        while block != (loop.header if loop else 0):
+        while block != loop.header:
             if self._innermost.get(block) is loop:
                 yield block
             block = self._dominator[block]
@@ -123,9 +144,9 @@ class Weights:
         """Whether the loop is entered exactly once for each visit, or for each trip of the loop around it."""
         shape = self._shape
         if loop.parent is None:
-            avoiding = reachable_blocks(self._successors, 0, {loop.header})
-            may_end = any(number in self._escaping or _returns(shape, number) for number in avoiding)
-            return WITH_NOTHING if may_end or shape.role == "part" else WITH_VISITS
+            return (
+                WITH_VISITS if loop.header in self._always_reached and shape.role != "part" else WITH_NOTHING
+            )
         outer = shape.forest.loops[loop.parent]
         if len(outer.latches) > 1 or not self._escaping.isdisjoint(outer.blocks):
             return WITH_NOTHING

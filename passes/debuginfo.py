@@ -59,6 +59,9 @@ class DebugInfo:
         return re.findall(r"!(\d+)", self._metadata.get(number or "", ""))
 
     def line(self, number: str | None) -> int:
+        text = self._metadata.get(number or "", "")
+        if text.startswith("!DILocation(line: "):  # the commonest, and not worth reading whole
+            return int(text[18 : text.index(",")])
         return int(self.node(number).get("line", 0))
 
     def file(self, number: str | None) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from scalejudge.passes.text import NAME, split_list
 
@@ -11,8 +11,7 @@ _FLOAT_SIZES = {"half": 2, "bfloat": 2, "float": 4, "double": 8, "x86_fp80": 16,
 _SIMPLE = re.compile(rf"%{NAME}|\w+")
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     size: int
     align: int
     kind: str  # "i", "f", "p", or "a" for an aggregate or vector
@@ -50,7 +49,7 @@ class Layouts:
     def _compute(self, text: str) -> Layout:
         if text[0] == "%" and self._named[text] != "opaque":
             layout, names = self[self._named[text]], self._components.get(text, ())
-            return replace(layout, names=names) if names and len(names) == len(layout.fields) else layout
+            return layout._replace(names=names) if names and len(names) == len(layout.fields) else layout
         if text.startswith("ptr"):
             return Layout(8, 8, "p")
         if text in _FLOAT_SIZES:

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 Graph = Sequence[Sequence[int]]
 
 
-@dataclass(frozen=True)
-class Loop:
+class Loop(NamedTuple):
     header: int
     blocks: frozenset[int]
     latches: tuple[int, ...]
     parent: int | None  # position in the same list
 
 
-@dataclass(frozen=True)
-class LoopForest:
+class LoopForest(NamedTuple):
     loops: tuple[Loop, ...]  # outer before inner, otherwise in source order
     irreducible: bool  # some cycle can be entered at two places, and is in no loop
 

@@ -6,8 +6,8 @@ goes on to use. Those lie outside loops, after a call that handles text or broad
 
 from __future__ import annotations
 
-import hashlib
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -69,6 +69,8 @@ def find_probes(shape: Shape) -> Probes:
 
 def _number(name: str) -> int:
     """Below 2**48, so that JSON and a double hold it, and never 0."""
+    import hashlib  # it loads OpenSSL, and most files have no probe
+
     return int.from_bytes(hashlib.blake2b(name.encode(errors="replace"), digest_size=6).digest()) | 1
 
 
@@ -87,9 +89,9 @@ def _candidates(shape: Shape, blocks: list[int]) -> Iterator[tuple[tuple[int, in
     function = shape.function
     in_loops = {number for loop in shape.forest.loops for number in loop.blocks}
     stores = [_STORE.match(text) for block in function.blocks for text in block.instructions]
-    stored = [found[2] for found in stores if found]
+    stored = Counter(found[2] for found in stores if found)
     # A local that is set once only repeats a value that is known, or recorded, already.
-    skipped = {slot for slot in function.plain_slots if stored.count(slot) < 2}
+    skipped = {slot for slot in function.plain_slots if stored[slot] < 2}
     kept = {found[1] for found in stores if found}
     for number in blocks:
         block, seen = function.blocks[number], set[str]()

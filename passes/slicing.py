@@ -51,8 +51,13 @@ def without_copies(blocks: list[Block]) -> list[Block]:
             item = copies[item]
         return type(item)(map(original, item)) if type(item) in (list, tuple) else item
 
+    def with_originals(operation: Operation) -> Operation:
+        return [
+            original(item) if type(item) in (list, tuple) or item in copies else item for item in operation
+        ]
+
     return [
-        Block(original(phis), [original(op) for op in operations if op[1] not in copies], original(end))
+        Block(original(phis), [with_originals(op) for op in operations if op[1] not in copies], original(end))
         for phis, operations, end in blocks
     ]
 

@@ -6,7 +6,7 @@ What llvmlite prints is for analysis only: older compilers reject it.
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from scalejudge.passes import llvm, probes
 from scalejudge.passes.layout import Layouts
@@ -44,18 +44,16 @@ _RETIRED = re.compile(
 _NOISE = re.compile(r"call void @llvm\.(dbg|lifetime|experimental\.noalias|assume)")
 
 
-@dataclass
-class SsaModule:
+class SsaModule(NamedTuple):
     module: Module
     declared: dict[str, list[str]]  # by function: the debug variables that its marks refer to
 
     def number(self, instruction: str, attachment: str) -> int | None:
         """The number attached to an instruction as `!line` or `!variable`."""
-        found = re.search(rf", !{attachment} !(\d+)", instruction)
-        return int(self.module.metadata[found[1]][6:-1]) if found else None
+        _, found, rest = instruction.partition(f", !{attachment} !")
+        return int(self.module.metadata[rest.partition(",")[0]][6:-1]) if found else None
 
 
-@dataclass(frozen=True)
 class PromoteToSsa:
     def apply(self, structure: Structure) -> SsaModule:
         bare = _BareModule(structure)
@@ -128,9 +126,14 @@ class _BareModule:
             if block is function.blocks[0]:
                 lines += self._name_records_in_memory(function, slots)
             for position, original in enumerate(block.instructions):
-                if original[3] == " " or _NOISE.search(original):
+                if original[3] == " " or (position in block.calls and _NOISE.search(original)):
                     continue
-                text = self._untyped(_ATTACHMENT.sub("", original))
+                text = (
+                    original.partition(", !")[0]
+                    if "metadata" not in original and '"' not in original
+                    else _ATTACHMENT.sub("", original)
+                )
+                text = self._untyped(text)
                 load = _LOAD.match(text)
                 if position in block.calls or (has_lines and _HAS_LINE.match(text)):
                     text += self._attach("line", self.structure.debug.line(debug_location(original)))

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from scalejudge.passes import fortran, libraries
 from scalejudge.passes.debuginfo import DebugInfo
-from scalejudge.passes.loops import LoopForest, components, find_loops
+from scalejudge.passes.loops import Loop, components, find_loops
 from scalejudge.passes.text import Call, Function, Module, debug_location, symbols_in
 
 _SYSTEM_HEADER = re.compile(r"^/usr/(local/)?(include|lib)|/include/c\+\+/|/lib/(clang|gcc)/|/sysroot/usr/")
@@ -18,28 +18,23 @@ _OUTLINED = re.compile(r"\.omp_outlined|\.omp_task_entry|\.\.omp_par|^__omp_offl
 _SHARED_DEFINITION = ("linkonce", "linkonce_odr", "weak", "weak_odr")
 
 
-@dataclass
 class Shape:
     """One defined function, as the source wrote it."""
 
-    function: Function
-    name: str
-    file: str
-    line: int
-    key: str
-    forest: LoopForest
-    role: str  # as in summary.Function
-    owner: str  # the symbol of the region that a part belongs to; otherwise its own
-    first_loop: int = 0
-    region_loops: int = 0  # of a region: its own loops and its parts'
-    parts: list[Shape] = field(default_factory=list)
+    def __init__(self, function: Function, name: str, file: str, line: int, role: str) -> None:
+        self.function, self.name, self.file, self.line = function, name, file, line
+        self.key = f"{function.name}@{os.path.basename(file)}" if function.is_local else function.name
+        self.forest = find_loops(function.successors)
+        self.role = role  # as in summary.Function
+        self.owner = function.name  # the symbol of the region that a part belongs to; otherwise its own
+        self.first_loop = 0
+        self.region_loops = 0  # of a region: its own loops and its parts'
+        self.parts: list[Shape] = []
 
 
-@dataclass
 class Structure:
-    module: Module
-    debug: DebugInfo
-    shapes: dict[str, Shape]
+    def __init__(self, module: Module, debug: DebugInfo, shapes: dict[str, Shape]) -> None:
+        self.module, self.debug, self.shapes = module, debug, shapes
 
     def callee(self, call: Call) -> Shape | None:
         symbol = call.callee or ""
@@ -75,6 +70,16 @@ class Structure:
         )
 
 
+def tests_last(loop: Loop, successors: list[list[int]], shape: Shape) -> bool:
+    """A do-while loop: its latch decides whether to go round again."""
+    return all(
+        len(set(successors[latch])) > 1
+        and shape.function.blocks[latch].instructions[-1].startswith("  br ")
+        and not loop.blocks.issuperset(successors[latch])
+        for latch in loop.latches
+    )
+
+
 def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
     seen: set[str] = set()
     pending = list(starts)
@@ -85,8 +90,7 @@ def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]])
     return seen
 
 
-@dataclass(frozen=True)
-class FindStructure:
+class FindStructure(NamedTuple):
     system_directories: tuple[str, ...] = ()
 
     def apply(self, module: Module) -> Structure:
@@ -140,10 +144,7 @@ class FindStructure:
             name=debug.qualified_name(subprogram) or function.name,
             file=file,
             line=debug.line(subprogram),
-            key=f"{function.name}@{os.path.basename(file)}" if function.is_local else function.name,
-            forest=find_loops(function.successors),
             role="library" if is_library and function.name != "main" else "helper",
-            owner=function.name,
         )
 
 

@@ -5,18 +5,17 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from scalejudge.passes import fortran, libraries, summary
 from scalejudge.passes.inlining import Accessors
 from scalejudge.passes.layout import Layout, Layouts, split_type
-from scalejudge.passes.loops import Loop, reverse_postorder
+from scalejudge.passes.loops import Loop, reachable_blocks
 from scalejudge.passes.naming import Naming
 from scalejudge.passes.operands import initial_cells
 from scalejudge.passes.slicing import slice_blocks, without_copies
 from scalejudge.passes.ssa import PromoteToSsa, SsaModule
-from scalejudge.passes.structure import Shape, Structure, reachable
+from scalejudge.passes.structure import Shape, Structure, reachable, tests_last
 from scalejudge.passes.text import debug_location, split_list, symbols_in
 from scalejudge.passes.valueflow import Lowering
 
@@ -25,8 +24,7 @@ _NOT_CODE = re.compile(r"\s*($|//|/\*.*\*/\s*$|/\*(?!.*\*/)|\*(\s|/|$)|#)")
 _DEFINITION = re.compile(r"(.*?)\b(global|constant) (.*)")
 
 
-@dataclass(frozen=True)
-class Summarize:
+class Summarize(NamedTuple):
     source: str
     build: dict[str, Any]
     read_source: Callable[[str], bytes] = lambda path: b""
@@ -90,16 +88,6 @@ def comments_in(file: str, text: str) -> Iterator[summary.Comment]:
             yield summary.Comment(file, code + 1, found[1])
 
 
-def tests_last(loop: Loop, successors: list[list[int]], shape: Shape) -> bool:
-    """A do-while loop: its latch decides whether to go round again."""
-    return all(
-        len(set(successors[latch])) > 1
-        and shape.function.blocks[latch].instructions[-1].startswith("  br ")
-        and not loop.blocks.issuperset(successors[latch])
-        for latch in loop.latches
-    )
-
-
 def _used_symbols(structure: Structure, constructors: list[str]) -> set[str]:
     """Leaves out library code that nothing here reaches, such as the C++ bindings that mpi.h brings."""
     module = structure.module
@@ -133,7 +121,9 @@ def _loop_line(loop: Loop, shape: Shape, structure: Structure) -> int:
 
 def _end_line(shape: Shape, structure: Structure) -> int:
     debug = structure.debug
-    locations = {debug_location(text) for block in shape.function.blocks for text in block.instructions}
+    locations = set(
+        re.findall(r"!dbg !(\d+)", "".join(t for b in shape.function.blocks for t in b.instructions))
+    )
     latest_first = sorted(filter(debug.line, locations), key=debug.line, reverse=True)
     own = (at for at in latest_first if debug.file(debug.node(at).get("scope")) == shape.file)
     return debug.line(next(own, None))
@@ -147,7 +137,9 @@ def _catches(shape: Shape) -> bool:
         for n, block in enumerate(function.blocks)
         if any(c.callee == "__cxa_begin_catch" for c in block.calls.values())
     ]
-    after = {number for handler in handlers for number in reverse_postorder(function.successors, handler)}
+    after: set[int] = set()
+    for handler in handlers:
+        after |= reachable_blocks(function.successors, handler, after)
     if any(loop.header in after for loop in shape.forest.loops):
         return True
     if function.name != "main":

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
+
+from scalejudge.passes.loops import predecessors_of
 
 NAME = r'(?:"[^"]*"|[-\w.$]+)'
 _SYMBOL = re.compile(rf"@({NAME})")
@@ -19,6 +21,7 @@ _PLAIN_ACCESS = re.compile(
     r"  (\S+ = (alloca|load) i\d+,|store i\d+ |  #dbg|call void @llvm\.(dbg|lifetime))"
 )
 _BRACKET = re.compile(r'"[^"]*"|[()\[\]{}<>,]')
+_BRACKET_ALONE = re.compile(r'["()\[\]{}<>]')
 _DEBUG_LOCATION = re.compile(r"!dbg !(\d+)")
 
 
@@ -38,6 +41,11 @@ def debug_location(text: str) -> str | None:
 
 def split_list(text: str, start: int = 0) -> tuple[list[str], int]:
     """Comma-separated items from `start` up to the first unmatched bracket, and where that is."""
+    first = _BRACKET_ALONE.search(text, start)
+    if first is None or first[0] == ")":  # most lists hold no bracket
+        end = first.start() if first else len(text)
+        items = [item.strip() for item in text[start:end].split(",")]
+        return items if items[-1] else items[:-1], end
     items, depth, end = [], 0, len(text)
     for mark in _BRACKET.finditer(text, start):
         char = mark[0]
@@ -87,8 +95,7 @@ def leading_type(text: str) -> str:
     return found[0] if found else text
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     callee: str | None  # None for a call through a pointer
     target: str  # as written: @name or %register
     text: str
@@ -115,11 +122,10 @@ def parse_call(instruction: str) -> Call | None:
     return Call(unquote(target[1:]) if target[0] == "@" else None, target, instruction, callee.end())
 
 
-@dataclass
 class Block:
-    label: str
-    heading: str = ""  # the label's line; an entry block may have none
-    instructions: list[str] = field(default_factory=list)
+    def __init__(self, label: str, heading: str = "") -> None:
+        self.label, self.heading = label, heading  # the label's line; an entry block may have none
+        self.instructions: list[str] = []
 
     @cached_property
     def calls(self) -> dict[int, Call]:
@@ -127,17 +133,15 @@ class Block:
         return {
             position: call
             for position, text in enumerate(self.instructions)
-            if "(" in text and (call := parse_call(text))
+            if "(" in text and text[2] != " " and (call := parse_call(text))
         }
 
 
-@dataclass
 class Function:
-    name: str
-    heading: str
-    parameters: list[str]
-    parameters_at: int  # in the heading
-    blocks: list[Block] = field(default_factory=list)
+    def __init__(self, name: str, heading: str, parameters: list[str], parameters_at: int) -> None:
+        self.name, self.heading, self.parameters = name, heading, parameters
+        self.parameters_at = parameters_at  # in the heading
+        self.blocks: list[Block] = []
 
     def parameter_type(self, position: int) -> str:
         return leading_type(split_list(self.heading, self.parameters_at)[0][position])
@@ -160,6 +164,10 @@ class Function:
             [self.block_numbers[label] for label in _TARGET.findall(block.instructions[-1])]
             for block in self.blocks
         ]
+
+    @cached_property
+    def predecessors(self) -> list[list[int]]:
+        return predecessors_of(self.successors)
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -187,18 +195,18 @@ class Function:
         return taken
 
 
-@dataclass
 class Module:
     """`items` holds the module in order, so that printing them gives it back."""
 
-    items: list[str | Function] = field(default_factory=list)
-    functions: dict[str, Function] = field(default_factory=dict)
-    globals: dict[str, str] = field(default_factory=dict)  # what follows "@name = "
-    types: dict[str, str] = field(default_factory=dict)
-    attributes: dict[str, str] = field(default_factory=dict)
-    metadata: dict[str, str] = field(default_factory=dict)
-    triple: str = ""
-    has_typed_pointers: bool = False  # as up to Clang 14
+    def __init__(self, has_typed_pointers: bool) -> None:
+        self.items: list[str | Function] = []
+        self.functions: dict[str, Function] = {}
+        self.globals: dict[str, str] = {}  # what follows "@name = "
+        self.types: dict[str, str] = {}
+        self.attributes: dict[str, str] = {}
+        self.metadata: dict[str, str] = {}
+        self.triple = ""
+        self.has_typed_pointers = has_typed_pointers  # as up to Clang 14
 
     def attributes_of(self, text: str) -> str:
         """The contents of the attribute groups that a heading or a call names."""
@@ -225,6 +233,8 @@ def read_module(text: str) -> Module:
             else:
                 module.items.append(line)
                 _index_line(module, line)
+        elif line[:2] == "  " and line[2] not in " ];" and function.blocks:  # nearly every line
+            function.blocks[-1].instructions.append(line)
         elif line == "}":
             function = None
         else:

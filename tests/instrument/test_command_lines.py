@@ -10,7 +10,7 @@ from scalejudge.instrument.toolchain import find_mpi_wrapper
 
 SOURCES = {
     "k.c": "double k(int n) { double s = 0; for (int i = 0; i < n; i++) s += i; return s; }\n",
-    "m.c": "#include <mpi.h>\ndouble k(int);\nint main(int c, char **v) { return MPI_Init(&c, &v) + k(c); }\n",
+    "m.c": "#include <mpi.h>\ndouble k(int);\nint main(int c, char **v) { return MPI_Init(&c, &v)+k(c); }\n",
     "v.cpp": "#include <vector>\nint main(int c, char **) { return std::vector<int>(c).at(0); }\n",
     "h.h": "#include <stdio.h>\n",
     "bad.c": "int f(void) { return missing; }\n",
