@@ -6,7 +6,9 @@ import re
 
 from scalejudge.passes.text import Module
 
-_IN_A_FUNCTION = re.compile(r"\n(?:    #dbg_|  (?:tail )?call void @llvm\.dbg\.).*|, !dbg !\d+| !dbg !\d+")
+_IN_A_FUNCTION = re.compile(
+    r"\n(?:    #dbg_|  (?:tail )?call void @llvm\.dbg\.).*|,? !(?:dbg|heapallocsite|DIAssignID) !\d+"
+)
 _ON_A_GLOBAL = re.compile(r"(?<=^declare) !dbg !\d+|(?:, !dbg !\d+)+(?=[^\"]*$)")
 _DEBUG_NODES = ("!DI", "distinct !DI", "!GenericDI")
 
