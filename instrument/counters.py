@@ -123,7 +123,9 @@ class _FunctionCounters:
         self._on_leaving: dict[int, list[str]] = defaultdict(list)
         self._at_end: dict[int, list[str]] = defaultdict(list)
         self._weights = placement.weights(shape)
-        self._counts_blocks = any(self._weights.at_block) or any(self._weights.on_entering)
+        self._counts_blocks = any(
+            map(any, (self._weights.at_block, self._weights.on_entering, self._weights.per_entry))
+        )
         if shape.forest.loops:
             self._count_loops()
         self._probes = find_probes(shape)
@@ -173,11 +175,13 @@ class _FunctionCounters:
             f"  store i64 {name}, {word} {counter}, align 8{tag}",
         ]
 
-    def _flush(self, local: str, counter: int) -> list[str]:
+    def _flush(self, local: str, counter: int, blocks_each: int = 0) -> list[str]:
         pending, word = self._fresh(), self._interface.word
         return [
             f"  {pending} = load i64, {word} {local}, align 8",
             *self._add(counter, pending),
+            *([f"  {pending}.blocks = mul i64 {pending}, {blocks_each}"] if blocks_each else []),
+            *self._add(_BLOCKS, f"{pending}.blocks" if blocks_each else 0),
             f"  store i64 0, {word} {local}, align 8",
         ]
 
@@ -243,7 +247,7 @@ class _FunctionCounters:
                     surplus = not tests_last(loop, successors, self._shape)
                 on_entry.append((trips, -surplus - self._weights.loops[number].trips_per_entry))
                 if self._weights.loops[number].entered_with == WITH_NOTHING:
-                    on_entry.append((self._counter(word, loop, escaping), 1))
+                    on_entry.append((self._counter(word, loop, escaping, self._weights.per_entry[number]), 1))
             sources = predecessors[loop.header]
             outside = [source for source in sources if source not in loop.blocks]
             for counter, amount in on_entry:
@@ -287,7 +291,7 @@ class _FunctionCounters:
             ]
         return True
 
-    def _counter(self, word: int, loop: Loop, escaping: set[int]) -> str | int:
+    def _counter(self, word: int, loop: Loop, escaping: set[int], blocks_each: int = 0) -> str | int:
         """A local that joins the node's word after the nest, or the word itself if a call may escape."""
         loops, successors, local = self._shape.forest.loops, self._function.successors, f"%sj.local.{word}"
         if not escaping.isdisjoint(loop.blocks):
@@ -298,7 +302,7 @@ class _FunctionCounters:
         for after in sorted(
             {target for number in loop.blocks for target in successors[number]} - loop.blocks
         ):
-            self._at_start[after][:0] = self._flush(local, word)
+            self._at_start[after][:0] = self._flush(local, word, blocks_each)
         return local
 
     def _restore(self) -> str:

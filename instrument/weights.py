@@ -14,6 +14,7 @@ from scalejudge.passes.counted_loops import fixed_trips
 from scalejudge.passes.loops import (
     Loop,
     immediate_dominators,
+    predecessors_of,
     reachable_blocks,
     reverse_postorder,
 )
@@ -50,12 +51,15 @@ class Weights:
         loops = shape.forest.loops
         self.on_entering = [0] * len(loops)  # where no single block leads into the loop
         self.loops = [Implied(0, WITH_NOTHING)] * len(loops)
+        self.per_entry = [0] * len(loops)  # of a loop whose entries are counted anyway
         self.per_visit = 0
         if shape.forest.irreducible:
             return
         self._innermost = {block: loop for loop in loops for block in loop.blocks}
+        self._counted_entries: dict[int, int] = {}  # by the one block before it, such a loop's number
         for number, loop in reversed(list(enumerate(loops))):
             if escaping.isdisjoint(loop.blocks):
+                self._clear_one_arm_of_each_branch(loop)
                 self._gather_in_header(number, loop)
         returns = [number for number in range(1, len(weights)) if _returns(shape, number)]
         if returns and not escaping and all(number in self._dominator for number in returns):
@@ -118,6 +122,52 @@ class Weights:
         starts = (block for block in self._exiting(loop) if block != loop.header)
         return set().union(*(reachable_blocks(self._predecessors, block, {loop.header}) for block in starts))
 
+    def _equals(self, loop: Loop) -> dict[int, int]:
+        """For each of the loop's own blocks, the first one that runs just as often."""
+        numbers = [-1, *loop.blocks]  # the first stands for the end of a trip
+        local = {block: at for at, block in enumerate(numbers)} | {loop.header: 0}
+        forwards = [[], *([local.get(t, 0) for t in self._successors[block]] for block in numbers[1:])]
+        following = immediate_dominators(predecessors_of(forwards))
+        first: dict[int, int] = {}
+        inside = {n: [t for t in self._successors[n] if t in loop.blocks] for n in loop.blocks}
+        own = [block for block in reverse_postorder(inside, loop.header) if self._innermost[block] is loop]
+        for block in own:
+            first.setdefault(block, block)
+            at = following.get(local[block], 0)
+            while at and self._innermost[numbers[at]] is not loop:
+                at = following[at]
+            above = numbers[at] if at else loop.header
+            while above not in (block, loop.header):
+                above = self._dominator[above]
+            if at and above == block:
+                first[numbers[at]] = first[block]
+        return {block: first[block] for block in own}
+
+    def _clear_one_arm_of_each_branch(self, loop: Loop) -> None:
+        """What an arm adds is added before the branch, and taken off the other arms.
+
+        An arm that enters an inner loop needs no addition of its own, since those entries are counted.
+        """
+        if sum(len(self._successors[block]) > 1 for block in loop.blocks) < 2:
+            return
+        first = self._equals(loop)
+        free = {
+            first[block]: self._counted_entries[block] for block in first if block in self._counted_entries
+        }
+        for block in reversed(first):
+            arms = self._successors[block]
+            if len(arms) > 1 and all(
+                first.get(a) == a != loop.header and len(self._predecessors[a]) == 1 for a in arms
+            ):
+                common = min((self.at_block[arm] for arm in arms if arm not in free), default=0)
+                for arm in arms:
+                    self.at_block[arm] -= common
+                self.at_block[block] += common
+            if first[block] != block:
+                self._move([block], first[block])
+        for block, number in free.items():
+            self.per_entry[number], self.at_block[block] = self.at_block[block], 0
+
     def _gather_in_header(self, number: int, loop: Loop) -> None:
         """A loop that tests first passes its header once for each trip, and once more for each entry."""
         shape, tests_first = self._shape, not tests_last(loop, self._successors, self._shape)
@@ -137,6 +187,8 @@ class Weights:
         sources = [source for source in self._predecessors[loop.header] if source not in loop.blocks]
         if len(sources) == 1 and len(self._successors[sources[0]]) == 1 and sources[0] not in self._escaping:
             self.at_block[sources[0]] += on_entering
+            if shape.role in ("region", "part") and self.loops[number].entered_with == WITH_NOTHING:
+                self._counted_entries[sources[0]] = number
         else:
             self.on_entering[number] = on_entering
 
