@@ -62,13 +62,25 @@ def add_parser(subparsers: Any) -> None:
     )
     add("options", nargs="*", metavar="-- OPTION", help="more options for the engine")
 
-    add = command("dataset", "label functions by their measured block counts", _dataset)
+    add = command("dataset", "label a code's open quantities by their counted trips", _dataset)
     add("-o", "--output", metavar="DIR", type=Path, required=True, help="the data set's folder")
-    add("--programs", metavar="N", type=_at_least(0), default=42, help="to generate and run (default 42)")
+    add(
+        "--programs",
+        metavar="N",
+        type=_at_least(0),
+        help="to generate and run (default 42, or none with code of your own)",
+    )
     add("--family", metavar="NAME", action="append", help="generate only this family; may be repeated")
     add("--seed", type=_at_least(0), default=0, help="of the first program (default 0)")
     add("--from", dest="own", metavar="RUNS", action="append", default=[], help="train on your own code too")
     add("--hold-out", metavar="RUNS", action="append", default=[], help="test on your own code too")
+    add(
+        "--per-code",
+        metavar="N",
+        type=_at_least(1),
+        default=30,
+        help="the most quantities of each (default 30)",
+    )
     add(
         "--max-tokens", metavar="N", type=_at_least(1), default=BUDGET, help=f"of a prompt (default {BUDGET})"
     )
@@ -85,7 +97,7 @@ def add_parser(subparsers: Any) -> None:
     add = command("eval", "measure accuracy, with confidence intervals", _eval)
     add("dataset", type=Path, help="what `judge dataset` wrote")
     add("--split", choices=("test", "validation", "train"), default="test", help="(default: test)")
-    add("--limit", metavar="N", type=_at_least(1), help="use a fixed random sample of so many functions")
+    add("--limit", metavar="N", type=_at_least(1), help="use a fixed random sample of so many examples")
     add("--base", metavar="URL", help="also measure the untuned model that is served here")
     add("--base-model", metavar="NAME", help="its name, where one server offers both")
     add("--json", metavar="FILE", help="write the figures as JSON; - for standard output, alone")
@@ -137,18 +149,19 @@ def _dataset(arguments: argparse.Namespace) -> int:
     dataset = Dataset(arguments.max_tokens)
     for split, inputs in (("test", arguments.hold_out), ("train", arguments.own)):
         for runs in inputs:
-            dataset.add_own(runs, split)
+            dataset.add_own(runs, split, arguments.per_code)
+    if arguments.programs is None:
+        arguments.programs = 0 if (arguments.own or arguments.hold_out) and not arguments.family else 42
     for seed in range(arguments.seed, arguments.seed + arguments.programs):
         dataset.add_generated(seed, arguments.family, arguments.output / "programs" / str(seed))
         _say(f"[{seed - arguments.seed + 1}/{arguments.programs}] programs measured")
     for cause, count in dataset.left_out.most_common():
-        _say(f"{count} functions were left out: {cause}")
+        _say(f"{count} quantities were left out: {cause}")
     if not any(dataset.splits.values()):
-        raise InputError("no function could be labelled, so nothing was written")
+        raise InputError("no quantity could be labelled, so nothing was written")
     dataset.write(arguments.output)
     for split, examples in dataset.splits.items():
-        families, open_ = {e.family for e in examples}, sum(not e.proved for e in examples)
-        print(f"{split}: {len(examples)} functions of {len(families)} families; proof leaves {open_} open")
+        print(f"{split}: {len(examples)} quantities of {len({e.family for e in examples})} codes or families")
     return 0
 
 
@@ -180,15 +193,17 @@ def _eval(arguments: argparse.Namespace) -> int:
     if url := arguments.base or (arguments.base_model and tuned and tuned.endpoint.url):
         base = Judge.configured(url, None, arguments.llm_timeout, arguments.llm_samples, arguments.llm_budget)
         base = replace(base, endpoint=replace(base.endpoint, model=arguments.base_model))
+        base = replace(base, confidence=tuned.confidence) if tuned else base
     rows = evaluate(examples, read_split(folder, "train") or examples, tuned, base)
     families = len({example.family for example in examples})
     if arguments.json:
         document = {"schema": 1, "families": families, "methods": list(map(asdict, rows))}
         write_json(arguments.json, document)
     if arguments.json != "-":
-        print(f"Share of costs that are right, with 95% intervals, in {families} families\n")
-        print(f"| method | all {rows[0].all.of} | the {rows[0].open.of} open | of its answers to those |")
-        print("|---|---|---|---|")
+        print(f"Share that is right, with 95% intervals, in {families} codes or families\n")
+        columns = f"all {rows[0].all.of} | the {rows[0].open.of} open | of its answers to those | answered"
+        print(f"| method | {columns} | the best guess on its answers |\n|---|---|---|---|---|---|")
         for row in rows:
-            print(f"| {row.method} | {row.all} | {row.open} | {row.answered} |")
+            cells = row.method, row.all, row.open, row.answered, row.share, row.best_guess or ""
+            print(f"| {' | '.join(map(str, cells))} |")
     return 0

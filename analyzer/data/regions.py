@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -47,10 +47,11 @@ class Judgement:
     """What a language model contributed to an expectation."""
 
     model: str
-    reason: str  # in its own words
+    reason: str
     votes: int  # of `samples`, for the least agreed of the answers that were used
     samples: int
-    holes: tuple[tuple[str, str], ...] = ()  # each hole's name, and the formula put in its place
+    holes: tuple[tuple[str, str], ...] = ()  # each quantity's name, and the formula put in its place
+    confidence: float | None = None  # in the least sure of them
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,9 @@ class Quantity:
     source: Source | Literal["measured"] = "unknown"
     loops: tuple[BoundedLoop, ...] = ()
     regions: tuple[str, ...] = ()  # ids of those whose `symbolic` holds it
+    # Of a language model's answer: its loops, as a declaration names them, and whether their counts agree.
+    places: Sequence[str] = ()
+    borne_out: bool | None = None
 
 
 @dataclass

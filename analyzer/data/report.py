@@ -231,7 +231,10 @@ def _critical_path(point: dict[str, float], path: CriticalPath) -> dict[str, Any
 
 
 def _quantity(quantity: Quantity) -> dict[str, Any]:
-    return {name: getattr(quantity, name) for name in ("name", "file", "line", "expr", "source")}
+    fields = {name: getattr(quantity, name) for name in ("name", "file", "line", "expr", "source")}
+    return fields | (
+        {"loops": list(quantity.places), "borne_out": quantity.borne_out} if quantity.source == "llm" else {}
+    )
 
 
 def _place(region: Region) -> dict[str, Any]:

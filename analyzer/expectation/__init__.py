@@ -99,8 +99,7 @@ def for_experiment(
     runs.void_contradicted(expectation, checks)
     analysis.withdrawn = {id_ for id_, old in proved.items() if expectation.expected[id_] is not old}
     for region in experiment.regions:
-        if expectation.expected.setdefault(region.id, UNREACHED).reason is UNREACHED.reason:
-            analysis.unreached.append(region)
+        expectation.expected.setdefault(region.id, UNREACHED)
     _rank_by_work(analysis, experiment)
     return analysis
 

@@ -78,7 +78,6 @@ class Analysis:
     assumes: set[Assumption]  # what every expectation rests on
     unbound_inputs: list[str] = field(default_factory=list)
     withdrawn: set[str] = field(default_factory=set)  # regions whose proof a run contradicted
-    unreached: list[Region] = field(default_factory=list)  # those of the runs that it did not come to
 
     @property
     def program(self) -> Program:

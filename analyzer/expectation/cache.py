@@ -85,7 +85,9 @@ def _expectation(document: Any) -> Expectation:
         list(stored["warnings"]),
         [OverRanks(**fields) for fields in stored["over_ranks"]],
         [
-            Quantity(**fields | {"loops": tuple(BoundedLoop(*loop) for loop in fields["loops"])})
+            Quantity(
+                **fields | {"loops": tuple(BoundedLoop(*loop) for loop in fields["loops"]), "places": ()}
+            )
             for fields in stored["quantities"]
         ],
         {region: tuple(Repeats(*each) for each in listed) for region, listed in stored["repeats"].items()},

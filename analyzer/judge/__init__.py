@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.llm.endpoint import Endpoint, positive_setting
 
 if TYPE_CHECKING:
-    from scalejudge.analyzer.data.regions import Region
     from scalejudge.analyzer.expectation.analysis import Analysis
 
 SAMPLES, MAX_SAMPLES = 3, 32
 BUDGET, MIN_BUDGET = 2048, 512  # tokens of one prompt
+PROMPTS = 10
+CONFIDENCE = 0.8  # docs/evaluation.md says how this was chosen
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class Judge:
     endpoint: Endpoint
     samples: int = SAMPLES
     budget: int = BUDGET
+    prompts: int = PROMPTS
+    confidence: float = CONFIDENCE
 
     @classmethod
     def configured(
@@ -30,16 +32,20 @@ class Judge:
         timeout: str | None = None,
         samples: str | None = None,
         budget: str | None = None,
+        prompts: str | None = None,
+        confidence: str | None = None,
     ) -> Judge:
         """What is not given comes from the settings."""
         return cls(
             Endpoint.configured(url, model, timeout),
             int(positive_setting("llm_samples", samples, SAMPLES, 1, MAX_SAMPLES)),
             int(positive_setting("llm_budget", budget, BUDGET, MIN_BUDGET)),
+            int(positive_setting("llm_prompts", prompts, PROMPTS, 1)),
+            positive_setting("llm_confidence", confidence, CONFIDENCE, 0, 1),
         )
 
-    def complete(self, analysis: Analysis, unreached: Sequence[Region] = ()) -> None:
+    def complete(self, analysis: Analysis) -> None:
         """Fills in what the analysis left unknown. Whatever goes wrong at the server becomes a warning."""
         from scalejudge.analyzer.judge.completion import Completion
 
-        Completion(self, analysis).run(unreached)
+        Completion(self, analysis).run()

@@ -1,12 +1,10 @@
-"""Checks each of a model's answers against what is proved, and lets those that remain vote.
+"""Reads a model's answers. The text is parsed, never run.
 
-A JSON schema holds each answer to a short reason, and a sum of powers and logarithms for each hole and for
-the function's cost.
+About a quantity it gives one of the words on offer. Its confidence is the probability of that word's order,
+where the server tells it, and otherwise the share of the samples that agree.
 
-- The text is parsed, never run. An answer is rejected if it names an unknown parameter, costs less than the
-  proved loops do, or costs more than its own holes allow.
-- A formula needs more than half of all samples. Otherwise the region stays `unknown`, and its reason says
-  why.
+A data set of format 1 asks for formulas instead. Such an answer is rejected if it names an unknown parameter,
+costs less than the proved loops do, or more than its own holes allow; and it needs over half of the samples.
 """
 
 from __future__ import annotations
@@ -16,10 +14,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from scalejudge.analyzer.judge import MIN_BUDGET, Judge, orders
+from scalejudge.analyzer.judge.choices import MEANINGS, UNKNOWN, chances
 from scalejudge.analyzer.judge.orders import NoOrderError
-from scalejudge.analyzer.judge.prompt import REASON_LENGTH, request_for
+from scalejudge.analyzer.judge.prompt import ANSWER, REASON_LENGTH, request_for
 from scalejudge.analyzer.judge.question import Question
-from scalejudge.analyzer.llm.client import Client, ServerError, json_object
+from scalejudge.analyzer.llm.client import Client, ServerError, json_object, likely_tokens
 from scalejudge.analyzer.llm.prompts import estimate_tokens
 from scalejudge.analyzer.support.phrases import one_line
 
@@ -30,6 +29,8 @@ class Answer:
     holes: dict[str, str] = field(default_factory=dict)  # by label
     cost: str | None = None
     votes: int = 1
+    samples: int = 1
+    confidence: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -95,20 +96,48 @@ def vote(question: Question, texts: Sequence[str]) -> Answer | NoAnswer:
     return replace(nearest, holes=holes, cost=cost or None, votes=min(tallies))
 
 
+def choose(question: Question, reply: list[str], samples: int) -> Answer | NoAnswer:
+    """Its `cost` is the quantity's order."""
+    formulas = dict(question.choices)
+    given = ((json_object(text) or {}).get(ANSWER) for text in reply[:samples])
+    said = Counter(word for word in given if isinstance(word, str) and (word in formulas or word == UNKNOWN))
+    if not said:
+        return NoAnswer("the model's answer is cut off, or none of those on offer")
+    shares = chances(question.choices, likely_tokens(reply)) or {
+        w: count / samples for w, count in said.items()
+    }
+
+    def support(word: str) -> tuple[float, float]:
+        return sum(
+            share for other, share in shares.items() if formulas.get(other) == formulas.get(word)
+        ), shares[word]
+
+    if (word := max(shares, key=support)) == UNKNOWN:
+        return NoAnswer("the model does not know")
+    votes = sum(count for other, count in said.items() if formulas.get(other) == formulas[word])
+    return Answer(MEANINGS[word].partition(":")[0], {}, formulas[word], votes, samples, support(word)[0])
+
+
 def consult(judge: Judge, client: Client, questions: Sequence[Question]) -> list[Answer | NoAnswer]:
-    """A prompt that is too long for the server is asked again at half the length."""
+    """One sample is enough where the server gives probabilities. A prompt that is too long is halved."""
     results: dict[int, Answer | NoAnswer] = {}
-    budgets = dict.fromkeys(range(len(questions)), judge.budget)
-    while budgets:
-        asked = {at: request_for(questions[at], budget, judge.samples) for at, budget in budgets.items()}
+    pending = {
+        at: (judge.budget, 1 if question.choices else judge.samples) for at, question in enumerate(questions)
+    }
+    while pending:
+        asked = {at: request_for(questions[at], *sizes) for at, sizes in pending.items()}
         replies = client.ask([request for _, request in asked.values()])
         for (at, (question, request)), reply in zip(asked.items(), replies, strict=True):
-            budget = budgets.pop(at)
-            if not isinstance(reply, ServerError):
-                results[at] = vote(question, reply)
-            elif reply.is_too_long and budget > MIN_BUDGET:
-                used = min(budget, estimate_tokens(request.system + request.user))
-                budgets[at] = max(used // 2, MIN_BUDGET)
-            else:
+            budget, samples = pending.pop(at)
+            if isinstance(reply, ServerError):
                 results[at] = NoAnswer(str(reply), is_fault=True)
+                if reply.is_too_long and budget > MIN_BUDGET:
+                    used = min(budget, estimate_tokens(request.system + request.user))
+                    pending[at] = max(used // 2, MIN_BUDGET), samples
+            elif not question.choices:
+                results[at] = vote(question, reply)
+            elif samples < judge.samples and not chances(question.choices, likely_tokens(reply)):
+                pending[at] = budget, judge.samples
+            else:
+                results[at] = choose(question, reply, samples)
     return [results[at] for at in range(len(questions))]

@@ -1,175 +1,169 @@
-"""Turns what the analysis knows of a function into a question."""
+"""Turns what the analysis knows of a quantity into a question."""
 
 from __future__ import annotations
 
-import math
-from collections import Counter
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.data.regions import Quantity
 from scalejudge.analyzer.data.sources import Sources
 from scalejudge.analyzer.expectation.analysis import Analysis
-from scalejudge.analyzer.expectation.counting.costs import Keys, Step, What
-from scalejudge.analyzer.expectation.interpreting.work import Site
+from scalejudge.analyzer.expectation.counting.costs import Keys
+from scalejudge.analyzer.expectation.summarising.quantities import short_name
 from scalejudge.analyzer.growth.bounds import Growth, tidied
-from scalejudge.analyzer.growth.terms import HOLE, UNIT, format_terms
-from scalejudge.analyzer.judge.orders import HOLE_PATTERN
+from scalejudge.analyzer.growth.terms import Term, format_terms, terms_in
+from scalejudge.analyzer.judge import orders
+from scalejudge.analyzer.judge.choices import choices_for, share_of
+from scalejudge.analyzer.judge.orders import NoOrderError
 from scalejudge.analyzer.judge.provenance import Line, Provenance, variables_in
-from scalejudge.analyzer.judge.question import Question, Quoted, Unknown
+from scalejudge.analyzer.judge.question import Question, Quoted
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.settings import setting
 from scalejudge.passes.summary import Function
 
-MAX_HOLES = 8
-_MAX_TRACED, _MAX_SOURCE_LINES = 8, 400
-_LOOPS: dict[str, str] = {What.LOOP: "trips", What.DECLARED_LOOP: "trips", What.RECURSION: "levels"}
+_MOST_LOOPS, _MOST_SETTERS, _MOST_VALUES = 2, 4, 6
+_COMMENT = re.compile(r"\s*(//|/\*|\*|!)")
 
 
-class Target(NamedTuple):
-    """What a hole stands for: a loop of the region, or the size of a leaf's calls."""
-
-    base: str  # the analysis's name for it
-    what: str
-    loop: int | None = None
-    leaf: Keys | None = None
+class BoundLoop(NamedTuple):
+    line: Line
+    depth: int  # the loops around it in its function
+    keys: Keys
 
 
 class Subject(NamedTuple):
-    question: Question
-    targets: dict[str, Target]  # by label
+    """The quantities that one declaration stands for. Each call path may give it a name of its own."""
+
+    quantities: list[Quantity]
+    loops: list[BoundLoop]
 
 
 def text_of(growth: Growth) -> str:
     return format_terms(tidied(growth).upper)
 
 
-class Describer:
-    """`cost_of` gives a callee's cost a call, where it is proved or has been judged."""
+def _name_of(function: Function | None) -> str:
+    name = short_name(function.name) if function else ""
+    return "" if not name or name.startswith(("_Z", "_Q")) else f" in {name}"
 
-    def __init__(self, analysis: Analysis, cost_of: Callable[[Keys], str | None]) -> None:
-        self._analysis, self._cost_of = analysis, cost_of
+
+class Describer:
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
         self.sources = Sources(analysis.program)
         self._provenance = Provenance(self.sources, self._value)
-        self.children: dict[Keys, list[Keys]] = {}
-        for keys in analysis.accounts:
-            self.children.setdefault(keys[:-1], []).append(keys)
+        self._keys = {region.id: keys for keys, region in analysis.regions.items()}
 
-    def function(self, keys: Keys) -> Function:
+    def subjects(self) -> list[Subject]:
+        """Those that proof leaves open and some region's cost waits for, the costliest first."""
+        expected, found = self._analysis.expectation.expected, dict[object, Subject]()
+        for quantity in self._analysis.expectation.quantities:
+            waiting = [expected[region] for region in quantity.regions if expected[region].expr is None]
+            loops = list(self._loops(quantity))
+            if quantity.expr is None and loops and not all(each.waits for each in waiting):
+                place = quantity.file, quantity.line, re.sub(r"_\d+$", "", quantity.name.rpartition(".")[2])
+                subject = found.setdefault(place, Subject([], []))
+                subject.quantities.append(quantity)
+                subject.loops.extend(loops)
+        return list(found.values())
+
+    def _loops(self, quantity: Quantity) -> Iterator[BoundLoop]:
+        for bounded in quantity.loops:
+            keys = self._keys[bounded.region]
+            loops, depth = self._analysis.program.loops_of(keys[-1]), 0
+            loop = outer = loops[bounded.number]
+            while outer.parent is not None:
+                outer, depth = loops[outer.parent], depth + 1
+            yield BoundLoop(Line(self._function(keys).file, loop.line), depth, keys)
+
+    def _function(self, keys: Keys) -> Function:
         return self._analysis.program.regions_by_key[keys[-1]].function
 
-    def targets(self, keys: Keys) -> list[Target]:
-        """The holes that one formula can fill. A loop that polls is waiting, and has no complexity."""
-        accounts, holes = self._analysis.accounts, self._analysis.holes.by_base
-        function, found = self.function(keys), []
-        for step in accounts[keys].steps:
-            is_loop = step.what in _LOOPS
-            if is_loop or step.trips is None:
-                growth = step.trips or step.cost.per_visit
-                what = _LOOPS.get(step.what, f"cost of {step.what}") + f" at {_line(step.site, function)}"
-                bases = sorted(base for base in growth.holes if holes[base].site == step.site)
-                found += [Target(base, what, step.loop) for base in bases]
-        for leaf in self._leaves(keys):
-            unit = "bytes" if accounts[leaf].kind == "mpi" else "cost"
-            for base in sorted(accounts[leaf].bytes.per_visit.holes):
-                what = f"{unit} of {leaf[-1]} at {_line(holes[base].site, function)}"
-                if holes[base].site.function == function.name:
-                    found.append(Target(base, what, leaf=leaf))
-        # A loop that is a hole of its own is so for every step below it too.
-        distinct = {target.base: target for target in reversed(found)}.values()
-        open_ = [
-            target for target in distinct if holes[target.base].is_factor and not holes[target.base].polls
+    def question(self, subject: Subject) -> Question:
+        quantity = subject.quantities[0]
+        loops = list({loop.line: loop for loop in subject.loops if self._text(loop.line)}.values())[
+            :_MOST_LOOPS
         ]
-        return sorted(open_, key=lambda target: (target.leaf is not None, holes[target.base].site.line))
-
-    def _leaves(self, keys: Keys) -> list[Keys]:
-        accounts = self._analysis.accounts
-        return [child for child in self.children.get(keys, ()) if accounts[child].kind != "function"]
-
-    def subject(self, keys: Keys) -> Subject:
-        analysis, function = self._analysis, self.function(keys)
-        account, holes = analysis.accounts[keys], analysis.holes.by_base
-        targets = {f"{HOLE}{n}": target for n, target in enumerate(self.targets(keys)[:MAX_HOLES], 1)}
-        labels = {target.base: label for label, target in targets.items()}
-
-        def relabelled(growth: Growth) -> str | None:
-            if not growth.holes <= labels.keys():
-                return None
-            return HOLE_PATTERN.sub(lambda found: labels[found[0]], text_of(growth))
-
-        loops = [step for step in account.steps if step.what in _LOOPS and step.trips]
-        starts = [Line(holes[base].site.file, holes[base].site.line) for base in labels]
-        traced = self._provenance.trace(starts, [self.function(keys[:d]) for d in range(1, len(keys) + 1)])
-        related = list(islice(traced, _MAX_TRACED))
-        span = self.sources.span(function)
-        own = {
-            line for group in related for line in group if line.file == function.file and line.number in span
-        }
-        outside = [group for group in related if group[-1] not in own]
-        ranks = {line.number: 2 for line in own} | {step.site.line: 2 for step in loops}
-        ranks |= {line.number: 0 for line in starts if line.file == function.file}
-        shown = [*(Line(function.file, number) for number in span), *(line for g in outside for line in g)]
-        cost = account.cost.per_visit
-        question = Question(
-            function.name,
-            self._parameters,
-            self._source(function, ranks),
-            self._elsewhere(outside),
-            callers=analysis.regions[keys].callpath[:-1],
-            division=self._division + ("; only some ranks call it" if account.on_some_ranks else ""),
-            values=self._values(shown),
-            loops=tuple(dict.fromkeys(_loop_line(step, function, relabelled) for step in loops)),
-            calls=tuple(self._calls(keys, relabelled)),
-            holes=tuple(Unknown(label, t.what, holes[t.base].reason) for label, t in targets.items()),
-            at_least=format_terms(t for t in tidied(cost).lower if not HOLE_PATTERN.search(str(t))),
-            at_most=relabelled(cost),
-            asks_cost=bool(cost.holes) or not targets,
-        )
-        return Subject(question, targets)
-
-    def unreached(self, function: Function) -> Question:
-        """For a function of which only the shape is known."""
-        loops, depths = self._analysis.program.loops_of(function.key), dict[int | None, int]({None: -1})
-        for number, loop in loops.items():
-            depths[number] = depths.get(loop.parent, -1) + 1
+        declared = Line(quantity.file, quantity.line)
+        is_named = not re.search(rf"_(trips|work)_{quantity.line}(_\d+)?$", quantity.name)
+        above = Line(declared.file, declared.number - 1)
+        declaration = [*[above] * bool(_COMMENT.match(self._text(above))), declared] * is_named
+        setters = []
+        for loop in loops[:1]:
+            callers = [self._function(loop.keys[:depth]) for depth in range(1, len(loop.keys) + 1)]
+            setters = list(islice(self._provenance.trace([loop.line], callers), _MOST_SETTERS))
+        nests = [self._nest(loop.line) for loop in loops]
+        shown = {line for nest in nests for line in nest}
+        elsewhere = self._quoted([line for line in declaration if line not in shown], 0, "declared")
+        for rank, group in enumerate(setters, 2):
+            elsewhere += self._quoted(
+                [line for line in group if line not in {*shown, *declaration}], rank, "set"
+            )
+            shown.update(group)
         return Question(
-            function.name,
+            quantity.name
+            if is_named or not loops
+            else f"the length of `{self._text(loops[0].line).strip(' {')}`",
             self._parameters,
-            self._source(function, {loop.line: 2 for loop in loops.values()}),
-            division=self._division,
-            loops=tuple(
-                f"{' ' * depths[number]}line {loop.line - function.line + 1}: unknown trips"
-                for number, loop in loops.items()
+            tuple(
+                quoted for rank, nest in enumerate(nests) for quoted in self._quoted(nest, 2 * rank, "bounds")
             ),
+            tuple(elsewhere),
+            division=self._division,
+            values=self._values(sorted(shown)),
+            asks_cost=False,
+            choices=choices_for(self.share),
         )
+
+    def _text(self, line: Line) -> str:
+        return (
+            "".join(self.sources.lines(line.file)[line.number : line.number + 1]) if line.number > 0 else ""
+        )
+
+    def _nest(self, loop: Line) -> list[Line]:
+        """With the loops around it, and the first line of its body."""
+        following = (Line(loop.file, loop.number + step) for step in (1, 2, 3))
+        body = (
+            line
+            for line in following
+            if self._text(line).strip(" {}") and not _COMMENT.match(self._text(line))
+        )
+        return [*self._provenance.around(loop)[-2:], loop, *islice(body, 1)]
+
+    def _quoted(self, lines: list[Line], rank: int, what: str) -> list[Quoted]:
+        return [
+            Quoted(text, rank, place=f"{what}{_name_of(self.sources.function_at(*line))}:")
+            for line in lines
+            if (text := self._text(line)).strip()
+        ]
 
     @cached_property
     def _parameters(self) -> tuple[tuple[str, str], ...]:
-        def meaning(name: str) -> str:
-            bound = self._analysis.request.variables.get(name, ())
-            spellings = [candidate.spelling.rpartition(":")[2].partition("@")[0] for candidate in bound]
-            others = [spelling for spelling in spellings if spelling != name]
-            return "ranks" if name == RANKS else "input" + (f" {', '.join(others)}" if others else "")
-
-        return tuple((name, meaning(name)) for name in sorted(self._analysis.request.parameters))
+        names = sorted(self._analysis.request.parameters)
+        return tuple((name, "ranks" if name == RANKS else "input") for name in names)
 
     @cached_property
+    def share(self) -> Term | None:
+        if stated := setting("llm_share"):
+            try:
+                return share_of(terms_in(orders.read(stated, self._analysis.request.parameters)) or ())
+            except NoOrderError as error:
+                raise InputError(f"the setting llm_share {error}; write one such as n**3/p") from None
+        sizes = (size for account in self._analysis.accounts.values() for size in account.sizes.values())
+        return share_of(term for size in sizes if not size.holes for term in tidied(size).upper)
+
+    @property
     def _division(self) -> str:
-        """What most of the program's functions cost shows how much of the data a rank holds."""
-        costs: dict[str, Growth] = {
-            keys[-1]: tidied(account.cost.per_visit)
-            for keys, account in self._analysis.accounts.items()
-            if account.kind == "function" and not account.cost.per_visit.holes
-        }
-        terms = Counter(t for cost in costs.values() for t in cost.upper if t.bases - {RANKS} and not t.logs)
-        share = max(sorted(terms, key=str), key=terms.__getitem__, default=UNIT)
-        exponent = dict(share.powers).get(RANKS, 0)
-        if share == UNIT:
-            return "not known"
-        if exponent < 0:
-            whole = share._replace(powers=tuple(factor for factor in share.powers if factor[0] != RANKS))
-            return f"a rank holds {share} items of {whole} in all"
-        return f"a rank holds {share} items" + ("" if exponent else ", whatever the number of ranks")
+        if self.share is None:
+            return ""
+        is_divided = self.share.power_of(RANKS) < 0
+        return f"a rank holds {self.share} items" + (
+            " of a fixed whole" if is_divided else ", whatever their number"
+        )
 
     def _value(self, scope: Function | None, name: str, is_field: bool) -> str | None:
         return self._analysis.readings.growth(scope.name if scope else "", name, is_field)
@@ -177,64 +171,8 @@ class Describer:
     def _values(self, lines: list[Line]) -> tuple[str, ...]:
         found = (
             (name, self._value(self.sources.function_at(*line), name, is_field))
-            for line in lines[: 2 * _MAX_SOURCE_LINES]
-            for name, is_field in variables_in(self.sources.lines(line.file)[line.number])
+            for line in lines
+            for name, is_field in variables_in(self._text(line))
         )
-        return tuple(dict.fromkeys(f"{name} = {value}" for name, value in found if value and value != name))
-
-    def _source(self, function: Function, ranks: dict[int, int]) -> tuple[Quoted, ...]:
-        lines, holes = self.sources.lines(function.file), [number for number in ranks if not ranks[number]]
-
-        def rank(number: int) -> int:
-            distance = min((abs(number - hole) for hole in holes), default=abs(number - function.line))
-            return 1 if number <= function.line else ranks.get(number, 3 + int(math.log2(1 + distance)))
-
-        numbers = [number for number in self.sources.span(function) if lines[number].strip(" {}")]
-        kept = sorted(sorted(numbers, key=rank)[:_MAX_SOURCE_LINES])
-        return tuple(Quoted(lines[number], rank(number), number - function.line + 1) for number in kept)
-
-    @cached_property
-    def _known_trips(self) -> dict[Line, str]:
-        trips: dict[Line, set[str]] = {}
-        for account in self._analysis.accounts.values():
-            for step in account.steps:
-                if step.what in _LOOPS and step.trips and step.trips.upper:
-                    trips.setdefault(Line(step.site.file, step.site.line), set()).add(text_of(step.trips))
-        return {line: text for line, (text, *others) in trips.items() if not others and HOLE not in text}
-
-    def _elsewhere(self, groups: list[list[Line]]) -> tuple[Quoted, ...]:
-        ranks: dict[Line, int] = {}
-        for position, group in enumerate(groups):
-            for line in group:
-                ranks.setdefault(line, 2 + position // 2)
-        quoted = []
-        for line in sorted(ranks):
-            function, trips = self.sources.function_at(*line), self._known_trips.get(line)
-            text = self.sources.lines(line.file)[line.number] + (f" [{trips} trips]" if trips else "")
-            quoted.append(Quoted(text, ranks[line], place=function.name if function else "declarations"))
-        return tuple(quoted)
-
-    def _calls(self, keys: Keys, relabelled: Callable[[Growth], str | None]) -> Iterator[str]:
-        for child in self.children.get(keys, ()):
-            account, name = self._analysis.accounts[child], self._analysis.regions[child].name
-            if account.kind == "function":
-                yield f"{name} costs {self._cost_of(child) or 'unknown'}"
-            elif account.kind == "mpi":
-                moved = account.bytes.per_visit
-                yield f"{name} of {relabelled(moved) or 'unknown'} bytes" if moved.upper else name
-            else:
-                yield f"{name} costs {relabelled(account.bytes.per_visit) or 'unknown'}"
-
-
-def _line(site: Site, function: Function) -> str:
-    is_own = site.file == function.file and site.line >= function.line
-    return (f"line {site.line - function.line + 1}" if is_own else "a line elsewhere") + (
-        f" in {site.inside}" if site.inside else ""
-    )
-
-
-def _loop_line(step: Step, function: Function, relabelled: Callable[[Growth], str | None]) -> str:
-    assert step.trips is not None
-    limit = "" if step.trips.is_tight or step.trips.holes else "at most "
-    trips = relabelled(step.trips) or "unknown"
-    return f"{' ' * (step.depth - 1)}{_line(step.site, function)}: {limit}{trips} {_LOOPS[step.what]}"
+        known = dict.fromkeys(f"{name} = {value}" for name, value in found if value and value != name)
+        return tuple(islice(known, _MOST_VALUES))

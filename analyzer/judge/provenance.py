@@ -1,4 +1,4 @@
-"""Finds the lines that set what a hole depends on.
+"""Finds the lines that set what a loop's length depends on.
 
 The analysis has lost track of these values, so this goes by names in the text. A wrong line costs tokens,
 and nothing is proved from it.
@@ -125,7 +125,7 @@ class Provenance:
             for line, relevant in self._setters(use, callers):
                 if line not in seen_lines:
                     seen_lines.add(line)
-                    around = self._around(line)
+                    around = self.around(line)
                     yield [*around, line]
                     queue += self._uses(relevant, line, use.hops + 1)
 
@@ -176,7 +176,7 @@ class Provenance:
                 yield line, "".join(_arguments(self._text(line, 6), name)[position : position + 1])
                 return
 
-    def _around(self, line: Line) -> list[Line]:
+    def around(self, line: Line) -> list[Line]:
         function, lines = self._sources.function_at(*line), self._sources.lines(line.file)
         depth, found = _indent(lines[line.number]), list[Line]()
         for number in range(line.number - 1, function.line if function else line.number, -1):

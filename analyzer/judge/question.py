@@ -1,4 +1,4 @@
-"""All that the model may be told about one function. It comes from the code alone."""
+"""All that the model may be told about one quantity. It comes from the code alone."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-FORMAT = 1  # of the summary that the model reads; described in prompt.py
+from scalejudge.analyzer.judge.choices import Choice
+
+FORMAT = 2  # of the summary that the model reads; described in prompt.py
 
 
 class Quoted(NamedTuple):
@@ -26,7 +28,9 @@ class Unknown(NamedTuple):
 
 @dataclass(frozen=True)
 class Question:
-    function: str
+    """Without `choices` it is of format 1, which asks about a whole function; only data sets hold those."""
+
+    function: str  # or the quantity's name
     parameters: tuple[tuple[str, str], ...]  # each with what it stands for
     source: tuple[Quoted, ...] = ()
     elsewhere: tuple[Quoted, ...] = ()
@@ -40,6 +44,7 @@ class Question:
     at_least: str = "1"
     at_most: str | None = None  # over the holes; None where even its form is unknown
     asks_cost: bool = True
+    choices: tuple[Choice, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -53,4 +58,4 @@ class Question:
 
     def source_only(self) -> Question:
         """For comparison: what a model is given without the analysis."""
-        return Question(self.function, self.parameters, self.source)
+        return Question(self.function, self.parameters, self.source, choices=self.choices)

@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -30,6 +31,7 @@ class Request:
     schema: dict[str, Any]  # of the JSON that is wanted
     samples: int = 1
     max_tokens: int = 256
+    wants_probabilities: bool = False
 
     @property
     def messages(self) -> list[dict[str, str]]:
@@ -48,7 +50,24 @@ class ServerError(Exception):
         return self.status == 413 or (self.status >= 400 and bool(_TOO_LONG.search(str(self))))
 
 
-Reply = list[str] | ServerError  # one text for each sample
+# One text for each sample. One more may hold probabilities, for `likely_tokens`.
+Reply = list[str] | ServerError
+_PROBABILITIES, _ALTERNATIVES = "\0probabilities", 20
+# Not every server knows these. A repetition penalty would turn a model from the words that the prompt offers.
+_EXTRAS = {
+    "chat_template_kwargs": {"enable_thinking": False},
+    "repetition_penalty": 1.0,
+    "repeat_penalty": 1.0,
+}
+
+
+def likely_tokens(reply: list[str]) -> list[tuple[str, dict[str, float]]]:
+    """Each token of the first sample, with the log probabilities of what might have stood there."""
+    with suppress(ValueError, TypeError, AttributeError):
+        if reply[-1].startswith(_PROBABILITIES):
+            listed = json.loads(reply[-1].removeprefix(_PROBABILITIES))
+            return [(str(token), {t: float(p) for t, p in others.items()}) for token, others in listed]
+    return []
 
 
 def json_object(text: str) -> dict[str, Any] | None:
@@ -62,12 +81,16 @@ def json_object(text: str) -> dict[str, Any] | None:
 
 
 class Client:
-    def __init__(self, endpoint: Endpoint, on_reply: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, endpoint: Endpoint, on_reply: Callable[[], None] = lambda: None, checks_name: bool = False
+    ) -> None:
         self.endpoint, self.model = endpoint, endpoint.model
         self.gave_up: ServerError | None = None
         self._on_reply, self._cache = on_reply, Cache()
         self._failures = 0
         self._takes_n = True  # several samples in one request
+        self._takes_extras = True
+        self._checks_name = checks_name
 
     def ask(self, requests: Sequence[Request]) -> list[Reply]:
         return _run(self._ask(requests)) if requests else []
@@ -86,7 +109,7 @@ class Client:
             self.gave_up = ServerError(f"the proxy or certificate settings cannot be used ({error})")
             return [self.gave_up] * len(requests)
         async with http:
-            if self.model is None and not self.gave_up:
+            if (self.model is None or self._checks_name) and not self.gave_up:
                 (found,) = await self._supervise([self._offered_model(http)])
                 if isinstance(found, ServerError):
                     self.gave_up = self.gave_up or found
@@ -139,8 +162,13 @@ class Client:
     async def _offered_model(self, http: httpx.AsyncClient) -> str:
         match await self._call(http, "/models", None):
             case {"data": [*offered]} if named := [m for m in offered if isinstance(m, dict) and m.get("id")]:
-                # vLLM lists an adapter after the model that it tunes.
-                return str(next((model for model in named if model.get("parent")), named[0])["id"])
+                names = [str(model["id"]) for model in named]
+                if self.model is None:  # vLLM lists an adapter after the model that it tunes
+                    return str(next((model for model in named if model.get("parent")), named[0])["id"])
+                # llama.cpp would answer with whichever model it has.
+                if self.model in names:
+                    return self.model
+                raise ServerError(f"it does not serve {self.model}, but {one_line(', '.join(names), 200)}")
         raise ServerError("it lists no model; name one with --llm-model")
 
     def _body(self, request: Request) -> dict[str, Any]:
@@ -154,6 +182,10 @@ class Client:
             "n": request.samples,
         }
 
+    def _extras(self, request: Request) -> dict[str, Any]:
+        wanted = {"logprobs": True, "top_logprobs": _ALTERNATIVES} if request.wants_probabilities else {}
+        return _EXTRAS | wanted if self._takes_extras else {}
+
     async def _fetch(
         self, http: httpx.AsyncClient, slots: asyncio.Semaphore, key: str, request: Request
     ) -> list[str]:
@@ -161,15 +193,24 @@ class Client:
         async with slots:
             while len(texts) < request.samples:
                 count = request.samples - len(texts) if self._takes_n else 1
-                body = self._body(request) | {"n": count, "seed": 1 + len(texts)}
+                extras = self._extras(request)
+                body = self._body(request) | extras | {"n": count, "seed": 1 + len(texts)}
                 try:
-                    texts += _choices(await self._call(http, "/chat/completions", body))[:count]
+                    reply = await self._call(http, "/chat/completions", body)
+                    texts += _choices(reply)[:count]
                 except ServerError as error:
-                    # llama.cpp refuses more samples than it has slots; older builds, with a 500.
-                    if count == 1 or error.is_too_long or error.status not in (400, 422, 500):
+                    if error.is_too_long or error.status not in (400, 422, 500):
                         raise
-                    self._takes_n = False
-        if any(json_object(text) for text in texts):  # nonsense is not worth keeping
+                    if (
+                        count > 1
+                    ):  # llama.cpp refuses more samples than it has slots; older builds, with a 500
+                        self._takes_n = False
+                    elif extras and error.status != 500:
+                        self._takes_extras = False
+                    else:
+                        raise
+        texts += _probabilities(reply) if request.wants_probabilities else []
+        if any(map(json_object, texts[: request.samples])):  # nonsense is not worth keeping
             self._cache.put(key, texts)
         self._on_reply()
         return texts
@@ -218,10 +259,28 @@ class Client:
         return ServerError(f"HTTP {status}: {one_line(content, 200) or 'no reason'}{hint}", status, is_final)
 
 
+def _is_still_thinking(message: dict[str, Any]) -> bool:
+    text = str(message.get("content") or "")
+    is_apart = not text and bool(message.get("reasoning_content") or message.get("reasoning"))
+    return is_apart or ("<think>" in text and "</think>" not in text)
+
+
+def _probabilities(reply: Any) -> list[str]:
+    with suppress(KeyError, IndexError, TypeError):
+        listed = [
+            (each["token"], {other["token"]: other["logprob"] for other in each["top_logprobs"]})
+            for each in reply["choices"][0]["logprobs"]["content"]
+        ]
+        return [_PROBABILITIES + json.dumps(listed)]
+    return []
+
+
 def _choices(reply: Any) -> list[str]:
     texts = []
     for choice in reply["choices"] if reply and isinstance(reply.get("choices"), list) else ():
         match choice:
+            case {"finish_reason": "length", "message": dict(message)} if _is_still_thinking(message):
+                raise ServerError("the model spent its token limit on thinking; serve it with reasoning off")
             case {"message": {"content": str() | None as text}}:
                 texts.append(text or "")
     if not texts:

@@ -54,7 +54,8 @@ class Endpoint:
     @property
     def is_local(self) -> bool:
         try:
-            return ipaddress.ip_address(self.host).is_loopback
+            address = ipaddress.ip_address(self.host)
+            return address.is_loopback or address.is_unspecified  # vLLM prints 0.0.0.0 as its own address
         except ValueError:
             return self.host == "localhost"
 

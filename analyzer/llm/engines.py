@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scalejudge.analyzer.llm.adapters import Adapter
+from scalejudge.analyzer.llm.endpoint import KEY_VARIABLE
 from scalejudge.analyzer.support import extras
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.settings import cache_folder
@@ -38,18 +39,23 @@ class Launch:
     variables: dict[str, str]
 
 
+def _key_as(variable: str) -> dict[str, str]:
+    """Every user of the machine can read a command line, but not an environment."""
+    return {variable: key} if (key := os.environ.get(KEY_VARIABLE, "").strip()) else {}
+
+
 def vllm(program: str, model: str, adapter: Adapter | None, port: int) -> Launch:
     # Given the choice, small models write blanks until the token limit.
     grammar = json.dumps({"backend": "xgrammar", "disable_any_whitespace": True})
     words = [program, "serve", model, "--host", HOST, "--port", str(port), "--max-model-len", str(CONTEXT)]
-    words += ["--structured-outputs-config", grammar]
+    words += ["--structured-outputs-config", grammar, "--generation-config", "vllm"]
     if adapter:
         module = json.dumps({"name": adapter.name, "path": str(adapter.folder), "base_model_name": model})
         rank = next(rank for rank in _VLLM_RANKS if rank >= adapter.rank)
         words += ["--enable-lora", "--max-lora-rank", str(rank), "--lora-modules", module]
     # vLLM calls build tools that lie beside it.
     path = f"{Path(program).parent}{os.pathsep}{os.environ.get('PATH', '')}"
-    return Launch(words, _VLLM_VARIABLES | {"PATH": path})
+    return Launch(words, _VLLM_VARIABLES | {"PATH": path} | _key_as("VLLM_API_KEY"))
 
 
 def find_vllm(may_install: Callable[[str], bool]) -> str:
@@ -101,4 +107,4 @@ def llama_cpp(model: str, adapter: Adapter | None, port: int) -> Launch:
         from scalejudge.analyzer.llm.conversion import adapter_file
 
         words += ["--lora", str(adapter_file(adapter))]
-    return Launch(words, {})
+    return Launch(words, _key_as("LLAMA_API_KEY"))

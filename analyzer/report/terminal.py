@@ -150,6 +150,9 @@ def _print_judgements(report: Report, console: Console) -> None:
         console.print(labelled([("-", f"{claim}. {wording.judgement(entry)}")]))
     if len(judged) > _ROWS:
         console.print(plain(f"{len(judged) - _ROWS} more are in the JSON and HTML reports.", "dim"))
+    if lines := wording.declarations(report):
+        console.print(plain("The counts bear these out. If you agree, paste them into scalejudge.toml:"))
+        console.print(plain("\n".join(lines)), soft_wrap=True)
 
 
 def _print_over_ranks(report: Report, console: Console) -> None:

@@ -64,7 +64,23 @@ def judgement(entry: RegionReport) -> str:
         False: "the counts do not bear it out",
         None: "no count checks it",
     }[entry.borne_out]
-    return f'From the model ({said.votes} of {said.samples} samples); {check}. It says: "{said.reason}"'
+    sure = (
+        f"{said.votes} of {said.samples} samples"
+        if said.confidence is None
+        else f"{said.confidence:.0%} sure"
+    )
+    return f'From the model ({sure}); {check}. It says: "{said.reason}"'
+
+
+def declarations(report: Report) -> list[str]:
+    """For scalejudge.toml: the model's answers that the counts bear out."""
+    lines = [
+        f'"{place}" = "{"constant" if each.expr == "1" else each.expr}"  # {each.name}'
+        for each in report.quantities
+        if each.borne_out
+        for place in each.places
+    ]
+    return ["[trips]", *{line.partition(" = ")[0]: line for line in lines}.values()] if lines else []
 
 
 def label(entry: RegionReport) -> str:

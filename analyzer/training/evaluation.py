@@ -12,7 +12,7 @@ import numpy as np
 
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.judge import Judge, orders
-from scalejudge.analyzer.judge.answers import Answer, vote
+from scalejudge.analyzer.judge.answers import Answer, NoAnswer, consult, vote
 from scalejudge.analyzer.judge.prompt import request_for
 from scalejudge.analyzer.judge.question import Question
 from scalejudge.analyzer.llm.client import Client, ServerError
@@ -39,12 +39,14 @@ class Accuracy:
 class Row:
     method: str
     all: Accuracy
-    open: Accuracy  # on the functions that proof cannot settle
+    open: Accuracy  # on those that proof cannot settle
     answered: Accuracy  # on those of them for which it gave an answer
+    share: Accuracy  # of the open ones, those that it answered
+    best_guess: Accuracy | None = None  # what needs no model, on the very ones that it answered
 
 
 def accuracy(outcomes: Sequence[tuple[str, bool]]) -> Accuracy:
-    """Functions of one family stand or fall together, so whole families are resampled.
+    """Examples of one code or family stand or fall together, so whole families are resampled.
 
     Where that gives less than Wilson's interval, as with few families or no miss, Wilson's is used.
     """
@@ -72,6 +74,7 @@ def scored(method: str, examples: Sequence[Example], guesses: Guesses) -> Row:
         among(lambda example, guess: True),
         among(lambda example, guess: not example.proved),
         among(lambda example, guess: not example.proved and guess),
+        accuracy([(e.family, bool(g)) for e, g in zip(examples, guesses, strict=True) if not e.proved]),
     )
 
 
@@ -90,6 +93,12 @@ def evaluate(
         "the commonest answer": _commonest(questions, known),
         "always a rank's share of the data": [question.share for question in questions],
     }
+    if all(question.choices for question in questions):
+        return _about_quantities(examples, methods, tuned, base)
+    if any(question.choices for question in questions):
+        raise InputError(
+            "the examples are of formats 1 and 2, which ask different things; measure each apart"
+        )
     if base:
         methods["the base model on raw source"], _ = _ask(base, [q.source_only() for q in questions])
         methods["the base model on the summary"], _ = _ask(base, questions)
@@ -101,6 +110,34 @@ def evaluate(
     if tuned:
         methods[f"proof plus {name}"] = [e.proved or cost for e, cost in zip(examples, checked, strict=True)]
     return [scored(method, examples, guesses) for method, guesses in methods.items()]
+
+
+def _about_quantities(
+    examples: Sequence[Example], guesses: dict[str, Guesses], tuned: Judge | None, base: Judge | None
+) -> list[Row]:
+    guesses["a rank's share, or 1 inside another loop"] = [
+        (not example.is_nested and example.question.share) or "1" for example in examples
+    ]
+    rows = [scored(method, examples, each) for method, each in guesses.items()]
+    best = guesses[max(rows, key=lambda row: row.open.right).method]
+    for name, judge in (("the base model", base), ("the tuned model" if base else "the model", tuned)):
+        answers = _consult(judge, [example.question for example in examples]) if judge else []
+        for least in sorted({0.0, 0.5, 0.7, 0.9, judge.confidence}) if judge else ():
+            said = [a.cost if isinstance(a, Answer) and a.confidence >= least else None for a in answers]
+            same_ones = [(guess or "0") if own else None for guess, own in zip(best, said, strict=True)]
+            row = scored(
+                f"{name}, from {least:.0%} sure" if least else f"{name} on the summary", examples, said
+            )
+            rows.append(replace(row, best_guess=scored("", examples, same_ones).answered))
+    return rows
+
+
+def _consult(judge: Judge, questions: Sequence[Question]) -> list[Answer | NoAnswer]:
+    with counting("asking the language model", len(questions)) as advance:
+        answers = consult(judge, Client(judge.endpoint, advance, checks_name=True), questions)
+    if fault := next((each for each in answers if isinstance(each, NoAnswer) and each.is_fault), None):
+        raise InputError(f"{judge.endpoint.url}: {fault.cause}. The answers so far are cached")
+    return answers
 
 
 def _with_constants(question: Question) -> str | None:
@@ -121,7 +158,7 @@ def _ask(judge: Judge, questions: Sequence[Question]) -> tuple[Guesses, Guesses]
     """The model's costs as it gave them, and as the judge accepts them."""
     asked = [request_for(question, judge.budget, judge.samples) for question in questions]
     with counting("asking the language model", len(asked)) as advance:
-        replies = Client(judge.endpoint, advance).ask([request for _, request in asked])
+        replies = Client(judge.endpoint, advance, checks_name=True).ask([request for _, request in asked])
     given: Guesses = []
     checked: Guesses = []
     for (question, _), reply in zip(asked, replies, strict=True):

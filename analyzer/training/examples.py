@@ -11,6 +11,7 @@ from typing import Any
 
 from scalejudge.analyzer.data.parameters import check_name
 from scalejudge.analyzer.judge import BUDGET, orders
+from scalejudge.analyzer.judge.choices import MEANINGS, Choice
 from scalejudge.analyzer.judge.orders import NoOrderError
 from scalejudge.analyzer.judge.prompt import request_for
 from scalejudge.analyzer.judge.question import FORMAT, Question, Quoted, Unknown
@@ -24,9 +25,20 @@ SPLITS = ("train", "validation", "test")
 class Example:
     family: str
     question: Question
-    cost: str  # of one call, as measured
-    holes: dict[str, str]  # likewise, by label
-    proved: str | None = None  # the cost, where proof gives it
+    cost: str  # the quantity's order, as measured; in format 1, that of a function's cost
+    holes: dict[str, str]  # in format 1: likewise, by label
+    proved: str | None = None  # in format 1: the cost, where proof gives it
+    is_nested: bool = False  # whether the quantity's first loop lies in another
+
+    @property
+    def format(self) -> int:
+        return FORMAT if self.question.choices else 1
+
+    def record(self) -> dict[str, Any]:
+        fields = {"format": self.format, **asdict(self)}
+        if self.format == 1:
+            del fields["is_nested"], fields["question"]["choices"]
+        return fields
 
     @property
     def digest(self) -> str:
@@ -35,7 +47,7 @@ class Example:
 
 
 def write_examples(path: Path, examples: Iterable[Example]) -> None:
-    lines = (json.dumps({"format": FORMAT, **asdict(example)}) + "\n" for example in examples)
+    lines = (json.dumps(example.record()) + "\n" for example in examples)
     files.write_atomically(path, "".join(lines).encode())
 
 
@@ -61,8 +73,8 @@ def read_split(location: Path, split: str) -> list[Example]:
 def _example(record: Any) -> Example:
     if not isinstance(record, dict):
         raise TypeError("no JSON object")
-    if int(record["format"]) != FORMAT:
-        raise ValueError(f"its format is {int(record['format'])}, and this scalejudge reads {FORMAT}")
+    if not 1 <= int(record["format"]) <= FORMAT:
+        raise ValueError(f"its format is {int(record['format'])}, and this scalejudge reads up to {FORMAT}")
     question = _question(record["question"])
     proved = record.get("proved")
     return Example(
@@ -71,6 +83,7 @@ def _example(record: Any) -> Example:
         orders.read(_text(record["cost"]), question.names),
         {h.label: orders.read(_text(record["holes"][h.label]), question.names) for h in question.holes},
         None if proved is None else orders.canonical(_text(proved)),
+        bool(record.get("is_nested")),
     )
 
 
@@ -87,6 +100,10 @@ def _question(record: Any) -> Question:
             check_name(name, "parameters")
     except InputError as error:
         raise ValueError(str(error)) from None
+    names = [name for name, _ in parameters]
+    choices = [Choice(_text(word), orders.read(text, names)) for word, text in record.get("choices", ())]
+    if unknown := [word for word, _ in choices if word not in MEANINGS]:
+        raise ValueError(f"{unknown[0]!r} is no order of growth")
     if not isinstance(record["asks_cost"], bool):
         raise TypeError("asks_cost is neither true nor false")
     return Question(
@@ -103,6 +120,7 @@ def _question(record: Any) -> Question:
         orders.canonical(_text(record["at_least"])),
         None if record["at_most"] is None else _text(record["at_most"]),
         record["asks_cost"],
+        tuple(choices),
     )
 
 

@@ -21,7 +21,6 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from scalejudge.analyzer.judge import BUDGET
 from scalejudge.analyzer.judge.prompt import request_for
-from scalejudge.analyzer.judge.question import FORMAT
 from scalejudge.analyzer.llm.adapters import RECORD
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.files import write_atomically
@@ -48,7 +47,11 @@ def train(examples: Sequence[Example], recipe: Recipe, folder: Path, say: Callab
     lessons = syllabus(examples, recipe.epochs, recipe.seed)
     steps = math.ceil(len(lessons) / recipe.batch)
     taught = "".join(lesson.digest + answer_text(lesson, lesson.question) for lesson in lessons)
-    record = {"format": FORMAT, **asdict(recipe), "data": hashlib.sha256(taught.encode()).hexdigest()}
+    record = {
+        "format": max(example.format for example in examples),
+        **asdict(recipe),
+        "data": hashlib.sha256(taught.encode()).hexdigest(),
+    }
     if _is_finished(folder, record):
         say(f"{folder} already holds this adapter")
         return

@@ -16,7 +16,7 @@ from scalejudge.analyzer.data.regions import Bound, Expectation, Expected, Quant
 from scalejudge.analyzer.data.thresholds import NEIGHBOURS_SETTLE, ROUGH_RESIDUAL
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.assumptions import parse_assumptions
-from scalejudge.analyzer.growth.covering import leading
+from scalejudge.analyzer.growth.covering import covers, leading
 from scalejudge.analyzer.growth.terms import UNIT, format_terms, terms_in
 from scalejudge.analyzer.modeling import Design, Samples, summarise
 from scalejudge.analyzer.modeling.causes import Count, compose
@@ -98,7 +98,7 @@ class Counting:
         def with_growth(quantity: Quantity) -> Quantity:
             places = ((position.get(loop.region, -1), loop.number) for loop in quantity.loops)
             counted = [self.of_loop[place] for place in places if place in self.of_loop]
-            if quantity.expr is not None or not counted:
+            if quantity.source in ("proved", "declared") or not counted:
                 return quantity
             index = max(counted, key=lambda index: float(np.nanmax(self.counts[index].values)))
             each = self.composition.each[index]
@@ -109,7 +109,11 @@ class Counting:
                 if each
                 else []
             )
-            return replace(quantity, expr=format_terms(leading(orders)), source="measured")
+            measured = leading(orders)
+            if quantity.source == "llm":
+                said = terms_in(quantity.expr) or ()
+                return replace(quantity, borne_out=covers(said, measured) and covers([UNIT, *measured], said))
+            return replace(quantity, expr=format_terms(measured), source="measured")
 
         return list(map(with_growth, quantities))
 

@@ -36,13 +36,13 @@ class Quantities:
     def own(self, sizes: Sizes, line: int, what: str) -> Named:
         """For trips that nothing in the code bounds."""
         function = sizes.function
-        name = Name(f"{_short(function.name)}_{what}_{line}", function.file, line)
+        name = Name(f"{short_name(function.name)}_{what}_{line}", function.file, line)
         return self._named((function.file, line, what), name)
 
     def unspelled(self, size: Poly, sizes: Sizes, line: int) -> Named:
         """For a size that has no name. Loops over it share that of the first."""
         offset, function = size.terms.get((), 0), sizes.function
-        name = Name(f"{_short(function.name)}_trips_{line}", function.file, line)
+        name = Name(f"{short_name(function.name)}_trips_{line}", function.file, line)
         return self._named(self._key(size - offset), name)._replace(offset=offset)
 
     def of(self, size: Poly) -> Named | None:
@@ -60,7 +60,7 @@ class Quantities:
         spelled = self._spell(bare) or self._held_in(bare, size)
         if spelled is None:
             return None
-        scope = _short(sizes_in(bare)[0].info.owner.function.name)
+        scope = short_name(sizes_in(bare)[0].info.owner.function.name)
         return self._named(self._key(bare), spelled, scope)._replace(scale=scale, offset=offset)
 
     def of_container(self, name: Name) -> Named:
@@ -171,7 +171,7 @@ def _is_in_array(load: Size) -> bool:
     return _index(load) > 0 and load.name is not None and not re.search(r"\.(size|lower)\d$", load.name.path)
 
 
-def _short(function: str) -> str:
+def short_name(function: str) -> str:
     while (shorter := re.sub(r"<[^<>]*>", "", function)) != function:
         function = shorter
     *scopes, name = function.split("::")

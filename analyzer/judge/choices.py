@@ -1,0 +1,78 @@
+"""The orders of growth that a size can sensibly have in one program, each under a word."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+from typing import NamedTuple
+
+from scalejudge.analyzer.growth.terms import RANKS, Term
+from scalejudge.analyzer.judge import orders
+
+UNKNOWN = "unknown"
+# No two start with the same letter, so an answer's first token tells them apart.
+MEANINGS = {
+    "constant": "does not grow: a row's length, a few fields, steps, an option",
+    "neighbours": "the ranks next to this one",
+    "edge": "one side of a rank's part",
+    "face": "the surface of a rank's part: a halo, a message",
+    "local": "all the items on one rank",
+    "depth": "the levels of a tree or a hierarchy",
+    "ranks": "the number of ranks",
+    "global": "the whole problem",
+    UNKNOWN: "none of these, or the code does not tell",
+}
+
+
+class Choice(NamedTuple):
+    word: str
+    formula: str
+
+
+def share_of(trips: Iterable[Term]) -> Term | None:
+    """The items on a rank: the longest loop that is proved, of those that ranks divide, if any are."""
+    sizes = [term for term in trips if term.bases - {RANKS} and not term.logs and term.power_of(RANKS) <= 0]
+    divided = [term for term in sizes if term.power_of(RANKS) < 0]
+    return max(sorted(divided or sizes, key=str), key=_degree, default=None)
+
+
+def _degree(term: Term) -> Fraction:
+    return sum((Fraction(power) for name, power in term.powers if name != RANKS), Fraction())
+
+
+def choices_for(share: Term | None) -> tuple[Choice, ...]:
+    formulas = {"constant": "1", "neighbours": "1", "depth": f"log2({RANKS})", "ranks": RANKS}
+    if share is not None:
+        whole, degree = f"({share})*{RANKS}", _degree(share)
+        formulas |= {"local": str(share), "global": whole}
+        formulas["depth"] = " + ".join(f"log2({name})" for name in sorted(share.bases | {RANKS}))
+        if degree == 3:
+            formulas |= {"edge": f"({share})**(1/3)", "face": f"({share})**(2/3)"}
+        else:
+            formulas["face"] = f"({share})**(1/2)"
+    return tuple(Choice(word, orders.canonical(formulas[word])) for word in MEANINGS if word in formulas)
+
+
+def chances(choices: Iterable[Choice], tokens: Iterable[tuple[str, Mapping[str, float]]]) -> dict[str, float]:
+    """By word, from the token at which the answer's value starts. Empty if none of them was likely."""
+    words, before = [*(choice.word for choice in choices), UNKNOWN], ""
+    for token, others in tokens:
+        if ":" in before + token and _value_in(before + token):
+            found: dict[str, float] = {}
+            for other, logarithm in others.items():
+                start = _value_in(before + other).lower()
+                if (
+                    start
+                    and (word := next((w for w in words if w.startswith(start)), None))
+                    and logarithm <= 0
+                ):
+                    found[word] = found.get(word, 0) + math.exp(logarithm)
+            total = sum(found.values())
+            return {word: chance / total for word, chance in found.items()} if total else {}
+        before += token
+    return {}
+
+
+def _value_in(text: str) -> str:
+    return text.partition(":")[2].strip(' \n"}')
