@@ -106,7 +106,7 @@ def about_missing(names: list[str]) -> str:
     return f"{', '.join(names)} cannot be found, so its code is unknown; put its folder on LD_LIBRARY_PATH"
 
 
-def _fault_of(binary: Path) -> str | None:
+def _fault_of(binary: Path, has_summaries: bool) -> str | None:
     """Why a file is no whole program."""
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
@@ -114,18 +114,18 @@ def _fault_of(binary: Path) -> str | None:
     with open(binary, "rb") as file:
         if (start := file.read(8))[:4] != b"\x7fELF":
             what = "a script" if start[:2] == b"#!" else "not a program for Linux" if start else "empty"
-            return None if start == b"!<arch>\n" else f"is {what}; give the linked program"
+            return None if has_summaries or start == b"!<arch>\n" else f"is {what}; give the linked program"
         try:
             header = ELFFile(file).header
             end = header.e_shoff + header.e_shnum * header.e_shentsize
         except ELFError:
-            end = sys.maxsize
+            end = 0 if has_summaries else sys.maxsize
         return "is cut off; copy or link it again" if end > binary.stat().st_size else None
 
 
 def read_program(binary: Path) -> Program:
     summaries = summaries_in(binary)
-    if fault := _fault_of(_behind_libtool(binary)):
+    if fault := _fault_of(_behind_libtool(binary), bool(summaries)):
         raise InputError(f"{binary}: {fault}")
     if not summaries:
         raise InputError(f"{binary}: built without the wrapper, so it holds no summary; {REBUILD}")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
-from scalejudge.analyzer.growth.terms import RANKS, Term
+from scalejudge.analyzer.growth.terms import HOLE, RANKS, Term
 from scalejudge.analyzer.judge import orders
 
 UNKNOWN = "unknown"
@@ -19,6 +19,7 @@ MEANINGS = {
     "face": "the surface of a rank's part: a halo, a message",
     "local": "all the items on one rank",
     "depth": "the levels of a tree or a hierarchy",
+    "axis": "the ranks along one side of their grid",
     "ranks": "the number of ranks",
     "global": "the whole problem",
     UNKNOWN: "none of these, or the code does not tell",
@@ -30,11 +31,24 @@ class Choice(NamedTuple):
     formula: str
 
 
-def share_of(trips: Iterable[Term]) -> Term | None:
-    """The items on a rank: the longest loop that is proved, of those that ranks divide, if any are."""
+def share_of(trips: Iterable[Term], nests: Iterable[Term] = ()) -> Term | None:
+    """The items on a rank: the longest loop that is proved, of those that ranks divide, if any are.
+
+    In a structured grid that loop is only a side, and the nests show how many sides there are.
+    """
     sizes = [term for term in trips if term.bases - {RANKS} and not term.logs and term.power_of(RANKS) <= 0]
     divided = [term for term in sizes if term.power_of(RANKS) < 0]
-    return max(sorted(divided or sizes, key=str), key=_degree, default=None)
+    longest = max(sorted(divided or sizes, key=str), key=_degree, default=None)
+    if longest is None or _degree(longest) != 1:
+        return longest
+    known = {
+        Term(tuple(factor for factor in nest.powers if not factor[0].startswith(HOLE))) for nest in nests
+    }
+    area = longest.times(longest)
+    return next(
+        (term for term in (area.times(longest), area) if term in known and term.power_of(RANKS) in (0, -1)),
+        longest,
+    )
 
 
 def _degree(term: Term) -> Fraction:
@@ -48,9 +62,9 @@ def choices_for(share: Term | None) -> tuple[Choice, ...]:
         formulas |= {"local": str(share), "global": whole}
         formulas["depth"] = " + ".join(f"log2({name})" for name in sorted(share.bases | {RANKS}))
         if degree == 3:
-            formulas |= {"edge": f"({share})**(1/3)", "face": f"({share})**(2/3)"}
+            formulas |= {"edge": f"({share})**(1/3)", "face": f"({share})**(2/3)", "axis": f"{RANKS}**(1/3)"}
         else:
-            formulas["face"] = f"({share})**(1/2)"
+            formulas |= {"face": f"({share})**(1/2)", "axis": f"{RANKS}**(1/2)"}
     return tuple(Choice(word, orders.canonical(formulas[word])) for word in MEANINGS if word in formulas)
 
 

@@ -64,12 +64,15 @@ class Completion:
                 old = expectation.expected[region.id]
                 expectation.expected[region.id] = self._completed(analysis.accounts[keys], old)
         said = {name: fill.answer.cost for name, fill in self._by_quantity.items()}
-        expectation.holes = [replace(hole, llm=said.get(hole.quantity or "")) for hole in expectation.holes]
+        at = {place: said[name] for name, places in self._places.items() for place in places}
+        expectation.holes = [
+            replace(hole, llm=said.get(hole.quantity or "") or at.get(hole.name))
+            for hole in expectation.holes
+        ]
+        answered = (each for subject in subjects for each in subject.quantities if each.name in said)
         expectation.quantities = [
-            replace(each, expr=said[each.name], source="llm", places=self._places[each.name])
-            if each.name in said
-            else each
-            for each in expectation.quantities
+            replace(each, expr=said[name], source="llm", places=self._places[name]) if name in said else each
+            for name, each in {each.name: each for each in (*expectation.quantities, *answered)}.items()
         ]
         expectation.warnings += self._warnings(refusals, len(asked), subjects[: self._judge.prompts])
 

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.parameters import RANKS
-from scalejudge.analyzer.data.regions import Quantity
+from scalejudge.analyzer.data.regions import BoundedLoop, Quantity
 from scalejudge.analyzer.data.sources import Sources
 from scalejudge.analyzer.expectation.analysis import Analysis
 from scalejudge.analyzer.expectation.counting.costs import Keys
@@ -19,7 +19,7 @@ from scalejudge.analyzer.growth.terms import Term, format_terms, terms_in
 from scalejudge.analyzer.judge import orders
 from scalejudge.analyzer.judge.choices import choices_for, share_of
 from scalejudge.analyzer.judge.orders import NoOrderError
-from scalejudge.analyzer.judge.provenance import Line, Provenance, variables_in
+from scalejudge.analyzer.judge.provenance import Line, Provenance, loop_header, variables_in
 from scalejudge.analyzer.judge.question import Question, Quoted
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.settings import setting
@@ -61,7 +61,7 @@ class Describer:
     def subjects(self) -> list[Subject]:
         """Those that proof leaves open and some region's cost waits for, the costliest first."""
         expected, found = self._analysis.expectation.expected, dict[object, Subject]()
-        for quantity in self._analysis.expectation.quantities:
+        for quantity in (*self._analysis.expectation.quantities, *self._unnamed()):
             waiting = [expected[region] for region in quantity.regions if expected[region].expr is None]
             loops = list(self._loops(quantity))
             if quantity.expr is None and loops and not all(each.waits for each in waiting):
@@ -70,6 +70,19 @@ class Describer:
                 subject.quantities.append(quantity)
                 subject.loops.extend(loops)
         return list(found.values())
+
+    def _unnamed(self) -> Iterator[Quantity]:
+        """For the loops that stop a proof, though their function's summary names no size for them."""
+        analysis, loops = self._analysis, dict[Line, list[BoundedLoop]]()
+        holes = {Line(h.file, h.line): h for h in analysis.expectation.holes if h.quantity is None}
+        for keys, account in analysis.accounts.items():
+            for step in account.steps if account.kind == "function" else ():
+                line = Line(step.site.file, step.site.line)
+                if line in holes and step.loop is not None and step.trips and step.trips.holes:
+                    loops.setdefault(line, []).append(BoundedLoop(analysis.regions[keys].id, step.loop))
+        for line, bounded in loops.items():
+            name = f"{short_name(holes[line].function)}_trips_{line.number}"
+            yield Quantity(name, *line, loops=tuple(bounded), regions=holes[line].regions)
 
     def _loops(self, quantity: Quantity) -> Iterator[BoundLoop]:
         for bounded in quantity.loops:
@@ -89,9 +102,15 @@ class Describer:
             :_MOST_LOOPS
         ]
         declared = Line(quantity.file, quantity.line)
-        is_named = not re.search(rf"_(trips|work)_{quantity.line}(_\d+)?$", quantity.name)
+        header = loop_header(self._text(loops[0].line)) if loops else ""
+        # A size that the program does not name has a name of ours, which would only mislead.
+        spelled = re.sub(r"(_length)?(_\d+)?$", "", quantity.name.rpartition(".")[2])
+        is_named = spelled.lower() in header.lower() or "." in quantity.name
+        is_declared = spelled.lower() in self._text(declared).lower()
         above = Line(declared.file, declared.number - 1)
-        declaration = [*[above] * bool(_COMMENT.match(self._text(above))), declared] * is_named
+        declaration = [*[above] * bool(_COMMENT.match(self._text(above))), declared] * (
+            is_named and is_declared
+        )
         setters = []
         for loop in loops[:1]:
             callers = [self._function(loop.keys[:depth]) for depth in range(1, len(loop.keys) + 1)]
@@ -105,9 +124,7 @@ class Describer:
             )
             shown.update(group)
         return Question(
-            quantity.name
-            if is_named or not loops
-            else f"the length of `{self._text(loops[0].line).strip(' {')}`",
+            f"{f'{quantity.name} in' if is_named else 'the length of'} `{header}`",
             self._parameters,
             tuple(
                 quoted for rank, nest in enumerate(nests) for quoted in self._quoted(nest, 2 * rank, "bounds")
@@ -132,7 +149,11 @@ class Describer:
             for line in following
             if self._text(line).strip(" {}") and not _COMMENT.match(self._text(line))
         )
-        return [*self._provenance.around(loop)[-2:], loop, *islice(body, 1)]
+        return [
+            *self._provenance.around(loop)[-2:],
+            loop,
+            *islice(body, not self._text(loop).endswith((";", "}"))),
+        ]
 
     def _quoted(self, lines: list[Line], rank: int, what: str) -> list[Quoted]:
         return [
@@ -154,7 +175,10 @@ class Describer:
             except NoOrderError as error:
                 raise InputError(f"the setting llm_share {error}; write one such as n**3/p") from None
         sizes = (size for account in self._analysis.accounts.values() for size in account.sizes.values())
-        return share_of(term for size in sizes if not size.holes for term in tidied(size).upper)
+        nests = (
+            term for account in self._analysis.accounts.values() for term in account.cost.per_visit.upper
+        )
+        return share_of((term for size in sizes if not size.holes for term in tidied(size).upper), nests)
 
     @property
     def _division(self) -> str:

@@ -84,7 +84,7 @@ def _entries_of_a_quantity(question: Question) -> Iterator[_Entry]:
         for line, text in _indented(lines):
             yield _Entry(line.rank, "quoted", f"|{text}", inert(line.place, 80))
     yield from (_Entry(3 + at / 2, "values", inert(text, 100)) for at, text in enumerate(question.values))
-    yield _Entry(-3, "end", f"How does {inert(question.function, 80)} grow?")
+    yield _Entry(-3, "end", f"How does {inert(question.function)} grow?")
 
 
 def _entries(question: Question) -> Iterator[_Entry]:

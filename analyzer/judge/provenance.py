@@ -90,6 +90,12 @@ def _arguments(text: str, function: str) -> list[str]:
     return arguments
 
 
+def loop_header(text: str) -> str:
+    """Without a body on the same line."""
+    found = re.search(r"\b(for|while)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)", _code(text))
+    return found[0] if found else _code(text).strip(" {")
+
+
 def _plain_name(function: Function) -> str:
     return re.sub(r"<.*>", "", function.name).rpartition("::")[2]
 
@@ -114,7 +120,7 @@ class Provenance:
 
     def trace(self, starts: list[Line], callers: list[Function]) -> Iterator[list[Line]]:
         """Each line with the loops and tests around it, the most direct first. `callers` starts at main."""
-        queue = deque(use for line in starts for use in self._uses(self._text(line), line, 0))
+        queue = deque(use for line in starts for use in self._uses(loop_header(self._text(line)), line, 0))
         seen_uses, seen_lines = set(), set(starts)
         while queue:
             use = queue.popleft()

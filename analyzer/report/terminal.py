@@ -152,7 +152,8 @@ def _print_judgements(report: Report, console: Console) -> None:
         console.print(plain(f"{len(judged) - _ROWS} more are in the JSON and HTML reports.", "dim"))
     if lines := wording.declarations(report):
         console.print(plain("The counts bear these out. If you agree, paste them into scalejudge.toml:"))
-        console.print(plain("\n".join(lines)), soft_wrap=True)
+    for line in lines:
+        console.print(plain(line), soft_wrap=True)
 
 
 def _print_over_ranks(report: Report, console: Console) -> None:

@@ -47,7 +47,7 @@ def labelled(
         question, loop = describer.question(subject), subject.loops[0]
         if not question.source:
             left_out["their source is missing"] += 1
-        elif (order := labeller.order(labeller.sizes(subject.quantities), question.choices)) is None:
+        elif (order := labeller.order(labeller.readings(subject.quantities), question.choices)) is None:
             left_out["their loops did not run, or fit no one order on offer"] += 1
         else:
             yield Example(Path(loop.line.file).stem, question, order, {}, is_nested=loop.depth > 0)

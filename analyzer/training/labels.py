@@ -14,8 +14,8 @@ from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.judge.choices import Choice
 
 _FEWEST_RUNS = 6
-_FARTHEST, _MARGIN = 0.5, 0.1  # in exponents: of the nearest order, and by which it must beat the next
-_FEW_RANKS = 8  # on fewer, a rank still lacks most of its neighbours
+_FARTHEST, _MARGIN = 0.5, 0.03  # in exponents: of the nearest order, and by which it must beat the next
+_LEAST_RANKS = (27, 8, 2, 1)  # the first that leaves enough runs; on fewer, a rank still gains neighbours
 
 
 class Labeller:
@@ -27,9 +27,7 @@ class Labeller:
             np.log(experiment.points().clip(1e-9)),
         )
         ranks = np.array([point.get(RANKS, 1) for point in self._points])
-        self._used = ranks >= _FEW_RANKS
-        if not self._spans(self._used):
-            self._used = ranks > 1 if self._spans(ranks > 1) else ranks > 0
+        self._used = next(filter(self._spans, (ranks >= least for least in _LEAST_RANKS)), ranks > 0)
         regions = experiment.regions
         self._loops = {(regions[loop.region].id, loop.number): loop for loop in experiment.loops}
 
@@ -44,9 +42,9 @@ class Labeller:
 
     def _exponents(self, sizes: Array, runs: Mask) -> Array:
         table = np.column_stack([np.ones(runs.sum()), self._logs[runs]])
-        return np.linalg.lstsq(table, np.log(sizes[runs]), rcond=None)[0][1:]
+        return np.asarray(np.linalg.lstsq(table, np.log(sizes[runs]), rcond=None)[0][1:])
 
-    def order(self, sizes: Array, choices: Sequence[Choice]) -> str | None:
+    def _nearest(self, sizes: Array, choices: Sequence[Choice]) -> tuple[float, str] | None:
         runs = self._used & np.isfinite(sizes) & (sizes > 0)
         if not self._spans(runs):
             return None
@@ -55,10 +53,14 @@ class Labeller:
             values = np.array([formula.evaluate(text, point) for point in self._points]).clip(1e-9)
             distances[text] = float(np.abs(self._exponents(values, runs) - measured).max())
         (best, nearest), (_, rival), *_ = sorted(distances.items(), key=lambda pair: pair[1])
-        return best if nearest < _FARTHEST and rival - nearest > _MARGIN else None
+        return (nearest, best) if nearest < _FARTHEST and rival > 1.5 * nearest + _MARGIN else None
 
-    def sizes(self, quantities: Sequence[Quantity]) -> Array:
-        """In each run, the mean over the times that the busiest of their loops was entered."""
+    def order(self, readings: Sequence[Array], choices: Sequence[Choice]) -> str | None:
+        """Of the reading that fits an order best."""
+        return min(filter(None, (self._nearest(sizes, choices) for sizes in readings)), default=(0, None))[1]
+
+    def readings(self, quantities: Sequence[Quantity]) -> list[Array]:
+        """The mean trips of their busiest loop, and the size behind them. An offset bends one of the two."""
         counted = [
             (self._loops[each.region, each.number], each)
             for quantity in quantities
@@ -66,7 +68,7 @@ class Labeller:
             if (each.region, each.number) in self._loops
         ]
         if not counted:
-            return np.full(len(self._points), np.nan)
+            return []
         loop, bound = max(counted, key=lambda pair: np.nansum(pair[0].trips))
         with np.errstate(all="ignore"):
-            return np.asarray((loop.trips / loop.entries - bound.offset) / bound.scale)
+            return [trips := loop.trips / loop.entries, trips - bound.offset]

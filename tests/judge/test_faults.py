@@ -1,16 +1,19 @@
 """Whatever the server does, the analysis ends with what is proved and a warning."""
 
 import json
+import math
 import socket
+import tomllib
 
 import pytest
 from served import completion, faulty_server
-from toolchain import scalejudge
+from toolchain import ROOT, scalejudge
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.data.binaries import read_program
 from scalejudge.analyzer.expectation import for_program
 from scalejudge.analyzer.judge import Judge
+from scalejudge.analyzer.llm import engines
 from scalejudge.analyzer.llm.prompts import estimate_tokens
 
 
@@ -27,9 +30,23 @@ def judged(binary, url, timeout="20"):
     return analysis.expectation
 
 
-def always(hole, cost):
-    text = json.dumps({"reason": "<b>a guess</b>", "holes": {"?1": hole}, "cost": cost})
-    return lambda body: completion(*[text] * body["n"])
+def always(word, **rivals):
+    """With the probabilities of `rivals`, it answers as a server that tells them."""
+
+    def respond(body):
+        status, reply = completion(*[json.dumps({"answer": word})] * body["n"])
+        if rivals and body.get("logprobs"):
+            others = [{"token": name[:3], "logprob": math.log(chance)} for name, chance in rivals.items()]
+            tokens = [('{"', []), ("answer", []), ('":', []), (' "', []), (word[:3], others)]
+            reply["choices"][0]["logprobs"] = {
+                "content": [{"token": t, "top_logprobs": o} for t, o in tokens]
+            }
+        return status, reply
+
+    return respond
+
+
+SURE = always("local", local=1)
 
 
 @pytest.mark.parametrize(
@@ -43,8 +60,14 @@ def always(hole, cost):
         ((400, {"message": "exceeds the maximum context length"}), "context length"),
         ((200, b'{"choices": [{"mess'), "no chat completion"),
         ((200, b" " * (5 << 20)), "larger than 4 MiB"),
-        (completion('{"reason": "the rows are', "", None), "cut off, or no JSON"),
-        (always("nnz", "nnz")({"n": 3}), "unknown parameter"),
+        (completion('{"reason": "the rows are', "", None), "cut off"),
+        (always("unknown")({"n": 3}), "does not know"),
+        (always("local", local=0.5, constant=0.3)({"n": 1, "logprobs": True}), "under 80% sure"),
+        (
+            (200, {"choices": [{"finish_reason": "length", "message": {"content": "<think>So"}}]}),
+            "on thinking",
+        ),
+        (always("nnz")({"n": 3}), "none of those on offer"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -52,7 +75,7 @@ def test_a_fault_leaves_the_proved_results_and_one_warning(sparse, reply, cause)
     with faulty_server(lambda body: reply) as (url, _):
         found = judged(sparse, url, "20" if reply else "0.5")
     (warning,) = found.warnings
-    assert cause in warning and "2 of 2 functions" in warning
+    assert cause in warning and "2 of 2 quantities" in warning
     for id_, proved in judged(sparse, None).expected.items():
         assert (found.expected[id_].expr, found.expected[id_].source) == (proved.expr, proved.source)
         assert found.expected[id_].judgement is None
@@ -72,7 +95,7 @@ def test_a_server_that_is_down_changes_no_verdict_and_no_exit_status(sparse_runs
 
 def test_a_busy_server_is_asked_again(sparse):
     refusals = [(429, b"", [("Retry-After", "0")]), (503, b"", [("Retry-After", "0")])]
-    with faulty_server(lambda body: refusals.pop() if refusals else always("n", "n")(body)) as (
+    with faulty_server(lambda body: refusals.pop() if refusals else SURE(body)) as (
         url,
         requests,
     ):
@@ -85,7 +108,7 @@ def test_an_overlong_prompt_is_asked_again_shorter(sparse):
         return estimate_tokens("".join(message["content"] for message in body["messages"]))
 
     def respond(body):
-        return (400, {"error": "the prompt is too long"}) if length(body) > 440 else always("n", "n")(body)
+        return (400, {"error": "the prompt is too long"}) if length(body) > 440 else SURE(body)
 
     with faulty_server(respond) as (url, requests):
         found = judged(sparse, url)
@@ -93,7 +116,7 @@ def test_an_overlong_prompt_is_asked_again_shorter(sparse):
 
 
 def test_a_server_that_gives_one_sample_a_request_still_gives_a_vote(sparse):
-    with faulty_server(lambda body: (400, b"n must be 1") if body["n"] > 1 else always("n", "n")(body)) as (
+    with faulty_server(lambda body: (400, b"n must be 1") if body["n"] > 1 else always("local")(body)) as (
         url,
         _,
     ):
@@ -102,7 +125,7 @@ def test_a_server_that_gives_one_sample_a_request_still_gives_a_vote(sparse):
 
 
 def test_a_failure_is_not_cached_and_a_damaged_cache_is_only_slower(sparse, tmp_path):
-    replies = [lambda body: completion("nonsense"), always("n", "n")]
+    replies = [lambda body: completion("nonsense"), SURE]
     with faulty_server(lambda body: replies[0](body)) as (url, requests):
         assert judged(sparse, url).warnings
         del replies[0]
@@ -115,19 +138,62 @@ def test_a_failure_is_not_cached_and_a_damaged_cache_is_only_slower(sparse, tmp_
     assert len(stored) == len(requests) == 2
 
 
+def test_an_answer_is_carried_to_every_region_and_offered_if_the_counts_bear_it_out(sparse_runs):
+    with faulty_server(always("neighbours", neighbours=0.5, constant=0.4, local=0.1)) as (url, requests):
+        report = api.analyze(sparse_runs, llm=url)
+        shown = scalejudge("analyze", sparse_runs, "--llm", url).stdout
+    (entry,) = [entry for entry in report.regions if entry.region.name == "multiply"]
+    assert (entry.expected.expr, entry.expected.source, entry.borne_out) == ("n", "llm", True)
+    assert entry.expected.judgement.confidence == 0.9 and len(requests) == 2
+    assert (
+        requests[0]["repetition_penalty"] == 1 and not requests[0]["chat_template_kwargs"]["enable_thinking"]
+    )
+    pasted = tomllib.loads(shown[shown.index("[trips]") :])
+    assert pasted == {"trips": {"sparse.c:12": "constant", "sparse.c:18": "constant"}}
+
+
 def test_a_wrong_guess_is_marked_and_blames_nobody(sparse_runs):
     def respond(body):
-        is_inner = "function multiply" in body["messages"][1]["content"]
-        return (always("n", "n**2") if is_inner else always("1", "1"))(body)
+        is_inner = "start_length" in body["messages"][1]["content"]
+        return (SURE if is_inner else always("constant", constant=1))(body)
 
-    with faulty_server(respond) as (url, requests):
+    with faulty_server(respond) as (url, _):
         report = api.analyze(sparse_runs, llm=url)
-    assert "multiply costs n**2 (judged)" in requests[1]["messages"][1]["content"]
     (entry,) = [entry for entry in report.regions if entry.region.name == "multiply"]
     assert (entry.expected.expr, entry.expected.source, entry.borne_out) == ("n**2", "llm", False)
     assert entry.verdict != "unexpected-work" and "expected" not in entry.views
-    page = api.render_html(report)
-    assert "do not bear it out" in page and "<b>a guess" not in page
+    assert "do not bear it out" in api.render_html(report)
+    assert sorted(each.borne_out for each in report.quantities if each.source == "llm") == [False, True]
+
+
+def test_only_the_costliest_quantities_are_asked_about(sparse_runs):
+    with faulty_server(SURE) as (url, requests):
+        scalejudge("analyze", sparse_runs, "--llm", url, "--llm-prompts", 1)
+    (request,) = requests
+    assert "k < start[i + 1]" in request["messages"][1]["content"]
+
+
+def test_a_server_that_refuses_further_options_is_asked_without_them(sparse):
+    def respond(body):
+        return (400, b"unknown field") if "repeat_penalty" in body else always("local")(body)
+
+    with faulty_server(respond) as (url, _):
+        assert not judged(sparse, url).warnings
+
+
+def test_the_address_that_vllm_prints_is_this_machine(monkeypatch):
+    assert Judge.configured("http://0.0.0.0:8000").endpoint.is_local
+    assert not Judge.configured("http://192.0.2.1:8000").endpoint.is_local
+    monkeypatch.setenv("SCALEJUDGE_LLM_KEY", "hunter2")
+    launch = engines.vllm("vllm", "model", None, 8000)
+    assert launch.variables["VLLM_API_KEY"] == "hunter2" and "hunter2" not in " ".join(launch.words)
+
+
+def test_another_model_is_not_passed_off_as_the_base():
+    sample = ROOT / "tests/data/version-2/examples.jsonl"
+    with faulty_server(SURE) as (url, _):
+        done = scalejudge("judge", "eval", sample, "--llm", url, "--base-model", "plain", check=False)
+    assert done.returncode == 2 and "does not serve plain, but faulty" in done.stderr
 
 
 def test_the_key_and_the_proxy_settings_stay_out_of_it(sparse, monkeypatch):

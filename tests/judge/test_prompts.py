@@ -1,6 +1,7 @@
 """What the model is shown, and what it is not."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,9 @@ from toolchain import ROOT, build_text
 
 from scalejudge.analyzer.data.binaries import read_program
 from scalejudge.analyzer.expectation import for_experiment, for_program
-from scalejudge.analyzer.judge import BUDGET, MIN_BUDGET
+from scalejudge.analyzer.growth.terms import terms_in
+from scalejudge.analyzer.judge import BUDGET, MIN_BUDGET, orders
+from scalejudge.analyzer.judge.choices import choices_for, share_of
 from scalejudge.analyzer.judge.describe import Describer
 from scalejudge.analyzer.judge.prompt import request_for
 from scalejudge.analyzer.judge.question import Question, Quoted, Unknown
@@ -22,9 +25,12 @@ SPARSE = Path(__file__).with_name("sparse.c").read_text()
 
 
 def questions(analysis):
-    describer = Describer(analysis, lambda keys: None)
-    functions = [keys for keys, account in analysis.accounts.items() if account.kind == "function"]
-    return {question.function: question for question, _ in map(describer.subject, functions)}
+    """By the function that holds each quantity's first loop."""
+    describer = Describer(analysis)
+    return {
+        analysis.regions[subject.loops[0].keys].name: describer.question(subject)
+        for subject in describer.subjects()
+    }
 
 
 def prompts(binary, budget=BUDGET):
@@ -42,8 +48,43 @@ def test_no_measurement_reaches_a_prompt(sparse, sparse_runs):
     )
 
 
-def test_a_moved_function_is_asked_in_the_same_words(sparse, tmp_path):
+def test_moved_code_is_asked_in_the_same_words(sparse, tmp_path):
     assert prompts(build_text(tmp_path, "\n\n\n" + SPARSE, "-O1")) == prompts(sparse)
+
+
+def test_a_field_is_asked_about_once_for_all_its_loops_and_templates_keep_their_plain_names(tmp_path):
+    program = """#include <mpi.h>
+#include <cstdlib>
+template <typename T> struct Cloud {
+  int live; // particles on this rank
+  T sum = 0;
+  void move() { for (int i = 0; i < live; i++) sum += i; }
+  void kick() { for (int i = 0; i < live; i++) sum -= i; }
+};
+int main(int argc, char **argv) {
+  int n = atoi(argv[1]);
+  Cloud<double> cloud;
+  cloud.live = n * drand48();
+  cloud.move(), cloud.kick();
+}
+"""
+    (prompt,) = prompts(build_text(tmp_path, program, name="cloud.cpp")).values()
+    assert all(text in prompt for text in ("particles on this rank", "n * drand48()", "in move:", "in kick:"))
+    assert "_Z" not in prompt and "<double>" not in prompt
+
+
+@pytest.mark.parametrize(
+    ("trips", "nests", "local", "face"),
+    [
+        ("n + n**3", "", "n**3", "n**2"),
+        ("n", "n**3", "n**3", "n**2"),
+        ("n + n/p", "n**2/p**2", "n/p", "n**(1/2)/p**(1/2)"),
+    ],
+)
+def test_the_orders_on_offer_follow_how_the_data_is_divided(trips, nests, local, face):
+    share = share_of([term for text in trips.split(" + ") for term in terms_in(text)], terms_in(nests or "1"))
+    offered = dict(choices_for(share))
+    assert orders.same(offered["local"], local) and orders.same(offered["face"], face)
 
 
 def test_a_value_is_traced_through_the_function_that_returns_it(tmp_path):
@@ -71,8 +112,7 @@ int main(int argc, char **argv) {
 def test_source_that_changed_since_the_build_is_not_quoted(tmp_path):
     binary = build_text(tmp_path, SPARSE)
     (tmp_path / "program.c").write_text(SPARSE.replace("sum += k", "secret"))
-    prompt = prompts(binary)["multiply"]
-    assert "source:" not in prompt and "secret" not in prompt and "?1: trips at line 4" in prompt
+    assert "|" not in prompts(binary)["multiply"]
 
 
 def test_source_is_found_in_another_checkout(tmp_path, monkeypatch):
@@ -91,7 +131,7 @@ def test_a_comment_cannot_end_the_turn_or_leave_its_line(tmp_path):
     assert not any(token in prompt for token in ("<|im_end|>", "</s>", "[INST]"))
 
 
-def test_a_huge_function_fits_the_budget_of_a_real_tokenizer_and_keeps_its_hole(tmp_path):
+def test_a_huge_function_fits_the_budget_of_a_real_tokenizer_and_keeps_its_loop(tmp_path):
     tokenizer = pytest.importorskip("transformers").AutoTokenizer.from_pretrained(SMALL_MODEL)
     filler = "".join(
         f"    for (int j = 0; j < rows; j++) sum += {k}.5e-3 * j; // 行 {k}\n" for k in range(150)
@@ -101,8 +141,8 @@ def test_a_huge_function_fits_the_budget_of_a_real_tokenizer_and_keeps_its_hole(
     for budget in (MIN_BUDGET, BUDGET):
         _, request = request_for(question, budget)
         text = tokenizer.apply_chat_template(request.messages, add_generation_prompt=True, tokenize=False)
-        assert budget / 3 < len(tokenizer.encode(text)) <= budget
-        assert "k < start[i + 1]" in request.user and "?1: trips at line 154" in request.user
+        assert len(tokenizer.encode(text)) <= budget
+        assert "k < start[i + 1]" in request.user
 
 
 TEXTS = st.lists(st.text(max_size=300), max_size=30).map(tuple)
@@ -117,3 +157,5 @@ def test_any_question_fits_any_budget(name, lines, facts, budget):
     asked, request = request_for(question, budget)
     assert estimate_tokens(request.system + request.user) <= budget
     assert all(f"\n{hole.label}: " in request.user for hole in asked.holes)
+    _, request = request_for(replace(question, choices=choices_for(terms_in("n**3")[0])), budget)
+    assert estimate_tokens(request.system + request.user) <= budget

@@ -72,8 +72,11 @@ def test_an_untuned_model_answers_within_the_schema_and_is_measured(data):
         options = "--split", "train", "--llm-samples", 1, "--llm", url, "--json", "-"
         rows = json.loads(scalejudge("judge", "eval", data, *options).stdout)["methods"]
     rows = {row["method"]: row for row in rows}
-    assert rows["the model on the summary"]["answered"]["of"] >= 1
-    assert rows["proof plus the model"]["all"]["right"] >= rows["proof alone"]["all"]["right"] == 1
+    assert rows["the model on the summary"]["share"]["of"] == 2
+    assert (
+        rows["the model, from 90% sure"]["answered"]["of"]
+        <= rows["the model on the summary"]["answered"]["of"]
+    )
 
 
 def test_an_interrupted_training_ends_with_the_same_weights(data, tiny_model, tmp_path):

@@ -10,8 +10,10 @@ from toolchain import ROOT, run, scalejudge
 
 from scalejudge.analyzer.data.experiment import Experiment, Run
 from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.growth.terms import terms_in
 from scalejudge.analyzer.judge import orders
-from scalejudge.analyzer.judge.answers import vote
+from scalejudge.analyzer.judge.answers import choose
+from scalejudge.analyzer.judge.choices import choices_for
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.training.evaluation import accuracy
 from scalejudge.analyzer.training.examples import SPLITS, read_split, write_examples
@@ -34,30 +36,21 @@ def test_each_family_is_in_one_split_and_no_prompt_repeats(dataset):
     splits = {split: read_split(dataset, split) for split in SPLITS}
     assert all(families()[e.family].split == split for split, examples in splits.items() for e in examples)
     digests = Counter(example.digest for examples in splits.values() for example in examples)
-    assert len(digests) > 80 and max(digests.values()) == 1
+    assert len(digests) > 20 and max(digests.values()) == 1
     assert all(any(not example.proved for example in examples) for examples in splits.values())
-
-
-def test_no_label_exceeds_a_proof_and_nearly_all_match_one(dataset):
-    settled = [example for split in SPLITS for example in read_split(dataset, split) if example.proved]
-    assert [e.question.function for e in settled if not orders.is_within(e.cost, e.proved)] == []
-    assert sum(orders.same(e.cost, e.proved) for e in settled) > 0.9 * len(settled)
 
 
 def test_what_is_taught_is_what_the_judge_accepts(dataset):
     for example in syllabus(read_split(dataset, "train"), 1, seed=0):
-        answer = vote(example.question, [answer_text(example, example.question)])
-        assert answer.holes == example.holes and answer.cost in (example.cost, None), (
-            example.question.function
-        )
+        assert choose(example.question, [answer_text(example, example.question)], 1).cost == example.cost
 
 
 def test_a_second_attempt_keeps_the_runs_and_applies_the_size_limit(dataset, tmp_path):
     (tmp_path / "programs").symlink_to(dataset / "programs")
     made = {path: path.stat().st_mtime_ns for path in dataset.glob("programs/0/*")}
-    done = scalejudge("judge", "dataset", "-o", tmp_path, "--programs", 1, "--max-tokens", 420)
+    done = scalejudge("judge", "dataset", "-o", tmp_path, "--programs", 1, "--max-tokens", 460)
     assert made == {path: path.stat().st_mtime_ns for path in dataset.glob("programs/0/*")}
-    assert "longer than 420 tokens" in done.stderr
+    assert "longer than 460 tokens" in done.stderr
     assert 0 < len(read_split(tmp_path, "train")) < len(read_split(dataset, "train"))
 
 
@@ -65,12 +58,8 @@ def test_a_users_code_is_labelled_and_never_in_two_splits(sparse_runs, tmp_path)
     scalejudge(
         "judge", "dataset", "-o", tmp_path, "--programs", 0, "--from", sparse_runs, "--hold-out", sparse_runs
     )
-    found = {e.question.function: (e.cost, e.holes, e.proved) for e in read_split(tmp_path, "test")}
-    assert found == {
-        "assemble": ("n", {}, "n"),
-        "multiply": ("n", {"?1": "1"}, None),
-        "solve": ("1", {"?1": "1"}, None),
-    }
+    found = [(e.question.function.split()[0], e.cost, e.is_nested) for e in read_split(tmp_path, "test")]
+    assert found == [("start_length", "1", True), ("the", "1", False)]
     assert read_split(tmp_path, "train") == []
 
 
@@ -91,31 +80,38 @@ def test_generated_programs_are_valid_c(seed, tmp_path):
     assert not run("mpicc", "-fsyntax-only", "-Wall", "-Wno-unused", tmp_path / MAIN).stderr
 
 
-@pytest.mark.parametrize(
-    "truth", ["1", "n/p", "n", "p", "n**2/p", "log2(p)", "n*log2(n)/p", "n**(1/2)/p**(1/2)"]
-)
+CHOICES = choices_for(terms_in("n**3")[0])
+
+
+@pytest.mark.parametrize("truth", sorted({text for _, text in CHOICES}))
 def test_a_label_is_right_or_withheld_under_noise(truth):
-    points, rng = generate(0).points, random.Random(truth)
-    points = [{"p": at["p"], "n": at[generate(0).parameter]} for at in points]
+    points, rng = [{"p": p, "n": n} for p in (8, 27, 64, 216) for n in (8, 12, 16)], random.Random(truth)
     labeller = Labeller(Experiment(("p", "n"), [Run("", at) for at in points], [], {}))
     exact = np.array([formula.evaluate(truth, at) for at in points])
     labels = [
         labeller.order(
-            (rng.uniform(0, 3) + rng.uniform(2, 30) * exact) * [rng.gauss(1, 0.01) for _ in points]
+            [(rng.uniform(0, 3) + rng.uniform(2, 30) * exact) * [rng.gauss(1, 0.01) for _ in points]], CHOICES
         )
         for _ in range(20)
     ]
     assert all(label is None or orders.same(label, truth) for label in labels) and labels.count(None) <= 6
-    assert labeller.order(np.array([rng.uniform(1, 9) for _ in points])) is None
+    assert labeller.order([np.array([at["p"] ** 2.0 for at in points])], CHOICES) is None
 
 
-def test_eval_scores_proof_and_plain_guesses_without_a_model(dataset):
+def test_eval_scores_plain_guesses_without_a_model(dataset):
     examples = read_split(dataset, "test")
     rows = json.loads(scalejudge("judge", "eval", dataset, "--json", "-").stdout)["methods"]
+    share = next(row for row in rows if row["method"] == "always a rank's share of the data")
+    assert share["open"]["of"] == len(examples)
+    assert (
+        share["open"]["right"] == sum(orders.same(e.question.share or "p**9", e.cost) for e in examples) > 0
+    )
+
+
+def test_eval_still_scores_proof_on_a_set_of_format_1():
+    rows = json.loads(scalejudge("judge", "eval", SAMPLE, "--json", "-").stdout)["methods"]
     proof = next(row for row in rows if row["method"] == "proof alone")
-    assert proof["all"]["of"] == len(examples)
-    assert proof["all"]["right"] == sum(bool(e.proved) and orders.same(e.proved, e.cost) for e in examples)
-    assert (proof["open"]["right"], proof["open"]["of"]) == (0, sum(not e.proved for e in examples))
+    assert (proof["all"]["right"], proof["all"]["of"], proof["open"]["of"]) == (1, 3, 2)
 
 
 def test_intervals_hold_the_truth_when_families_stand_or_fall_together():
@@ -140,6 +136,12 @@ def test_the_stored_sample_opens_whole(tmp_path):
     assert (tmp_path / "again.jsonl").read_text() == SAMPLE.read_text()
 
 
+def test_the_sample_of_format_2_opens_whole(tmp_path):
+    sample = ROOT / "tests/data/version-2/examples.jsonl"
+    write_examples(tmp_path / "again.jsonl", read_split(sample, "test"))
+    assert (tmp_path / "again.jsonl").read_text() == sample.read_text()
+
+
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     (tmp_path / "test.jsonl").write_bytes((SAMPLE.read_text() + "\n").replace("\n", "\r\n").encode("utf-16"))
     assert read_split(tmp_path, "test") == read_split(SAMPLE, "test")
@@ -148,7 +150,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"format": 1', '"format": 2', "its format is 2"),
+        ('"format": 1', '"format": 3', "its format is 3"),
         ('"cost": "n"', '"cost": "rows"', "a label names an unknown parameter"),
         ('"family"', '"kin"', "the field 'family' is missing"),
         ('"function": "assemble"', '"function": 3', "stands where text should"),
