@@ -141,12 +141,16 @@ class Chains:
 
     @cached_property
     def _line(self) -> list[int]:
-        """For each rank count above one, the largest run."""
+        """For each rank count above one, the run of the last one's size, or else the largest."""
         study = self.study
         assert study.ranks is not None
         ranks = study.design.points[:, study.ranks.index]
-        known = np.unique(ranks[self.is_known & (ranks > 1)])
-        return [study.last_point(self.is_known & (ranks == count)) for count in known]
+        sizes = np.delete(study.design.points, study.ranks.index, axis=1)
+        is_alike = (sizes == sizes[self.last]).all(axis=1)
+        at_each = (
+            self.is_known & (ranks == count) for count in np.unique(ranks[self.is_known & (ranks > 1)])
+        )
+        return [study.last_point(at & is_alike if (at & is_alike).any() else at) for at in at_each]
 
     def _find(self) -> list[Chain]:
         found: list[Chain] = []
@@ -193,14 +197,15 @@ class Chains:
         most, last = ranks[line[-1]], turns[-1]
         if last < _FEWEST_TURNS or last <= turns[max(len(turns) - 3, 0)]:
             return False
-        if last > _up_and_down_a_tree(most) or last >= max(most - 2, 2 * _FEWEST_TURNS):
-            return self._adds_up(regions, measure, turns) and _longest_walk(ranks[line], turns)
+        is_long = last > _up_and_down_a_tree(most) or last >= max(most - 2, 2 * _FEWEST_TURNS)
+        if is_long and self._adds_up(regions, measure, turns):
+            return _longest_walk(ranks[line], turns)
         own = [study.regions[region].id for region in regions]
         blocks = self.last_path.lengths["blocks"]
         delay = sum(self.last_path.wait("blocks", each).delay for each in own)
         if min(blocks.excess, delay) > (_WORKS_IN_TURN - 1) * blocks.busiest and last > np.log2(most):
             return _longest_walk(ranks[line], turns)
-        return bool(last > np.log2(most) and most < 2 * NEIGHBOURS_SETTLE)
+        return bool(is_long or (last > np.log2(most) and most < 2 * NEIGHBOURS_SETTLE))
 
     def _polls(self, regions: list[int]) -> bool:
         return any(self.study.polls[region] for region in regions)

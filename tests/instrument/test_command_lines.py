@@ -55,7 +55,8 @@ FORTRAN = [
     "$FC -O3 -march=native -funroll-loops -ffree-line-length-none -fno-range-check -c s.f90",
     "mkdir mod && $FC -Jmod -c s.f90 && $FC -cpp -Imod -fallow-argument-mismatch p.F90 s.o -o app",
     "$FC -O2 -flto -c s.f90 && ar rcs libs.a s.o && $FC -O2 -flto p.F90 libs.a -o app",
-    "$FC -fPIC -fdefault-real-8 -fdefault-double-8 -fconvert=big-endian -shared s.f90 -o libs.so",
+    "$FC -fPIC -fdefault-real-8 -fdefault-double-8 -shared s.f90 -o libs.so",
+    "$FC -fconvert=big-endian s.f90 p.F90 -o app",
 ]
 NAMES = {"CC": ("c", "mpicc"), "CXX": ("c++", "mpicxx"), "FC": ("fortran", "mpifort")}
 

@@ -83,6 +83,13 @@ def test_a_call_that_only_waits_points_to_the_chain(orders):
     assert regions["MPI_Allreduce"]["waited"]["rounds"] == 15
 
 
+def test_a_chain_shows_where_the_most_ranks_ran_only_the_smallest_size(tmp_path):
+    binary = build(PROGRAMS / "pipeline.c", tmp_path / "app", "-O2")
+    scalejudge("run", "--param=p=16", "--param=n=2", "-o", tmp_path / "runs", "--", binary, "{n}")
+    report = analysed(binary, tmp_path / "runs", "p=10000", "{n}", grid=("p=2,4,8", "n=2,20,200"))
+    assert [(entry.region.name, entry.cause) for entry in alarms(report)] == [("MPI_Recv", "chain")]
+
+
 def test_a_chain_in_fortran(tmp_path):
     (entry,) = alarms(
         analysed(build(PROGRAMS / "relay.f90", tmp_path / "app", "-O2"), tmp_path / "runs", None)
