@@ -11,6 +11,7 @@ from contextlib import suppress
 from scalejudge.instrument.flags import Argument, Command, Role, spelled_out
 from scalejudge.instrument.foreign_flags import PROFILING
 from scalejudge.instrument.invocation import Invocation, Outcome, attempt, warn
+from scalejudge.instrument.settings import COMMANDS_VARIABLE
 
 _CLANG_TO_IR = ["-g", "-fno-lto", "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm"]
 _FLANG_TO_IR = ["-g", "-fno-lto", "-mllvm", "-opt-bisect-limit=0", "-S", "-emit-llvm"]
@@ -45,6 +46,8 @@ class _Compilation:
     def run(self) -> int:
         if reason := self._why_not_for_llvm():
             return self._leave_unseen(self._without_counters(), reason)
+        if listed := os.environ.get(COMMANDS_VARIABLE):
+            self._list_command(listed)
         read = self._to_ir()
         if read.status:
             plain, errors = self._without_counters(), read.errors
@@ -71,6 +74,14 @@ class _Compilation:
             if plain.status
             else self._leave_unseen(plain, f"it fails with them: {built.cause}")
         )
+
+    def _list_command(self, path: str) -> None:
+        import json
+
+        words = [*self._command.words(Role.COMMON, Role.PREPROCESS), *self._call.mpi.compile_flags]
+        command = [*self._call.compiler(), *words, *spelled_out([self._source])]
+        with open(path, "a") as file:
+            file.write(json.dumps([os.getcwd(), self._source.words[0], command]) + "\n")
 
     def _why_not_for_llvm(self) -> str | None:
         if self._source.dialect == "device":

@@ -6,6 +6,8 @@ import os
 from typing import Any
 
 FILE_NAME = "scalejudge.toml"
+# For `suggest`: flags to add to every command, and a file that lists how each source is compiled.
+FLAGS_VARIABLE, COMMANDS_VARIABLE = "SCALEJUDGE_TRIAL_FLAGS", "SCALEJUDGE_TRIAL_COMMANDS"
 
 
 class SetupError(Exception):

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from scalejudge.instrument.flags import Argument, Role, parse_command, spelled_out
 from scalejudge.instrument.invocation import Invocation, attempt, run, warn
-from scalejudge.instrument.settings import SetupError
+from scalejudge.instrument.settings import FLAGS_VARIABLE, SetupError
 from scalejudge.instrument.toolchain import Language
 
 _QUERY = re.compile(r"--?show(me.*)?|-(compile|link)[-_]info")
@@ -39,6 +39,7 @@ def _exit_with(language: Language) -> NoReturn:
 
 
 def main(language: Language, words: list[str]) -> int:
+    words = [*words, *os.environ.get(FLAGS_VARIABLE, "").split()]
     try:
         return _dispatch(Invocation(language, parse_command(words, language == "fortran")))
     except (SetupError, OSError) as error:

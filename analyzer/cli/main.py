@@ -24,6 +24,7 @@ from scalejudge.analyzer.cli import (
     plan,
     run,
     study,
+    suggest,
     transfer,
     vet,
 )
@@ -34,6 +35,7 @@ COMMANDS = (
     run,
     analyze,
     expect,
+    suggest,
     plan,
     calibrate,
     batch,

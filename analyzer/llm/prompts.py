@@ -25,6 +25,11 @@ def inert(text: str, limit: int = _WIDTH) -> str:
     return _SPECIAL.sub(r"\g<0> ", one_line(text, limit))
 
 
+def inert_lines(text: str) -> str:
+    """Likewise, for code that must keep its lines."""
+    return _SPECIAL.sub(r"\g<0> ", text)
+
+
 def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
     return {
         "type": "object",

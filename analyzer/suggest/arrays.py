@@ -1,0 +1,136 @@
+"""Sizes an array of fixed length by the number of ranks. For C and C++."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from scalejudge.analyzer.data.limits import Obligation
+from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.suggest.edits import Candidate, Edit, NoRewriteError
+from scalejudge.analyzer.suggest.syntax import FUNCTIONS, Node
+
+TITLE = "Size the array by the number of ranks"
+_ARRAY = re.compile(r"([^\[\]()]+?) ?\[(\d+)\]((?:\[\d+\])*)")
+
+
+def length_for(obligation: Obligation, ranks: str, row: int = 1) -> str:
+    """The rows that hold what the obligation says is used, as C and Fortran both write it."""
+    text = obligation.expr or ""
+    if not formula.is_over(text, [RANKS]):
+        raise NoRewriteError(f"the length that it needs, {text}, depends on more than the number of ranks")
+    one, two, many = (formula.evaluate(text, {RANKS: count}) for count in (1024, 2048, 1024**2))
+    slope = (two - one) / 1024
+    if slope <= 0 or not math.isclose(one + slope * (1024**2 - 1024), many):
+        raise NoRewriteError(f"the length that it needs, {text}, is no multiple of the number of ranks")
+    times, more = math.ceil(slope / row), math.ceil((one - 1024 * slope) / row)
+    return f"{times} * " * (times != 1) + ranks + f" + {more}" * (more > 0)
+
+
+def _shape(declaration: Node) -> list[int]:
+    return [int(each) for each in re.findall(r"\[(\d+)\]", declaration.type)]
+
+
+def sized(function: Node, obligation: Obligation) -> Candidate:
+    named = [node.declaration for node in function.walk() if node.file and obligation.line in node.lines]
+    arrays = [
+        each
+        for each in (*named, *function.unit.by_id.values())
+        if each
+        and _ARRAY.fullmatch(each.type)
+        and obligation.limit in (_shape(each)[0], math.prod(_shape(each)))
+    ]
+    if not arrays or arrays[0].kind != "VarDecl":
+        raise NoRewriteError("the array is no plain variable of this file")
+    # Arrays side by side are mostly indexed alike, and the analysis names only the first to overflow.
+    beside = [each for each in dict.fromkeys(arrays) if each in named and each.kind == "VarDecl"]
+    return Candidate.of(
+        TITLE, [edit for each in beside or arrays[:1] for edit in _Array(each, obligation).edits()]
+    )
+
+
+class _Array:
+    def __init__(self, declaration: Node, obligation: Obligation) -> None:
+        self._node, self._name, self._uses = declaration, declaration.name, declaration.unit.uses(declaration)
+        parts = _ARRAY.fullmatch(declaration.spelled_type)
+        if (
+            not parts
+            or declaration.raw.get("previousDecl")
+            or declaration.raw.get("storageClass") == "extern"
+        ):
+            raise NoRewriteError(f"`{self._name}` is declared in more than one place")
+        if any(use.user.name == "sizeof" or use.user.opcode == "&" for use in self._uses):
+            raise NoRewriteError(f"the code takes the size or address of `{self._name}` as a whole")
+        declarator = declaration.source[declaration.name_at : declaration.end]
+        written = re.fullmatch(r"\w+\s*\[([^\]]+)\]([^={]*?)\s*(=?\s*\{[\s{}0.,]*\})?", declarator)
+        if not written:
+            raise NoRewriteError(f"`{self._name}` has initial values")
+        self._element, self._rows, bound = parts[1], written[2], written[1].strip()
+        row = 1 if obligation.limit == _shape(declaration)[0] else math.prod(_shape(declaration)[1:])
+        self._ranks = f"{self._name}_ranks"
+        self._length = length_for(obligation, self._ranks, row)
+        # Other code may go up to the old bound on any number of ranks.
+        if len(re.findall(rf"(?<!\w){re.escape(bound)}(?!\w)", declaration.source)) > 1 + (
+            not bound.isdecimal()
+        ):
+            self._length = f"{self._length} > {bound} ? {self._length} : {bound}"
+
+    def edits(self) -> list[Edit]:
+        node, name = self._node, self._name
+        declarator = f"(*{name}){self._rows}" if self._rows else f"*{name}"
+        edits = [node.replaced(f"{declarator} = 0", begin=node.name_at)]
+        scope = next((each for each in node.ancestors() if each.kind == "CompoundStmt"), None)
+        is_lasting = scope is None or node.raw.get("storageClass") == "static"
+        is_vector = node.unit.is_cpp and not is_lasting and not self._rows and self._element != "bool"
+        header = "<vector>" if is_vector else "<stdlib.h>"
+        if header not in node.source:
+            mpi = re.search(r'(?m)^[ \t]*#\s*include\s*[<"]mpi\.h.*\n', node.source[: node.begin])
+            edits.append(node.replaced(f"#include {header}\n", *[mpi.end() if mpi else 0] * 2))
+        counting = [f"int {self._ranks};", f"MPI_Comm_size(MPI_COMM_WORLD, &{self._ranks});"]
+        cast = f"({self._element} {'(*)' + self._rows if self._rows else '*'})" * node.unit.is_cpp
+        allocation = [
+            f"{name} = {cast}calloc({self._length}, sizeof *{name});",
+            f"if (!{name}) MPI_Abort(MPI_COMM_WORLD, 1);",
+        ]
+        if is_lasting:
+            once = [f"if (!{name}) {{", *(f"  {line}" for line in counting + allocation), "}"]
+            bodies = dict.fromkeys(scope or _body_around(use) for use in self._uses)
+            return edits + [self._before_use(body, once) for body in bodies]
+        assert scope is not None
+        if is_vector:
+            store = f"std::vector<{self._element}> {name}_store({self._length});"
+            return [*edits, self._before_use(scope, [*counting, store, f"{name} = {name}_store.data();"])]
+        return [*edits, self._before_use(scope, counting + allocation), *self._freed(scope)]
+
+    def _first_use(self, scope: Node) -> Node:
+        return next(each for each in scope.children if any(map(each.holds, self._uses)))
+
+    def _before_use(self, scope: Node, lines: list[str]) -> Edit:
+        first = self._first_use(scope)
+        if any(each.callee.startswith("MPI_Init") and each.begin >= first.begin for each in scope.walk()):
+            raise NoRewriteError(f"`{self._name}` is used before MPI starts")
+        return first.preceded("".join(f"{line}\n{first.indent}" for line in lines))
+
+    def _freed(self, scope: Node) -> list[Edit]:
+        free, last, edits = f"free({self._name});", scope.children[-1], []
+        function = next(each for each in scope.ancestors() if each.kind in FUNCTIONS)
+        for leaving in scope.walk():
+            if leaving.kind == "ReturnStmt" and leaving.begin > self._first_use(scope).begin:
+                result = f"{self._name}_result"
+                lines = [free, f"{leaving.text};"]
+                if any(node.kind == "DeclRefExpr" for node in leaving.walk()):
+                    kind = function.spelled_type.partition("(")[0].strip()
+                    lines = [f"{kind} {result} = {leaving.text[6:].strip()};", free, f"return {result};"]
+                text = f"\n{last.indent}".join(lines) if leaving is last else f"{{ {' '.join(lines)} }}"
+                edits.append(leaving.replaced(text, end=leaving.statement_end))
+        if last.kind != "ReturnStmt":
+            edits.append(last.replaced(f"\n{last.indent}{free}", last.statement_end, last.statement_end))
+        return edits
+
+
+def _body_around(use: Node) -> Node:
+    bodies = [each for each in use.ancestors() if each.kind == "CompoundStmt"]
+    if not bodies:
+        raise NoRewriteError(f"`{use.text}` is used outside any function")
+    return bodies[-1]

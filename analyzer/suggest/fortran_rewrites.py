@@ -1,0 +1,256 @@
+"""The exact rewrites, for Fortran: wider integers, an array sized by the ranks, and collectives."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+
+from scalejudge.analyzer.data.limits import Obligation
+from scalejudge.analyzer.suggest import arrays, exchanges
+from scalejudge.analyzer.suggest.edits import Candidate, Edit, NoRewriteError
+from scalejudge.analyzer.suggest.exchanges import RECEIVE, SENDS, Message
+from scalejudge.analyzer.suggest.fortran import File, Procedure, Statement, name_of, split
+
+_NARROW = re.compile(r"integer\s*(\*\s*4|\(\s*(kind\s*=\s*)?(4|int32)\s*\))?", re.I)
+_OPERAND = r"(?:[a-z_][\w%]*(?:\([^()]*\))?|\d+|\([^()]*\))"
+_PRODUCT = re.compile(rf"(?<![\w.%*)])({_OPERAND})((?:\s*\*\*?\s*{_OPERAND})+)(?![\w.])", re.I)
+_ASSIGNMENT = re.compile(r"((?:if\s*\(.*\)\s*)?)(\w+)\s*(\(.*?\))?\s*=(?![=>])\s*(.+)", re.I)
+_INDEXED = re.compile(r"\b(?!(?:max|min|abs|sum)\b)(\w+)\s*\([^()]*\)", re.I)
+_COLLECTIVE = re.compile(r"mpi_i?(allreduce|reduce|scan|exscan|bcast|gather|allgather|scatter)", re.I)
+
+
+def _mentions(text: str, name: str) -> bool:
+    return bool(re.search(rf"(?<![\w%]){name}\b", text, re.I))
+
+
+def widened(file: File, procedure: Procedure, line: int) -> Candidate:
+    widening = _Widening(file)
+    for statement in (each for each in procedure.statements if line in each.lines):
+        if statement.call and _COLLECTIVE.fullmatch(statement.call[1]):
+            widening.message(procedure, statement)
+        elif assignment := _ASSIGNMENT.fullmatch(statement.text):
+            widening.promote(procedure, statement, assignment)
+            widening.widen(procedure, assignment[2].lower())
+    return Candidate.of("Work it out in 64 bits", list(widening.edits()))
+
+
+class _Widening:
+    def __init__(self, file: File) -> None:
+        self._file = file
+        self._wide: dict[Statement, set[str]] = {}  # by declaration
+        self._texts: dict[Statement, str] = {}
+
+    def promote(self, procedure: Procedure, statement: Statement, assignment: re.Match[str]) -> None:
+        def in_64_bits(product: re.Match[str]) -> str:
+            declared = (
+                procedure.declaring(name.lower()) for name in re.findall(r"[a-z]\w*", product[1], re.I)
+            )
+            kinds = [each.declaration.kind for found in declared for _, each in found if each.declaration]
+            is_whole = all(kind.lower().startswith("integer") for kind in kinds) and "." not in product[1]
+            is_known = bool(kinds) or product[1].isdecimal()
+            return f"int({product[1]}, 8){product[2]}" if is_whole and is_known else product[0]
+
+        value = _PRODUCT.sub(in_64_bits, assignment[4])
+        self._texts[statement] = statement.text[: assignment.start(4)] + value
+
+    def widen(self, procedure: Procedure, name: str) -> None:
+        for owner, declaring in procedure.declaring(name):
+            assert declaring.declaration is not None
+            if not _NARROW.fullmatch(declaring.declaration.kind) or name in self._wide.get(declaring, ()):
+                continue
+            self._wide.setdefault(declaring, set()).add(name)
+            if name in owner.dummies:
+                self._callers(owner, owner.dummies.index(name))
+            for user in self._file.procedures:
+                if (owner, declaring) in user.declaring(name):
+                    for statement in (each for each in user.statements if _mentions(each.text, name)):
+                        self._follow(user, statement, name)
+
+    def _callers(self, called: Procedure, position: int) -> None:
+        calls = [
+            (caller, statement.call[2][position])
+            for caller in self._file.procedures
+            for statement in caller.statements
+            if statement.call
+            and statement.call[1].lower() == called.name
+            and position < len(statement.call[2])
+        ]
+        if not calls and called.host is None:  # no compiler would check its callers
+            raise NoRewriteError(f"`{called.dummies[position]}` is an argument that other files pass")
+        for caller, argument in calls:
+            self.widen(caller, name_of(argument))
+
+    def _follow(self, user: Procedure, statement: Statement, name: str) -> None:
+        if call := statement.call:
+            positions = [at for at, argument in enumerate(call[2]) if name_of(argument) == name]
+            called = next((each for each in self._file.procedures if each.name == call[1].lower()), None)
+            if positions and _COLLECTIVE.fullmatch(call[1]):
+                self.message(user, statement)
+            elif positions and called:
+                for dummy in (called.dummies[at] for at in positions if at < len(called.dummies)):
+                    self.widen(called, dummy)
+            elif positions:
+                raise NoRewriteError(f"`{name}` is passed to {call[1]}, which may take it for 32 bits")
+        elif loop := re.match(r"(?:\w+\s*:\s*)?do\s+(\w+)\s*=", statement.text, re.I):
+            self.widen(user, loop[1].lower())
+        elif assignment := _ASSIGNMENT.fullmatch(statement.text):
+            carried = _INDEXED.sub(r"\1", assignment[4])  # an index or an argument is not carried on
+            if _mentions(carried, name):
+                self.widen(user, assignment[2].lower())
+
+    def message(self, procedure: Procedure, statement: Statement) -> None:
+        if statement in self._texts or not statement.call:
+            return
+        before, name, arguments = statement.call
+        is_fold = re.search("reduce|scan", name, re.I)
+        buffers, types = (
+            ((0, 1), (3,)) if is_fold else ((0,), (2,)) if "cast" in name.lower() else ((0, 3), (2, 5))
+        )
+        wider = ["MPI_INTEGER8" if at in types else each for at, each in enumerate(arguments)]
+        self._texts[statement] = f"{before}{name}({', '.join(wider)})"
+        for at in buffers:
+            self.widen(procedure, name_of(arguments[at]))
+
+    def edits(self) -> Iterator[Edit]:
+        for statement, text in self._texts.items():
+            if text != statement.text:
+                yield self._file.replaced(statement, [text])
+        for statement, names in self._wide.items():
+            declaration = statement.declaration
+            assert declaration is not None
+            wide = [each for each in declaration.entities if name_of(each) in names]
+            rest = [each for each in declaration.entities if name_of(each) not in names]
+            written = [declaration.written(rest)] * bool(rest) + [declaration.written(wide, "integer(8)")]
+            yield self._file.replaced(statement, written)
+
+
+def sized(file: File, procedure: Procedure, obligation: Obligation) -> Candidate:
+    used = " ".join(each.text for each in procedure.statements if obligation.line in each.lines)
+    for name in dict.fromkeys(re.findall(r"[a-z]\w*", used.lower())):
+        for owner, statement in procedure.declaring(name):
+            declaration = statement.declaration
+            assert declaration is not None
+            entity = next(each for each in declaration.entities if name_of(each) == name)
+            shape = re.fullmatch(r"\w+\s*\((.+)\)", entity) or re.search(
+                r"dimension\s*\((.+?)\)", declaration.attributes, re.I
+            )
+            if not shape or name in owner.dummies or owner is not procedure or "=" in entity:
+                continue
+            *rows, last = split(shape[1])
+            lower, _, upper = last.rpartition(":")
+            constants = [_constant(owner, each) for each in (*rows, upper, lower or "1")]
+            if None in constants:
+                continue
+            *widths, high, low = (each or 0 for each in constants)
+            if obligation.limit not in (high - low + 1, (high - low + 1) * math.prod(widths)):
+                continue
+            row = 1 if obligation.limit == high - low + 1 else math.prod(widths)
+            length = arrays.length_for(obligation, f"{name}_ranks", row) + f" + ({low - 1})" * (low != 1)
+            bounds = ", ".join([*rows, f"{lower}:" * bool(lower) + f"max({length}, {upper})"])
+            rest = [each for each in declaration.entities if each != entity]
+            kept = re.sub(r",\s*dimension\s*\(.+?\)", "", declaration.attributes, flags=re.I)
+            declared = [
+                *[declaration.written(rest)] * bool(rest),
+                f"{declaration.kind}{kept}, allocatable :: {name}({', '.join(':' * (len(rows) + 1))})",
+                f"integer :: {name}_ranks, {name}_error",
+            ]
+            started = [
+                each for each in owner.statements if each.call and each.call[1].lower().startswith("mpi_init")
+            ]
+            allocation = [
+                f"call MPI_Comm_size(MPI_COMM_WORLD, {name}_ranks, {name}_error)",
+                f"if (.not. allocated({name})) allocate ({name}({bounds}))",
+            ]
+            edits = [
+                file.replaced(statement, declared),
+                file.followed((started or [owner.last_specification])[0], allocation),
+            ]
+            return Candidate.of(arrays.TITLE, edits)
+    raise NoRewriteError("the array is no local variable of a constant length")
+
+
+def _constant(procedure: Procedure, text: str) -> int | None:
+    if found := re.fullmatch(r"(.+?)\s*([-+])\s*(\d+)", text):
+        base = _constant(procedure, found[1])
+        return None if base is None else base + int(found[2] + found[3])
+    if text.strip().isdecimal():
+        return int(text)
+    for owner, _ in procedure.declaring(name_of(text)):
+        for statement in (each for each in owner.statements if "parameter" in each.text.lower()):
+            if found := re.search(
+                rf"\b{re.escape(text.strip())}\s*=\s*(\d+)\s*(?:[,)]|$)", statement.text, re.I
+            ):
+                return int(found[1])
+    return None
+
+
+def _message(statement: Statement) -> Message | None:
+    call = statement.call
+    if call is None or call[1].lower() not in (*SENDS, RECEIVE) or len(call[2]) < 6:
+        return None
+    return Message(call[1].lower(), *call[2][:6])
+
+
+def collected(file: File, procedure: Procedure) -> Candidate:
+    statements, edits, answered = procedure.statements, [], set()
+    for at, first in enumerate(statements[:-3]):
+        loop = re.fullmatch(r"do\s+(\w+)\s*=\s*1\s*,\s*[\w%]+\s*-\s*1", first.text, re.I)
+        own, ends = (
+            _message(statements[at + 1]),
+            [bool(re.fullmatch(r"end\s*do", each.text, re.I)) for each in statements[at + 2 : at + 4]],
+        )
+        if (
+            not loop
+            or not own
+            or not own.comes_from_each(loop[1])
+            or _mentions(own.buffer + " " + own.amount, loop[1])
+        ):
+            continue
+        answering = [
+            (each, theirs)
+            for each in statements
+            if (theirs := _message(each))
+            and theirs.answers(own)
+            and not theirs.comes_from_each(loop[1])
+            and each not in answered
+        ]
+        if not answering or not any(ends):
+            continue
+        other, theirs = answering[0]
+        assert other.call is not None
+        error = other.call[2][7 if theirs.call == RECEIVE else 6 :]
+        root = [theirs.peer, own.communicator, *error]
+        each, given = [own.amount, own.datatype], [theirs.amount, own.datatype]
+        fold = statements[at + 2].text.lower()
+        results = [found[2]] if (found := _ASSIGNMENT.fullmatch(fold)) and not found[3] else []
+        kinds = {
+            s.declaration.kind.lower()
+            for name in (*results, own.buffer.lower())
+            for _, s in procedure.declaring(name)
+            if s.declaration
+        }
+        if ends[0] and own.call != RECEIVE:
+            name, calls = "MPI_Bcast", ([own.buffer, *each, *root], [theirs.buffer, *given, *root])
+        elif (
+            not ends[0]
+            and own.call == RECEIVE
+            and len(kinds) == 1
+            and (folded := exchanges.reduction(fold, results, own.buffer.lower()))
+        ):
+            result, operation = folded
+            name = "MPI_Reduce"
+            calls = (
+                ["MPI_IN_PLACE", result, *each, operation, *root],
+                [theirs.buffer, own.buffer, *given, operation, *root],
+            )
+        else:
+            continue
+        answered.add(other)
+        edits += [
+            file.replaced(first, [f"call {name}({', '.join(calls[0])})"], statements[at + 3 - ends[0]]),
+            file.replaced(other, [f"{other.call[0]}{name}({', '.join(calls[1])})"]),
+        ]
+    if not edits:
+        raise NoRewriteError("it holds no loop over all ranks that only reduces or hands out a value")
+    return Candidate.of(exchanges.TITLE, edits)

@@ -1,0 +1,162 @@
+"""Goes through the limits, findings and hot loops: exact rewrites first, then the model's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from scalejudge.analyzer.suggest import arrays, collectives, fortran, fortran_rewrites, threads, widening
+from scalejudge.analyzer.suggest.edits import Candidate, Edit, NoRewriteError
+from scalejudge.analyzer.suggest.observation import FINDING, HOT_LOOP, Observation, Target
+from scalejudge.analyzer.suggest.rewriting import Complaint, Rewriter, candidate_of
+from scalejudge.analyzer.suggest.trial import Passed, RejectedError, Trials
+from scalejudge.analyzer.support.files import write_atomically
+from scalejudge.analyzer.support.phrases import one_line, point, short
+
+
+@dataclass
+class Outcome:
+    target: Target
+    tried: list[str] = field(default_factory=list)  # each with why it failed
+    patch: Path | None = None
+    description: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Search:
+    trials: Trials
+    before: Observation
+    folder: Path
+    rewriter: Rewriter | None
+    tries: int  # of the model, for each target
+    tell: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        self._workspace, self._count = self.trials.workspace, 0
+        self._kept: list[tuple[Outcome, Candidate, Passed]] = []
+
+    def run(self, with_threads: bool) -> Iterator[Outcome]:
+        unique = {(each.key, each.file, each.line): each for each in self.before.targets if each.is_notable}
+        for target in unique.values():
+            yield self._by_earlier_patch(target) or self._mend([target])
+        for nest in self.before.hot_loops() if with_threads else ():
+            yield self._mend(nest)
+
+    def _by_earlier_patch(self, target: Target) -> Outcome | None:
+        for outcome, _, passed in self._kept:
+            if not passed.after.counts[target.key]:
+                return Outcome(target, patch=outcome.patch)
+        return None
+
+    def _mend(self, targets: Sequence[Target]) -> Outcome:
+        outcome = Outcome(targets[0])
+        for target in targets:
+            outcome.target = target
+            where = f"line {target.line}: " * (len(targets) > 1)
+            try:
+                if not self._attempt(outcome, self._exact(target), where):
+                    return outcome
+            except NoRewriteError as error:
+                outcome.tried.append(f"{where}no exact rewrite, since {error}")
+        outcome.target = targets[0]
+        try:
+            self._ask(outcome)
+        except NoRewriteError as error:
+            outcome.tried.append(f"no rewrite by the model, since {error}")
+        return outcome
+
+    def _exact(self, target: Target) -> Candidate:
+        path, kind = self._workspace.located(target.file), target.kind
+        if kind not in ("integer-overflow", "array-bound", "peers", FINDING, HOT_LOOP):
+            raise NoRewriteError("there is none for this kind of limit")
+        if fortran.is_fortran(path):
+            file, procedure = self._procedure(path, target)
+            if kind == HOT_LOOP:
+                raise NoRewriteError("Flang has no race detector")
+            if kind == "array-bound" and target.limit:
+                return fortran_rewrites.sized(file, procedure, target.limit.obligation)
+            if kind == "integer-overflow":
+                return fortran_rewrites.widened(file, procedure, target.line)
+            return fortran_rewrites.collected(file, procedure)
+        function = self._workspace.function_at(path, target.line)
+        if kind == "array-bound" and target.limit:
+            return arrays.sized(function, target.limit.obligation)
+        if kind == "integer-overflow":
+            return widening.widened(function, target.line)
+        return (
+            threads.threaded(function, target.line) if kind == HOT_LOOP else collectives.collected(function)
+        )
+
+    def _procedure(self, path: Path, target: Target) -> tuple[fortran.File, fortran.Procedure]:
+        file = fortran.File(path)
+        if (procedure := file.procedure_at(target.line)) is None:
+            raise NoRewriteError(f"no procedure was found at {path.name}:{target.line}")
+        return file, procedure
+
+    def _place(self, target: Target) -> Edit:
+        path = self._workspace.located(target.file)
+        if not fortran.is_fortran(path):
+            function = self._workspace.function_at(path, target.line)
+            return function.replaced(function.text)
+        file, procedure = self._procedure(path, target)
+        begin, end = procedure.statements[0].begin, procedure.statements[-1].end
+        return Edit(path, begin, end, file.source[begin:end])
+
+    def _ask(self, outcome: Outcome) -> None:
+        if self.rewriter is None:
+            return
+        target, complaints = outcome.target, list[Complaint]()
+        place, growth = self._place(target), self.before.growth_of(target.function)
+        for _ in range(self.tries):
+            answer = self.rewriter.ask(target, place, growth, complaints)
+            try:
+                if answer and answer in (each.answer for each in complaints):
+                    raise NoRewriteError("it repeats an earlier answer")
+                cause = self._attempt(outcome, candidate_of(answer, place))
+            except NoRewriteError as error:
+                cause = str(error)
+                outcome.tried.append(f"The language model's rewrite: {cause}")
+            if not cause:
+                return
+            cause = re.sub(r"[;(] ?see [^)]*", "", cause).replace(f"{self._workspace.tree}/", "")
+            complaints.append(Complaint(answer, cause))
+
+    def _attempt(self, outcome: Outcome, candidate: Candidate, where: str = "") -> str | None:
+        """What speaks against it."""
+        self._count += 1
+        self.tell(f"trial {self._count}, for {outcome.target.title}: {candidate.title}")
+        try:
+            passed = self.trials.attempt(candidate, outcome.target, f"trial-{self._count}")
+        except RejectedError as error:
+            with suppress(OSError):
+                diff = self._workspace.logs / f"trial-{self._count}-rejected.diff"
+                diff.write_bytes(candidate.diff(self._workspace.tree))
+            outcome.tried.append(f"{where}{candidate.title}: {error}")
+            return f"{error}\n{error.complaint}".strip()
+        self._keep(outcome, candidate, passed)
+        return None
+
+    def _keep(self, outcome: Outcome, candidate: Candidate, passed: Passed) -> None:
+        target, after = outcome.target, passed.after
+        gates = f"It builds and passes the check. {len(after.experiment.runs)} runs show no new finding"
+        lines = [
+            f"{candidate.title}.",
+            f"Before: {target.why}",
+            f"After: on two threads a run is {passed.speedup:.2f} times as fast, and ThreadSanitizer finds no"
+            " race. Build with -fopenmp."
+            if passed.speedup
+            else "After: the finding is gone.",
+            f"Growth before: {self.before.growth_of(target.function)}",
+            f"Growth after: {after.growth_of(target.function)}",
+            f"{gates} at {point(after.report.limits_at or after.report.at or {})}.",
+            *["A language model wrote this; read it before you apply it."] * candidate.is_from_model,
+        ]
+        name = re.sub(r"\W+", "-", f"{target.kind} {short(target.function)}", flags=re.A).strip("-")[:60]
+        outcome.patch = self.folder / f"{len(self._kept) + 1:02d}-{name}.patch"
+        outcome.description = [one_line(line, 1000) for line in lines]
+        head = "".join(f"# {line}\n" for line in [one_line(target.title, 200), *outcome.description])
+        write_atomically(outcome.patch, head.encode(errors="replace") + candidate.diff(self._workspace.tree))
+        self._kept.append((outcome, candidate, passed))

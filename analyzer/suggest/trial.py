@@ -1,0 +1,191 @@
+"""Builds, checks and runs a version of the program, and says which gate a candidate fails at."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from scalejudge.analyzer.campaign.folder import Campaign
+from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.jobs import Job
+from scalejudge.analyzer.data.parameters import THREADS
+from scalejudge.analyzer.data.report import Report
+from scalejudge.analyzer.profiles.load import load
+from scalejudge.analyzer.profiles.native import SUFFIX
+from scalejudge.analyzer.suggest import fortran
+from scalejudge.analyzer.suggest.edits import Candidate
+from scalejudge.analyzer.suggest.observation import HOT_LOOP, Observation, Target
+from scalejudge.analyzer.suggest.workspace import Step, Workspace
+from scalejudge.analyzer.support.errors import InputError
+
+_OPENMP, _SANITIZER = "-fopenmp", "-fopenmp -fsanitize=thread"
+# MPI's library is not instrumented, and Archer tells the sanitizer how OpenMP orders things.
+_DETECTING = {"TSAN_OPTIONS": "ignore_noninstrumented_modules=1 exitcode=0", "ARCHER_OPTIONS": "verbose=1"}
+_TIMINGS, _LEAST_GAIN = 3, 1.15
+_GRAVE = re.compile(
+    r"warning: .*\[-W(incompatible-pointer-types|format|int-conversion|return-type|uninitialized)\]"
+)
+
+
+class RejectedError(Exception):
+    """The message says at which gate; `complaint` is what the tool there printed."""
+
+    def __init__(self, cause: str, complaint: str = "") -> None:
+        super().__init__(cause)
+        self.complaint = complaint
+
+
+@dataclass(frozen=True)
+class Passed:
+    after: Observation
+    speedup: float | None  # on two threads, where it adds them
+
+
+@contextmanager
+def _variables(variables: Mapping[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+@dataclass
+class Trials:
+    workspace: Workspace
+    build: str
+    check: str
+    campaign: Campaign  # the small runs, with the copy's paths
+    launch: Callable[[Campaign, float], dict[str, str]]  # within so many seconds a run; gives the failures
+    analyse: Callable[[Experiment], Report]
+
+    def start(self) -> Observation:
+        """The program as it is must pass, or no failure would mean anything."""
+        try:
+            built = self._require(
+                self.workspace.build(self.build, "unchanged-build", is_first=True), "--build"
+            )
+            self._warnings = Counter(_GRAVE.findall(built.output))
+            self._require(self.workspace.shell(self.check, "unchanged-check", {}), "--check")
+            self.before = self._observe("unchanged")
+        except RejectedError as error:
+            raise InputError(
+                f"in a copy of the unchanged source, {error}\n{error.complaint}".strip()
+            ) from None
+        self.workspace.reset()
+        self._serial: float | None = None
+        return self.before
+
+    def attempt(self, candidate: Candidate, target: Target, name: str) -> Passed:
+        workspace, adds_threads = self.workspace, candidate.adds_threads
+        try:
+            if adds_threads and any(map(fortran.is_fortran, candidate.changes)):
+                raise RejectedError("it adds OpenMP, and Flang has no race detector")
+            if adds_threads and self._serial is None:
+                self._serial = self._fastest(1, name)
+            workspace.apply(candidate)
+            built = self._require(
+                workspace.build(self.build, f"{name}-build", _OPENMP * adds_threads), "--build"
+            )
+            if new := Counter(_GRAVE.findall(built.output)) - self._warnings:
+                raise RejectedError(f"the compiler warns of {', '.join(new)}", built.complaint)
+            threads = {"OMP_NUM_THREADS": "2"} if adds_threads else {}
+            self._require(workspace.shell(self.check, f"{name}-check", threads), "--check")
+            after = self._compared(target, name)
+            speedup = self._speedup(name) if adds_threads else None
+            if candidate.changes_threads and not any(map(fortran.is_fortran, candidate.changes)):
+                self._detect_races(name, adds_threads)
+            return Passed(after, speedup)
+        finally:
+            workspace.reset()
+
+    def _require(self, step: Step, what: str) -> Step:
+        if step.failure:
+            raise RejectedError(f"{what} fails ({step.failure}; see {step.log})", step.complaint)
+        return step
+
+    def _run(self, jobs: list[Job], name: str) -> Campaign:
+        folder = self.workspace.scratch / "runs"
+        shutil.rmtree(folder, ignore_errors=True)
+        with chdir(self.workspace.tree):
+            for job in jobs:  # one by one, so that an endless loop is waited for only once
+                campaign = replace(self.campaign, folder=folder, jobs=[job])
+                try:
+                    failures = self.launch(campaign, self.workspace.seconds)
+                except InputError as error:
+                    raise RejectedError(f"it cannot be run: {error}") from None
+                if failures or not campaign.is_done(job):
+                    log = self.workspace.logs / f"{name}-run.log"
+                    log.write_bytes(campaign.log(job).read_bytes() if campaign.log(job).exists() else b"")
+                    cause = failures.get(job.name, job.name).partition("; its output")[0]
+                    raise RejectedError(f"a run fails ({cause}; see {log})", Step(cause, log).complaint)
+        return campaign
+
+    def _measured(self, jobs: list[Job], name: str) -> Experiment:
+        return load([str(each) for each in sorted(Path(self._run(jobs, name).folder).glob("*" + SUFFIX))])
+
+    def _observe(self, name: str) -> Observation:
+        experiment = self._measured(self.campaign.jobs, name)
+        with chdir(self.workspace.tree):
+            try:
+                return Observation(self.analyse(experiment))
+            except InputError as error:
+                raise RejectedError(f"its runs cannot be analysed: {error}") from None
+
+    def _compared(self, target: Target, name: str) -> Observation:
+        before, after = self.before, self._observe(name)
+        if target.kind != HOT_LOOP and not after.mends(target, before):
+            left = next(each for each in after.targets if each.key == target.key)
+            raise RejectedError("the finding is still there", left.why)
+        if target.kind != HOT_LOOP and after.unknowns_in(target.function) > before.unknowns_in(
+            target.function
+        ):
+            raise RejectedError(
+                "the analysis no longer follows the function, so the finding may only be hidden"
+            )
+        if after.added_since(before) or after.slower_than(before):
+            after = self._observe(name)  # once may have been noise
+        for added in after.added_since(before):
+            raise RejectedError(f"it adds a finding: {added.title}", added.why)
+        if slower := after.slower_than(before):
+            raise RejectedError(f"it is slower: {slower}")
+        return after
+
+    def _threaded(self, threads: int, repetition: int = 1) -> Job:
+        point = self.before.experiment.runs[self.before.timed_run].point
+        job = next(job for job in self.campaign.jobs if job.point == point)
+        return replace(job, point={**job.point, THREADS: threads}, repetition=repetition)
+
+    def _fastest(self, threads: int, name: str) -> float:
+        runs = self._measured([self._threaded(threads, at + 1) for at in range(_TIMINGS)], name).runs
+        return min(run.wall_time or 1e-9 for run in runs)
+
+    def _speedup(self, name: str) -> float:
+        speedup = (self._serial or 0.0) / self._fastest(2, name)
+        if speedup < _LEAST_GAIN:
+            raise RejectedError(
+                f"on two threads it runs {speedup:.2f} times as fast, and {_LEAST_GAIN} is asked"
+            )
+        return speedup
+
+    def _detect_races(self, name: str, must_run_threads: bool) -> None:
+        built = self.workspace.build(self.build, f"{name}-sanitizer", _SANITIZER)
+        self._require(built, "the build with ThreadSanitizer")
+        job, log = self._threaded(2), self.workspace.logs / f"{name}-races.log"
+        with _variables(_DETECTING):
+            shutil.copy(self._run([job], name).log(job), log)
+        output = Step(None, log).output
+        if races := re.findall(r"SUMMARY: ThreadSanitizer: (data race.*)", output):
+            raise RejectedError(f"ThreadSanitizer finds a data race (see {log})", races[0])
+        if must_run_threads and "Archer detected OpenMP application with TSan" not in output:
+            raise RejectedError(
+                "Archer did not start, so races cannot be ruled out; it comes with LLVM's libomp"
+            )

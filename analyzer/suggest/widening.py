@@ -1,0 +1,251 @@
+"""Works an overflowing value out in 64 bits, and widens all that carries it on. For C and C++."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from scalejudge.analyzer.suggest.edits import Candidate, Edit, NoRewriteError
+from scalejudge.analyzer.suggest.syntax import CALLS, CASTS, FUNCTIONS, Node, Unit
+
+WIDE = "long long"
+_INT = re.compile(r"(?<!long )(?<!short )(?<!unsigned )\b(?:signed\s+)?(?:std::)?int(?:32_t)?\b")
+_GROWS = ("*", "+", "-", "<<")
+_CARRIES = (*_GROWS, "/", ">>", "&", "|", "^")
+_SUMS = re.compile(r"MPI_I?(Allreduce|Reduce|Scan|Exscan)\w*", re.I)
+_POINT_TO_POINT = re.compile(r"MPI_I?[bsr]?(send|recv)", re.I)
+_CONVERSION = re.compile(r"%%|%[-+ #0]*(\*|\d*)(?:\.(\*|\d*))?([hlLzjt]*)(\w)")
+
+
+def _is_int(node: Node) -> bool:
+    return node.type.removeprefix("const ") == "int"
+
+
+def _is_arithmetic(node: Node) -> bool:
+    return node.kind == "BinaryOperator" and node.opcode in _GROWS and _is_int(node)
+
+
+def _multiplies(node: Node) -> bool:
+    node = node.bare
+    return _is_arithmetic(node) and (node.opcode in ("*", "<<") or any(map(_multiplies, node.children)))
+
+
+def _is_shared(node: Node) -> bool:
+    """Both sides of an assignment of these must have one type."""
+    return bool(re.search(r"[*&\[<]", node.type))
+
+
+def widened(function: Node, line: int) -> Candidate:
+    here = [node for node in function.walk() if node.file and line in node.lines]
+    widening = _Widening(function.unit)
+    outermost = [node for node in here if _is_arithmetic(node) and not _is_arithmetic(node.user)]
+    sums = [node for node in here if _SUMS.fullmatch(node.callee)]
+    updates = [node for node in here if node.opcode in ("+=", "*=", "-=", "<<=") and _is_int(node)]
+    cuts = [
+        node
+        for node in here
+        if node.raw.get("castKind") in ("IntegralCast", "FloatingToIntegral")
+        and _is_int(node)
+        and re.search("long|double|float", node.children[0].type)
+    ]
+    for call in sums:
+        widening.message(call)
+    for update in updates:
+        widening.widen(update.children[0].variable)
+    for cut in cuts:
+        widening.follow(cut.children[0])
+    for node in list(filter(_multiplies, outermost)) or ([] if sums or updates or cuts else outermost):
+        widening.promote(node)
+        widening.follow(node)
+    edits = widening.edits()
+    if not edits:
+        raise NoRewriteError("its line holds no 32-bit arithmetic or sum to widen")
+    return Candidate.of("Work it out in 64 bits", edits)
+
+
+class _Widening:
+    def __init__(self, unit: Unit) -> None:
+        self._unit = unit
+        self._wide: list[Node] = []  # declarations
+        self._operands: list[Node] = []  # to be cast, unless they turn out wide
+        self._edits: list[Edit] = []
+        self._messages: set[Node] = set()
+
+    def promote(self, node: Node) -> None:
+        if not _is_arithmetic(node.bare):
+            self._operands.append(node)
+            return
+        left, right = node.bare.children
+        if _multiplies(right):
+            self.promote(right)
+        if _multiplies(left) or not _multiplies(right):
+            self.promote(left)
+
+    def follow(self, value: Node) -> None:
+        """`value` has become wide, or points to what has."""
+        user = value.user
+        at = next(index for index, child in enumerate(user.children) if child.holds(value))
+        if user.kind == "VarDecl":
+            self.widen(user)
+        elif user.kind == "ReturnStmt":
+            self.widen(next(each for each in user.ancestors() if each.kind in FUNCTIONS))
+        elif user.opcode.endswith("=") and user.opcode not in ("==", "!=", "<=", ">="):
+            if at == 1:
+                self.widen(user.children[0].variable)
+            elif _is_shared(value):
+                self._share(user.children[1])
+        elif user.opcode in ("<", "<=", "!=") and at == 1 and user.user.kind == "ForStmt":
+            self.widen(user.children[0].variable)
+        elif user.kind in CASTS and _INT.search(user.type):
+            self._retype(user, user.begin, user.children[-1].begin)
+            self.follow(user)
+        elif user.kind in CALLS and at > 0:
+            self._argument(user, at - 1, value)
+        elif (
+            (user.kind == "BinaryOperator" and user.opcode in _CARRIES and (at == 0 or _is_int(user)))
+            or (user.kind == "UnaryOperator" and user.opcode != "!")
+            or (user.kind == "ConditionalOperator" and at > 0)
+            or (user.kind in ("ArraySubscriptExpr", *CALLS) and at == 0)
+            or (user.callee == "operator[]" and at == 1)
+            or (user.kind == "MemberExpr" and user.name in ("data", "at", "front", "back"))
+            or (user.kind in CASTS and user.type.endswith("void *"))
+        ):
+            self.follow(user)
+
+    def _argument(self, call: Node, position: int, value: Node) -> None:
+        if call.callee.startswith("MPI_"):
+            if _is_shared(value) and "void" in call.children[position + 1].type:
+                self.message(call)
+        elif call.callee.endswith("printf"):
+            self._reformat(call, position)
+        elif called := call.children[0].bare.declaration:
+            for parameter in _parameters(called)[position : position + 1]:
+                self.widen(parameter)
+
+    def message(self, call: Node) -> None:
+        if call in self._messages:
+            return
+        self._messages.add(call)
+        for argument in call.children[1:]:
+            if any(node.spelled_type == "MPI_Datatype" for node in (argument, argument.bare)):
+                self._edits.append(argument.replaced("MPI_LONG_LONG"))
+            elif argument.type.endswith("void *"):
+                self.widen(argument.variable)
+        if _POINT_TO_POINT.fullmatch(call.callee):
+            for other in self._unit.nodes:
+                if _POINT_TO_POINT.fullmatch(other.callee) and all(
+                    other.children[at].text == call.children[at].text for at in (3, 5)
+                ):
+                    self.message(other)
+
+    def _reformat(self, call: Node, position: int) -> None:
+        arguments = [each.bare for each in call.children[1:]]
+        at = next((index for index, each in enumerate(arguments) if each.kind == "StringLiteral"), position)
+        form, taken = arguments[at], at
+        for found in _CONVERSION.finditer(form.text) if at < position else ():
+            taken += 0 if found[0] == "%%" else 1 + found[0].count("*")
+            if taken == position and found[4] in ("d", "i") and not found[3]:
+                self._edits.append(form.replaced("ll", *[form.begin + found.start(4)] * 2))
+
+    def widen(self, declaration: Node | None) -> None:
+        if declaration is None or declaration in self._wide or not self._holds_int(declaration):
+            return
+        self._wide.append(declaration)
+        for twin in self._twins(declaration):
+            self.widen(twin)
+        for use in self._unit.uses(declaration):
+            self.follow(use)
+        if not _is_shared(declaration) or declaration.kind in FUNCTIONS:
+            return
+        if declaration.kind == "ParmVarDecl" and (function := declaration.parent):
+            position = _parameters(function).index(declaration)
+            for call in (use.user for use in self._unit.uses(function)):
+                if call.kind in CALLS and (
+                    (_is_shared(declaration) and "const" not in declaration.type) or "*" in declaration.type
+                ):
+                    self._share(call.children[position + 1])
+        elif declaration.children:
+            self._share(declaration.children[-1])
+
+    def _holds_int(self, declaration: Node) -> bool:
+        if declaration.kind in FUNCTIONS:
+            calls = (use.user for use in self._unit.uses(declaration))
+            return declaration.name != "main" and (
+                declaration.type.startswith("int (") or any(map(_is_int, calls))
+            )
+        return bool(_INT.search(declaration.type)) or any(
+            _is_int(use.user) and use.user.kind == "ArraySubscriptExpr" and use.user.children[0].holds(use)
+            for use in self._unit.uses(declaration)
+        )
+
+    def _share(self, pointer: Node) -> None:
+        """What it points to must be as wide, be that a variable or an allocation."""
+        self.widen(pointer.variable)
+        for node in pointer.walk():
+            if node.kind in CASTS and node.type.endswith("*") and "void" not in node.type:
+                self._retype(node, node.begin, node.children[-1].begin)
+            elif node.kind == "CXXNewExpr" or (node.name == "sizeof" and not node.children):
+                self._retype(node, node.begin, node.end)
+
+    def _twins(self, declaration: Node) -> Iterator[Node]:
+        """The same thing in a prototype or an `extern`."""
+        owner = declaration.parent if declaration.kind == "ParmVarDecl" else declaration
+        assert owner is not None
+        for other in self._unit.by_id.values():
+            if owner.raw["id"] == other.raw.get("previousDecl") or other.raw["id"] == owner.raw.get(
+                "previousDecl"
+            ):
+                yield (
+                    other
+                    if owner is declaration
+                    else _parameters(other)[_parameters(owner).index(declaration)]
+                )
+
+    def _type_in(self, node: Node, begin: int, end: int) -> re.Match[str]:
+        spelled = node.raw.get("argType", {}).get("qualType", node.spelled_type)
+        alias = re.search(r"(?!(?:const|volatile)\b)\b[\w:]+", spelled)
+        patterns = [_INT, *[re.compile(rf"\b{re.escape(alias[0])}\b")] * bool(alias)] if alias else [_INT]
+        if found := next(filter(None, (each.search(node.source, begin, end) for each in patterns)), None):
+            return found
+        raise NoRewriteError(f"the type of `{node.name or node.text}` is not written where it is used")
+
+    def _retype(self, node: Node, begin: int, end: int) -> None:
+        found = self._type_in(node, begin, end)
+        is_call = node.kind == "CXXFunctionalCastExpr"
+        self._edits.append(node.replaced(f"({WIDE})" if is_call else WIDE, *found.span()))
+
+    def edits(self) -> list[Edit]:
+        for operand in self._operands:
+            if operand.bare.kind != "DeclRefExpr" or operand.variable not in self._wide:
+                self._edits.append(operand.preceded(f"({WIDE})"))
+        statements: dict[tuple[object, int], list[Node]] = defaultdict(list)
+        for node in self._unit.by_id.values():
+            if node.kind in ("VarDecl", "FieldDecl", "ParmVarDecl", *FUNCTIONS):
+                statements[node.file, node.begin].append(node)
+        for together in statements.values():
+            if any(each in self._wide for each in together):
+                self._redeclare(
+                    list({each.name_at: each for each in reversed(together)}.values())[::-1], together
+                )
+        return self._edits
+
+    def _redeclare(self, declared: list[Node], instances: list[Node]) -> None:
+        """`int a, b;` is split where only some of them are to be wide."""
+        first, wide_at = declared[0], {each.name_at for each in instances if each in self._wide}
+        if re.search(r"\bauto\b", first.source[first.begin : first.name_at]):
+            return
+        found = self._type_in(first, first.begin, first.name_at if first.name else first.end)
+        is_in_header = any(each.kind == "ForStmt" for each in list(first.ancestors())[1:2])
+        if first.name_at in wide_at or is_in_header:
+            self._edits.append(first.replaced(WIDE, *found.span()))
+        before, after = first.source[first.begin : found.start()], first.source[found.end() : first.name_at]
+        for left, right in zip(declared, [] if is_in_header else declared[1:], strict=False):
+            if (left.name_at in wide_at) != (right.name_at in wide_at):
+                comma = first.source.index(",", left.end)
+                kind = before + (WIDE if right.name_at in wide_at else found[0]) + after.rstrip("*& \t\r\n")
+                self._edits.append(first.replaced(f";\n{first.indent}{kind}", comma, comma + 1))
+
+
+def _parameters(function: Node) -> list[Node]:
+    return [child for child in function.children if child.kind == "ParmVarDecl"]
