@@ -91,7 +91,7 @@ def _expectation(
         analysis = for_experiment(experiment, binds, judge is not None, progress)
         assert analysis is not None
         if judge:
-            judge.complete(analysis)
+            judge.complete(analysis, experiment)
         return analysis.expectation
 
     if link(experiment.summaries).main is None or not experiment.is_one_program:

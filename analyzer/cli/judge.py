@@ -73,6 +73,14 @@ def add_parser(subparsers: Any) -> None:
     add("--family", metavar="NAME", action="append", help="generate only this family; may be repeated")
     add("--seed", type=_at_least(0), default=0, help="of the first program (default 0)")
     add("--from", dest="own", metavar="RUNS", action="append", default=[], help="train on your own code too")
+    add(
+        "--corpus",
+        metavar="DIR",
+        type=Path,
+        action="append",
+        default=[],
+        help="C, C++ and Fortran to learn from",
+    )
     add("--hold-out", metavar="RUNS", action="append", default=[], help="test on your own code too")
     add(
         "--per-code",
@@ -100,6 +108,8 @@ def add_parser(subparsers: Any) -> None:
     add("--limit", metavar="N", type=_at_least(1), help="use a fixed random sample of so many examples")
     add("--base", metavar="URL", help="also measure the untuned model that is served here")
     add("--base-model", metavar="NAME", help="its name, where one server offers both")
+    add("--model", help="for a corpus: the model to load, whose code is built and run with your rights")
+    add("--adapter", metavar="DIR", type=Path, help="likewise: measure its model with and without it")
     add("--json", metavar="FILE", help="write the figures as JSON; - for standard output, alone")
     add_llm_arguments(commands.choices["eval"], "the model to measure")
 
@@ -143,9 +153,29 @@ def _serve(arguments: argparse.Namespace) -> int:
     return 3
 
 
+def _corpus(folders: list[Path], output: Path) -> None:
+    from scalejudge.analyzer.training.corpus import Corpus, path_of, write_samples
+
+    corpus = Corpus()
+    for folder in folders:
+        corpus.add(folder)
+    for cause, count in corpus.left_out.most_common():
+        _say(f"{count} files were left out: {cause}")
+    if not any((splits := corpus.splits()).values()):
+        raise InputError(f"--corpus {folders[0]}: holds no C, C++ or Fortran to learn from")
+    for split, samples in splits.items():
+        write_samples(path_of(output, split), samples)
+        loops, sources = sum(bool(each.loop) for each in samples), len({each.file for each in samples})
+        print(f"{split}: {len(samples) - loops} pieces of text and {loops} directives, of {sources} files")
+
+
 def _dataset(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.training.dataset import Dataset
 
+    if arguments.corpus:
+        _corpus(arguments.corpus, arguments.output)
+        if not (arguments.own or arguments.hold_out or arguments.programs or arguments.family):
+            return 0
     dataset = Dataset(arguments.max_tokens)
     for split, inputs in (("test", arguments.hold_out), ("train", arguments.own)):
         for runs in inputs:
@@ -166,17 +196,50 @@ def _dataset(arguments: argparse.Namespace) -> int:
 
 
 def _train(arguments: argparse.Namespace) -> int:
+    from scalejudge.analyzer.training.corpus import path_of, read_samples
     from scalejudge.analyzer.training.examples import read_split
 
-    if not (examples := read_split(arguments.dataset, "train")):
+    samples = read_samples(path_of(arguments.dataset, "train"))
+    is_only_corpus = samples and not (arguments.dataset / "train.jsonl").exists()
+    examples = [] if is_only_corpus else read_split(arguments.dataset, "train")
+    if not (examples or samples):
         raise InputError(f"{arguments.dataset}: holds no examples to train on")
     extras.require("train", "training")
     from scalejudge.analyzer.training.tuning import Recipe, train
 
     model = str(Path(arguments.model).absolute()) if Path(arguments.model).is_dir() else arguments.model
     recipe = Recipe(model, arguments.epochs, arguments.learning_rate, arguments.rank, arguments.batch)
-    train(examples, recipe, arguments.output, _say)
+    train(examples, recipe, arguments.output, _say, samples)
     print(f"serve it with: scalejudge judge serve --adapter {arguments.output}")
+    return 0
+
+
+def _eval_corpus(arguments: argparse.Namespace) -> int:
+    from scalejudge.analyzer.llm.adapters import Adapter
+    from scalejudge.analyzer.training.corpus import path_of, read_samples
+    from scalejudge.analyzer.training.evaluation import sample
+
+    if not (samples := read_samples(path_of(arguments.dataset, arguments.split))):
+        raise InputError(
+            f"{arguments.dataset}: holds no {arguments.split} corpus; `judge dataset --corpus` makes one"
+        )
+    adapter = Adapter.read(arguments.adapter) if arguments.adapter else None
+    if not (name := arguments.model or (adapter and adapter.base)):
+        raise InputError("a corpus is measured in this process; give --model or --adapter")
+    extras.require("train", "measuring a corpus")
+    from scalejudge.analyzer.training.coding import measured
+
+    _say("scalejudge: code that the language model writes will be built and run with your rights")
+    kinds = ([each for each in samples if bool(each.loop) == is_loop] for is_loop in (True, False))
+    rows = list(measured([each for kind in kinds for each in sample(kind, arguments.limit)], name, adapter))
+    if arguments.json:
+        write_json(arguments.json, {"schema": 1, "coding": list(map(asdict, rows))})
+    if arguments.json != "-":
+        print(f"| method | perplexity | right of {rows[0].pragmas.of} directives | kernels passed |")
+        print("|---|---|---|---|")
+        for row in rows:
+            perplexity = f"{row.perplexity:.2f}" if row.perplexity else ""
+            print(f"| {row.method} | {perplexity} | {row.pragmas} | {row.kernels or ''} |")
     return 0
 
 
@@ -187,6 +250,9 @@ def _eval(arguments: argparse.Namespace) -> int:
     folder = arguments.dataset
     if arguments.json:
         refuse_overwriting(arguments.json, [folder, *(folder.glob("*.jsonl") if folder.is_dir() else ())])
+    is_only_corpus = any(folder.glob("corpus-*.jsonl")) and not (folder / "train.jsonl").exists()
+    if arguments.model or arguments.adapter or is_only_corpus:
+        return _eval_corpus(arguments)
     if not (examples := sample(read_split(folder, arguments.split), arguments.limit)):
         raise InputError(f"{folder}: holds no {arguments.split} examples")
     tuned, base = chosen_judge(arguments), None

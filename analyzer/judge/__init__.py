@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from scalejudge.analyzer.llm.endpoint import Endpoint, positive_setting
 
 if TYPE_CHECKING:
+    from scalejudge.analyzer.data.experiment import Experiment
     from scalejudge.analyzer.expectation.analysis import Analysis
 
 SAMPLES, MAX_SAMPLES = 3, 32
@@ -44,8 +45,8 @@ class Judge:
             positive_setting("llm_confidence", confidence, CONFIDENCE, 0, 1),
         )
 
-    def complete(self, analysis: Analysis) -> None:
+    def complete(self, analysis: Analysis, experiment: Experiment | None = None) -> None:
         """Fills in what the analysis left unknown. Whatever goes wrong at the server becomes a warning."""
         from scalejudge.analyzer.judge.completion import Completion
 
-        Completion(self, analysis).run()
+        Completion(self, analysis, experiment).run()

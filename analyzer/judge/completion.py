@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.regions import Expected, Judgement
 from scalejudge.analyzer.expectation.analysis import Analysis
 from scalejudge.analyzer.expectation.counting.costs import Account
@@ -30,8 +31,8 @@ class _Fill(NamedTuple):
 
 
 class Completion:
-    def __init__(self, judge: Judge, analysis: Analysis) -> None:
-        self._judge, self._analysis, self._describer = judge, analysis, Describer(analysis)
+    def __init__(self, judge: Judge, analysis: Analysis, experiment: Experiment | None) -> None:
+        self._judge, self._analysis, self._describer = judge, analysis, Describer(analysis, experiment)
         self._by_quantity: dict[str, _Fill] = {}
         self._by_hole: dict[str, _Fill] = {}
         self._proved = {each.name: each.expr for each in analysis.expectation.quantities if each.expr}

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.regions import BoundedLoop, Quantity
 from scalejudge.analyzer.data.sources import Sources
@@ -18,6 +19,7 @@ from scalejudge.analyzer.growth.bounds import Growth, tidied
 from scalejudge.analyzer.growth.terms import Term, format_terms, terms_in
 from scalejudge.analyzer.judge import orders
 from scalejudge.analyzer.judge.choices import choices_for, share_of
+from scalejudge.analyzer.judge.counted_share import counted_share
 from scalejudge.analyzer.judge.orders import NoOrderError
 from scalejudge.analyzer.judge.provenance import Line, Provenance, loop_header, variables_in
 from scalejudge.analyzer.judge.question import Question, Quoted
@@ -52,8 +54,8 @@ def _name_of(function: Function | None) -> str:
 
 
 class Describer:
-    def __init__(self, analysis: Analysis) -> None:
-        self._analysis = analysis
+    def __init__(self, analysis: Analysis, experiment: Experiment | None = None) -> None:
+        self._analysis, self._experiment = analysis, experiment
         self.sources = Sources(analysis.program)
         self._provenance = Provenance(self.sources, self._value)
         self._keys = {region.id: keys for keys, region in analysis.regions.items()}
@@ -174,6 +176,8 @@ class Describer:
                 return share_of(terms_in(orders.read(stated, self._analysis.request.parameters)) or ())
             except NoOrderError as error:
                 raise InputError(f"the setting llm_share {error}; write one such as n**3/p") from None
+        if self._experiment and (counted := counted_share(self._experiment)):
+            return counted
         sizes = (size for account in self._analysis.accounts.values() for size in account.sizes.values())
         nests = (
             term for account in self._analysis.accounts.values() for term in account.cost.per_visit.upper

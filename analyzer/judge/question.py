@@ -1,4 +1,4 @@
-"""All that the model may be told about one quantity. It comes from the code alone."""
+"""All that the model may be told about one quantity. Only a rank's share may come from runs."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.knowledge.index import Index, open_notes
 from scalejudge.analyzer.llm.client import Client, Request, ServerError, json_object
-from scalejudge.analyzer.llm.prompts import estimate_tokens, inert, inert_lines, object_schema
+from scalejudge.analyzer.llm.prompts import estimate_tokens, inert, inert_lines, object_schema, reaches_out
 from scalejudge.analyzer.suggest.edits import BYTES, Candidate, Edit, NoRewriteError, source_of
 from scalejudge.analyzer.suggest.observation import HOT_LOOP, Target
 from scalejudge.analyzer.support.output import warn
@@ -21,14 +21,6 @@ _SYSTEM = (
 )
 _THREADS = "Add an OpenMP directive to the loop `{}`, with the private and reduction clauses that it needs."
 _NOTES = 2
-# No sandbox, but no cure for scaling needs these.
-_REACHES_OUT = re.compile(
-    r"\b(?:system|popen|fork|exec[lv]p?e?|posix_spawnp?|syscall|dlopen|f?open(?:at)?|freopen|creat|unlink|remove"
-    r"|rename|truncate|(?:sym)?link|mkdir|rmdir|chmod|socket|execute_command_line)(?=\s*\()"
-    r"|\b(?:o?fstream|filesystem|asm|__asm__)\b"
-    r"|\b(?:include|embed)\s*[<\"'](?:/|[^>\"'\n]*\.\.)[^>\"'\n]*",
-    re.I,
-)
 
 
 class Complaint(NamedTuple):
@@ -80,8 +72,7 @@ class Rewriter:
 def candidate_of(answer: str, place: Edit) -> Candidate:
     if not answer:
         raise NoRewriteError("the answer holds no function")
-    reached = {each.lower() for each in _REACHES_OUT.findall(answer)}
-    if new := sorted(reached - {each.lower() for each in _REACHES_OUT.findall(place.text)}):
+    if new := sorted(reaches_out(answer) - reaches_out(place.text)):
         raise NoRewriteError(f"it reaches for other files or programs ({inert(new[0])}), so it was not built")
     text = answer.encode(errors="replace").decode(BYTES)
     return Candidate.of("The language model's rewrite", [place._replace(text=text)], is_from_model=True)

@@ -149,11 +149,15 @@ class _Widening:
                 self._edits.append(form.replaced("ll", *[form.begin + found.start(4)] * 2))
 
     def widen(self, declaration: Node | None) -> None:
-        if declaration is None or declaration in self._wide or not self._holds_int(declaration):
+        if declaration and self._holds_int(declaration):
+            self._make_wide(declaration)
+
+    def _make_wide(self, declaration: Node) -> None:
+        if declaration in self._wide:
             return
         self._wide.append(declaration)
         for twin in self._twins(declaration):
-            self.widen(twin)
+            self._make_wide(twin)
         for use in self._unit.uses(declaration):
             self.follow(use)
         if not _is_shared(declaration) or declaration.kind in FUNCTIONS:

@@ -40,7 +40,7 @@ def labelled(
     analysis = for_experiment(experiment, list(binds), explains=True)
     if analysis is None:
         raise InputError(f"{origin}: these are no profiles of a program built with scalejudge's wrappers")
-    labeller, describer = Labeller(experiment), Describer(analysis)
+    labeller, describer = Labeller(experiment), Describer(analysis, experiment)
     if not labeller.can_label:
         raise InputError(f"{origin}: labels need six runs or more, and parameters with three values each")
     for subject in describer.subjects():

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from scalejudge.analyzer.support.progress import counting
 from scalejudge.analyzer.training.examples import Example
 
 _RESAMPLES = 2000
+_Item = TypeVar("_Item")
 Guesses = list[str | None]  # a cost for each example
 
 
@@ -78,7 +80,7 @@ def scored(method: str, examples: Sequence[Example], guesses: Guesses) -> Row:
     )
 
 
-def sample(examples: Sequence[Example], limit: int | None) -> list[Example]:
+def sample(examples: Sequence[_Item], limit: int | None) -> list[_Item]:
     if limit is None or limit >= len(examples):
         return list(examples)
     return [examples[at] for at in sorted(random.Random(0).sample(range(len(examples)), limit))]

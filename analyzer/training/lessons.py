@@ -1,19 +1,47 @@
-"""What a model is taught: the prompt that the judge would send, and the answer that the counts gave."""
+"""What a model is taught: the judge's prompts with the answers that the counts gave, and a team's sources."""
 
 from __future__ import annotations
 
+import hashlib
 import json
 import random
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from scalejudge.analyzer.data.parameters import RANKS
-from scalejudge.analyzer.judge import orders
+from scalejudge.analyzer.judge import BUDGET, orders
 from scalejudge.analyzer.judge.choices import UNKNOWN
-from scalejudge.analyzer.judge.prompt import ANSWER, REASON_LENGTH
+from scalejudge.analyzer.judge.prompt import ANSWER, REASON_LENGTH, request_for
 from scalejudge.analyzer.judge.question import Question
+from scalejudge.analyzer.training.corpus import Sample
 from scalejudge.analyzer.training.examples import Example
 
 _SETTLED_PER_OPEN = 0.25
+
+
+class Lesson(NamedTuple):
+    messages: list[dict[str, str]]  # none for plain text
+    answer: str
+
+    @classmethod
+    def of(cls, given: Example | Sample) -> Lesson:
+        if isinstance(given, Sample):
+            return cls(given.messages, given.text)
+        asked, request = request_for(given.question, BUDGET)
+        return cls(request.messages, answer_text(given, asked))
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256("".join(each["content"] for each in self.messages[-1:]).encode()).hexdigest()
+
+
+def course(examples: Sequence[Example], samples: Sequence[Sample], epochs: float, seed: int) -> list[Lesson]:
+    chosen: list[Example | Sample] = [*syllabus(examples, epochs, seed)]
+    if samples:
+        rng, (whole, part) = random.Random(seed), divmod(max(1, round(epochs * len(samples))), len(samples))
+        chosen += [*samples] * whole + rng.sample(samples, part)
+        rng.shuffle(chosen)
+    return list(map(Lesson.of, chosen))
 
 
 def syllabus(examples: Sequence[Example], epochs: float, seed: int) -> list[Example]:

@@ -17,16 +17,15 @@ import torch
 from peft import LoraConfig, get_peft_model
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from scalejudge.analyzer.judge import BUDGET
-from scalejudge.analyzer.judge.prompt import request_for
+from scalejudge.analyzer.judge.question import FORMAT
 from scalejudge.analyzer.llm.adapters import RECORD
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.files import write_atomically
-from scalejudge.analyzer.support.phrases import one_line
+from scalejudge.analyzer.training.corpus import Sample
 from scalejudge.analyzer.training.examples import Example
-from scalejudge.analyzer.training.lessons import answer_text, syllabus
+from scalejudge.analyzer.training.lessons import Lesson, course
+from scalejudge.analyzer.training.local_model import LocalModel
 
 CHECKPOINT = "checkpoint.safetensors"
 _CHECKPOINT_SECONDS = 60
@@ -43,12 +42,18 @@ class Recipe:
     seed: int = 0
 
 
-def train(examples: Sequence[Example], recipe: Recipe, folder: Path, say: Callable[[str], None]) -> None:
-    lessons = syllabus(examples, recipe.epochs, recipe.seed)
+def train(
+    examples: Sequence[Example],
+    recipe: Recipe,
+    folder: Path,
+    say: Callable[[str], None],
+    samples: Sequence[Sample] = (),
+) -> None:
+    lessons = course(examples, samples, recipe.epochs, recipe.seed)
     steps = math.ceil(len(lessons) / recipe.batch)
-    taught = "".join(lesson.digest + answer_text(lesson, lesson.question) for lesson in lessons)
+    taught = "".join(lesson.digest + lesson.answer for lesson in lessons)
     record = {
-        "format": max(example.format for example in examples),
+        "format": max((example.format for example in examples), default=FORMAT),
         **asdict(recipe),
         "data": hashlib.sha256(taught.encode()).hexdigest(),
     }
@@ -130,37 +135,20 @@ def _deferring_signals() -> Iterator[Callable[[], bool]]:
 
 class _Student:
     def __init__(self, recipe: Recipe) -> None:
-        self._device = "cuda" if torch.cuda.is_available() else "cpu"
-        on_gpu = self._device == "cuda"
-        # Where a processor only emulates bfloat16, it is far slower than float32.
-        self._is_half = torch.cuda.is_bf16_supported() if on_gpu else _cpu_has_bfloat16()
-        try:
-            self._tokenizer = AutoTokenizer.from_pretrained(recipe.model)
-            base = AutoModelForCausalLM.from_pretrained(
-                recipe.model,
-                dtype=torch.bfloat16 if self._is_half else torch.float32,
-                attn_implementation="sdpa" if on_gpu else "eager",
-                use_safetensors=True,
-            )
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"--model {recipe.model}: cannot be loaded ({one_line(str(error), 300)})"
-            ) from None
-        if not self._tokenizer.chat_template:
-            raise InputError(f"--model {recipe.model}: has no chat template; choose an instruction-tuned one")
+        self._local = LocalModel(recipe.model)
         torch.manual_seed(recipe.seed)
         lora = LoraConfig(
             r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules="all-linear", task_type="CAUSAL_LM"
         )
-        self.model = get_peft_model(base, lora).to(self._device)
+        self.model = get_peft_model(self._local.network, lora)
         self._weights = {name: w for name, w in self.model.named_parameters() if w.requires_grad}
         self._optimizer = torch.optim.AdamW(self._weights.values(), weight_decay=0.0)
 
-    def learn(self, batch: Sequence[Example], rate: float) -> float:
+    def learn(self, batch: Sequence[Lesson], rate: float) -> float:
         """One example at a time, so that no work goes into padding."""
         total = 0.0
-        for example in batch:
-            loss = self._loss(example) / len(batch)
+        for lesson in batch:
+            loss = self._local.loss(lesson)[0] / len(batch)
             loss.backward()
             total += loss.item()
         torch.nn.utils.clip_grad_norm_(self._weights.values(), 1.0)
@@ -168,18 +156,6 @@ class _Student:
         self._optimizer.step()
         self._optimizer.zero_grad()
         return total
-
-    def _loss(self, example: Example) -> Any:
-        """On the answer alone."""
-        asked, request = request_for(example.question, BUDGET)
-        tokenizer = self._tokenizer
-        prompt = tokenizer.apply_chat_template(request.messages, add_generation_prompt=True, tokenize=False)
-        answer = [*tokenizer.encode(answer_text(example, asked), add_special_tokens=False)]
-        answer.append(tokenizer.eos_token_id)
-        tokens = torch.tensor([tokenizer.encode(prompt, add_special_tokens=False) + answer[:-1]])
-        with torch.autocast(self._device, torch.bfloat16, enabled=self._is_half):
-            logits = self.model(tokens.to(self._device), logits_to_keep=len(answer), use_cache=False).logits
-        return torch.nn.functional.cross_entropy(logits[0].float(), torch.tensor(answer, device=self._device))
 
     def state(self) -> dict[str, Any]:
         state = {f"{name}/weight": weight.detach().cpu() for name, weight in self._weights.items()}
@@ -193,12 +169,5 @@ class _Student:
             if key == "weight":
                 self._weights[name].data.copy_(value)
             else:
-                moved = value if key == "step" else value.to(self._device)
+                moved = value if key == "step" else value.to(self._weights[name].device)
                 self._optimizer.state[self._weights[name]][key] = moved
-
-
-def _cpu_has_bfloat16() -> bool:
-    try:
-        return "bf16" in Path("/proc/cpuinfo").read_text()
-    except OSError:
-        return False

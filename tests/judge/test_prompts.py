@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,10 +12,13 @@ from served import SMALL_MODEL
 from toolchain import ROOT, build_text
 
 from scalejudge.analyzer.data.binaries import read_program
+from scalejudge.analyzer.data.experiment import Experiment, LoopCounts, Metric, Run
 from scalejudge.analyzer.expectation import for_experiment, for_program
+from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.terms import terms_in
 from scalejudge.analyzer.judge import BUDGET, MIN_BUDGET, orders
 from scalejudge.analyzer.judge.choices import choices_for, share_of
+from scalejudge.analyzer.judge.counted_share import counted_share
 from scalejudge.analyzer.judge.describe import Describer
 from scalejudge.analyzer.judge.prompt import request_for
 from scalejudge.analyzer.judge.question import Question, Quoted, Unknown
@@ -159,3 +163,17 @@ def test_any_question_fits_any_budget(name, lines, facts, budget):
     assert all(f"\n{hole.label}: " in request.user for hole in asked.holes)
     _, request = request_for(replace(question, choices=choices_for(terms_in("n**3")[0])), budget)
     assert estimate_tokens(request.system + request.user) <= budget
+
+
+@pytest.mark.parametrize(
+    ("trips", "share"),
+    [(["n"] * 6 + ["n**2 + 4*n"] * 3, "n**2"), (["n/p"] * 8 + ["n**2/p"], "n/p"), (["7", "p"], "None")],
+)
+def test_the_share_is_the_highest_order_that_many_counted_loops_follow(trips, share):
+    points = [{"p": p, "n": n} for p in (2, 4, 8) for n in (64, 128, 256)]
+    counts = [np.array([formula.evaluate(text, at) for at in points]) for text in trips]
+    loops = [LoopCounts(0, number, None, 1, each, 3 * each) for number, each in enumerate(counts)]
+    visits = {"visits": Metric(np.full((1, len(points)), 3.0))}
+    assert (
+        str(counted_share(Experiment(("p", "n"), [Run("", at) for at in points], [], visits, loops))) == share
+    )

@@ -103,9 +103,8 @@ def test_eval_scores_plain_guesses_without_a_model(dataset):
     rows = json.loads(scalejudge("judge", "eval", dataset, "--json", "-").stdout)["methods"]
     share = next(row for row in rows if row["method"] == "always a rank's share of the data")
     assert share["open"]["of"] == len(examples)
-    assert (
-        share["open"]["right"] == sum(orders.same(e.question.share or "p**9", e.cost) for e in examples) > 0
-    )
+    assert share["open"]["right"] == sum(orders.same(e.question.share or "p**9", e.cost) for e in examples)
+    assert max(row["open"]["right"] for row in rows) > 0
 
 
 def test_eval_still_scores_proof_on_a_set_of_format_1():
