@@ -33,6 +33,7 @@ class Target:
     advice: str = ""
     limit: Limit | None = None
     is_notable: bool = True
+    callpath: tuple[str, ...] = ()  # of a finding's region
 
     @property
     def key(self) -> tuple[str, str]:
@@ -61,6 +62,7 @@ def _of_headline(headline: Headline) -> Target:
     return Target(
         FINDING, _function_of(headline), file, int(line) if line.isdecimal() else 0, headline.title,
         " ".join([*headline.why, headline.sure]), headline.advice, None, headline.is_notable,
+        headline.entry.region.callpath,
     )  # fmt: skip
 
 
@@ -73,13 +75,14 @@ class Observation:
         self.counts = Counter(target.key for target in self.targets)
 
     def added_since(self, before: Observation) -> list[Target]:
-        """A function that had a finding may have it under another name."""
+        """A finding may come back under another name, and a hazard may have been told with an alarm."""
+        hazards = {entry.region.callpath for entry in before.report.regions if entry.hazard}
         return [
             target
             for target in self.targets
             if target.is_notable
             and self.counts[target.key] > before.counts[target.key]
-            and not (target.kind == FINDING and before.counts[target.key])
+            and not (target.kind == FINDING and (before.counts[target.key] or target.callpath in hazards))
         ]
 
     def mends(self, target: Target, before: Observation) -> bool:

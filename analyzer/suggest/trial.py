@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import subprocess
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir, contextmanager
@@ -23,8 +24,9 @@ from scalejudge.analyzer.suggest.edits import Candidate
 from scalejudge.analyzer.suggest.observation import HOT_LOOP, Observation, Target
 from scalejudge.analyzer.suggest.workspace import Step, Workspace
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.instrument.toolchain import find_clang
 
-_OPENMP, _SANITIZER = "-fopenmp", "-fopenmp -fsanitize=thread"
+_OPENMP, _SANITIZER = "-fopenmp", "-g -fopenmp -fsanitize=thread"
 # MPI's library is not instrumented, and Archer tells the sanitizer how OpenMP orders things.
 _DETECTING = {"TSAN_OPTIONS": "ignore_noninstrumented_modules=1 exitcode=0", "ARCHER_OPTIONS": "verbose=1"}
 _TIMINGS, _LEAST_GAIN = 3, 1.15
@@ -180,12 +182,17 @@ class Trials:
         built = self.workspace.build(self.build, f"{name}-sanitizer", _SANITIZER)
         self._require(built, "the build with ThreadSanitizer")
         job, log = self._threaded(2), self.workspace.logs / f"{name}-races.log"
-        with _variables(_DETECTING):
+        # LLVM's OpenMP does not look beside itself for Archer.
+        archer = subprocess.run(
+            [find_clang(), "-print-file-name=libarcher.so"], capture_output=True, text=True
+        )
+        with _variables({**_DETECTING, "OMP_TOOL_LIBRARIES": archer.stdout.strip()}):
             shutil.copy(self._run([job], name).log(job), log)
         output = Step(None, log).output
-        if races := re.findall(r"SUMMARY: ThreadSanitizer: (data race.*)", output):
-            raise RejectedError(f"ThreadSanitizer finds a data race (see {log})", races[0])
-        if must_run_threads and "Archer detected OpenMP application with TSan" not in output:
+        races = re.findall(r"SUMMARY: ThreadSanitizer: (data race.*)", output)
+        if (must_run_threads or races) and "Archer detected OpenMP application with TSan" not in output:
             raise RejectedError(
                 "Archer did not start, so races cannot be ruled out; it comes with LLVM's libomp"
             )
+        if races:
+            raise RejectedError(f"ThreadSanitizer finds a data race (see {log})", races[0])

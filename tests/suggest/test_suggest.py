@@ -45,7 +45,7 @@ def test_each_limit_gets_a_patch_and_together_they_leave_none(tmp_path):
     (tree / "Makefile").write_text(
         f"{tree}/app: {tree}/faults.c\n\tscalejudge-mpicc -Wall -Werror $< -o $@\n"
     )
-    found, _ = suggest(tree, "make", f"{MPIRUN} -n 3 {tree}/app 9", at.partition(",")[0])
+    found, _ = suggest(tree, "make", f"{MPIRUN} -n 3 {tree}/app 9", "--at=p=100000")
     assert found["array-bound in cells_before"]["patch"] and found["peers in errors_of_all"]["patch"]
     assert "Growth before: MPI_Recv: p" in "\n".join(found["peers in errors_of_all"]["description"])
     for patch in sorted((tmp_path / "out").glob("*.patch")):
