@@ -15,12 +15,13 @@ _FARTHEST, _MOST_DIMENSIONS = 0.4, 3  # the first in exponents, which halos lowe
 
 
 def counted_share(experiment: Experiment) -> Term | None:
-    """The highest order that many loops follow, in one call of their function. Sides and halos are lower."""
+    """The highest order that many loops, or most trips, follow in a call. Sides and halos are lower."""
     logs, names = np.log(experiment.points().clip(1e-9)), experiment.parameters
     varied = [at for at in range(len(names)) if np.ptp(logs[:, at]) > 0]
     if "visits" not in experiment.metrics or not {names[at] for at in varied} > {RANKS}:
         return None
     table, votes = np.column_stack([np.ones(len(logs)), logs[:, varied]]), Counter[tuple[int, str]]()
+    weights = Counter[tuple[int, str]]()
     for loop in experiment.loops:
         with np.errstate(all="ignore"):
             trips = np.log(loop.trips / experiment.metrics["visits"].maximum[loop.region])
@@ -30,8 +31,9 @@ def counted_share(experiment: Experiment) -> Term | None:
         sizes = [power for name, power in powers.items() if name != RANKS]
         is_whole = np.abs(fitted[1:] - np.round(fitted[1:])).max() < _FARTHEST and rank == table.shape[1]
         if is_whole and powers[RANKS] in (0, -1) and min(sizes) >= 0 and 0 < sum(sizes) <= _MOST_DIMENSIONS:
-            votes[sum(sizes), "*".join(f"{name}**({power})" for name, power in powers.items())] += 1
-    common = [
-        (degree, count, text) for (degree, text), count in votes.items() if count >= _MANY * votes.total()
-    ]
-    return next(iter(terms_in(max(common)[2]) or ()), None) if common else None
+            order = sum(sizes), "*".join(f"{name}**({power})" for name, power in powers.items())
+            votes[order] += 1
+            weights[order] += int(np.nanmax(loop.trips))
+    heaviest = [order for order, _ in weights.most_common(1)]
+    common = [order for order, count in votes.most_common() if count >= _MANY * votes.total()] + heaviest
+    return next(iter(terms_in(max(common, key=lambda order: order[0])[1]) or ()), None) if common else None

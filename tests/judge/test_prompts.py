@@ -167,7 +167,7 @@ def test_any_question_fits_any_budget(name, lines, facts, budget):
 
 @pytest.mark.parametrize(
     ("trips", "share"),
-    [(["n"] * 6 + ["n**2 + 4*n"] * 3, "n**2"), (["n/p"] * 8 + ["n**2/p"], "n/p"), (["7", "p"], "None")],
+    [(["n"] * 6 + ["n**2 + 4*n"] * 3, "n**2"), (["n/p"] * 8 + ["n**2/p/1000"], "n/p"), (["7", "p"], "None")],
 )
 def test_the_share_is_the_highest_order_that_many_counted_loops_follow(trips, share):
     points = [{"p": p, "n": n} for p in (2, 4, 8) for n in (64, 128, 256)]
