@@ -77,6 +77,14 @@ class Candidate:
         for before, after in self.changes.values():
             yield from difflib.unified_diff(_lines(before), _lines(after), n=context)
 
+    def line_before(self, file: Path, line: int) -> int:
+        """Where a line of the changed file stood."""
+        before, after = map(_lines, self.changes.get(file, ("", "")))
+        for _, first, last, begin, end in difflib.SequenceMatcher(None, before, after, False).get_opcodes():
+            if begin < line <= end:
+                return min(first + line - begin, last)
+        return line
+
     def diff(self, tree: Path) -> bytes:
         lines: list[str] = []
         for file, (before, after) in sorted(self.changes.items()):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from scalejudge.analyzer.data.limits import Obligation
 from scalejudge.analyzer.suggest import arrays, exchanges
@@ -24,9 +24,12 @@ def _mentions(text: str, name: str) -> bool:
     return bool(re.search(rf"(?<![\w%]){name}\b", text, re.I))
 
 
-def widened(file: File, procedure: Procedure, line: int) -> Candidate:
+def widened(file: File, lines: Sequence[int]) -> Candidate:
     widening = _Widening(file)
-    for statement in (each for each in procedure.statements if line in each.lines):
+    statements = ((owner, each) for owner in file.procedures for each in owner.statements)
+    for procedure, statement in statements:
+        if not any(line in statement.lines for line in lines):
+            continue
         if statement.call and _COLLECTIVE.fullmatch(statement.call[1]):
             widening.message(procedure, statement)
         elif assignment := _ASSIGNMENT.fullmatch(statement.text):

@@ -16,6 +16,8 @@ from scalejudge.analyzer.suggest.trial import Passed, RejectedError, Trials
 from scalejudge.analyzer.support.files import write_atomically
 from scalejudge.analyzer.support.phrases import one_line, point, short
 
+_OVERFLOW, _MOST_WIDENINGS = "integer-overflow", 6
+
 
 @dataclass
 class Outcome:
@@ -57,7 +59,11 @@ class Search:
             outcome.target = target
             where = f"line {target.line}: " * (len(targets) > 1)
             try:
-                if not self._attempt(outcome, self._exact(target), where):
+                if target.kind == _OVERFLOW:
+                    self._widen(outcome)
+                else:
+                    self._attempt(outcome, self._exact(target), where)
+                if outcome.patch:
                     return outcome
             except NoRewriteError as error:
                 outcome.tried.append(f"{where}no exact rewrite, since {error}")
@@ -68,9 +74,32 @@ class Search:
             outcome.tried.append(f"no rewrite by the model, since {error}")
         return outcome
 
+    def _widen(self, outcome: Outcome) -> None:
+        """One overflow hides those after it, so each that a trial brings to light joins the rewrite."""
+        places = [(self._workspace.located(outcome.target.file), outcome.target.line)]
+        for _ in range(_MOST_WIDENINGS):
+            if fortran.is_fortran(path := places[0][0]):
+                candidate = fortran_rewrites.widened(
+                    fortran.File(path), [at for file, at in places if file == path]
+                )
+            else:
+                functions = [(self._workspace.function_at(*place), place[1]) for place in places]
+                candidate = widening.widened(functions, self._workspace.units_naming)
+            rejection = self._attempt(outcome, candidate)
+            left = [
+                (self._workspace.located(each.file), each.line)
+                for each in (rejection.left if rejection else ())
+                if each.kind == _OVERFLOW
+            ]
+            if not (
+                new := sorted({(file, candidate.line_before(file, at)) for file, at in left} - set(places))
+            ):
+                return
+            places += new
+
     def _exact(self, target: Target) -> Candidate:
         path, kind = self._workspace.located(target.file), target.kind
-        if kind not in ("integer-overflow", "array-bound", "peers", FINDING, HOT_LOOP):
+        if kind not in ("array-bound", "peers", FINDING, HOT_LOOP):
             raise NoRewriteError("there is none for this kind of limit")
         if fortran.is_fortran(path):
             file, procedure = self._procedure(path, target)
@@ -78,14 +107,10 @@ class Search:
                 raise NoRewriteError("Flang has no race detector")
             if kind == "array-bound" and target.limit:
                 return fortran_rewrites.sized(file, procedure, target.limit.obligation)
-            if kind == "integer-overflow":
-                return fortran_rewrites.widened(file, procedure, target.line)
             return fortran_rewrites.collected(file, procedure)
         function = self._workspace.function_at(path, target.line)
         if kind == "array-bound" and target.limit:
             return arrays.sized(function, target.limit.obligation)
-        if kind == "integer-overflow":
-            return widening.widened(function, target.line)
         return (
             threads.threaded(function, target.line) if kind == HOT_LOOP else collectives.collected(function)
         )
@@ -115,17 +140,16 @@ class Search:
             try:
                 if answer and answer in (each.answer for each in complaints):
                     raise NoRewriteError("it repeats an earlier answer")
-                cause = self._attempt(outcome, candidate_of(answer, place))
+                if (rejection := self._attempt(outcome, candidate_of(answer, place))) is None:
+                    return
+                cause = f"{rejection}\n{rejection.complaint}".strip()
             except NoRewriteError as error:
                 cause = str(error)
                 outcome.tried.append(f"The language model's rewrite: {cause}")
-            if not cause:
-                return
             cause = re.sub(r"[;(] ?see [^)]*", "", cause).replace(f"{self._workspace.tree}/", "")
             complaints.append(Complaint(answer, cause))
 
-    def _attempt(self, outcome: Outcome, candidate: Candidate, where: str = "") -> str | None:
-        """What speaks against it."""
+    def _attempt(self, outcome: Outcome, candidate: Candidate, where: str = "") -> RejectedError | None:
         self._count += 1
         self.tell(f"trial {self._count}, for {outcome.target.title}: {candidate.title}")
         try:
@@ -135,7 +159,7 @@ class Search:
                 diff = self._workspace.logs / f"trial-{self._count}-rejected.diff"
                 diff.write_bytes(candidate.diff(self._workspace.tree))
             outcome.tried.append(f"{where}{candidate.title}: {error}")
-            return f"{error}\n{error.complaint}".strip()
+            return error
         self._keep(outcome, candidate, passed)
         return None
 

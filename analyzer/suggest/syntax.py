@@ -32,7 +32,8 @@ class Node:
         self.file, self.begin, _ = unit.locate(raw.get("range", {}).get("begin", {}))
         _, last, length = unit.locate(raw.get("range", {}).get("end", {}))
         self.end = last + length
-        self.children = [Node(each, self, unit) for each in raw.get("inner", ())]
+        inner = [Node(each, self, unit) for each in raw.get("inner", ())]
+        self.children = [each for each in inner if not each.kind.endswith(("Comment", "Attr"))]
 
     @property
     def source(self) -> str:
@@ -141,6 +142,7 @@ class Unit:
         self._sources: dict[Path, str] = {}
         self._own: dict[str, Path | None] = {}
         self.is_cpp = "--driver-mode=g++" in command or not command[-1].endswith(".c")
+        self.file = self._in_tree(command[-1])
         self.root = Node({}, None, self)
         words = ["timeout", str(_SECONDS), *command, "-w", "-fsyntax-only", "-Xclang", "-ast-dump=json"]
         with subprocess.Popen(

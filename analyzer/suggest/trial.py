@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -36,11 +36,11 @@ _GRAVE = re.compile(
 
 
 class RejectedError(Exception):
-    """The message says at which gate; `complaint` is what the tool there printed."""
+    """The message says at which gate; `complaint` is what the tool there printed, and `left` any findings."""
 
-    def __init__(self, cause: str, complaint: str = "") -> None:
+    def __init__(self, cause: str, complaint: str = "", left: Sequence[Target] = ()) -> None:
         super().__init__(cause)
-        self.complaint = complaint
+        self.complaint, self.left = complaint, left
 
 
 @dataclass(frozen=True)
@@ -145,8 +145,8 @@ class Trials:
     def _compared(self, target: Target, name: str) -> Observation:
         before, after = self.before, self._observe(name)
         if target.kind != HOT_LOOP and not after.mends(target, before):
-            left = next(each for each in after.targets if each.key == target.key)
-            raise RejectedError("the finding is still there", left.why)
+            left = [each for each in after.targets if each.key == target.key]
+            raise RejectedError("the finding is still there", left[0].why, left)
         if target.kind != HOT_LOOP and after.unknowns_in(target.function) > before.unknowns_in(
             target.function
         ):
@@ -155,8 +155,8 @@ class Trials:
             )
         if after.added_since(before) or after.slower_than(before):
             after = self._observe(name)  # once may have been noise
-        for added in after.added_since(before):
-            raise RejectedError(f"it adds a finding: {added.title}", added.why)
+        if added := after.added_since(before):
+            raise RejectedError(f"it adds a finding: {added[0].title}", added[0].why, added)
         if slower := after.slower_than(before):
             raise RejectedError(f"it is slower: {slower}")
         return after

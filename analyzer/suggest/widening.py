@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 
 from scalejudge.analyzer.suggest.edits import Candidate, Edit, NoRewriteError
 from scalejudge.analyzer.suggest.syntax import CALLS, CASTS, FUNCTIONS, Node, Unit
@@ -36,9 +37,32 @@ def _is_shared(node: Node) -> bool:
     return bool(re.search(r"[*&\[<]", node.type))
 
 
-def widened(function: Node, line: int) -> Candidate:
+def widened(places: Sequence[tuple[Node, int]], naming: Callable[[str], Iterable[Unit]]) -> Candidate:
+    """Each place is a function and a line. `naming` gives the units that may use a name from a header."""
+    widenings: dict[Unit, _Widening] = {}
+    for function, line in places:
+        _start(widenings.setdefault(function.unit, _Widening(function.unit)), function, line)
+    told: set[tuple[Path | None, int]] = set()
+    while shared := [
+        each
+        for widening in widenings.values()
+        for each in widening.wide
+        if each.file != each.unit.file and (each.file, each.name_at) not in told
+    ]:
+        for declaration in shared:
+            told.add(place := (declaration.file, declaration.name_at))
+            owner = declaration.parent if declaration.kind == "ParmVarDecl" else None
+            for unit in naming((owner or declaration).name):
+                for same in (each for each in unit.by_id.values() if (each.file, each.name_at) == place):
+                    widenings.setdefault(unit, _Widening(unit)).make_wide(same)
+    wide_at = {(each.file, each.name_at) for widening in widenings.values() for each in widening.wide}
+    if not (edits := [edit for widening in widenings.values() for edit in widening.edits(wide_at)]):
+        raise NoRewriteError("its line holds no 32-bit arithmetic or sum to widen")
+    return Candidate.of("Work it out in 64 bits", edits)
+
+
+def _start(widening: _Widening, function: Node, line: int) -> None:
     here = [node for node in function.walk() if node.file and line in node.lines]
-    widening = _Widening(function.unit)
     outermost = [node for node in here if _is_arithmetic(node) and not _is_arithmetic(node.user)]
     sums = [node for node in here if _SUMS.fullmatch(node.callee)]
     updates = [node for node in here if node.opcode in ("+=", "*=", "-=", "<<=") and _is_int(node)]
@@ -58,16 +82,12 @@ def widened(function: Node, line: int) -> Candidate:
     for node in list(filter(_multiplies, outermost)) or ([] if sums or updates or cuts else outermost):
         widening.promote(node)
         widening.follow(node)
-    edits = widening.edits()
-    if not edits:
-        raise NoRewriteError("its line holds no 32-bit arithmetic or sum to widen")
-    return Candidate.of("Work it out in 64 bits", edits)
 
 
 class _Widening:
     def __init__(self, unit: Unit) -> None:
         self._unit = unit
-        self._wide: list[Node] = []  # declarations
+        self.wide: list[Node] = []  # declarations
         self._operands: list[Node] = []  # to be cast, unless they turn out wide
         self._edits: list[Edit] = []
         self._messages: set[Node] = set()
@@ -150,14 +170,14 @@ class _Widening:
 
     def widen(self, declaration: Node | None) -> None:
         if declaration and self._holds_int(declaration):
-            self._make_wide(declaration)
+            self.make_wide(declaration)
 
-    def _make_wide(self, declaration: Node) -> None:
-        if declaration in self._wide:
+    def make_wide(self, declaration: Node) -> None:
+        if declaration in self.wide:
             return
-        self._wide.append(declaration)
+        self.wide.append(declaration)
         for twin in self._twins(declaration):
-            self._make_wide(twin)
+            self.make_wide(twin)
         for use in self._unit.uses(declaration):
             self.follow(use)
         if not _is_shared(declaration) or declaration.kind in FUNCTIONS:
@@ -219,24 +239,22 @@ class _Widening:
         is_call = node.kind == "CXXFunctionalCastExpr"
         self._edits.append(node.replaced(f"({WIDE})" if is_call else WIDE, *found.span()))
 
-    def edits(self) -> list[Edit]:
+    def edits(self, wide_at: set[tuple[Path | None, int]]) -> list[Edit]:
         for operand in self._operands:
-            if operand.bare.kind != "DeclRefExpr" or operand.variable not in self._wide:
+            if operand.bare.kind != "DeclRefExpr" or operand.variable not in self.wide:
                 self._edits.append(operand.preceded(f"({WIDE})"))
-        statements: dict[tuple[object, int], list[Node]] = defaultdict(list)
+        statements: dict[tuple[object, int], dict[int, Node]] = defaultdict(dict)
         for node in self._unit.by_id.values():
             if node.kind in ("VarDecl", "FieldDecl", "ParmVarDecl", *FUNCTIONS):
-                statements[node.file, node.begin].append(node)
-        for together in statements.values():
-            if any(each in self._wide for each in together):
-                self._redeclare(
-                    list({each.name_at: each for each in reversed(together)}.values())[::-1], together
-                )
+                statements[node.file, node.begin].setdefault(node.name_at, node)  # once for all instances
+        for (file, _), together in statements.items():
+            if wide := {at for at in together if (file, at) in wide_at}:
+                self._redeclare(list(together.values()), wide)
         return self._edits
 
-    def _redeclare(self, declared: list[Node], instances: list[Node]) -> None:
+    def _redeclare(self, declared: list[Node], wide_at: set[int]) -> None:
         """`int a, b;` is split where only some of them are to be wide."""
-        first, wide_at = declared[0], {each.name_at for each in instances if each in self._wide}
+        first = declared[0]
         if re.search(r"\bauto\b", first.source[first.begin : first.name_at]):
             return
         found = self._type_in(first, first.begin, first.name_at if first.name else first.end)

@@ -21,7 +21,7 @@ from scalejudge.instrument.settings import COMMANDS_VARIABLE, FLAGS_VARIABLE
 
 LARGEST_TREE, _LARGEST_SCRIPT, _LARGEST_LOG = 2 << 30, 4 << 20, 16 << 20
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".h", ".hh", ".hpp", ".hxx", ".inc", *fortran.SUFFIXES)
-_MOST_UNITS = 8  # that are read in search of a header's function
+_MOST_UNITS, _MOST_USERS = 8, 30  # files that are read for a header's function, and for the uses of a name
 
 
 class Step(NamedTuple):
@@ -160,15 +160,27 @@ class Workspace:
             raise NoRewriteError(f"{file.relative_to(self.tree)} is made by the build")
         return file
 
+    def _naming(self, name: str) -> list[Compilation]:
+        word = re.compile(rb"\b%b\b" % re.escape(os.fsencode(name)))
+        return [each for each in self._readable() if word.search(each.file.read_bytes())]
+
+    def _readable(self) -> list[Compilation]:
+        distinct = {each.file: each for each in self._compilations}
+        return [each for file, each in distinct.items() if file.is_file() and not fortran.is_fortran(file)]
+
+    def _unit(self, compilation: Compilation) -> Unit:
+        if compilation.file not in self._units:
+            self._units[compilation.file] = Unit(compilation.command, compilation.directory, self.tree)
+        return self._units[compilation.file]
+
+    def units_naming(self, name: str) -> list[Unit]:
+        if len(found := self._naming(name)) > _MOST_USERS:
+            raise NoRewriteError(f"`{name}` would change too, and {len(found)} files name it")
+        return list(map(self._unit, found))
+
     def function_at(self, file: Path, line: int) -> Node:
         own = [each for each in self._compilations if each.file == file]
-        others = [
-            each for each in self._compilations if each.file.is_file() and not fortran.is_fortran(each.file)
-        ]
-        others.sort(key=lambda each: os.fsencode(file.name) not in each.file.read_bytes())
-        for each in own[:1] or others[:_MOST_UNITS]:
-            if each.file not in self._units:
-                self._units[each.file] = Unit(each.command, each.directory, self.tree)
-            if function := self._units[each.file].function_at(file, line):
+        for each in own[:1] or (self._naming(file.name) + self._readable())[:_MOST_UNITS]:
+            if function := self._unit(each).function_at(file, line):
                 return function
         raise NoRewriteError(f"Clang finds no function at {file.name}:{line}")

@@ -42,14 +42,31 @@ def bound(line, expr, limit):
 
 def test_all_that_carries_a_product_is_widened_and_nothing_else(tmp_path):
     path, line = placed(tmp_path, "carried.cpp", "HERE")
-    assert output_with(widening.widened(function_at(path, line), line), path, 10**9) == "1% of 3000000007"
+    assert (
+        output_with(widening.widened([(function_at(path, line), line)], list), path, 10**9)
+        == "1% of 3000000007"
+    )
     assert "int calls = 1;" in path.read_text() and "int cells;" in path.read_text()
+
+
+def test_a_field_in_a_header_is_followed_into_other_files(tmp_path):
+    (tmp_path / "grid.h").write_text(
+        "struct grid { int cells, n; };\nvoid size(struct grid *g, int ranks);\n"
+    )
+    sizing = '#include "grid.h"\nvoid size(struct grid *g, int ranks) { g->cells = g->n * ranks; }\n'
+    path, line = placed(tmp_path, "size.c", "void", sizing)
+    use = '#include "grid.h"\nint half(struct grid g) { int all = g.cells; return all / 2 > 0; }\n'
+    other, _ = placed(tmp_path, "use.c", "half", use)
+    own, user = function_at(path, line), function_at(other, 2)
+    changes = widening.widened([(own, line)], lambda name: [own.unit, user.unit]).changes
+    assert "long long cells;\nint n;" in changes[tmp_path / "grid.h"][1]
+    assert "int half(struct grid g) { long long all" in changes[other][1]
 
 
 def test_fortran_is_widened_through_a_call(tmp_path):
     path, line = placed(tmp_path, "carried.f90", "HERE")
     file = fortran.File(path)
-    candidate = fortran_rewrites.widened(file, file.procedure_at(line), line)
+    candidate = fortran_rewrites.widened(file, [line])
     assert output_with(candidate, path, 10**9) == "6000000004"
 
 
@@ -58,7 +75,7 @@ def test_fortran_that_an_unseen_procedure_gets_is_left_alone(tmp_path):
     path, line = placed(tmp_path, "carried.f90", "HERE", text)
     file = fortran.File(path)
     with pytest.raises(NoRewriteError, match="passed to elsewhere"):
-        fortran_rewrites.widened(file, file.procedure_at(line), line)
+        fortran_rewrites.widened(file, [line])
 
 
 @pytest.mark.parametrize("name", ["roots.c", "roots.cpp"])
