@@ -176,6 +176,7 @@ class Search:
             f"Growth before: {self.before.growth_of(target.function)}",
             f"Growth after: {after.growth_of(target.function)}",
             f"{gates} at {point(after.report.limits_at or after.report.at or {})}.",
+            *["It changes a header, so build everything anew."] * self._workspace.needs_full_build(candidate),
             *["A language model wrote this; read it before you apply it."] * candidate.is_from_model,
         ]
         name = re.sub(r"\W+", "-", f"{target.kind} {short(target.function)}", flags=re.A).strip("-")[:60]

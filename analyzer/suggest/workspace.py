@@ -121,9 +121,7 @@ class Workspace:
         listed = self.scratch / "commands.jsonl"
         listed.write_bytes(b"")
         if is_first or flags:
-            for path in self.tree.rglob("*"):
-                if path.suffix.lower() in _SOURCES and not path.is_symlink():
-                    os.utime(path)
+            self._outdate()
         added = f"{os.environ.get(FLAGS_VARIABLE, '')} {flags}"
         step = self.shell(command, log, {COMMANDS_VARIABLE: str(listed), FLAGS_VARIABLE: added})
         if is_first and not step.failure:
@@ -146,6 +144,17 @@ class Workspace:
     def apply(self, candidate: Candidate) -> None:
         for file, (_, after) in candidate.changes.items():
             file.write_bytes(after.encode(BYTES))
+        if self.needs_full_build(candidate):
+            self._outdate()
+
+    def needs_full_build(self, candidate: Candidate) -> bool:
+        """Many makefiles do not know which objects a header goes into."""
+        return not candidate.changes.keys() <= {each.file for each in self._compilations}
+
+    def _outdate(self) -> None:
+        for path in self.tree.rglob("*"):
+            if path.suffix.lower() in _SOURCES and not path.is_symlink():
+                os.utime(path)
 
     def located(self, name: str) -> Path:
         """A report names a file as its compiler did."""

@@ -164,7 +164,7 @@ class _PageData:
         return {
             "model": _model(total.model, total.prediction),
             "unit": unit,
-            "basis": wording.basis(total),
+            "basis": phrases.nearby(wording.basis(total)),
             "best": f"; fastest at about p={total.best_p}" if total.best_p else "",
             "isLeast": bool(total.left_out),
             "parts": [self.position[region] for region in total.parts] or None,
