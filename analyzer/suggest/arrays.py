@@ -12,6 +12,7 @@ from scalejudge.analyzer.suggest.edits import Candidate, Edit, NoRewriteError
 from scalejudge.analyzer.suggest.syntax import FUNCTIONS, Node
 
 TITLE = "Size the array by the number of ranks"
+_STANDARD = re.compile(r"(?:struct )?std::array<(.+), (\d+)>")
 _ARRAY = re.compile(r"([^\[\]()]+?) ?\[(\d+)\]((?:\[\d+\])*)")
 
 
@@ -34,6 +35,9 @@ def _shape(declaration: Node) -> list[int]:
 
 def sized(function: Node, obligation: Obligation) -> Candidate:
     named = [node.declaration for node in function.walk() if node.file and obligation.line in node.lines]
+    for each in filter(None, named):
+        if (found := _STANDARD.fullmatch(each.type)) and int(found[2]) == obligation.limit:
+            return Candidate.of(TITLE, _as_vector(each, found[1], obligation))
     arrays = [
         each
         for each in (*named, *function.unit.by_id.values())
@@ -48,6 +52,41 @@ def sized(function: Node, obligation: Obligation) -> Candidate:
     return Candidate.of(
         TITLE, [edit for each in beside or arrays[:1] for edit in _Array(each, obligation).edits()]
     )
+
+
+def _including(node: Node, header: str) -> list[Edit]:
+    mpi = re.search(r'(?m)^[ \t]*#\s*include\s*[<"]mpi\.h.*\n', node.source[: node.begin])
+    return [node.replaced(f"#include {header}\n", *[mpi.end() if mpi else 0] * 2)] * (
+        header not in node.source
+    )
+
+
+def _as_vector(node: Node, element: str, obligation: Obligation) -> list[Edit]:
+    written = re.search(r"(?:std::)?array\s*<.+>", node.source[node.begin : node.name_at], re.S)
+    if (
+        not written
+        or element == "bool"
+        or not re.fullmatch(r"\w+[\s={}0]*", node.source[node.name_at : node.end])
+    ):
+        raise NoRewriteError(f"`{node.name}` has initial values, or a type that is named elsewhere")
+    uses, ranks = node.unit.uses(node), f"{node.name}_ranks"
+    if any(use.user.kind == "MemberExpr" and use.user.name in ("size", "end", "fill") for use in uses):
+        raise NoRewriteError(f"the code goes through `{node.name}` as a whole")
+    declared = node.replaced(f"std::vector<{element}> {node.name}", begin=node.begin + written.start())
+    edits, scope = (
+        [*_including(node, "<vector>"), declared],
+        next((a for a in node.ancestors() if a.kind == "CompoundStmt"), None),
+    )
+    for body in dict.fromkeys(scope or _body_around(use) for use in uses):
+        first = next(each for each in body.children if any(map(each.holds, uses)))
+        array = next(use.text for use in uses if first.holds(use))
+        lines = (
+            f"int {ranks};",
+            f"MPI_Comm_size(MPI_COMM_WORLD, &{ranks});",
+            f"{array}.resize({length_for(obligation, ranks)});",
+        )
+        edits.append(first.preceded("".join(f"{line}\n{first.indent}" for line in lines)))
+    return edits
 
 
 class _Array:
@@ -83,10 +122,7 @@ class _Array:
         scope = next((each for each in node.ancestors() if each.kind == "CompoundStmt"), None)
         is_lasting = scope is None or node.raw.get("storageClass") == "static"
         is_vector = node.unit.is_cpp and not is_lasting and not self._rows and self._element != "bool"
-        header = "<vector>" if is_vector else "<stdlib.h>"
-        if header not in node.source:
-            mpi = re.search(r'(?m)^[ \t]*#\s*include\s*[<"]mpi\.h.*\n', node.source[: node.begin])
-            edits.append(node.replaced(f"#include {header}\n", *[mpi.end() if mpi else 0] * 2))
+        edits += _including(node, "<vector>" if is_vector else "<stdlib.h>")
         counting = [f"int {self._ranks};", f"MPI_Comm_size(MPI_COMM_WORLD, &{self._ranks});"]
         cast = f"({self._element} {'(*)' + self._rows if self._rows else '*'})" * node.unit.is_cpp
         allocation = [

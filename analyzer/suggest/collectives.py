@@ -52,6 +52,10 @@ def collected(function: Node) -> Candidate:
             others.remove(other)
             edits += [loop.replaced(pair[0] + ";", end=loop.statement_end), other.replaced(pair[1])]
             gone += [loop, other]
+        elif other and (gathering := _gathered_first(loop, call, other)):
+            others.remove(other)
+            edits += gathering
+            gone += [call, other]
     if not edits:
         raise NoRewriteError("it holds no loop over all ranks that only gathers, reduces or hands out values")
     return Candidate.of(TITLE, edits + list(_tidied(function, gone, " ".join(edit.text for edit in edits))))
@@ -96,6 +100,39 @@ def _collective(loop: Node, call: Node, other: Node) -> tuple[str, str] | None:
             f"MPI_Reduce({theirs.buffer}, NULL, {theirs.amount}, {own.datatype}, {operation}, {root})",
         )
     return None
+
+
+def _gathered_first(loop: Node, call: Node, other: Node) -> list[Edit]:
+    """Whatever else the loop does with each value, it can do after a gather."""
+    own, theirs, counting = _message(call), _message(other), _counting(loop)
+    assert own and theirs and counting
+    (counter, first, ranks), statement, status = (
+        counting,
+        _statements(loop.children[-1])[0],
+        call.children[-1].variable,
+    )
+    if (
+        (own.call, own.amount, theirs.amount, first) != (RECEIVE, "1", "1", "1")
+        or statement.bare is not call
+        or not own.buffer.startswith("&")
+        or not re.fullmatch(r"MPI_\w+", own.datatype)
+        or sum(node.callee.startswith("MPI_") for node in loop.walk()) > 1
+        or (status and sum(node.declaration is status for node in loop.walk()) > 1)
+    ):
+        return []
+    kind, root = call.children[1].bare.children[0].spelled_type, f"{theirs.peer}, {own.communicator}"
+    lines = [
+        f"{kind} *gathered;",
+        f"MPI_Alloc_mem({ranks} * sizeof *gathered, MPI_INFO_NULL, &gathered);",
+        f"MPI_Gather(MPI_IN_PLACE, 0, {own.datatype}, gathered, 1, {own.datatype}, {root});",
+    ]
+    joint, end = f"\n{loop.indent}", loop.statement_end
+    return [
+        loop.preceded(joint.join(["{", *lines, ""])),
+        call.replaced(f"{own.buffer[1:]} = gathered[{counter}]"),
+        loop.replaced(joint.join(["", "MPI_Free_mem(gathered);", "}"]), end, end),
+        other.replaced(f"MPI_Gather({theirs.buffer}, 1, {own.datatype}, NULL, 0, {own.datatype}, {root})"),
+    ]
 
 
 def _whole(message: Message, counter: str) -> str | None:
@@ -148,5 +185,5 @@ def _tidied(function: Node, gone: list[Node], added: str) -> Iterator[Edit]:
             yield statement.replaced("", begin=len(node.source[: statement.begin].rstrip()))
         else:
             holder = next(each for each in gone if each.holds(uses[0]))
-            if holder.parent and holder.parent.kind == "CompoundStmt":
+            if holder.parent and holder.parent.kind == "CompoundStmt" and node.begin < holder.begin:
                 yield holder.preceded(f"(void){node.name};\n{holder.indent}")

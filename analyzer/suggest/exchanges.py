@@ -46,6 +46,7 @@ def _forms(a: str, b: str) -> Iterator[tuple[str, str]]:
         yield from (
             (form, operation) for form in (f"{a}{sign}={b}", f"{a}={a}{sign}{b}", f"{a}={b}{sign}{a}")
         )
+    yield from ((f"if({test}){a}={no}", "LAND") for test in (f"!{b}", f"{b}==0") for no in ("0", "false"))
     for operation, more, less in (("MAX", ">", "<"), ("MIN", "<", ">")):
         for prefix in ("", "f", "std::", "std::f"):
             yield from (

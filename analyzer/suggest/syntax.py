@@ -201,4 +201,6 @@ class Unit:
             and node.file == file
             and any(child.kind == "CompoundStmt" for child in node.children)
         )
-        return next((node for node in defined if line in node.lines), None)
+        around = [node for node in defined if line in node.lines]
+        # A template's instances follow it, and only they have types.
+        return [node for node in around if node.name_at == around[0].name_at][-1] if around else None

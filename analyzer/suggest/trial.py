@@ -75,6 +75,11 @@ class Trials:
             built = self._require(
                 self.workspace.build(self.build, "unchanged-build", is_first=True), "--build"
             )
+            if not self.campaign.recipe.build:
+                jobs = [
+                    replace(job, command=self.workspace.as_built(job.command)) for job in self.campaign.jobs
+                ]
+                self.campaign = replace(self.campaign, jobs=jobs)
             self._warnings = Counter(_GRAVE.findall(built.output))
             self._require(self.workspace.shell(self.check, "unchanged-check", {}), "--check")
             self.before = self._observe("unchanged")

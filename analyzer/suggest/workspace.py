@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from scalejudge.analyzer.data.binaries import summaries_in
 from scalejudge.analyzer.suggest import fortran
 from scalejudge.analyzer.suggest.edits import BYTES, Candidate, NoRewriteError
 from scalejudge.analyzer.suggest.syntax import Node, Unit
@@ -59,6 +60,7 @@ class Workspace:
         }
         self._path = re.compile(rf"(?<![\w.-])({'|'.join(map(re.escape, names))})(?![\w.-])")
         self._left_out: list[Path] = []
+        self._began = 0  # the last build, by the file system's clock
 
     def moved(self, text: str) -> str:
         """With the copy's path for the tree's, except in the paths of what was not copied."""
@@ -120,6 +122,7 @@ class Workspace:
     def build(self, command: str, log: str, flags: str = "", is_first: bool = False) -> Step:
         listed = self.scratch / "commands.jsonl"
         listed.write_bytes(b"")
+        self._began = listed.stat().st_mtime_ns
         if is_first or flags:
             self._outdate()
         added = f"{os.environ.get(FLAGS_VARIABLE, '')} {flags}"
@@ -136,6 +139,27 @@ class Workspace:
                 )
             shutil.copytree(self.tree, self._built, symlinks=True)
         return step
+
+    def as_built(self, command: tuple[str, ...]) -> tuple[str, ...]:
+        """With the program that the build has just made, wherever the one that was measured lay."""
+
+        def is_measured(path: Path) -> bool:
+            return os.path.isfile(path) and os.access(path, os.X_OK) and bool(summaries_in(path))
+
+        for at, word in enumerate(command):
+            path = self.tree / word
+            is_missing = at == 0 and os.sep in word and not path.exists()
+            if is_missing or (is_measured(path) and path.stat().st_mtime_ns < self._began):
+                made = [
+                    each
+                    for each in self.tree.rglob("*")
+                    if each.lstat().st_mtime_ns >= self._began and is_measured(each)
+                ]
+                made = [each for each in made if each.name == path.name] or made
+                if len(made) != 1:
+                    raise InputError(f"--build does not make {word}, which the runs start")
+                return (*command[:at], str(made[0]), *command[at + 1 :])
+        return command
 
     def reset(self) -> None:
         shutil.rmtree(self.tree)

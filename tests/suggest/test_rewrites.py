@@ -101,6 +101,26 @@ def test_each_loop_of_a_root_becomes_its_collective(tmp_path):
     assert "MPI_Recv" not in path.read_text() and "MPI_Send" not in path.read_text()
 
 
+def test_a_loop_that_does_more_than_reduce_follows_a_gather(tmp_path):
+    text = (PROGRAMS / "faults.c").read_text().replace("errors += theirs;", "errors += other * (theirs + 1);")
+    path, line = placed(
+        tmp_path, "faults.c", "int theirs", text.replace("errors;\n}\n", "errors - 6;\n}\n", 1)
+    )
+    assert output_with(collectives.collected(function_at(path, line)), path, 5) == ""
+    assert "theirs = gathered[other];" in path.read_text() and "MPI_Recv" not in path.read_text()
+
+
+def test_a_standard_array_in_a_template_becomes_a_vector(tmp_path):
+    text = (PROGRAMS / "roots.c").read_text().replace("static int last_of", "template <class T> T last_of")
+    text = text.replace("1, counts[MOST] = {0};", "1;\n  std::array<int, MOST> counts{};").replace(
+        "counts, 1", "&counts[0], 1"
+    )
+    path, line = placed(
+        tmp_path, "roots.cpp", "LOCAL", "#include <array>\n" + text.replace("? last_of", "? last_of<int>")
+    )
+    assert output_with(arrays.sized(function_at(path, line), bound(line, "p", 2)), path, "local") == "4"
+
+
 def test_fixed_form_gets_an_array_and_a_reduction(tmp_path):
     path, line = placed(tmp_path, "roots.f", "HERE")
     file = fortran.File(path)

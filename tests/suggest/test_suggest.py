@@ -84,7 +84,8 @@ def test_only_the_right_one_of_a_models_answers_passes(tmp_path):
 @pytest.mark.parametrize("flags", [(), ("-DRACE",)])
 def test_a_hot_loop_gets_threads_unless_they_race(tmp_path, flags):
     measured(tree := tmp_path / "tree", "hot.c", ["p=1"], "16", flags=flags)
-    found, _ = suggest(tree, f"scalejudge-mpicc {' '.join(flags)} hot.c -o app", f"{MPIRUN} -n 1 ./app 16")
+    # The runs start another program than the one that this builds.
+    found, _ = suggest(tree, f"scalejudge-mpicc {' '.join(flags)} hot.c -o hot", f"{MPIRUN} -n 1 ./hot 16")
     loop = found["a hot loop in relax"]
     if flags:
         assert loop["patch"] is None and "ThreadSanitizer finds a data race" in loop["tried"][0]
