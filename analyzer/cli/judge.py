@@ -19,6 +19,7 @@ from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.output import write_json
 
 MODEL = "Qwen/Qwen2.5-Coder-7B-Instruct"
+PROGRAMS = 42
 
 
 def _at_least(least: float, kind: Callable[[str], float] = int) -> Callable[[str], float]:
@@ -68,7 +69,8 @@ def add_parser(subparsers: Any) -> None:
         "--programs",
         metavar="N",
         type=_at_least(0),
-        help="to generate and run (default 42, or none with code of your own)",
+        default=PROGRAMS,
+        help=f"to generate and run (default {PROGRAMS})",
     )
     add("--family", metavar="NAME", action="append", help="generate only this family; may be repeated")
     add("--seed", type=_at_least(0), default=0, help="of the first program (default 0)")
@@ -174,14 +176,14 @@ def _dataset(arguments: argparse.Namespace) -> int:
 
     if arguments.corpus:
         _corpus(arguments.corpus, arguments.output)
-        if not (arguments.own or arguments.hold_out or arguments.programs or arguments.family):
+        if not (
+            arguments.own or arguments.hold_out or arguments.family or arguments.programs not in (0, PROGRAMS)
+        ):
             return 0
     dataset = Dataset(arguments.max_tokens)
     for split, inputs in (("test", arguments.hold_out), ("train", arguments.own)):
         for runs in inputs:
             dataset.add_own(runs, split, arguments.per_code)
-    if arguments.programs is None:
-        arguments.programs = 0 if (arguments.own or arguments.hold_out) and not arguments.family else 42
     for seed in range(arguments.seed, arguments.seed + arguments.programs):
         dataset.add_generated(seed, arguments.family, arguments.output / "programs" / str(seed))
         _say(f"[{seed - arguments.seed + 1}/{arguments.programs}] programs measured")

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 SAMPLES, MAX_SAMPLES = 3, 32
 BUDGET, MIN_BUDGET = 2048, 512  # tokens of one prompt
 PROMPTS = 10
-CONFIDENCE = 0.8  # docs/evaluation.md says how this was chosen
+CONFIDENCE = 0.9  # docs/evaluation.md says how this was chosen
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from synthetic import experiment
 from toolchain import ROOT, build_text, scalejudge
@@ -145,11 +145,12 @@ def test_a_plan_reads_back_as_it_was_written(tmp_path_factory, values, command):
 
 @given(st.integers(1, 50), st.integers(2, 2000), st.sampled_from(["square(p)", "p % 3 == 0", "p > 0"]))
 def test_a_range_yields_only_allowed_values(low, span, condition):
+    assume(any(Constraint.parse(condition, ["p"]).holds({"p": p}) for p in range(low, low + span + 1)))
     values = parse_values([f"p={low}..{low + span}"], [condition])
     assert all(
         low <= p <= low + span and Constraint.parse(condition, ["p"]).holds({"p": p}) for p in values["p"]
     )
-    assert not values["p"] or len(allowed_points(values, [])) == len(values["p"])
+    assert len(allowed_points(values, [])) == len(values["p"])
 
 
 @given(st.integers(0, 1000))

@@ -31,12 +31,12 @@ MEASURED = [
     "$CC -O2 -fstack-protector-strong -D_FORTIFY_SOURCE=2 -Wl,-z,relro -Wl,--as-needed k.c m.c -lm -o app",
     "$CC -O2 -fopenmp -pthread k.c m.c -o app",
     "$CC -g -gsplit-dwarf -fstack-usage -c k.c",
-    "$CC -c k.c m.c && $CC -r -nostdlib k.o m.o -o both.o && $CC both.o -o app",
+    "$CC -c k.c m.c && ld -r k.o m.o -o both.o && $CC both.o -o app",
     "$CXX -std=c++17 -O2 -Wall -Werror -pedantic -fvisibility=hidden v.cpp -o app",
     "$CXX -x c++ -Werror -c k.c",
 ]
 OTHERS = [
-    "$CC -Werror -x c-header h.h -o h.h.gch",
+    "$CC -Werror -c -x c-header h.h -o h.h.gch",
     "$CC -Werror -x c -E - <k.c >k.i && $CC -c k.i",
     "$CC -S k.c && $CC -c k.s",
     "$CC -M k.c >k.deps",

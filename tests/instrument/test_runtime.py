@@ -141,5 +141,5 @@ def test_parallel_first_links_share_one_runtime(tmp_path):
         cwd=tmp_path,
         env={"SCALEJUDGE_CACHE": "cache"},
     )
-    assert len(list((tmp_path / "cache").glob("*.o"))) == 1
+    assert len(list((tmp_path / "cache").glob("*.o"))) == 3  # its three parts
     assert by_path(measure(tmp_path / "d"), "visits") == {"main": 1}

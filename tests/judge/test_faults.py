@@ -62,7 +62,7 @@ SURE = always("local", local=1)
         ((200, b" " * (5 << 20)), "larger than 4 MiB"),
         (completion('{"reason": "the rows are', "", None), "cut off"),
         (always("unknown")({"n": 3}), "does not know"),
-        (always("local", local=0.5, constant=0.3)({"n": 1, "logprobs": True}), "under 80% sure"),
+        (always("local", local=0.5, constant=0.3)({"n": 1, "logprobs": True}), "under 90% sure"),
         (
             (200, {"choices": [{"finish_reason": "length", "message": {"content": "<think>So"}}]}),
             "on thinking",
