@@ -17,6 +17,8 @@ from scalejudge.analyzer.support.processes import execute
 from scalejudge.analyzer.support.settings import setting
 from scalejudge.instrument.toolchain import INSTALL_MPI
 
+_KILL_DELAY = "OMPI_MCA_odls_base_sigkill_timeout"
+
 
 class MpiJob(Protocol):
     @property
@@ -81,7 +83,9 @@ class Mpirun:
     ) -> str | None:
         """Why the job failed, or None."""
         variables = with_threads(variables)
-        return execute(self.words(job, variables), variables, log, timeout, folder)
+        # Open MPI would linger for seconds over an ended job, into the time of the next one.
+        prompt = {_KILL_DELAY: os.environ.get(_KILL_DELAY, "0")} if self.is_open_mpi else {}
+        return execute(self.words(job, variables), variables | prompt, log, timeout, folder)
 
 
 def with_threads(variables: dict[str, str]) -> dict[str, str]:
