@@ -73,19 +73,12 @@ def _as_vector(node: Node, element: str, obligation: Obligation) -> list[Edit]:
     if any(use.user.kind == "MemberExpr" and use.user.name in ("size", "end", "fill") for use in uses):
         raise NoRewriteError(f"the code goes through `{node.name}` as a whole")
     declared = node.replaced(f"std::vector<{element}> {node.name}", begin=node.begin + written.start())
-    edits, scope = (
-        [*_including(node, "<vector>"), declared],
-        next((a for a in node.ancestors() if a.kind == "CompoundStmt"), None),
-    )
+    edits, scope = [*_including(node, "<vector>"), declared], _scope_of(node)
     for body in dict.fromkeys(scope or _body_around(use) for use in uses):
-        first = next(each for each in body.children if any(map(each.holds, uses)))
+        first = _first_use(body, uses)
         array = next(use.text for use in uses if first.holds(use))
-        lines = (
-            f"int {ranks};",
-            f"MPI_Comm_size(MPI_COMM_WORLD, &{ranks});",
-            f"{array}.resize({length_for(obligation, ranks)});",
-        )
-        edits.append(first.preceded("".join(f"{line}\n{first.indent}" for line in lines)))
+        resizing = f"{array}.resize({length_for(obligation, ranks)});"
+        edits.append(_lines_before(first, [*_counting(ranks), resizing]))
     return edits
 
 
@@ -119,11 +112,11 @@ class _Array:
         node, name = self._node, self._name
         declarator = f"(*{name}){self._rows}" if self._rows else f"*{name}"
         edits = [node.replaced(f"{declarator} = 0", begin=node.name_at)]
-        scope = next((each for each in node.ancestors() if each.kind == "CompoundStmt"), None)
+        scope = _scope_of(node)
         is_lasting = scope is None or node.raw.get("storageClass") == "static"
         is_vector = node.unit.is_cpp and not is_lasting and not self._rows and self._element != "bool"
         edits += _including(node, "<vector>" if is_vector else "<stdlib.h>")
-        counting = [f"int {self._ranks};", f"MPI_Comm_size(MPI_COMM_WORLD, &{self._ranks});"]
+        counting = _counting(self._ranks)
         cast = f"({self._element} {'(*)' + self._rows if self._rows else '*'})" * node.unit.is_cpp
         allocation = [
             f"{name} = {cast}calloc({self._length}, sizeof *{name});",
@@ -139,20 +132,17 @@ class _Array:
             return [*edits, self._before_use(scope, [*counting, store, f"{name} = {name}_store.data();"])]
         return [*edits, self._before_use(scope, counting + allocation), *self._freed(scope)]
 
-    def _first_use(self, scope: Node) -> Node:
-        return next(each for each in scope.children if any(map(each.holds, self._uses)))
-
     def _before_use(self, scope: Node, lines: list[str]) -> Edit:
-        first = self._first_use(scope)
+        first = _first_use(scope, self._uses)
         if any(each.callee.startswith("MPI_Init") and each.begin >= first.begin for each in scope.walk()):
             raise NoRewriteError(f"`{self._name}` is used before MPI starts")
-        return first.preceded("".join(f"{line}\n{first.indent}" for line in lines))
+        return _lines_before(first, lines)
 
     def _freed(self, scope: Node) -> list[Edit]:
         free, last, edits = f"free({self._name});", scope.children[-1], []
         function = next(each for each in scope.ancestors() if each.kind in FUNCTIONS)
         for leaving in scope.walk():
-            if leaving.kind == "ReturnStmt" and leaving.begin > self._first_use(scope).begin:
+            if leaving.kind == "ReturnStmt" and leaving.begin > _first_use(scope, self._uses).begin:
                 result = f"{self._name}_result"
                 lines = [free, f"{leaving.text};"]
                 if any(node.kind == "DeclRefExpr" for node in leaving.walk()):
@@ -163,6 +153,22 @@ class _Array:
         if last.kind != "ReturnStmt":
             edits.append(last.replaced(f"\n{last.indent}{free}", last.statement_end, last.statement_end))
         return edits
+
+
+def _counting(ranks: str) -> list[str]:
+    return [f"int {ranks};", f"MPI_Comm_size(MPI_COMM_WORLD, &{ranks});"]
+
+
+def _lines_before(statement: Node, lines: list[str]) -> Edit:
+    return statement.preceded("".join(f"{line}\n{statement.indent}" for line in lines))
+
+
+def _first_use(scope: Node, uses: list[Node]) -> Node:
+    return next(each for each in scope.children if any(map(each.holds, uses)))
+
+
+def _scope_of(declaration: Node) -> Node | None:
+    return next((each for each in declaration.ancestors() if each.kind == "CompoundStmt"), None)
 
 
 def _body_around(use: Node) -> Node:
