@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +13,19 @@ from scalejudge.passes.summary import Function
 _MAX_BYTES = 16 << 20
 _COMMENT_STARTS = ("//", "/*", "*", "!")
 _MAX_COMMENT_LINES = 6
+_INCLUDE = re.compile(r'\s*#\s*include\s*"([\w./+-]+\.(?:h|hh|hpp|hxx|H))"')
+
+
+def _content(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes() if path.is_file() and path.stat().st_size <= _MAX_BYTES else None
+    except (OSError, ValueError):
+        return None
+
+
+def _numbered(content: bytes) -> list[str]:
+    lines = content.removeprefix(b"\xef\xbb\xbf").splitlines()
+    return ["", *(line.decode(errors="replace").expandtabs(4).rstrip() for line in lines)]
 
 
 class Sources:
@@ -21,6 +35,7 @@ class Sources:
         self._program = program
         self.checksums = {file: md5 for module in program.modules for file, md5 in module.checksums.items()}
         self._lines: dict[str, list[str]] = {}
+        self._folders: dict[str, Path] = {}
 
     def lines(self, file: str) -> list[str]:
         """Indexed by line number; empty where the file is gone or has changed."""
@@ -37,16 +52,30 @@ class Sources:
         parts = Path(file).parts
         # Profiles are often analysed in another checkout than the one that was built.
         for path in (Path(*parts[start:]) for start in range(len(parts))):
-            try:
-                if not path.is_file() or path.stat().st_size > _MAX_BYTES:
-                    continue
-                content = path.read_bytes()
-            except (OSError, ValueError):
-                continue
-            if self.is_as_compiled(file, content):
-                lines = content.removeprefix(b"\xef\xbb\xbf").splitlines()
-                return ["", *(line.decode(errors="replace").expandtabs(4).rstrip() for line in lines)]
+            if (content := _content(path)) is not None and self.is_as_compiled(file, content):
+                self._folders[file] = path.parent
+                return _numbered(content)
         return []
+
+    def unchecked_headers(self) -> list[str]:
+        """Those without a function, which have no checksum. From now on `lines` gives them too.
+
+        Each is included by name, from a checked file on, and lies in a folder that holds a checked file.
+        """
+        pending = [file for file in sorted(self.checksums) if self.lines(file)]
+        folders = list(dict.fromkeys(folder.resolve() for folder in self._folders.values()))
+        taken, found = {Path(file).name for file in self.checksums}, []
+        for file in pending:
+            for name in (Path(match[1]).name for match in map(_INCLUDE.match, self._lines[file]) if match):
+                for folder in (self._folders[file], *folders) if name not in taken else ():
+                    if (content := _content(folder / name)) is not None:
+                        header = str(folder / name)
+                        self._lines[header], self._folders[header] = _numbered(content), folder
+                        pending.append(header)
+                        found.append(header)
+                        break
+                taken.add(name)
+        return found
 
     def span(self, function: Function) -> range:
         """The function's lines, with the comment above it."""

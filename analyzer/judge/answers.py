@@ -1,7 +1,8 @@
 """Reads a model's answers. The text is parsed, never run.
 
-About a quantity it gives one of the words on offer. Its confidence is the probability of that word's order,
-where the server tells it, and otherwise the share of the samples that agree.
+About a quantity it first says what the loop counts, and then gives one of the words on offer. Its own phrase
+all but settles the word, so the confidence is a mean over several samples: of the probability of that word's
+order, where the server tells it, and otherwise of the votes.
 
 A data set of format 1 asks for formulas instead. Such an answer is rejected if it names an unknown parameter,
 costs less than the proved loops do, or more than its own holes allow; and it needs over half of the samples.
@@ -9,14 +10,14 @@ costs less than the proved loops do, or more than its own holes allow; and it ne
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from scalejudge.analyzer.judge import MIN_BUDGET, Judge, orders
-from scalejudge.analyzer.judge.choices import MEANINGS, UNKNOWN, chances
+from scalejudge.analyzer.judge.choices import ANSWER, COUNTS, MEANINGS, UNKNOWN, chances
 from scalejudge.analyzer.judge.orders import NoOrderError
-from scalejudge.analyzer.judge.prompt import ANSWER, REASON_LENGTH, request_for
+from scalejudge.analyzer.judge.prompt import COUNTS_LENGTH, REASON_LENGTH, request_for
 from scalejudge.analyzer.judge.question import Question
 from scalejudge.analyzer.llm.client import Client, ServerError, json_object, likely_tokens
 from scalejudge.analyzer.llm.prompts import estimate_tokens
@@ -99,45 +100,46 @@ def vote(question: Question, texts: Sequence[str]) -> Answer | NoAnswer:
 def choose(question: Question, reply: list[str], samples: int) -> Answer | NoAnswer:
     """Its `cost` is the quantity's order."""
     formulas = dict(question.choices)
-    given = ((json_object(text) or {}).get(ANSWER) for text in reply[:samples])
-    said = Counter(word for word in given if isinstance(word, str) and (word in formulas or word == UNKNOWN))
+    given = [json_object(text) or {} for text in reply[:samples]]
+    said = [each for each in given if each.get(ANSWER) in [*formulas, UNKNOWN]]
     if not said:
         return NoAnswer("the model's answer is cut off, or none of those on offer")
-    shares = chances(question.choices, likely_tokens(reply)) or {
-        w: count / samples for w, count in said.items()
-    }
+    likely = [found for tokens in likely_tokens(reply) if (found := chances(question.choices, tokens))]
+    shares = defaultdict[str, float](float)
+    for sample in likely if len(likely) == len(said) else ({each[ANSWER]: 1.0} for each in said):
+        for word, chance in sample.items():
+            shares[word] += chance / samples
 
     def support(word: str) -> tuple[float, float]:
-        return sum(
-            share for other, share in shares.items() if formulas.get(other) == formulas.get(word)
-        ), shares[word]
+        alike = (share for other, share in shares.items() if formulas.get(other) == formulas.get(word))
+        return round(sum(alike), 9), shares[word]
 
     if (word := max(shares, key=support)) == UNKNOWN:
         return NoAnswer("the model does not know")
-    votes = sum(count for other, count in said.items() if formulas.get(other) == formulas[word])
-    return Answer(MEANINGS[word].partition(":")[0], {}, formulas[word], votes, samples, support(word)[0])
+    agreeing = [each for each in said if formulas.get(each[ANSWER]) == formulas[word]]
+    phrases = (
+        one_line(text, COUNTS_LENGTH) for each in agreeing if isinstance(text := each.get(COUNTS), str)
+    )
+    reason = next(filter(None, phrases), MEANINGS[word].partition(":")[0])
+    return Answer(reason, {}, formulas[word], len(agreeing), samples, support(word)[0])
 
 
 def consult(judge: Judge, client: Client, questions: Sequence[Question]) -> list[Answer | NoAnswer]:
-    """One sample is enough where the server gives probabilities. A prompt that is too long is halved."""
+    """A prompt that is too long is halved."""
     results: dict[int, Answer | NoAnswer] = {}
-    pending = {
-        at: (judge.budget, 1 if question.choices else judge.samples) for at, question in enumerate(questions)
-    }
+    pending = dict.fromkeys(range(len(questions)), judge.budget)
     while pending:
-        asked = {at: request_for(questions[at], *sizes) for at, sizes in pending.items()}
+        asked = {at: request_for(questions[at], budget, judge.samples) for at, budget in pending.items()}
         replies = client.ask([request for _, request in asked.values()])
         for (at, (question, request)), reply in zip(asked.items(), replies, strict=True):
-            budget, samples = pending.pop(at)
+            budget = pending.pop(at)
             if isinstance(reply, ServerError):
                 results[at] = NoAnswer(str(reply), is_fault=True)
                 if reply.is_too_long and budget > MIN_BUDGET:
                     used = min(budget, estimate_tokens(request.system + request.user))
-                    pending[at] = max(used // 2, MIN_BUDGET), samples
-            elif not question.choices:
-                results[at] = vote(question, reply)
-            elif samples < judge.samples and not chances(question.choices, likely_tokens(reply)):
-                pending[at] = budget, judge.samples
+                    pending[at] = max(used // 2, MIN_BUDGET)
             else:
-                results[at] = choose(question, reply, samples)
+                results[at] = (
+                    choose(question, reply, judge.samples) if question.choices else vote(question, reply)
+                )
     return [results[at] for at in range(len(questions))]

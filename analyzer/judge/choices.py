@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import NamedTuple
@@ -10,18 +11,21 @@ from typing import NamedTuple
 from scalejudge.analyzer.growth.terms import HOLE, RANKS, Term
 from scalejudge.analyzer.judge import orders
 
-UNKNOWN = "unknown"
+UNKNOWN, COUNTS, ANSWER = "unknown", "counts", "answer"
+_VALUE = re.compile(rf'"{ANSWER}"\s*:(.*)', re.S)
 # No two start with the same letter, so an answer's first token tells them apart.
 MEANINGS = {
-    "constant": "does not grow: a row's length, a few fields, steps, an option",
-    "neighbours": "the ranks next to this one",
-    "edge": "one side of a rank's part",
-    "face": "the surface of a rank's part: a halo, a message",
-    "local": "all the items on one rank",
+    "constant": "a fixed few: fields, components, materials, options, names, entries of a report",
+    "steps": "time steps, stages or retries",
+    "item": "the parts of one item: the entries of one row, the particles of one cell, one chunk",
+    "neighbours": "the ranks next to this one: those that it sends to",
+    "edge": "the positions along one direction of a grid: x, y or z",
+    "face": "the surface of a rank's part: halo, ghost or external items, what is sent or received",
+    "local": "all the items that one rank owns: cells, rows, particles, vertices, or all their chunks",
     "depth": "the levels of a tree or a hierarchy",
     "axis": "the ranks along one side of their grid",
-    "ranks": "the number of ranks",
-    "global": "the whole problem",
+    "ranks": "all the ranks",
+    "global": "the items of all ranks together",
     UNKNOWN: "none of these, or the code does not tell",
 }
 
@@ -56,7 +60,8 @@ def _degree(term: Term) -> Fraction:
 
 
 def choices_for(share: Term | None) -> tuple[Choice, ...]:
-    formulas = {"constant": "1", "neighbours": "1", "depth": f"log2({RANKS})", "ranks": RANKS}
+    formulas = dict.fromkeys(("constant", "steps", "item", "neighbours"), "1")
+    formulas |= {"depth": f"log2({RANKS})", "ranks": RANKS}
     if share is not None:
         whole, degree = f"({share})*{RANKS}", _degree(share)
         formulas |= {"local": str(share), "global": whole}
@@ -64,7 +69,7 @@ def choices_for(share: Term | None) -> tuple[Choice, ...]:
         if degree == 3:
             formulas |= {"edge": f"({share})**(1/3)", "face": f"({share})**(2/3)", "axis": f"{RANKS}**(1/3)"}
         else:
-            formulas |= {"face": f"({share})**(1/2)", "axis": f"{RANKS}**(1/2)"}
+            formulas |= {"edge": f"({share})**(1/2)", "face": f"({share})**(1/2)", "axis": f"{RANKS}**(1/2)"}
     return tuple(Choice(word, orders.canonical(formulas[word])) for word in MEANINGS if word in formulas)
 
 
@@ -72,7 +77,7 @@ def chances(choices: Iterable[Choice], tokens: Iterable[tuple[str, Mapping[str, 
     """By word, from the token at which the answer's value starts. Empty if none of them was likely."""
     words, before = [*(choice.word for choice in choices), UNKNOWN], ""
     for token, others in tokens:
-        if ":" in before + token and _value_in(before + token):
+        if _value_in(before + token):
             found: dict[str, float] = {}
             for other, logarithm in others.items():
                 start = _value_in(before + other).lower()
@@ -89,4 +94,4 @@ def chances(choices: Iterable[Choice], tokens: Iterable[tuple[str, Mapping[str, 
 
 
 def _value_in(text: str) -> str:
-    return text.partition(":")[2].strip(' \n"}')
+    return found[1].strip(' \n"}') if (found := _VALUE.search(text)) else ""

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
+from textwrap import dedent
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.experiment import Experiment
@@ -20,15 +21,15 @@ from scalejudge.analyzer.growth.terms import Term, format_terms, terms_in
 from scalejudge.analyzer.judge import orders
 from scalejudge.analyzer.judge.choices import choices_for, share_of
 from scalejudge.analyzer.judge.counted_share import counted_share
+from scalejudge.analyzer.judge.excerpts import Excerpts, Line
 from scalejudge.analyzer.judge.orders import NoOrderError
-from scalejudge.analyzer.judge.provenance import Line, Provenance, loop_header, variables_in
+from scalejudge.analyzer.judge.provenance import Provenance, variables_in
 from scalejudge.analyzer.judge.question import Question, Quoted
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.settings import setting
 from scalejudge.passes.summary import Function
 
-_MOST_LOOPS, _MOST_SETTERS, _MOST_VALUES = 2, 4, 6
-_COMMENT = re.compile(r"\s*(//|/\*|\*|!)")
+_MOST_LOOPS, _MOST_FOUND, _MOST_VALUES, _BODY_LINES = 2, 4, 4, 2
 
 
 class BoundLoop(NamedTuple):
@@ -57,7 +58,7 @@ class Describer:
     def __init__(self, analysis: Analysis, experiment: Experiment | None = None) -> None:
         self._analysis, self._experiment = analysis, experiment
         self.sources = Sources(analysis.program)
-        self._provenance = Provenance(self.sources, self._value)
+        self._excerpts, self._provenance = Excerpts(self.sources), Provenance(self.sources, self._value)
         self._keys = {region.id: keys for keys, region in analysis.regions.items()}
 
     def subjects(self) -> list[Subject]:
@@ -65,7 +66,7 @@ class Describer:
         expected, found = self._analysis.expectation.expected, dict[object, Subject]()
         for quantity in (*self._analysis.expectation.quantities, *self._unnamed()):
             waiting = [expected[region] for region in quantity.regions if expected[region].expr is None]
-            loops = list(self._loops(quantity))
+            loops = [loop for loop in self._loops(quantity) if not self._excerpts.is_implied(loop.line)]
             if quantity.expr is None and loops and not all(each.waits for each in waiting):
                 place = quantity.file, quantity.line, re.sub(r"_\d+$", "", quantity.name.rpartition(".")[2])
                 subject = found.setdefault(place, Subject([], []))
@@ -99,37 +100,27 @@ class Describer:
         return self._analysis.program.regions_by_key[keys[-1]].function
 
     def question(self, subject: Subject) -> Question:
-        quantity = subject.quantities[0]
-        loops = list({loop.line: loop for loop in subject.loops if self._text(loop.line)}.values())[
-            :_MOST_LOOPS
-        ]
-        declared = Line(quantity.file, quantity.line)
-        header = loop_header(self._text(loops[0].line)) if loops else ""
-        # A size that the program does not name has a name of ours, which would only mislead.
-        spelled = re.sub(r"(_length)?(_\d+)?$", "", quantity.name.rpartition(".")[2])
-        is_named = spelled.lower() in header.lower() or "." in quantity.name
-        is_declared = spelled.lower() in self._text(declared).lower()
-        above = Line(declared.file, declared.number - 1)
-        declaration = [*[above] * bool(_COMMENT.match(self._text(above))), declared] * (
-            is_named and is_declared
-        )
-        setters = []
+        excerpts = self._excerpts
+        quoted = {excerpts.loop(loop.line): loop.keys for loop in subject.loops if excerpts.text(loop.line)}
+        # A second loop tells more only if it spells its bound another way.
+        loops = list({excerpts.header(loop): loop for loop in reversed(quoted)}.values())
+        loops = sorted(loops, key=list(quoted).index)[:_MOST_LOOPS]
+        nests = [self._nest(loop, is_first=loop == loops[0]) for loop in loops]
+        shown, elsewhere = {line for nest in nests for line in nest}, list[Quoted]()
         for loop in loops[:1]:
-            callers = [self._function(loop.keys[:depth]) for depth in range(1, len(loop.keys) + 1)]
-            setters = list(islice(self._provenance.trace([loop.line], callers), _MOST_SETTERS))
-        nests = [self._nest(loop.line) for loop in loops]
-        shown = {line for nest in nests for line in nest}
-        elsewhere = self._quoted([line for line in declaration if line not in shown], 0, "declared")
-        for rank, group in enumerate(setters, 2):
-            elsewhere += self._quoted(
-                [line for line in group if line not in {*shown, *declaration}], rank, "set"
-            )
-            shown.update(group)
+            callers = [self._function(quoted[loop][:depth]) for depth in range(1, len(quoted[loop]) + 1)]
+            for what, lines, hops, abridged in islice(self._provenance.trace(loop, callers), _MOST_FOUND):
+                new = self._quoted([line for line in lines if abridged or line not in shown], 1 + hops, what)
+                elsewhere += [each._replace(text=abridged) for each in new[-1:]] if abridged else new
+                shown.update(lines)
         return Question(
-            f"{f'{quantity.name} in' if is_named else 'the length of'} `{header}`",
+            excerpts.header(loops[0]) if loops else subject.quantities[0].name,
             self._parameters,
+            # The loop that is asked about stands last, next to the question.
             tuple(
-                quoted for rank, nest in enumerate(nests) for quoted in self._quoted(nest, 2 * rank, "bounds")
+                each
+                for rank, nest in reversed(list(enumerate(nests)))
+                for each in self._quoted(nest, 2 * rank, "also bounds a loop" if rank else "the loop")
             ),
             tuple(elsewhere),
             division=self._division,
@@ -138,31 +129,15 @@ class Describer:
             choices=choices_for(self.share),
         )
 
-    def _text(self, line: Line) -> str:
-        return (
-            "".join(self.sources.lines(line.file)[line.number : line.number + 1]) if line.number > 0 else ""
-        )
-
-    def _nest(self, loop: Line) -> list[Line]:
-        """With the loops around it, and the first line of its body."""
-        following = (Line(loop.file, loop.number + step) for step in (1, 2, 3))
-        body = (
-            line
-            for line in following
-            if self._text(line).strip(" {}") and not _COMMENT.match(self._text(line))
-        )
-        return [
-            *self._provenance.around(loop)[-2:],
-            loop,
-            *islice(body, not self._text(loop).endswith((";", "}"))),
-        ]
+    def _nest(self, loop: Line, is_first: bool) -> list[Line]:
+        excerpts = self._excerpts
+        lines = [*excerpts.comment_above(loop), loop, *excerpts.body(loop)[: _BODY_LINES if is_first else 1]]
+        return sorted({*lines, *excerpts.around(loop)[-2:], *excerpts.exits(loop)}) if is_first else lines
 
     def _quoted(self, lines: list[Line], rank: int, what: str) -> list[Quoted]:
-        return [
-            Quoted(text, rank, place=f"{what}{_name_of(self.sources.function_at(*line))}:")
-            for line in lines
-            if (text := self._text(line)).strip()
-        ]
+        texts = dedent("\n".join(map(self._excerpts.statement, lines))).split("\n")
+        place = "".join(f"{what}{_name_of(self.sources.function_at(*line))}:" for line in lines[-1:])
+        return [Quoted(text, rank, place=place) for text in texts if text.strip()]
 
     @cached_property
     def _parameters(self) -> tuple[tuple[str, str], ...]:
@@ -200,7 +175,7 @@ class Describer:
         found = (
             (name, self._value(self.sources.function_at(*line), name, is_field))
             for line in lines
-            for name, is_field in variables_in(self._text(line))
+            for name, is_field in variables_in(self._excerpts.text(line))
         )
         known = dict.fromkeys(f"{name} = {value}" for name, value in found if value and value != name)
         return tuple(islice(known, _MOST_VALUES))

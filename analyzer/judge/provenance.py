@@ -13,66 +13,69 @@ from functools import cached_property
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.sources import Sources
+from scalejudge.analyzer.judge.excerpts import Excerpts, Line, code_of, is_comment
 from scalejudge.passes.summary import Function
 
-_MAX_HOPS, _WRITES_PER_NAME, _MAX_WIDTH = 4, 3, 300
-_COMMENT = re.compile(r'//.*|/\*.*?(?:\*/|$)|^\s*\*\s.*|(?:^\s*|\s)!\s.*|"[^"]*"')
-_USE = re.compile(r"(->|\.|%)?\s*\b([A-Za-z_]\w*)\b(?!\s*(?:->|\.[A-Za-z_]))(\s*[\[(])?")
+_MAX_HOPS, _WRITES_PER_NAME, _MAX_ARGUMENT_LINES, _WIDEST_DECLARATION, _WIDEST_CALL = 4, 2, 40, 120, 80
 _INDICES = r"(?:\[(?:[^\[\]]|\[[^\[\]]*\])*\]|\((?:[^()]|\([^()]*\))*\))*"
+_USE = re.compile(rf"(->|\.|%)?\s*\b([A-Za-z_]\w*)\b(?!\s*(?:->|\.[A-Za-z_]|::)|{_INDICES}%)(\s*[\[(])?")
+_EXTENT = re.compile(r"(?:\.|->)(?:size|length|c?begin|c?end|empty)\(\)")
+_COUNTER = re.compile(r"\s*(?:for\s*\([^;=]*?|(?:\w+\s*:\s*)?do\s+(?:\d+\s+)?)\b(\w+)\s*[=:](?!:)", re.I)
 _WRITE = re.compile(
-    rf"\b([A-Za-z_]\w*)(?={_INDICES}\s*(?:[-+*/|]?=(?!=)|\+\+|--|\.(?:push_back|emplace_back|resize|insert)\b))"
+    rf"\b([A-Za-z_]\w*)(?={_INDICES}\s*(?:[-+*/|]?=(?![=>])|\+\+|--|\.(?:push_back|emplace_back|resize|insert)\b))"
     r"|(?:\+\+|--)(?:\w+(?:->|\.))*([A-Za-z_]\w*)"
     r"|#\s*define\s+(\w+)"
 )
 _RECEIVES = re.compile(
     r"MPI_I?(all)?(reduce|gather|toall|bcast|recv|scan|exscan|scatter|sendrecv|get_count)", re.I
 )
-_DOCUMENTED = re.compile(r"^\s*(?:[\w:<>]+[\s*&]+)+(\w+)(?:\[[^\]]*\])*;\s*(?://|/\*)")
-_RETURN = re.compile(r"\breturn\s+[^;\s]")
-_ALLOCATION = re.compile(r"\b(?:[mc]alloc|realloc|new|NULL|nullptr|allocate)\b")
-_CONTROL = re.compile(r"(?:}\s*)?(?:for|while|if|else|do)\b", re.I)
+_RETURN = re.compile(r"\breturn\s+([^;\s][^;]*)")
+_CLASS = re.compile(r"^[^(]*\b(?:struct|class)\b[^(]*$")
+_ALLOCATION = re.compile(r"\b(?:[mc]alloc|realloc|new|NULL|nullptr|allocate)\b|alloc\s*[(<]", re.I)
+_SUBSCRIPT = re.compile(r"\[(?:[^\[\]]|\[[^\[\]]*\])*\]|\([^()]*\)(?=%)")
+_TALLY = re.compile(r"\+\+|\+=|push_back|emplace_back|insert")
+# It tells nothing of how far the value goes.
+_RESET = re.compile(r"[^=;]*(?:=\s*-?[01]|\.resize\(0\))\s*;?\s*")
+_DECLARES = re.compile(
+    r"\s*(?!return|delete|else)(?:[\w:]+(?:<.*>)?[\s*&]+)+([\w\s,*\[\]]+);|[^=]*::([\w\s,():]+)$"
+)
+_GLOSSARY = re.compile(r"\W*(?:param\S*\s+(\w+)\s|(\w+)(?:\([\w,]*\))?(?:\s+-+\s|\s{3,})\s*[A-Za-z]+ )")
 _KEYWORD = re.compile(
-    "for|while|if|else|do|then|call|return|break|continue|int|long|short|char|float|double|unsigned|const|auto"
-    r"|static|size_t|sizeof|std|void|bool|integer|MPI_\w+",
+    "for|while|if|else|do|then|call|return|break|exit|continue|int|long|short|char|float|double|unsigned|const"
+    r"|auto|static|size_t|sizeof|std|void|bool|integer|min|max|true|false|and|or|not|this|\w+_t|MPI_\w+",
     re.I,
 )
-
-
-class Line(NamedTuple):
-    file: str
-    number: int
 
 
 class _Use(NamedTuple):
     name: str
     is_shared: bool  # a field or an array, which other functions may set under the same name
-    scope: Function | None
+    line: Line
     hops: int
 
 
-def _code(text: str) -> str:
-    return _COMMENT.sub("", text[:_MAX_WIDTH])
+class Found(NamedTuple):
+    what: str  # "declared" or "set"
+    lines: list[Line]
+    hops: int
+    abridged: str = ""  # to show in place of a long call
 
 
 def variables_in(text: str) -> list[tuple[str, bool]]:
     """Each name, and whether it is a field's."""
     return [
-        (name, bool(member)) for member, name, _ in _USE.findall(_code(text)) if not _KEYWORD.fullmatch(name)
+        (name, bool(member))
+        for member, name, _ in _USE.findall(code_of(text))
+        if not _KEYWORD.fullmatch(name)
     ]
 
 
 def _written_by(text: str) -> Iterator[str]:
-    code = _code(text)
-    if not _ALLOCATION.search(code):
+    code = code_of(text)
+    if not (_ALLOCATION.search(code) or _RESET.fullmatch(code) or _COUNTER.match(code)):
         yield from (name for found in _WRITE.findall(code) for name in found if name)
     if _RECEIVES.search(code):
         yield from (name for name, _ in variables_in(code))
-    if documented := _DOCUMENTED.match(text[:_MAX_WIDTH]):
-        yield documented[1]
-
-
-def _indent(text: str) -> int:
-    return len(text) - len(text.lstrip())
 
 
 def _arguments(text: str, function: str) -> list[str]:
@@ -90,87 +93,121 @@ def _arguments(text: str, function: str) -> list[str]:
     return arguments
 
 
-def loop_header(text: str) -> str:
-    """Without a body on the same line."""
-    found = re.search(r"\b(for|while)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)", _code(text))
-    return found[0] if found else _code(text).strip(" {")
-
-
 def _plain_name(function: Function) -> str:
     return re.sub(r"<.*>", "", function.name).rpartition("::")[2]
 
 
 class Provenance:
     def __init__(self, sources: Sources, is_known: Callable[[Function | None, str, bool], object]) -> None:
-        self._sources, self._is_known = sources, is_known
+        self._sources, self._excerpts, self._is_known = sources, Excerpts(sources), is_known
 
     @cached_property
-    def _writes(self) -> dict[str, list[Line]]:
-        writes: dict[str, list[Line]] = {}
-        for file in sorted(self._sources.checksums):
+    def _index(self) -> dict[tuple[str, str], list[Line]]:
+        """By "set" or "declared", and a name."""
+        index: dict[tuple[str, str], list[Line]] = {}
+        for file in (*sorted(self._sources.checksums), *self._sources.unchecked_headers()):
             for number, text in enumerate(self._sources.lines(file)):
-                for name in dict.fromkeys(_written_by(text)):
-                    writes.setdefault(name, []).append(Line(file, number))
-                if _RETURN.search(_code(text)) and (function := self._sources.function_at(file, number)):
-                    writes.setdefault(_plain_name(function), []).append(Line(file, number))
-        return writes
+                keys = [("set", name) for name in _written_by(text)]
+                keys += [("declared", name) for name in self._explained_by(Line(file, number), text)]
+                if _RETURN.search(code_of(text)) and (function := self._sources.function_at(file, number)):
+                    keys.append(("set", _plain_name(function)))
+                for key in dict.fromkeys(keys):
+                    index.setdefault(key, []).append(Line(file, number))
+        return index
 
-    def _text(self, line: Line, following: int = 0) -> str:
-        return " ".join(map(_code, self._sources.lines(line.file)[line.number : line.number + 1 + following]))
-
-    def trace(self, starts: list[Line], callers: list[Function]) -> Iterator[list[Line]]:
-        """Each line with the loops and tests around it, the most direct first. `callers` starts at main."""
-        queue = deque(use for line in starts for use in self._uses(loop_header(self._text(line)), line, 0))
-        seen_uses, seen_lines = set(), set(starts)
+    def trace(self, loop: Line, callers: list[Function]) -> Iterator[Found]:
+        """The most direct first. `callers` starts at main."""
+        excerpts, header = self._excerpts, self._excerpts.header(loop)
+        counter = found[1] if (found := _COUNTER.match(header)) else None
+        texts = [header, *map(excerpts.statement, excerpts.exits(loop))]
+        queue = deque(
+            use for use in self._uses(" ".join(map(code_of, texts)), loop, 0) if use.name != counter
+        )
+        seen_uses, seen_lines = set(), {(excerpts.text(loop).strip(), "")}
         while queue:
             use = queue.popleft()
-            key = use.name, use.scope and use.scope.key, use.is_shared
+            scope = self._sources.function_at(*use.line)
+            key = use.name, "" if use.is_shared or scope is None else scope.key
             if key in seen_uses or use.hops >= _MAX_HOPS:
                 continue
             seen_uses.add(key)
-            for line, relevant in self._setters(use, callers):
-                if line not in seen_lines:
-                    seen_lines.add(line)
-                    around = self.around(line)
-                    yield [*around, line]
-                    queue += self._uses(relevant, line, use.hops + 1)
+            passed = list(self._passed(use, callers))
+            is_own = not use.is_shared and bool(passed or self._nearest("set", use, is_own=True))
+            for line in self._nearest("declared", use, is_own)[:1]:
+                yield Found("declared", sorted([*excerpts.comment_of_declaration(line), line]), use.hops)
+            written = [(line, self._value_in(line, use)) for line in self._nearest("set", use, is_own)]
+            for line, value in [*passed, *written[:_WRITES_PER_NAME]]:
+                text = excerpts.text(line).strip()
+                if (key := (text, value if (line, value) in passed else "")) not in seen_lines:
+                    seen_lines.add(key)
+                    around = excerpts.around(line)[-3:] if _TALLY.search(text) else []
+                    is_long = (line, value) in passed and len(excerpts.statement(line)) > _WIDEST_CALL
+                    abridged = f"{use.name} = {value.strip(' &')}" if is_long else ""
+                    yield Found("set", [*around, line], use.hops, abridged)
+                    queue += self._uses(value, line, use.hops + 1)
+
+    def _explained_by(self, line: Line, text: str) -> list[str]:
+        """The names of a declaration that has a comment, or the one that a comment lists."""
+        if is_comment(text):
+            return [name for name in found.groups() if name] if (found := _GLOSSARY.match(text)) else []
+        code = code_of(text).rstrip()
+        found = _DECLARES.match(code) if len(code) < _WIDEST_DECLARATION else None
+        if not found or (code == text and not self._excerpts.comment_of_declaration(line)):
+            return []
+        return re.findall(r"(?<![\w\[(])[A-Za-z_]\w*", found[1] or found[2])
+
+    def _value_in(self, line: Line, use: _Use) -> str:
+        """The part of a statement that gives the value."""
+        code = code_of(self._excerpts.statement(line))
+        found = re.search(rf"\b{use.name}{_INDICES}\s*(?:[-+*/|]?=(?!=)|\.(?:push_back|resize))([^;]*)", code)
+        found = found or _RETURN.search(code)
+        return found[1] if found else ""
 
     def _uses(self, text: str, line: Line, hops: int) -> list[_Use]:
-        scope = self._sources.function_at(*line)
+        scope, counters = (
+            self._sources.function_at(*line),
+            map(self._excerpts.text, self._excerpts.around(line)),
+        )
+        skipped = {found[1] for each in counters if (found := _COUNTER.match(each))}
         return [
-            _Use(name, bool(member or indexed), scope, hops)
-            for member, name, indexed in _USE.findall(text)
-            if not _KEYWORD.fullmatch(name) and not self._is_known(scope, name, bool(member))
+            _Use(name, bool(member or indexed), line, hops)
+            for member, name, indexed in _USE.findall(_SUBSCRIPT.sub("[]", _EXTENT.sub("[]", text)))
+            if not (_KEYWORD.fullmatch(name) or name in skipped or self._is_known(scope, name, bool(member)))
         ]
 
-    def _setters(self, use: _Use, callers: list[Function]) -> Iterator[tuple[Line, str]]:
-        """Lines that set the name, each with the part of it that gives the value."""
-        scope, everywhere = use.scope, self._writes.get(use.name, [])
-        inside = [
-            w
-            for w in everywhere
-            if scope and w.file == scope.file and scope.line <= w.number <= scope.end_line
-        ]
-        passed = list(self._passed(use, callers))
-        yield from passed
-        if use.is_shared or not (inside or passed):
-            here = Line(scope.file, scope.line) if scope else Line("", 0)
-            nearby = sorted(
-                (w for w in everywhere if w.file == here.file), key=lambda w: abs(w.number - here.number)
-            )
-            inside = nearby if nearby or passed else everywhere
-        # A loop's counter is set by a line that is shown with its body anyway.
-        counts = re.compile(rf"\s*(?:for\s*\([^;]*\b{use.name}\s*=|do\s+{use.name}\s*=)", re.I)
-        for line in [line for line in inside if not counts.match(self._text(line))][:_WRITES_PER_NAME]:
-            text = self._text(line)
-            yield line, re.sub(rf"\b{use.name}{_INDICES}", "", text)
+    def _nearest(self, what: str, use: _Use, is_own: bool) -> list[Line]:
+        """A function's own variable is looked for there alone. Another's own is no match for a short name."""
+        scope, here = self._sources.function_at(*use.line), use.line
+        span = self._sources.span(scope) if scope else range(0)
+        stem = here.file.rpartition(".")[0]
+
+        def distance(line: Line) -> tuple[bool, bool, int]:
+            is_here = line.file == here.file
+            return not is_here, not line.file.startswith(stem), abs(line.number - here.number) * is_here
+
+        return sorted(
+            (
+                line
+                for line in self._index.get((what, use.name), ())
+                if (line.file == here.file and line.number in span)
+                or not (is_own or self._is_anothers(line, use.name))
+            ),
+            key=distance,
+        )
+
+    def _is_anothers(self, line: Line, name: str) -> bool:
+        code = code_of(self._excerpts.text(line))
+        declares = re.match(rf"\s*(?!return|else)(?:[\w:<>]+[\s*&]+)+{name}\b", code)
+        scope = self._sources.function_at(*line) if declares else None
+        # A constructor that the compiler wrote starts at its class, and so seems to hold the fields.
+        return scope is not None and not _CLASS.search(self._excerpts.text(Line(scope.file, scope.line)))
 
     def _passed(self, use: _Use, callers: list[Function]) -> Iterator[tuple[Line, str]]:
-        scope = use.scope
+        scope = self._sources.function_at(*use.line)
         if scope is None or scope not in callers[1:]:
             return
         name, caller = _plain_name(scope), callers[callers.index(scope, 1) - 1]
-        declared = _arguments(self._text(Line(scope.file, scope.line), 6), name)
+        declared = _arguments(self._whole(Line(scope.file, scope.line)), name)
         position = next(
             (at for at, text in enumerate(declared) if (use.name, False) in variables_in(text)), None
         )
@@ -178,17 +215,9 @@ class Provenance:
             return
         for number in self._sources.span(caller):
             line = Line(caller.file, number)
-            if number > caller.line and _arguments(self._text(line), name) != [""]:
-                yield line, "".join(_arguments(self._text(line, 6), name)[position : position + 1])
+            if number > caller.line and _arguments(code_of(self._excerpts.text(line)) + " ", name) != [""]:
+                yield line, "".join(_arguments(self._whole(line), name)[position : position + 1])
                 return
 
-    def around(self, line: Line) -> list[Line]:
-        function, lines = self._sources.function_at(*line), self._sources.lines(line.file)
-        depth, found = _indent(lines[line.number]), list[Line]()
-        for number in range(line.number - 1, function.line if function else line.number, -1):
-            text = lines[number].strip()
-            if text not in ("", "{") and not text.startswith("#") and _indent(lines[number]) < depth:
-                depth = _indent(lines[number])
-                if _CONTROL.match(text):
-                    found.insert(0, Line(line.file, number))
-        return found
+    def _whole(self, line: Line) -> str:
+        return " ".join(map(code_of, self._sources.lines(line.file)[line.number :][:_MAX_ARGUMENT_LINES]))

@@ -32,6 +32,7 @@ class Request:
     samples: int = 1
     max_tokens: int = 256
     wants_probabilities: bool = False
+    temperature: float = 0.4  # of several samples; a single one is the likeliest
 
     @property
     def messages(self) -> list[dict[str, str]]:
@@ -50,7 +51,7 @@ class ServerError(Exception):
         return self.status == 413 or (self.status >= 400 and bool(_TOO_LONG.search(str(self))))
 
 
-# One text for each sample. One more may hold probabilities, for `likely_tokens`.
+# One text for each sample. Further ones may hold their probabilities, for `likely_tokens`.
 Reply = list[str] | ServerError
 _PROBABILITIES, _ALTERNATIVES = "\0probabilities", 20
 # Not every server knows these. A repetition penalty would turn a model from the words that the prompt offers.
@@ -61,18 +62,23 @@ _EXTRAS = {
 }
 
 
-def likely_tokens(reply: list[str]) -> list[tuple[str, dict[str, float]]]:
-    """Each token of the first sample, with the log probabilities of what might have stood there."""
+def likely_tokens(reply: list[str]) -> list[list[tuple[str, dict[str, float]]]]:
+    """Each token of each sample, with the log probabilities of what might have stood there."""
     with suppress(ValueError, TypeError, AttributeError):
-        if reply[-1].startswith(_PROBABILITIES):
-            listed = json.loads(reply[-1].removeprefix(_PROBABILITIES))
-            return [(str(token), {t: float(p) for t, p in others.items()}) for token, others in listed]
+        return [
+            [(str(token), {t: float(p) for t, p in others.items()}) for token, others in json.loads(listed)]
+            for text in reply
+            if (listed := text.removeprefix(_PROBABILITIES)) != text
+        ]
     return []
 
 
 def json_object(text: str) -> dict[str, Any] | None:
     """Servers that ignore the schema wrap the object in prose, a code fence or their thoughts."""
-    text = text.rpartition("</think>")[2]
+    return _first_object(text.rpartition("</think>")[2])
+
+
+def _first_object(text: str) -> dict[str, Any] | None:
     try:
         found, _ = json.JSONDecoder(strict=False).raw_decode(text, max(text.find("{"), 0))
     except (ValueError, RecursionError):
@@ -178,7 +184,7 @@ class Client:
             "messages": request.messages,
             "response_format": {"type": "json_schema", "json_schema": schema},
             "max_tokens": request.max_tokens,
-            "temperature": 0.4 if request.samples > 1 else 0,
+            "temperature": request.temperature if request.samples > 1 else 0,
             "n": request.samples,
         }
 
@@ -189,7 +195,7 @@ class Client:
     async def _fetch(
         self, http: httpx.AsyncClient, slots: asyncio.Semaphore, key: str, request: Request
     ) -> list[str]:
-        texts: list[str] = []
+        texts, probabilities = list[str](), list[str]()
         async with slots:
             while len(texts) < request.samples:
                 count = request.samples - len(texts) if self._takes_n else 1
@@ -198,6 +204,7 @@ class Client:
                 try:
                     reply = await self._call(http, "/chat/completions", body)
                     texts += _choices(reply)[:count]
+                    probabilities += _probabilities(reply)[:count] if request.wants_probabilities else []
                 except ServerError as error:
                     if error.is_too_long or error.status not in (400, 422, 500):
                         raise
@@ -209,7 +216,7 @@ class Client:
                         self._takes_extras = False
                     else:
                         raise
-        texts += _probabilities(reply) if request.wants_probabilities else []
+        texts += probabilities
         if any(map(json_object, texts[: request.samples])):  # nonsense is not worth keeping
             self._cache.put(key, texts)
         self._on_reply()
@@ -226,7 +233,7 @@ class Client:
                 failure = ServerError(f"the connection broke ({one_line(repr(error), 100)})")
             else:
                 if response.is_success:
-                    return json_object(content)
+                    return _first_object(content)
                 failure = self._refusal(response.status_code, content)
                 if failure.is_too_long or not (failure.status == 429 or failure.status >= 500):
                     break
@@ -248,7 +255,7 @@ class Client:
         return response, content.decode(errors="replace")
 
     def _refusal(self, status: int, content: str) -> ServerError:
-        match json_object(content):
+        match _first_object(content):
             case {"error": {"message": str(said)}} | {"error": str(said)} | {"message": str(said)}:
                 content = said
         if self.endpoint.key:
@@ -267,11 +274,11 @@ def _is_still_thinking(message: dict[str, Any]) -> bool:
 
 def _probabilities(reply: Any) -> list[str]:
     with suppress(KeyError, IndexError, TypeError):
-        listed = [
-            (each["token"], {other["token"]: other["logprob"] for other in each["top_logprobs"]})
-            for each in reply["choices"][0]["logprobs"]["content"]
+        samples = [
+            [(each["token"], {o["token"]: o["logprob"] for o in each["top_logprobs"]}) for each in tokens]
+            for tokens in (choice["logprobs"]["content"] for choice in reply["choices"])
         ]
-        return [_PROBABILITIES + json.dumps(listed)]
+        return [_PROBABILITIES + json.dumps(sample) for sample in samples]
     return []
 
 

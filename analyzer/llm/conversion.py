@@ -24,7 +24,11 @@ from scalejudge.analyzer.support.phrases import one_line
 from scalejudge.analyzer.support.settings import cache_folder
 
 Tensor = NDArray[np.float32]
-_ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "qwen2": gguf.MODEL_ARCH.QWEN2}
+_ARCHITECTURES = {
+    "llama": gguf.MODEL_ARCH.LLAMA,
+    "qwen2": gguf.MODEL_ARCH.QWEN2,
+    "smollm3": gguf.MODEL_ARCH.SMOLLM3,
+}
 _name_map = cache(gguf.get_tensor_name_map)
 _ELSEWHERE = "give --model a .gguf file made with llama.cpp's own converter"
 _SHARD_INDEX = "model.safetensors.index.json"
@@ -114,7 +118,9 @@ def _json(path: Path) -> Any:
 def _config(model: str) -> dict[str, Any]:
     config = dict(_json(_fetched(model, lambda: hf_hub_download(model, "config.json"), "config.json")))
     if config.get("model_type") not in _ARCHITECTURES:
-        raise InputError(f"--model {model}: only Llama and Qwen2 models are converted here; {_ELSEWHERE}")
+        raise InputError(
+            f"--model {model}: only Llama, Qwen2 and SmolLM3 models are converted here; {_ELSEWHERE}"
+        )
     config.setdefault("num_key_value_heads", config["num_attention_heads"])
     return config
 
@@ -159,10 +165,10 @@ def _renamed(name: str, config: dict[str, Any]) -> str:
 
 
 def _rotary_order(name: str, values: Tensor, config: dict[str, Any]) -> Tensor:
-    """For Llama, llama.cpp rotates neighbouring rows of a head, and transformers rows half a head apart."""
+    """Except in Qwen2, llama.cpp rotates neighbouring rows; transformers, rows half a head apart."""
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     count = heads.get(name.split(".")[-2])
-    if count is None or config["model_type"] != "llama":
+    if count is None or config["model_type"] == "qwen2":
         return values
     rows = np.arange(len(values)).reshape(count, 2, -1)
     return values[np.stack([rows[:, 0], rows[:, 1]], axis=-1).ravel()]
@@ -180,6 +186,10 @@ def _describe_tokenizer(writer: Any, folder: Path, size: int, model: str) -> Non
             r"|\p{N}|" in rule
         ):
             splitting = "qwen2"
+        case [{"type": "Split", "pattern": {"Regex": str(rule)}}, {"type": "ByteLevel"}] if (
+            r"|\p{N}{1,3}|" in rule
+        ):
+            splitting = "smaug-bpe"  # Llama 3's rule, without a start token of its own
         case _:
             raise InputError(f"--model {model}: its tokenizer is not known here; {_ELSEWHERE}")
     kinds = gguf.TokenType

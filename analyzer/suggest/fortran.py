@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from scalejudge.analyzer.data.languages import is_fixed_form
 from scalejudge.analyzer.suggest.edits import Edit, indent_at, source_of
 
-SUFFIXES = (".f", ".for", ".ftn", ".f77", ".f90", ".f95", ".f03", ".f08")
 _OPENS = re.compile(
     r"(?!end)(?:(?:pure|impure|elemental|recursive|double\s+precision|(?:integer|real|logical|type)\S*)\s+)*"
     r"(?:program|module(?!\s+procedure)|subroutine|function)\s+(\w+)\s*(?:\(([^)]*)\))?",
@@ -25,10 +25,6 @@ _DECLARES = re.compile(
 _SPECIFIES = re.compile(
     r"(use|implicit|include|parameter|save|common|data|external|dimension)\b(?!\s*=)", re.I
 )
-
-
-def is_fortran(file: Path) -> bool:
-    return file.suffix.lower() in SUFFIXES
 
 
 def split(text: str) -> list[str]:
@@ -101,7 +97,7 @@ class Procedure:
 class File:
     def __init__(self, path: Path) -> None:
         self.path, self.source = path, source_of(path)
-        self.is_fixed = path.suffix.lower() in SUFFIXES[:4]
+        self.is_fixed = is_fixed_form(path)
         self.procedures: list[Procedure] = []
         scope: Procedure | None = None
         for statement in self._statements():

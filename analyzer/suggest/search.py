@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from scalejudge.analyzer.data.languages import is_fortran
 from scalejudge.analyzer.suggest import arrays, collectives, fortran, fortran_rewrites, threads, widening
 from scalejudge.analyzer.suggest.edits import Candidate, Edit, NoRewriteError
 from scalejudge.analyzer.suggest.observation import FINDING, HOT_LOOP, Observation, Target
@@ -78,7 +79,7 @@ class Search:
         """One overflow hides those after it, so each that a trial brings to light joins the rewrite."""
         places = [(self._workspace.located(outcome.target.file), outcome.target.line)]
         for _ in range(_MOST_WIDENINGS):
-            if fortran.is_fortran(path := places[0][0]):
+            if is_fortran(path := places[0][0]):
                 candidate = fortran_rewrites.widened(
                     fortran.File(path), [at for file, at in places if file == path]
                 )
@@ -101,7 +102,7 @@ class Search:
         path, kind = self._workspace.located(target.file), target.kind
         if kind not in ("array-bound", "peers", FINDING, HOT_LOOP):
             raise NoRewriteError("there is none for this kind of limit")
-        if fortran.is_fortran(path):
+        if is_fortran(path):
             file, procedure = self._procedure(path, target)
             if kind == HOT_LOOP:
                 raise NoRewriteError("Flang has no race detector")
@@ -123,7 +124,7 @@ class Search:
 
     def _place(self, target: Target) -> Edit:
         path = self._workspace.located(target.file)
-        if not fortran.is_fortran(path):
+        if not is_fortran(path):
             function = self._workspace.function_at(path, target.line)
             return function.replaced(function.text)
         file, procedure = self._procedure(path, target)

@@ -15,11 +15,11 @@ from pathlib import Path
 from scalejudge.analyzer.campaign.folder import Campaign
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.jobs import Job
+from scalejudge.analyzer.data.languages import is_fortran
 from scalejudge.analyzer.data.parameters import THREADS
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.profiles.load import load
 from scalejudge.analyzer.profiles.native import SUFFIX
-from scalejudge.analyzer.suggest import fortran
 from scalejudge.analyzer.suggest.edits import Candidate
 from scalejudge.analyzer.suggest.observation import HOT_LOOP, Observation, Target
 from scalejudge.analyzer.suggest.workspace import Step, Workspace
@@ -94,7 +94,7 @@ class Trials:
     def attempt(self, candidate: Candidate, target: Target, name: str) -> Passed:
         workspace, adds_threads = self.workspace, candidate.adds_threads
         try:
-            if adds_threads and any(map(fortran.is_fortran, candidate.changes)):
+            if adds_threads and any(map(is_fortran, candidate.changes)):
                 raise RejectedError("it adds OpenMP, and Flang has no race detector")
             if adds_threads and self._serial is None:
                 self._serial = self._fastest(1, name)
@@ -108,7 +108,7 @@ class Trials:
             self._require(workspace.shell(self.check, f"{name}-check", threads), "--check")
             after = self._compared(target, name)
             speedup = self._speedup(name) if adds_threads else None
-            if candidate.changes_threads and not any(map(fortran.is_fortran, candidate.changes)):
+            if candidate.changes_threads and not any(map(is_fortran, candidate.changes)):
                 self._detect_races(name, adds_threads)
             return Passed(after, speedup)
         finally:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.binaries import summaries_in
-from scalejudge.analyzer.suggest import fortran
+from scalejudge.analyzer.data.languages import is_fortran, is_source
 from scalejudge.analyzer.suggest.edits import BYTES, Candidate, NoRewriteError
 from scalejudge.analyzer.suggest.syntax import Node, Unit
 from scalejudge.analyzer.support import units
@@ -21,7 +21,6 @@ from scalejudge.analyzer.support.processes import execute, with_wrappers
 from scalejudge.instrument.settings import COMMANDS_VARIABLE, FLAGS_VARIABLE
 
 LARGEST_TREE, _LARGEST_SCRIPT, _LARGEST_LOG = 2 << 30, 4 << 20, 16 << 20
-_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".h", ".hh", ".hpp", ".hxx", ".inc", *fortran.SUFFIXES)
 _MOST_UNITS, _MOST_USERS = 8, 30  # files that are read for a header's function, and for the uses of a name
 
 
@@ -108,7 +107,7 @@ class Workspace:
         """A configured build names the tree by its path, and would compile and write there."""
         shutil.copy2(path, copy)
         copy.chmod(copy.stat().st_mode | 0o200)
-        if path.suffix.lower() not in _SOURCES and path.stat().st_size < _LARGEST_SCRIPT:
+        if not is_source(path) and path.stat().st_size < _LARGEST_SCRIPT:
             data = path.read_bytes()
             if b"\0" not in data and (moved := os.fsencode(self.moved(os.fsdecode(data)))) != data:
                 copy.write_bytes(moved)
@@ -177,7 +176,7 @@ class Workspace:
 
     def _outdate(self) -> None:
         for path in self.tree.rglob("*"):
-            if path.suffix.lower() in _SOURCES and not path.is_symlink():
+            if is_source(path) and not path.is_symlink():
                 os.utime(path)
 
     def located(self, name: str) -> Path:
@@ -199,7 +198,7 @@ class Workspace:
 
     def _readable(self) -> list[Compilation]:
         distinct = {each.file: each for each in self._compilations}
-        return [each for file, each in distinct.items() if file.is_file() and not fortran.is_fortran(file)]
+        return [each for file, each in distinct.items() if file.is_file() and not is_fortran(file)]
 
     def _unit(self, compilation: Compilation) -> Unit:
         if compilation.file not in self._units:

@@ -11,14 +11,13 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from scalejudge.analyzer.data.languages import is_fortran, is_source
 from scalejudge.analyzer.llm.prompts import estimate_tokens, inert_lines
 from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
 
 FORMAT = 1
 SPLITS = ("train", "test")
-_C = (".c", ".cc", ".cpp", ".cxx", ".c++", ".h", ".hh", ".hpp", ".hxx")
-_FORTRAN = (".f", ".for", ".f77", ".f90", ".f95", ".f03", ".f08")
 _LARGEST, _FEWEST_WORDS, _TOKENS, _LINES_BEFORE, _TEST_SHARE = 1 << 20, 15, 600, 6, 10
 _LOOP_DIRECTIVE = re.compile(r"(#pragma omp (parallel )?for|!\$omp (parallel )?do)\b.*", re.I)
 _DIRECTIVE = re.compile(r"\s*(#\s*pragma\s+omp|[!c*]\$omp)", re.I)
@@ -108,11 +107,7 @@ class Corpus:
         for here, folders, names in os.walk(folder):
             folders[:] = sorted(name for name in folders if not name.startswith("."))
             for path in (Path(here, name) for name in sorted(names)):
-                if (
-                    path.suffix.lower() in (*_C, *_FORTRAN)
-                    and path.is_file()
-                    and (cause := self._add(path, folder))
-                ):
+                if is_source(path) and path.is_file() and (cause := self._add(path, folder)):
                     self.left_out[cause] += 1
 
     def _add(self, path: Path, folder: Path) -> str | None:
@@ -131,10 +126,7 @@ class Corpus:
     def splits(self) -> dict[str, list[Sample]]:
         """A tenth of the files is for the test, of those with directives too. Nothing in it is trained on."""
         made = [
-            [
-                Sample(str(path), directive, loop)
-                for loop, directive in loops_in(text, path.suffix.lower() in _FORTRAN)
-            ]
+            [Sample(str(path), directive, loop) for loop, directive in loops_in(text, is_fortran(path))]
             + [Sample(str(path), piece) for piece in _pieces(text.split("\n")) if piece.strip()]
             for _, (path, text) in sorted(self._files.items())
         ]

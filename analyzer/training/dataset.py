@@ -21,7 +21,7 @@ from scalejudge.analyzer.expectation import for_experiment
 from scalejudge.analyzer.judge import BUDGET
 from scalejudge.analyzer.judge.describe import Describer
 from scalejudge.analyzer.judge.prompt import request_for
-from scalejudge.analyzer.llm.prompts import estimate_tokens
+from scalejudge.analyzer.judge.provenance import variables_in
 from scalejudge.analyzer.profiles.load import load
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.mpirun import Mpirun
@@ -43,13 +43,17 @@ def labelled(
     labeller, describer = Labeller(experiment), Describer(analysis, experiment)
     if not labeller.can_label:
         raise InputError(f"{origin}: labels need six runs or more, and parameters with three values each")
+    seen = set()
     for subject in describer.subjects():
         question, loop = describer.question(subject), subject.loops[0]
         if not question.source:
             left_out["their source is missing"] += 1
         elif (order := labeller.order(labeller.readings(subject.quantities), question.choices)) is None:
             left_out["their loops did not run, or fit no one order on offer"] += 1
+        elif (spelling := (order, *sorted({name for name, _ in variables_in(question.function)}))) in seen:
+            left_out["they repeat another"] += 1
         else:
+            seen.add(spelling)
             yield Example(Path(loop.line.file).stem, question, order, {}, is_nested=loop.depth > 0)
 
 
@@ -76,8 +80,8 @@ class Dataset:
             self._add(replace(example, family=code), split)
 
     def _add(self, example: Example, split: str) -> None:
-        _, whole = request_for(example.question, 10**9)
-        if estimate_tokens(whole.system + whole.user) > self._max_tokens:
+        fitted, whole = (request_for(example.question, budget)[1] for budget in (self._max_tokens, 10**9))
+        if fitted.user != whole.user:
             self.left_out[f"they are longer than {self._max_tokens} tokens"] += 1
         elif example.digest in self._digests:
             self.left_out["they repeat another"] += 1

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.phrases import one_line
@@ -41,17 +43,46 @@ class LocalModel:
 
     def loss(self, lesson: Lesson) -> tuple[Any, int]:
         """The mean over the answer's tokens alone, and their number."""
-        tokenizer = self._tokenizer
-        answer = [*tokenizer.encode(lesson.answer, add_special_tokens=False)]
-        answer += [tokenizer.eos_token_id] * bool(lesson.messages)
-        prompt = tokenizer.encode(
-            self.prompt(lesson.messages) if lesson.messages else "\n", add_special_tokens=False
-        )
-        tokens = torch.tensor([prompt + answer[:-1]], device=self._device)
+        prompt, answer = self._tokens(lesson)
+        return self._loss(prompt, answer), len(answer)
+
+    def backward(self, lessons: Sequence[Lesson]) -> float:
+        """Adds the gradient of their mean loss, and returns that loss.
+
+        They go one at a time, so that no work goes into padding. What all prompts start with goes once.
+        """
+        tokens = [self._tokens(lesson) for lesson in lessons]
+        columns = zip(*(prompt[:-1] for prompt, _ in tokens), strict=False) if tokens[1:] else ()
+        shared = [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]
+        # Each lesson's gradient stops at these copies, and their sum goes through the shared start.
+        states = self._keys_and_values(shared) if shared else []
+        copies, total = [each.detach().requires_grad_() for each in states], 0.0
+        for prompt, answer in tokens:
+            past = DynamicCache(zip(copies[::2], copies[1::2], strict=True)) if shared else None
+            loss = self._loss(prompt[len(shared) :], answer, past) / len(tokens)
+            loss.backward()
+            total += loss.item()
+        torch.autograd.backward(states, [each.grad for each in copies])
+        return total
+
+    def _tokens(self, lesson: Lesson) -> tuple[list[int], list[int]]:
+        encode = partial(self._tokenizer.encode, add_special_tokens=False)
+        answer = encode(lesson.answer) + [self._tokenizer.eos_token_id] * bool(lesson.messages)
+        return encode(self.prompt(lesson.messages) if lesson.messages else "\n"), answer
+
+    def _forward(self, tokens: Sequence[int], kept: int, past: DynamicCache | None) -> Any:
+        given = torch.tensor([tokens], device=self._device)
         with torch.autocast(self._device, torch.bfloat16, enabled=self._is_half):
-            logits = self.network(tokens, logits_to_keep=len(answer), use_cache=False).logits
-        wanted = torch.tensor(answer, device=self._device)
-        return torch.nn.functional.cross_entropy(logits[0].float(), wanted), len(answer)
+            found = self.network(given, logits_to_keep=kept, past_key_values=past, use_cache=past is not None)
+        return found.logits[0]
+
+    def _keys_and_values(self, tokens: Sequence[int]) -> list[Any]:
+        self._forward(tokens, 1, past := DynamicCache())
+        return [state for layer in past.layers for state in (layer.keys, layer.values)]
+
+    def _loss(self, prompt: list[int], answer: list[int], past: DynamicCache | None = None) -> Any:
+        logits = self._forward(prompt + answer[:-1], len(answer), past)
+        return torch.nn.functional.cross_entropy(logits.float(), torch.tensor(answer, device=self._device))
 
     def continued(self, texts: Sequence[str], most: int) -> list[str]:
         """With the likeliest token each time."""

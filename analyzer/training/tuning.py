@@ -145,12 +145,7 @@ class _Student:
         self._optimizer = torch.optim.AdamW(self._weights.values(), weight_decay=0.0)
 
     def learn(self, batch: Sequence[Lesson], rate: float) -> float:
-        """One example at a time, so that no work goes into padding."""
-        total = 0.0
-        for lesson in batch:
-            loss = self._local.loss(lesson)[0] / len(batch)
-            loss.backward()
-            total += loss.item()
+        total = self._local.backward(batch)
         torch.nn.utils.clip_grad_norm_(self._weights.values(), 1.0)
         self._optimizer.param_groups[0]["lr"] = rate
         self._optimizer.step()

@@ -30,20 +30,18 @@ def judged(binary, url, timeout="20"):
     return analysis.expectation
 
 
+def sample(word, **rivals):
+    """With the probabilities of `rivals`, it is that of a server which tells them."""
+    (choice,) = completion(json.dumps({"counts": f"some {word}", "answer": word}))[1]["choices"]
+    others = [{"token": name[:3], "logprob": math.log(chance)} for name, chance in rivals.items()]
+    before = '{"', "counts", '": "', "some", f" {word}", '", "', "answer", '":', ' "'
+    tokens = [{"token": token, "top_logprobs": []} for token in before]
+    tokens.append({"token": word[:3], "top_logprobs": others})
+    return choice | ({"logprobs": {"content": tokens}} if rivals else {})
+
+
 def always(word, **rivals):
-    """With the probabilities of `rivals`, it answers as a server that tells them."""
-
-    def respond(body):
-        status, reply = completion(*[json.dumps({"answer": word})] * body["n"])
-        if rivals and body.get("logprobs"):
-            others = [{"token": name[:3], "logprob": math.log(chance)} for name, chance in rivals.items()]
-            tokens = [('{"', []), ("answer", []), ('":', []), (' "', []), (word[:3], others)]
-            reply["choices"][0]["logprobs"] = {
-                "content": [{"token": t, "top_logprobs": o} for t, o in tokens]
-            }
-        return status, reply
-
-    return respond
+    return lambda body: (200, {"choices": [sample(word, **rivals)] * body["n"]})
 
 
 SURE = always("local", local=1)
@@ -62,7 +60,8 @@ SURE = always("local", local=1)
         ((200, b" " * (5 << 20)), "larger than 4 MiB"),
         (completion('{"reason": "the rows are', "", None), "cut off"),
         (always("unknown")({"n": 3}), "does not know"),
-        (always("local", local=0.5, constant=0.3)({"n": 1, "logprobs": True}), "under 90% sure"),
+        (always("local", local=0.5, constant=0.3)({"n": 3}), "under 90% sure"),
+        ((200, {"choices": [sample("local", local=1), sample("face", face=1)] * 2}), "under 90% sure"),
         (
             (200, {"choices": [{"finish_reason": "length", "message": {"content": "<think>So"}}]}),
             "on thinking",
@@ -93,6 +92,18 @@ def test_a_server_that_is_down_changes_no_verdict_and_no_exit_status(sparse_runs
     )
 
 
+@pytest.mark.parametrize("where", ["the text", "the probabilities"])
+def test_a_model_s_end_of_thought_does_not_cut_the_server_s_reply(sparse, where):
+    choice = sample("local", local=1)
+    if where == "the text":
+        choice["message"]["content"] = "<think>{rows}</think>" + choice["message"]["content"]
+    else:
+        choice["logprobs"]["content"][0]["top_logprobs"] = [{"token": "</think>", "logprob": -9}]
+    with faulty_server(lambda body: (200, {"choices": [choice] * 3})) as (url, _):
+        found = judged(sparse, url)
+    assert not found.warnings and any(each.source == "llm" for each in found.expected.values())
+
+
 def test_a_busy_server_is_asked_again(sparse):
     refusals = [(429, b"", [("Retry-After", "0")]), (503, b"", [("Retry-After", "0")])]
     with faulty_server(lambda body: refusals.pop() if refusals else SURE(body)) as (
@@ -108,11 +119,11 @@ def test_an_overlong_prompt_is_asked_again_shorter(sparse):
         return estimate_tokens("".join(message["content"] for message in body["messages"]))
 
     def respond(body):
-        return (400, {"error": "the prompt is too long"}) if length(body) > 440 else SURE(body)
+        return (400, {"error": "the prompt is too long"}) if length(body) > 800 else SURE(body)
 
     with faulty_server(respond) as (url, requests):
         found = judged(sparse, url)
-    assert length(requests[0]) > 440 >= length(requests[1]) and not found.warnings
+    assert length(requests[0]) > 800 >= length(requests[-1]) and not found.warnings
 
 
 def test_a_server_that_gives_one_sample_a_request_still_gives_a_vote(sparse):
@@ -144,6 +155,7 @@ def test_an_answer_is_carried_to_every_region_and_offered_if_the_counts_bear_it_
         shown = scalejudge("analyze", sparse_runs, "--llm", url).stdout
     (entry,) = [entry for entry in report.regions if entry.region.name == "multiply"]
     assert (entry.expected.expr, entry.expected.source, entry.borne_out) == ("n", "llm", True)
+    assert "some neighbours" in entry.expected.judgement.reason
     assert entry.expected.judgement.confidence == 0.9 and len(requests) == 2
     assert (
         requests[0]["repetition_penalty"] == 1 and not requests[0]["chat_template_kwargs"]["enable_thinking"]
@@ -154,7 +166,7 @@ def test_an_answer_is_carried_to_every_region_and_offered_if_the_counts_bear_it_
 
 def test_a_wrong_guess_is_marked_and_blames_nobody(sparse_runs):
     def respond(body):
-        is_inner = "start_length" in body["messages"][1]["content"]
+        is_inner = "k < start[i + 1]; k++)` count" in body["messages"][1]["content"]
         return (SURE if is_inner else always("constant", constant=1))(body)
 
     with faulty_server(respond) as (url, _):

@@ -73,7 +73,7 @@ int main(int argc, char **argv) {
 }
 """
     (prompt,) = prompts(build_text(tmp_path, program, name="cloud.cpp")).values()
-    assert all(text in prompt for text in ("particles on this rank", "n * drand48()", "in move:", "in kick:"))
+    assert all(text in prompt for text in ("particles on this rank", "n * drand48()", "the loop in move:"))
     assert "_Z" not in prompt and "<double>" not in prompt
 
 
@@ -111,6 +111,44 @@ int main(int argc, char **argv) {
 """
     prompt = prompts(build_text(tmp_path, program))["update"]
     assert "|return all / 2;" in prompt and "|MPI_Allreduce(&mine, &all" in prompt
+
+
+def test_a_field_is_explained_by_a_header_that_holds_no_function(tmp_path):
+    (tmp_path / "mesh.h").write_text("struct mesh {\n    int owned; /* cells of this rank */\n};\n")
+    program = """#include <stdlib.h>
+#include "mesh.h"
+static void sweep(struct mesh *mesh) {
+    for (int i = 0; i < mesh->owned; i++) rand();
+}
+int main(int argc, char **argv) {
+    int n = atoi(argv[argc - 1]);
+    struct mesh mesh;
+    mesh.owned = n * drand48();
+    sweep(&mesh);
+}
+"""
+    assert "|int owned; /* cells of this rank */" in prompts(build_text(tmp_path, program))["sweep"]
+
+
+def test_a_loop_without_a_test_in_its_header_is_shown_with_its_ways_out(tmp_path):
+    program = """#include <stdlib.h>
+static void settle(double error) {
+    do {
+        error *= drand48();
+        rand();
+        rand();
+        if (error < 1e-9)
+            break;
+        rand();
+    } while (rand() % 100);
+}
+int main(int argc, char **argv) {
+    int n = atoi(argv[argc - 1]);
+    settle(n);
+}
+"""
+    prompt = prompts(build_text(tmp_path, program))["settle"]
+    assert all(text in prompt for text in ("if (error < 1e-9)", "break;", "} while (rand() % 100);"))
 
 
 def test_source_that_changed_since_the_build_is_not_quoted(tmp_path):

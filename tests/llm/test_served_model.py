@@ -15,11 +15,13 @@ from toolchain import BIN, scalejudge
 
 from scalejudge.analyzer.llm import engines
 from scalejudge.analyzer.llm.adapters import Adapter
+from scalejudge.analyzer.training.examples import read_split
+from scalejudge.analyzer.training.lessons import Lesson
 
 
 def training(data, folder, model=SMALL_MODEL, epochs=14):
     pytest.importorskip("peft")
-    recipe = "--model", model, "--epochs", epochs, "--batch", 1, "--learning-rate", 1e-3, "--rank", 8
+    recipe = "--model", model, "--epochs", epochs, "--batch", 2, "--learning-rate", 1e-3, "--rank", 8
     return [BIN / "scalejudge", "judge", "train", data, "-o", folder, *map(str, recipe)]
 
 
@@ -37,19 +39,22 @@ def adapter(data):
     return data / "adapter"
 
 
-@pytest.fixture(scope="module")
-def tiny_model(tmp_path_factory):
-    """Random weights of the default model's architecture."""
-    transformers, folder = pytest.importorskip("transformers"), tmp_path_factory.mktemp("tiny")
+def random_model(folder, architecture, **options):
+    transformers = pytest.importorskip("transformers")
     tokenizer = transformers.AutoTokenizer.from_pretrained(SMALL_MODEL)
     sizes = {"hidden_size": 48, "intermediate_size": 80, "num_hidden_layers": 2, "vocab_size": len(tokenizer)}
-    config = transformers.Qwen2Config(
-        num_attention_heads=4, num_key_value_heads=2, initializer_range=0.3, **sizes
+    config = transformers.AutoConfig.for_model(
+        architecture, num_attention_heads=4, num_key_value_heads=2, initializer_range=0.3, **sizes | options
     )
     transformers.set_seed(0)
-    transformers.Qwen2ForCausalLM(config).save_pretrained(folder)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(scope="module")
+def tiny_model(tmp_path_factory):
+    return random_model(tmp_path_factory.mktemp("tiny"), "qwen2")
 
 
 def test_a_tuned_model_fills_the_holes_and_the_counts_bear_it_out(data, adapter, sparse, sparse_runs):
@@ -83,7 +88,7 @@ def test_an_interrupted_training_ends_with_the_same_weights(data, tiny_model, tm
     subprocess.run(training(data, tmp_path / "whole", tiny_model, 30), check=True)
     words = training(data, tmp_path / "parts", tiny_model, 30)
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if line.startswith("step 1 of 60"))
+        next(line for line in process.stderr if line.startswith("step 1 of 30"))
         process.send_signal(signal.SIGTERM)
         assert "goes on from here" in process.stderr.read() and process.wait() == 130
     assert (
@@ -96,11 +101,28 @@ def test_an_interrupted_training_ends_with_the_same_weights(data, tiny_model, tm
     assert Adapter.read(tmp_path / "parts").name == Adapter.read(tmp_path / "whole").name
 
 
+def test_sharing_the_start_of_the_prompts_changes_no_gradient(data, tiny_model, monkeypatch):
+    from scalejudge.analyzer.training import local_model
+
+    monkeypatch.setattr(local_model, "_cpu_has_bfloat16", lambda: False)
+    lessons = [Lesson.of(example) for example in read_split(data, "train")]
+    shared, apart = local_model.LocalModel(str(tiny_model)), local_model.LocalModel(str(tiny_model))
+    loss = sum(apart.loss(lesson)[0] for lesson in lessons) / len(lessons)
+    loss.backward()
+    assert shared.backward(lessons) == pytest.approx(loss.item(), rel=1e-2)
+    for ours, plain in zip(shared.network.parameters(), apart.network.parameters(), strict=True):
+        assert (ours.grad - plain.grad).norm() < 0.05 * plain.grad.norm()
+
+
 def server_pid(process):
     return int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text())
 
 
-def test_a_converted_model_continues_a_text_as_the_original_does(tiny_model):
+@pytest.mark.parametrize(
+    ("architecture", "options"), [("qwen2", {}), ("smollm3", {"num_hidden_layers": 4, "pad_token_id": 2})]
+)
+def test_a_converted_model_continues_a_text_as_the_original_does(tmp_path, architecture, options):
+    tiny_model = random_model(tmp_path, architecture, **options)
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     text = "for (int i = 0; i < 1024; i++)"

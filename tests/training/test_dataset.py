@@ -59,7 +59,7 @@ def test_a_users_code_is_labelled_and_never_in_two_splits(sparse_runs, tmp_path)
         "judge", "dataset", "-o", tmp_path, "--programs", 0, "--from", sparse_runs, "--hold-out", sparse_runs
     )
     found = [(e.question.function.split()[0], e.cost, e.is_nested) for e in read_split(tmp_path, "test")]
-    assert found == [("start_length", "1", True), ("the", "1", False)]
+    assert found == [("for", "1", True), ("while", "1", False)]
     assert read_split(tmp_path, "train") == []
 
 
@@ -96,6 +96,20 @@ def test_a_label_is_right_or_withheld_under_noise(truth):
     ]
     assert all(label is None or orders.same(label, truth) for label in labels) and labels.count(None) <= 6
     assert labeller.order([np.array([at["p"] ** 2.0 for at in points])], CHOICES) is None
+
+
+@pytest.mark.parametrize(
+    ("trips", "label"),
+    [("(n + 2)**3", "n**3"), ("(n + 2)**3 - n**3", "n**2"), ("n + 4", "n"), ("(3 - 2/n)**3", "1")],
+)
+def test_a_halo_does_not_pass_a_size_off_as_a_lower_order(trips, label):
+    def labelled(sizes):
+        points = [{"p": p, "n": n} for p in (8, 27, 64) for n in sizes]
+        labeller = Labeller(Experiment(("p", "n"), [Run("", at) for at in points], [], {}))
+        return labeller.order([np.array([formula.evaluate(trips, at) for at in points])], CHOICES)
+
+    assert labelled((10, 20, 40)) == label
+    assert labelled((4, 6, 8)) in (label, None)
 
 
 def test_eval_scores_plain_guesses_without_a_model(dataset):

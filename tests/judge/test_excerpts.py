@@ -1,0 +1,69 @@
+"""Lines are picked from source as its authors write it."""
+
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from scalejudge.analyzer.judge.excerpts import Excerpts, Line
+
+
+def excerpts(text):
+    lines, function = ["", *text.split("\n")], SimpleNamespace(line=1)
+    return Excerpts(SimpleNamespace(lines=lambda file: lines, function_at=lambda file, number: function))
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "header"),
+    [
+        ("a.c", "for (i = 0; i < f(n); i++) x[i] = 0; // clear", "for (i = 0; i < f(n); i++)"),
+        ("a.c", "#pragma omp parallel for\nfor (i = 0;\n     i < n; i++) {", "for (i = 0; i < n; i++)"),
+        ("a.cpp", "PARALLEL_LOOP(x)\nfor (auto &c : cells) {", "for (auto &c : cells)"),
+        ("a.f90", "!$OMP DO\nDO k = y_min, &\n  & y_max ! rows", "DO k = y_min, y_max"),
+    ],
+)
+def test_a_loop_is_asked_about_by_its_whole_header(file, text, header):
+    found = excerpts(text)
+    assert found.header(found.loop(Line(file, 1))) == header
+
+
+def test_fortran_s_statements_on_arrays_are_no_loops_to_ask_about():
+    found = excerpts("outer: DO i = 1, n\n  flux(:, i) = 0\nEND DO outer")
+    assert [found.is_implied(Line("a.f90", number)) for number in (1, 2)] == [False, True]
+
+
+def test_a_declaration_gets_its_own_comment_and_not_its_neighbour_s():
+    found = excerpts("// rows here\nint rows;\nint ghosts;\n      // from others\nint peers;")
+    comments = [[line.number for line in found.comment_of_declaration(Line("a.h", at))] for at in (2, 3, 5)]
+    assert comments == [[1], [4], []]
+
+
+PIECES = [
+    "for (",
+    "do",
+    "while (1)",
+    ")",
+    "{",
+    "}",
+    ";",
+    "&",
+    "break;",
+    "/*",
+    "// a note",
+    "!",
+    " ",
+    "\n",
+    "x",
+]
+
+
+@settings(max_examples=200)
+@given(st.lists(st.sampled_from(PIECES), max_size=40), st.sampled_from(["a.c", "a.f90"]), st.integers(0, 9))
+def test_only_lines_of_the_file_are_picked_and_on_the_right_side_of_the_loop(pieces, file, number):
+    text = "".join(pieces)
+    found, count = excerpts(text), text.count("\n") + 1
+    loop = found.loop(Line(file, min(number, count)))
+    assert all(0 < line.number < loop.number for line in (*found.around(loop), *found.comment_above(loop)))
+    assert all(loop.number < line.number <= count for line in found.body(loop))
+    assert "\n" not in found.header(loop)
