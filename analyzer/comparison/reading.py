@@ -241,11 +241,7 @@ def _node(
         sources = {"messages": ("calls", "visits"), "bytes": ("bytes", "bytes")}
     for quantity, (stated, counted) in () if expected.get("waits") else sources.items():
         text = expected.get(stated)
-        if (
-            expected.get("source") != "llm"
-            and is_over(text, parameters)
-            and (terms := terms_in(text)) is not None
-        ):
+        if not entry.get("llm") and is_over(text, parameters) and (terms := terms_in(text)) is not None:
             node.claims["code", quantity] = Claim(terms, terms if expected.get("bound") == "tight" else ())
         if (model := models.get(counted)) and (claim := _counted(model, parameters, largest)):
             node.claims["counts", quantity] = claim

@@ -150,3 +150,5 @@ class Expectation:
     quantities: list[Quantity] = field(default_factory=list)
     repeats: dict[str, tuple[Repeats, ...]] = field(default_factory=dict)  # by region id
     obligations: list[Obligation] = field(default_factory=list)
+    # By region id, completed by a language model. Kept apart, so that no prediction or hazard rests on them.
+    guessed: dict[str, Expected] = field(default_factory=dict)

@@ -11,21 +11,27 @@ from typing import NamedTuple
 from scalejudge.analyzer.growth.terms import HOLE, RANKS, Term
 from scalejudge.analyzer.judge import orders
 
-UNKNOWN, COUNTS, ANSWER = "unknown", "counts", "answer"
+UNKNOWN, COUNTS, ANSWER = "unknown", "counts", "kind"
 _VALUE = re.compile(rf'"{ANSWER}"\s*:(.*)', re.S)
-# No two start with the same letter, so an answer's first token tells them apart.
+# No two start with the same letter, so an answer's first token tells them apart. None is a word such as
+# "local" or "global", which a model takes for the scope of a variable.
 MEANINGS = {
-    "constant": "a fixed few: fields, components, materials, options, names, entries of a report",
-    "steps": "time steps, stages or retries",
-    "item": "the parts of one item: the entries of one row, the particles of one cell, one chunk",
-    "neighbours": "the ranks next to this one: those that it sends to",
-    "edge": "the positions along one direction of a grid: x, y or z",
-    "face": "the surface of a rank's part: halo, ghost or external items, what is sent or received",
-    "local": "all the items that one rank owns: cells, rows, particles, vertices, or all their chunks",
-    "depth": "the levels of a tree or a hierarchy",
+    "components": "a fixed few: fields, variables, materials, species, groups, dimensions, threads",
+    "bookkeeping": (
+        "arguments, options, names, characters, timers, samples, entries of a report or of settings"
+    ),
+    "iterations": "time steps, stages, repetitions or retries",
+    "one": "what lies within one cell, box, row, stencil or chunk, such as the current one",
+    "neighbours": "the ranks next to this one",
+    "direction": "the positions along one direction of a grid: x, y or z",
+    "halo": "ghost, external or boundary items, and what is sent or received",
+    "subdomain": (
+        "all that a rank owns: its cells, points, edges, boxes, rows or particles, or all their chunks"
+    ),
+    "levels": "the levels of a multigrid, a refinement or a tree",
     "axis": "the ranks along one side of their grid",
     "ranks": "all the ranks",
-    "global": "the items of all ranks together",
+    "world": "the cells, rows or particles of all ranks together",
     UNKNOWN: "none of these, or the code does not tell",
 }
 
@@ -60,16 +66,18 @@ def _degree(term: Term) -> Fraction:
 
 
 def choices_for(share: Term | None) -> tuple[Choice, ...]:
-    formulas = dict.fromkeys(("constant", "steps", "item", "neighbours"), "1")
-    formulas |= {"depth": f"log2({RANKS})", "ranks": RANKS}
+    formulas = dict.fromkeys(("components", "bookkeeping", "iterations", "one", "neighbours"), "1")
+    formulas |= {"levels": f"log2({RANKS})", "ranks": RANKS}
     if share is not None:
-        whole, degree = f"({share})*{RANKS}", _degree(share)
-        formulas |= {"local": str(share), "global": whole}
-        formulas["depth"] = " + ".join(f"log2({name})" for name in sorted(share.bases | {RANKS}))
-        if degree == 3:
-            formulas |= {"edge": f"({share})**(1/3)", "face": f"({share})**(2/3)", "axis": f"{RANKS}**(1/3)"}
-        else:
-            formulas |= {"edge": f"({share})**(1/2)", "face": f"({share})**(1/2)", "axis": f"{RANKS}**(1/2)"}
+        sides = 3 if _degree(share) == 3 else 2
+        formulas |= {
+            "direction": f"({share})**(1/{sides})",
+            "halo": f"({share})**({sides - 1}/{sides})",
+            "subdomain": str(share),
+            "levels": " + ".join(f"log2({name})" for name in sorted(share.bases | {RANKS})),
+            "axis": f"{RANKS}**(1/{sides})",
+            "world": f"({share})*{RANKS}",
+        }
     return tuple(Choice(word, orders.canonical(formulas[word])) for word in MEANINGS if word in formulas)
 
 

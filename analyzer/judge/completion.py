@@ -62,8 +62,9 @@ class Completion:
                 self._keep(subject, result)
         for keys, region in analysis.regions.items():
             if region.id not in analysis.withdrawn:
-                old = expectation.expected[region.id]
-                expectation.expected[region.id] = self._completed(analysis.accounts[keys], old)
+                completed = self._completed(analysis.accounts[keys], expectation.expected[region.id])
+                if completed.judgement:
+                    expectation.guessed[region.id] = completed
         said = {name: fill.answer.cost for name, fill in self._by_quantity.items()}
         at = {place: said[name] for name, places in self._places.items() for place in places}
         expectation.holes = [

@@ -22,12 +22,13 @@ def causes(report: Report) -> list[str]:
     for hole in report.holes:
         if not listed.isdisjoint(hole.regions):
             by_reason.setdefault(hole.reason, []).append(hole)
-    found = []
+    found, refuted = [], {each.name for each in report.quantities if each.borne_out is False}
     for reason, (first, *others) in by_reason.items():
         paths = listed.intersection(region for hole in (first, *others) for region in hole.regions)
         where = f"{first.file}:{first.line} in {short(first.function)}"
         where += f", the size {first.quantity}" * bool(first.quantity)
         where += f", and {counted(len(others), 'other place')}" * bool(others)
         guess = f"; the model says {first.llm}" if first.llm else ""
+        guess += ", but the counts do not" * (bool(guess) and first.quantity in refuted)
         found.append(f"{where} ({counted(len(paths), 'call path')}): {reason}{guess}")
     return found

@@ -146,7 +146,9 @@ def _print_judgements(report: Report, console: Console) -> None:
     if judged:
         _print_heading(console, "What came from the language model")
     for entry in judged[:_ROWS]:
-        claim = f"{places.path(entry.region, 2)}: {wording.expectation(entry.expected)}"
+        calls = entry.expected and not entry.expected.expr and entry.expected.calls
+        growth = f"at most {calls} calls" if calls else wording.expectation(entry.expected)
+        claim = f"{places.path(entry.region, 2)}: {growth}"
         console.print(labelled([("-", f"{claim}. {wording.judgement(entry)}")]))
     if len(judged) > _ROWS:
         console.print(plain(f"{len(judged) - _ROWS} more are in the JSON and HTML reports.", "dim"))

@@ -73,7 +73,7 @@ class LocalModel:
     def _forward(self, tokens: Sequence[int], kept: int, past: DynamicCache | None) -> Any:
         given = torch.tensor([tokens], device=self._device)
         with torch.autocast(self._device, torch.bfloat16, enabled=self._is_half):
-            found = self.network(given, logits_to_keep=kept, past_key_values=past, use_cache=past is not None)
+            found = self.network(given, logits_to_keep=kept, cache=past, use_cache=past is not None)
         return found.logits[0]
 
     def _keys_and_values(self, tokens: Sequence[int]) -> list[Any]:

@@ -185,7 +185,7 @@ class Assessment:
 
     def _entry(self, region: int) -> RegionReport:
         study = self.study
-        entry = RegionReport(study.regions[region], study.expected[region])
+        entry = RegionReport(study.regions[region], study.guessed[region] or study.expected[region])
         # Fitted here too, a chain's time would be an alarm at every call that waits for it.
         is_timed = not (self.chains.found and entry.region.kind == "mpi")
         time = self.bottlenecks.views[region] if self.bottlenecks and is_timed else TimeView()
@@ -261,7 +261,7 @@ class Assessment:
         return refusals.judge(
             model,
             reach,
-            entry.expected,
+            study.expected[region],
             WIDEST_TIME ** (3 if is_noise else 1),
             is_count=bool(study.counted(region)),
         )

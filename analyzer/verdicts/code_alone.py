@@ -22,9 +22,10 @@ def expectation_report(expectation: Expectation, program: Program | None = None)
     """What the code alone says, in the order of the call tree."""
     regions = []
     for region in expectation.regions:
-        expected = expectation.expected.get(region.id)
+        proved = expectation.expected.get(region.id)
+        expected = expectation.guessed.get(region.id, proved)
         views = ("expected",) if expected and (expected.expr or expected.per_visit) else ()
-        entry = RegionReport(region, expected, views=views, hazard_reason=expected_hazard(expected))
+        entry = RegionReport(region, expected, views=views, hazard_reason=expected_hazard(proved))
         entry.advice = advice(entry)
         regions.append(entry)
     warnings, holes = list(expectation.warnings), list(expectation.holes)

@@ -174,7 +174,7 @@ class Counting:
         whole = Limits()
         if repeats:
             whole = self._limits(repeats.expr, repeats.bound, repeats.assumes)
-        elif expected and expected.source != "llm":
+        elif expected:
             whole = self._limits(expected.calls, expected.bound, expected.assumes)
         parent = self._tree.parents[region]
         outer = self._around(parent, *(loop for _, _, loop in self._regions[region].sites))
@@ -216,7 +216,7 @@ class Counting:
         return {(each.kind, each.file, each.line) for each in self._expectation.over_ranks}
 
     def _claims(self, expected: Expected | None, metric: str) -> tuple[Limits, Limits]:
-        """Of the whole, and of one visit. A language model's guess limits nothing."""
+        """Of the whole, and of one visit."""
         if expected is None or expected.waits:
             return Limits(), Limits()
         texts = (
@@ -224,17 +224,10 @@ class Counting:
             if metric == "bytes"
             else (expected.expr, expected.per_visit)
         )
-        claims = zip(
-            texts,
-            (expected.source, expected.per_visit_source),
-            (expected.bound, expected.per_visit_bound),
-            strict=True,
+        return (
+            self._limits(texts[0], expected.bound, expected.assumes),
+            self._limits(texts[1], expected.per_visit_bound, expected.assumes),
         )
-        whole, each = (
-            self._limits(text if source != "llm" else None, bound, expected.assumes)
-            for text, source, bound in claims
-        )
-        return whole, each
 
     def _bytes(self, region: int, values: Array, expected: Expected | None) -> Count:
         whole, each = self._claims(expected, "bytes")

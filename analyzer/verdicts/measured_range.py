@@ -145,12 +145,7 @@ class MeasuredRange:
         if not reach.unseen:
             return prediction
         at = self.study.at
-        if (
-            expected
-            and expected.expr
-            and expected.source != "llm"
-            and formula.is_over(expected.expr, self.study.parameters)
-        ):
+        if expected and expected.expr and formula.is_over(expected.expr, self.study.parameters):
             ratios = [
                 _ratio(term, reach.seen, at)
                 for term in (expected.expr, *map(str, terms_in(expected.expr) or ()))

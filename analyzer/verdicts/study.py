@@ -67,6 +67,8 @@ class Study:
         self.oversubscribed: Mask = np.array([run.oversubscribed for run in experiment.runs])
         known = expectation.expected if expectation else {}
         self.expected: list[Expected | None] = [known.get(region.id) for region in self.regions]
+        guessed = expectation.guessed if expectation else {}
+        self.guessed: list[Expected | None] = [guessed.get(region.id) for region in self.regions]
 
         self.over_ranks = expectation.over_ranks if expectation else []
         self._repeats = expectation.repeats if expectation else {}

@@ -98,12 +98,7 @@ class Timing:
                 if shared := multiply(blocks.terms, each):  # Amdahl's law
                     return Prior((shared, blocks.terms), doubt([blocks])), Guide.BLOCKS
             return Prior((blocks.terms,), doubt([blocks])), Guide.BLOCKS
-        if (
-            expected
-            and expected.expr
-            and expected.source != "llm"
-            and is_over(expected.expr, study.parameters)
-        ):
+        if expected and expected.expr and is_over(expected.expr, study.parameters):
             expanded = expand(expected.expr, study.parameters)
             if expanded and all(np.isfinite(study.design.evaluate(part)).all() for part in expanded):
                 return Prior(expanded, (0.0,) * (1 + len(study.design.targets))), Guide.EXPECTATION

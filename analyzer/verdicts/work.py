@@ -89,7 +89,17 @@ class WorkCheck:
         self.claims = [self._claims(region) for region in range(len(study.regions))]
 
     def _claims(self, region: int) -> list[Claim]:
-        study, expected = self.study, self.study.expected[region]
+        """Those of the code, and then what a language model adds to them."""
+        proved = self._claims_of(region, self.study.expected[region])
+        known = {(claim.metric, claim.per_visit) for claim in proved}
+        return proved + [
+            replace(claim, source="llm", bound="upper")
+            for claim in self._claims_of(region, self.study.guessed[region])
+            if (claim.metric, claim.per_visit) not in known and (claim.metric, False) not in known
+        ]
+
+    def _claims_of(self, region: int, expected: Expected | None) -> list[Claim]:
+        study = self.study
         if expected is None:
             return []
         formulas = {
@@ -104,8 +114,8 @@ class WorkCheck:
                 total = None
             if total:
                 claims.append(Claim(metric, False, total, expected.source, expected.bound))
-            # Under a total that is a model's guess, a proved cost of one visit can still be checked.
-            wanted = not total or expected.source == "llm"
+            # A model's guess of the total may be wrong where its guess of one visit is right.
+            wanted = not total or expected.judgement
             if wanted and each and self._is_order(each) and study.model("visits", region):
                 claims.append(Claim(metric, True, each, expected.per_visit_source, expected.per_visit_bound))
         return claims
@@ -204,7 +214,8 @@ class WorkCheck:
         return WorkView(exact.agrees, borne_out=exact.agrees if exact.agrees or exact.findings else None)
 
     def _compare(self, region: int, claim: Claim) -> WorkView:
-        study, expected = self.study, self.study.expected[region]
+        study = self.study
+        expected = (study.guessed if claim.source == "llm" else study.expected)[region]
         samples, models = (
             self._per_visit[claim.metric]
             if claim.per_visit

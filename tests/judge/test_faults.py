@@ -4,10 +4,11 @@ import json
 import math
 import socket
 import tomllib
+from dataclasses import replace
 
 import pytest
 from served import completion, faulty_server
-from toolchain import ROOT, scalejudge
+from toolchain import ROOT, build_text, scalejudge
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.data.binaries import read_program
@@ -15,6 +16,7 @@ from scalejudge.analyzer.expectation import for_program
 from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.llm import engines
 from scalejudge.analyzer.llm.prompts import estimate_tokens
+from scalejudge.analyzer.report import code
 
 
 @pytest.fixture(autouse=True)
@@ -27,14 +29,15 @@ def judged(binary, url, timeout="20"):
     analysis = for_program(read_program(binary), ["n"], explains=True)
     if judge:
         judge.complete(analysis)
-    return analysis.expectation
+    expectation = analysis.expectation
+    return replace(expectation, expected=expectation.expected | expectation.guessed)
 
 
 def sample(word, **rivals):
     """With the probabilities of `rivals`, it is that of a server which tells them."""
-    (choice,) = completion(json.dumps({"counts": f"some {word}", "answer": word}))[1]["choices"]
+    (choice,) = completion(json.dumps({"counts": f"some {word}", "kind": word}))[1]["choices"]
     others = [{"token": name[:3], "logprob": math.log(chance)} for name, chance in rivals.items()]
-    before = '{"', "counts", '": "', "some", f" {word}", '", "', "answer", '":', ' "'
+    before = '{"', "counts", '": "', "some", f" {word}", '", "', "kind", '":', ' "'
     tokens = [{"token": token, "top_logprobs": []} for token in before]
     tokens.append({"token": word[:3], "top_logprobs": others})
     return choice | ({"logprobs": {"content": tokens}} if rivals else {})
@@ -44,7 +47,7 @@ def always(word, **rivals):
     return lambda body: (200, {"choices": [sample(word, **rivals)] * body["n"]})
 
 
-SURE = always("local", local=1)
+SURE = always("subdomain", subdomain=1)
 
 
 @pytest.mark.parametrize(
@@ -60,8 +63,11 @@ SURE = always("local", local=1)
         ((200, b" " * (5 << 20)), "larger than 4 MiB"),
         (completion('{"reason": "the rows are', "", None), "cut off"),
         (always("unknown")({"n": 3}), "does not know"),
-        (always("local", local=0.5, constant=0.3)({"n": 3}), "under 90% sure"),
-        ((200, {"choices": [sample("local", local=1), sample("face", face=1)] * 2}), "under 90% sure"),
+        (always("subdomain", subdomain=0.5, one=0.3)({"n": 3}), "under 90% sure"),
+        (
+            (200, {"choices": [sample("subdomain", subdomain=1), sample("halo", halo=1)] * 2}),
+            "under 90% sure",
+        ),
         (
             (200, {"choices": [{"finish_reason": "length", "message": {"content": "<think>So"}}]}),
             "on thinking",
@@ -94,7 +100,7 @@ def test_a_server_that_is_down_changes_no_verdict_and_no_exit_status(sparse_runs
 
 @pytest.mark.parametrize("where", ["the text", "the probabilities"])
 def test_a_model_s_end_of_thought_does_not_cut_the_server_s_reply(sparse, where):
-    choice = sample("local", local=1)
+    choice = sample("subdomain", subdomain=1)
     if where == "the text":
         choice["message"]["content"] = "<think>{rows}</think>" + choice["message"]["content"]
     else:
@@ -127,7 +133,9 @@ def test_an_overlong_prompt_is_asked_again_shorter(sparse):
 
 
 def test_a_server_that_gives_one_sample_a_request_still_gives_a_vote(sparse):
-    with faulty_server(lambda body: (400, b"n must be 1") if body["n"] > 1 else always("local")(body)) as (
+    with faulty_server(
+        lambda body: (400, b"n must be 1") if body["n"] > 1 else always("subdomain")(body)
+    ) as (
         url,
         _,
     ):
@@ -150,7 +158,7 @@ def test_a_failure_is_not_cached_and_a_damaged_cache_is_only_slower(sparse, tmp_
 
 
 def test_an_answer_is_carried_to_every_region_and_offered_if_the_counts_bear_it_out(sparse_runs):
-    with faulty_server(always("neighbours", neighbours=0.5, constant=0.4, local=0.1)) as (url, requests):
+    with faulty_server(always("neighbours", neighbours=0.5, one=0.4, subdomain=0.1)) as (url, requests):
         report = api.analyze(sparse_runs, llm=url)
         shown = scalejudge("analyze", sparse_runs, "--llm", url).stdout
     (entry,) = [entry for entry in report.regions if entry.region.name == "multiply"]
@@ -167,7 +175,7 @@ def test_an_answer_is_carried_to_every_region_and_offered_if_the_counts_bear_it_
 def test_a_wrong_guess_is_marked_and_blames_nobody(sparse_runs):
     def respond(body):
         is_inner = "k < start[i + 1]; k++)` count" in body["messages"][1]["content"]
-        return (SURE if is_inner else always("constant", constant=1))(body)
+        return (SURE if is_inner else always("one", one=1))(body)
 
     with faulty_server(respond) as (url, _):
         report = api.analyze(sparse_runs, llm=url)
@@ -175,7 +183,36 @@ def test_a_wrong_guess_is_marked_and_blames_nobody(sparse_runs):
     assert (entry.expected.expr, entry.expected.source, entry.borne_out) == ("n**2", "llm", False)
     assert entry.verdict != "unexpected-work" and "expected" not in entry.views
     assert "do not bear it out" in api.render_html(report)
+    assert any(text.endswith("the model says n, but the counts do not") for text in code.causes(report))
     assert sorted(each.borne_out for each in report.quantities if each.source == "llm") == [False, True]
+
+
+def test_a_guess_of_the_calls_alone_is_the_model_s_and_moves_no_prediction_or_hazard(tmp_path):
+    program = """#include <mpi.h>
+#include <stdlib.h>
+int main(int argc, char **argv) {
+    MPI_Init(&argc, &argv);
+    int n = atoi(argv[1]), ranks, *data = calloc(n, sizeof(int));
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    int peers = 5 * ranks + drand48();
+    for (int i = 0; i < peers; i++)
+        MPI_Send(data, n * drand48(), MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD);
+    MPI_Finalize();
+}
+"""
+    grid = "--param", "p=1,2,3,4,6", "--param", "n=10", "--repeat", 1, "-o", tmp_path / "runs"
+    scalejudge("run", *grid, "--", build_text(tmp_path, program), "{n}")
+    with faulty_server(always("neighbours")) as (url, _):
+        guessed, plain = (api.analyze(tmp_path / "runs", at="p=1000", llm=llm) for llm in (url, None))
+    (send,) = [entry for entry in guessed.regions if entry.region.name == "MPI_Send"]
+    assert (send.expected.calls, send.expected.expr, send.borne_out) == ("1", None, False)
+    (finding,) = [each for each in send.findings if each.verdict == "unexpected-work"]
+    assert "the language model says" in finding.message and finding.evidence["source"] == "llm"
+    with_guess, without = (
+        {entry.region.id: (entry.prediction, entry.hazard_reason) for entry in report.regions}
+        for report in (guessed, plain)
+    )
+    assert with_guess == without and send.hazard_reason
 
 
 def test_only_the_costliest_quantities_are_asked_about(sparse_runs):
@@ -187,7 +224,7 @@ def test_only_the_costliest_quantities_are_asked_about(sparse_runs):
 
 def test_a_server_that_refuses_further_options_is_asked_without_them(sparse):
     def respond(body):
-        return (400, b"unknown field") if "repeat_penalty" in body else always("local")(body)
+        return (400, b"unknown field") if "repeat_penalty" in body else always("subdomain")(body)
 
     with faulty_server(respond) as (url, _):
         assert not judged(sparse, url).warnings

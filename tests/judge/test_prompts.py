@@ -88,7 +88,7 @@ int main(int argc, char **argv) {
 def test_the_orders_on_offer_follow_how_the_data_is_divided(trips, nests, local, face):
     share = share_of([term for text in trips.split(" + ") for term in terms_in(text)], terms_in(nests or "1"))
     offered = dict(choices_for(share))
-    assert orders.same(offered["local"], local) and orders.same(offered["face"], face)
+    assert orders.same(offered["subdomain"], local) and orders.same(offered["halo"], face)
 
 
 def test_a_value_is_traced_through_the_function_that_returns_it(tmp_path):
