@@ -62,7 +62,9 @@ def expectation(measured, **by_name):
         for region in measured.regions
         if (claim := by_name.get(region.name))
     }
-    return Expectation(measured.parameters, list(measured.regions), expected)
+    guessed = {id_: claim for id_, claim in expected.items() if claim.source == "llm"}
+    expected |= dict.fromkeys(guessed, Expected(None, None, "unknown"))
+    return Expectation(measured.parameters, list(measured.regions), expected, guessed=guessed)
 
 
 def entry(report, name):

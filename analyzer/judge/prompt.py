@@ -60,7 +60,7 @@ _EXAMPLES = (
 )
 REASON_LENGTH, COUNTS_LENGTH = 160, 80
 _SPREAD = 0.7  # the temperature at which samples show a model's doubt
-_ROOM_TO_ASK = 600  # tokens; with less, the examples go
+_ROOM_TO_ASK = 600  # tokens; with less, the examples go, and with half of it, the meanings
 _FRAME_TOKENS = 80  # the chat template and the headings
 _HEADINGS = {
     "head": "",
@@ -101,7 +101,10 @@ def _system(question: Question, budget: int) -> str:
         for loop, counts, word in _EXAMPLES
         if word in words
     )
-    return taught if estimate_tokens(taught) + _ROOM_TO_ASK <= budget else text
+    for longer, room in ((taught, _ROOM_TO_ASK), (text, _ROOM_TO_ASK // 2)):
+        if estimate_tokens(longer) + room <= budget:
+            return longer
+    return f"{_ABOUT_A_QUANTITY} {', '.join(words)}"
 
 
 def _entries_of_a_quantity(question: Question) -> Iterator[_Entry]:

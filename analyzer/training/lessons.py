@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.judge import BUDGET, orders
-from scalejudge.analyzer.judge.choices import ANSWER, COUNTS, MEANINGS, UNKNOWN
-from scalejudge.analyzer.judge.prompt import REASON_LENGTH, request_for
+from scalejudge.analyzer.judge.choices import ANSWER, COUNTS, UNKNOWN
+from scalejudge.analyzer.judge.prompt import COUNTS_LENGTH, REASON_LENGTH, request_for
+from scalejudge.analyzer.judge.provenance import variables_in
 from scalejudge.analyzer.judge.question import Question
 from scalejudge.analyzer.training.corpus import Sample
 from scalejudge.analyzer.training.examples import Example
@@ -62,8 +63,9 @@ def syllabus(examples: Sequence[Example], epochs: float, seed: int) -> list[Exam
 def answer_text(example: Example, asked: Question) -> str:
     if asked.choices:
         words = (word for word, text in asked.choices if orders.same(text, example.cost))
-        word = next(words, UNKNOWN)
-        return json.dumps({COUNTS: MEANINGS[word].partition(":")[0], ANSWER: word})
+        # A phrase that gave the kind away would make the kind's probability 1, however unsure the model is.
+        names = " ".join(dict.fromkeys(name for name, _ in variables_in(asked.function)))
+        return json.dumps({COUNTS: names[:COUNTS_LENGTH], ANSWER: next(words, UNKNOWN)})
     holes = {hole.label: example.holes[hole.label] for hole in asked.holes}
     clauses = [f"{name} {_in_words(text, asked)}" for name, text in (holes or {"it": example.cost}).items()]
     while len("; ".join(clauses)) > REASON_LENGTH:

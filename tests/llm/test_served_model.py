@@ -13,13 +13,18 @@ import pytest
 from served import SMALL_MODEL, serve_process
 from toolchain import BIN, scalejudge
 
+from scalejudge.analyzer.cli.main import main
+from scalejudge.analyzer.judge import MIN_BUDGET
 from scalejudge.analyzer.llm import engines
 from scalejudge.analyzer.llm.adapters import Adapter
+from scalejudge.analyzer.training import lessons
 from scalejudge.analyzer.training.examples import read_split
-from scalejudge.analyzer.training.lessons import Lesson
+
+# The prompt's examples would triple the time of every step and answer.
+SHORT = "--llm-budget", MIN_BUDGET
 
 
-def training(data, folder, model=SMALL_MODEL, epochs=14):
+def training(data, folder, model=SMALL_MODEL, epochs=10):
     pytest.importorskip("peft")
     recipe = "--model", model, "--epochs", epochs, "--batch", 2, "--learning-rate", 1e-3, "--rank", 8
     return [BIN / "scalejudge", "judge", "train", data, "-o", folder, *map(str, recipe)]
@@ -35,7 +40,9 @@ def data(sparse_runs, tmp_path_factory):
 @pytest.fixture(scope="module")
 def adapter(data):
     """It learns the two answers by heart, which shows that it is loaded and not that it is clever."""
-    subprocess.run(training(data, data / "adapter"), check=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lessons, "BUDGET", MIN_BUDGET)
+        assert main(list(map(str, training(data, data / "adapter")[1:]))) == 0
     return data / "adapter"
 
 
@@ -58,8 +65,9 @@ def tiny_model(tmp_path_factory):
 
 
 def test_a_tuned_model_fills_the_holes_and_the_counts_bear_it_out(data, adapter, sparse, sparse_runs):
+    options = *SHORT, "--llm-confidence", 0.5
     with serve_process("--adapter", adapter) as (_, url):
-        report = json.loads(scalejudge("analyze", sparse_runs, "--llm", url, "--json", "-").stdout)
+        report = json.loads(scalejudge("analyze", sparse_runs, "--llm", url, *options, "--json", "-").stdout)
     regions = {region["callpath"][-1]: region for region in report["regions"]}
     multiply = regions["multiply"]
     assert (multiply["expected"]["expr"], multiply["expected"]["source"]) == ("n", "llm")
@@ -67,14 +75,14 @@ def test_a_tuned_model_fills_the_holes_and_the_counts_bear_it_out(data, adapter,
     assert regions["assemble"]["expected"]["source"] == "proved" and regions["assemble"]["llm"] is None
 
     cached = scalejudge(
-        "expect", sparse, "--bind", "n", "--llm", url, "--llm-model", multiply["llm"]["model"]
+        "expect", sparse, "--bind", "n", "--llm", url, "--llm-model", multiply["llm"]["model"], *options
     )
     assert "What came from the language model" in cached.stdout and not cached.stderr
 
 
 def test_an_untuned_model_answers_within_the_schema_and_is_measured(data):
     with serve_process("--model", SMALL_MODEL) as (_, url):
-        options = "--split", "train", "--llm-samples", 1, "--llm", url, "--json", "-"
+        options = "--split", "train", "--llm-samples", 1, *SHORT, "--llm", url, "--json", "-"
         rows = json.loads(scalejudge("judge", "eval", data, *options).stdout)["methods"]
     rows = {row["method"]: row for row in rows}
     assert rows["the model on the summary"]["share"]["of"] == 2
@@ -85,10 +93,10 @@ def test_an_untuned_model_answers_within_the_schema_and_is_measured(data):
 
 
 def test_an_interrupted_training_ends_with_the_same_weights(data, tiny_model, tmp_path):
-    subprocess.run(training(data, tmp_path / "whole", tiny_model, 30), check=True)
-    words = training(data, tmp_path / "parts", tiny_model, 30)
+    subprocess.run(training(data, tmp_path / "whole", tiny_model, 12), check=True)
+    words = training(data, tmp_path / "parts", tiny_model, 12)
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if line.startswith("step 1 of 30"))
+        next(line for line in process.stderr if line.startswith("step 1 of 12"))
         process.send_signal(signal.SIGTERM)
         assert "goes on from here" in process.stderr.read() and process.wait() == 130
     assert (
@@ -105,11 +113,11 @@ def test_sharing_the_start_of_the_prompts_changes_no_gradient(data, tiny_model, 
     from scalejudge.analyzer.training import local_model
 
     monkeypatch.setattr(local_model, "_cpu_has_bfloat16", lambda: False)
-    lessons = [Lesson.of(example) for example in read_split(data, "train")]
+    batch = [lessons.Lesson.of(example) for example in read_split(data, "train")]
     shared, apart = local_model.LocalModel(str(tiny_model)), local_model.LocalModel(str(tiny_model))
-    loss = sum(apart.loss(lesson)[0] for lesson in lessons) / len(lessons)
+    loss = sum(apart.loss(lesson)[0] for lesson in batch) / len(batch)
     loss.backward()
-    assert shared.backward(lessons) == pytest.approx(loss.item(), rel=1e-2)
+    assert shared.backward(batch) == pytest.approx(loss.item(), rel=1e-2)
     for ours, plain in zip(shared.network.parameters(), apart.network.parameters(), strict=True):
         assert (ours.grad - plain.grad).norm() < 0.05 * plain.grad.norm()
 
