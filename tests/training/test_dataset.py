@@ -55,9 +55,9 @@ def test_the_phrase_that_is_taught_does_not_give_the_kind_away(dataset):
 def test_a_second_attempt_keeps_the_runs_and_applies_the_size_limit(dataset, tmp_path):
     (tmp_path / "programs").symlink_to(dataset / "programs")
     made = {path: path.stat().st_mtime_ns for path in dataset.glob("programs/0/*")}
-    done = scalejudge("judge", "dataset", "-o", tmp_path, "--programs", 1, "--max-tokens", 660)
+    done = scalejudge("judge", "dataset", "-o", tmp_path, "--programs", 1, "--max-tokens", 400)
     assert made == {path: path.stat().st_mtime_ns for path in dataset.glob("programs/0/*")}
-    assert "longer than 660 tokens" in done.stderr
+    assert "longer than 400 tokens" in done.stderr
     assert 0 < len(read_split(tmp_path, "train")) < len(read_split(dataset, "train"))
 
 
