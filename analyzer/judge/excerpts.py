@@ -55,12 +55,13 @@ class Excerpts:
         self._sources = sources
 
     def text(self, line: Line) -> str:
-        return "".join(self._sources.lines(line.file)[line.number :][:1]) if line.number > 0 else ""
+        lines = self._sources.lines(line.file)
+        return lines[line.number] if 0 < line.number < len(lines) else ""
 
-    def statement(self, line: Line, most: int = _MAX_CONTINUED) -> str:
+    def statement(self, line: Line) -> str:
         """With the lines that continue it."""
         text = self.text(line)
-        for following in self._after(line, most):
+        for following in self._after(line, _MAX_CONTINUED):
             if not _goes_on(text):
                 break
             text = (
