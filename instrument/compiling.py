@@ -7,11 +7,13 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 
 from scalejudge.instrument.flags import Argument, Command, Role, spelled_out
 from scalejudge.instrument.foreign_flags import PROFILING
 from scalejudge.instrument.invocation import Invocation, Outcome, attempt, warn
 from scalejudge.instrument.settings import COMMANDS_VARIABLE
+from scalejudge.instrument.toolchain import check_version
 
 _CLANG_TO_IR = ["-g", "-fno-lto", "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm"]
 _FLANG_TO_IR = ["-g", "-fno-lto", "-mllvm", "-opt-bisect-limit=0", "-S", "-emit-llvm"]
@@ -41,6 +43,7 @@ class _Compilation:
         self._is_fortran = call.language == "fortran"
         self._plain, self._counted = (os.path.join(scratch, name) for name in ("plain.ll", "counted.ll"))
         self._summary: Callable[[], str] = str
+        self._header_flags: list[str] = []
         self._text = sys.stdin.buffer.read() if source.words in (("-",), ("/dev/stdin",)) else None
 
     def run(self) -> int:
@@ -49,6 +52,8 @@ class _Compilation:
         if listed := os.environ.get(COMMANDS_VARIABLE):
             self._list_command(listed)
         read = self._to_ir()
+        if read.status and self._is_fortran and "requires an explicit interface" in " ".join(read.errors):
+            read = self._with_explicit_interfaces(read)
         if read.status:
             plain, errors = self._without_counters(), read.errors
             if plain.status:
@@ -60,6 +65,7 @@ class _Compilation:
                     plain, f"{'Flang' if self._is_fortran else 'Clang'} rejects it: {read.cause}"
                 )
             read = plain
+        self._refuse_other_versions()
         try:
             built = self._from_ir()
         except Exception as error:  # a fault of ours must not break the user's build
@@ -74,6 +80,27 @@ class _Compilation:
             if plain.status
             else self._leave_unseen(plain, f"it fails with them: {built.cause}")
         )
+
+    def _with_explicit_interfaces(self, failed: Outcome) -> Outcome:
+        """Unlike gfortran, Flang needs them to pass a VOLATILE or ASYNCHRONOUS buffer with mpif.h."""
+        from scalejudge.instrument.fortran_module import explicit_header_flags
+
+        self._header_flags = explicit_header_flags(self._call.mpi)
+        if not (retried := self._to_ir()).status:
+            return retried
+        self._header_flags = []
+        return failed
+
+    @cached_property
+    def _version(self) -> int | None:
+        """Of the compiler that wrote the IR. Asking the compiler would cost another process."""
+        with open(self._plain, "rb") as file:
+            found = re.search(rb'producer: "[^"]*?(?:clang|flang(?:-new)?) version (\d+)', file.read())
+        return int(found[1]) if found else None
+
+    def _refuse_other_versions(self) -> None:
+        if self._version is not None:
+            check_version(self._call.compiler()[0], self._version, self._is_fortran)
 
     def _list_command(self, path: str) -> None:
         import json
@@ -110,6 +137,7 @@ class _Compilation:
         dependencies = [] if self._is_fortran else self._dependency_flags()
         return [
             *call.compiler(),
+            *self._header_flags,
             *call.module_flags(),
             *words,
             *dependencies,
@@ -157,13 +185,8 @@ class _Compilation:
         chosen = [word for word in words if word.startswith(("-flto", "-fno-lto"))]
         if chosen[-1:] in ([], ["-fno-lto"]) or "-emit-llvm" in words:
             return []
-        with open(self._plain, "rb") as file:
-            version = None if self._is_fortran else re.search(rb"clang version (\d+)", file.read())
-        return [
-            "-ffat-lto-objects"
-            if version and int(version[1]) >= _FIRST_CLANG_WITH_FAT_OBJECTS
-            else "-fno-lto"
-        ]
+        has_fat_objects = not self._is_fortran and (self._version or 0) >= _FIRST_CLANG_WITH_FAT_OBJECTS
+        return ["-ffat-lto-objects" if has_fat_objects else "-fno-lto"]
 
     def _from_ir(self) -> Outcome:
         common = self._command.having(Role.COMMON)

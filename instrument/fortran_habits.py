@@ -12,7 +12,7 @@ _MEMSET = "@llvm.memset.p0.i64(ptr"
 
 
 def with_error_codes(ir: str) -> str:
-    """mpi_f08 lets a call omit `ierror`, and the routines behind our module write to it."""
+    """Our modules let a call omit `ierror`, and the routines behind them write to it."""
 
     def completed(found: re.Match[str]) -> str:
         call = parse_call(found[0])

@@ -13,30 +13,39 @@ from pathlib import Path
 
 from scalejudge.instrument.cache import cached, fingerprint
 from scalejudge.instrument.settings import SetupError
-from scalejudge.instrument.toolchain import Mpi, find_flang, find_mpi
+from scalejudge.instrument.toolchain import Mpi, find_clang, find_flang, find_mpi
 
 _FLANGS_OWN = b"!mod$"
-_NOT_SUBROUTINES = re.compile(
-    r"MPI_(T_.*|.*_[cf](08)?2[cf](08)?|Wtime|Wtick|Aint_(add|diff)|.*_c)", re.IGNORECASE
-)
+_WRITERS = ("fortran_module.py", "mpi_interfaces.py", "mpi_f08.py", "mpi_f08_calls.py", "runtime/sections.h")
 
 
 def _find(name: str, directories: list[str]) -> Path | None:
     return next(filter(Path.is_file, (Path(directory, name) for directory in directories)), None)
 
 
-def _c_prototypes() -> str:
+def c_prototypes() -> str:
     folders = find_mpi("c").include_directories
     paths = filter(None, (_find(name, folders) for name in ("mpi.h", "mpi_proto.h", "mpio.h")))
     return "".join(path.read_text("latin-1") for path in paths)
 
 
-def _routines(header: Path) -> list[str]:
-    """Those of the C interface that mpif.h does not mention, so that `use mpi, only:` can name them."""
-    names = {name.upper() for name in re.findall(r"\bint\s+(MPI_\w+)\s*\(", _c_prototypes())}
-    declared = "".join(path.read_text("latin-1") for path in header.parent.glob("mpif*.h")).upper()
-    taken = set(re.findall(r"MPI_\w+", re.sub(r"!.*", "", declared)))
-    return sorted(name for name in names - taken if not _NOT_SUBROUTINES.fullmatch(name))
+def _declarations(header: Path) -> list[str]:
+    """Of the routines that mpif.h does not mention, in lines that suit both source forms."""
+    from scalejudge.instrument.mpi_interfaces import interface, routines_in
+
+    prototypes = c_prototypes()
+    declared = "".join(path.read_text("latin-1") for path in header.parent.glob("mpif*.h")).lower()
+    taken = set(re.findall(r"mpi_(\w+)", re.sub(r"!.*", "", declared)))
+    routines = [each for each in routines_in(prototypes) if each.name not in taken]
+    lines = [line for each in routines for line in interface(f"mpi_{each.name}", each)]
+    functions = [name for name in ("aint_add", "aint_diff") if name not in taken]
+    return [
+        "      interface",
+        *lines,
+        "      end interface",
+        *([] if "pcontrol" in taken else ["      external mpi_pcontrol"]),
+        *(f"      integer(mpi_address_kind), external :: mpi_{name}" for name in functions),
+    ]
 
 
 @cache
@@ -52,9 +61,9 @@ def lacks_module(mpi: Mpi) -> bool:
 
 
 def _compile_module(flang: str, header: Path, folder: Path) -> None:
-    """It holds mpif.h's constants, and its routines have implicit interfaces."""
-    externals = [f"external {name}" for name in _routines(header)]
-    (folder / "mpi.f90").write_text("\n".join(["module mpi", "include 'mpif.h'", *externals, "end module\n"]))
+    """It holds mpif.h's constants."""
+    lines = ["module mpi", "include 'mpif.h'", *_declarations(header), "end module\n"]
+    (folder / "mpi.f90").write_text("\n".join(lines))
     command = [flang, "-fsyntax-only", "-I.", f"-I{header.parent.absolute()}", "mpi.f90"]
     if subprocess.run(command, cwd=folder, capture_output=True).returncode:
         # A Flang without 128-bit reals rejects Open MPI's MPI_Sizeof, so it gets an mpif.h without that.
@@ -64,15 +73,38 @@ def _compile_module(flang: str, header: Path, folder: Path) -> None:
 
 def _compile_f08_modules(flang: str, folder: Path) -> None:
     """If this fails, Flang reports the module as missing."""
-    from scalejudge.instrument import mpi_f08
+    from scalejudge.instrument import mpi_f08, mpi_f08_calls
+    from scalejudge.instrument.mpi_interfaces import routines_in
 
     if not (folder / "mpi.mod").is_file():
         return
-    constants = (folder / "mpi.mod").read_text("latin-1")
+    constants, prototypes = (folder / "mpi.mod").read_text("latin-1"), c_prototypes()
+    # MPICH and the libraries made from it take strided sections in mpi_f08. Open MPI does not.
+    takes_sections = re.search(r"#\s*define\s+MPICH(_NAME|_VERSION)?\b", prototypes) is not None
+    routines = [mpi_f08.with_sections(each) if takes_sections else each for each in routines_in(prototypes)]
     (folder / "types.f90").write_text(mpi_f08.types_module(constants))
-    (folder / "f08.f90").write_text(mpi_f08.module(constants, _c_prototypes()))
-    for words in (["-c", "-O2", "-fPIC", "types.f90"], ["-fsyntax-only", "f08.f90"]):
-        subprocess.run([flang, *words], cwd=folder, capture_output=True)
+    (folder / "f08.f90").write_text(mpi_f08.module(constants, routines, takes_sections))
+    (folder / "stubs.c").write_text(mpi_f08_calls.stubs(routines))
+    for command in (
+        [flang, "-c", "-O2", "-fPIC", "types.f90"],
+        [flang, "-fsyntax-only", "f08.f90"],
+        [find_clang(), "-c", "-fPIC", f"-I{Path(__file__).with_name('runtime')}", "stubs.c"],
+    ):
+        subprocess.run(command, cwd=folder, capture_output=True)
+
+
+def explicit_header_flags(mpi: Mpi) -> list[str]:
+    """They find an mpif.h with interfaces. It is no default, since it clashes with a program's EXTERNAL."""
+    if (header := _find("mpif.h", [str(_folder(mpi)), *mpi.include_directories])) is None:
+        return []
+
+    def make(folder: Path) -> None:
+        folder.mkdir(parents=True)
+        site = _find("mpif.h", mpi.include_directories) or header
+        lines = [header.read_text("latin-1"), *_declarations(site), ""]
+        (folder / "mpif.h").write_text("\n".join(lines), "latin-1")
+
+    return [f"-I{cached(f'{_folder(mpi).name}-explicit', make, _scratch())}"]
 
 
 def module_flags(mpi: Mpi) -> list[str]:
@@ -80,7 +112,7 @@ def module_flags(mpi: Mpi) -> list[str]:
 
 
 def module_objects() -> list[str]:
-    """The code behind `==` on mpi_f08's handles."""
+    """The code behind mpi_f08's routines, and behind `==` on its handles."""
     try:
         return list(map(str, _folder(find_mpi("fortran")).glob("*.o")))
     except SetupError:  # a C program may name MPI's Fortran library where there is no Flang
@@ -102,8 +134,7 @@ def _folder(mpi: Mpi) -> Path:
             _compile_f08_modules(flang, folder)
 
     inputs = [
-        Path(__file__),
-        Path(__file__).with_name("mpi_f08.py"),
+        *(Path(__file__).parent / name for name in _WRITERS),
         openmp,
         *(sorted(header.parent.glob("mpif*.h")) if header else []),
     ]

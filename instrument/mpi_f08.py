@@ -1,7 +1,7 @@
-"""Writes the source of an `mpi_f08` module whose routines are those of mpif.h.
+"""Writes the source of an `mpi_f08` module whose routines lead to those of mpif.h (`mpi_f08_calls.py`).
 
 A handle is a type that holds one integer, so its address is what the older routines take, and their wrappers
-measure the calls. The constants come from the text of the `mpi` module, and the arguments' names from mpi.h.
+measure the calls. The constants come from the text of the `mpi` module.
 """
 
 from __future__ import annotations
@@ -9,6 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from scalejudge.instrument.mpi_f08_calls import STUB, stub_of
+from scalejudge.instrument.mpi_interfaces import Dummy, Routine, interface
 from scalejudge.passes.fortran import HANDLE_MODULE
 
 # The predefined handles of each type.
@@ -26,7 +28,30 @@ _HANDLES = {
     "datatype": r"2\w+|(integer|real|complex|logical)\d*|u?int(\d+_t)?|(c|cxx|long|short|unsigned|signed)_\w+"
     r"|(double|float)(_\w+)?|long|short|unsigned|w?char|character|byte|packed|[lu]b|aint|offset|count|datatype_null",
 }
-_ONLY_IN_C = re.compile(r"t_.*|.*_[cf](08)?2[cf](08)?|.*_c|.*_fn(_null)?|pcontrol|.*_(from|to)int")
+# These use a buffer after they return, or take its address, so a temporary copy of it will not do.
+_NEEDS_THE_BUFFER_ITSELF = re.compile(
+    r"i(?!nit|nfo|nter).*|.*_init|r?(put|get|accumulate|get_accumulate)|fetch_and_op|compare_and_swap"
+    r"|file_i.*|file_.*_(begin|end)|get_address|f_sync_reg"
+)
+_ROUTINES_MODULE = "scalejudge_mpi_f08_routines"
+_SUPPORTS_SECTIONS = re.compile(r"(::mpi_(subarrays_supported|async_protects_nonblocking)=)\.false\.")
+_BESIDE_THE_ROUTINES = f"""abstract interface
+subroutine mpi_user_function(invec, inoutvec, len, datatype)
+use, intrinsic :: iso_c_binding, only: c_ptr
+import
+type(c_ptr), value :: invec, inoutvec
+integer :: len
+type(mpi_datatype) :: datatype
+end subroutine
+end interface
+interface mpi_sizeof
+subroutine {STUB}sizeof(x, size, ierror)
+type(*) :: x(..)
+integer :: size
+integer, optional :: ierror
+end subroutine
+end interface
+external :: mpi_pcontrol"""
 _PARAMETER = re.compile(r"integer\(4\),parameter::mpi_(\w+)=(.*)")
 _KEPT = re.compile(r"common/|\w+\(.+\)(,parameter)?::[po]?mpi_|procedure\(\)::mpi_\w+_fn")
 
@@ -72,34 +97,20 @@ def _declarations(constants: str) -> Iterator[str]:
             yield line
 
 
-def _interface(name: str, parameters: list[str]) -> Iterator[str]:
-    """It checks the number of arguments, and leaves their types alone."""
-    names, declared = [], []
-    for parameter in parameters:
-        argument = re.findall(r"\w+", re.sub(r"\[.*", "", parameter))[-1]
-        if argument in ("argc", "void") or (argument == "argv" and "spawn" not in name):
-            continue
-        names.append(argument)
-        if re.search(r"_function\b", parameter):
-            declared.append(f"external :: {argument}")
-        else:
-            kind = "character(*)" if re.search(r"\bchar\b", parameter) else "type(*)"
-            declared += [
-                f"{kind} :: {argument}(*)",
-                f"!dir$ ignore_tkr({'r' if 'char' in kind else 'tkr'}) {argument}",
-            ]
-    yield f"subroutine mpi_{name}(" + ", &\n".join([*names, "ierror"]) + ")"
-    yield from (*declared, "integer, optional :: ierror", "end subroutine")
+def with_sections(routine: Routine) -> Routine:
+    if not _NEEDS_THE_BUFFER_ITSELF.fullmatch(routine.name):
+        return routine
+    dummies = (Dummy(name, "section" if kind == "buffer" else kind) for name, kind in routine.dummies)
+    return Routine(routine.name, tuple(dummies))
 
 
-def module(constants: str, prototypes: str) -> str:
-    prototypes = re.sub(r"/\*.*?\*/", "", prototypes, flags=re.DOTALL)
-    found = re.findall(r"\bint\s+MPI_(\w+)\s*\(([^()]*)\)", prototypes)
-    routines = {name.lower(): parameters.lower().split(",") for name, parameters in found}
-    lines = ["module mpi_f08", f"use {HANDLE_MODULE}", *_declarations(constants), "interface"]
-    for name, parameters in routines.items():
-        is_named = all(len(re.findall(r"\w+", text)) > 1 or text.strip() == "void" for text in parameters)
-        if is_named and not _ONLY_IN_C.fullmatch(name):
-            lines += _interface(name, parameters)
-    lines += [*_interface("f_sync_reg", ["void *buf"]), "end interface", "external :: mpi_pcontrol"]
-    return "\n".join([*lines, "end module\n"])
+def module(constants: str, routines: list[Routine], takes_sections: bool) -> str:
+    """`takes_sections` is the site's MPI_SUBARRAYS_SUPPORTED."""
+    if takes_sections:
+        constants = _SUPPORTS_SECTIONS.sub(r"\1.true.", constants)
+    lines = [f"module {_ROUTINES_MODULE}", "interface"]
+    for routine in routines:
+        lines += interface(stub_of(routine), routine, is_f08=True)
+    lines += ["end interface", "end module", "module mpi_f08", f"use {HANDLE_MODULE}"]
+    lines += [f"use {_ROUTINES_MODULE}, only: mpi_{each.name} => {stub_of(each)}" for each in routines]
+    return "\n".join([*lines, *_declarations(constants), _BESIDE_THE_ROUTINES, "end module\n"])

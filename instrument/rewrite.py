@@ -35,6 +35,10 @@ def _system_directories(call: Invocation) -> tuple[str, ...]:
 
 class Rewriting:
     def __init__(self, ir: str, source: str, call: Invocation) -> None:
+        if call.language == "fortran":
+            from scalejudge.instrument.mpi_f08_calls import with_direct_calls
+
+            ir = with_direct_calls(ir)
         self._ir, self._source, self._call = ir, source, call
         self._structure = FindStructure(_system_directories(call)).apply(read_module(ir))
 
@@ -71,5 +75,7 @@ class Rewriting:
         if call.language != "fortran":
             return counted
         from scalejudge.instrument.fortran_habits import with_error_codes, with_zeroed_locals
+        from scalejudge.instrument.mpi_f08_calls import with_sections
 
+        counted = with_sections(counted)
         return with_error_codes(with_zeroed_locals(counted) if call.command.having(Role.OURS) else counted)

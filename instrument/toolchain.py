@@ -19,7 +19,7 @@ LANGUAGES: tuple[Language, ...] = ("c", "c++", "fortran")
 CLANG_VERSIONS = (19, 22, 21, 20, 18, 17, 16, 15, 14)
 _FLANG_NAMES = ("flang-new-19", "flang-22", "flang-21", "flang-20", "flang-new", "flang")
 INSTALL_CLANG = "apt-get install clang-19 libomp-19-dev, or conda install -c conda-forge clangxx=19"
-INSTALL_FLANG = "apt-get install flang-19, or conda install -c conda-forge flang"
+INSTALL_FLANG = "apt-get install flang-19, or conda install -c conda-forge flang=19"
 INSTALL_MPI = "apt-get install openmpi-bin libopenmpi-dev, or load your site's MPI module"
 INSTALL_SIMGRID = "apt-get install libsimgrid-dev"
 # Each family's wrappers, in the order of LANGUAGES: the usual ones, Intel's, and GCC's under Intel MPI.
@@ -60,6 +60,18 @@ def find_clang() -> str:
 
 def find_flang() -> str:
     return _find_compiler("Flang", _FLANG_NAMES, INSTALL_FLANG)
+
+
+def check_version(compiler: str, version: int, is_flang: bool = False) -> None:
+    """The IR changes with each release, and one that the passes misread could change the program."""
+    if version not in CLANG_VERSIONS:
+        name, remedy = ("Flang", INSTALL_FLANG) if is_flang else ("Clang", INSTALL_CLANG)
+        age = "new" if version > max(CLANG_VERSIONS) else "old"
+        raise SetupError(
+            f"{compiler} is {name} {version}, which is too {age}:"
+            f" scalejudge reads versions {min(CLANG_VERSIONS)} to {max(CLANG_VERSIONS)}."
+            f" Name another with SCALEJUDGE_{name.upper()}, or install one with: {remedy}"
+        )
 
 
 def compiler_command(language: Language) -> list[str]:

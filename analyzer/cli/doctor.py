@@ -67,13 +67,9 @@ def _has_counters(binary: Path) -> bool:
 def _clang() -> str:
     clang = toolchain.find_clang()
     version = subprocess.run([clang, "-dumpversion"], capture_output=True, text=True).stdout.strip()
-    major = re.match(r"\d+", version)
-    supported = toolchain.CLANG_VERSIONS
-    if not major or int(major[0]) not in supported:
-        raise SetupError(
-            f"{clang} is version {version or 'unknown'}, not {min(supported)} to {max(supported)}."
-            f" Install one with: {toolchain.INSTALL_CLANG}"
-        )
+    if not (major := re.match(r"\d+", version)):
+        raise SetupError(f"{clang} tells no version. Install Clang with: {toolchain.INSTALL_CLANG}")
+    toolchain.check_version(clang, int(major[0]))
     return f"{clang} {version}"
 
 
@@ -106,10 +102,10 @@ def _trial(language: toolchain.Language, remedy: str, *flags: str) -> str:
         except InputError as error:
             raise SetupError(f"{error}\nTry: {remedy}") from None
         variables = {"SCALEJUDGE_DIR": scratch, "SCOREP_EXPERIMENT_DIRECTORY": f"{scratch}/scorep"}
-        cause = Mpirun.find().run(Job({"p": 2}, 1, (str(binary),)), variables, log, 60)
+        failure = Mpirun.find().run(Job({"p": 2}, 1, (str(binary),)), variables, log, 60)
         profiles = len(list(Path(scratch).glob("*.sjprofile")))
-        if cause or profiles != 1:
-            cause = cause or f"{profiles} profiles in place of one; mpirun and mpicc may be of different MPIs"
+        if failure or profiles != 1:
+            cause = failure or f"{profiles} profiles in place of one; mpirun and mpicc may be of two MPIs"
             raise SetupError(f"the run failed: {cause}\n{log.read_text(errors='replace').strip()}")
     return "builds, runs on 2 ranks and writes a profile"
 
@@ -120,8 +116,10 @@ def _fortran() -> str:
     flang = toolchain.find_flang()
     outcome = f"{flang} {_trial('fortran', toolchain.INSTALL_FLANG)}"
     if lacks_module(toolchain.find_mpi("fortran")):
-        outcome += "\n`use mpi` gets a module made from mpif.h, since Flang cannot read this MPI's own"
-    return outcome + "\n`use mpi_f08` is not measured; change it to `use mpi`"
+        return (
+            f"{outcome}\n`mpi` and `mpi_f08` are made from mpif.h, since Flang cannot read this MPI's modules"
+        )
+    return f"{outcome}\n`use mpi_f08` is not measured, since Flang built this MPI, with its own module"
 
 
 def _scorep() -> str:

@@ -1,4 +1,5 @@
 /* The bytes that the program's own code holds, by the call path that allocated them. */
+#include "sections.h"
 #include "tree.h"
 
 #include <errno.h>
@@ -69,7 +70,7 @@ int64_t sj_most_bytes(void) { return most_bytes; }
 
 static void hold(struct sj_node *node, int64_t bytes, int line) {
   sj_settle_allocations(node);
-  int64_t own = node->held += bytes, all = held_bytes += bytes;
+  int64_t own = atomic_fetch_add(&node->held, bytes) + bytes, all = atomic_fetch_add(&held_bytes, bytes) + bytes;
   if (own > node->peaks[SJ_ALLOCATED]) node->peaks[SJ_ALLOCATED] = own;
   if (bytes > node->largest_allocation) {
     node->largest_allocation = bytes;
@@ -110,15 +111,7 @@ void scalejudge_freed(const void *block) {
 }
 
 void scalejudge_allocated_array(struct scalejudge_node *counts, const void *array, int line) {
-  const struct {
-    void *base;
-    size_t element_bytes;
-    int version;
-    unsigned char rank, others[3];
-    struct {
-      ptrdiff_t lower, extent, stride;
-    } dimensions[];
-  } *descriptor = array; /* Flang's CFI_cdesc_t */
+  const struct sj_descriptor *descriptor = array;
   int64_t bytes = (int64_t)descriptor->element_bytes;
   for (int i = 0; i < descriptor->rank; i++) bytes *= descriptor->dimensions[i].extent;
   scalejudge_allocated(counts, descriptor->base, bytes, line);

@@ -12,14 +12,17 @@
 #include <stdlib.h>
 #include <time.h>
 
-/* In seconds, besides the run's own time. */
-enum { WAIT_IN_DOUBT = 20, WAIT_UNASKED = 600, WAIT_FOR_ANSWER = 60 };
+/* Seconds to wait for ranks that may never come. A run's own time is added, up to a bound. */
+#ifndef SCALEJUDGE_PATIENCE
+#define SCALEJUDGE_PATIENCE 20
+#endif
+enum { MOST_ADDED_WAIT = 100, WAIT_FOR_ANSWER = 60 };
 
 /* Score-P puts off MPI_Finalize until the program exits, and SimGrid runs no callbacks. */
 enum { WRITES_AT_ONCE = SJ_SIMULATED || SJ_HEARS_EVERY_VISIT };
 
 _Atomic int scalejudge_has_world;
-static int is_settled, may_be_alone;
+static int is_settled;
 static _Atomic int has_calls_without_world;
 
 static int is_asked_for(void) { return getenv("SCALEJUDGE_DIR") || getenv("SCALEJUDGE_PARAMS"); }
@@ -32,21 +35,30 @@ void *sj_next_definition(const char *symbol, void *fallback) {
   return next ? next : fallback;
 }
 
-static int all_arrive_within(double seconds) {
-  MPI_Request request;
+static int ends_within(MPI_Request *request, double seconds) {
   int has_ended = 0;
   double start = PMPI_Wtime(), waited = 0;
-  PMPI_Ibarrier(MPI_COMM_WORLD, &request);
-  while (PMPI_Test(&request, &has_ended, MPI_STATUS_IGNORE) == MPI_SUCCESS && !has_ended && waited < seconds)
+  while (PMPI_Test(request, &has_ended, MPI_STATUS_IGNORE) == MPI_SUCCESS && !has_ended && waited < seconds)
     if ((waited = PMPI_Wtime() - start) > 1e-3) nanosleep(&(struct timespec){0, 100000}, NULL);
   return has_ended;
+}
+
+static int all_arrive(double seconds) {
+  MPI_Request request;
+  PMPI_Ibarrier(MPI_COMM_WORLD, &request);
+  while (!ends_within(&request, seconds))
+    if (!sj_all_answered_roll_call()) return 0;
+  return 1;
 }
 
 /* A rank that runs another program, or never loaded this library, would be waited for without end. The second
  * round shows that nobody gave up during the first. */
 static int everyone_takes_part(double own_seconds) {
-  double patience = may_be_alone ? WAIT_IN_DOUBT : is_asked_for() ? 1e30 : WAIT_UNASKED;
-  if (all_arrive_within(patience + own_seconds) && all_arrive_within(WAIT_FOR_ANSWER)) return 1;
+  double added = own_seconds < MOST_ADDED_WAIT ? own_seconds : MOST_ADDED_WAIT;
+  int rank, is_whole = all_arrive(SCALEJUDGE_PATIENCE + added) && all_arrive(WAIT_FOR_ANSWER);
+  PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  if (rank == 0 || !is_whole) sj_end_roll_call();
+  if (is_whole) return 1;
   fputs("scalejudge: no profile is written: some ranks run no code with counters, or end far later than this one\n", stderr);
   return 0;
 }
@@ -71,11 +83,14 @@ static void arrange_for_profile(int is_late) {
   MPI_Comm parent;
   int key;
   PMPI_Comm_get_parent(&parent);
-  may_be_alone = is_late || is_one_of_several_programs();
+  int may_be_alone = is_late || is_one_of_several_programs();
   /* A spawned job is a part of its parent's run. Where waiting may be in vain, the user must have asked for it. */
   if (parent != MPI_COMM_NULL || (may_be_alone && !is_asked_for())) return;
   PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, at_finalize, &key, NULL);
   PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+  int program_errno = errno;
+  if (is_asked_for()) sj_answer_roll_call();
+  errno = program_errno;
 }
 
 static int is_running(void) {

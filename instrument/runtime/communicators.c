@@ -127,6 +127,6 @@ void scalejudge_made_communicator(MPI_Comm comm) {
 }
 
 void scalejudge_count_windows(int change) {
-  int64_t live = live_communicators += change;
+  int64_t live = atomic_fetch_add(&live_communicators, change) + change;
   if (change > 0) sj_raise(SJ_COMMUNICATORS, live);
 }

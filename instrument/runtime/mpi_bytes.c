@@ -12,7 +12,12 @@
  */
 #include "mpi_wrapping.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+enum { SUMS_AT_ONCE = 1024 };
 
 int64_t sj_payload(int64_t count, MPI_Datatype type) {
   MPI_Count size = 0;
@@ -71,9 +76,18 @@ int sj_is_root(int root, MPI_Comm comm) {
   return root == (sj_is_intercommunicator(comm) ? MPI_ROOT : rank);
 }
 
-/* The largest of the sums that a reduction gave, if they are signed and have 32 bits. */
+/* The largest of the sums that a reduction gave, if they are signed and have 32 bits.
+ * A GPU-aware MPI takes memory that the host cannot read. So the kernel reads it, which fails with no signal. */
 void sj_note_sums(const void *sums, int64_t count, MPI_Datatype type, MPI_Op op) {
   int is_narrow = type == MPI_INT || type == MPI_INT32_T || type == MPI_INTEGER || type == MPI_INTEGER4;
   if (op != MPI_SUM || !is_narrow || !sums || sj_payload(1, type) != sizeof(int32_t)) return;
-  for (int64_t i = 0; i < count; i++) sj_raise(SJ_SUM, llabs(((const int32_t *)sums)[i]));
+  int program_errno = errno;
+  int32_t copy[SUMS_AT_ONCE];
+  for (int64_t first = 0; first < count; first += SUMS_AT_ONCE) {
+    size_t length = (size_t)(count - first < SUMS_AT_ONCE ? count - first : SUMS_AT_ONCE);
+    struct iovec to = {copy, length * sizeof *copy}, from = {(int32_t *)sums + first, to.iov_len};
+    if (process_vm_readv(getpid(), &to, 1, &from, 1, 0) != (ssize_t)to.iov_len) break;
+    for (size_t i = 0; i < length; i++) sj_raise(SJ_SUM, llabs(copy[i]));
+  }
+  errno = program_errno;
 }

@@ -57,7 +57,7 @@ static void drop_request(MPI_Request handle) {
 }
 
 static void count_requests(int change) {
-  int64_t live = live_requests += change;
+  int64_t live = atomic_fetch_add(&live_requests, change) + change;
   if (live < 0) live_requests = 0; /* a wait may be given requests that are not active */
   if (change > 0) sj_raise(SJ_REQUESTS, live);
 }

@@ -118,7 +118,7 @@ static void write_paths(FILE *file, const struct sj_path *path, int parent, uint
   }
 }
 
-static void make_parents(char *path) {
+void sj_make_parents(char *path) {
   for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
     *slash = '\0';
     mkdir(path, 0777);
@@ -126,15 +126,20 @@ static void make_parents(char *path) {
   }
 }
 
+char *sj_path_in_output(const char *name) {
+  char *path;
+  int relative = directory()[0] != '/' && start_directory;
+  int length = asprintf(&path, "%s%s%s/%s", relative ? start_directory : "", relative ? "/" : "", directory(), name);
+  return length < 0 ? NULL : path;
+}
+
 static char *unique_path(int ranks) {
-  char host[64] = "", *path;
+  char host[64] = "", name[160];
   gethostname(host, sizeof host - 1);
   struct timespec now;
   clock_gettime(CLOCK_REALTIME, &now);
-  int relative = directory()[0] != '/' && start_directory;
-  int length = asprintf(&path, "%s%s%s/p%d.%lld%09ld.%s.%ld.sjprofile", relative ? start_directory : "",
-                        relative ? "/" : "", directory(), ranks, (long long)now.tv_sec, now.tv_nsec, host, (long)getpid());
-  return length < 0 ? NULL : path;
+  snprintf(name, sizeof name, "p%d.%lld%09ld.%s.%ld.sjprofile", ranks, (long long)now.tv_sec, now.tv_nsec, host, (long)getpid());
+  return sj_path_in_output(name);
 }
 
 static void create_file(struct sj_output *output, char *path) {
@@ -142,7 +147,7 @@ static void create_file(struct sj_output *output, char *path) {
   if (!path || asprintf(&output->partial_path, "%s.partial", path) < 0) {
     output->partial_path = NULL;
   } else {
-    make_parents(output->partial_path);
+    sj_make_parents(output->partial_path);
     output->file = fopen(output->partial_path, "wx");
   }
 }

@@ -56,7 +56,14 @@ double sj_take_stock(void);
 /* Collective. A failure is reported on standard error and never reaches the program. */
 void sj_write_profile(void);
 
+/* Every rank answers as MPI starts. Any rank may end the roll call, for all. */
+void sj_answer_roll_call(void);
+int sj_all_answered_roll_call(void);
+void sj_end_roll_call(void);
+
 struct sj_rank sj_describe_rank(void);
+/* The scheduler's name for this job, or "". */
+const char *sj_batch_job(void);
 void sj_write_command(FILE *file);
 void sj_write_setup(FILE *file);
 void sj_write_string(FILE *file, const char *text);
@@ -66,6 +73,10 @@ struct sj_output {
   char *partial_path, *final_path;
   struct sigaction on_file_too_large;
 };
+
+/* A file's path in the folder of the profiles, to be freed; null if memory runs out. */
+char *sj_path_in_output(const char *name);
+void sj_make_parents(char *path);
 
 void sj_open_output(struct sj_output *output, const struct sj_run *run, const struct sj_path *tree);
 void sj_write_rank(struct sj_output *output, int rank, const struct sj_rank *totals);

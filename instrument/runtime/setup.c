@@ -98,6 +98,12 @@ static void write_environment(FILE *file) {
   }
 }
 
+const char *sj_batch_job(void) {
+  const char *job = NULL;
+  for (size_t i = 0; !job && i < LENGTH(job_variables); i++) job = getenv(job_variables[i]);
+  return job ? job : "";
+}
+
 void sj_write_setup(FILE *file) {
   char library[MPI_MAX_LIBRARY_VERSION_STRING] = "", cpu[128];
   int length;
@@ -106,14 +112,12 @@ void sj_write_setup(FILE *file) {
   read_field("/proc/cpuinfo", "model name", cpu, sizeof cpu);
   if (!cpu[0]) read_field("/proc/cpuinfo", "cpu\t", cpu, sizeof cpu);
   if (!cpu[0]) read_field("/proc/cpuinfo", "CPU part", cpu, sizeof cpu);
-  const char *job = NULL;
-  for (size_t i = 0; !job && i < LENGTH(job_variables); i++) job = getenv(job_variables[i]);
   fputs("{\"mpi_library\":", file);
   sj_write_string(file, library);
   fputs(",\"cpu\":", file);
   sj_write_string(file, cpu);
   fputs(",\"job\":", file);
-  sj_write_string(file, job ? job : "");
+  sj_write_string(file, sj_batch_job());
   fputs(",\"environment\":{", file);
   write_environment(file);
   fputs("}}", file);

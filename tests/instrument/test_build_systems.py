@@ -6,6 +6,8 @@ import shutil
 import pytest
 from toolchain import BIN, expectations, measure, needs, run, trips_by_path, use_mpi
 
+from scalejudge.instrument.toolchain import find_clang
+
 MPICC = BIN / "scalejudge-mpicc"
 COMPILERS = {"CC": str(MPICC), "CXX": str(BIN / "scalejudge-mpicxx")}
 FILES = {
@@ -153,3 +155,17 @@ def test_other_versions_of_clang(project, monkeypatch, clang):
     assert run(COMPILERS["CXX"], "-O2", "-c", "extra.cpp", cwd=project).stderr == ""
     assert run(MPICC, "-O2", "kernel.c", "main.c", "-o", "app", cwd=project).stderr == ""
     assert_works(project / "app")
+
+
+@pytest.mark.parametrize(("version", "age"), [(23, "new"), (13, "old")])
+def test_a_clang_that_we_do_not_read_is_refused(project, monkeypatch, version, age):
+    stand_in = project / "clang"
+    stand_in.write_text(
+        f'#!/bin/bash\n{find_clang()} "$@" || exit\noutput=${{@: -1}}\n'
+        f'[[ $output != *.ll ]] || sed -i -E "s/clang version [0-9]+/clang version {version}/" "$output"\n'
+    )
+    stand_in.chmod(0o755)
+    monkeypatch.setenv("SCALEJUDGE_CLANG", str(stand_in))
+    refused = run(MPICC, "-c", "kernel.c", cwd=project, check=False)
+    assert refused.returncode == 2 and f"is Clang {version}, which is too {age}" in refused.stderr
+    assert not (project / "kernel.o").exists()

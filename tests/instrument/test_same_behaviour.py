@@ -2,7 +2,6 @@
 
 import resource
 import sys
-from pathlib import Path
 
 import pytest
 from toolchain import (
@@ -10,7 +9,6 @@ from toolchain import (
     build,
     build_text,
     by_path,
-    expectations,
     measure,
     mpirun,
     needs,
@@ -66,10 +64,87 @@ def test_a_callback_may_communicate_while_mpi_ends(tmp_path, monkeypatch, mpi):
     assert by_path(measure(build_text(tmp_path, text), ranks=2), "visits")["main/MPI_Barrier"] == 1
 
 
-def test_a_partner_without_counters_is_not_waited_for(tmp_path):
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setenv("SCALEJUDGE_RUNTIME_FLAGS", "-DSCALEJUDGE_PATIENCE=1")
+
+
+@pytest.mark.parametrize("mpi", ["default", "mpich"])
+@pytest.mark.parametrize("coupling", ["two programs", "a script", "no profile asked for"])
+def test_a_partner_without_counters_is_not_waited_for(tmp_path, monkeypatch, impatient, mpi, coupling):
+    use_mpi(monkeypatch, mpi)
     plain, counted = plainly(tmp_path, "plain", SUM + MAIN), build_text(tmp_path, SUM + MAIN)
-    done = mpirun(counted, ":", "-n", 1, plain)
+    if coupling == "two programs":
+        done = mpirun(counted, ":", "-n", 1, plain)
+    else:
+        forgets = "unset SCALEJUDGE_DIR" * (coupling == "no profile asked for")
+        chooses = f'[ "$PMI_RANK$OMPI_COMM_WORLD_RANK" = 0 ] && exec {plain}; exec {counted}'
+        (script := tmp_path / "either").write_text(f"#!/bin/sh\n{forgets}\n{chooses}\n")
+        script.chmod(0o755)
+        done = mpirun(script, ranks=2)
     assert "some ranks run no code with counters" in done.stderr
+    assert list(tmp_path.glob("*.runs/*")) == []
+
+
+def test_a_rank_that_ends_far_later_is_waited_for(tmp_path, impatient):
+    text = """
+    #include <mpi.h>
+    #include <unistd.h>
+    int main(void) {
+      int rank;
+      MPI_Init(0, 0);
+      MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+      sleep(rank ? 4 : 0);
+      return MPI_Finalize();
+    }"""
+    assert measure(build_text(tmp_path, text), ranks=2).runs[0].wall_time >= 4
+    assert [each.suffix for each in tmp_path.glob("*.runs/*")] == [".sjprofile"]
+
+
+GPU_AWARE_MPI = """
+#include <mpi.h>
+#include <sys/mman.h>
+static int *device;
+int *device_memory(void) { return device = mmap(0, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
+#define ON_DEVICE(call) mprotect(device, 1, PROT_READ | PROT_WRITE), call, mprotect(device, 1, PROT_NONE)
+int MPI_Allreduce(const void *out, void *in, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
+  return ON_DEVICE(PMPI_Allreduce(out, in, count, type, op, comm));
+}
+int MPI_Scan(const void *out, void *in, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
+  return ON_DEVICE(PMPI_Scan(out, in, count, type, op, comm));
+}
+"""
+
+
+def test_a_reduction_in_memory_that_the_host_cannot_read(tmp_path):
+    plainly(tmp_path, "libdevice.so", GPU_AWARE_MPI, "-shared", "-fPIC")
+    text = """
+    #include <errno.h>
+    #include <mpi.h>
+    int *device_memory(void);
+    int main(void) {
+      static int on_host[3000] = {[2999] = -7};
+      MPI_Init(0, 0);
+      int *on_device = device_memory();
+      errno = 0;
+      MPI_Allreduce(MPI_IN_PLACE, on_device, 4, MPI_INT, MPI_SUM, MPI_COMM_SELF);
+      MPI_Scan(MPI_IN_PLACE, on_device, 4, MPI_INT, MPI_SUM, MPI_COMM_SELF);
+      if (errno == EFAULT) return 1;
+      MPI_Allreduce(MPI_IN_PLACE, on_host, 3000, MPI_INT, MPI_SUM, MPI_COMM_SELF);
+      return MPI_Finalize();
+    }"""
+    (tmp_path / "app.c").write_text(text)
+    run(
+        BIN / "scalejudge-mpicc",
+        "app.c",
+        "-L.",
+        "-ldevice",
+        f"-Wl,-rpath,{tmp_path}",
+        "-o",
+        "app",
+        cwd=tmp_path,
+    )
+    assert [each.most for each in measure(tmp_path / "app").runs[0].peaks["sum"].values()] == [7]
 
 
 def test_a_spawned_job_leaves_no_second_profile(tmp_path):
@@ -225,14 +300,3 @@ def test_large_fortran_arrays_and_zeroed_locals(tmp_path, usual_stack):
     end"""
     binary = build_text(tmp_path, text, "-O1", "-finit-local-zero", name="big.f90")
     assert mpirun(binary).stdout.split() == ["5000000", "0", "0"]
-
-
-@FLANG
-@pytest.mark.parametrize("mpi", ["default", "mpich"])
-def test_mpi_f08(tmp_path, monkeypatch, mpi):
-    use_mpi(monkeypatch, mpi)
-    binary = build(Path(__file__).with_name("ring_f08.f90"), tmp_path / "ring", "-O1")
-    assert mpirun(binary, 6, ranks=2).stdout.split() == ["correct"] * 2
-    moved = by_path(measure(binary, 6, ranks=2), "bytes")
-    assert (moved["main/MPI_Isend"], moved["main/MPI_Recv"], moved["main/MPI_Allreduce"]) == (48, 48, 4)
-    assert expectations(binary, "n")["MPI_Isend"].bytes == "n"
