@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,7 +18,9 @@ from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.profiles.load import Inputs, load
 from scalejudge.analyzer.report import print_report, render_html
+from scalejudge.analyzer.support import settings
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.output import output_folder
 from scalejudge.analyzer.verdicts.limits import Allowances
 
 __all__ = [
@@ -51,13 +54,17 @@ def analyze(
     `bind` holds bindings of parameters to the source, such as `"n=opts.nx"`.
     `llm` is the base URL of an OpenAI-style server, which is then sent excerpts of the source.
     `network` is a file that `calibrate` wrote, or figures such as `"latency=1us,bandwidth=12.5GBps"`.
+    Limits, accepted places and the default network come from the settings, as for the command.
     """
+    settings.check()
     experiment = inputs if isinstance(inputs, Experiment) else load(inputs)
     if at is not None and not isinstance(at, str):
         at = ",".join(f"{name}={value}" for name, value in at.items())
     binds = [bind] if isinstance(bind, str) else list(bind)
     judge = Judge.configured(llm) if isinstance(llm, str) else llm
-    return report_on(experiment, at, binds, judge, network=read_network(os.fspath(network or "")))
+    return report_on(
+        experiment, at, binds, judge, network=read_network(os.fspath(network)) if network else None
+    )
 
 
 def report_on(
@@ -68,8 +75,11 @@ def report_on(
     progress: Callable[[str, float], None] = lambda stage, share: None,
     network: Network | None = None,
     allowances: Allowances | None = None,
+    deadline: float = math.inf,
 ) -> Report:
-    """All stages. Not public."""
+    """All stages. What is not given comes from the settings, and `deadline` is the proof's. Not public."""
+    network = network or read_network(settings.setting("network"))
+    allowances = allowances or Allowances.configured()
     if not experiment.summaries:
         if binds:
             raise InputError("--bind needs profiles of a program that was built with scalejudge's wrappers")
@@ -79,24 +89,41 @@ def report_on(
                 "the language model was not asked: these profiles hold no summary of the code"
             )
         return report
-    return assess(experiment, _expectation(experiment, binds, judge, progress), at, network, allowances)
+    expectation, reason = _expectation(experiment, binds, judge, progress, deadline)
+    progress("modelling the runs", 0)
+    report = assess(experiment, expectation, at, network, allowances)
+    if reason:
+        report.warnings.insert(0, f"{reason}. The report rests on the runs alone")
+    return report
 
 
 def _expectation(
-    experiment: Experiment, binds: Sequence[str], judge: Judge | None, progress: Callable[[str, float], None]
-) -> Expectation | None:
-    from scalejudge.analyzer.expectation import cache, for_experiment
+    experiment: Experiment,
+    binds: Sequence[str],
+    judge: Judge | None,
+    progress: Callable[[str, float], None],
+    deadline: float,
+) -> tuple[Expectation | None, str | None]:
+    """With the reason why a proof was given up."""
+    from scalejudge.analyzer.expectation import NoProofError, cache, for_experiment, release_memory
 
     def prove() -> Expectation:
-        analysis = for_experiment(experiment, binds, judge is not None, progress)
+        analysis = for_experiment(experiment, binds, judge is not None, progress, deadline)
         assert analysis is not None
         if judge:
+            progress("asking the language model", 0)
             judge.complete(analysis, experiment)
         return analysis.expectation
 
     if link(experiment.summaries).main is None or not experiment.is_one_program:
-        return None
-    return prove() if judge else cache.remembered(experiment.summaries, binds, experiment, prove)
+        return None, None
+    expectation, reason = None, None
+    try:
+        expectation = prove() if judge else cache.remembered(experiment.summaries, binds, experiment, prove)
+    except NoProofError as error:
+        reason = str(error)
+    release_memory()
+    return expectation, reason
 
 
 def assess(
@@ -138,7 +165,7 @@ def export(
     if format == "ro-crate" or (format is None and Path(destination).suffix.lower() == ".zip"):
         from scalejudge.analyzer.provenance.crate import write_crate
 
-        return write_crate(experiment, Path(destination), license)
+        return write_crate(experiment, output_folder(os.fspath(destination)), license)
     if license:
         raise InputError("--license is for --format ro-crate")
     return writers.export(experiment, destination, format)

@@ -98,7 +98,7 @@ def _judged(entry: Entry, folder: Path, fail_on: list[str] | None, source: bool)
     for name, text in zip(REPORTS, texts, strict=True):
         write_atomically(folder / name, text.encode(errors="replace"))
     screen, whole = Screen(report, source=False), report.whole_run
-    found = [*screen.limits, *screen.findings]
+    found = [*screen.failures, *screen.limits, *screen.findings]
     return Result(
         entry,
         scope=wording.target(report),

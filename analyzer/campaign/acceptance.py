@@ -45,11 +45,14 @@ class Acceptance:
         )
 
     def refusal(self, run: Values) -> str | None:
-        """The condition that a failed run breaks. One on more ranks than any that worked may be a fault."""
+        """The condition that a failed run breaks. None where its size alone explains the failure too."""
         if all(run[RANKS] > other[RANKS] for other in self._accepted):
             return None
-        rules = min(self._explanations, key=lambda each: sum(r.is_ceiling for r in each), default=())
-        return next((rule.text for rule in rules if not rule.is_ceiling and not rule.holds(run)), None)
+        broken = [
+            next((rule.text for rule in rules if not rule.is_ceiling and not rule.holds(run)), None)
+            for rules in self._explanations
+        ]
+        return broken[0] if broken and all(broken) else None
 
     def _rules(self) -> Iterator[Rule]:
         names = list(self._failed[0])

@@ -38,6 +38,15 @@ class Design:
         self._ladders, self._constraints, self._trials = ladders, constraints, trials
         self._sizes = [name for name in ladders if name != RANKS]
 
+    def failed_before(self) -> Iterator[Wanted]:
+        """An earlier study's faults, as far as this one's values still allow those runs."""
+        for failure in self._trials.earlier_faults:
+            in_range = (
+                any(value in rung for rung in self._ladders[name]) for name, value in failure.point.items()
+            )
+            if all(in_range) and self._allows(failure.point):
+                yield Wanted(failure.point, failure.repetition, "another try")
+
     def pilot(self) -> Iterator[Wanted]:
         """The smallest problem on a few rank counts: what the program accepts, and what a run costs."""
         trials, rungs = self._trials, self._ladders[RANKS]

@@ -14,18 +14,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from scalejudge.analyzer.campaign.crashes import examined
 from scalejudge.analyzer.campaign.recipe import Recipe
 from scalejudge.analyzer.data import binaries
 from scalejudge.analyzer.data.campaign_record import RECORD, RECORD_VERSION, read_record
+from scalejudge.analyzer.data.failures import FailedRun
 from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.profiles.builds import DifferentBuildsError, check_sources
 from scalejudge.analyzer.profiles.folder_names import folder_name
 from scalejudge.analyzer.profiles.native import SUFFIX, read_profile
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.files import write_atomically
+from scalejudge.analyzer.support.processes import PLAIN, Failure, Surroundings
 from scalejudge.analyzer.support.settings import setting
 
 NO_PROFILE = "it ended without writing a profile"
+_KEPT_INPUT = Path("logs", "standard-input")
 
 
 def summaries_of(command: Sequence[str]) -> tuple[str, ...]:
@@ -46,7 +50,11 @@ def summaries_of(command: Sequence[str]) -> tuple[str, ...]:
 def recorded_recipe(folder: Path) -> Recipe:
     record = read_record(folder) or {}
     command, decks, links = (tuple(map(str, record.get(name, ()))) for name in ("command", "deck", "link"))
-    return Recipe(command, decks, links, record.get("build_command"))
+    try:
+        redirected = (folder / _KEPT_INPUT).read_bytes() if record.get("standard_input") else b""
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}; it held these runs' standard input") from None
+    return Recipe(command, decks, links, record.get("build_command"), redirected)
 
 
 def digest(texts: Sequence[str]) -> str:
@@ -84,6 +92,7 @@ class Campaign:
     recipe: Recipe
     jobs: list[Job]
     binds: tuple[str, ...] = ()
+    surroundings: Surroundings = PLAIN  # of every job
 
     @property
     def logs(self) -> Path:
@@ -101,9 +110,17 @@ class Campaign:
     def prepare(self, job: Job) -> None:
         if folder := self.working_folder(job):
             self.recipe.prepare(job, folder)
+        if self.recipe.has_input_deck:
+            write_atomically(self._standard_input(job), self.recipe.standard_input(job.point))
+
+    def _standard_input(self, job: Job) -> Path:
+        path = self.logs / f"{job.name}.input" if self.recipe.has_input_deck else self.folder / _KEPT_INPUT
+        return path.absolute()
 
     def placed(self, job: Job) -> Job:
-        """With the paths that no link in its working folder can stand for made absolute."""
+        """With its input. Paths that no link in its working folder can stand for are made absolute."""
+        given = self._standard_input(job) if self.recipe.has_input_deck or self.recipe.redirected else None
+        job = replace(job, surroundings=self.surroundings._replace(standard_input=given))
         if not self.recipe.has_working_folders:
             return job
         words = (os.path.abspath(w) if w.startswith("../") and os.path.exists(w) else w for w in job.command)
@@ -139,9 +156,10 @@ class Campaign:
             **({"OMP_NUM_THREADS": str(job.threads)} if job.threads else {}),
         }
 
-    def failure(self, job: Job, cause: str) -> str:
+    def failure(self, job: Job, failure: Failure) -> FailedRun:
         log = self.log(job)
-        return f"{job.name}: {cause}" + (f"; its output is in {log}" if log.exists() else "")
+        kind, cause, _ = examined(failure, log)
+        return FailedRun(job.name, job.point, kind, cause, str(log) if log.exists() else None)
 
     @contextmanager
     def claim(
@@ -151,7 +169,7 @@ class Campaign:
 
         `is_queued` tells whether Slurm still holds jobs of the campaign with a given id.
         """
-        builds = self.builds()
+        builds, redirected = self.builds(), self.recipe.redirected
         try:
             if len(distinct := list(dict.fromkeys(builds.values()))) > 1:
                 check_sources(distinct)
@@ -168,8 +186,14 @@ class Campaign:
                 "parameters": sorted(self.jobs[0].point),
                 "launcher": launcher,
                 "cluster": cluster,
+                "standard_input": digest([os.fsdecode(redirected)]) if redirected else None,
             }
-            yield self._record(identity, {name: digest(each) for name, each in builds.items()}, is_queued)
+            identifier = self._record(
+                identity, {name: digest(each) for name, each in builds.items()}, is_queued
+            )
+            if redirected:
+                write_atomically(self.folder / _KEPT_INPUT, redirected)
+            yield identifier
 
     def _record(
         self, identity: dict[str, Any], builds: dict[str, str], is_queued: Callable[[str], bool]

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Mapping
 from itertools import permutations
 
 from scalejudge.analyzer.data.experiment import Run
 from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.support import memory
 
 Point = Mapping[str, float]
 _UNSEEN_POWER, _STEEPEST = 3.0, 4.0  # a size is often the edge of a cube
 _START_POWER = 1.4  # mpirun's start and end, on shared cores
-_BYTES_OF_MPI, _PART_OF_MEMORY = 12 << 20, 0.6  # a rank's own, beside the program's
+_PART_OF_MEMORY = 0.6
+_RESIDENT = "resident"
 
 
 class Footprint:
@@ -49,14 +50,16 @@ class Footprint:
         return start + self._scaled("seconds", lambda run: self._seconds[_key(run.point)], point)
 
     def fits_memory(self, point: Point) -> bool:
-        crowded = [run.point[RANKS] for run in self._runs.values() if run.oversubscribed or run.simulated]
         is_here = all(
             (run.ranks and len(set(run.ranks.hosts)) == 1) or run.simulated for run in self._runs.values()
         )
         if not (self._is_local and is_here and self._runs):
             return True
-        needed = self._scaled("bytes", _allocated, point) + point[RANKS] * _BYTES_OF_MPI * bool(crowded)
-        return needed < _PART_OF_MEMORY * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        # Resident memory holds static arrays, libraries and MPI, but it is mostly a constant in small runs.
+        # Allocations show the growth sooner.
+        least_a_rank = min(_resident(run) / run.point[RANKS] for run in self._runs.values())
+        allocated = self._scaled("allocated", _allocated, point) + point[RANKS] * least_a_rank
+        return max(allocated, self._scaled(_RESIDENT, _resident, point)) < _PART_OF_MEMORY * memory.total()
 
     def _scaled(self, what: str, of: Callable[[Run], float], point: Point) -> float:
         def distance(run: Run) -> float:
@@ -78,19 +81,22 @@ class Footprint:
                 for a, b in permutations(self._runs.values(), 2)
                 if a.point[name] < b.point[name] and {**a.point, name: b.point[name]} == b.point
             ]
-            power = float(self._is_local) if name == RANKS else _UNSEEN_POWER
+            least = float(self._is_local) if name == RANKS else float(what != _RESIDENT)
+            power = least if name == RANKS or what == _RESIDENT else _UNSEEN_POWER
             if pairs:
                 a, b = max(pairs, key=lambda pair: (pair[1].point[name], pair[0].point[name], of(pair[1])))
                 slope = math.log(of(b) / of(a)) / math.log(b.point[name] / a.point[name])
-                power = min(
-                    max(slope, float(self._is_local or name != RANKS)), 2 if name == RANKS else _STEEPEST
-                )
+                power = min(max(slope, least), 2 if name == RANKS else _STEEPEST)
             self._powers[what, name] = power
         return self._powers[what, name]
 
 
 def _key(point: Point) -> tuple[float, ...]:
     return tuple(point[name] for name in sorted(point))
+
+
+def _resident(run: Run) -> float:
+    return max(float(run.ranks.peak_memory.sum()), 1.0) if run.ranks else 1.0
 
 
 def _allocated(run: Run) -> float:

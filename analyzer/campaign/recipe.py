@@ -19,7 +19,8 @@ from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
 
 _DARSHAN_LOG = re.compile(r"\b(DARSHAN_LOGFILE=[^\s'\"]+?)((?:\.darshan)?)(?=$|[\s'\"])")
-_LARGEST_DECK = 16 << 20
+LARGEST_DECK = 16 << 20
+STANDARD_INPUT = "-"  # as the name of a deck
 
 
 class Deck(NamedTuple):
@@ -34,6 +35,7 @@ class Recipe:
     decks: tuple[str, ...] = ()  # each TEMPLATE[=NAME]
     links: tuple[str, ...] = ()  # what else a run needs in its working folder
     build: str | None = None  # a shell's command
+    redirected: bytes = b""  # our own standard input, which every run is given as it is
 
     @cached_property
     def templates(self) -> list[Deck]:
@@ -52,7 +54,16 @@ class Recipe:
 
     @property
     def has_working_folders(self) -> bool:
-        return bool(self.decks or self.links)
+        return bool(self.links) or any(deck.name != STANDARD_INPUT for deck in self.templates)
+
+    @property
+    def has_input_deck(self) -> bool:
+        return any(deck.name == STANDARD_INPUT for deck in self.templates)
+
+    def standard_input(self, point: Mapping[str, float]) -> bytes:
+        return (
+            os.fsencode(self.filled_decks(point)[STANDARD_INPUT]) if self.has_input_deck else self.redirected
+        )
 
     def values(self, point: Mapping[str, float]) -> dict[str, float]:
         """With the edges of the most even process grid, which has a dimension for each edge that is used."""
@@ -79,8 +90,8 @@ class Recipe:
         try:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
-            for name, text in decks.items():
-                (folder / name).write_bytes(os.fsencode(text))
+            for name in decks.keys() - {STANDARD_INPUT}:
+                (folder / name).write_bytes(os.fsencode(decks[name]))
             for name, target in self._linked(job):
                 if not os.path.lexists(folder / name):
                     (folder / name).symlink_to(os.path.abspath(target))
@@ -106,8 +117,8 @@ def _read_deck(option: str) -> Deck:
             f"--deck {option}: give a template, and after = the plain name that the program opens"
         )
     path = Path(template)
-    if path.is_file() and path.stat().st_size > _LARGEST_DECK:
-        raise files.too_large(path, _LARGEST_DECK)
+    if path.is_file() and path.stat().st_size > LARGEST_DECK:
+        raise files.too_large(path, LARGEST_DECK)
     data = files.read_bytes(path)
     if b"\0" in data:
         raise InputError(

@@ -16,26 +16,31 @@ from scalejudge.analyzer.campaign.folder import Campaign
 from scalejudge.analyzer.campaign.ladders import Ladder
 from scalejudge.analyzer.campaign.trials import Trials
 from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.failures import FailedRun
 from scalejudge.analyzer.data.findings import RegionReport
 from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.data.report import Ending, Report
 from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
 from scalejudge.analyzer.support import units
-from scalejudge.analyzer.support.phrases import counted, some
-from scalejudge.analyzer.support.processes import TIMED_OUT
+from scalejudge.analyzer.support.phrases import counted, point, some
+from scalejudge.analyzer.support.watchdog import OverBudgetError, bounded
 
 # Parts of the whole time.
 _FIRST_RUNS, _ONE_FIRST_RUN, _UNESTIMATED_RUN, _LEAST_PATIENCE = 0.5, 0.08, 0.25, 0.05
 _PATIENCE = 6  # times its estimate, after which a run is taken to hang
-_MARGIN = 1.3  # on the time of the last analysis, for the next
+_MOMENT = 10  # seconds that any run is given, since a start may take that long
+_MARGIN = 1.6  # on the time of the last analysis, for the next
+# The part of the time left that a proof may take: before the modelling has been timed, and afterwards.
+_FIRST_PROOF, _LATER_PROOF, _LEAST_PROOF_SECONDS = 0.7, 0.9, 5
+Analyse = Callable[[Experiment, float], Report]  # with the deadline of its proof
 
 
 class Launch(Protocol):
     name: str
     timeout: float | None
 
-    def attempt(self, campaign: Campaign, timeout: float, patience: float) -> dict[str, str]:
-        """A line for each failed job, by its name."""
+    def attempt(self, campaign: Campaign, timeout: float, patience: float) -> dict[str, FailedRun]:
+        """The failed jobs, by name."""
 
 
 def open_regions(report: Report) -> list[RegionReport]:
@@ -58,57 +63,66 @@ class Study:
         launch: Launch,
         seconds: float,
         tell: Callable[[str], None],
+        started: float,
     ) -> None:
-        self._started, self._seconds = time.monotonic(), seconds
+        self._started, self._seconds = started, seconds
         self._campaign, self._launch, self._tell = campaign, launch, tell
         self.trials = Trials(campaign, list(ladders), is_local=launch.name != "slurm")
         self._design = Design(ladders, constraints, self.trials)
         self._lacked_time = False  # for a run that the last round wanted
-        self._ended_early: set[str] = set()  # runs that outlasted the study's own patience
+        self._waited: dict[
+            str, tuple[Job, float]
+        ] = {}  # for each run that outlasted the study's own patience
+        self._too_large: dict[str, None] = {}  # wanted points that this machine's memory would not hold
 
     @property
     def _elapsed(self) -> float:
         return time.monotonic() - self._started
 
     @property
-    def faults(self) -> list[str]:
-        """A line for each run that failed, and not because the program refuses its values."""
-        failures = self.trials.failures.items()
-        return [
-            each.line
-            for name, each in failures
-            if not self.trials.refusal(each) and not (name in self._ended_early and self.trials.runs)
-        ]
+    def _left(self) -> float:
+        return self._seconds - self._elapsed
 
-    def run(self, analyse: Callable[[Experiment], Report]) -> Report | None:
+    def run(self, analyse: Analyse) -> Report | None:
         """None if no run succeeded."""
         if self.trials.runs:
             # The folder may be another command's or build's, which only a claim on it tells.
             job = self._campaign.recipe.job(next(iter(self.trials.runs.values())).point)
             self._launch.attempt(replace(self._campaign, jobs=[job]), self._seconds, self._seconds)
             self._say(f"{counted(len(self.trials.runs), 'run')} already in {self._campaign.folder}")
+            self._make("Again", self._design.failed_before, _FIRST_RUNS * self._seconds, math.inf)
         self._make("Pilot", self._design.pilot, _FIRST_RUNS * self._seconds, math.inf)
         if not self.trials.runs:
             return None
         self._make("Round 1", self._design.first, _FIRST_RUNS * self._seconds, _ONE_FIRST_RUN * self._seconds)
-        rounds = 1
-        while True:
-            self._say(f"Round {rounds}: analysing {counted(len(self.trials.runs), 'run')}")
-            before = self._elapsed
-            report = analyse(experiment := api.load(self._campaign.folder))
-            until = self._seconds - _MARGIN * (self._elapsed - before) - 0.02 * self._seconds
-            if not (regions := open_regions(report)):
-                break
+        rounds, before = 1, self._elapsed
+        report = self._analysed(analyse, rounds, _FIRST_PROOF)
+        while regions := open_regions(report):
             self._say(f"Round {rounds}: {counted(len(regions), 'region')} undecided")
-            if not self._follow_up(f"Round {rounds + 1}", experiment, report, until):
+            until = self._seconds - _MARGIN * (self._elapsed - before) - 0.02 * self._seconds
+            if not self._follow_up(f"Round {rounds + 1}", report, until):
                 break
-            rounds += 1
+            rounds, before = rounds + 1, self._elapsed
+            try:
+                with bounded(self._left):
+                    report = self._analysed(analyse, rounds, _LATER_PROOF)
+            except OverBudgetError:
+                report.warnings.append(f"the time was up before the runs of round {rounds} were analysed")
+                self._lacked_time = True
+                break
         report.warnings += self.notes()
-        report.ending = self._ending(len(regions), rounds)
+        report.failed_runs, report.ending = self.trials.faults, self._ending(len(regions), rounds)
         return report
 
-    def _follow_up(self, title: str, experiment: Experiment, report: Report, until: float) -> bool:
+    def _analysed(self, analyse: Analyse, number: int, part_for_proof: float) -> Report:
+        self._say(f"Round {number}: analysing {counted(len(self.trials.runs), 'run')}")
+        experiment = api.load(self._campaign.folder)
+        return analyse(experiment, time.monotonic() + max(part_for_proof * self._left, _LEAST_PROOF_SECONDS))
+
+    def _follow_up(self, title: str, report: Report, until: float) -> bool:
         """Whether it made a run. A refused one changes what is wanted."""
+        experiment = report.experiment
+        assert experiment is not None
         while True:
             failed = len(self.trials.failures)
             wanted = list(self._design.follow_up(experiment.without_io(), report, open_regions(report)))
@@ -128,46 +142,64 @@ class Study:
 
     def _due(self, wanted: Iterable[Wanted], until: float, longest: float) -> Iterator[tuple[Job, str]]:
         trials = self.trials
-        for point, repetition, purpose in wanted:
-            name = Job(point, repetition, ()).name
-            if name in trials.runs or name in trials.failures or not trials.allows(point):
+        for values, repetition, purpose in wanted:
+            name = Job(values, repetition, ()).name
+            if name in trials.runs or name in trials.failures or not trials.allows(values):
                 continue
-            if not trials.footprint.fits_memory(point):
+            if not trials.footprint.fits_memory(values):
+                self._too_large[point(values)] = None
                 continue
-            # A report needs one run, however short the time.
-            if trials.runs and trials.footprint.seconds(point) > min(longest, until - self._elapsed):
+            if trials.runs:
+                is_late = trials.footprint.seconds(values) > min(longest, until - self._elapsed)
+            else:  # a report needs one run, so the first is tried however short the time
+                is_late = bool(trials.failures) and self._left < 0
+            if is_late:
                 self._lacked_time = True
             else:
-                yield self._campaign.recipe.job(point, repetition), purpose
+                yield self._campaign.recipe.job(values, repetition), purpose
 
     def _attempt(self, title: str, jobs: list[tuple[Job, str]], until: float) -> bool:
         """Whether all have ended, which those in Slurm's queue may not have."""
         trials, left, before = self.trials, until - self._elapsed, self._elapsed
-        estimate = max(trials.footprint.seconds(job.point) for job, _ in jobs)
-        patience = max(_PATIENCE * estimate, _LEAST_PATIENCE * self._seconds, 10)
-        patience = min(patience, max(left, 1)) if trials.runs else max(_UNESTIMATED_RUN * self._seconds, 10)
+        patience = self._patience([job for job, _ in jobs], left)
         campaign = replace(self._campaign, jobs=[job for job, _ in jobs])
         # A queue may be slow, and the first runs are of no use alone.
-        waiting = (
-            max(left, 0.8 * self._seconds - self._elapsed) if trials.runs else self._seconds - self._elapsed
-        )
+        waiting = max(left, 0.8 * self._seconds - self._elapsed) if trials.runs else max(self._left, _MOMENT)
         failures = self._launch.attempt(campaign, min(self._launch.timeout or math.inf, patience), waiting)
         elapsed = self._elapsed - before if len(jobs) == 1 and self._launch.name != "slurm" else None
-        for job, purpose in jobs:
-            if (
-                (failure := failures.get(job.name))
-                and TIMED_OUT in failure
-                and patience < (self._launch.timeout or math.inf)
-            ):
-                self._ended_early.add(job.name)
+        for job, _ in jobs:
+            failure = failures.get(job.name)
+            if failure and failure.kind == "timeout" and patience < (self._launch.timeout or math.inf):
+                self._waited[job.name], failure = (job, patience), replace(failure, kind="unfinished")
             if failure or campaign.is_done(job):
                 trials.note(job, failure, elapsed)
             else:
                 self._lacked_time = True
-            if elapsed is not None:
-                failure = trials.failures[job.name].line if job.name in trials.failures else None
-                self._say(f"{title}: {failure or f'{job.name}, for {purpose}: {units.duration(elapsed)}'}")
+        self._note_hangs()
+        for job, purpose in jobs if elapsed is not None else ():
+            done = f"{job.name}, for {purpose}: {units.duration(elapsed or 0)}"
+            self._say(f"{title}: {trials.failures[job.name].line if job.name in trials.failures else done}")
         return all(job.name in trials.runs or job.name in trials.failures for job, _ in jobs)
+
+    def _patience(self, jobs: list[Job], left: float) -> float:
+        """The seconds that each of these runs may take."""
+        if not self.trials.runs:
+            return max(min(_UNESTIMATED_RUN * self._seconds, self._left), _MOMENT)
+        estimate = max(self.trials.footprint.seconds(job.point) for job in jobs)
+        patience = max(_PATIENCE * estimate, _LEAST_PATIENCE * self._seconds, _MOMENT)
+        # Slurm's jobs may outlive this command, and the next one takes them up.
+        return min(patience, self._seconds if self._launch.name == "slurm" else max(left, 1))
+
+    def _note_hangs(self) -> None:
+        """A run that was ended early hangs if the other runs, also later ones, show that it had time."""
+        for name, (job, seconds) in list(self._waited.items()):
+            if seconds >= max(_PATIENCE * (estimate := self.trials.footprint.seconds(job.point)), _MOMENT):
+                cause = (
+                    f"it had not ended after {units.duration(seconds)}, where the other runs suggest"
+                    f" {units.duration(estimate)}; it hangs, or is far slower than they are"
+                )
+                self.trials.note(job, replace(self.trials.failures[name], kind="timeout", cause=cause), None)
+                del self._waited[name]
 
     def _say(self, message: str) -> None:
         minutes, seconds = divmod(round(self._elapsed), 60)
@@ -175,22 +207,28 @@ class Study:
 
     def notes(self) -> Iterator[str]:
         refused: dict[str, list[str]] = {}
+        faults = self.trials.faults
         for name, failure in self.trials.failures.items():
             if rule := self.trials.refusal(failure):
                 refused.setdefault(rule, []).append(name.rpartition(".r")[0])
-            elif name in self._ended_early:
-                yield f"a run was given up as too slow, or hanging: {failure.line}"
-            else:
-                yield f"a run failed, which may be a fault that larger runs have too: {failure.line}"
+            elif failure.kind == "unfinished":
+                yield f"a run was given up for lack of time: {failure.line}"
+            elif failure not in faults:
+                yield f"a run could not be made, through no fault of the program: {failure.line}"
+        if self._too_large:
+            yield f"this machine's memory would not hold the runs at {some(list(self._too_large))}"
         for rule, names in refused.items():
             yield f"the program seems to need {rule}: it refused {some(names)}; see {self._campaign.logs}"
 
     def _ending(self, undecided: int, rounds: int) -> Ending:
         took = f"after {counted(rounds, 'round')} and {units.duration(self._elapsed)}"
         rest = f"{counted(undecided, 'region')} undecided"
+        if faults := self.trials.faults:
+            message = f"{counted(len(faults), 'run')} failed. The rest is from those that ended, {took}."
+            return Ending("failed", message, rounds, self._elapsed / 60)
         if not undecided:
             return Ending("settled", f"Settled {took}.", rounds, self._elapsed / 60)
-        if self._lacked_time or self._ended_early:
+        if self._lacked_time or any(each.kind == "unfinished" for each in self.trials.failures.values()):
             message = f"Out of time {took}, with {rest}. The same command goes on from here."
             return Ending("out-of-time", message, rounds, self._elapsed / 60)
         message = f"Out of runs {took}, with {rest}: those would take other values of --param, or more cores."

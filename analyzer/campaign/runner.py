@@ -15,9 +15,11 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from scalejudge.analyzer.campaign.folder import NO_PROFILE, Campaign
 from scalejudge.analyzer.data import binaries
+from scalejudge.analyzer.data.failures import FailedRun
 from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.profiles.native import SUFFIX
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.processes import Failure
 
 _COMPLAINT = re.compile(r"scalejudge: ((?:no profile is written|cannot write the profile).*)")
 
@@ -30,26 +32,27 @@ class Launcher(Protocol):
         log: Path,
         timeout: float | None,
         folder: Path | None = None,
-    ) -> str | None:
-        """Why the job failed, or None."""
+    ) -> Failure | None: ...
 
 
 class Tally:
-    """Shows a campaign's progress, and keeps a line for each failed job."""
+    """Shows a campaign's progress, and keeps the failed jobs."""
 
     def __init__(self, campaign: Campaign, bar: Progress, done: int) -> None:
         self.campaign, self.bar, self.ended = campaign, bar, done
         self.task = bar.add_task("", total=len(campaign.jobs), completed=done)
-        self.failures: dict[str, str] = {}  # by the job's name
+        self.failures: dict[str, FailedRun] = {}  # by the job's name
 
     def show(self, text: str) -> None:
         self.bar.update(self.task, description=text)
 
-    def end(self, job: Job, cause: str | None) -> None:
+    def end(self, job: Job, failure: Failure | None) -> None:
         self.ended += 1
         self.bar.advance(self.task)
-        if cause:
-            self.failures[job.name] = self.campaign.failure(job, cause)
+        cause = None
+        if failure:
+            self.failures[job.name] = self.campaign.failure(job, failure)
+            cause = self.failures[job.name].cause
         if cause or not self.bar.console.is_terminal:
             self.bar.console.print(f"[{self.ended}/{len(self.campaign.jobs)}] {job.name}: {cause or 'done'}")
 
@@ -65,15 +68,14 @@ def tallying(campaign: Campaign, pending: int, console: Console) -> Iterator[Tal
 
 def run_here(
     campaign: Campaign, launcher: Launcher, timeout: float | None, console: Console
-) -> dict[str, str]:
-    """A line for each failed job."""
+) -> dict[str, FailedRun]:
     pending = [job for job in campaign.jobs if not campaign.is_done(job)]
     with tallying(campaign, len(pending), console) as tally:
         for job in pending:
             tally.show(job.name)
-            cause = run_job(campaign, launcher, job, timeout)
-            tally.end(job, cause)
-            if cause == NO_PROFILE and tally.ended == 1:
+            failure = run_job(campaign, launcher, job, timeout)
+            tally.end(job, failure)
+            if failure and failure.cause == NO_PROFILE and tally.ended == 1:
                 raise unmeasured(campaign, job)
         return tally.failures
 
@@ -91,19 +93,18 @@ def _runtimes_complaint(log: Path) -> str | None:
     return None
 
 
-def not_one_profile(count: int, log: Path) -> str:
+def not_one_profile(count: int, log: Path) -> Failure:
     if count == 0:
-        return _runtimes_complaint(log) or NO_PROFILE
-    return f"it ran as {count} programs; was it built with another MPI than mpirun's?"
+        return Failure("exit", _runtimes_complaint(log) or NO_PROFILE)
+    return Failure("build", f"it ran as {count} programs; was it built with another MPI than mpirun's?")
 
 
-def run_job(campaign: Campaign, launcher: Launcher, job: Job, timeout: float | None) -> str | None:
-    """Why it failed, or None."""
+def run_job(campaign: Campaign, launcher: Launcher, job: Job, timeout: float | None) -> Failure | None:
     campaign.prepare(job)
     with tempfile.TemporaryDirectory(dir=campaign.logs, prefix=".running-") as staging:
         variables, folder = campaign.variables(job, staging), campaign.working_folder(job)
-        if cause := launcher.run(campaign.placed(job), variables, campaign.log(job), timeout, folder):
-            return cause
+        if failure := launcher.run(campaign.placed(job), variables, campaign.log(job), timeout, folder):
+            return failure
         written = list(Path(staging).glob("*" + SUFFIX))
         if len(written) != 1:
             return not_one_profile(len(written), campaign.log(job))

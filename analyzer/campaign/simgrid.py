@@ -14,7 +14,7 @@ from scalejudge.analyzer.campaign.cluster import Cluster
 from scalejudge.analyzer.data import binaries
 from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.support.errors import InputError
-from scalejudge.analyzer.support.processes import execute
+from scalejudge.analyzer.support.processes import Failure, execute
 
 
 def simulated_program(command: Sequence[str]) -> int | None:
@@ -48,8 +48,7 @@ class Simgrid:
         log: Path,
         timeout: float | None,
         folder: Path | None = None,
-    ) -> str | None:
-        """Why the job failed, or None."""
+    ) -> Failure | None:
         position = simulated_program(job.command) or 0
         program, *arguments = job.command[position:]
         with tempfile.TemporaryDirectory(prefix="scalejudge-") as scratch:
@@ -68,6 +67,5 @@ class Simgrid:
             program = os.path.abspath(shutil.which(program) or program)
             words = [*job.command[:position], self.smpirun, *map(str, options), program]
             # Each rank loads its own copy of the program, and a killed simulator leaves those behind.
-            return execute(
-                words, {**variables, "OMP_NUM_THREADS": "1", "TMPDIR": scratch}, log, timeout, folder
-            )
+            variables = {**variables, "OMP_NUM_THREADS": "1", "TMPDIR": scratch}
+            return execute(words, variables, log, timeout, folder, job.surroundings)

@@ -167,6 +167,10 @@ class Slurm:
         for word in self._job_options(campaign, job, identifier):
             directives += ("\n#SBATCH " if word.startswith("-") else " ") + _directive(word)
         exports = "\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items())
+        placed = campaign.placed(job)
+        command = shlex.join(self.launcher.words(placed, variables))
+        if given := placed.surroundings.standard_input:
+            command += f" <{shlex.quote(str(given))}"
         return f"""#!/bin/sh{directives}
 
 profile={shlex.quote(os.path.abspath(campaign.profile(job)))}
@@ -179,7 +183,7 @@ export SLURM_EXPORT_ENV=ALL
 [ -z "$SLURM_CPUS_PER_TASK" ] || export SRUN_CPUS_PER_TASK="$SLURM_CPUS_PER_TASK"
 rm -rf "$SCALEJUDGE_DIR" && mkdir -p "$SCALEJUDGE_DIR" || exit
 
-{shlex.join(self.launcher.words(campaign.placed(job), variables))}
+{command}
 
 status=$?
 set -- "$SCALEJUDGE_DIR"/*{SUFFIX}

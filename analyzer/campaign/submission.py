@@ -13,8 +13,10 @@ from rich.console import Console
 from scalejudge.analyzer.campaign.folder import Campaign
 from scalejudge.analyzer.campaign.runner import Tally, not_one_profile, tallying
 from scalejudge.analyzer.campaign.slurm import Entry, Slurm, SlurmError, outcome_file, read_queue
+from scalejudge.analyzer.data.failures import FailedRun
 from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.processes import Failure
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0  # seconds; squeue burdens a controller that many people share
 _FILE_DELAY = 90.0  # for which a network file system may hide what a compute node wrote
@@ -26,11 +28,11 @@ _FAULT_OF_ALL = re.compile(
     re.IGNORECASE,
 )
 _CAUSES = {
-    "TIMEOUT": "it reached its time limit",
-    "CANCELLED": "it was cancelled",
-    "OUT_OF_MEMORY": "it ran out of memory",
-    "NODE_FAIL": "a node failed",
-    "PREEMPTED": "it was preempted",
+    "TIMEOUT": Failure("timeout", "it reached its time limit"),
+    "CANCELLED": Failure("scheduler", "it was cancelled"),
+    "OUT_OF_MEMORY": Failure("crash", "it ran out of memory"),
+    "NODE_FAIL": Failure("scheduler", "a node failed"),
+    "PREEMPTED": Failure("scheduler", "it was preempted"),
 }
 
 
@@ -42,8 +44,8 @@ class Submission:
         self._missed_since: dict[str, float] = {}
         self._reasons: set[str] = set()
 
-    def run(self, patience: float) -> dict[str, str]:
-        """A line for each failed job. After `patience` seconds, what is left is in `queued` and `unsent`."""
+    def run(self, patience: float) -> dict[str, FailedRun]:
+        """The failed jobs. After `patience` seconds, what is left is in `queued` and `unsent`."""
         try:
             queue = read_queue(self.identifier, self.slurm.options)
         except SlurmError as error:
@@ -84,7 +86,7 @@ class Submission:
                     break  # the rest follow as these end
                 if _FAULT_OF_ALL.search(str(error)) and not self.queued:
                     raise InputError(f"sbatch refused {job.name}: {error}") from None
-                tally.end(job, f"sbatch refused it: {error}")
+                tally.end(job, Failure("refused", f"sbatch refused it: {error}"))
             self.unsent.pop(0)
         if sent := len(self.queued) - before:
             held = f"; {len(self.unsent)} more wait for room in the queue" if self.unsent else ""
@@ -112,7 +114,7 @@ class Submission:
         tally.show(", ".join(f"{count} {state}" for state, count in states.items()))
         return len(self.queued) < before
 
-    def _cause(self, job: Job, entry: Entry | None) -> str | None:
+    def _cause(self, job: Job, entry: Entry | None) -> Failure | None:
         """Why a job that has left the queue has no profile; None while that may still appear."""
         if entry and entry.state in _CAUSES:
             return _CAUSES[entry.state]
@@ -120,14 +122,16 @@ class Submission:
             status, profiles = map(int, outcome_file(self.campaign, job).read_text().split())
         except (OSError, ValueError):
             if entry and entry.state != "COMPLETED":
-                return f"Slurm ended it as {entry.state} ({entry.reason}); can its node write this folder?"
+                ending = f"Slurm ended it as {entry.state} ({entry.reason})"
+                return Failure("scheduler", f"{ending}; can its node write this folder?")
         else:
-            if status or profiles != 1:
-                return (
-                    f"exit status {status}" if status else not_one_profile(profiles, self.campaign.log(job))
-                )
+            if status:
+                return Failure.by_status(status)
+            if profiles != 1:
+                return not_one_profile(profiles, self.campaign.log(job))
         since = self._missed_since.setdefault(job.name, time.monotonic())
-        return "it left the queue without a profile" if time.monotonic() - since > _FILE_DELAY else None
+        is_lost = time.monotonic() - since > _FILE_DELAY
+        return Failure("scheduler", "it left the queue without a profile") if is_lost else None
 
     def _tell_reasons(self, queue: dict[str, Entry]) -> None:
         for entry in filter(None, map(queue.get, self.queued)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import gc
+import math
 import sys
 from typing import TYPE_CHECKING
 
@@ -86,12 +87,17 @@ class Analysis:
         self._network = read_network(setting("network", arguments.network))
         self._allowances = Allowances.configured(arguments.memory, arguments.limit)
 
-    def report(self, experiment: Experiment, at: str | None, judges: bool = True) -> Report:
+    def report(
+        self, experiment: Experiment, at: str | None, judges: bool = True, deadline: float = math.inf
+    ) -> Report:
         from scalejudge.analyzer import api
         from scalejudge.analyzer.support.progress import stages
 
         binds, judge = self._arguments.bind, self.judge if judges else None
-        return api.report_on(experiment, at, binds, judge, stages(), self._network, self._allowances)
+        with stages() as progress:
+            return api.report_on(
+                experiment, at, binds, judge, progress, self._network, self._allowances, deadline
+            )
 
     def conclude(self, report: Report, name: str) -> int:
         """Writes every form that was asked for, and gives the exit status."""
@@ -105,10 +111,11 @@ class Analysis:
             write_text(arguments.junit, gates.junit([gates.suite(name, report, self._gates)]))
         tripped = gates.tripped(report, self._gates)
         for gate, count in tripped.items():
-            print(
-                f"--fail-on {gate}: {counted(count, 'limit' if gate == 'limit' else 'region')}",
-                file=sys.stderr,
-            )
+            if gate == gates.FAILED_RUN:
+                print(f"--fail-on: {counted(count, gate)}", file=sys.stderr)
+            else:
+                what = "limit" if gate == "limit" else "region"
+                print(f"--fail-on {gate}: {counted(count, what)}", file=sys.stderr)
         return 1 if tripped else 0
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from scalejudge.analyzer.cli.launching import interrupt_on_requests_to_end
 from scalejudge.analyzer.cli.output import add_ci_arguments, check_outputs
 from scalejudge.analyzer.support.errors import InputError
-from scalejudge.analyzer.support.output import write_text
+from scalejudge.analyzer.support.output import output_folder, write_text
 
 
 def add_parser(subparsers: Any) -> None:
@@ -22,7 +22,14 @@ def add_parser(subparsers: Any) -> None:
     )
     add = parser.add_argument
     add("file", type=Path, metavar="FILE", help="paths in it are relative to it")
-    add("-o", "--output", type=Path, required=True, metavar="DIR", help="where index.html and the reports go")
+    add(
+        "-o",
+        "--output",
+        type=output_folder,
+        required=True,
+        metavar="DIR",
+        help="where index.html and the reports go",
+    )
     add("-j", "--jobs", type=int, metavar="N", help="builds or analyses at once (default: one a core)")
     add("--only", action="append", default=[], metavar="NAME", help="leave the other experiments out")
     add("--no-source", action="store_true", help="quote no source code in the pages")

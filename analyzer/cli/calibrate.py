@@ -81,6 +81,8 @@ def _calibrate(arguments: argparse.Namespace) -> int:
     write_network(network, output)
     if network.hosts == 1:
         warn("all ranks ran on one host, so this is its shared memory, which is faster than any network")
+    if str(output) == "-":
+        return 0
     print(
         f"{ranks} ranks on {units.whole(network.hosts, 'host')}: latency {units.duration(network.latency)},"
         f" bandwidth {network.bandwidth / 1e9:.3g} GB/s,"

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from scalejudge.analyzer.cli.doctor import compile_with_wrapper
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.output import output_folder
 
 
 class _App(NamedTuple):
@@ -39,7 +40,7 @@ def add_parser(subparsers: Any) -> None:
     parser.add_argument(
         "-o",
         "--output",
-        type=Path,
+        type=output_folder,
         default=Path("scalejudge-demo"),
         metavar="DIR",
         help="where the source, profiles and report go (default scalejudge-demo)",

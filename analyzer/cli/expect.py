@@ -6,13 +6,17 @@ import argparse
 import gc
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
 from scalejudge.analyzer.cli.output import add_limit_arguments, add_output_arguments, emit
 from scalejudge.analyzer.data.regions import Expectation
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.output import warn
+from scalejudge.analyzer.support.settings import setting
+
+if TYPE_CHECKING:
+    from scalejudge.analyzer.data.report import Report
 
 
 def add_parser(subparsers: Any) -> None:
@@ -52,14 +56,17 @@ def _expect(arguments: argparse.Namespace) -> int:
 
     gc.disable()  # the process is short, and all that it builds is in use until the end
     judge = chosen_judge(arguments)
-    fail_on = gates.parse_gates(arguments.fail_on, ("limit", "hazard"))
-    if "limit" in fail_on and not arguments.at:
-        raise InputError("--fail-on limit needs --at, such as --at p=100000")
+    fail_on, at = gates.chosen_gates(arguments.fail_on, ("limit", "hazard")), setting("at", arguments.at)
+    if "limit" in fail_on and not at:
+        if arguments.fail_on:
+            raise InputError("--fail-on limit needs --at, such as --at p=100000")
+        warn("the setting `fail_on` names limit, but without --at no limit is looked for")
     allowances = Allowances.configured(arguments.memory, arguments.limit)
     program = read_program(arguments.binary)
 
     def prove() -> Expectation:
-        analysis = for_program(program, arguments.bind, bool(arguments.explain or judge), stages())
+        with stages() as progress:
+            analysis = for_program(program, arguments.bind, bool(arguments.explain or judge), progress)
         if judge:
             judge.complete(analysis)
         if arguments.explain:
@@ -77,8 +84,22 @@ def _expect(arguments: argparse.Namespace) -> int:
             warn(warning)
         return 0
     report = expectation_report(expectation, program)
-    if arguments.at:
-        limits, point, report.at_formulas = proved_limits(expectation, program, arguments.at, allowances)
+    if at and not arguments.at:
+        at = _part_that_applies(at, report, "limit" in fail_on)
+    if at:
+        limits, point, report.at_formulas = proved_limits(expectation, program, at, allowances)
         report.set_limits(limits, point)
     emit(report, arguments)
     return 1 if gates.tripped(report, fail_on) else 0
+
+
+def _part_that_applies(at: str, report: Report, is_gated: bool) -> str | None:
+    """The setting serves runs too, which may have other parameters than are bound here."""
+    items = {item.partition("=")[0].strip(): item for item in at.split(",")}
+    unbound, unset = items.keys() - set(report.parameters), set(report.parameters) - items.keys()
+    if unbound:
+        report.warnings.append(f"the setting `at` names {min(unbound)}, but limits in it need --bind")
+    if unset and not is_gated:
+        report.warnings.append(f"no limits are listed, since the setting `at` does not give {min(unset)}")
+        return None
+    return ",".join(item for name, item in items.items() if name not in unbound)

@@ -16,7 +16,11 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
     )
     parser.add_argument("inputs", metavar="INPUT", nargs="+", help="anything that analyze reads")
     parser.add_argument(
-        "-o", "--output", metavar="PATH", required=True, help="a file; for cubex or ro-crate, a new folder"
+        "-o",
+        "--output",
+        metavar="PATH",
+        required=True,
+        help="a file, or - with --format; for cubex or ro-crate, a new folder",
     )
     parser.add_argument(
         "--format",

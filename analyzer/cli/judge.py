@@ -16,7 +16,7 @@ from scalejudge.analyzer.cli.output import refuse_overwriting
 from scalejudge.analyzer.judge import BUDGET, Judge
 from scalejudge.analyzer.support import extras
 from scalejudge.analyzer.support.errors import InputError
-from scalejudge.analyzer.support.output import write_json
+from scalejudge.analyzer.support.output import output_folder, write_json
 
 MODEL = "Qwen/Qwen2.5-Coder-7B-Instruct"
 PROGRAMS = 42
@@ -64,7 +64,7 @@ def add_parser(subparsers: Any) -> None:
     add("options", nargs="*", metavar="-- OPTION", help="more options for the engine")
 
     add = command("dataset", "label a code's open quantities by their counted trips", _dataset)
-    add("-o", "--output", metavar="DIR", type=Path, required=True, help="the data set's folder")
+    add("-o", "--output", metavar="DIR", type=output_folder, required=True, help="the data set's folder")
     add(
         "--programs",
         metavar="N",
@@ -97,7 +97,7 @@ def add_parser(subparsers: Any) -> None:
 
     add = command("train", "tune a model with LoRA; run it again to go on after an interrupt", _train)
     add("dataset", type=Path, help="what `judge dataset` wrote")
-    add("-o", "--output", metavar="DIR", type=Path, required=True, help="the adapter's folder")
+    add("-o", "--output", metavar="DIR", type=output_folder, required=True, help="the adapter's folder")
     add("--model", default=MODEL, help=f"a name on Hugging Face, or a folder (default {MODEL})")
     add("--epochs", type=_at_least(1e-3, float), default=2.0, help="may be a fraction (default 2)")
     add("--learning-rate", type=_at_least(1e-9, float), default=2e-4, help="at its peak (default 2e-4)")

@@ -5,18 +5,23 @@ from __future__ import annotations
 import argparse
 import math
 import os
+import select
 import shlex
 import signal
+import stat
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.output import warn
 from scalejudge.analyzer.support.settings import setting
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.campaign.folder import Campaign
     from scalejudge.analyzer.campaign.recipe import Recipe
     from scalejudge.analyzer.campaign.runner import Launcher
+    from scalejudge.analyzer.data.failures import FailedRun
 
 # The options that belong to some launchers only.
 LAUNCHERS = {
@@ -25,6 +30,7 @@ LAUNCHERS = {
     "simgrid": ("cluster",),
 }
 INTERRUPTED = 130
+_PAUSE_BEFORE_INPUT, _PAUSE_IN_INPUT = 2, 30  # seconds
 
 
 def add_recipe_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +44,7 @@ def add_recipe_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="TEMPLATE[=NAME]",
-        help="an input file to fill in; each run then has a working folder",
+        help="an input file to fill in; each run then has a working folder. The NAME - is standard input",
     )
     group.add_argument(
         "--link",
@@ -66,6 +72,37 @@ def chosen_recipe(arguments: argparse.Namespace, earlier: Recipe | None = None) 
         tuple(arguments.link or earlier.links),
         arguments.build or earlier.build,
     )
+
+
+def with_standard_input(recipe: Recipe) -> Recipe:
+    """mpirun would hand a redirected input to the program, so every run gets it."""
+    if recipe.has_input_deck or not (given := _redirected_input()):
+        return recipe
+    print(f"scalejudge: each run is given this standard input ({len(given):,} bytes)", file=sys.stderr)
+    return replace(recipe, redirected=given)
+
+
+def _redirected_input() -> bytes:
+    from scalejudge.analyzer.campaign.recipe import LARGEST_DECK
+    from scalejudge.analyzer.support.files import too_large
+
+    mode = os.fstat(0).st_mode if sys.stdin else 0
+    given = b""
+    if stat.S_ISREG(mode):  # without moving on in it, since a shell may be reading its script there
+        given = os.pread(0, LARGEST_DECK + 1, os.lseek(0, 0, os.SEEK_CUR))
+    while (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)) and len(given) <= LARGEST_DECK:
+        # ssh and CI systems leave a pipe open with nothing in it.
+        if not select.select([0], [], [], _PAUSE_IN_INPUT if given else _PAUSE_BEFORE_INPUT)[0]:
+            if given:
+                raise InputError("standard input is a pipe that does not end; give a file, or < /dev/null")
+            warn("standard input is a pipe with nothing in it so far, so the runs are given no input")
+            break
+        if not (piece := os.read(0, 1 << 16)):
+            break
+        given += piece
+    if len(given) > LARGEST_DECK:
+        raise too_large("standard input", LARGEST_DECK)
+    return given
 
 
 def add_arguments(parser: argparse.ArgumentParser, may_detach: bool = False) -> None:
@@ -97,7 +134,7 @@ def interrupt_on_requests_to_end() -> None:
 
 
 class Ended(NamedTuple):
-    failures: dict[str, str] | None  # a line for each failed job, by its name; None if interrupted
+    failures: dict[str, FailedRun] | None  # by the job's name; None if interrupted
     is_queued: bool = False  # jobs are still in Slurm's hands
 
     @property
@@ -132,32 +169,35 @@ class Launch:
         ended = Ended({})
         if runnable.jobs:
             self._check(runnable)
-            patience = 0 if self._arguments.no_wait else math.inf
-            ended = self._under_slurm(runnable, patience) if self.name == "slurm" else self._here(runnable)
+            if self.name == "slurm":
+                ended = self._under_slurm(runnable, 0 if self._arguments.no_wait else math.inf, self.timeout)
+            else:
+                ended = self._here(runnable)
         if ended.failures is not None and (failures := unbuilt | ended.failures):
             count = f"{len(failures)} of {len(campaign.jobs)}"
             self.console.print(f"scalejudge: {count} runs failed; the same command retries them:")
-            self.console.print("\n".join(f"  {failure}" for failure in failures.values()))
+            self.console.print("\n".join(f"  {failure.line}" for failure in failures.values()))
             return ended._replace(failures=failures)
         return ended
 
-    def attempt(self, campaign: Campaign, timeout: float, patience: float) -> dict[str, str]:
-        """For a study: a line for each failed job. Slurm's jobs are left in the queue after `patience`."""
+    def attempt(self, campaign: Campaign, timeout: float, patience: float) -> dict[str, FailedRun]:
+        """For a study: the failed jobs, by name. Slurm's jobs are left in the queue after `patience`."""
         from scalejudge.analyzer.campaign import runner, slurm
 
-        campaign, failures = self._builder.built(campaign)
+        campaign = replace(campaign, surroundings=campaign.surroundings._replace(guards_memory=True))
+        campaign, failures = self._builder.built(campaign, None if math.isinf(patience) else patience)
         if not campaign.jobs:
             return failures
         self._check(campaign)
         if self.name == "slurm":
-            if (ended := self._under_slurm(campaign, patience)).failures is None:
+            if (ended := self._under_slurm(campaign, patience, timeout)).failures is None:
                 raise KeyboardInterrupt
             return failures | (ended.failures or {})
         launcher, simulated = self._launcher(campaign)
         with campaign.claim(self.name, slurm.is_queued, simulated):
             for job in (job for job in campaign.jobs if not campaign.is_done(job)):
-                if cause := runner.run_job(campaign, launcher, job, timeout):
-                    failures[job.name] = campaign.failure(job, cause)
+                if failure := runner.run_job(campaign, launcher, job, timeout):
+                    failures[job.name] = campaign.failure(job, failure)
         return failures
 
     def show(self, campaign: Campaign) -> None:
@@ -227,11 +267,11 @@ class Launch:
             )
             return Ended(None)
 
-    def _under_slurm(self, campaign: Campaign, patience: float) -> Ended:
+    def _under_slurm(self, campaign: Campaign, patience: float, timeout: float | None) -> Ended:
         from scalejudge.analyzer.campaign.slurm import Slurm, is_queued
         from scalejudge.analyzer.campaign.submission import Submission
 
-        slurm = Slurm.configure(vars(self._arguments), self.timeout)
+        slurm = Slurm.configure(vars(self._arguments), timeout)
         with campaign.claim("slurm", is_queued) as identifier:
             submission = Submission(campaign, slurm, identifier, self.console)
             try:

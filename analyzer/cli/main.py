@@ -28,6 +28,7 @@ from scalejudge.analyzer.cli import (
     transfer,
     vet,
 )
+from scalejudge.analyzer.support import settings
 from scalejudge.analyzer.support.errors import InputError
 
 COMMANDS = (
@@ -89,8 +90,9 @@ def _parse(words: Sequence[str] | None) -> argparse.Namespace:
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    arguments = _parse(words)
     try:
+        arguments = _parse(words)
+        settings.check()
         status: int = arguments.handler(arguments)
         sys.stdout.flush()
     except InputError as error:

@@ -57,16 +57,23 @@ def _read_code(
 ) -> tuple[Report | None, frozenset[str]]:
     """What the source says, and the parameters that have a variable there."""
     from scalejudge.analyzer.data.program import link
-    from scalejudge.analyzer.expectation.analysis import Request
+    from scalejudge.analyzer.expectation.analysis import NoProofError, Request
     from scalejudge.analyzer.expectation.binding.options import analyse_with_binds, parse_binds
     from scalejudge.analyzer.expectation.dependence.whole import Dependence
+    from scalejudge.analyzer.support.progress import stages
     from scalejudge.analyzer.verdicts.code_alone import expectation_report
 
     if not summaries or link(summaries).main is None:
         return None, frozenset()
-    analysis = analyse_with_binds(
-        Dependence(link(summaries)), Request(parameters), parse_binds(binds, parameters)
-    )
+    try:
+        with stages() as progress:
+            request = Request(parameters, progress=progress)
+            analysis = analyse_with_binds(
+                Dependence(link(summaries)), request, parse_binds(binds, parameters)
+            )
+    except NoProofError as error:
+        warn(str(error))
+        return None, frozenset()
     # A variable that was read, yet did not bind, holds something else than its parameter.
     located = frozenset(
         name

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from scalejudge.analyzer.cli import launching
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.output import output_folder
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -41,7 +42,9 @@ def add_parser(subparsers: Any) -> None:
     parser.add_argument(
         "--dry-run", action="store_true", help="print the commands or job scripts; run nothing"
     )
-    parser.add_argument("-o", "--output", required=True, type=Path, metavar="DIR", help="where profiles go")
+    parser.add_argument(
+        "-o", "--output", required=True, type=output_folder, metavar="DIR", help="where profiles go"
+    )
     launching.add_recipe_arguments(parser)
     launching.add_arguments(parser, may_detach=True)
     parser.set_defaults(handler=_run)
@@ -57,7 +60,7 @@ def _campaign(arguments: argparse.Namespace, console: Console) -> Campaign:
     if arguments.repeat is not None and arguments.repeat < 1:
         raise InputError(f"--repeat {arguments.repeat}: must be at least 1")
     plan = read_plan(arguments.plan) if arguments.plan else Plan([])
-    recipe = launching.chosen_recipe(arguments, plan.recipe)
+    recipe = launching.with_standard_input(launching.chosen_recipe(arguments, plan.recipe))
     if arguments.plan:
         jobs = replace(plan, recipe=recipe).jobs()
     else:

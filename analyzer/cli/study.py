@@ -6,12 +6,14 @@ import argparse
 import re
 import shlex
 import sys
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scalejudge.analyzer.cli import analyze, launching
 from scalejudge.analyzer.cli.run import checked
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.output import output_folder
 from scalejudge.analyzer.support.settings import setting
 
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ MINUTES = 10
 # Unless --param p says otherwise. Under Slurm each rank is paid for, and a simulated one is cheap.
 _MOST_RANKS = {"mpirun": 256, "slurm": 128, "simgrid": 512}
 _FEWEST_RANKS, _LINES_OF_A_LOG = 16, 6
+_FOR_THE_JUDGE, _FOR_OUTPUT = 0.3, 10  # a part of the time; seconds
 
 
 def add_parser(subparsers: Any) -> None:
@@ -43,8 +46,8 @@ def add_parser(subparsers: Any) -> None:
         help="the values that runs may take; those of p, the number of ranks, are chosen if it is left out",
     )
     add("--where", action="append", default=[], metavar="CONDITION", help="such as cube(p), if you know it")
-    add("--minutes", metavar="M", help=f"for the runs and the analyses together (default {MINUTES})")
-    add("-o", "--output", type=Path, metavar="DIR", help="where profiles go (default study-PROGRAM)")
+    add("--minutes", metavar="M", help=f"for the whole command (default {MINUTES})")
+    add("-o", "--output", type=output_folder, metavar="DIR", help="where profiles go (default study-PROGRAM)")
     analyze.add_analysis_arguments(parser)
     launching.add_recipe_arguments(parser)
     launching.add_arguments(parser)
@@ -58,8 +61,12 @@ def _study(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.data.parameters import parse_value
     from scalejudge.analyzer.data.target import completed
 
+    started = time.monotonic()
     seconds = 60 * parse_value(setting("minutes", arguments.minutes) or str(MINUTES), "the time", "--minutes")
-    launch, recipe = launching.Launch(arguments), launching.chosen_recipe(arguments)
+    launch, recipe = (
+        launching.Launch(arguments),
+        launching.with_standard_input(launching.chosen_recipe(arguments)),
+    )
     analysis = analyze.Analysis(
         arguments, [*recipe.command[:1], *(deck.template for deck in recipe.templates)]
     )
@@ -74,26 +81,44 @@ def _study(arguments: argparse.Namespace) -> int:
     # A size that --at leaves out is the largest allowed, whether or not there was time to run it.
     at = completed(setting("at", arguments.at), {name: listed[-1] for name, listed in values.items()})
 
-    def analyse(experiment: Experiment, judges: bool = False) -> Report:
-        return analysis.report(experiment, at, judges)
+    def analyse(experiment: Experiment, deadline: float) -> Report:
+        return analysis.report(experiment, at, False, deadline)
 
     launching.interrupt_on_requests_to_end()
     try:
         with holding(campaign.folder, "study"):
-            study = Study(campaign, ladders, constraints, launch, seconds, launch.console.print)
+            own = seconds * (1 - _FOR_THE_JUDGE if analysis.judge else 1) - min(_FOR_OUTPUT, seconds / 20)
+            study = Study(campaign, ladders, constraints, launch, own, launch.console.print, started)
             if (report := study.run(analyse)) is None:
                 return _without_a_run(study, campaign)
-            if analysis.judge and report.experiment:  # once, since its answers choose no run
-                unjudged, report = report, analyse(report.experiment, judges=True)
-                report.warnings = list(dict.fromkeys([*report.warnings, *study.notes()]))
-                report.ending = unjudged.ending
+            if analysis.judge:  # once, since its answers choose no run
+                report = _judged(report, analysis, at, study, started + seconds)
     except KeyboardInterrupt:
         print("scalejudge: interrupted. Finished runs are kept; the same command resumes.", file=sys.stderr)
         return launching.INTERRUPTED
     again = ["scalejudge", "analyze", str(folder), *["--at", at] * bool(at)]
     launch.console.print(f"To analyse these runs again: {shlex.join(again)}\n")
     status = analysis.conclude(report, str(folder))
-    return 3 if study.faults else status
+    return 3 if report.failed_runs else status
+
+
+def _judged(
+    report: Report, analysis: analyze.Analysis, at: str | None, study: Study, deadline: float
+) -> Report:
+    from scalejudge.analyzer.support.watchdog import OverBudgetError, bounded
+
+    assert report.experiment is not None
+    try:
+        with bounded(deadline - time.monotonic()):
+            judged = analysis.report(report.experiment, at)
+    except OverBudgetError:
+        report.warnings.append(
+            "the time was up before the language model had answered; `analyze --llm` goes on"
+        )
+        return report
+    judged.warnings = list(dict.fromkeys([*judged.warnings, *study.notes()]))
+    judged.failed_runs, judged.ending = report.failed_runs, report.ending
+    return judged
 
 
 def _ladders(arguments: argparse.Namespace, launcher: str) -> dict[str, Ladder]:
@@ -119,7 +144,7 @@ def _without_a_run(study: Study, campaign: Campaign) -> int:
             return 3
         raise InputError("--where: no combination of the values meets it")
     name, first = next(iter(study.trials.failures.items()))
-    if all(NO_PROFILE in failure.line for failure in study.trials.failures.values()):
+    if all(failure.cause == NO_PROFILE for failure in study.trials.failures.values()):
         raise unmeasured(campaign, campaign.recipe.job(first.point))
     log = campaign.logs / f"{name}.log"
     said = log.read_bytes()[:4096].decode(errors="replace").splitlines() if log.exists() else []

@@ -13,7 +13,7 @@ from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
 from scalejudge.analyzer.cli.output import add_limit_arguments
 from scalejudge.analyzer.llm.endpoint import positive_setting
 from scalejudge.analyzer.support.errors import InputError
-from scalejudge.analyzer.support.output import write_json
+from scalejudge.analyzer.support.output import output_folder, write_json
 from scalejudge.analyzer.support.phrases import counted, one_line
 from scalejudge.analyzer.support.settings import setting
 
@@ -44,7 +44,7 @@ def add_parser(subparsers: Any) -> None:
     add("--tries", metavar="N", help=f"of the language model, for each finding (default {TRIES})")
     add("--no-openmp", action="store_true", help="suggest no threads for hot loops")
     add("--json", metavar="FILE", help="write the outcomes as JSON; - for standard output, alone")
-    add("-o", "--output", required=True, type=Path, metavar="DIR", help="where patches and logs go")
+    add("-o", "--output", required=True, type=output_folder, metavar="DIR", help="where patches and logs go")
     add_limit_arguments(parser)
     add_llm_arguments(parser, "let a model write code, which is then built and run with your rights", False)
     launching.add_arguments(parser)
@@ -109,7 +109,7 @@ def _suggest(arguments: argparse.Namespace) -> int:
         return api.report_on(experiment, at, arguments.bind, None, network=network, allowances=allowances)
 
     def run(campaign: Campaign, seconds: float) -> dict[str, str]:
-        return launch.attempt(campaign, seconds, float("inf"))
+        return {name: run.line for name, run in launch.attempt(campaign, seconds, float("inf")).items()}
 
     found, tell = Observation(analyse(measured)), launch.console.print
     largest = found.report.at or {}  # the smaller runs alone would give another default

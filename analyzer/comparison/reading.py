@@ -93,7 +93,7 @@ def _kind(path: Path) -> str:
 def _binaries(
     paths: Sequence[Path], binds: Sequence[Sequence[str]], at: str | None
 ) -> tuple[Version, Version]:
-    from scalejudge.analyzer.expectation import for_program
+    from scalejudge.analyzer.expectation import NoProofError, for_program
 
     programs = list(map(read_program, paths))
 
@@ -101,7 +101,10 @@ def _binaries(
         versions = []
         for path, program, own in zip(paths, programs, chosen, strict=True):
             try:
-                analysis = for_program(program, own, explains=True, progress=stages())
+                with stages() as progress:
+                    analysis = for_program(program, own, explains=True, progress=progress)
+            except NoProofError as error:
+                raise InputError(f"{path}: {error}; compare runs instead") from None
             except InputError as error:
                 hint = "; if the variable was renamed, give its old name with --old-bind" * (path is paths[0])
                 raise InputError(f"{path}: {error}{hint}") from None
@@ -191,7 +194,7 @@ def _from_experiment(path: Path, binds: Sequence[str], at: str | None, other: Ve
     if other:
         _check_parameters(experiment.parameters, other)
     target = ",".join(f"{name}={value}" for name, value in other.at.items()) if other and other.at else at
-    report = api.report_on(experiment, target, binds, None, allowances=Allowances.configured())
+    report = api.report_on(experiment, target, binds, None)
     version = _from_report(report.to_json(), str(path), {e.region.id: e.region for e in report.regions})
     version.kind, version.program, version.experiment = "experiment", report.program, experiment
     return version

@@ -16,6 +16,7 @@ _UNRECORDED: dict[str, Any] = {
     "decks": {},
     "builds": {},
     "build_command": None,
+    "standard_input": None,
 }
 
 

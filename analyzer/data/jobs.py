@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from scalejudge.analyzer.data.parameters import RANKS, THREADS
+from scalejudge.analyzer.support.processes import PLAIN, Surroundings
 
 
 def plain(value: float) -> str:
@@ -18,6 +19,7 @@ class Job:
     repetition: int
     command: tuple[str, ...]
     build: str | None = None  # the shell's command that makes its program
+    surroundings: Surroundings = PLAIN
 
     @property
     def ranks(self) -> int:

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.support import files, units
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.output import write_json
 
 FORMAT, VERSION = "scalejudge-network", 1
 _FIGURES = {"latency": "1us", "bandwidth": "12.5GBps", "overhead": "0.2us", "block": "1ns"}
@@ -97,8 +98,7 @@ class Network:
 
 
 def write_network(network: Network, path: Path) -> None:
-    document = {"format": FORMAT, "version": VERSION, **network.to_json()}
-    files.write_atomically(path, json.dumps(document, indent=1).encode() + b"\n")
+    write_json(str(path), {"format": FORMAT, "version": VERSION, **network.to_json()})
 
 
 def read_network(text: str | None) -> Network:

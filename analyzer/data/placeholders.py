@@ -11,20 +11,22 @@ from scalejudge.analyzer.support.errors import InputError
 
 EDGES = ("px", "py", "pz")  # of the process grid
 # Shell variables such as ${HOME}, and braces around anything but a formula, stay as they are.
-_PLACEHOLDER = re.compile(
-    r"\{\{(.*?)\}\}|(?<!\$)\{(?=[^{}\n]{0,200}?[A-Za-z_])([\w*/+\-^%(),. ]+)"
-    r"(?::(0?\d{0,2}(?:d|(?:\.\d)?[feg])))?\}"
+_FORMULA = (
+    r"\{(?=[^{}\n]{0,200}?[A-Za-z_])(?P<formula>[\w*/+\-^%(),. ]+)"
+    r"(?::(?P<form>0?\d{0,2}(?:d|(?:\.\d)?[feg])))?\}"
 )
+_PLACEHOLDER = re.compile(rf"(?<!\$)(?<!\$\{{)(?P<escape>\{{)?{_FORMULA}(?(escape)\}})")
 
 
 def names_in(text: str) -> set[str]:
     """Those that its placeholders use."""
-    return {name for found in _PLACEHOLDER.finditer(text) for name in _names(found) or ()}
+    unescaped = (found for found in _PLACEHOLDER.finditer(text) if not found["escape"])
+    return {name for found in unescaped for name in _names(found) or ()}
 
 
 def _names(found: re.Match[str]) -> frozenset[str] | None:
     try:
-        return formula.names(found[2] or "", is_for_command=True)
+        return formula.names(found["formula"], is_for_command=True)
     except InputError:
         return None
 
@@ -41,10 +43,12 @@ def _written(value: float, form: str | None) -> str:
 
 def fill(text: str, values: Mapping[str, float], where: str, has_lines: bool = False) -> str:
     def replacement(found: re.Match[str]) -> str:
-        if _names(found) is None and not _is_meant_as_formula(found[2] or "", values):
-            return found[0] if found[1] is None else "{" + found[1] + "}"
+        if _names(found) is None and not _is_meant_as_formula(found["formula"], values):
+            return found[0]
+        if found["escape"]:
+            return found[0][1:-1]
         try:
-            return _written(formula.evaluate(found[2], values, is_for_command=True), found[3])
+            return _written(formula.evaluate(found["formula"], values, is_for_command=True), found["form"])
         except InputError as error:
             cause = f"{error}; {'add a --param' if _names(found) else 'correct it'}, or write {{{found[0]}}}"
         except (ValueError, OverflowError):

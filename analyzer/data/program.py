@@ -73,6 +73,13 @@ class Program:
         return self.functions.get(self.resolve(call[2][1:], caller.module)) if is_named else None
 
     @cached_property
+    def operations(self) -> int:
+        """Their number, which the budgets of the analyses follow."""
+        return sum(
+            len(block.operations) for each in self.functions.values() for block in each.function.blocks
+        )
+
+    @cached_property
     def regions_by_key(self) -> dict[str, Definition]:
         return {d.function.key: d for d in self.functions.values() if d.function.role == "region"}
 

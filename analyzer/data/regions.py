@@ -36,6 +36,7 @@ class Region:
         True  # recursion or templates may repeat its blocks, beside the loops that are counted
     )
     foreign_calls: tuple[str, ...] = ()  # into libraries without counters, where its time seems to lie
+    is_timed: bool = True  # one that is too short has its time in its caller's, and 0 as its own
 
     @property
     def name(self) -> str:
@@ -152,3 +153,4 @@ class Expectation:
     obligations: list[Obligation] = field(default_factory=list)
     # By region id, completed by a language model. Kept apart, so that no prediction or hazard rests on them.
     guessed: dict[str, Expected] = field(default_factory=dict)
+    is_hurried: bool = False  # the clock cut it short, so another try may prove more

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from scalejudge.analyzer.data.critical_path import CriticalPath
 from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.failures import FailedRun
 from scalejudge.analyzer.data.findings import Finding, Growth, RegionReport, Site, Total
 from scalejudge.analyzer.data.limits import Limit
 from scalejudge.analyzer.data.metrics import COUNTS
@@ -32,7 +33,7 @@ SCHEMA = 1
 class Ending(NamedTuple):
     """Why a study stopped."""
 
-    outcome: Literal["settled", "out-of-time", "out-of-runs"]
+    outcome: Literal["settled", "out-of-time", "out-of-runs", "failed"]
     message: str
     rounds: int
     minutes: float
@@ -62,6 +63,7 @@ class Report:
     later_limits: list[Limit] = field(default_factory=list)  # some that break only on more ranks
     limits_at: dict[str, float] | None = None  # the target, also where nothing was measured
     ending: Ending | None = None
+    failed_runs: list[FailedRun] = field(default_factory=list)  # of a study: crashes, hangs and other faults
 
     @property
     def simulated(self) -> bool:
@@ -95,6 +97,7 @@ class Report:
             "warnings": list(self.warnings),
             "runs": self.runs,
             "study": self.ending and self.ending._asdict(),
+            "failed_runs": [asdict(each) for each in self.failed_runs],
             "measured": {name: [_plain(value) for value in values] for name, values in self.measured.items()},
             "metric": self.metric,
             "simulated": self.simulated,

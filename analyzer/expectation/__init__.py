@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -13,9 +15,10 @@ from scalejudge.analyzer.data.program import Definition, Program, link
 from scalejudge.analyzer.expectation.analysis import (
     UNREACHED,
     Analysis,
+    NoProofError,
     Progress,
     Request,
-    tuned_for_analysis,
+    within_budget,
 )
 from scalejudge.analyzer.expectation.binding import runs
 from scalejudge.analyzer.expectation.binding.observed import observe
@@ -28,8 +31,9 @@ from scalejudge.analyzer.expectation.binding.options import (
 from scalejudge.analyzer.expectation.dependence.whole import Dependence
 from scalejudge.analyzer.expectation.summarising.costs import Cost, Summaries
 from scalejudge.analyzer.expectation.summarising.quantities import Quantities
+from scalejudge.analyzer.expectation.symbolic import algebra
 
-__all__ = ["check_binds", "for_experiment", "for_program", "function_costs"]
+__all__ = ["NoProofError", "check_binds", "for_experiment", "for_program", "function_costs", "release_memory"]
 
 
 def for_program(
@@ -49,14 +53,20 @@ def for_program(
 def function_costs(program: Program, parameters: tuple[str, ...]) -> Callable[[Definition], Cost | None]:
     """Gives a function's own cost over quantities, or None if nothing calls it."""
     dependence = Dependence(program)
-    with tuned_for_analysis():
+    with within_budget(program):
         summaries = Summaries(dependence.sizes, Quantities(dependence.scales, parameters))
 
     def cost(definition: Definition) -> Cost | None:
-        with tuned_for_analysis():
+        with within_budget(program):
             return summaries.cost(definition, ()) if definition in summaries.aliasing.instances else None
 
     return cost
+
+
+def release_memory() -> None:
+    """Of the analyses that are no longer in use. They are full of cycles, and the collector was off."""
+    algebra.forget_memos()
+    gc.collect()
 
 
 def check_binds(summaries: tuple[str, ...], binds: Sequence[str], parameters: tuple[str, ...]) -> None:
@@ -72,6 +82,7 @@ def for_experiment(
     binds: Sequence[str] = (),
     explains: bool = False,
     progress: Progress = Request.progress,
+    deadline: float = math.inf,
 ) -> Analysis | None:
     """The runs say what the inputs were, and can void a binding; no formula comes from their counts."""
     program = link(experiment.summaries)
@@ -92,6 +103,7 @@ def for_experiment(
         measured=frozenset(region.id for region in experiment.regions),
         work=_work_below(experiment),
         progress=progress,
+        deadline=deadline,
     )
     analysis, checks = _checked(Dependence(program), request, sources, experiment)
     expectation = analysis.expectation

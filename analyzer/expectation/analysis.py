@@ -1,17 +1,24 @@
 """One analysis of a program, at three levels, each useful where the next one fails.
 
-Dependence always finishes. Each function is summarised over the sizes that it is given. Interpretation from
-`main` then binds those to the parameters, as far as its budget goes.
+Dependence finds what can reach what. Each function is summarised over the sizes that it is given.
+Interpretation from `main` then binds those to the parameters.
+
+Each level has a budget of work, past which it gives a coarser result. Work is no exact measure of time or
+memory, so those are watched too: late levels hurry, and an analysis that still passes them gives no proof.
 """
 
 from __future__ import annotations
 
 import gc
+import math
 import sys
+import time
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.program import Definition, Program
@@ -39,12 +46,23 @@ from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.asymptotics import growth_of
 from scalejudge.analyzer.growth.assumptions import Assumption
 from scalejudge.analyzer.growth.terms import format_terms
+from scalejudge.analyzer.support import memory
+from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.watchdog import OverBudgetError, bounded
 
 _PYTHON_FRAMES = 20_000
 BASE_REGIONS, PATHS_PER_REGION = 2000, 20  # the most call paths that are counted
 MAX_LISTED = 5000  # call paths, with those that were only summarised
 UNREACHED = Expected(None, None, "unknown", reason="the analysis did not reach this call path from main")
+# What one analysis may take, at the least and for each operation of the program.
+_SECONDS, _SECONDS_AN_OPERATION = 120, 0.5e-3
+_BYTES, _BYTES_AN_OPERATION = 768 << 20, 3000
+_INTERPRETED_BY, _COUNTED_BY = 0.7, 0.85  # parts of its time
 Progress = Callable[[str, float], None]  # what is being done, and the share of its budget that is spent
+
+
+class NoProofError(InputError):
+    """The analysis passed its time or memory, or failed."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +79,7 @@ class Request:
     measured: frozenset[str] | None = None  # the ids of the runs' regions
     work: Mapping[str, float] | None = None  # by name, the runs' share of blocks in and below each function
     progress: Progress = lambda stage, share: None
+    deadline: float = math.inf  # by time.monotonic
 
 
 @dataclass
@@ -98,9 +117,30 @@ def tuned_for_analysis() -> Iterator[None]:
             gc.enable()
 
 
+@contextmanager
+def within_budget(program: Program, deadline: float = math.inf) -> Iterator[float]:
+    """Gives the seconds that it allows. Raises NoProofError."""
+    seconds = min(_SECONDS + _SECONDS_AN_OPERATION * program.operations, deadline - time.monotonic())
+    more_bytes = min(_BYTES + _BYTES_AN_OPERATION * program.operations, memory.available() / 2)
+    try:
+        with tuned_for_analysis(), bounded(seconds, more_bytes):
+            yield seconds
+    except OverBudgetError as error:
+        raise NoProofError(f"nothing is proved from the code, since {error}") from None
+    except (MemoryError, RecursionError) as error:
+        lacking = "memory" if isinstance(error, MemoryError) else "stack"
+        raise NoProofError(f"nothing is proved from the code, since it ran out of {lacking}") from None
+    except InputError:
+        raise
+    except Exception as error:  # a fault of the prover must not cost what the runs can tell
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        fault = f"{error!r} at {Path(place.filename).name}:{place.lineno}"
+        raise NoProofError(f"nothing is proved from the code, for a fault in scalejudge ({fault})") from error
+
+
 def analyse(dependence: Dependence, request: Request) -> Analysis:
-    program = dependence.program
-    with tuned_for_analysis():
+    program, started = dependence.program, time.monotonic()
+    with within_budget(program, request.deadline) as seconds:
         parameters = {name: algebra.symbol(algebra.PARAMETER, name).poly for name in request.parameters}
         declarations, readings = Declarations(program, parameters), Readings()
         bindings = (
@@ -112,6 +152,7 @@ def analyse(dependence: Dependence, request: Request) -> Analysis:
         request.progress("finding what reaches what", 0)
         progress = partial(request.progress, "following the code from main")
         machine = Interpreter(dependence, bindings, declarations, request.observed, progress, request.work)
+        machine.budget.ends_at = started + _INTERPRETED_BY * seconds
         items = machine.calls.run_program()
         bound = {
             RANKS,
@@ -129,10 +170,18 @@ def analyse(dependence: Dependence, request: Request) -> Analysis:
             request.explains,
             BASE_REGIONS + PATHS_PER_REGION * len(program.regions_by_key),
         )
-        costs.run(items, values, partial(request.progress, "summing loops"))
+        costs.run(items, values, partial(request.progress, "summing loops"), started + _COUNTED_BY * seconds)
         readings.substitute(values)
         request.progress("summarising functions", 0)
         expectation = Expectation(request.parameters, warnings=declarations.warnings)
+        expectation.is_hurried = machine.budget.ran_out_of_time or costs.ran_out_of_time
+        if expectation.is_hurried:
+            expectation.warnings.append("time ran short for the proofs, so less is proved than could be")
+        if dependence.is_coarse:
+            expectation.warnings.append(
+                "the program's pointers are too entangled to follow one by one, so the objects that they mix"
+                " were taken as one; nothing is proved from the values in those"
+            )
         obligations = Obligations(
             machine.demands, values, machine.rank, machine.assumes, partial(_was_run, request)
         )

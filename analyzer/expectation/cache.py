@@ -43,7 +43,8 @@ def remembered(
     path = settings.cache_folder("proofs") / f"{digest.hexdigest()}.json"
     with contextlib.suppress(OSError, ValueError, TypeError, LookupError, AttributeError):
         return _expectation(json.loads(path.read_bytes()))
-    expectation = prove()
+    if (expectation := prove()).is_hurried:
+        return expectation
     with contextlib.suppress(OSError, InputError):
         files.write_atomically(path, json.dumps(asdict(expectation)).encode())
         for old in sorted(path.parent.glob("*.json"), key=lambda file: file.stat().st_mtime)[:-_KEPT]:

@@ -60,8 +60,6 @@ def _call_tree(experiment: Experiment, column: int) -> dict[tuple[str, ...], int
         callpath = top + experiment.regions[row].callpath
         for depth in range(1, len(callpath)):
             rows.setdefault(callpath[:depth], None)
-        while rows.get(callpath) is not None:  # overloads share a name
-            callpath = (*callpath[:-1], callpath[-1] + "'")
         rows[callpath] = row
     return dict(sorted(rows.items()))
 

@@ -8,17 +8,20 @@ import json
 import os
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.regions import Region
 from scalejudge.analyzer.profiles.cube_writer import write_cubes
 from scalejudge.analyzer.profiles.extrap_json import ARCHIVE_MEMBER
 from scalejudge.analyzer.profiles.folder_names import misread_by_extrap
 from scalejudge.analyzer.support.errors import InputError
-from scalejudge.analyzer.support.files import write_atomically
+from scalejudge.analyzer.support.output import output_folder, write_bytes
 
 _SUFFIXES = {".txt": "text", ".json": "json", ".jsonl": "jsonl", ".extra-p": "extra-p", ".csv": "csv"}
 _Series = tuple[str, str, dict[tuple[float, ...], list[float]]]  # call path, metric, repetitions by point
@@ -30,6 +33,7 @@ def export(
     """Returns warnings about what the format cannot hold. The default format is that of the suffix."""
     path = Path(destination)
     format = format or _SUFFIXES.get(path.suffix.lower())
+    experiment = _with_distinct_names(experiment)
     if format not in (*_WRITERS, "cubex"):
         raise InputError(f"{path}: choose a --format: {', '.join(_WRITERS)} or cubex")
     notes = []
@@ -38,19 +42,38 @@ def export(
             f"{format} cannot mark oversubscribed runs, whose times are no evidence about p; csv can"
         )
     if format == "cubex":
-        write_cubes(experiment, path)
+        write_cubes(experiment, output_folder(os.fspath(destination)))
         return notes + misread_by_extrap(experiment.parameters)
     series = list(_series(experiment))
     if format not in ("csv", "extra-p") and (gaps := _fill_gaps(experiment, series)):
         notes.append(f"Extra-P needs every region at every point, so {gaps} absent values are written as 0")
-    write_atomically(path, _WRITERS[format](experiment, series))
+    write_bytes(os.fspath(destination), _WRITERS[format](experiment, series))
     return notes
+
+
+def _with_distinct_names(experiment: Experiment) -> Experiment:
+    """These formats know a region by its names alone, which overloads and static functions may share."""
+    namesakes = Counter((region.parent, region.name) for region in experiment.regions)
+    renamed: dict[str, Region] = {}
+    taken: set[tuple[str, ...]] = set()
+    for region in experiment.regions:
+        above = renamed[region.parent].callpath if region.parent in renamed else region.callpath[:-1]
+        name = region.name
+        if namesakes[region.parent, name] > 1 and region.file:
+            name += f" ({Path(region.file).name}:{region.line})"
+        while (*above, name) in taken:  # a template's instances share a line too
+            name += "'"
+        taken.add((*above, name))
+        renamed[region.id] = replace(region, callpath=(*above, name))
+    return replace(experiment, regions=list(renamed.values()))
 
 
 def _series(experiment: Experiment) -> Iterator[_Series]:
     points = list(map(tuple, experiment.points().tolist()))
     for row, region in enumerate(experiment.regions):
         for name, metric in experiment.metrics.items():
+            if name == "time" and not region.is_timed:
+                continue
             repetitions: dict[tuple[float, ...], list[float]] = {}
             for run in np.flatnonzero(np.isfinite(metric.maximum[row])):
                 repetitions.setdefault(points[run], []).append(float(metric.maximum[row, run]))

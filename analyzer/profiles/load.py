@@ -8,6 +8,7 @@ from enum import Enum
 from pathlib import Path
 
 from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.failures import read_failures
 from scalejudge.analyzer.profiles import extrap_json, extrap_text, native, sharing, spreadsheet
 from scalejudge.analyzer.profiles.darshan.recognition import is_log
 from scalejudge.analyzer.profiles.table import Table
@@ -39,6 +40,10 @@ def load(inputs: Inputs, cores: int | None = None) -> Experiment:
         raise InputError(f"{error.filename}: {error.strerror}") from None
     measurements = [file for place, file in found.items() if place not in logs]
     experiment = _read(measurements, cores) if measurements else None
+    if experiment is not None:
+        made = {file.stem for file in measurements}
+        failed = (each for path in paths if path.is_dir() for each in read_failures(path).failed)
+        experiment.failed_runs = [each for each in failed if each.name not in made]
     if logs or experiment is None:
         from scalejudge.analyzer.profiles.darshan.campaign import with_logs
 

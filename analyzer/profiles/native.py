@@ -330,6 +330,10 @@ def _experiment(profiles: list[Profile], warnings: list[str]) -> Experiment:
     last_keys, described_regions = [keys[-1] for keys in regions], list(regions.values())
     for row, calls in in_foreign_code(program, last_keys, metrics["time"], metrics["blocks"]).items():
         described_regions[row] = replace(described_regions[row], foreign_calls=tuple(calls))
+    brief = {keys for profile in profiles for keys, path in profile.paths.items() if path.is_brief}
+    for row, keys in enumerate(regions):
+        if keys in brief:
+            described_regions[row] = replace(described_regions[row], is_timed=False)
     experiment = Experiment(
         parameters=parameters,
         runs=[profile.run for profile in profiles],
@@ -342,7 +346,6 @@ def _experiment(profiles: list[Profile], warnings: list[str]) -> Experiment:
     )
     if experiment.thread_parameter is None:
         del metrics[THREAD_BLOCKS]
-    brief = {keys for profile in profiles for keys, path in profile.paths.items() if path.is_brief}
     if names := sorted({regions[keys].name for keys in brief}):
         listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
         warnings.append(f"too short to time, so counted exactly but timed with the caller: {listed}")

@@ -17,6 +17,7 @@ from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.settings import setting
 
 GATES = (*VERDICTS, "hazard", "limit")
+FAILED_RUN = "failed run"
 _SETTABLE = (*GATES, "regression", "undecided")  # one setting serves `diff` too
 _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 
@@ -42,9 +43,10 @@ def _tripped_by(entry: RegionReport, gates: Sequence[str]) -> list[str]:
 
 
 def tripped(report: Report, gates: Sequence[str]) -> dict[str, int]:
-    """The number of regions or limits, for each gate that any trips."""
+    """The number of regions or limits, for each gate that any trips. A failed run trips any gate."""
     by_regions = [gate for entry in report.regions for gate in _tripped_by(entry, gates)]
-    return dict(Counter(["limit"] * len(report.limits) * ("limit" in gates) + by_regions))
+    failed = [FAILED_RUN for _ in report.failed_runs if gates]
+    return dict(Counter([*failed, *("limit" for _ in report.limits if "limit" in gates), *by_regions]))
 
 
 def _clean(text: str) -> str:
@@ -53,6 +55,11 @@ def _clean(text: str) -> str:
 
 def suite(name: str, report: Report, gates: Sequence[str]) -> Element:
     element = Element("testsuite", name=_clean(name))
+    for run in report.failed_runs:
+        case = SubElement(
+            element, "testcase", classname=_clean(name), name=_clean(f"run {run.name}"), time="0"
+        )
+        SubElement(case, "failure", type=run.kind, message=_clean(run.line))
     for limit, told in zip(report.limits, Screen(report, source=False).limits, strict=True):
         title = _clean(f"limit: {told.title}, {told.where}")
         case = SubElement(element, "testcase", classname=_clean(name), name=title, time="0")

@@ -69,6 +69,8 @@ def _card(label: str, card: Card) -> Iterator[str]:
 def findings(report: Report, source: bool, most: int = _CARDS) -> Iterator[str]:
     """Paragraphs."""
     screen = Screen(report, source)
+    for card in screen.failures[:most]:
+        yield from _card("Failed:", card)
     for card in screen.limits[:most]:
         yield from _card("Breaks:", card)
     if len(screen.limits) > most:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import NamedTuple
 
+from scalejudge.analyzer.data.failures import FailedRun
 from scalejudge.analyzer.data.limits import Limit
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.data.sources import Sources
@@ -12,9 +13,10 @@ from scalejudge.analyzer.report import wording
 from scalejudge.analyzer.report.headlines import Headline, headlines
 from scalejudge.analyzer.support import phrases
 
-LIMITS, FINDINGS = "Where this code breaks", "What stops this code from scaling"
+FAILURES, LIMITS, FINDINGS = "Runs that failed", "Where this code breaks", "What stops this code from scaling"
 UNDECIDED, NOTES = "What the runs cannot decide", "Notes"
 _PROVED = "Proved from the code, with no run."
+_FAILED_AS = {"crash": "a run crashed", "timeout": "a run did not end"}
 _LINES_OF_A_STATEMENT, _WIDEST = 4, 160
 
 
@@ -37,6 +39,22 @@ class Card(NamedTuple):
         return [row for row in rows if row[1]]
 
 
+def _of_failed_runs(runs: list[FailedRun]) -> Card:
+    first, others = runs[0], [phrases.point(run.point) for run in runs[1:]]
+    why = f"{first.cause[0].upper()}{first.cause[1:]}."
+    return Card(
+        "limit",
+        f"{_FAILED_AS.get(first.kind, 'a run failed')} at {phrases.point(first.point)}",
+        first.log or "",
+        "the run's output" if first.log else "",
+        "",
+        f"{why} Also at {phrases.some(others)}." if others else why,
+        "",
+        "It happened. It may be a fault that larger runs have too, and no prediction below allows for it.",
+        "Mend it, and study the new build. If these values need not work, rule them out with --where.",
+    )
+
+
 class Screen:
     def __init__(self, report: Report, source: bool) -> None:
         self._report = report
@@ -45,6 +63,14 @@ class Screen:
     @cached_property
     def headlines(self) -> list[Headline]:
         return headlines(self._report)
+
+    @cached_property
+    def failures(self) -> list[Card]:
+        """Runs that failed alike share a card, which stands on the smallest."""
+        alike: dict[str, list[FailedRun]] = {}
+        for run in sorted(self._report.failed_runs, key=lambda run: tuple(run.point.values())):
+            alike.setdefault(run.kind if run.kind == "timeout" else run.cause, []).append(run)
+        return list(map(_of_failed_runs, alike.values()))
 
     @cached_property
     def limits(self) -> list[Card]:

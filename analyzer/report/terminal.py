@@ -13,7 +13,7 @@ from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.report import code, wording
 from scalejudge.analyzer.report.console import labelled, plain, printing
 from scalejudge.analyzer.report.headlines import ALSO_GROWS, also_growing
-from scalejudge.analyzer.report.screen import FINDINGS, LIMITS, UNDECIDED, Card, Screen
+from scalejudge.analyzer.report.screen import FAILURES, FINDINGS, LIMITS, UNDECIDED, Card, Screen
 from scalejudge.analyzer.support import phrases, units
 
 _CARDS, _LESSER, _ROWS, _QUESTIONS, _CALL_PATHS = 5, 15, 12, 3, 300
@@ -39,6 +39,9 @@ def print_report(report: Report, source: bool) -> None:
             _print_expectations(report, console)
         else:
             console.print(plain(f"{wording.target(report)}. {wording.ending(report)}".rstrip(), "dim"))
+            if screen.failures:
+                _print_heading(console, FAILURES)
+                _print_cards(screen.failures, console)
             _print_limits(report, screen, console)
             _print_findings(report, screen, console)
             _print_undecided(report, console)

@@ -113,6 +113,8 @@ def metric_name(report: Report) -> str:
 def all_clear(report: Report) -> str:
     """For a report without headlines: no more comfort than the evidence gives."""
     verdicts = Counter(entry.verdict for entry in report.regions)
+    if report.failed_runs:
+        return "The runs that ended show nothing else that is costly."
     if not verdicts["confirmed"] and not verdicts["corrected"]:
         return "No verdict is possible: no region has two views (code, blocks, time) that could be compared."
     if refused := sum(entry.is_undecided for entry in report.regions):

@@ -17,7 +17,7 @@ from scalejudge.analyzer.suggest.syntax import Node, Unit
 from scalejudge.analyzer.support import units
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.phrases import printable
-from scalejudge.analyzer.support.processes import execute, with_wrappers
+from scalejudge.analyzer.support.processes import Failure, execute, with_wrappers
 from scalejudge.instrument.settings import COMMANDS_VARIABLE, FLAGS_VARIABLE
 
 LARGEST_TREE, _LARGEST_SCRIPT, _LARGEST_LOG = 2 << 30, 4 << 20, 16 << 20
@@ -25,7 +25,7 @@ _MOST_UNITS, _MOST_USERS = 8, 30  # files that are read for a header's function,
 
 
 class Step(NamedTuple):
-    failure: str | None
+    failure: Failure | str | None
     log: Path
 
     @property

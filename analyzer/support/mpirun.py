@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Protocol
 
 from scalejudge.analyzer.support.errors import InputError
-from scalejudge.analyzer.support.processes import execute
+from scalejudge.analyzer.support.processes import Failure, Surroundings, execute
 from scalejudge.analyzer.support.settings import setting
 from scalejudge.instrument.toolchain import INSTALL_MPI
 
@@ -27,6 +27,8 @@ class MpiJob(Protocol):
     def ranks(self) -> int: ...
     @property
     def threads(self) -> int | None: ...
+    @property
+    def surroundings(self) -> Surroundings: ...
 
 
 def setting_words(name: str, chosen: str | None) -> list[str]:
@@ -80,12 +82,11 @@ class Mpirun:
         log: Path,
         timeout: float | None,
         folder: Path | None = None,
-    ) -> str | None:
-        """Why the job failed, or None."""
+    ) -> Failure | None:
         variables = with_threads(variables)
         # Open MPI would linger for seconds over an ended job, into the time of the next one.
         prompt = {_KILL_DELAY: os.environ.get(_KILL_DELAY, "0")} if self.is_open_mpi else {}
-        return execute(self.words(job, variables), variables | prompt, log, timeout, folder)
+        return execute(self.words(job, variables), variables | prompt, log, timeout, folder, job.surroundings)
 
 
 def with_threads(variables: dict[str, str]) -> dict[str, str]:

@@ -7,15 +7,47 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal, NamedTuple
+
+from scalejudge.analyzer.support import memory
 
 Process = subprocess.Popen[bytes]
 _GRACE_SECONDS, _SERVER_GRACE_SECONDS = 5, 20  # a server has a model to unload
 _PR_SET_PDEATHSIG = 1
-TIMED_OUT = "timed out"
+_LOOK_SECONDS, _SPARE_MEMORY = 0.1, 0.05  # how often memory is looked at; the part that must stay free
+# The first three are the program's doing. The others are that of its build, of Slurm, of this machine,
+# or of a study whose time was up.
+FailureKind = Literal["exit", "crash", "timeout", "build", "refused", "scheduler", "memory", "unfinished"]
+
+
+class Failure(NamedTuple):
+    kind: FailureKind
+    cause: str
+    status: int = 0  # of an exit
+
+    def __str__(self) -> str:
+        return self.cause
+
+    @classmethod
+    def by_status(cls, status: int) -> Failure:
+        return cls("exit", f"exit status {status}", status) if status > 0 else cls.by_signal(-status)
+
+    @classmethod
+    def by_signal(cls, number: int) -> Failure:
+        return cls("crash", f"killed by signal {number:d} ({signal.strsignal(number)})")
+
+
+class Surroundings(NamedTuple):
+    standard_input: Path | None = None
+    confinement: tuple[str, ...] = ()  # the words before the command that put it in a sandbox
+    guards_memory: bool = False  # it is ended before the machine's memory is
+
+
+PLAIN = Surroundings()
 
 
 @contextmanager
@@ -25,6 +57,7 @@ def process_group(
     output: IO[bytes],
     folder: Path | None = None,
     is_server: bool = False,
+    surroundings: Surroundings = PLAIN,
 ) -> Iterator[Process]:
     """The process has ended when the block is left, whatever the reason.
 
@@ -32,16 +65,17 @@ def process_group(
     freed.
     """
     prctl = ctypes.CDLL(None).prctl
-    process = subprocess.Popen(
-        words,
-        cwd=folder,
-        env={**os.environ, **variables},
-        stdin=subprocess.DEVNULL,
-        stdout=output,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
-    )
+    with open(surroundings.standard_input or os.devnull, "rb") as given:
+        process = subprocess.Popen(
+            [*surroundings.confinement, *words],
+            cwd=folder,
+            env={**os.environ, **variables},
+            stdin=given,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
+        )
     try:
         yield process
     finally:
@@ -67,14 +101,27 @@ def execute(
     log: Path,
     timeout: float | None,
     folder: Path | None = None,
-) -> str | None:
-    """Why the command failed, or None."""
-    with open(log, "wb") as output, process_group(words, variables, output, folder) as process:
-        try:
-            status = process.wait(timeout)
-        except subprocess.TimeoutExpired:
-            return f"{TIMED_OUT} after {timeout:g} s"
-    return None if status == 0 else f"exit status {status}" if status > 0 else f"killed by signal {-status}"
+    surroundings: Surroundings = PLAIN,
+) -> Failure | None:
+    started = time.monotonic()
+    # A machine that was already short is given half of what it had left.
+    spare = min(_SPARE_MEMORY * memory.total(), memory.available() / 2) if surroundings.guards_memory else 0
+    with (
+        open(log, "wb") as output,
+        process_group(words, variables, output, folder, surroundings=surroundings) as process,
+    ):
+        while (status := _status_within(process, _LOOK_SECONDS)) is None:
+            if timeout is not None and time.monotonic() - started > timeout:
+                return Failure("timeout", f"timed out after {round(timeout, 1):g} s")
+            if spare and memory.available() < spare:
+                return Failure("memory", "it was ended as this machine's memory ran out")
+    return Failure.by_status(status) if status else None
+
+
+def _status_within(process: Process, seconds: float) -> int | None:
+    with suppress(subprocess.TimeoutExpired):
+        return process.wait(seconds)
+    return None
 
 
 def with_wrappers() -> dict[str, str]:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+_LONGEST_PAUSE = 15.0  # seconds
 
 
 @contextmanager
@@ -22,14 +25,24 @@ def counting(what: str, total: int) -> Iterator[Callable[[], None]]:
         yield lambda: bar.advance(task)
 
 
-def stages(quiet_seconds: float = 3.0) -> Callable[[str, float], None]:
-    """Plain lines, which suit a log too. Work that is done within the quiet time prints none."""
-    started = last = time.monotonic()
+@contextmanager
+def stages(quiet_seconds: float = 3.0) -> Iterator[Callable[[str, float], None]]:
+    """Tells the current stage in plain lines, which suit a log too. Short work prints none."""
+    started, has_ended, current = time.monotonic(), threading.Event(), ["starting"]
 
-    def tell(stage: str, share: float) -> None:
-        nonlocal last
-        if (now := time.monotonic()) - last >= quiet_seconds:
-            last, part = now, f", {min(share, 1):.0%}" if share else ""
-            print(f"scalejudge: {stage}{part} ({now - started:.0f} s)", file=sys.stderr, flush=True)
+    def note(stage: str, share: float) -> None:
+        current[0] = f"{stage}, {min(share, 1):.0%}" if share else stage
 
-    return tell
+    # From a thread, so that a stage that is stuck in one step is told too.
+    def tell() -> None:
+        while not has_ended.wait(min(quiet_seconds + (time.monotonic() - started) / 10, _LONGEST_PAUSE)):
+            print(
+                f"scalejudge: {current[0]} ({time.monotonic() - started:.0f} s)", file=sys.stderr, flush=True
+            )
+
+    (teller := threading.Thread(target=tell, daemon=True)).start()
+    try:
+        yield note
+    finally:
+        has_ended.set()
+        teller.join()

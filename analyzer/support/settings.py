@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import difflib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +12,16 @@ from typing import Any
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.instrument import settings
 from scalejudge.instrument.cache import cache_directory
+
+NAMES = (
+    "mpi", "clang", "flang", "backend", "cache", "runtime_flags",
+    "launcher", "mpirun", "timeout", "minutes", "account", "partition", "time", "sbatch", "cluster", "clock",
+    "at", "fail_on", "network", "memory", "limits", "accept", "bind", "trips", "cost", "values",
+    "llm", "llm_model", "llm_timeout", "llm_concurrency", "llm_samples", "llm_budget", "llm_prompts",
+    "llm_confidence", "llm_share", "notes", "embedding", "most_ranks", "tries",
+)  # fmt: skip
+_DECIDE_THE_GATE = ("at", "fail_on", "fail-on", "accept")
+_PREFIX = "SCALEJUDGE_"
 
 
 @contextmanager
@@ -23,6 +35,28 @@ def setup_errors() -> Iterator[None]:
 def setting(name: str, flag_value: str | None = None) -> str | None:
     with setup_errors():
         return settings.setting(name, flag_value)
+
+
+def check() -> None:
+    """A misspelt or misplaced setting would be ignored, and could leave a gate open."""
+    with setup_errors():
+        path, stored = settings.find_file(), settings.read_file()
+    # A batch file may bear this name, and `batch` knows its keys.
+    for key, value in stored.items() if "experiment" not in stored else ():
+        if key.replace("-", "_") not in NAMES:
+            alike = difflib.get_close_matches(key.lower(), NAMES, 1)
+            hint = f"did you mean {alike[0]}?" if alike else f"the settings are {', '.join(NAMES)}"
+            raise InputError(f"{path}: unknown setting {key!r}; {hint}")
+        for inner in value if isinstance(value, dict) else ():
+            if inner in _DECIDE_THE_GATE:
+                raise InputError(
+                    f"{path}: `{inner}` has fallen into the table [{key}]; move it above that line"
+                )
+    # A site's module may set variables of its own, so only a near miss is refused.
+    for variable in (name for name in os.environ if name.startswith(_PREFIX)):
+        alike = difflib.get_close_matches(variable.removeprefix(_PREFIX).lower(), NAMES, 1, 0.85)
+        if alike and variable != (meant := _PREFIX + alike[0].upper()):
+            raise InputError(f"unknown setting {variable}; did you mean {meant}?")
 
 
 def table(name: str) -> tuple[str, dict[str, Any]]:

@@ -138,6 +138,7 @@ class Assessment:
             timing.network if timing and Basis.NETWORK in self._bases.values() else None,
             [(run.point, run.path) for run in study.experiment.runs if run.path],
         )
+        report.failed_runs = study.experiment.failed_runs
         report.set_limits(
             Limits(study.at, study.at_formulas, allowances).judge(obligations, program), study.at
         )

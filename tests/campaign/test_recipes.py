@@ -2,12 +2,13 @@
 
 import json
 import math
+import shutil
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from synthetic import entry
-from toolchain import ROOT, build, build_text, needs, scalejudge
+from toolchain import BIN, ROOT, build, build_text, needs, run, scalejudge
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.campaign.plan_file import read_plan
@@ -139,3 +140,76 @@ def test_a_plan_carries_the_recipe():
     plan = read_plan(ROOT / "tests/data/version-2/plan.json")
     assert plan.recipe == Recipe(("./sample", "input"), ("input.template",), ("tables",), "make N={n}")
     assert json.loads(plan.text()) == json.loads((ROOT / "tests/data/version-2/plan.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("text", "filled"),
+    [
+        ("box = {{0, 0}, {1, 1}}", None),
+        ('{"a": {"b": {}}}', None),
+        ("cells = {{x, y}}, ${{HOME}}", None),
+        ("box = {{n}, {2*n}}", "box = {10, 20}"),
+        ('{"a": {"n": {n}}}', '{"a": {"n": 10}}'),
+        ("{{n}} {{other}} {{n:04d}}", "{n} {other} {n:04d}"),
+    ],
+)
+def test_braces_change_only_around_a_formula(text, filled):
+    assert fill(text, {"n": 10}, "deck") == (filled or text)
+
+
+@given(st.text('{}, 01="\n', max_size=30))
+def test_a_deck_without_a_name_in_it_stays_as_it_is(text):
+    assert fill(text, {"n": 10}, "deck") == text
+
+
+ECHO = """
+#include <mpi.h>
+#include <stdio.h>
+int main(int argc, char **argv) {
+  int rank, n = 0;
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  if (rank == 0 && scanf("%d", &n) == 1) printf("read %d", n);
+  return MPI_Finalize();
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "read"),
+    [
+        ("{} < input", [50, 50]),
+        ("cat input | {}", [50, 50]),
+        ("{} --deck input.template=-", [3, 6]),
+    ],
+)
+def test_every_run_gets_the_standard_input(tmp_path, line, read):
+    build_text(tmp_path, ECHO)
+    (tmp_path / "input").write_text("50\n")
+    (tmp_path / "input.template").write_text("{3*p}\n")
+    command = line.format(f"{BIN}/scalejudge run ./program --param p=1,2 -o runs")
+    run("sh", "-c", command, cwd=tmp_path)
+    assert [path.read_text() for path in sorted(tmp_path.glob("runs/logs/*.log"))] == [
+        f"read {n}" for n in read
+    ]
+    (tmp_path / "input").write_text("60\n")
+    (tmp_path / "input.template").write_text("{4*p}\n")
+    assert "the runs in this folder differ" in run("sh", "-c", command, cwd=tmp_path, check=False).stderr
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["run", "--build", "make N={n}", "--", "./app"],
+        ["study", "--build", "make N={n}", "--", "./app"],
+        ["run", "--build", "scalejudge-mpicc -DN=9 -DMISSPELT={n} app.c -o app", "--", "./app"],
+        ["run", "--", "./copy{n}"],
+    ],
+)
+def test_builds_that_come_out_the_same_are_refused(tmp_path, words):
+    (tmp_path / "app.c").write_text(COMPILED_C)
+    (tmp_path / "Makefile").write_text("app: app.c\n\tscalejudge-mpicc -DN=$(N) app.c -o app\n")
+    shutil.copy(build(tmp_path / "app.c", tmp_path / "copy20", "-DN=20"), tmp_path / "copy40")
+    options = ["--param", "p=1", "--param", "n=20,40", "-o", "runs"]
+    done = scalejudge(words[0], *options, *words[1:], cwd=tmp_path, check=False)
+    assert done.returncode == 2 and "give the same program" in done.stderr

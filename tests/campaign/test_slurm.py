@@ -213,3 +213,20 @@ def test_srun_gets_the_jobs_environment_and_processors(cluster, binary, tmp_path
     words = [launcher, "--sbatch=--export=NONE --cpus-per-task=2", "--param", "p=1"]
     scalejudge(*RUN, *words, "--", "/bin/sh", "-c", shown, cwd=tmp_path, env=cluster.env, check=False)
     assert (tmp_path / "seen").read_text().split() == ["p=1", "2"]
+
+
+def test_a_study_keeps_to_what_the_partition_takes_and_limits_each_job(cluster, binary, tmp_path):
+    words = ["study", "--launcher", "slurm", "--minutes", "4", "--param", "p=1,2,400,800", "--param", "n=1"]
+    done = scalejudge(*words, "--json", "-", "-o", "runs", "--", binary, "{n}", cwd=tmp_path, env=cluster.env)
+    report = json.loads(done.stdout)
+    assert report["measured"]["p"] == [1, 2] and report["failed_runs"] == []
+    assert sum("no fault of the program" in warning for warning in report["warnings"]) in (1, 2)
+    assert "#SBATCH --time=1\n" in (tmp_path / "runs/logs/p=1.n=1.r1.sbatch").read_text()
+
+
+def test_a_job_gets_our_standard_input(cluster, tmp_path):
+    text = """#include <mpi.h>
+    #include <stdio.h>
+    int main(void) { MPI_Init(0, 0); putchar(getchar()); return MPI_Finalize(); }"""
+    scalejudge(*RUN, "--", build_text(tmp_path, text), cwd=tmp_path, env=cluster.env, stdin="!")
+    assert (tmp_path / "runs/logs/p=1.r1.log").read_text() == "!"

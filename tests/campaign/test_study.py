@@ -69,7 +69,7 @@ def test_refused_rank_counts_are_learnt_whatever_the_exit_status(tmp_path, statu
 def test_a_failure_on_more_ranks_is_no_refusal(tmp_path):
     words = ["--param", "p=1,2,4", "--param", "n=100", "--", choosy(tmp_path, "p > 2"), "{n}"]
     report = studied(tmp_path, *words, status=3)
-    assert any("may be a fault" in warning and "p=4" in warning for warning in report["warnings"])
+    assert [(each["point"]["p"], each["cause"]) for each in report["failed_runs"]] == [(4, "exit status 1")]
 
 
 def test_a_program_that_never_works_is_quoted(tmp_path):

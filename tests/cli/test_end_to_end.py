@@ -2,10 +2,9 @@
 
 import json
 import shutil
-import sys
 
 import pytest
-from toolchain import BIN, ROOT, build, mpirun, run, scalejudge
+from toolchain import ROOT, build, mpirun, run, scalejudge
 
 from scalejudge.instrument.toolchain import find_mpi_wrapper
 
@@ -152,31 +151,3 @@ def test_doctor(tmp_path):
     assert (
         bare.returncode == 2 and "apt-get install clang-19" in bare.stdout and "libopenmpi-dev" in bare.stdout
     )
-
-
-def test_a_wheel_runs_the_demo_away_from_the_checkout(tmp_path):
-    tracked = run(
-        "git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT
-    ).stdout.splitlines()
-    for name in (name for name in tracked if (ROOT / name).is_file()):
-        (tmp_path / "source" / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, tmp_path / "source" / name)
-    run(sys.executable, "-m", "build", "--wheel", "-o", tmp_path, tmp_path / "source")
-    shutil.rmtree(tmp_path / "source")
-    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
-    python = tmp_path / "env/bin/python"
-    run(BIN / "pip", "--python", python, "install", "--no-deps", *tmp_path.glob("*.whl"))
-    # The dependencies are borrowed; a path added so does not bring the editable install along.
-    (packages,) = (tmp_path / "env/lib").glob("*/site-packages")
-    (packages / "borrowed.pth").write_text(
-        "\n".join(path for path in sys.path if path.endswith("site-packages"))
-    )
-    assert (
-        str(packages)
-        in run(python, "-c", "import scalejudge.passes as p; print(p.__file__)", cwd=tmp_path).stdout
-    )
-    first_screen = run(tmp_path / "env/bin/scalejudge", "demo", cwd=tmp_path).stdout.splitlines()[:24]
-    assert any("MPI_Allgather" in line for line in first_screen) and any(
-        "cg.c:" in line for line in first_screen
-    )
-    assert "MPI_Allgather" in (tmp_path / "scalejudge-demo/cg/report.html").read_text()

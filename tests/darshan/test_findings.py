@@ -229,15 +229,9 @@ def test_a_counter_that_overflowed_is_named():
     assert "POSIX's BYTES_WRITTEN overflowed" in report_of(job).warnings[0]
 
 
-def test_non_blocking_calls_are_independent_only_if_nothing_merged_them():
-    def job(aggregated):
-        made = Job(4).each("WRITE", FILE, interleaved, module="MPI-IO", calls="NB_")
-        return (
-            made.move("WRITE", FILE, 0, blocks(256, 4 * MIB))
-            if aggregated
-            else made.each("WRITE", FILE, interleaved)
-        )
-
-    assert "no-collective-writes" in findings(job(False))
-    assert "no-collective-writes" not in findings(job(True))
-    assert "non-blocking calls" in report_of(job(True)).warnings[0]
+@pytest.mark.parametrize("way", ["READ", "WRITE"])
+def test_non_blocking_calls_are_never_called_independent(way):
+    job = Job(4).each(way, FILE, interleaved, module="MPI-IO", calls="NB_").each(way, FILE, interleaved)
+    assert f"no-collective-{way.lower()}s" not in findings(job) and "shared-file" not in findings(job)
+    assert f"small-{way.lower()}s" in findings(job)
+    assert "non-blocking calls" in report_of(job).warnings[0]

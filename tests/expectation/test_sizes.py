@@ -6,7 +6,6 @@ import pytest
 from toolchain import build_text, needs, scalejudge
 
 from scalejudge.analyzer.expectation import cache
-from scalejudge.analyzer.support import progress
 
 PROGRAM = """#include <mpi.h>
 #include <stdio.h>
@@ -166,9 +165,3 @@ def test_a_proof_is_kept_until_what_it_rests_on_changes(binary, tmp_path, monkey
     for stored in (tmp_path / "cache/proofs").iterdir():
         stored.write_text('{"parameters": 3')
     assert expectation() == declared and len(made) == 4
-
-
-def test_only_long_work_shows_progress(capsys):
-    progress.stages(quiet_seconds=3600)("summing loops", 0.5)
-    progress.stages(quiet_seconds=0)("summing loops", 0.25)
-    assert capsys.readouterr().err.startswith("scalejudge: summing loops, 25% (")

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from synthetic import experiment
+from toolchain import build_text, scalejudge
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.cli.main import main
@@ -127,3 +128,31 @@ def test_default_folder_names_take_p_from_the_profile(reference, tmp_path):
     measured = api.load(tmp_path)
     assert [run.point for run in measured.runs] == [{"p": 2}, {"p": 8}]
     assert "rename the folders" in measured.warnings[0]
+
+
+OVERLOADS = """
+#include <mpi.h>
+volatile int sink;
+void inner(int n) { for (int i = 0; i < n; i++) sink = i; }
+void work(int n) { inner(n); }
+void work(double n) { inner(10 * n); }
+void brief() { for (int i = 0; i < 3; i++) sink = i; }
+int main() {
+  MPI_Init(0, 0);
+  work(100), work(100.0), brief();
+  return MPI_Finalize();
+}
+"""
+
+
+def test_an_export_keeps_overloads_apart_and_gives_an_untimed_region_no_time(tmp_path):
+    scalejudge("run", "-o", "runs", "--", build_text(tmp_path, OVERLOADS, name="app.cpp"), cwd=tmp_path)
+    printed = scalejudge("export", "runs", "--format", "csv", "-o", "-", cwd=tmp_path).stdout
+    rows = [(row["region"], row["metric"]) for row in csv.DictReader(printed.splitlines())]
+    assert len(rows) == len(set(rows)) and not (tmp_path / "-").exists()
+    assert {("main->work (app.cpp:5)->inner", "time"), ("main->work (app.cpp:6)->inner", "time")} < set(rows)
+    assert ("main->brief", "blocks") in rows and ("main->brief", "time") not in rows
+    scalejudge("export", "runs", "--format", "cubex", "-o", "cubes", cwd=tmp_path)
+    assert len(api.load(tmp_path / "cubes").regions) == len(api.load(tmp_path / "runs").regions)
+    refused = scalejudge("export", "runs", "--format", "cubex", "-o", "-", cwd=tmp_path, check=False)
+    assert refused.returncode == 2 and "is a folder" in refused.stderr

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -121,9 +122,15 @@ class Costs:
         self._seen: dict[object, Cost] = {}
         self._keep_alive: list[object] = []  # so that the ids in `_seen` stay unique
         self._visits = 0
-        self.left_paths_out = False
+        self.left_paths_out = self.ran_out_of_time = False
 
-    def run(self, items: list[Item], values: Mapping[Atom, Poly], progress: Callable[[float], None]) -> None:
+    def run(
+        self,
+        items: list[Item],
+        values: Mapping[Atom, Poly],
+        progress: Callable[[float], None],
+        ends_at: float,
+    ) -> None:
         """Breadth first, so that when there are too many call paths it is the deepest that are left out."""
         self.accounts[()] = Account("function")
         self._items(items, _Context((), values), 0, ALWAYS)
@@ -133,8 +140,11 @@ class Costs:
             site = Site(function.name, function.file, function.line)
             self._visits += 1
             progress(self._visits / (self._visits + len(self._queue)))
-            if self._visits > VISITS_PER_REGION * self._max_regions or (
-                context.keys not in self.accounts and len(self.accounts) > self._max_regions
+            self.ran_out_of_time = time.monotonic() > ends_at
+            if (
+                self.ran_out_of_time
+                or self._visits > VISITS_PER_REGION * self._max_regions
+                or (context.keys not in self.accounts and len(self.accounts) > self._max_regions)
             ):
                 self.left_paths_out = True
                 cut = context.keys if context.keys in self.accounts else (*context.keys[:-1], "")

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from scalejudge.analyzer.data.program import Definition, Program, Symbol
-from scalejudge.analyzer.expectation.dependence.pointers import Pointers, Site
+from scalejudge.analyzer.expectation.dependence.pointers import Bounds, Pointers, Site
 from scalejudge.analyzer.expectation.libraries import effects
 from scalejudge.analyzer.expectation.libraries.effects import Effect
 from scalejudge.passes.loops import reverse_postorder
@@ -37,6 +37,11 @@ class Instance:
     sites: dict[int, Site] = field(default_factory=dict)  # these three by the id of an operation
     callees: dict[int, dict[Definition, Instance]] = field(default_factory=dict)
     externals: dict[int, list[tuple[str, Effect]]] = field(default_factory=dict)
+    open_calls: set[int] = field(default_factory=set)  # through merged memory, so to any escaped function
+
+    def is_unresolved(self, call: Operation) -> bool:
+        """Whether it may reach a function that is not among its callees and externals."""
+        return id(call) in self.open_calls or not (id(call) in self.callees or id(call) in self.externals)
 
 
 def operations_of(definition: Definition) -> Iterator[Operation]:
@@ -44,10 +49,14 @@ def operations_of(definition: Definition) -> Iterator[Operation]:
 
 
 class Aliasing:
-    def __init__(self, program: Program) -> None:
-        self.program, self.pointers = program, Pointers()
+    def __init__(self, program: Program, bounds: Bounds) -> None:
+        self.program = program
+        self.pointers = Pointers(bounds, self._on_merge)
+        self.escaped: set[Definition] = (
+            set()
+        )  # merged memory holds their address, so not all callers are known
         self.instances: dict[Definition, list[Instance]] = {}
-        self.outside = Site(is_flat=True)
+        self.outside = Site(is_flat=True, may_merge=False)
         self.outside_pointer = self.pointers.pointer_to(self.outside)
         self.pointers.store(self.outside_pointer, self.outside_pointer)
         self.shared_by_all: dict[Definition, Instance] = {}
@@ -62,6 +71,21 @@ class Aliasing:
         while self._unread or self.pointers.step():
             if self._unread:
                 _Reader(self, self._unread.pop()).read()
+        self.pointers.finish()
+        tables: list[dict[Any, Site]] = [each.sites for found in self.instances.values() for each in found]
+        for sites in (self._globals, *tables):
+            sites.update({key: self.pointers.merged_site for key, site in sites.items() if site.is_merged})
+
+    def _on_merge(self, site: Site) -> None:
+        """A call through merged memory leaves its arguments there, and finds its result there."""
+        if isinstance(site.owner, tuple) and (definition := self.program.functions.get(site.owner)):
+            if effects.is_modelled(definition.function):
+                return
+            self.escaped.add(definition)
+            instance = self.shared(definition)
+            for parameter in instance.parameters:
+                self.pointers.flow(self.pointers.merged, parameter)
+            self.pointers.flow(instance.result, self.pointers.merged)
 
     def shared(self, definition: Definition) -> Instance:
         if definition not in self.shared_by_all:
@@ -103,7 +127,7 @@ class Aliasing:
         if symbol not in self._globals:
             self._globals[symbol] = Site(symbol)
             variable, module = self.program.globals.get(symbol, (None, 0))
-            if variable is not None and variable.points_to:
+            if variable is not None and variable.points_to and not self.pointers.is_finished:
                 # Tables are short of cells, and their indices are constants that no type tells from fields.
                 self._globals[symbol].is_flat = variable.is_constant or symbol[0].startswith("_ZTV")
                 self._initialize(self._globals[symbol], variable.points_to, module)
@@ -140,6 +164,9 @@ class Aliasing:
     def callees(self, definition: Definition, call: Operation) -> list[Definition]:
         found = (instance.callees.get(id(call), ()) for instance in self.instances.get(definition, ()))
         return list(dict.fromkeys(callee for callees in found for callee in callees))
+
+    def is_open(self, definition: Definition, call: Operation) -> bool:
+        return any(id(call) in each.open_calls for each in self.instances.get(definition, ()))
 
     def externals(self, definition: Definition, call: Operation) -> list[tuple[str, Effect]]:
         found = (instance.externals.get(id(call), ()) for instance in self.instances.get(definition, ()))
@@ -317,6 +344,9 @@ class _Reader:
         def call_each(locations: Iterable[int]) -> None:
             for site, _ in map(pointers.place.__getitem__, sorted(locations)):
                 symbol: Any = site.owner
+                if site is pointers.merged_site or site.is_merged:
+                    self._call_escaped(call, arguments, result)
+                    continue
                 if not isinstance(symbol, tuple) or symbol in aliasing.program.globals:
                     continue
                 callee = aliasing.program.functions.get(symbol)
@@ -325,6 +355,13 @@ class _Reader:
 
         if (node := self._node(target)) is not None:
             pointers.for_targets(node, call_each)
+
+    def _call_escaped(self, call: Operation, arguments: list[int | None], result: int) -> None:
+        self._instance.open_calls.add(id(call))
+        for argument in arguments:
+            if argument is not None:
+                self._pointers.flow(argument, self._pointers.merged)
+        self._pointers.flow(self._pointers.merged, result)
 
     def _call_symbol(
         self, call: Operation, symbol: Symbol, arguments: list[int | None], result: int, is_direct: bool

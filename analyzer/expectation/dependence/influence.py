@@ -6,7 +6,8 @@ They reach a branch through values and memory, or by deciding which store or cal
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 
 from scalejudge.analyzer.data.program import Definition
@@ -20,6 +21,7 @@ from scalejudge.passes.summary import BINARY, Operand, Operation
 # Bits of a label. Each higher one is a place that reads input.
 RANKS, DATA, COMPUTED = 1, 2, 4
 INPUTS = ~7
+_INPUT_BITS = 512  # past these, places share bits, so that a label stays small
 
 
 class Influence:
@@ -28,13 +30,17 @@ class Influence:
         self._numbers: dict[Hashable, int] = {}
         self._sources: dict[int, int] = {}
         self._computes: set[int] = set()
-        self._flows: list[list[int]] = []
-        self._decisions: list[list[int]] = []  # the edges that carry no value
+        self._flows: defaultdict[int, list[int]] = defaultdict(list)
+        self._decisions: defaultdict[int, list[int]] = defaultdict(list)  # the edges that carry no value
         self._inputs = 0
         for definition in self._aliasing.instances:
             self._read(definition)
         for source, to in self._aliasing.pointers.copied:
             self._flows[self._node(source)].append(self._node(to))
+        self._mark(self._node(self._aliasing.pointers.merged), DATA)
+        for definition in self._aliasing.escaped:
+            for part in ("entered", *definition.function.parameters):
+                self._mark(self._node((definition, part)), DATA)
 
     def of_value(self, definition: Definition, register: str) -> int:
         """The sources that it is copied or computed from."""
@@ -47,12 +53,7 @@ class Influence:
         return DATA if own is None or entered is None else self._by_control[own] | self._by_control[entered]
 
     def _node(self, key: Hashable) -> int:
-        node = self._numbers.get(key)
-        if node is None:
-            node = self._numbers[key] = len(self._flows)
-            self._flows.append([])
-            self._decisions.append([])
-        return node
+        return self._numbers.setdefault(key, len(self._numbers))
 
     def _flow(self, definition: Definition, operands: Iterable[Operand], to: int) -> None:
         for register in registers_in(operands):
@@ -139,6 +140,9 @@ class Influence:
             if callee.function.role != "region":
                 self._decisions[self._node((callee, "branches"))].append(branches)
         self._flow(definition, call[2:3], branches)
+        if aliasing.is_open(definition, call):
+            self._mark(result, DATA)
+            self._mark(branches, DATA)
         for symbol, effect in aliasing.externals(definition, call):
             instances = aliasing.instances[definition]
             name = c_name(symbol) or symbol
@@ -164,7 +168,7 @@ class Influence:
     def _label(self, source: Source, name: str, gives_nothing: bool) -> int:
         if source is Source.INPUT:
             self._inputs += 1
-            return 4 << self._inputs
+            return 8 << self._inputs % _INPUT_BITS
         if source in (Source.RANKS, Source.RANK):
             return RANKS
         return 0 if source is Source.ARGUMENTS or gives_nothing or name == "MPI_Bcast" else DATA
@@ -175,12 +179,10 @@ class Influence:
 
     @cached_property
     def _by_control(self) -> list[int]:
-        return self._spread(
-            [flows + decisions for flows, decisions in zip(self._flows, self._decisions, strict=True)]
-        )
+        return self._spread(self._flows, self._decisions)
 
-    def _spread(self, successors: list[list[int]]) -> list[int]:
-        labels = [0] * len(successors)
+    def _spread(self, *edges: Mapping[int, list[int]]) -> list[int]:
+        labels = [0] * len(self._numbers)
         for node, label in self._sources.items():
             labels[node] = label
         pending = {node for node, label in enumerate(labels) if label}
@@ -188,7 +190,7 @@ class Influence:
             following = set()
             for node in sorted(pending):
                 label = labels[node] = labels[node] | COMPUTED * (node in self._computes)
-                for successor in successors[node]:
+                for successor in (to for successors in edges for to in successors.get(node, ())):
                     if label & ~labels[successor]:
                         labels[successor] |= label
                         following.add(successor)

@@ -21,7 +21,7 @@ from scalejudge.passes import libraries
 from scalejudge.passes.mpi import MPI_CALLS, c_name
 from scalejudge.passes.summary import Operand, Operation
 
-_MAX_DEPTH = 60
+_MAX_DEPTH, _MAX_STEPS = 60, 5000  # for one value. The ways through its callers can multiply
 _MAX_WRITERS = 40
 _WORLD = ("@ompi_mpi_comm_world", "@smpi_MPI_COMM_WORLD", 0x44000000)
 # Calls, the innermost first. None in their place: any caller. When they run out, the arguments are not known.
@@ -71,7 +71,7 @@ class Scales:
     def __init__(self, sizes: AllSizes) -> None:
         self._sizes, self._aliasing = sizes, sizes.aliasing
         self._known: dict[object, Scale | None] = {}
-        self._depth = 0
+        self._depth, self._steps_left = 0, _MAX_STEPS
         self.needed_arguments = False  # set whenever the calls ran out
         calls = (op for d in self._aliasing.instances for b in d.function.blocks for op in b.operations)
         names = {
@@ -89,6 +89,7 @@ class Scales:
         return Scale(1, is_whole=is_world or not self._has_parts)
 
     def of(self, value: Poly, calls: Calls = None) -> Scale:
+        self._steps_left = _MAX_STEPS
         return self._value(value, calls) or OTHER
 
     def _value(self, value: Poly, calls: Calls) -> Scale | None:
@@ -125,7 +126,8 @@ class Scales:
         key = atom, None if calls is None else tuple(id(call) for _, call in calls)
         if key in self._known and (calls is None or self._known[key] is None):
             return self._known[key]
-        if self._depth > _MAX_DEPTH:
+        self._steps_left -= 1
+        if self._depth > _MAX_DEPTH or self._steps_left < 0:
             return OTHER
         self._known[key] = None
         self._depth += 1
@@ -150,7 +152,9 @@ class Scales:
                 and calls is not None
             ):
                 locations = self._aliasing.locations(owner.definition, size.parts[0])
-                if all(writer is not owner.definition for writer, _ in self._aliasing.writers(locations)):
+                if self._aliasing.pointers.merged not in locations and all(
+                    writer is not owner.definition for writer, _ in self._aliasing.writers(locations)
+                ):
                     return self._argument(address.info, calls, by_reference=True)
             return self._stored(self._aliasing.locations(owner.definition, size.parts[0]))
         if form is Form.CALL:
@@ -172,6 +176,8 @@ class Scales:
         if calls == ():
             self.needed_arguments = True
             return OTHER
+        if not calls and callee in self._aliasing.escaped:
+            return OTHER
         found = []
         for caller, call in calls[:1] if calls else self._aliasing.calls_of.get(callee, ()):
             passed, sizes = self._aliasing.passed(caller, call, callee), self._sizes[caller]
@@ -186,7 +192,7 @@ class Scales:
         assert size.operation is not None
         caller = size.owner.definition
         callees = self._aliasing.callees(caller, size.operation)
-        if len(callees) != 1 or len(calls or ()) > 4:
+        if len(callees) != 1 or len(calls or ()) > 4 or self._aliasing.is_open(caller, size.operation):
             return OTHER
         ends = [block.end[1] for block in callees[0].function.blocks if block.end[0] == "return"]
         results = [self._sizes[callees[0]].value(end) for end in ends]
@@ -196,6 +202,8 @@ class Scales:
         return _join(self._value(result, None) for result in results) if found == OTHER else found
 
     def _stored(self, locations: frozenset[int]) -> Scale | None:
+        if self._aliasing.pointers.merged in locations:
+            return OTHER
         if locations not in self._known:
             self._known[locations] = None
             writers = self._aliasing.writers(self._aliasing.with_originals(locations))

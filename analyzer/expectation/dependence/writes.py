@@ -13,13 +13,14 @@ from scalejudge.passes.summary import Operation
 
 _CONTAINER_BYTES = 56  # the largest of libstdc++'s
 _DESCRIPTOR_BYTES = 48  # every dimension is the first
+_MASK_BITS = 1 << 15  # past these, locations share bits, so that memory stays linear
 
 
 class Writes:
     def __init__(self, aliasing: Aliasing) -> None:
         self.aliasing, self._pointers = aliasing, aliasing.pointers
-        self._bits = {location: position for position, location in enumerate(self._pointers.place)}
-        self._masks: dict[frozenset[int], int] = {}
+        self._bits = {location: at % _MASK_BITS for at, location in enumerate(self._pointers.place)}
+        self._reachable: dict[frozenset[int], set[int]] = {}
         self._libraries: dict[tuple[Instance, int], set[int]] = {}
         self._touched: dict[int, Touched] = {}
         self._calls: dict[int, int] = {}
@@ -41,10 +42,10 @@ class Writes:
             self._whole.update(dict.fromkeys(members, mask))
 
     def mask(self, locations: Iterable[int]) -> int:
-        key = frozenset(locations)
-        if key not in self._masks:
-            self._masks[key] = sum(1 << self._bits[location] for location in key if location in self._bits)
-        return self._masks[key]
+        mask = 0
+        for location in locations:
+            mask |= 1 << self._bits[location]
+        return mask
 
     def by_all(self, instance: Instance, operations: Iterable[Operation]) -> int:
         mask = 0
@@ -55,8 +56,7 @@ class Writes:
                 for callee in instance.callees.get(id(operation), {}).values():
                     mask |= self._whole.get(callee, 0)
                 externals = instance.externals.get(id(operation), ())
-                is_lost = not externals and id(operation) not in instance.callees
-                if is_lost or any(effect.is_opaque for _, effect in externals):
+                if instance.is_unresolved(operation) or any(effect.is_opaque for _, effect in externals):
                     return EVERYTHING
         return mask
 
@@ -102,11 +102,16 @@ class Writes:
         pending = self.spans(targets(effect.changes), None)
         if effect.is_container and effect.fills:
             pending = set().union(*(self._pointers.targets[location] for location in targets([0])))
-        reached: set[int] = set()
-        while pending := pending - reached:
-            reached |= pending
-            pending = self.spans(set().union(*(self._pointers.targets[at] for at in pending)), None)
-        return found | reached
+        return found | self._reachable_from(frozenset(pending))
+
+    def _reachable_from(self, starts: frozenset[int]) -> set[int]:
+        if starts not in self._reachable:
+            reached, pending = set[int](), set(starts)
+            while pending := pending - reached:
+                reached |= pending
+                pending = self.spans(set().union(*(self._pointers.targets[at] for at in pending)), None)
+            self._reachable[starts] = reached
+        return self._reachable[starts]
 
     def spans(self, starts: Iterable[int], length: int | None) -> set[int]:
         return {
@@ -119,17 +124,21 @@ class Writes:
     def touched(self, mask: int) -> Touched:
         """A mask in the form that is quick to ask. Not for EVERYTHING."""
         if mask not in self._touched:
-            bits = zip(self._bits, reversed(f"{mask:b}"), strict=False)
-            self._touched[mask] = Touched(frozenset(location for location, bit in bits if bit == "1"), {})
+            self._touched[mask] = Touched(mask.to_bytes(_MASK_BITS // 8, "little"), self._bits, {})
         return self._touched[mask]
 
 
 class Touched(NamedTuple):
-    locations: frozenset[int]
+    mask: bytes
+    bits: dict[int, int]  # of each location
     by_site: dict[Site, dict[int, int]]
+
+    def _holds(self, location: int) -> bool:
+        bit = self.bits.get(location)
+        return bit is not None and bool(self.mask[bit >> 3] >> (bit & 7) & 1)
 
     def fields(self, site: Site) -> dict[int, int]:
         """The locations, by offset."""
         if site not in self.by_site:
-            self.by_site[site] = {at: place for at, place in site.fields.items() if place in self.locations}
+            self.by_site[site] = {at: place for at, place in site.fields.items() if self._holds(place)}
         return self.by_site[site]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -33,6 +35,13 @@ class Budget:
         self._dearest: Counter[Definition] = Counter()  # the steps of one call
         self._steps_below = 0  # in the callees of the function that is running
         self._reserve, self._is_on_reserve = RESERVE, False
+        self.ends_at, self.ran_out_of_time = math.inf, False  # by time.monotonic
+
+    def look_at_clock(self) -> None:
+        """Once the time is up, all steps count as spent, and whatever is left is skipped."""
+        if time.monotonic() > self.ends_at:
+            self.ran_out_of_time, self._reserve = True, 0
+            self._machine.steps = max(self._machine.steps, 2 * (BUDGET + RESERVE))
 
     def share_of(self, deadline: int) -> int:
         left = deadline - self._machine.steps

@@ -124,6 +124,8 @@ class Calls:
         instance, machine = call.frame.instance, self.machine
         if instance is None or machine.program.unseen_functions or id(call.operation) in instance.externals:
             return []
+        if id(call.operation) in instance.open_calls:
+            return []
         callees = instance.callees.get(id(call.operation), ())
         return [
             machine.global_object((d.function.symbol, d.module if d.function.is_local else None))

@@ -133,9 +133,9 @@ class Interpreter:
                 target.history.note(Write(algebra.number(at), cell.size, cell.value, ()))
         target.is_constant, target.size = variable.is_constant, variable.size or None
         if variable.points_to:
-            target.pointers[None] = {
+            target.pointers[None] = frozenset(
                 self.global_object(self.program.resolve(s, module)) for s in variable.points_to
-            }
+            )
         if variable.variable:
             self.bindings.place(target, 0, None, variable.variable, symbol)
 
@@ -203,6 +203,7 @@ class Interpreter:
 
     def run_operations(self, frame: Frame, operations: list[Operation]) -> None:
         self.steps += len(operations) + 1
+        self.budget.look_at_clock()
         registers, handlers = frame.registers, self._handlers
         for operation in operations:
             opcode = operation[0]

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import reduce
 from typing import NamedTuple
 
 from scalejudge.analyzer.expectation.interpreting.contents import (
@@ -37,7 +37,8 @@ from scalejudge.analyzer.expectation.symbolic.values import (
     unknown_test,
 )
 
-_MAX_POINTER_TESTS = 4
+_MAX_POINTER_TESTS, _MANY_POINTEES = 4, 32
+_NOWHERE: frozenset[Object] = frozenset()
 
 
 class Place(NamedTuple):
@@ -78,7 +79,7 @@ def places(pointer: Poly) -> list[Place]:
     return _places_by_case(pointer)
 
 
-@lru_cache(maxsize=1 << 10)
+@algebra.memoized(1 << 10)
 def _places_by_case(pointer: Poly) -> list[Place]:
     found = []
     for path, value in paths.cases(pointer):
@@ -96,9 +97,21 @@ def _places_by_case(pointer: Poly) -> list[Place]:
     return found
 
 
-@lru_cache(maxsize=1 << 10)
+@algebra.memoized(1 << 10)
 def _condition(path: paths.Path) -> Poly:
     return math.prod(map(paths.truth, path), start=ONE)
+
+
+def _united(one: frozenset[Object], other: frozenset[Object]) -> frozenset[Object]:
+    """Objects that were merged all point to each other, so they must share one set."""
+    if not one or not other:
+        return one or other
+    return one | other if len(one) + len(other) < _MANY_POINTEES else _large_union(one, other)
+
+
+@algebra.memoized(64)
+def _large_union(one: frozenset[Object], other: frozenset[Object]) -> frozenset[Object]:
+    return one if other <= one else other if one <= other else one | other
 
 
 def _is_worth_keeping(cell: Cell) -> bool:
@@ -133,14 +146,15 @@ class Memory:
     def note_pointers(
         self, target: Object, offset: int | None, pointees: frozenset[Object] | set[Object]
     ) -> None:
-        if pointees and not pointees <= (known := target.pointers.setdefault(offset, set())):
-            known |= pointees
+        known = target.pointers.get(offset, _NOWHERE)
+        if pointees and len(both := _united(known, frozenset(pointees))) > len(known):
+            target.pointers[offset] = both
             self.version += target.pointers_read
 
     def pointees(self, target: Object, offsets: Iterable[int] | None = None) -> frozenset[Object]:
         target.pointers_read = True
         keys = target.pointers if offsets is None else (None, *offsets)
-        return frozenset().union(*(target.pointers.get(key, ()) for key in keys))
+        return reduce(_united, (target.pointers.get(key, _NOWHERE) for key in keys), _NOWHERE)
 
     def reachable(self, roots: Iterable[Object]) -> list[Object]:
         seen, pending = set[Object](), set(roots)
@@ -148,9 +162,8 @@ class Memory:
             seen |= pending
             for target in pending:
                 target.pointers_read = True
-            pending = (
-                set[Object]().union(*(to for target in pending for to in target.pointers.values())) - seen
-            )
+            distinct = {id(to): to for target in pending for to in target.pointers.values()}
+            pending = set[Object]().union(*distinct.values()) - seen
         return sorted(seen, key=age)
 
     def load(self, found: Sequence[Place], size: int, kind: str) -> Value:
@@ -356,7 +369,7 @@ class Memory:
         origin_object.pointers_read = True
         for offset, pointees in list(origin_object.pointers.items()):
             if offset is None or start <= offset < stop:
-                self.note_pointers(target, offset if offset is None else offset - start + at, set(pointees))
+                self.note_pointers(target, offset if offset is None else offset - start + at, pointees)
         old = self.contents(target)
         moved = {o - start + at: copied.cells[o] for o in copied.overlapping(start, stop)}
         whole = {o: cell for o, cell in moved.items() if at <= o <= at + size - (cell.size or 4)}

@@ -30,6 +30,7 @@ class Skipping:
         self._is_typed = all(module.version > 1 for module in machine.program.modules)
         self._below: dict[Instance, frozenset[str] | None] = {}
         self._globals: dict[int, list[Object]] = {}
+        self._interned: dict[frozenset[Object], frozenset[Object]] = {}  # equal sets then compare at once
 
     def forget(
         self, frame: Frame, operations: list[Operation] | None, roots: Iterable[Object], reason: str
@@ -71,7 +72,8 @@ class Skipping:
     def _among(self, objects: Mapping[object, list[Object]], locations: set[int]) -> frozenset[Object]:
         sites = {self._aliasing.pointers.place[location][0] for location in locations}
         found = [target for site in sites for target in objects.get(site, ())]
-        return frozenset([*found, self._machine.calls.externals.outside] if locations else ())
+        among = frozenset([*found, self._machine.calls.externals.outside] if locations else ())
+        return self._interned.setdefault(among, among)
 
     def pointees(self, frame: Frame, operand: Operand, reached: list[Object]) -> frozenset[Object]:
         """Of the objects that skipped code could reach, those that one of its results may point into."""
@@ -90,7 +92,7 @@ class Skipping:
         keys: set[str] = set()
         for call in (operation for operation in operations if operation[0] == "call"):
             callees, externals = instance.callees.get(id(call), {}), instance.externals.get(id(call), [])
-            if not callees and not externals:
+            if instance.is_unresolved(call):
                 return None
             for symbol, _ in externals:
                 keys.add(libraries.costed_name(symbol, None) or libraries.plain_name(symbol))

@@ -34,7 +34,7 @@ class Inputs:
         self._machine = machine
         self.vector = Object("argv")
         self.words = {Object("a word of the command line"): position for position in range(MAX_WORDS)}
-        self.vector.pointers[None] = set(self.words)
+        self.vector.pointers[None] = frozenset(self.words)
         for target in (self.vector, *self.words):
             target.history.lose()
         self.vector.is_constant = True
@@ -44,7 +44,7 @@ class Inputs:
         machine = self._machine
         cells = {8 * position: Cell(8, "p", word.address) for word, position in self.words.items()}
         self.vector.contents = Contents(cells)
-        machine.global_object(("optarg", None)).pointers[None] = set(self.words)
+        machine.global_object(("optarg", None)).pointers[None] = frozenset(self.words)
         return [self.word_count(), self.vector.address]
 
     def word_count(self) -> Poly:

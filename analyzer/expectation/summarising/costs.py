@@ -25,6 +25,7 @@ _OVER_A_RANGE = frozenset(
     | standard.SEARCHES
 )
 _AMORTISED = frozenset({"push_back", "emplace_back", "reserve", "pop_back"})
+_MERGED = "a call through merged memory"  # a node of the call graph
 
 
 class Factor(NamedTuple):
@@ -175,6 +176,10 @@ class Summaries:
         graph = networkx.DiGraph(
             (caller, callee) for callee, calls in self.aliasing.calls_of.items() for caller, _ in calls
         )
+        for caller, instances in self.aliasing.instances.items():
+            if any(each.open_calls for each in instances):
+                graph.add_edge(caller, _MERGED)
+        graph.add_edges_from((_MERGED, callee) for callee in self.aliasing.escaped)
         cycles = (part for part in networkx.strongly_connected_components(graph) if len(part) > 1)
         return set(networkx.nodes_with_selfloops(graph)).union(*cycles)
 
@@ -208,7 +213,7 @@ class Summaries:
     def _called(self, region: Definition, member: Definition, call: Operation) -> list[Definition]:
         named = self.aliasing.program.callee(member, call)
         callees = [named] if named else self.aliasing.callees(member, call)
-        if not callees and not self.aliasing.externals(member, call):
+        if (not callees and not self.aliasing.externals(member, call)) or self.aliasing.is_open(member, call):
             self._uncertain.add(region)
         return callees
 

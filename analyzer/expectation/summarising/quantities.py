@@ -106,7 +106,7 @@ class Quantities:
         locations, name = sizes.aliasing.locations(sizes.definition, size.parts[0]), size.name
         if name is not None and re.search(r"\.(size|lower)\d$", name.path):
             return name
-        if len(locations) == 1:
+        if len(locations) == 1 and sizes.aliasing.pointers.merged not in locations:
             return locations, 0 if sizes.is_element(size) else _index(size)
         return (name, 0 if sizes.is_element(size) else _index(size)) if name else atom
 

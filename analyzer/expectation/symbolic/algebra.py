@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar, cast
 
 from scalejudge.analyzer.growth.terms import RANKS
 
@@ -44,6 +45,23 @@ _MAX_EXPANDED_POWER = 8
 
 # Only the order of two atoms' numbers is ever used, so analyses cannot disturb one another through it.
 _next_serial = itertools.count(1).__next__
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_memos: list[Any] = []
+
+
+def memoized(size: int) -> Callable[[_Function], _Function]:
+    """For a function of atoms. One atom can keep a whole analysis alive, so `forget_memos` empties these."""
+
+    def decorate(function: _Function) -> _Function:
+        _memos.append(lru_cache(maxsize=size)(function))
+        return cast(_Function, _memos[-1])
+
+    return decorate
+
+
+def forget_memos() -> None:
+    for memo in _memos:
+        memo.cache_clear()
 
 
 class Atom(int):

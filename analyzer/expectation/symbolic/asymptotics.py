@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from fractions import Fraction
-from functools import lru_cache
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.parameters import RANKS
@@ -150,7 +149,7 @@ def _certain_terms(ranges: dict[tuple[Term, bool], tuple[float, float]]) -> set[
     }
 
 
-@lru_cache(maxsize=1 << 14)
+@algebra.memoized(1 << 14)
 def growth_of(value: Poly) -> Growth:
     """For a value that is known not to be negative."""
     assumes: set[Assumption] = set()
@@ -173,7 +172,7 @@ def growth_of(value: Poly) -> Growth:
     return Growth(leading(sure) if certain else frozenset(), frozenset(upper), frozenset(assumes), declared)
 
 
-@lru_cache(maxsize=1 << 14)
+@algebra.memoized(1 << 14)
 def sign_of(value: Poly) -> tuple[int, frozenset[Assumption]]:
     """1 or -1 where the sign is certain for large parameters, otherwise 0; and what that assumes."""
     for sign in (1, -1):

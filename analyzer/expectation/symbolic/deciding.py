@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import Poly
@@ -17,7 +15,7 @@ _ANY_SIZE = (8, 10**9)
 _WRAPPED = 1 << 31
 
 
-@lru_cache(maxsize=1 << 14)
+@algebra.memoized(1 << 14)
 def decide(literal: Literal, is_stated: bool) -> tuple[bool | None, frozenset[Assumption]]:
     """`is_stated` is true for a test that the program makes, and false for `this loop runs at all`."""
     test, holds = literal

@@ -39,7 +39,7 @@ class Object:
         self.size: int | None = None  # in bytes, if that is fixed
         self.fields: dict[int, Any] = {}  # by offset: the source variables that live here
         # Every object whose address was ever stored here, by offset, or under None at an unknown one.
-        self.pointers: dict[int | None, set[Object]] = {}
+        self.pointers: dict[int | None, frozenset[Object]] = {}
         self.pointers_read = False
         self.site: Any = None  # what the analysis of dependence knows it as
         self.history = History()

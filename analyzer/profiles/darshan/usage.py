@@ -233,13 +233,11 @@ class Usage:
         return ratio(np.asarray(sum(parts)), self.mpi.moved)
 
     def independent(self, way: Direction) -> Array:
-        return self.mpi[f"INDEP_{way.name}S"] + self.mpi[f"NB_{way.name}S"] - self.maybe_collective(way)
+        return self.mpi[f"INDEP_{way.name}S"]
 
     def maybe_collective(self, way: Direction) -> Array:
-        """Non-blocking calls of both kinds share a counter. Only POSIX shows that none was merged."""
-        posix, mpi = self.posix, self.mpi
-        is_unmerged = (posix.requests(way) >= 0.9 * mpi.requests(way)) & (posix.sharers >= 0.9 * mpi.sharers)
-        return np.asarray(mpi[f"NB_{way.name}S"] * ~is_unmerged)
+        """Non-blocking calls of both kinds share a counter. A collective need not merge its requests."""
+        return self.mpi[f"NB_{way.name}S"]
 
     def collective_share(self, way: Direction) -> Array:
         """Of the bytes. Darshan only counts each kind, so collective calls are taken for the largest."""

@@ -63,6 +63,7 @@ def render(report: Report, source: bool, name: str | None, index: str | None = N
         name=name or (PurePath(command[0]).name if command else None),
         index=index,
         screen=screen,
+        failures=first.failures,
         limits=[(first.of_limit(each), each.first_p) for each in (*report.limits, *report.later_limits)],
         findings=[(first.of_headline(each), each.is_notable) for each in cards],
         is_alone=len(first.limits) + len(first.findings) == 1,
