@@ -8,6 +8,9 @@ from typing import Any
 FILE_NAME = "scalejudge.toml"
 # For `suggest`: flags to add to every command, and a file that lists how each source is compiled.
 FLAGS_VARIABLE, COMMANDS_VARIABLE = "SCALEJUDGE_TRIAL_FLAGS", "SCALEJUDGE_TRIAL_COMMANDS"
+ROOT_VARIABLE = (
+    "SCALEJUDGE_TRIAL_ROOT"  # where `suggest` has no sandbox: the folder that outputs must stay in
+)
 
 
 class SetupError(Exception):

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from scalejudge.instrument.flags import Argument, Role, parse_command, spelled_out
 from scalejudge.instrument.invocation import Invocation, attempt, run, warn
-from scalejudge.instrument.settings import FLAGS_VARIABLE, SetupError
+from scalejudge.instrument.settings import FLAGS_VARIABLE, ROOT_VARIABLE, SetupError
 from scalejudge.instrument.toolchain import Language
 
 _QUERY = re.compile(r"--?show(me.*)?|-(compile|link)[-_]info")
@@ -51,6 +51,8 @@ def main(language: Language, words: list[str]) -> int:
 
 def _dispatch(call: Invocation) -> int:
     command = call.command
+    if root := os.environ.get(ROOT_VARIABLE):
+        _refuse_output_outside(call.output or ".", root)
     if query := next(filter(_QUERY.fullmatch, command.words(Role.COMMON)), None):
         return _show(call, query)
     if call.language == "fortran":
@@ -70,6 +72,12 @@ def _dispatch(call: Invocation) -> int:
 
     with tempfile.TemporaryDirectory(prefix="scalejudge-") as scratch:
         return _build(call, scratch) if links else _compile_only(call, scratch)
+
+
+def _refuse_output_outside(output: str, root: str) -> None:
+    path = os.path.realpath(output)
+    if output not in ("-", os.devnull) and os.path.commonpath([path, root]) != root:
+        raise SetupError(f"{path} lies outside the copy that `suggest` builds, and is not overwritten")
 
 
 def _pass_on(call: Invocation) -> int:

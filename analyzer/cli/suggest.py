@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import re
+import shlex
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -25,19 +27,26 @@ if TYPE_CHECKING:
     from scalejudge.analyzer.suggest.workspace import Workspace
 
 SECONDS, MOST_RANKS, TRIES = 600, 64, 3
+_OTHER_HOSTS = re.compile(r"srun|host|machinefile|(^| )-[Hf] ")
 
 
 def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "suggest",
         help="patches for the limits and findings, each built, checked and measured",
-        description="Tries changes in a copy of the working directory, and writes those that pass as patches."
+        description="Tries changes in a copy of the source, and writes those that pass as patches."
         f" --timeout limits each build, check and run (default {SECONDS}).",
     )
     add = parser.add_argument
     add("runs", metavar="RUNS", type=Path, help="the folder of runs; the small ones are made again")
     add("--build", metavar="COMMAND", required=True, help="builds the program with scalejudge's wrappers")
     add("--check", metavar="COMMAND", required=True, help="exits 0 if the program's results are right")
+    add(
+        "--source",
+        metavar="DIR",
+        type=Path,
+        help="its root, which is copied (default: the folder that holds the most of it)",
+    )
     add("--at", metavar="POINT", help="the point to mend it for (default: the largest run)")
     add("--bind", metavar="NAME[=SOURCE_NAME]", action="append", default=[], help="as for analyze")
     add("--most-ranks", metavar="N", help=f"of the runs that are made again (default {MOST_RANKS})")
@@ -46,7 +55,7 @@ def add_parser(subparsers: Any) -> None:
     add("--json", metavar="FILE", help="write the outcomes as JSON; - for standard output, alone")
     add("-o", "--output", required=True, type=output_folder, metavar="DIR", help="where patches and logs go")
     add_limit_arguments(parser)
-    add_llm_arguments(parser, "let a model write code, which is then built and run with your rights", False)
+    add_llm_arguments(parser, "let a model write code, which is then built and run in a sandbox", False)
     launching.add_arguments(parser)
     parser.set_defaults(handler=_suggest)
 
@@ -61,7 +70,7 @@ def _small_runs(runs: Path, measured: Experiment, most: float, workspace: Worksp
     command, decks, links = (
         tuple(map(moved, each)) for each in (recorded.command, recorded.decks, recorded.links)
     )
-    recipe = Recipe(command, decks, links, recorded.build and moved(recorded.build))
+    recipe = Recipe(command, decks, links, recorded.build and moved(recorded.build), recorded.redirected)
     seen, jobs = Counter[tuple[float, ...]](), []
     for run in (run for run in measured.runs if run.point[RANKS] <= most):
         seen[key := tuple(run.point.values())] += 1
@@ -80,7 +89,9 @@ def _suggest(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer import api
     from scalejudge.analyzer.data.network import read_network
     from scalejudge.analyzer.data.parameters import RANKS
+    from scalejudge.analyzer.data.program import link
     from scalejudge.analyzer.data.target import completed
+    from scalejudge.analyzer.suggest.copying import source_root
     from scalejudge.analyzer.suggest.observation import Observation
     from scalejudge.analyzer.suggest.rewriting import Rewriter
     from scalejudge.analyzer.suggest.search import Outcome, Search
@@ -88,7 +99,9 @@ def _suggest(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.suggest.workspace import Workspace
     from scalejudge.analyzer.verdicts.limits import Allowances
 
-    launch, judge, folder = launching.Launch(arguments), chosen_judge(arguments), arguments.output.resolve()
+    launch, folder = launching.Launch(arguments), arguments.output.resolve()
+    # The setting is there for the judge, which only answers questions.
+    judge = chosen_judge(arguments) if arguments.llm else None
     most = positive_setting("most_ranks", arguments.most_ranks, MOST_RANKS, 1)
     tries = int(positive_setting("tries", arguments.tries, TRIES, 1))
     allowances, network = (
@@ -108,34 +121,56 @@ def _suggest(arguments: argparse.Namespace) -> int:
     def analyse(experiment: Experiment) -> Report:
         return api.report_on(experiment, at, arguments.bind, None, network=network, allowances=allowances)
 
-    def run(campaign: Campaign, seconds: float) -> dict[str, str]:
-        return {name: run.line for name, run in launch.attempt(campaign, seconds, float("inf")).items()}
-
     found, tell = Observation(analyse(measured)), launch.console.print
     largest = found.report.at or {}  # the smaller runs alone would give another default
     at = completed(at or f"{RANKS}={largest[RANKS]:.0f}", largest)
-    if judge:
-        tell("scalejudge: code that the language model writes will be built and run with your rights")
+    commands = [arguments.build, arguments.check]
+    source = Path(arguments.source or source_root(link(measured.summaries), Path.cwd(), commands)).resolve()
+    if not source.is_dir():
+        raise InputError(f"--source {arguments.source}: no such folder")
+    unconfined = _why_unconfined(launch, arguments)
+    if judge and unconfined:
+        raise InputError(f"--llm: a model's code is run only in a sandbox, and {unconfined}")
     launching.interrupt_on_requests_to_end()
     (folder / "logs").mkdir(parents=True, exist_ok=True)
-    outcomes: list[Outcome] = []
     # Beside the patches, since a batch job may not see this node's /tmp.
     with tempfile.TemporaryDirectory(prefix=".copy-", dir=folder, ignore_cleanup_errors=True) as scratch:
-        workspace = Workspace(Path.cwd(), Path(scratch), folder / "logs", launch.timeout or SECONDS)
-        workspace.copy([folder, *[arguments.runs.resolve()] * (arguments.runs.resolve() != Path.cwd())])
+        left_out = [folder, *({arguments.runs.resolve()} - {Path.cwd()})]
+        workspace = Workspace(
+            source, Path.cwd(), left_out, Path(scratch), folder / "logs", launch.timeout or SECONDS
+        )
+        if unconfined:
+            workspace.refuse_ways_out(commands, unconfined)
+        workspace.copy.make()
         campaign = _small_runs(arguments.runs, measured, most, workspace)
-        tell(f"trying a copy of the unchanged source ({counted(len(campaign.jobs), 'run')})")
-        trials = Trials(workspace, arguments.build, arguments.check, campaign, run, analyse)
-        before = trials.start()
-        search = Search(trials, before, folder, Rewriter(judge) if judge else None, tries, tell)
-        outcomes += search.run(not arguments.no_openmp)
+        tell(f"trying a copy of the unchanged {source} ({counted(len(campaign.jobs), 'run')})")
+        with workspace.confined(is_offline=judge is not None):
+            trials = Trials(
+                workspace,
+                arguments.build,
+                arguments.check,
+                campaign,
+                lambda: launching.Launch(arguments),
+                analyse,
+            )
+            before = trials.start()
+            search = Search(trials, before, folder, Rewriter(judge) if judge else None, tries, tell)
+            outcomes = list(search.run(not arguments.no_openmp))
         for target in (each for each in found.targets if each.is_notable and not before.counts[each.key]):
             outcomes.append(Outcome(target, ["nothing, since the runs that were made again do not show it"]))
-        _conclude(outcomes, arguments, f"{workspace.tree}/")
+        _conclude(outcomes, arguments, f"{workspace.tree}/", source)
     return 0
 
 
-def _conclude(outcomes: list[Outcome], arguments: argparse.Namespace, copy: str) -> None:
+def _why_unconfined(launch: launching.Launch, arguments: argparse.Namespace) -> str | None:
+    from scalejudge.analyzer.suggest.sandbox import why_unavailable
+
+    if launch.name == "slurm" or _OTHER_HOSTS.search(setting("mpirun", arguments.mpirun) or ""):
+        return "no sandbox reaches the runs on other hosts"
+    return why_unavailable()
+
+
+def _conclude(outcomes: list[Outcome], arguments: argparse.Namespace, copy: str, source: Path) -> None:
     entries: list[dict[str, Any]] = [
         {
             "title": each.target.title,
@@ -148,7 +183,7 @@ def _conclude(outcomes: list[Outcome], arguments: argparse.Namespace, copy: str)
         for each in outcomes
     ]
     if arguments.json:
-        write_json(arguments.json, {"schema": 1, "suggestions": entries})
+        write_json(arguments.json, {"schema": 1, "source": str(source), "suggestions": entries})
     if arguments.json == "-":
         return
     for number, entry in enumerate(entries, 1):
@@ -157,9 +192,10 @@ def _conclude(outcomes: list[Outcome], arguments: argparse.Namespace, copy: str)
         lines += [f"patch: {entry['patch']}" if entry["patch"] else "no patch passed", *entry["description"]]
         print("".join(f"   {one_line(line, 1000)}\n" for line in lines))
     patches = {entry["patch"] for entry in entries} - {None}
+    where = "" if source == Path.cwd() else f" -d {shlex.quote(str(source))}"
+    how = f" Each was tried alone; apply one with: patch -p1{where} < FILE"
     print(
-        f"{len(patches)} {'patch' if len(patches) == 1 else 'patches'} passed."
-        + " Each was tried alone; apply one with: patch -p1 < FILE" * bool(patches)
+        f"{len(patches)} {'patch' if len(patches) == 1 else 'patches'} passed.{how if patches else ''}"
         if entries
         else "There is no limit, finding or hot loop to mend."
     )

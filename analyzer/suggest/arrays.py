@@ -8,7 +8,7 @@ import re
 from scalejudge.analyzer.data.limits import Obligation
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.suggest.edits import Candidate, Edit, NoRewriteError
+from scalejudge.analyzer.suggest.edits import Candidate, Edit, Mentioning, NoRewriteError
 from scalejudge.analyzer.suggest.syntax import FUNCTIONS, Node
 
 TITLE = "Size the array by the number of ranks"
@@ -33,10 +33,11 @@ def _shape(declaration: Node) -> list[int]:
     return [int(each) for each in re.findall(r"\[(\d+)\]", declaration.type)]
 
 
-def sized(function: Node, obligation: Obligation) -> Candidate:
+def sized(function: Node, obligation: Obligation, mentioning: Mentioning) -> Candidate:
     named = [node.declaration for node in function.walk() if node.file and obligation.line in node.lines]
     for each in filter(None, named):
         if (found := _STANDARD.fullmatch(each.type)) and int(found[2]) == obligation.limit:
+            _require_one_user(each, mentioning)
             return Candidate.of(TITLE, _as_vector(each, found[1], obligation))
     arrays = [
         each
@@ -49,9 +50,23 @@ def sized(function: Node, obligation: Obligation) -> Candidate:
         raise NoRewriteError("the array is no plain variable of this file")
     # Arrays side by side are mostly indexed alike, and the analysis names only the first to overflow.
     beside = [each for each in dict.fromkeys(arrays) if each in named and each.kind == "VarDecl"]
+    for each in beside or arrays[:1]:
+        _require_one_user(each, mentioning)
     return Candidate.of(
         TITLE, [edit for each in beside or arrays[:1] for edit in _Array(each, obligation).edits()]
     )
+
+
+def _require_one_user(array: Node, mentioning: Mentioning) -> None:
+    """Another file would read the new pointer as the elements, or use the array before it is allocated."""
+    is_in_header = array.file != array.unit.file and (array.is_global or array.kind == "FieldDecl")
+    if not is_in_header and (not array.is_global or array.raw.get("storageClass") == "static"):
+        return
+    name = re.escape(array.name)
+    declares = re.compile(rf"(?im)\bextern\b[^;]*\b{name}\b|^\w[^;(){{}}]*\b{name}\s*\[|\bbind\s*\(")
+    for file, text in mentioning(array.name).items():
+        if file not in (array.file, array.unit.file) and (is_in_header or declares.search(text)):
+            raise NoRewriteError(f"{file.name} uses `{array.name}` too")
 
 
 def _including(node: Node, header: str) -> list[Edit]:
@@ -70,6 +85,8 @@ def _as_vector(node: Node, element: str, obligation: Obligation) -> list[Edit]:
     ):
         raise NoRewriteError(f"`{node.name}` has initial values, or a type that is named elsewhere")
     uses, ranks = node.unit.uses(node), f"{node.name}_ranks"
+    if any(use.user.name == "sizeof" or use.user.opcode == "&" for use in uses):
+        raise NoRewriteError(f"the code takes the size or address of `{node.name}` as a whole")
     if any(use.user.kind == "MemberExpr" and use.user.name in ("size", "end", "fill") for use in uses):
         raise NoRewriteError(f"the code goes through `{node.name}` as a whole")
     declared = node.replaced(f"std::vector<{element}> {node.name}", begin=node.begin + written.start())

@@ -6,14 +6,23 @@ import re
 from collections.abc import Iterator
 
 from scalejudge.analyzer.suggest.edits import Candidate, Edit, NoRewriteError
-from scalejudge.analyzer.suggest.exchanges import RECEIVE, SENDS, TITLE, Message, reduction, squeezed
+from scalejudge.analyzer.suggest.exchanges import (
+    RECEIVE,
+    SENDS,
+    TITLE,
+    Message,
+    is_local_call,
+    reduction,
+    squeezed,
+)
+from scalejudge.analyzer.suggest.participants import Naming, require_all_ranks
 from scalejudge.analyzer.suggest.syntax import Node
 
 
 def _message(node: Node) -> Message | None:
     if node.callee.lower() not in (*SENDS, RECEIVE):
         return None
-    return Message(node.callee.lower(), *(each.text for each in node.children[1:7]))
+    return Message(node.callee.lower(), *(each.text for each in node.written_arguments[:6]))
 
 
 def _counting(loop: Node) -> tuple[str, str, str] | None:
@@ -31,7 +40,7 @@ def _statements(body: Node) -> list[Node]:
     return [each for each in listed if each.kind != "DeclStmt" or any("init" in d.raw for d in each.children)]
 
 
-def collected(function: Node) -> Candidate:
+def collected(function: Node, naming: Naming) -> Candidate:
     calls = [node for node in function.walk() if _message(node)]
     loops = {
         call: loop
@@ -42,23 +51,40 @@ def collected(function: Node) -> Candidate:
         and (message := _message(call))
         and message.comes_from_each(counting[0])
     }
-    others, edits, gone = [call for call in calls if call not in loops], [], []
+    others, edits, gone, pairs = [call for call in calls if call not in loops], [], [], []
     for call, loop in loops.items():
         own = _message(call)
         other = next(
             (each for each in others if own and (found := _message(each)) and own.answers(found)), None
         )
         if other and (pair := _collective(loop, call, other)):
-            others.remove(other)
             edits += [loop.replaced(pair[0] + ";", end=loop.statement_end), other.replaced(pair[1])]
             gone += [loop, other]
         elif other and (gathering := _gathered_first(loop, call, other)):
-            others.remove(other)
             edits += gathering
             gone += [call, other]
+        else:
+            continue
+        theirs, counting = _message(other), _counting(loop)
+        assert theirs and counting
+        if counting[1] == "1" and theirs.peer != "0":
+            raise NoRewriteError(f"the loop leaves out rank 0, but the root is `{theirs.peer}`")
+        require_all_ranks(loop, other, theirs, naming)
+        others.remove(other)
+        pairs.append((call, other))
     if not edits:
         raise NoRewriteError("it holds no loop over all ranks that only gathers, reduces or hands out values")
+    _require_one_order(function, pairs)
     return Candidate.of(TITLE, edits + list(_tidied(function, gone, " ".join(edit.text for edit in edits))))
+
+
+def _require_one_order(function: Node, pairs: list[tuple[Node, Node]]) -> None:
+    """Messages may overtake each other by their tags. Collectives must be called in one order everywhere."""
+    replaced, theirs = [call for pair in pairs for call in pair], [other.begin for _, other in pairs]
+    first, last = min(call.begin for call in replaced), max(call.begin for call in replaced)
+    between = (node for node in function.walk() if first < node.begin < last and node not in replaced)
+    if theirs != sorted(theirs) or not all(is_local_call(node.callee) for node in between):
+        raise NoRewriteError("the root and the others may pass their messages in different orders")
 
 
 def _collective(loop: Node, call: Node, other: Node) -> tuple[str, str] | None:

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 BYTES = "latin-1"
+Mentioning = Callable[[str], dict[Path, str]]  # gives the text of each source file that holds a name
 
 
 class NoRewriteError(Exception):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 TITLE = "Replace the root's loop of messages by a collective"
 SENDS, RECEIVE = ("mpi_send", "mpi_ssend"), "mpi_recv"
+_LOCAL = re.compile(r"mpi_(wtime|comm_(rank|size)|get_count|type_\w+|(alloc|free)_mem|abort)", re.I)
 _OPERATORS = {
     "+": "SUM", "*": "PROD", "&&": "LAND", "||": "LOR", "&": "BAND", "|": "BOR", "^": "BXOR",
     ".and.": "LAND", ".or.": "LOR",
@@ -39,6 +40,24 @@ class Message(NamedTuple):
 
 def squeezed(text: str) -> str:
     return re.sub(r"[\s{}]", "", text).rstrip(";")
+
+
+def selects_root(test: str, rank: str, root: str) -> bool | None:
+    """True if the test holds on the root alone, False if on all others, and None if it is neither."""
+    test, rank, root = map(squeezed, (test, rank, root))
+    if test in (f"{rank}=={root}", f"{root}=={rank}") or (root == "0" and test == f"!{rank}"):
+        return True
+    on_others = [
+        f"{rank}!={root}",
+        f"{root}!={rank}",
+        *([rank, f"{rank}>0", f"0<{rank}"] if root == "0" else []),
+    ]
+    return False if test in on_others else None
+
+
+def is_local_call(name: str) -> bool:
+    """Whether the order of it and a collective cannot matter."""
+    return not name.lower().startswith("mpi_") or _LOCAL.fullmatch(name) is not None
 
 
 def _forms(a: str, b: str) -> Iterator[tuple[str, str]]:

@@ -44,6 +44,21 @@ def name_of(text: str) -> str:
     return found[1].lower() if found else ""
 
 
+def after_condition(text: str) -> tuple[str, str]:
+    """The test of an `if`, or nothing; and the rest of the statement."""
+    if opening := re.match(r"(?:\w+\s*:\s*)?if\s*\(", text, re.I):
+        depth = 1
+        for at in range(opening.end(), len(text)):
+            depth += (text[at] == "(") - (text[at] == ")")
+            if depth == 0:
+                return text[opening.end() : at], text[at + 1 :].strip()
+    return "", text
+
+
+def mentions(text: str, name: str) -> bool:
+    return bool(re.search(rf"(?<![\w%]){name}\b", text, re.I))
+
+
 class Declaration(NamedTuple):
     kind: str
     attributes: str  # with the comma before them
@@ -83,6 +98,16 @@ class Procedure:
     def last_specification(self) -> Statement:
         found = [each for each in self.statements if each.declaration or _SPECIFIES.match(each.text)]
         return (found or self.statements[:1])[-1]
+
+    @property
+    def is_module(self) -> bool:
+        return self.statements[0].text.lower().startswith("module")
+
+    def shares_storage(self, name: str) -> bool:
+        return any(
+            re.match(r"(common|equivalence)\b", each.text, re.I) and mentions(each.text, name)
+            for each in self.statements
+        )
 
     def declaring(self, name: str) -> list[tuple[Procedure, Statement]]:
         """Several, where the preprocessor chooses."""

@@ -8,24 +8,50 @@ from collections.abc import Iterator, Sequence
 
 from scalejudge.analyzer.data.limits import Obligation
 from scalejudge.analyzer.suggest import arrays, exchanges
-from scalejudge.analyzer.suggest.edits import Candidate, Edit, NoRewriteError
+from scalejudge.analyzer.suggest.edits import Candidate, Edit, Mentioning, NoRewriteError
 from scalejudge.analyzer.suggest.exchanges import RECEIVE, SENDS, Message
-from scalejudge.analyzer.suggest.fortran import File, Procedure, Statement, name_of, split
+from scalejudge.analyzer.suggest.fortran import (
+    File,
+    Procedure,
+    Statement,
+    after_condition,
+    mentions,
+    name_of,
+    split,
+)
+from scalejudge.analyzer.suggest.fortran_participants import require_all_ranks
 
 _NARROW = re.compile(r"integer\s*(\*\s*4|\(\s*(kind\s*=\s*)?(4|int32)\s*\))?", re.I)
 _OPERAND = r"(?:[a-z_][\w%]*(?:\([^()]*\))?|\d+|\([^()]*\))"
 _PRODUCT = re.compile(rf"(?<![\w.%*)])({_OPERAND})((?:\s*\*\*?\s*{_OPERAND})+)(?![\w.])", re.I)
 _ASSIGNMENT = re.compile(r"((?:if\s*\(.*\)\s*)?)(\w+)\s*(\(.*?\))?\s*=(?![=>])\s*(.+)", re.I)
 _INDEXED = re.compile(r"\b(?!(?:max|min|abs|sum)\b)(\w+)\s*\([^()]*\)", re.I)
+_TRANSFER = re.compile(r"(?:read|write)\s*\(((?:[^()]|\([^()]*\))*)\)", re.I)
+_REFERENCE = re.compile(r"(?=\b(\w+)\s*\(((?:[^()]|\([^()]*\))*)\))")
+_GENERIC = (
+    "abs",
+    "max",
+    "min",
+    "mod",
+    "modulo",
+    "int",
+    "real",
+    "dble",
+    "sum",
+    "maxval",
+    "minval",
+    "size",
+    "case",
+    "allocate",
+    "deallocate",
+    "allocated",
+)
+_INTEGER_TYPE = re.compile(r"mpi_integer4?", re.I)
 _COLLECTIVE = re.compile(r"mpi_i?(allreduce|reduce|scan|exscan|bcast|gather|allgather|scatter)", re.I)
 
 
-def _mentions(text: str, name: str) -> bool:
-    return bool(re.search(rf"(?<![\w%]){name}\b", text, re.I))
-
-
-def widened(file: File, lines: Sequence[int]) -> Candidate:
-    widening = _Widening(file)
+def widened(file: File, lines: Sequence[int], mentioning: Mentioning) -> Candidate:
+    widening = _Widening(file, mentioning)
     statements = ((owner, each) for owner in file.procedures for each in owner.statements)
     for procedure, statement in statements:
         if not any(line in statement.lines for line in lines):
@@ -39,8 +65,8 @@ def widened(file: File, lines: Sequence[int]) -> Candidate:
 
 
 class _Widening:
-    def __init__(self, file: File) -> None:
-        self._file = file
+    def __init__(self, file: File, mentioning: Mentioning) -> None:
+        self._file, self._mentioning = file, mentioning
         self._wide: dict[Statement, set[str]] = {}  # by declaration
         self._texts: dict[Statement, str] = {}
 
@@ -63,14 +89,24 @@ class _Widening:
             if not _NARROW.fullmatch(declaring.declaration.kind) or name in self._wide.get(declaring, ()):
                 continue
             self._wide.setdefault(declaring, set()).add(name)
+            if owner.shares_storage(name):
+                raise NoRewriteError(f"`{name}` shares its storage, through COMMON or EQUIVALENCE")
+            if owner.is_module:
+                self._require_private(name)
             if name in owner.dummies:
                 self._callers(owner, owner.dummies.index(name))
             for user in self._file.procedures:
                 if (owner, declaring) in user.declaring(name):
-                    for statement in (each for each in user.statements if _mentions(each.text, name)):
+                    for statement in (each for each in user.statements if mentions(each.text, name)):
                         self._follow(user, statement, name)
 
+    def _require_private(self, name: str) -> None:
+        for path in self._mentioning(name).keys() - {self._file.path}:
+            raise NoRewriteError(f"{path.name} may use `{name}` too")
+
     def _callers(self, called: Procedure, position: int) -> None:
+        if called.host is None:  # no compiler would check its callers
+            self._require_private(called.name)
         calls = [
             (caller, statement.call[2][position])
             for caller in self._file.procedures
@@ -85,6 +121,13 @@ class _Widening:
             self.widen(caller, name_of(argument))
 
     def _follow(self, user: Procedure, statement: Statement, name: str) -> None:
+        action = after_condition(statement.text)[1]
+        if (transfer := _TRANSFER.match(action)) and not _is_formatted(split(transfer[1])):
+            raise NoRewriteError(f"`{name}` goes to or from an unformatted file, whose layout would change")
+        is_expression = not (statement.call or statement.declaration or statement is user.statements[0])
+        for function, listed in _REFERENCE.findall(action) if is_expression else ():
+            if name in map(str.lower, split(listed)) and not _takes_any_integer(user, function.lower()):
+                raise NoRewriteError(f"`{name}` is passed to {function}, which may take it for 32 bits")
         if call := statement.call:
             positions = [at for at, argument in enumerate(call[2]) if name_of(argument) == name]
             called = next((each for each in self._file.procedures if each.name == call[1].lower()), None)
@@ -99,7 +142,7 @@ class _Widening:
             self.widen(user, loop[1].lower())
         elif assignment := _ASSIGNMENT.fullmatch(statement.text):
             carried = _INDEXED.sub(r"\1", assignment[4])  # an index or an argument is not carried on
-            if _mentions(carried, name):
+            if mentions(carried, name):
                 self.widen(user, assignment[2].lower())
 
     def message(self, procedure: Procedure, statement: Statement) -> None:
@@ -110,6 +153,8 @@ class _Widening:
         buffers, types = (
             ((0, 1), (3,)) if is_fold else ((0,), (2,)) if "cast" in name.lower() else ((0, 3), (2, 5))
         )
+        if others := [arguments[at] for at in types if not _INTEGER_TYPE.fullmatch(arguments[at])]:
+            raise NoRewriteError(f"{name} describes it by `{others[0]}`")
         wider = ["MPI_INTEGER8" if at in types else each for at, each in enumerate(arguments)]
         self._texts[statement] = f"{before}{name}({', '.join(wider)})"
         for at in buffers:
@@ -128,6 +173,22 @@ class _Widening:
             yield self._file.replaced(statement, written)
 
 
+def _is_formatted(controls: list[str]) -> bool:
+    return any(re.match(r"(fmt|nml)\s*=", each, re.I) for each in controls) or (
+        len(controls) > 1 and "=" not in controls[1].partition("(")[0]
+    )
+
+
+def _takes_any_integer(user: Procedure, name: str) -> bool:
+    """An intrinsic or a statement's keyword does, and so does an array as its index."""
+    declared = [each.declaration for _, each in user.declaring(name) if each.declaration]
+    entities = [entity for each in declared for entity in each.entities if name_of(entity) == name]
+    is_array = any("(" in each for each in entities) or any(
+        "dimension" in each.attributes.lower() for each in declared
+    )
+    return is_array or name in _GENERIC
+
+
 def sized(file: File, procedure: Procedure, obligation: Obligation) -> Candidate:
     used = " ".join(each.text for each in procedure.statements if obligation.line in each.lines)
     for name in dict.fromkeys(re.findall(r"[a-z]\w*", used.lower())):
@@ -140,6 +201,8 @@ def sized(file: File, procedure: Procedure, obligation: Obligation) -> Candidate
             )
             if not shape or name in owner.dummies or owner is not procedure or "=" in entity:
                 continue
+            if owner.shares_storage(name):
+                raise NoRewriteError(f"`{name}` shares its storage, through COMMON or EQUIVALENCE")
             *rows, last = split(shape[1])
             lower, _, upper = last.rpartition(":")
             constants = [_constant(owner, each) for each in (*rows, upper, lower or "1")]
@@ -195,10 +258,12 @@ def _message(statement: Statement) -> Message | None:
     return Message(call[1].lower(), *call[2][:6])
 
 
-def collected(file: File, procedure: Procedure) -> Candidate:
-    statements, edits, answered = procedure.statements, [], set()
+def collected(file: File, procedure: Procedure, others: Sequence[File]) -> Candidate:
+    """`others` are the program's other files."""
+    statements, edits, answered = procedure.statements, [], list[Statement]()
+    replaced: list[Statement] = []
     for at, first in enumerate(statements[:-3]):
-        loop = re.fullmatch(r"do\s+(\w+)\s*=\s*1\s*,\s*[\w%]+\s*-\s*1", first.text, re.I)
+        loop = re.fullmatch(r"do\s+(\w+)\s*=\s*1\s*,\s*([\w%]+)\s*-\s*1", first.text, re.I)
         own, ends = (
             _message(statements[at + 1]),
             [bool(re.fullmatch(r"end\s*do", each.text, re.I)) for each in statements[at + 2 : at + 4]],
@@ -207,7 +272,7 @@ def collected(file: File, procedure: Procedure) -> Candidate:
             not loop
             or not own
             or not own.comes_from_each(loop[1])
-            or _mentions(own.buffer + " " + own.amount, loop[1])
+            or mentions(own.buffer + " " + own.amount, loop[1])
         ):
             continue
         answering = [
@@ -249,11 +314,21 @@ def collected(file: File, procedure: Procedure) -> Candidate:
             )
         else:
             continue
-        answered.add(other)
+        if theirs.peer != "0":
+            raise NoRewriteError(f"the loop leaves out rank 0, but the root is `{theirs.peer}`")
+        require_all_ranks([file, *others], procedure, first, loop[2], other, theirs)
+        answered.append(other)
+        replaced += [statements[at + 1], other]
         edits += [
             file.replaced(first, [f"call {name}({', '.join(calls[0])})"], statements[at + 3 - ends[0]]),
             file.replaced(other, [f"{other.call[0]}{name}({', '.join(calls[1])})"]),
         ]
     if not edits:
         raise NoRewriteError("it holds no loop over all ranks that only reduces or hands out a value")
+    positions = list(map(statements.index, replaced))
+    between = (each.call for each in statements[min(positions) : max(positions)] if each not in replaced)
+    if positions[1::2] != sorted(positions[1::2]) or not all(
+        exchanges.is_local_call(call[1]) for call in between if call
+    ):
+        raise NoRewriteError("the root and the others may pass their messages in different orders")
     return Candidate.of(exchanges.TITLE, edits)

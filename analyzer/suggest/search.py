@@ -81,11 +81,15 @@ class Search:
         for _ in range(_MOST_WIDENINGS):
             if is_fortran(path := places[0][0]):
                 candidate = fortran_rewrites.widened(
-                    fortran.File(path), [at for file, at in places if file == path]
+                    fortran.File(path),
+                    [at for file, at in places if file == path],
+                    self._workspace.mentioning,
                 )
             else:
                 functions = [(self._workspace.function_at(*place), place[1]) for place in places]
-                candidate = widening.widened(functions, self._workspace.units_naming)
+                candidate = widening.widened(
+                    functions, self._workspace.units_naming, self._workspace.mentioning
+                )
             rejection = self._attempt(outcome, candidate)
             left = [
                 (self._workspace.located(each.file), each.line)
@@ -108,13 +112,14 @@ class Search:
                 raise NoRewriteError("Flang has no race detector")
             if kind == "array-bound" and target.limit:
                 return fortran_rewrites.sized(file, procedure, target.limit.obligation)
-            return fortran_rewrites.collected(file, procedure)
+            others = [fortran.File(each) for each in self._workspace.fortran_files if each != path]
+            return fortran_rewrites.collected(file, procedure, others)
         function = self._workspace.function_at(path, target.line)
         if kind == "array-bound" and target.limit:
-            return arrays.sized(function, target.limit.obligation)
-        return (
-            threads.threaded(function, target.line) if kind == HOT_LOOP else collectives.collected(function)
-        )
+            return arrays.sized(function, target.limit.obligation, self._workspace.mentioning)
+        if kind == HOT_LOOP:
+            return threads.threaded(function, target.line)
+        return collectives.collected(function, self._workspace.units_naming)
 
     def _procedure(self, path: Path, target: Target) -> tuple[fortran.File, fortran.Procedure]:
         file = fortran.File(path)
@@ -166,7 +171,11 @@ class Search:
 
     def _keep(self, outcome: Outcome, candidate: Candidate, passed: Passed) -> None:
         target, after = outcome.target, passed.after
-        gates = f"It builds and passes the check. {len(after.experiment.runs)} runs show no new finding"
+        compared = ", ".join(map(str, passed.compared_on))
+        gates = (
+            f"It builds and passes the check. Its output is as before with {compared} ranks."
+            f" {len(after.experiment.runs)} runs show no new finding"
+        )
         lines = [
             f"{candidate.title}.",
             f"Before: {target.why}",

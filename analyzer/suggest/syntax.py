@@ -19,6 +19,7 @@ CASTS = ("CStyleCastExpr", "CXXStaticCastExpr", "CXXFunctionalCastExpr", "CXXRei
 UNWRITTEN = ("ImplicitCastExpr", "ExprWithCleanups", "MaterializeTemporaryExpr", "ConstantExpr")
 _DECLARATION_ENDS = b"\n    },\n"
 _FILE = re.compile(rb'"file": ("(?:[^"\\]|\\.)*"),\n')  # that of `includedFrom` is followed by no comma
+_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|/\*.*?\*/|//[^\n]*|[()\[\]{},]""", re.DOTALL)
 _SECONDS = 300
 
 
@@ -76,6 +77,14 @@ class Node:
         return self.unit.by_id.get(named)
 
     @property
+    def is_global(self) -> bool:
+        """Of a declaration."""
+        is_inside = any(each.kind in FUNCTIONS for each in self.ancestors())
+        return self.kind in ("VarDecl", *FUNCTIONS) and (
+            not is_inside or self.raw.get("storageClass") == "extern" or self.kind in FUNCTIONS
+        )
+
+    @property
     def callee(self) -> str:
         if self.kind not in (*CALLS, "CXXOperatorCallExpr"):
             return ""
@@ -99,6 +108,25 @@ class Node:
         """With its semicolon, which the range of an expression leaves out."""
         closing = None if self.text.endswith((";", "}")) else re.match(r"\s*;", self.source[self.end :])
         return self.end + (closing.end() if closing else 0)
+
+    @property
+    def written_arguments(self) -> list[Edit]:
+        """A call's, by its text. Clang places a macro inside another macro's argument at the outer name."""
+        if not (opening := re.match(rf"{re.escape(self.callee)}\s*\(", self.text)):
+            raise NoRewriteError(f"{self.callee} is called from inside the macro `{self.text}`")
+        found, depth, start = [], 0, self.begin + opening.end()
+        for token in _TOKEN.finditer(self.source, start):
+            depth += (token[0] in ("(", "[", "{")) - (token[0] in (")", "]", "}"))
+            if depth < 0 or (depth == 0 and token[0] == ","):
+                written = self.source[start : token.start()]
+                begin = start + len(written) - len(written.lstrip())
+                found.append(self.replaced(written.strip(), begin, begin + len(written.strip())))
+                start = token.end()
+            if depth < 0:
+                break
+        if len(found) != len(self.children) - 1:
+            raise NoRewriteError(f"a macro stands for several arguments of {self.callee}")
+        return found
 
     def walk(self) -> Iterator[Node]:
         pending = [self]
@@ -191,7 +219,28 @@ class Unit:
         return {node.raw["id"]: node for node in self.nodes if node.kind.endswith("Decl")}
 
     def uses(self, declaration: Node) -> list[Node]:
-        return [node for node in self.nodes if node.declaration is declaration]
+        return self._uses.get(declaration, [])
+
+    @cached_property
+    def _uses(self) -> dict[Node | None, list[Node]]:
+        found: dict[Node | None, list[Node]] = {}
+        for node in self.nodes:
+            found.setdefault(node.declaration, []).append(node)
+        return found
+
+    def namesakes(self, declaration: Node) -> list[Node]:
+        """Its own declarations of a global, function or field, which may be another unit's."""
+        place, symbol = (declaration.file, declaration.name_at), declaration.raw.get("mangledName")
+        is_linked = symbol and (declaration.unit is self or declaration.raw.get("storageClass") != "static")
+        return [
+            each
+            for each in self.by_id.values()
+            if each.kind == declaration.kind
+            and (
+                (each.file, each.name_at) == place
+                or (is_linked and each.is_global and each.raw.get("mangledName") == symbol)
+            )
+        ]
 
     def function_at(self, file: Path, line: int) -> Node | None:
         defined = (

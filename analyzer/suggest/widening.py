@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from scalejudge.analyzer.suggest.edits import Candidate, Edit, NoRewriteError
+from scalejudge.analyzer.data.languages import is_fortran
+from scalejudge.analyzer.suggest.edits import Candidate, Edit, Mentioning, NoRewriteError
+from scalejudge.analyzer.suggest.layouts import require_private_layout
+from scalejudge.analyzer.suggest.participants import Naming
 from scalejudge.analyzer.suggest.syntax import CALLS, CASTS, FUNCTIONS, Node, Unit
 
 WIDE = "long long"
@@ -16,6 +19,13 @@ _GROWS = ("*", "+", "-", "<<")
 _CARRIES = (*_GROWS, "/", ">>", "&", "|", "^")
 _SUMS = re.compile(r"MPI_I?(Allreduce|Reduce|Scan|Exscan)\w*", re.I)
 _POINT_TO_POINT = re.compile(r"MPI_I?[bsr]?(send|recv)", re.I)
+# Those whose buffers all have the datatypes beside them, in this call or in one that is easily found.
+_MESSAGES = re.compile(
+    r"MPI_I?([bsr]?send|recv|sendrecv(_replace)?|bcast|(all)?(gather|reduce)v?|scatterv?|(ex)?scan|alltoallv?)",
+    re.I,
+)
+_NO_BUFFER = ("MPI_IN_PLACE", "NULL", "nullptr", "0")
+_IGNORE_THE_ELEMENTS = ("free", "realloc", "MPI_Free_mem")
 _CONVERSION = re.compile(r"%%|%[-+ #0]*(\*|\d*)(?:\.(\*|\d*))?([hlLzjt]*)(\w)")
 
 
@@ -37,28 +47,44 @@ def _is_shared(node: Node) -> bool:
     return bool(re.search(r"[*&\[<]", node.type))
 
 
-def widened(places: Sequence[tuple[Node, int]], naming: Callable[[str], Iterable[Unit]]) -> Candidate:
-    """Each place is a function and a line. `naming` gives the units that may use a name from a header."""
+def widened(places: Sequence[tuple[Node, int]], naming: Naming, mentioning: Mentioning) -> Candidate:
+    """Each place is a function and a line. `naming` gives the units that may use a name."""
     widenings: dict[Unit, _Widening] = {}
     for function, line in places:
         _start(widenings.setdefault(function.unit, _Widening(function.unit)), function, line)
-    told: set[tuple[Path | None, int]] = set()
-    while shared := [
-        each
-        for widening in widenings.values()
-        for each in widening.wide
-        if each.file != each.unit.file and (each.file, each.name_at) not in told
-    ]:
+    told: set[Node] = set()
+    while shared := [each for widening in widenings.values() for each in widening.wide if each not in told]:
+        told.update(shared)
         for declaration in shared:
-            told.add(place := (declaration.file, declaration.name_at))
-            owner = declaration.parent if declaration.kind == "ParmVarDecl" else None
-            for unit in naming((owner or declaration).name):
-                for same in (each for each in unit.by_id.values() if (each.file, each.name_at) == place):
-                    widenings.setdefault(unit, _Widening(unit)).make_wide(same)
+            if declaration.kind == "FieldDecl":
+                require_private_layout(declaration, naming)
+            for same in _elsewhere(declaration, naming, mentioning):
+                widenings.setdefault(same.unit, _Widening(same.unit)).make_wide(same)
     wide_at = {(each.file, each.name_at) for widening in widenings.values() for each in widening.wide}
     if not (edits := [edit for widening in widenings.values() for edit in widening.edits(wide_at)]):
         raise NoRewriteError("its line holds no 32-bit arithmetic or sum to widen")
     return Candidate.of("Work it out in 64 bits", edits)
+
+
+def _elsewhere(declaration: Node, naming: Naming, mentioning: Mentioning) -> Iterator[Node]:
+    """The same thing in other files, through a header or by a declaration of their own."""
+    owner = declaration.parent if declaration.kind == "ParmVarDecl" else declaration
+    assert owner is not None
+    is_linked = owner.is_global and owner.raw.get("storageClass") != "static"
+    if not is_linked and owner.file == owner.unit.file:
+        return
+    for file in mentioning(owner.name.removesuffix("_")) if is_linked else ():
+        if is_fortran(file):
+            raise NoRewriteError(f"{file.name} may use `{owner.name}` from Fortran")
+    for same in (each for unit in naming(owner.name) for each in unit.namesakes(owner)):
+        if owner is declaration:
+            yield same
+        elif len(_parameters(same)) == len(_parameters(owner)):
+            yield _parameters(same)[_parameters(owner).index(declaration)]
+        else:
+            raise NoRewriteError(
+                f"{same.unit.file and same.unit.file.name} declares `{owner.name}` without a prototype"
+            )
 
 
 def _start(widening: _Widening, function: Node, line: int) -> None:
@@ -120,6 +146,8 @@ class _Widening:
         elif user.kind in CASTS and _INT.search(user.type):
             self._retype(user, user.begin, user.children[-1].begin)
             self.follow(user)
+        elif user.kind in CASTS and _is_shared(value) and user.type.endswith("*") and "void" not in user.type:
+            raise NoRewriteError(f"`{user.text}` reads its bytes as another type")
         elif user.kind in CALLS and at > 0:
             self._argument(user, at - 1, value)
         elif (
@@ -134,30 +162,51 @@ class _Widening:
             self.follow(user)
 
     def _argument(self, call: Node, position: int, value: Node) -> None:
-        if call.callee.startswith("MPI_"):
-            if _is_shared(value) and "void" in call.children[position + 1].type:
-                self.message(call)
+        called = call.children[0].bare.declaration
+        is_bytes = _is_shared(value) and "void" in call.children[position + 1].type
+        if _MESSAGES.fullmatch(call.callee) and is_bytes:
+            self.message(call)
         elif call.callee.endswith("printf"):
             self._reformat(call, position)
-        elif called := call.children[0].bare.declaration:
-            for parameter in _parameters(called)[position : position + 1]:
-                self.widen(parameter)
+        elif called and position < len(_parameters(called)) and not is_bytes:
+            self.widen(_parameters(called)[position])
+        elif re.search(r"[*\[]", value.type) and call.callee not in _IGNORE_THE_ELEMENTS:
+            raise NoRewriteError(
+                f"{call.callee or 'a call'} is given `{value.text}`, and would still take 32 bits there"
+            )
 
     def message(self, call: Node) -> None:
         if call in self._messages:
             return
         self._messages.add(call)
-        for argument in call.children[1:]:
+        for argument, written in zip(call.children[1:], call.written_arguments, strict=True):
             if any(node.spelled_type == "MPI_Datatype" for node in (argument, argument.bare)):
-                self._edits.append(argument.replaced("MPI_LONG_LONG"))
-            elif argument.type.endswith("void *"):
-                self.widen(argument.variable)
+                if written.text not in ("MPI_INT", "MPI_INT32_T"):
+                    raise NoRewriteError(f"{call.callee} describes it by `{written.text}`")
+                self._edits.append(written._replace(text="MPI_LONG_LONG"))
+            elif argument.type.endswith("void *") and written.text not in _NO_BUFFER:
+                self._widen_buffer(call, argument)
         if _POINT_TO_POINT.fullmatch(call.callee):
-            for other in self._unit.nodes:
-                if _POINT_TO_POINT.fullmatch(other.callee) and all(
-                    other.children[at].text == call.children[at].text for at in (3, 5)
-                ):
-                    self.message(other)
+            calls = (other for other in self._unit.nodes if _POINT_TO_POINT.fullmatch(other.callee))
+            partners = [other for other in calls if _type_and_tag(other) == _type_and_tag(call)]
+            if len({"recv" in each.callee.lower() for each in partners}) < 2:
+                raise NoRewriteError(
+                    f"the other end of the {call.callee} at line {call.lines.start} is not in its file"
+                )
+            for other in partners:
+                self.message(other)
+
+    def _widen_buffer(self, call: Node, buffer: Node) -> None:
+        variable = buffer.variable
+        if variable is None or not self._holds_int(variable):
+            raise NoRewriteError(f"the buffer `{buffer.text}` of {call.callee} is no variable of `int`")
+        if (
+            variable.kind == "FieldDecl"
+            and not _is_shared(variable)
+            and "1" not in (each.text for each in call.written_arguments[1:3])
+        ):
+            raise NoRewriteError(f"{call.callee} may pass the fields after `{variable.name}` too")
+        self.make_wide(variable)
 
     def _reformat(self, call: Node, position: int) -> None:
         arguments = [each.bare for each in call.children[1:]]
@@ -267,6 +316,11 @@ class _Widening:
                 comma = first.source.index(",", left.end)
                 kind = before + (WIDE if right.name_at in wide_at else found[0]) + after.rstrip("*& \t\r\n")
                 self._edits.append(first.replaced(f";\n{first.indent}{kind}", comma, comma + 1))
+
+
+def _type_and_tag(call: Node) -> tuple[str, str]:
+    arguments = call.written_arguments
+    return arguments[2].text, arguments[4].text
 
 
 def _parameters(function: Node) -> list[Node]:

@@ -6,21 +6,26 @@ import json
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.binaries import summaries_in
 from scalejudge.analyzer.data.languages import is_fortran, is_source
-from scalejudge.analyzer.suggest.edits import BYTES, Candidate, NoRewriteError
+from scalejudge.analyzer.suggest import sandbox
+from scalejudge.analyzer.suggest.copying import Copy
+from scalejudge.analyzer.suggest.edits import BYTES, Candidate, NoRewriteError, source_of
 from scalejudge.analyzer.suggest.syntax import Node, Unit
-from scalejudge.analyzer.support import units
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.phrases import printable
-from scalejudge.analyzer.support.processes import Failure, execute, with_wrappers
-from scalejudge.instrument.settings import COMMANDS_VARIABLE, FLAGS_VARIABLE
+from scalejudge.analyzer.support.processes import PLAIN, Failure, Surroundings, execute, with_wrappers
+from scalejudge.instrument.settings import COMMANDS_VARIABLE, FLAGS_VARIABLE, ROOT_VARIABLE
 
-LARGEST_TREE, _LARGEST_SCRIPT, _LARGEST_LOG = 2 << 30, 4 << 20, 16 << 20
+_LARGEST_LOG = 16 << 20
+_DESTINATION = re.compile(r"(?:(?:^|[\s;&(])(?:-o|-C|-B|--build|cd)\s+|>\s*)([^\s;&|)>]+)")
 _MOST_UNITS, _MOST_USERS = 8, 30  # files that are read for a header's function, and for the uses of a name
 
 
@@ -47,80 +52,80 @@ class Compilation(NamedTuple):
     command: list[str]
 
 
+@contextmanager
+def with_variables(variables: Mapping[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
 class Workspace:
-    def __init__(self, original: Path, scratch: Path, logs: Path, seconds: float) -> None:
-        self.original, self.scratch, self.logs, self.seconds = original, scratch, logs, seconds
-        self.tree, self._built = scratch / "tree", scratch / "built"
+    """Builds and checks run in the copy of `start` if that lies within the source, or else at its root."""
+
+    def __init__(
+        self, source: Path, start: Path, left_out: Sequence[Path], scratch: Path, logs: Path, seconds: float
+    ) -> None:
+        self.original, self.logs, self.seconds = source, logs, seconds
+        self.open = scratch / "open"  # all that a trial may write
+        self._built = scratch / "built"
+        self.copy = Copy([source, start], left_out, self.open / "copy")
+        self.tree, self.running_in = self.copy.of(source), self.copy.of(start)
+        self.building_in = self.running_in if start.is_relative_to(source) else self.tree
+        self.surroundings = PLAIN
         self._compilations: list[Compilation] = []
         self._units: dict[Path, Unit] = {}
-        names = {
-            str(original),
-            *[os.environ["PWD"]] * (Path(os.environ.get("PWD", "/")).resolve() == original),
-        }
-        self._path = re.compile(rf"(?<![\w.-])({'|'.join(map(re.escape, names))})(?![\w.-])")
-        self._left_out: list[Path] = []
         self._began = 0  # the last build, by the file system's clock
 
     def moved(self, text: str) -> str:
-        """With the copy's path for the tree's, except in the paths of what was not copied."""
+        return self.copy.moved(text)
 
-        def replace(found: re.Match[str]) -> str:
-            rest = str(self.original) + found.string[found.end() :]
-            is_kept = any(re.match(rf"{re.escape(str(each))}(?![\w.-])", rest) for each in self._left_out)
-            return found[0] if is_kept else str(self.tree)
-
-        return self._path.sub(replace, text)
-
-    def _walk(self, left_out: Sequence[Path]) -> Iterator[Path]:
-        for folder, folders, files in os.walk(self.original):
-            here = Path(folder)
-            skipped = [
-                name
-                for name in folders
-                if name == ".git" or here / name in left_out or (here / name / "pyvenv.cfg").exists()
-            ]
-            self._left_out += [here / name for name in skipped]
-            folders[:] = [name for name in folders if name not in skipped]
-            yield from (here / name for name in (*folders, *files))
-
-    def copy(self, left_out: Sequence[Path]) -> None:
-        paths, size = [], 0
-        for path in self._walk(left_out):
-            paths.append(path)
-            if (size := size + path.lstat().st_size) > LARGEST_TREE:
-                raise InputError(
-                    f"{self.original}: holds more than {units.size(LARGEST_TREE)}, and is copied for each"
-                    " trial; start from the folder of the source alone"
-                )
-        self.tree.mkdir()
-        for path in paths:
-            copy = self.tree / path.relative_to(self.original)
-            if path.is_symlink():
-                target = path.resolve()
-                copy.symlink_to(self.moved(str(target)) if target.is_relative_to(self.original) else target)
-            elif path.is_dir():
-                copy.mkdir()
-            elif path.is_file():
-                self._copy_file(path, copy)
-
-    def _copy_file(self, path: Path, copy: Path) -> None:
-        """A configured build names the tree by its path, and would compile and write there."""
-        shutil.copy2(path, copy)
-        copy.chmod(copy.stat().st_mode | 0o200)
-        if not is_source(path) and path.stat().st_size < _LARGEST_SCRIPT:
-            data = path.read_bytes()
-            if b"\0" not in data and (moved := os.fsencode(self.moved(os.fsdecode(data)))) != data:
-                copy.write_bytes(moved)
-                shutil.copystat(path, copy)
+    def refuse_ways_out(self, commands: Sequence[str], reason: str) -> None:
+        """Where no sandbox would stop a write. The wrappers refuse their own outputs outside the copy."""
+        ways = [f"the link {link} leads" for link in self.copy.links_outside]
+        for found in (found for command in commands for found in _DESTINATION.finditer(self.moved(command))):
+            path = os.path.realpath(self.building_in / os.path.expanduser(found[1].strip("'\"")))
+            if not Path(path).is_relative_to(self.open) and not path.startswith("/dev/"):
+                ways.append(f"`{found[0].strip()}` leads")
+        if ways:
+            raise InputError(
+                f"{ways[0]} outside the copy, so a trial could overwrite your files; and {reason}"
+            )
 
     def shell(self, command: str, log: str, variables: Mapping[str, str]) -> Step:
         path, words = self.logs / f"{log}.log", ["sh", "-ec", self.moved(command)]
-        own = {**with_wrappers(), "PWD": str(self.tree), "SCALEJUDGE_DIR": str(self.scratch / "checks")}
-        return Step(execute(words, {**own, **variables}, path, self.seconds, self.tree), path)
+        own = {**with_wrappers(), "PWD": str(self.building_in), "SCALEJUDGE_DIR": str(self.open / "checks")}
+        return Step(
+            execute(words, own | dict(variables), path, self.seconds, self.building_in, self.surroundings),
+            path,
+        )
+
+    @contextmanager
+    def confined(self, is_offline: bool) -> Iterator[None]:
+        """All that is started in the block is in a sandbox, where there is one."""
+        if sandbox.why_unavailable():
+            with with_variables({ROOT_VARIABLE: str(self.open)}):
+                yield
+            return
+        (temporary := self.open / "tmp").mkdir()
+        # A launcher's own files must have one path on both sides, and a short one.
+        with tempfile.TemporaryDirectory(prefix="scalejudge-") as shared:
+            words = sandbox.confinement([self.open, Path(shared)], self.copy.roots, temporary, is_offline)
+            self.surroundings, usual = Surroundings(confinement=words), tempfile.tempdir
+            tempfile.tempdir = shared
+            try:
+                with with_variables({"SCALEJUDGE_CACHE": str(self.open / "cache"), "CCACHE_DISABLE": "1"}):
+                    yield
+            finally:
+                tempfile.tempdir = usual
 
     def build(self, command: str, log: str, flags: str = "", is_first: bool = False) -> Step:
-        listed = self.scratch / "commands.jsonl"
-        listed.write_bytes(b"")
+        listed = self.open / "commands.jsonl"
+        listed.unlink(missing_ok=True)  # which a trial may have made a link
+        listed.touch()
         self._began = listed.stat().st_mtime_ns
         if is_first or flags:
             self._outdate()
@@ -133,10 +138,10 @@ class Workspace:
             ]
             if not any(each.file.is_relative_to(self.tree) for each in self._compilations):
                 raise InputError(
-                    f"--build compiled no file of {self.original} with scalejudge's wrappers; start from the"
-                    " folder that holds the source"
+                    f"--build compiled no file of {self.original} with scalejudge's wrappers; name the"
+                    " folder that holds the source with --source"
                 )
-            shutil.copytree(self.tree, self._built, symlinks=True)
+            shutil.copytree(self.copy.folder, self._built, symlinks=True)
         return step
 
     def as_built(self, command: tuple[str, ...]) -> tuple[str, ...]:
@@ -146,12 +151,12 @@ class Workspace:
             return os.path.isfile(path) and os.access(path, os.X_OK) and bool(summaries_in(path))
 
         for at, word in enumerate(command):
-            path = self.tree / word
+            path = self.running_in / word
             is_missing = at == 0 and os.sep in word and not path.exists()
             if is_missing or (is_measured(path) and path.stat().st_mtime_ns < self._began):
                 made = [
                     each
-                    for each in self.tree.rglob("*")
+                    for each in self.copy.folder.rglob("*")
                     if each.lstat().st_mtime_ns >= self._began and is_measured(each)
                 ]
                 made = [each for each in made if each.name == path.name] or made
@@ -161,8 +166,8 @@ class Workspace:
         return command
 
     def reset(self) -> None:
-        shutil.rmtree(self.tree)
-        shutil.copytree(self._built, self.tree, symlinks=True)
+        shutil.rmtree(self.copy.folder)
+        shutil.copytree(self._built, self.copy.folder, symlinks=True)
 
     def apply(self, candidate: Candidate) -> None:
         for file, (_, after) in candidate.changes.items():
@@ -187,10 +192,36 @@ class Workspace:
         folders = dict.fromkeys([*near, *(each.directory for each in self._compilations)])
         file = next((path for folder in folders if (path := (folder / name).resolve()).is_file()), None)
         if file is None or not file.is_relative_to(self.tree):
-            raise NoRewriteError(f"{name} lies outside the source tree")
+            raise NoRewriteError(f"{name} lies outside {self.original}; name another folder with --source")
         if not (self.original / file.relative_to(self.tree)).is_file():
             raise NoRewriteError(f"{file.relative_to(self.tree)} is made by the build")
         return file
+
+    def mentioning(self, name: str) -> dict[Path, str]:
+        """Any source may be in the program, also one that the wrappers did not compile."""
+        word = re.compile(rf"\b{re.escape(name)}\b")
+        # Fortran's names have no case.
+        return {
+            file: text
+            for file, text in self._sources.items()
+            if word.search(text.lower() if is_fortran(file) else text) or word.search(text)
+        }
+
+    @cached_property
+    def _sources(self) -> dict[Path, str]:
+        return {
+            path: source_of(path)
+            for path in sorted(self.tree.rglob("*"))
+            if is_source(path) and path.is_file() and not path.is_symlink()
+        }
+
+    @property
+    def fortran_files(self) -> list[Path]:
+        return list(
+            dict.fromkeys(
+                each.file for each in self._compilations if is_fortran(each.file) and each.file.is_file()
+            )
+        )
 
     def _naming(self, name: str) -> list[Compilation]:
         word = re.compile(rb"\b%b\b" % re.escape(os.fsencode(name)))

@@ -2,30 +2,13 @@
 
 import random
 import subprocess
-from pathlib import Path
 
 import pytest
+from sources import PROGRAMS, bound, function_at, nowhere, placed
 from toolchain import mpirun, run
 
-from scalejudge.analyzer.data.limits import Obligation
 from scalejudge.analyzer.suggest import arrays, collectives, fortran, fortran_rewrites, threads, widening
 from scalejudge.analyzer.suggest.edits import Candidate, Edit, NoRewriteError
-from scalejudge.analyzer.suggest.syntax import Unit
-from scalejudge.instrument.toolchain import compiler_command, find_mpi
-
-PROGRAMS = Path(__file__).with_name("programs")
-
-
-def placed(folder, name, mark, text=None):
-    text = text or (PROGRAMS / name.replace("roots.cpp", "roots.c")).read_text()
-    (folder / name).write_text(text)
-    return folder / name, text[: text.index(mark)].count("\n") + 1
-
-
-def function_at(path, line):
-    language = "c" if path.suffix == ".c" else "c++"
-    command = [*compiler_command(language), *find_mpi(language).compile_flags, str(path)]
-    return Unit(command, path.parent, path.parent).function_at(path, line)
 
 
 def output_with(candidate, path, *words, ranks=4):
@@ -36,14 +19,10 @@ def output_with(candidate, path, *words, ranks=4):
     return mpirun(path.with_name("app"), *words, ranks=ranks).stdout.strip()
 
 
-def bound(line, expr, limit):
-    return Obligation("array-bound", (), "", line, "", expr, limit=limit)
-
-
 def test_all_that_carries_a_product_is_widened_and_nothing_else(tmp_path):
     path, line = placed(tmp_path, "carried.cpp", "HERE")
     assert (
-        output_with(widening.widened([(function_at(path, line), line)], list), path, 10**9)
+        output_with(widening.widened([(function_at(path, line), line)], nowhere, nowhere), path, 10**9)
         == "1% of 3000000007"
     )
     assert "int calls = 1;" in path.read_text() and "int cells;" in path.read_text()
@@ -58,7 +37,7 @@ def test_a_field_in_a_header_is_followed_into_other_files(tmp_path):
     use = '#include "grid.h"\nint half(struct grid g) { int all = g.cells; return all / 2 > 0; }\n'
     other, _ = placed(tmp_path, "use.c", "half", use)
     own, user = function_at(path, line), function_at(other, 2)
-    changes = widening.widened([(own, line)], lambda name: [own.unit, user.unit]).changes
+    changes = widening.widened([(own, line)], lambda name: [own.unit, user.unit], nowhere).changes
     assert "long long cells;\nint n;" in changes[tmp_path / "grid.h"][1]
     assert "int half(struct grid g) { long long all" in changes[other][1]
 
@@ -66,7 +45,7 @@ def test_a_field_in_a_header_is_followed_into_other_files(tmp_path):
 def test_fortran_is_widened_through_a_call(tmp_path):
     path, line = placed(tmp_path, "carried.f90", "HERE")
     file = fortran.File(path)
-    candidate = fortran_rewrites.widened(file, [line])
+    candidate = fortran_rewrites.widened(file, [line], nowhere)
     assert output_with(candidate, path, 10**9) == "6000000004"
 
 
@@ -75,7 +54,7 @@ def test_fortran_that_an_unseen_procedure_gets_is_left_alone(tmp_path):
     path, line = placed(tmp_path, "carried.f90", "HERE", text)
     file = fortran.File(path)
     with pytest.raises(NoRewriteError, match="passed to elsewhere"):
-        fortran_rewrites.widened(file, [line])
+        fortran_rewrites.widened(file, [line], nowhere)
 
 
 @pytest.mark.parametrize("name", ["roots.c", "roots.cpp"])
@@ -84,7 +63,7 @@ def test_fortran_that_an_unseen_procedure_gets_is_left_alone(tmp_path):
 )
 def test_an_array_is_sized_by_the_ranks(tmp_path, name, mark, expr, limit, result):
     path, line = placed(tmp_path, name, mark)
-    candidate = arrays.sized(function_at(path, line), bound(line, expr, limit))
+    candidate = arrays.sized(function_at(path, line), bound(line, expr, limit), nowhere)
     assert output_with(candidate, path, mark.lower()) == result
 
 
@@ -97,7 +76,7 @@ def test_a_length_that_needs_more_than_the_ranks_gets_no_rewrite():
 
 def test_each_loop_of_a_root_becomes_its_collective(tmp_path):
     path, line = placed(tmp_path, "roots.c", "LOOPS")
-    assert output_with(collectives.collected(function_at(path, line)), path, "exchange") == "59"
+    assert output_with(collectives.collected(function_at(path, line), nowhere), path, "exchange") == "59"
     assert "MPI_Recv" not in path.read_text() and "MPI_Send" not in path.read_text()
 
 
@@ -106,7 +85,7 @@ def test_a_loop_that_does_more_than_reduce_follows_a_gather(tmp_path):
     path, line = placed(
         tmp_path, "faults.c", "int theirs", text.replace("errors;\n}\n", "errors - 6;\n}\n", 1)
     )
-    assert output_with(collectives.collected(function_at(path, line)), path, 5) == ""
+    assert output_with(collectives.collected(function_at(path, line), nowhere), path, 5) == ""
     assert "theirs = gathered[other];" in path.read_text() and "MPI_Recv" not in path.read_text()
 
 
@@ -118,7 +97,9 @@ def test_a_standard_array_in_a_template_becomes_a_vector(tmp_path):
     path, line = placed(
         tmp_path, "roots.cpp", "LOCAL", "#include <array>\n" + text.replace("? last_of", "? last_of<int>")
     )
-    assert output_with(arrays.sized(function_at(path, line), bound(line, "p", 2)), path, "local") == "4"
+    assert (
+        output_with(arrays.sized(function_at(path, line), bound(line, "p", 2), nowhere), path, "local") == "4"
+    )
 
 
 def test_fixed_form_gets_an_array_and_a_reduction(tmp_path):
@@ -128,7 +109,7 @@ def test_fixed_form_gets_an_array_and_a_reduction(tmp_path):
         output_with(fortran_rewrites.sized(file, file.procedure_at(line), bound(line, "p", 2)), path) == "9"
     )
     file = fortran.File(path)
-    candidate = fortran_rewrites.collected(file, file.procedure_at(line))
+    candidate = fortran_rewrites.collected(file, file.procedure_at(line), [])
     assert "MPI_Recv" not in candidate.changes[path][1]
     subprocess.run(["patch", "-sp1"], input=candidate.diff(tmp_path), cwd=tmp_path, check=True)
     run("mpifort", "-fallow-argument-mismatch", path, "-o", tmp_path / "app")

@@ -1,12 +1,18 @@
 """Only what passes every gate becomes a patch, and the user's files stay as they are."""
 
 import json
+import os
 import shutil
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from served import completion, faulty_server
 from toolchain import build, run, scalejudge
+
+from scalejudge.analyzer.suggest import sandbox
 
 PROGRAMS = Path(__file__).with_name("programs")
 MPIRUN = "mpirun --oversubscribe --allow-run-as-root"
@@ -60,8 +66,12 @@ def test_only_the_right_one_of_a_models_answers_passes(tmp_path):
     threads = "\n#pragma omp parallel for\nfor (int i = 0; i < 2; i++) spare += i;"
     answers = {
         "--build fails": {"function": SCAN % "no C;"},
-        "--check fails (exit": {"function": (SCAN % "").replace("sum - mine", "sum")},
-        "--check fails (timed out": {"function": SCAN % "for (;;) pause();"},
+        "a run fails (p=2": {"function": (SCAN % "").replace("sum - mine", "sum")},
+        "timed out": {"function": SCAN % "for (;;) pause();"},
+        "--check fails": {"function": SCAN % "/* FORBIDDEN */"},
+        # No run that was measured has five ranks.
+        "a run fails (p=5": {"function": SCAN % "if (ranks == 5) return 1;"},
+        "its output on 2 ranks differs": {"function": SCAN % 'if (write(1, "more\\n", 5) < 0) abort();'},
         "it is slower": {"function": SCAN % "for (long i = 0; i < 900000; i++) spare += i;"},
         "on two threads": {"function": SCAN % f"{threads} if (ranks == 2) usleep(30000);"},
         "it reaches for other files": {"function": SCAN % f'creat("{outside}", 0600);'},
@@ -71,14 +81,18 @@ def test_only_the_right_one_of_a_models_answers_passes(tmp_path):
     }
     replies = iter(answers.values())
     with faulty_server(lambda body: completion(json.dumps(next(replies)))) as (url, requests):
-        options = "--at=p=100000", "--llm", url, "--tries=9", "--timeout=8"
-        found, said = suggest(tree, "scalejudge-mpicc prefix.c -o app", f"{MPIRUN} -n 3 ./app", *options)
+        options = "--at=p=100000", "--llm", url, "--tries=12", "--timeout=8"
+        found, _ = suggest(
+            tree,
+            "scalejudge-mpicc prefix.c -o app",
+            f"! grep FORBIDDEN prefix.c && {MPIRUN} -n 3 ./app",
+            *options,
+        )
     first = next(iter(found.values()))
     assert all(cause in line for cause, line in zip(list(answers)[:-1], first["tried"][1:], strict=True))
     assert [str(each) for each in (tmp_path / "out").glob("*.patch")] == [first["patch"]]
     assert "+  MPI_Scan" in Path(first["patch"]).read_text() and not outside.exists()
     assert "undeclared identifier 'no'" in requests[1]["messages"][1]["content"]
-    assert "with your rights" in said
 
 
 @pytest.mark.parametrize("flags", [(), ("-DRACE",)])
@@ -106,3 +120,58 @@ def test_what_cannot_be_tried_is_refused_with_its_cause(tmp_path):
         )
         assert done.returncode == 2 and cause in done.stderr
     assert [each.name for each in (tree / "out").iterdir()] == ["logs"]
+
+
+def test_a_linked_build_folder_and_a_source_beside_the_runs_stay_as_they_are(tmp_path):
+    project, scratch = tmp_path / "project", tmp_path / "scratch"
+    for folder in (project / "src", project / "test", scratch):
+        folder.mkdir(parents=True)
+    (project / "build").symlink_to(scratch)
+    shutil.copy(PROGRAMS / "faults.c", project / "src")
+    build(project / "src/faults.c", scratch / "app")
+    start, home = project / "test", tmp_path / "kept"
+    scalejudge("run", "--param=p=2,3,4", "-o", "runs", "--", "../build/app", "1000", cwd=start)
+    home.write_text("mine")
+    before = contents(tmp_path)
+    command = f"scalejudge-mpicc ../src/faults.c -o ../build/app; (echo lost > {home}) || true"
+    found, _ = suggest(start, command, "true", "--at=p=100000", "--no-openmp")
+    assert "+++ b/src/faults.c" in Path(found["peers in errors_of_all"]["patch"]).read_text()
+    assert before.items() <= contents(tmp_path).items()
+
+
+def test_without_a_sandbox_ways_out_of_the_copy_and_a_model_are_refused(tmp_path):
+    measured(tree := tmp_path / "tree", "prefix.c", ["p=2"])
+    (broken := tmp_path / "bin" / "bwrap").parent.mkdir()
+    broken.write_text("#!/bin/sh\necho no namespaces >&2; exit 1\n")
+    broken.chmod(0o755)
+    (tree / "Makefile").write_text(f"all:\n\tscalejudge-mpicc prefix.c -o {tmp_path}/app\n")
+
+    def refusal(command, *options):
+        words = ["suggest", "runs", "--build", command, "--check", "true", "-o", tmp_path / "out", *options]
+        done = scalejudge(
+            *words, cwd=tree, check=False, env={"PATH": f"{broken.parent}:{os.environ['PATH']}"}
+        )
+        assert done.returncode == 2
+        return done.stderr
+
+    assert "only in a sandbox" in refusal("make", "--llm", "http://127.0.0.1:9/v1")
+    assert "outside the copy" in refusal(f"make -C {tmp_path}")
+    assert "outside" in refusal("make") and not (tmp_path / "app").exists()
+    (tree / "elsewhere").symlink_to(tmp_path / "bin")
+    assert "the link" in refusal("true")
+
+
+def test_a_model_that_the_settings_name_writes_no_code(tmp_path):
+    measured(tree := tmp_path / "tree", "prefix.c", ["p=2,3,4"])
+    with faulty_server(lambda body: completion(json.dumps({"function": SCAN % ""}))) as (url, requests):
+        (tree / "scalejudge.toml").write_text(f'llm = "{url}"\n')
+        found, _ = suggest(tree, "scalejudge-mpicc prefix.c -o app", "true", "--at=p=100000")
+    assert found and not requests and not any(each["patch"] for each in found.values())
+
+
+def test_a_models_code_has_no_network(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connect = [sys.executable, "-c", f"import socket; socket.create_connection({server.getsockname()})"]
+        for is_offline in (False, True):
+            words = sandbox.confinement([], [], None, is_offline)
+            assert bool(subprocess.run([*words, *connect], capture_output=True).returncode) == is_offline
