@@ -9,6 +9,16 @@ from toolchain import SHARED, build, scalejudge
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Open MPI otherwise spends most of a small run looking for networks and devices.
+ONE_HOST = {
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "^openib,ofi,uct",
+    "OMPI_MCA_mtl": "^ofi,psm,psm2",
+    "HWLOC_COMPONENTS": "-gl,-opencl,-pci,-linuxio",
+    "HWLOC_PLUGINS_PATH": os.devnull,
+    "PMIX_MCA_gds": "hash",
+}
+
 
 @pytest.fixture(scope="session", autouse=True)
 def own_settings(tmp_path_factory):
@@ -22,7 +32,8 @@ def own_settings(tmp_path_factory):
         }:
             if name.startswith("SCALEJUDGE_"):
                 patch.delenv(name)
-        patch.setenv("SCALEJUDGE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        for name, value in {"SCALEJUDGE_CACHE": str(tmp_path_factory.mktemp("cache")), **ONE_HOST}.items():
+            patch.setenv(name, value)
         yield
 
 

@@ -43,7 +43,7 @@ def confinement(
     else:
         words += ["--dev-bind", "/dev", "/dev", "--tmpfs", "/dev/shm"]
     if temporary:
-        words += ["--bind", str(temporary), str(_TEMPORARY), "--setenv", "TMPDIR", str(_TEMPORARY)]
+        words += ["--bind", str(temporary), str(_TEMPORARY)]
         words += [word for path in islice(_shown(), _MOST_SHOWN) for word in ("--ro-bind-try", path, path)]
     words += [word for path in readable for word in ("--ro-bind", str(path), str(path))]
     words += [word for path in writable for word in ("--bind", str(path), str(path))]

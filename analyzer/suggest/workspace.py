@@ -116,8 +116,9 @@ class Workspace:
             words = sandbox.confinement([self.open, Path(shared)], self.copy.roots, temporary, is_offline)
             self.surroundings, usual = Surroundings(confinement=words), tempfile.tempdir
             tempfile.tempdir = shared
+            own = {"TMPDIR": shared, "SCALEJUDGE_CACHE": str(self.open / "cache"), "CCACHE_DISABLE": "1"}
             try:
-                with with_variables({"SCALEJUDGE_CACHE": str(self.open / "cache"), "CCACHE_DISABLE": "1"}):
+                with with_variables(own):
                     yield
             finally:
                 tempfile.tempdir = usual

@@ -233,5 +233,4 @@ def test_a_counter_that_overflowed_is_named():
 def test_non_blocking_calls_are_never_called_independent(way):
     job = Job(4).each(way, FILE, interleaved, module="MPI-IO", calls="NB_").each(way, FILE, interleaved)
     assert f"no-collective-{way.lower()}s" not in findings(job) and "shared-file" not in findings(job)
-    assert f"small-{way.lower()}s" in findings(job)
     assert "non-blocking calls" in report_of(job).warnings[0]

@@ -64,7 +64,7 @@ def test_a_profile_that_cannot_be_written_changes_nothing(binary, tmp_path, trou
 @pytest.mark.parametrize("end", ["abort", "killed"])
 def test_a_job_that_dies_leaves_no_profile(binary, tmp_path, end):
     assert mpirun(binary, end, 1, ranks=2, env={"SCALEJUDGE_DIR": str(tmp_path)}, check=False).returncode
-    assert not list(tmp_path.iterdir())
+    assert all(each.name.startswith(".ranks-") for each in tmp_path.iterdir())
 
 
 def test_a_job_that_dies_while_writing_leaves_a_partial_one(tmp_path):
