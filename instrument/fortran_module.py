@@ -8,15 +8,19 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
 from scalejudge.instrument.cache import cached, fingerprint
+from scalejudge.instrument.mpi_interfaces import SPELLINGS, Spelling, interface, routines_in
 from scalejudge.instrument.settings import SetupError
 from scalejudge.instrument.toolchain import Mpi, find_clang, find_flang, find_mpi
 
 _FLANGS_OWN = b"!mod$"
 _WRITERS = ("fortran_module.py", "mpi_interfaces.py", "mpi_f08.py", "mpi_f08_calls.py", "runtime/sections.h")
+# An element goes by its address, and a strided section as a copy.
+_PROBE = "subroutine probe(a)\nreal :: a(:, :)\n{}\ncall taker(a(1, 1))\ncall taker(a(1, :))\nend\n"
 
 
 def _find(name: str, directories: list[str]) -> Path | None:
@@ -29,15 +33,32 @@ def c_prototypes() -> str:
     return "".join(path.read_text("latin-1") for path in paths)
 
 
+@cache
+def _spelling() -> Spelling:
+    """The first with which this Flang passes arguments as it does without an interface."""
+
+    def calls_made(declaration: Iterable[str]) -> list[str]:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "probe.f90").write_text(_PROBE.format("\n".join(declaration)))
+            command = [find_flang(), "-S", "-emit-llvm", "-o", "-", "probe.f90"]
+            done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+        return re.findall(r"call .*?@(\w+)\(", done.stdout)
+
+    implicit = calls_made(["external taker"])
+    for spelling in SPELLINGS[:-1]:
+        block = ["interface", "subroutine taker(x)", *spelling.declared("x"), "end", "end interface"]
+        if implicit and calls_made(block) == implicit:
+            return spelling
+    return SPELLINGS[-1]
+
+
 def _declarations(header: Path) -> list[str]:
     """Of the routines that mpif.h does not mention, in lines that suit both source forms."""
-    from scalejudge.instrument.mpi_interfaces import interface, routines_in
-
     prototypes = c_prototypes()
     declared = "".join(path.read_text("latin-1") for path in header.parent.glob("mpif*.h")).lower()
     taken = set(re.findall(r"mpi_(\w+)", re.sub(r"!.*", "", declared)))
     routines = [each for each in routines_in(prototypes) if each.name not in taken]
-    lines = [line for each in routines for line in interface(f"mpi_{each.name}", each)]
+    lines = [line for each in routines for line in interface(f"mpi_{each.name}", each, _spelling())]
     functions = [name for name in ("aint_add", "aint_diff") if name not in taken]
     return [
         "      interface",
@@ -74,7 +95,6 @@ def _compile_module(flang: str, header: Path, folder: Path) -> None:
 def _compile_f08_modules(flang: str, folder: Path) -> None:
     """If this fails, Flang reports the module as missing."""
     from scalejudge.instrument import mpi_f08, mpi_f08_calls
-    from scalejudge.instrument.mpi_interfaces import routines_in
 
     if not (folder / "mpi.mod").is_file():
         return
@@ -83,7 +103,7 @@ def _compile_f08_modules(flang: str, folder: Path) -> None:
     takes_sections = re.search(r"#\s*define\s+MPICH(_NAME|_VERSION)?\b", prototypes) is not None
     routines = [mpi_f08.with_sections(each) if takes_sections else each for each in routines_in(prototypes)]
     (folder / "types.f90").write_text(mpi_f08.types_module(constants))
-    (folder / "f08.f90").write_text(mpi_f08.module(constants, routines, takes_sections))
+    (folder / "f08.f90").write_text(mpi_f08.module(constants, routines, _spelling(), takes_sections))
     (folder / "stubs.c").write_text(mpi_f08_calls.stubs(routines))
     for command in (
         [flang, "-c", "-O2", "-fPIC", "types.f90"],

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 
 from scalejudge.instrument.mpi_f08_calls import STUB, stub_of
-from scalejudge.instrument.mpi_interfaces import Dummy, Routine, interface
+from scalejudge.instrument.mpi_interfaces import Dummy, Routine, Spelling, interface
 from scalejudge.passes.fortran import HANDLE_MODULE
 
 # The predefined handles of each type.
@@ -104,13 +104,13 @@ def with_sections(routine: Routine) -> Routine:
     return Routine(routine.name, tuple(dummies))
 
 
-def module(constants: str, routines: list[Routine], takes_sections: bool) -> str:
+def module(constants: str, routines: list[Routine], spelling: Spelling, takes_sections: bool) -> str:
     """`takes_sections` is the site's MPI_SUBARRAYS_SUPPORTED."""
     if takes_sections:
         constants = _SUPPORTS_SECTIONS.sub(r"\1.true.", constants)
     lines = [f"module {_ROUTINES_MODULE}", "interface"]
     for routine in routines:
-        lines += interface(stub_of(routine), routine, is_f08=True)
+        lines += interface(stub_of(routine), routine, spelling, is_f08=True)
     lines += ["end interface", "end module", "module mpi_f08", f"use {HANDLE_MODULE}"]
     lines += [f"use {_ROUTINES_MODULE}, only: mpi_{each.name} => {stub_of(each)}" for each in routines]
     return "\n".join([*lines, *_declarations(constants), _BESIDE_THE_ROUTINES, "end module\n"])

@@ -61,6 +61,22 @@ class Dummy(NamedTuple):
     kind: Kind
 
 
+class Spelling(NamedTuple):
+    """Of a dummy that takes an argument of any rank."""
+
+    shape: str
+    ignored: str  # further letters of `ignore_tkr`
+
+    def declared(self, name: str, ignored: str = "tkr", attributes: str = "") -> Iterator[str]:
+        yield f"      integer{attributes} :: {name}{self.shape}"
+        yield f"!dir$ ignore_tkr({ignored}{self.ignored}) {name}"
+
+
+# The first suits Flang 19 and the second Flang 22; in the other, each loses a strided section's data.
+# The last is safe in all, but takes no element of an assumed-shape array.
+SPELLINGS = (Spelling("(*)", "c"), Spelling("", ""), Spelling("(*)", ""))
+
+
 class Routine(NamedTuple):
     name: str  # in lower case, without `mpi_`
     dummies: tuple[Dummy, ...]  # without `ierror`
@@ -87,7 +103,7 @@ def _dummy(routine: str, parameter: str) -> Dummy:
     return Dummy(name, next(kinds, "other"))
 
 
-def interface(symbol: str, routine: Routine, is_f08: bool = False) -> Iterator[str]:
+def interface(symbol: str, routine: Routine, spelling: Spelling, is_f08: bool = False) -> Iterator[str]:
     """In lines that fixed and free form read alike. It leaves the arguments' types alone."""
     names = [*(dummy.name for dummy in routine.dummies), "ierror"]
     yield f"      subroutine {symbol}(".ljust(72) + "&"
@@ -103,11 +119,8 @@ def interface(symbol: str, routine: Routine, is_f08: bool = False) -> Iterator[s
             yield f"      type(*) {name}(..)"
         elif kind == "int" and is_f08:
             # The size is checked, since the routine behind would read half of a large count.
-            yield from (f"      integer {name}(*)", f"!dir$ ignore_tkr(tr) {name}")
+            yield from spelling.declared(name, "tr")
         else:
-            yield from (f"      integer {name}(*)", f"!dir$ ignore_tkr(tkr) {name}")
-    yield from (
-        "      integer, optional :: ierror(*)",
-        "!dir$ ignore_tkr(tkr) ierror",
-        "      end subroutine",
-    )
+            yield from spelling.declared(name)
+    yield from spelling.declared("ierror", attributes=", optional")
+    yield "      end subroutine"

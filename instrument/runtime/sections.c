@@ -4,6 +4,7 @@
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static int is_contiguous(const struct sj_descriptor *array) {
   ptrdiff_t dense_stride = (ptrdiff_t)array->element_bytes;
@@ -18,6 +19,7 @@ static int is_contiguous(const struct sj_descriptor *array) {
 
 static void refuse_section(const char *call, const char *why) {
   fprintf(stderr, "scalejudge: %s is given a strided section %s; pass a contiguous array\n", call, why);
+  sleep(1); /* MPICH drops what it has not yet forwarded */
   PMPI_Abort(MPI_COMM_WORLD, 1);
   abort();
 }

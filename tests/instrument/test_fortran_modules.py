@@ -112,6 +112,43 @@ def test_keywords_callbacks_and_sizeof(tmp_path, monkeypatch, mpi):
     assert mpirun(build_text(tmp_path, text, name="keywords.f90")).stdout.split() == ["4", "9", "8"]
 
 
+PARTS = """module parts
+  use {}
+contains
+  subroutine fill(grid, counts, line)
+    real(8) :: grid(0:, :), mine(3) = [1, 2, 3]
+    integer :: counts(:), ierr
+    real(8), pointer :: line(:)
+    call MPI_Sendrecv(mine, counts(2), MPI_REAL8, 0, 0, grid(0, 2), 2, MPI_REAL8, 0, 0, &
+                      MPI_COMM_SELF, MPI_STATUS_IGNORE, ierr)
+    print '(6f2.0)', grid
+    call MPI_Allgatherv(mine, 3, MPI_REAL8, grid(0, :), counts(::2), [0], MPI_REAL8, MPI_COMM_SELF, ierr)
+    print '(6f2.0)', grid
+    call MPI_Allreduce(line, mine, 3, MPI_REAL8, MPI_SUM, MPI_COMM_SELF, ierr)
+    call MPI_Allreduce(line(2), mine(3), 1, MPI_REAL8, MPI_SUM, MPI_COMM_SELF, ierr)
+    print '(6f2.0)', mine
+  end subroutine
+end module
+use parts
+real(8), target :: grid(2, 3) = 0, line(6) = [4, 5, 6, 7, 8, 9]
+real(8), pointer :: strided(:)
+strided => line(::2)
+call MPI_Init(ierr)
+call fill(grid, [3, 2, 1], strided)
+call MPI_Finalize(ierr)
+end
+"""
+
+
+@pytest.mark.parametrize("module", ["mpi", "mpi_f08"])
+@pytest.mark.parametrize("flang", [None, pytest.param("flang-22", marks=needs("flang-22"))])
+def test_an_element_goes_by_address_and_a_section_as_a_copy(tmp_path, monkeypatch, module, flang):
+    if flang:
+        monkeypatch.setenv("SCALEJUDGE_FLANG", flang)
+    binary = build_text(tmp_path, PARTS.format(module), name="parts.f90")
+    assert mpirun(binary).stdout.split() == ["0.0.1.2.0.0.", "1.0.2.2.3.0.", "4.6.6."]
+
+
 def test_a_large_count_fails_the_build_and_is_not_cut_in_half(tmp_path):
     text = "use mpi_f08\ninteger(MPI_COUNT_KIND) :: bytes\ncall MPI_Type_size(MPI_INTEGER, bytes)\nend\n"
     (tmp_path / "large.f90").write_text(text)
