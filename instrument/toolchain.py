@@ -19,7 +19,7 @@ LANGUAGES: tuple[Language, ...] = ("c", "c++", "fortran")
 CLANG_VERSIONS = (19, 22, 21, 20, 18, 17, 16, 15, 14)
 _FLANG_NAMES = ("flang-new-19", "flang-22", "flang-21", "flang-20", "flang-new", "flang")
 INSTALL_CLANG = "apt-get install clang-19 libomp-19-dev, or conda install -c conda-forge clangxx=19"
-INSTALL_FLANG = "apt-get install flang-19, or conda install -c conda-forge flang=19"
+INSTALL_FLANG = "apt-get install flang-19, or conda install -c conda-forge flang=22"
 INSTALL_MPI = "apt-get install openmpi-bin libopenmpi-dev, or load your site's MPI module"
 INSTALL_SIMGRID = "apt-get install libsimgrid-dev"
 # Each family's wrappers, in the order of LANGUAGES: the usual ones, Intel's, and GCC's under Intel MPI.
