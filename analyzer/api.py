@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from scalejudge.analyzer.checks.common.allowances import Allowances
+from scalejudge.analyzer.data.evidence import Evidence
 from scalejudge.analyzer.data.experiment import Experiment
-from scalejudge.analyzer.data.findings import Finding, RegionReport
+from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.network import Network, read_network
 from scalejudge.analyzer.data.prediction import Prediction
-from scalejudge.analyzer.data.program import link
+from scalejudge.analyzer.data.program import Program, link
+from scalejudge.analyzer.data.region_report import RegionReport
 from scalejudge.analyzer.data.regions import Expectation, Expected, Region
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.judge import Judge
@@ -21,7 +24,6 @@ from scalejudge.analyzer.report import print_report, render_html
 from scalejudge.analyzer.support import settings
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.output import output_folder
-from scalejudge.analyzer.verdicts.limits import Allowances
 
 __all__ = [
     "Expected",
@@ -39,6 +41,7 @@ __all__ = [
     "print_report",
     "render_html",
 ]
+_NO_SUMMARY = "the language model was not asked: these profiles hold no summary of the code"
 
 
 def analyze(
@@ -84,17 +87,10 @@ def report_on(
         if binds:
             raise InputError("--bind needs profiles of a program that was built with scalejudge's wrappers")
         report = assess(experiment, None, at, network, allowances)
-        if judge:
-            report.warnings.append(
-                "the language model was not asked: these profiles hold no summary of the code"
-            )
-        return report
-    expectation, reason = _expectation(experiment, binds, judge, progress, deadline)
+        return report.with_warnings(_NO_SUMMARY) if judge else report
+    expectation = _expectation(experiment, binds, judge, progress, deadline)
     progress("modelling the runs", 0)
-    report = assess(experiment, expectation, at, network, allowances)
-    if reason:
-        report.warnings.insert(0, f"{reason}. The report rests on the runs alone")
-    return report
+    return assess(experiment, expectation, at, network, allowances)
 
 
 def _expectation(
@@ -103,8 +99,7 @@ def _expectation(
     judge: Judge | None,
     progress: Callable[[str, float], None],
     deadline: float,
-) -> tuple[Expectation | None, str | None]:
-    """With the reason why a proof was given up."""
+) -> Expectation | None:
     from scalejudge.analyzer.expectation import NoProofError, cache, for_experiment, release_memory
 
     def prove() -> Expectation:
@@ -116,41 +111,52 @@ def _expectation(
         return analysis.expectation
 
     if link(experiment.summaries).main is None or not experiment.is_one_program:
-        return None, None
-    expectation, reason = None, None
+        return None
     try:
         expectation = prove() if judge else cache.remembered(experiment.summaries, binds, experiment, prove)
     except NoProofError as error:
-        reason = str(error)
+        expectation = Expectation(
+            experiment.parameters, warnings=[f"{error}. The report rests on the runs alone"]
+        )
     release_memory()
-    return expectation, reason
+    return expectation
 
 
 def assess(
     experiment: Experiment,
-    expectation: Expectation | None,
-    at: str | None,
+    expectation: Expectation | None = None,
+    at: str | None = None,
     network: Network | None = None,
     allowances: Allowances | None = None,
 ) -> Report:
-    """The stages after proof: verdicts, the vetting of runs, and the models of I/O. Not public."""
-    from scalejudge.analyzer.verdicts import assessment
+    """The stages after proof: prediction, the checks, and the vetting of runs. Not public."""
+    from scalejudge.analyzer.checks.common.reporting import checked
+    from scalejudge.analyzer.prediction import cautions, predicting
 
-    if not (experiment.io or any(region.kind == "io" for region in experiment.regions)):
-        return assessment.assess(experiment, expectation, at, _odd_runs, network, allowances)
-    from scalejudge.analyzer.darshan.scaling import add_io, io_report
+    predictions = predicting.from_runs(Evidence.of_runs(experiment, expectation), at, network)
+    report = checked(predictions, allowances or Allowances())
+    if predictions.analysis and cautions.can_be_vetted(predictions.analysis.data):
+        from scalejudge.analyzer.provenance.vetting import vet
 
-    if experiment.io is None:
-        return io_report(experiment, at)
-    return add_io(
-        assessment.assess(experiment, expectation, at, _odd_runs, network, allowances), experiment.io
-    )
+        return report.with_warnings(*vet(experiment).cautions())
+    return report
 
 
-def _odd_runs(experiment: Experiment) -> Iterator[str]:
-    from scalejudge.analyzer.provenance.vetting import vet
+def assess_code(
+    expectation: Expectation,
+    program: Program | None = None,
+    target: tuple[dict[str, float], dict[str, str]] | None = None,
+    allowances: Allowances | None = None,
+) -> Report:
+    """The same with no runs.
 
-    return vet(experiment).cautions()
+    Limits are looked for only with a target, as `parse_target` gives it. Not public.
+    """
+    from scalejudge.analyzer.checks.common.reporting import checked
+    from scalejudge.analyzer.prediction import predicting
+
+    predictions = predicting.from_code(Evidence(expectation, program), *(target or ()))
+    return checked(predictions, allowances or Allowances())
 
 
 def export(

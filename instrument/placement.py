@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from scalejudge.instrument.interface import WITH_NOTHING, Description, Implied, Kind
-from scalejudge.instrument.resources import opens_file
+from scalejudge.instrument.resources import uses_files
 from scalejudge.instrument.selections import Selections
 from scalejudge.instrument.weights import Weights, path_weight
 from scalejudge.passes import fortran, libraries
@@ -139,7 +139,7 @@ class Placement:
                 return not self.folded_blocks(callee)
             name = libraries.plain_name(call.callee or "")
             is_inert = name.startswith("llvm.") or name in libraries.READ_ONLY or name in libraries.FAILURES
-            return not is_inert or opens_file(name) or self.structure.costed_name(call) is not None
+            return not is_inert or uses_files(name) or self.structure.costed_name(call) is not None
 
         return self.structure.closure(lambda shape: any(map(does, shape.function.calls)))
 

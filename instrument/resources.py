@@ -1,4 +1,4 @@
-"""Tells the runtime of the memory that the program allocates, and of the files that it opens.
+"""Tells the runtime of the memory that the program allocates, the files that it opens, and where it prints.
 
 Only the program's own calls are edited. Replacing malloc would also count MPI's memory, and clash with a
 program that brings its own.
@@ -26,7 +26,17 @@ _STREAM = (
     r"(?:PKc|RKNSt7__cxx1112basic_stringIc\w+)St13_Ios_Openmode"
 )
 _OPEN = rf"fopen(?:64)?|freopen|open(?:64)?|creat|_FortranAioSetFile|{_STREAM}"
-_NOTED = re.compile("|".join([*_ALLOCATORS, _NEW, _FREE, f"{_FORTRAN}(?:A|Dea)llocate", _OPEN]))
+_PRINT = r"v?printf|__v?printf_chk|puts|putchar|perror|_ZNSo(?:ls|5write)E\w+|_ZStlsI\w+"
+_STANDARD_STREAM = re.compile(r"@_ZSt4c(?:out|err|log)\b")
+# By function, the argument that is its stream or its Fortran unit.
+_PRINTS_TO = {
+    "fprintf": 0, "vfprintf": 0, "__fprintf_chk": 0, "__vfprintf_chk": 0,
+    "fputs": 1, "fputc": 1, "putc": 1, "fwrite": 3,
+    "_FortranAioBeginExternalListOutput": 0, "_FortranAioBeginExternalFormattedOutput": 3,
+}  # fmt: skip
+_NOTED = re.compile(
+    "|".join([*_ALLOCATORS, _NEW, _FREE, f"{_FORTRAN}(?:A|Dea)llocate", _OPEN, _PRINT, *_PRINTS_TO])
+)
 _MAY_BE_NOTED = re.compile(rf" @(?:{_NOTED.pattern})\(")
 _STACK_ARRAY = re.compile(r"  \S+ = alloca (.+), i64 (%[^,\s]+)(?:,|$)")
 _VALUE = re.compile(r"(\S+)((?: (?:no\w+|signext|zeroext|align \d+|dereferenceable\w*\(\d+\)))*) (.+)")
@@ -39,11 +49,14 @@ declare void @scalejudge_freed({bytes} {unused}) {quiet} inaccessiblememonly
 declare void @scalejudge_allocated_array({word}, {bytes} nocapture, i32) {quiet}
 declare void @scalejudge_opens({word}, {bytes}, i64, i32) {quiet}
 declare void @scalejudge_opens_stream({word}, {bytes}, {bytes}) {quiet}
-declare void @scalejudge_opens_descriptor({word}, {bytes}, i32) {quiet}"""
+declare void @scalejudge_opens_descriptor({word}, {bytes}, i32) {quiet}
+declare void @scalejudge_prints({word} {unused}, i32) {quiet} inaccessiblememonly
+declare void @scalejudge_prints_to_stream({word} {unused}, {bytes} {unused}, i32) {quiet} inaccessiblememonly
+declare void @scalejudge_prints_to_unit({word} {unused}, i32, i32) {quiet} inaccessiblememonly"""
 
 
-def opens_file(symbol: str) -> bool:
-    return re.fullmatch(_OPEN, symbol) is not None
+def uses_files(symbol: str) -> bool:
+    return symbol in _PRINTS_TO or re.fullmatch(f"{_OPEN}|{_PRINT}", symbol) is not None
 
 
 class Resources:
@@ -121,7 +134,9 @@ class Resources:
             return [*lines, f"  call void @scalejudge_freed({block})", call.text]
         if name.endswith("Allocate"):
             return [call.text, *self._tell("allocated_array", typed[0], f"i32 {line}")]
-        if opens_file(name):
+        if name in _PRINTS_TO or re.fullmatch(_PRINT, name):
+            return [*self._printing(name, typed, line), call.text]
+        if re.fullmatch(_OPEN, name):
             return [*self._opening(name, kinds, typed), call.text]
         sizes = _ALLOCATORS.get(name, (0,))
         result = "i32" if name == "posix_memalign" else self._bytes
@@ -133,6 +148,23 @@ class Resources:
         self._wrappers.setdefault(name, self._wrapper(name, kinds, sizes, result))
         end = split_list(call.text, call.arguments_at)[1]
         return [f"{call.text[:end]}, i32 {line}{call.text[end:]}".replace(f"@{name}(", f"@sj.{name}(", 1)]
+
+    def _printing(self, name: str, typed: list[str], line: int) -> list[str]:
+        if name not in _PRINTS_TO:
+            is_printed = not name.startswith("_Z") or bool(typed and _STANDARD_STREAM.search(typed[0]))
+            return self._tell("prints", f"i32 {line}") if is_printed else []
+        destination = "".join(typed[_PRINTS_TO[name] :][:1])
+        if name.startswith("_Fortran"):
+            return (
+                self._tell("prints_to_unit", destination, f"i32 {line}")
+                if destination.startswith("i32 ")
+                else []
+            )
+        if not re.match(r"(ptr|\S+\*) ", destination):
+            return []
+        stream = self._fresh()
+        cast = f"  {stream} = bitcast {destination} to {self._bytes}"
+        return [cast, *self._tell("prints_to_stream", f"{self._bytes} {stream}", f"i32 {line}")]
 
     def _opening(self, name: str, kinds: list[str], typed: list[str]) -> list[str]:
         text = self._bytes
@@ -156,7 +188,7 @@ class Resources:
         factor = f"%argument{sizes[1]}" if sizes[1:] else "1"
         lines = [
             f"define internal {result} @sj.{name}({arguments}, i32 %line) alwaysinline {{",
-            *[f"  call void @scalejudge_freed({self._bytes} %argument0)"] * (name == "realloc"),
+            *([f"  call void @scalejudge_freed({self._bytes} %argument0)"] if name == "realloc" else []),
             f"  %result = call {result} @{name}({arguments})",
             f"  %bytes = mul i64 %argument{sizes[0]}, {factor}",
         ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from scalejudge.analyzer.batch.judging import Result
-from scalejudge.analyzer.report import gates, markdown
+from scalejudge.analyzer.report import junit, markdown
 from scalejudge.analyzer.report.web import render_page
 from scalejudge.analyzer.support import phrases
 
@@ -24,8 +24,8 @@ def page(outcomes: list[Result]) -> str:
 
 def as_markdown(outcomes: list[Result]) -> str:
     def result(outcome: Result) -> str:
-        more = f" (and {len(outcome.findings) - 1} more)" * (len(outcome.findings) > 1)
-        said = outcome.findings[0][1] + more if outcome.findings else outcome.summary
+        more = f" (and {len(outcome.findings) - 1} more)" if outcome.findings[1:] else ""
+        said = outcome.findings[0].title + more if outcome.findings else outcome.summary
         return "; ".join(filter(None, [outcome.fault, said]))
 
     rows = [
@@ -44,4 +44,4 @@ def as_markdown(outcomes: list[Result]) -> str:
 
 def as_junit(outcomes: list[Result]) -> str:
     suites = [outcome.suite for outcome in outcomes if outcome.suite is not None]
-    return gates.junit(suites + [gates.broken_suite(o.entry.name, o.fault) for o in outcomes if o.fault])
+    return junit.render(suites + [junit.broken_suite(o.entry.name, o.fault) for o in outcomes if o.fault])

@@ -7,25 +7,25 @@ import json
 import os
 import signal
 import traceback
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.batch.manifest import Entry
+from scalejudge.analyzer.checks.common.allowances import Allowances
+from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.network import read_network
-from scalejudge.analyzer.data.report import Ending
+from scalejudge.analyzer.data.report import Ending, Report
 from scalejudge.analyzer.data.target import completed
 from scalejudge.analyzer.judge import Judge
-from scalejudge.analyzer.report import gates, markdown, wording
-from scalejudge.analyzer.report.screen import Screen
+from scalejudge.analyzer.report import gates, junit, markdown, wording
 from scalejudge.analyzer.report.web import scaling
 from scalejudge.analyzer.support import units
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.files import write_atomically
 from scalejudge.analyzer.support.settings import setting
-from scalejudge.analyzer.verdicts.limits import Allowances
 
 REPORTS = ("report.html", "report.json", "report.md")
 STUDY = "study-report.json"  # what a study found, without the language model
@@ -37,7 +37,7 @@ class Result:
     fault: str | None = None  # why there is no report, or why it rests on only some of the runs
     scope: str = ""  # empty where there is no report
     whole_run: str = ""
-    findings: tuple[tuple[str, str], ...] = ()  # each one's kind and title
+    findings: tuple[Finding, ...] = ()  # without the notes
     summary: str = ""  # in their place
     warnings: int = 0
     tripped: dict[str, int] = field(default_factory=dict)
@@ -91,26 +91,29 @@ def _judged(entry: Entry, folder: Path, fail_on: list[str] | None, source: bool)
         allowances=Allowances.configured(entry.memory),
     )
     if studied:
-        report.ending = Ending(**studied["study"])
-        report.warnings = list(dict.fromkeys([*report.warnings, *studied["warnings"]]))
+        report = replace(report, ending=Ending(**studied["study"])).with_warnings(*studied["warnings"])
     page = scaling.render(report, source, entry.name, index="../index.html")
     texts = (page, report.json_text(), markdown.render(report, source))
     for name, text in zip(REPORTS, texts, strict=True):
         write_atomically(folder / name, text.encode(errors="replace"))
-    screen, whole = Screen(report, source=False), report.whole_run
-    found = [*screen.failures, *screen.limits, *screen.findings]
+    found = [each for each in report.findings if each.severity != "note"]
     return Result(
         entry,
         scope=wording.target(report),
-        whole_run=units.amount(whole.prediction.value)
-        + ", simulated" * report.simulated
-        + " or more" * bool(whole.left_out)
-        if whole
-        else "",
-        findings=tuple((card.kind, card.title) for card in found),
+        whole_run=_whole_run(report),
+        findings=tuple(found),
         summary="" if found else wording.all_clear(report),
         warnings=len(report.warnings),
         tripped=gates.tripped(report, fail_on),
         markdown="\n\n".join(markdown.findings(report, source, 3)) if found else "",
-        suite=gates.suite(entry.name, report, fail_on),
+        suite=junit.suite(entry.name, report, fail_on),
     )
+
+
+def _whole_run(report: Report) -> str:
+    if (whole := report.whole_run) is None:
+        return ""
+    text = units.amount(whole.prediction.value)
+    if report.simulated:
+        text += ", simulated"
+    return f"{text} or more" if whole.left_out else text

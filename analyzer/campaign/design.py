@@ -16,8 +16,8 @@ from scalejudge.analyzer.campaign.follow_up import COUNTS, FollowUp
 from scalejudge.analyzer.campaign.ladders import Ladder, Rung
 from scalejudge.analyzer.campaign.trials import Trials
 from scalejudge.analyzer.data.experiment import Experiment
-from scalejudge.analyzer.data.findings import RegionReport
 from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.data.region_report import RegionReport
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.data.thresholds import NEIGHBOURS_SETTLE
 

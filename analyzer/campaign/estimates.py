@@ -14,7 +14,7 @@ from scalejudge.analyzer.data.parameters import THREADS
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.growth.formula import is_over
 from scalejudge.analyzer.modeling import Design
-from scalejudge.analyzer.verdicts.expansion import expand
+from scalejudge.analyzer.modeling.expansion import expand
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from scalejudge.analyzer.campaign.estimates import Estimator
 from scalejudge.analyzer.campaign.selection import FEWEST_VALUES, VALUES, Point
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.experiment import Experiment
-from scalejudge.analyzer.data.findings import Finding, RegionReport
+from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.jobs import plain
+from scalejudge.analyzer.data.region_report import RegionReport
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.modeling import Design
 

@@ -15,10 +15,11 @@ from scalejudge.analyzer.campaign.design import Design, Wanted
 from scalejudge.analyzer.campaign.folder import Campaign
 from scalejudge.analyzer.campaign.ladders import Ladder
 from scalejudge.analyzer.campaign.trials import Trials
+from scalejudge.analyzer.checks.common.reporting import with_failed_runs
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.failures import FailedRun
-from scalejudge.analyzer.data.findings import RegionReport
 from scalejudge.analyzer.data.jobs import Job
+from scalejudge.analyzer.data.region_report import RegionReport
 from scalejudge.analyzer.data.report import Ending, Report
 from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
 from scalejudge.analyzer.support import units
@@ -50,7 +51,7 @@ def open_regions(report: Report) -> list[RegionReport]:
         for entry in report.regions
         if any(finding.verdict == "inconclusive" for finding in entry.findings)
         and (entry.is_undecided or entry.hazard or (entry.share or 0) >= NOTABLE_SHARE)
-        and not report.is_slight(entry)
+        and not entry.is_slight
     ]
 
 
@@ -107,12 +108,17 @@ class Study:
                 with bounded(self._left):
                     report = self._analysed(analyse, rounds, _LATER_PROOF)
             except OverBudgetError:
-                report.warnings.append(f"the time was up before the runs of round {rounds} were analysed")
+                report = report.with_warnings(
+                    f"the time was up before the runs of round {rounds} were analysed"
+                )
                 self._lacked_time = True
                 break
-        report.warnings += self.notes()
-        report.failed_runs, report.ending = self.trials.faults, self._ending(len(regions), rounds)
-        return report
+        return self.concluded(report, self._ending(len(regions), rounds))
+
+    def concluded(self, report: Report, ending: Ending | None) -> Report:
+        """With what only the study knows."""
+        report = with_failed_runs(report, self.trials.faults).with_warnings(*self._notes())
+        return replace(report, ending=ending)
 
     def _analysed(self, analyse: Analyse, number: int, part_for_proof: float) -> Report:
         self._say(f"Round {number}: analysing {counted(len(self.trials.runs), 'run')}")
@@ -205,7 +211,7 @@ class Study:
         minutes, seconds = divmod(round(self._elapsed), 60)
         self._tell(f"[{minutes}:{seconds:02}] {message}")
 
-    def notes(self) -> Iterator[str]:
+    def _notes(self) -> Iterator[str]:
         refused: dict[str, list[str]] = {}
         faults = self.trials.faults
         for name, failure in self.trials.failures.items():

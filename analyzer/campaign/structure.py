@@ -10,10 +10,10 @@ import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.experiment import Experiment
-from scalejudge.analyzer.data.findings import RegionReport
 from scalejudge.analyzer.data.metrics import COUNTS, is_count, rank_parameter
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.normal_form import UNIT, Factor, without_shapes
+from scalejudge.analyzer.data.region_report import RegionReport
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.terms import Term, terms_in

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import gc
 import math
-import sys
 from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
@@ -15,9 +14,9 @@ from scalejudge.analyzer.cli.output import (
     add_output_arguments,
     check_outputs,
     emit,
+    exit_status,
 )
 from scalejudge.analyzer.support.output import write_text
-from scalejudge.analyzer.support.phrases import counted
 from scalejudge.analyzer.support.settings import setting
 
 if TYPE_CHECKING:
@@ -75,9 +74,9 @@ class Analysis:
     """Reads its options at once, so that a mistake in them costs no run."""
 
     def __init__(self, arguments: argparse.Namespace, inputs: list[str]) -> None:
+        from scalejudge.analyzer.checks.common.allowances import Allowances
         from scalejudge.analyzer.data.network import read_network
         from scalejudge.analyzer.report import gates
-        from scalejudge.analyzer.verdicts.limits import Allowances
 
         gc.set_threshold(2_000_000)  # a large report is many small objects, and none is garbage
         check_outputs(arguments, inputs)
@@ -101,22 +100,15 @@ class Analysis:
 
     def conclude(self, report: Report, name: str) -> int:
         """Writes every form that was asked for, and gives the exit status."""
-        from scalejudge.analyzer.report import gates, markdown
+        from scalejudge.analyzer.report import junit, markdown
 
         arguments = self._arguments
         emit(report, arguments)
         if arguments.markdown:
             write_text(arguments.markdown, markdown.render(report, not arguments.no_source))
         if arguments.junit:
-            write_text(arguments.junit, gates.junit([gates.suite(name, report, self._gates)]))
-        tripped = gates.tripped(report, self._gates)
-        for gate, count in tripped.items():
-            if gate == gates.FAILED_RUN:
-                print(f"--fail-on: {counted(count, gate)}", file=sys.stderr)
-            else:
-                what = "limit" if gate == "limit" else "region"
-                print(f"--fail-on {gate}: {counted(count, what)}", file=sys.stderr)
-        return 1 if tripped else 0
+            write_text(arguments.junit, junit.render([junit.suite(name, report, self._gates)]))
+        return exit_status(report, self._gates)
 
 
 def run(arguments: argparse.Namespace) -> int:

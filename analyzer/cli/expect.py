@@ -5,18 +5,23 @@ from __future__ import annotations
 import argparse
 import gc
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
-from scalejudge.analyzer.cli.output import add_limit_arguments, add_output_arguments, emit
+from scalejudge.analyzer.cli.output import (
+    add_limit_arguments,
+    add_output_arguments,
+    add_sarif_argument,
+    destinations,
+    emit,
+    exit_status,
+)
 from scalejudge.analyzer.data.regions import Expectation
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.output import warn
 from scalejudge.analyzer.support.settings import setting
-
-if TYPE_CHECKING:
-    from scalejudge.analyzer.data.report import Report
 
 
 def add_parser(subparsers: Any) -> None:
@@ -41,18 +46,19 @@ def add_parser(subparsers: Any) -> None:
     add_limit_arguments(parser)
     add_llm_arguments(parser)
     add_output_arguments(parser)
+    add_sarif_argument(parser)
     parser.set_defaults(handler=_expect)
 
 
 def _expect(arguments: argparse.Namespace) -> int:
+    from scalejudge.analyzer import api
+    from scalejudge.analyzer.checks.common.allowances import Allowances
     from scalejudge.analyzer.data.binaries import about_missing, load, read_program
     from scalejudge.analyzer.expectation import for_program
     from scalejudge.analyzer.expectation.cache import remembered
     from scalejudge.analyzer.expectation.explain import explain
     from scalejudge.analyzer.report import gates
     from scalejudge.analyzer.support.progress import stages
-    from scalejudge.analyzer.verdicts.code_alone import expectation_report, proved_limits
-    from scalejudge.analyzer.verdicts.limits import Allowances
 
     gc.disable()  # the process is short, and all that it builds is in use until the end
     judge = chosen_judge(arguments)
@@ -77,29 +83,38 @@ def _expect(arguments: argparse.Namespace) -> int:
     is_plain = not (judge or arguments.explain)
     expectation = remembered(program.summaries, arguments.bind, None, prove) if is_plain else prove()
     gc.freeze()
+    warnings = list(expectation.warnings)
     if missing := load(arguments.binary).missing:
-        expectation.warnings.append(about_missing(missing))
-    if arguments.explain and not (arguments.json or arguments.html):
-        for warning in expectation.warnings:
+        warnings.append(about_missing(missing))
+    if arguments.explain and not destinations(arguments):
+        for warning in warnings:
             warn(warning)
         return 0
-    report = expectation_report(expectation, program)
     if at and not arguments.at:
-        at = _part_that_applies(at, report, "limit" in fail_on)
-    if at:
-        limits, point, report.at_formulas = proved_limits(expectation, program, at, allowances)
-        report.set_limits(limits, point)
+        at, cautions = _part_that_applies(at, expectation.parameters, "limit" in fail_on)
+        warnings += cautions
+    target = _target(at, expectation.parameters) if at else None
+    report = api.assess_code(expectation, program, target, allowances).with_warnings(*warnings)
     emit(report, arguments)
-    return 1 if gates.tripped(report, fail_on) else 0
+    return exit_status(report, fail_on)
 
 
-def _part_that_applies(at: str, report: Report, is_gated: bool) -> str | None:
-    """The setting serves runs too, which may have other parameters than are bound here."""
-    items = {item.partition("=")[0].strip(): item for item in at.split(",")}
-    unbound, unset = items.keys() - set(report.parameters), set(report.parameters) - items.keys()
+def _part_that_applies(at: str, parameters: Sequence[str], is_gated: bool) -> tuple[str | None, list[str]]:
+    """With warnings. The setting serves runs too, which may have other parameters than are bound here."""
+    items, warnings = {item.partition("=")[0].strip(): item for item in at.split(",")}, []
+    unbound, unset = items.keys() - set(parameters), set(parameters) - items.keys()
     if unbound:
-        report.warnings.append(f"the setting `at` names {min(unbound)}, but limits in it need --bind")
+        warnings.append(f"the setting `at` names {min(unbound)}, but limits in it need --bind")
     if unset and not is_gated:
-        report.warnings.append(f"no limits are listed, since the setting `at` does not give {min(unset)}")
-        return None
-    return ",".join(item for name, item in items.items() if name not in unbound)
+        return None, [*warnings, f"no limits are listed, since the setting `at` does not give {min(unset)}"]
+    return ",".join(item for name, item in items.items() if name not in unbound), warnings
+
+
+def _target(at: str, parameters: Sequence[str]) -> tuple[dict[str, float], dict[str, str]]:
+    from scalejudge.analyzer.data.target import parse_target
+
+    target = parse_target(at, dict.fromkeys(parameters, 1.0))
+    given = {item.partition("=")[0].strip() for item in at.split(",")}
+    if missing := [name for name in parameters if name not in given]:
+        raise InputError(f"--at: give {missing[0]} too, since no run says how large it is")
+    return target

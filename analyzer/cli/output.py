@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from scalejudge.analyzer.provenance.vetting import Vetting
     from scalejudge.analyzer.transfer.forecast import Forecast
 
-_FORMS = ("json", "html", "markdown", "junit")
+_FORMS = ("json", "html", "markdown", "junit", "sarif")
 _PRECIOUS_NAME = r"(?i)(\.(sjprofile|cubex|darshan|c|cc|cpp|cxx|h|hpp|f|f90)|(^|/)campaign\.json)$"
 _PRECIOUS_START = rb'\x7fELF|\{"format":"scalejudge-profile"|# darshan log'
-_REPORT = rb'(?i)"schema"|"scalejudge-|<!doctype|<\?xml'
+_REPORT = rb'(?i)"\$?schema"|"scalejudge-|<!doctype|<\?xml'
 _KEPT = "holds measurements or code, and is not overwritten; was the output's name left out?"
 
 
@@ -54,7 +54,12 @@ def add_ci_arguments(parser: argparse.ArgumentParser) -> None:
         help="exit 1 on any of these verdicts, or on hazard or limit; comma-separated",
     )
     group.add_argument("--markdown", metavar="FILE", help="write a summary for a merge request")
-    group.add_argument("--junit", metavar="FILE", help="write JUnit XML, in which the gate fails regions")
+    group.add_argument("--junit", metavar="FILE", help="write JUnit XML, in which what trips the gate fails")
+    add_sarif_argument(group)
+
+
+def add_sarif_argument(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--sarif", metavar="FILE", help="write the findings as SARIF, for a merge request")
 
 
 def destinations(arguments: argparse.Namespace) -> list[str]:
@@ -105,6 +110,20 @@ def emit(report: Report, arguments: argparse.Namespace) -> None:
         write_text(arguments.json, report.json_text())
     if arguments.html:
         write_text(arguments.html, render_html(report, not arguments.no_source))
+    if arguments.sarif:
+        from scalejudge.analyzer.report import sarif
+
+        write_text(arguments.sarif, sarif.render(report))
+
+
+def exit_status(report: Report, chosen: list[str]) -> int:
+    """It says which of the chosen gates tripped."""
+    from scalejudge.analyzer.report import gates
+
+    tripped = gates.tripped(report, chosen)
+    for line in gates.told(tripped):
+        print(line, file=sys.stderr)
+    return 1 if tripped else 0
 
 
 def emit_result(result: Vetting | Forecast, text: str, destination: str | None) -> None:

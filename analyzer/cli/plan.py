@@ -56,12 +56,12 @@ def _read_code(
     summaries: tuple[str, ...], binds: list[str], parameters: tuple[str, ...]
 ) -> tuple[Report | None, frozenset[str]]:
     """What the source says, and the parameters that have a variable there."""
+    from scalejudge.analyzer.api import assess_code
     from scalejudge.analyzer.data.program import link
     from scalejudge.analyzer.expectation.analysis import NoProofError, Request
     from scalejudge.analyzer.expectation.binding.options import analyse_with_binds, parse_binds
     from scalejudge.analyzer.expectation.dependence.whole import Dependence
     from scalejudge.analyzer.support.progress import stages
-    from scalejudge.analyzer.verdicts.code_alone import expectation_report
 
     if not summaries or link(summaries).main is None:
         return None, frozenset()
@@ -85,7 +85,7 @@ def _read_code(
     ):
         known = f"; the inputs are {', '.join(analysis.unbound_inputs[:12])}" * bool(analysis.unbound_inputs)
         warn(f"no variable is bound to {', '.join(unbound)}, and --bind may make the plan cheaper{known}")
-    return expectation_report(analysis.expectation), located
+    return assess_code(analysis.expectation), located
 
 
 def _plan(arguments: argparse.Namespace) -> int:

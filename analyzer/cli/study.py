@@ -96,7 +96,7 @@ def _study(arguments: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         print("scalejudge: interrupted. Finished runs are kept; the same command resumes.", file=sys.stderr)
         return launching.INTERRUPTED
-    again = ["scalejudge", "analyze", str(folder), *["--at", at] * bool(at)]
+    again = ["scalejudge", "analyze", str(folder), *(["--at", at] if at else [])]
     launch.console.print(f"To analyse these runs again: {shlex.join(again)}\n")
     status = analysis.conclude(report, str(folder))
     return 3 if report.failed_runs else status
@@ -112,13 +112,10 @@ def _judged(
         with bounded(deadline - time.monotonic()):
             judged = analysis.report(report.experiment, at)
     except OverBudgetError:
-        report.warnings.append(
+        return report.with_warnings(
             "the time was up before the language model had answered; `analyze --llm` goes on"
         )
-        return report
-    judged.warnings = list(dict.fromkeys([*judged.warnings, *study.notes()]))
-    judged.failed_runs, judged.ending = report.failed_runs, report.ending
-    return judged
+    return study.concluded(judged, report.ending)
 
 
 def _ladders(arguments: argparse.Namespace, launcher: str) -> dict[str, Ladder]:

@@ -87,17 +87,17 @@ def _small_runs(runs: Path, measured: Experiment, most: float, workspace: Worksp
 
 def _suggest(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer import api
+    from scalejudge.analyzer.checks.common.allowances import Allowances
     from scalejudge.analyzer.data.network import read_network
     from scalejudge.analyzer.data.parameters import RANKS
     from scalejudge.analyzer.data.program import link
     from scalejudge.analyzer.data.target import completed
     from scalejudge.analyzer.suggest.copying import source_root
-    from scalejudge.analyzer.suggest.observation import Observation
+    from scalejudge.analyzer.suggest.observation import Observation, key
     from scalejudge.analyzer.suggest.rewriting import Rewriter
     from scalejudge.analyzer.suggest.search import Outcome, Search
     from scalejudge.analyzer.suggest.trial import Trials
     from scalejudge.analyzer.suggest.workspace import Workspace
-    from scalejudge.analyzer.verdicts.limits import Allowances
 
     launch, folder = launching.Launch(arguments), arguments.output.resolve()
     # The setting is there for the judge, which only answers questions.
@@ -156,7 +156,7 @@ def _suggest(arguments: argparse.Namespace) -> int:
             before = trials.start()
             search = Search(trials, before, folder, Rewriter(judge) if judge else None, tries, tell)
             outcomes = list(search.run(not arguments.no_openmp))
-        for target in (each for each in found.targets if each.is_notable and not before.counts[each.key]):
+        for target in (each for each in found.targets if not before.counts[key(each)]):
             outcomes.append(Outcome(target, ["nothing, since the runs that were made again do not show it"]))
         _conclude(outcomes, arguments, f"{workspace.tree}/", source)
     return 0
@@ -174,8 +174,8 @@ def _conclude(outcomes: list[Outcome], arguments: argparse.Namespace, copy: str,
     entries: list[dict[str, Any]] = [
         {
             "title": each.target.title,
-            "file": each.target.file.removeprefix(copy),
-            "line": each.target.line,
+            "file": each.target.site.file.removeprefix(copy),
+            "line": each.target.site.line,
             "patch": each.patch and str(arguments.output / each.patch.name),
             "description": each.description,
             "tried": each.tried,

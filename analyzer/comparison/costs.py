@@ -17,8 +17,8 @@ from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.metrics import roles
 from scalejudge.analyzer.data.prediction import Outcome, Refusal, add_up
 from scalejudge.analyzer.data.thresholds import FALSE_DISCOVERY_RATE
+from scalejudge.analyzer.prediction.trend import adjusted
 from scalejudge.analyzer.support import phrases, units
-from scalejudge.analyzer.verdicts.trend import adjusted
 
 _LEAST = {"time": 1.1, "blocks": 1.5, "bytes": 1.5, "visits": 1.5}  # mere rewording moves blocks by a third
 _MATERIAL = {"time": 0.02, "blocks": 0.05, "bytes": 0.05, "visits": 0.05}  # of the whole run

@@ -42,7 +42,7 @@ def _items(comparison: Comparison) -> list[_Item]:
                 each["status"]
             ],
             " > ".join(each["callpath"][-3:]),
-            [f"{each['file']}:{each['line']}: {each['message']}"],
+            [f"{each['file']}:{each['line']}: {each['message']}" if each["file"] else each["message"]],
             [],
         )
         for each in comparison.limits

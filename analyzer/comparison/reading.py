@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scalejudge.analyzer import api
+from scalejudge.analyzer.checks.common.allowances import Allowances
 from scalejudge.analyzer.comparison.version import Claim, Node, OpenHole, Quantity, Version
 from scalejudge.analyzer.data.binaries import read_program
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.regions import Region
-from scalejudge.analyzer.data.report import SCHEMA, limit_json
+from scalejudge.analyzer.data.report_json import SCHEMA, limit_json
 from scalejudge.analyzer.data.target import parse_target
 from scalejudge.analyzer.data.thresholds import MAIN_PART, ROUGH_RESIDUAL
 from scalejudge.analyzer.growth import formula, mpi_costs
@@ -27,7 +28,6 @@ from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.progress import stages
 from scalejudge.analyzer.support.settings import setting
-from scalejudge.analyzer.verdicts.limits import Allowances, Limits
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.analysis import Analysis
@@ -135,8 +135,8 @@ def _proved_limits(analysis: Analysis, at: str | None) -> list[dict[str, Any]]:
     point, formulas = parse_target(
         ",".join(given), dict.fromkeys(expectation.parameters, 1.0) | {RANKS: _MANY_RANKS}
     )
-    judged = Limits(point, formulas, Allowances.configured()).judge(expectation.obligations, analysis.program)
-    return [limit_json(limit) for limit in judged if limit.first_p]
+    report = api.assess_code(expectation, analysis.program, (point, formulas), Allowances.configured())
+    return list(map(limit_json, report.limits))
 
 
 def _terms(terms: Order) -> tuple[Term, ...]:

@@ -11,8 +11,8 @@ from scalejudge.analyzer.darshan import remedies
 from scalejudge.analyzer.darshan.findings import Stake
 from scalejudge.analyzer.data.io_report import IoFinding
 from scalejudge.analyzer.profiles.darshan.log import Array, Extent
-from scalejudge.analyzer.profiles.darshan.usage import MIB, Usage
-from scalejudge.analyzer.support.units import duration, size, whole
+from scalejudge.analyzer.profiles.darshan.usage import Usage
+from scalejudge.analyzer.support.units import MIB, duration, size, whole
 
 _UNEVEN = 1.5  # the slowest rank's time over the mean
 _RANKS_PER_AGGREGATOR = 256  # more than a node has, so that fewer aggregators are no design

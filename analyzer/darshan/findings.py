@@ -9,7 +9,8 @@ import numpy as np
 
 from scalejudge.analyzer.data.io_report import FileAtStake, IoFinding
 from scalejudge.analyzer.profiles.darshan.log import Array
-from scalejudge.analyzer.profiles.darshan.usage import MIB, Usage
+from scalejudge.analyzer.profiles.darshan.usage import Usage
+from scalejudge.analyzer.support.units import MIB
 
 _FILES_NAMED = 10
 _LEAST_SHARE, _LEAST_BYTE_SHARE = 0.01, 0.1

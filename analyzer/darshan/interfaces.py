@@ -9,8 +9,8 @@ import numpy as np
 from scalejudge.analyzer.darshan import remedies
 from scalejudge.analyzer.darshan.findings import Stake
 from scalejudge.analyzer.data.io_report import IoFinding
-from scalejudge.analyzer.profiles.darshan.usage import DIRECTIONS, MIB, WRITE, Direction, Layer, Usage
-from scalejudge.analyzer.support.units import duration, percent, size, whole
+from scalejudge.analyzer.profiles.darshan.usage import DIRECTIONS, WRITE, Direction, Layer, Usage
+from scalejudge.analyzer.support.units import MIB, duration, percent, size, whole
 
 _METADATA_SHARE = 0.25
 _MANY_CALLS, _MANY_ON_A_RANK = 1000, 100

@@ -10,7 +10,6 @@ from scalejudge.analyzer.data.io_report import IoFinding
 from scalejudge.analyzer.profiles.darshan.log import Array
 from scalejudge.analyzer.profiles.darshan.usage import (
     DIRECTIONS,
-    MIB,
     READ,
     WRITE,
     Direction,
@@ -18,7 +17,7 @@ from scalejudge.analyzer.profiles.darshan.usage import (
     Usage,
     ratio,
 )
-from scalejudge.analyzer.support.units import percent, size, whole
+from scalejudge.analyzer.support.units import MIB, percent, size, whole
 
 _LEAST_REQUESTS = 100
 _SMALL_SHARE = _MISALIGNED_SHARE = 0.1  # of a file's requests

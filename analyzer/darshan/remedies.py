@@ -6,8 +6,8 @@ import posixpath
 import shlex
 
 from scalejudge.analyzer.darshan.findings import Stake
-from scalejudge.analyzer.profiles.darshan.usage import MIB, Direction, Layer
-from scalejudge.analyzer.support.units import size
+from scalejudge.analyzer.profiles.darshan.usage import Direction, Layer
+from scalejudge.analyzer.support.units import MIB, size
 
 
 def _is_hdf5(stake: Stake) -> bool:

@@ -25,6 +25,7 @@ class RankTotals:
     peak_memory: Array  # bytes
     cpus: tuple[str, ...] = ()  # those that each rank was bound to, such as "0-3,8"; empty if unknown
     peak_allocated: Array | None = None  # bytes that the program's own code held at once
+    run_delay: Array | None = None  # seconds for which it could have run, while other work had the processors
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,9 @@ class Experiment:
     def without_io(self) -> Experiment:
         """For an analysis whose regions must all be rows of this experiment."""
         return replace(self, io=None)
+
+    def values(self) -> dict[str, list[float]]:
+        return {name: sorted({float(run.point[name]) for run in self.runs}) for name in self.parameters}
 
     def points(self) -> Array:
         """Runs by parameters."""

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 COUNTS = ("blocks", "visits", "bytes")
+COUNT_NOUNS = {"blocks": "Blocks", "visits": "Calls", "bytes": "Bytes"}
+IO_PER_RANK = ("bytes", "operations", "metadata_calls")  # of I/O, on the busiest rank; each also has a total_
 THREAD_BLOCKS = "thread_blocks"  # of the busiest thread; there where the number of threads is a parameter
 _NAMES = {
     "time": (

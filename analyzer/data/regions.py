@@ -20,6 +20,17 @@ def region_id(keys: Iterable[str]) -> str:
     return hashlib.sha256("\0".join(keys).encode()).hexdigest()[:16]
 
 
+class Site(NamedTuple):
+    """A line of the source. Imported data may give no file, and then the line is 0."""
+
+    function: str
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.file and self.line else self.file
+
+
 @dataclass(frozen=True)
 class Region:
     """One call path."""
@@ -41,6 +52,12 @@ class Region:
     @property
     def name(self) -> str:
         return self.callpath[-1]
+
+    @property
+    def site(self) -> Site:
+        """A call stands in the function that makes it."""
+        function = self.name if self.kind in ("function", "io") else self.callpath[-2:][0]
+        return Site(function, self.file or "", self.line or 0)
 
 
 @dataclass(frozen=True)

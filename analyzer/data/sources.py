@@ -43,6 +43,10 @@ class Sources:
             self._lines[file] = self._read(file)
         return self._lines[file]
 
+    def located(self, file: str) -> Path | None:
+        """Where it lies now."""
+        return self._folders[file] / Path(file).name if self.lines(file) else None
+
     def is_as_compiled(self, file: str, content: bytes) -> bool:
         return hashlib.md5(content, usedforsecurity=False).hexdigest() == self.checksums.get(file)
 

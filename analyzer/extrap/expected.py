@@ -8,7 +8,7 @@ from typing import Any
 
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.regions import Expectation, Expected
-from scalejudge.analyzer.data.report import SCHEMA
+from scalejudge.analyzer.data.report_json import SCHEMA
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError

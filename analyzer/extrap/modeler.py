@@ -18,8 +18,8 @@ from extrap.modelers.model_generator import ModelGenerator
 
 from scalejudge.analyzer.api import assess
 from scalejudge.analyzer.data.experiment import Experiment
-from scalejudge.analyzer.data.findings import RegionReport
 from scalejudge.analyzer.data.normal_form import Polynomial, is_constant, without_shifts
+from scalejudge.analyzer.data.region_report import RegionReport
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.extrap.expected import Claims, attach
 from scalejudge.analyzer.profiles.table import Table, metric_name, repetitions_like, split_callpath
@@ -94,7 +94,7 @@ def comments(report: Report, entry: RegionReport) -> list[str]:
     lines = [f"Verdict: {wording.label(entry)}"]
     if entry.expected:
         lines.append(f"Expected: {wording.expectation(entry.expected)} ({wording.source(entry.expected)})")
-    lines += [finding.message for finding in entry.findings] + list(filter(None, [entry.hazard_reason]))
+    lines += wording.notes(entry)
     if entry.prediction and report.at:
         lines.append(
             f"At {phrases.point(report.at)}: {wording.interval(entry.prediction, report.metric)} (90%)"

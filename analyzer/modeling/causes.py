@@ -14,10 +14,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array
+from scalejudge.analyzer.modeling.constraints import UNCONSTRAINED, Constraints
 from scalejudge.analyzer.modeling.counts import CountModeler
 from scalejudge.analyzer.modeling.design import Design
 from scalejudge.analyzer.modeling.estimates import Estimate, product, total
-from scalejudge.analyzer.modeling.limits import UNLIMITED, Limits
 
 _FALLS = 0.9  # a ratio whose last step along p is smaller is thinning out
 _SMALL_PART = 0.05
@@ -28,8 +28,8 @@ _SIMPLER = 10.0  # times closer, that an inexact ratio must be fitted than the c
 class Count:
     values: Array  # by point; NaN where unknown
     outer: tuple[tuple[float, int], ...] = ()  # a weighted sum of earlier counts
-    whole: Limits = UNLIMITED
-    each: Limits = UNLIMITED  # of its ratio to the outer count
+    whole: Constraints = UNCONSTRAINED
+    each: Constraints = UNCONSTRAINED  # of its ratio to the outer count
     most: float | None = None  # that ratio at most
     is_composed: bool = False  # a cap further out must hold for it too, so it is never fitted on its own
 
@@ -57,11 +57,11 @@ def compose(modeler: CountModeler, counts: Sequence[Count]) -> Composition:
     follows |= np.array([count.is_composed for count in counts]) & (highest > 0)
     own = np.flatnonzero(~follows | [count.whole.order is not None for count in counts])
     varied = np.flatnonzero((~is_multiple | [count.each.shows_growth for count in counts]) & (highest > 0))
-    limits = [
+    constraints = [
         *(counts[index].whole for index in own.tolist()),
         *(counts[index].each for index in varied.tolist()),
     ]
-    fitted = modeler.fit(np.vstack([values[own], ratios[varied]]), limits)
+    fitted = modeler.fit(np.vstack([values[own], ratios[varied]]), constraints)
     direct = dict(zip(own.tolist(), fitted, strict=False))
     each: list[Estimate | None] = [None] * len(counts)
     for index, ratio in zip(varied.tolist(), fitted[len(own) :], strict=True):
@@ -116,12 +116,12 @@ def _better(
     composed: Estimate,
     ratio: Estimate | None,
     proved_rate: float,
-    limits: Limits,
+    constraints: Constraints,
     is_sure: bool,
 ) -> Estimate:
     """`is_sure` unless an outer count grows with p and ever less of it is taken, as with neighbours."""
     if composed.rate > proved_rate + 1e-6 or (
-        limits.is_tight and composed.rate < proved_rate - 1e-6 < alone.rate
+        constraints.is_tight and composed.rate < proved_rate - 1e-6 < alone.rate
     ):
         return alone
     if composed.rises:

@@ -5,9 +5,9 @@ three dimensions, open or periodic, weakly or strongly scaled: faces, edges, cor
 layers, ceilings and levels. Terms that the code names are tried too. From eight series on, the experiment
 teaches which forms are usual in it, so a region's model can depend a little on the other regions.
 
-The code's limits. A model keeps within a proved bound, and within the cap of a loop. Only a formula that is
+Constraints. A model keeps within a proved bound, and within the cap of a loop. Only a formula that is
 exact with two points to spare, or the failure of all that obey, can overrule a proof, and that is
-`unexpected-work`. A language model's guess limits nothing.
+`unexpected-work`. A language model's guess constrains nothing.
 
 Growth with `p`. A power of `p` enters a model only if one of these shows it:
 
@@ -37,10 +37,10 @@ from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.normal_form import has_shapes
 from scalejudge.analyzer.modeling import sums
+from scalejudge.analyzer.modeling.constraints import Constraints, Rulings
 from scalejudge.analyzer.modeling.estimates import Estimate
 from scalejudge.analyzer.modeling.fitting import fit
 from scalejudge.analyzer.modeling.forms import Forms, rate_of
-from scalejudge.analyzer.modeling.limits import Limits, Rulings
 from scalejudge.analyzer.modeling.lines import Lines
 from scalejudge.analyzer.modeling.rivals import SURE_SPARE, Rivals
 from scalejudge.analyzer.modeling.samples import Samples
@@ -72,26 +72,26 @@ class CountModeler:
         self.rulings, self._tries_any_power = Rulings(self.forms), tries_any_power
         self._learnt: Array | None = None
 
-    def fit(self, values: Array, limits: Sequence[Limits]) -> list[Estimate | None]:
+    def fit(self, values: Array, constraints: Sequence[Constraints]) -> list[Estimate | None]:
         """`values` is series by points, with NaN where unknown. None for one that is never above zero."""
         scales = np.fmax.reduce(values, axis=1, initial=0)
         usable = np.flatnonzero(scales > 0).tolist()
         shapes = np.round(np.nan_to_num(values[usable] / scales[usable, None], nan=-1), 13)
-        first: dict[tuple[bytes, Limits], int] = {}
+        first: dict[tuple[bytes, Constraints], int] = {}
         originals = [
-            first.setdefault((shape.tobytes(), limits[row]), row)
+            first.setdefault((shape.tobytes(), constraints[row]), row)
             for shape, row in zip(shapes, usable, strict=True)
         ]
         fits: list[Estimate | None] = [None] * len(values)
         if distinct := list(first.values()):
             with np.errstate(all="ignore"):
-                found = self._fit(values[distinct], [limits[row] for row in distinct])
+                found = self._fit(values[distinct], [constraints[row] for row in distinct])
             by_row = dict(zip(distinct, found, strict=True))
             for row, original in zip(usable, originals, strict=True):
                 fits[row] = by_row[original].scaled(float(scales[row] / scales[original]))
         return fits
 
-    def _fit(self, values: Array, limits: list[Limits]) -> list[Estimate]:
+    def _fit(self, values: Array, constraints: list[Constraints]) -> list[Estimate]:
         counts, varies = self.lines.weighed(values)
         if self._learnt is None:
             self._learnt = self._learnt_costs(counts, varies)
@@ -108,7 +108,7 @@ class CountModeler:
             is_data = any(pattern[axis.index] for axis in self.design.axes if not axis.is_ranks)
             for start in range(0, len(members), _BATCH):
                 series = members[start : start + _BATCH]
-                limited = [limits[row] for row in series]
+                limited = [constraints[row] for row in series]
                 rivals = Rivals(
                     self.forms, self.rulings, self.lines, counts.take(series), limited, terms, costs
                 )

@@ -19,9 +19,9 @@ from scalejudge.analyzer.data.thresholds import (
     ROUGH_RESIDUAL,
 )
 from scalejudge.analyzer.modeling import sums
+from scalejudge.analyzer.modeling.constraints import Constraints, Rulings
 from scalejudge.analyzer.modeling.estimates import Estimate
 from scalejudge.analyzer.modeling.forms import POWER_RATE, Forms
-from scalejudge.analyzer.modeling.limits import Limits, Rulings
 from scalejudge.analyzer.modeling.lines import Lines
 from scalejudge.analyzer.modeling.sums import Counts, Sums
 
@@ -56,24 +56,24 @@ class Rivals:
         rulings: Rulings,
         lines: Lines,
         counts: Counts,
-        limits: list[Limits],
+        constraints: list[Constraints],
         terms: Indices,
         costs: Array,
     ) -> None:
         """`terms` are those of `forms` to try, and `costs` is for all of those."""
         self.forms, self.lines, self.counts, self.terms = forms, lines, counts, terms
         self.design, self.ranks = forms.design, forms.design.rank_axis
-        self.rows, self.known = np.arange(len(limits)), counts.weight > 0
+        self.rows, self.known = np.arange(len(constraints)), counts.weight > 0
         self.values, self.is_rising = forms.values[terms], forms.rates[terms] > POWER_RATE
         self.table = np.ascontiguousarray(self.values[:, : self.design.size])
-        self.outside = np.array([rulings.outside(each)[terms] for each in limits])
-        self.proved_rate = np.array(list(map(rulings.rate, limits)))
-        self.must_grow = np.array([each.shows_growth for each in limits]) & (self.proved_rate > 0)
+        self.outside = np.array([rulings.outside(each)[terms] for each in constraints])
+        self.proved_rate = np.array(list(map(rulings.rate, constraints)))
+        self.must_grow = np.array([each.shows_growth for each in constraints]) & (self.proved_rate > 0)
         self.must_grow &= np.isfinite(self.proved_rate)
-        self.follows_ranks = np.array([each.follows_ranks for each in limits])
+        self.follows_ranks = np.array([each.follows_ranks for each in constraints])
         self.is_in_code = (self.must_grow & (self.proved_rate > POWER_RATE)) | self.follows_ranks
-        self.is_collective = np.array([each.is_collective for each in limits])
-        self.is_firm = np.array([each.is_firm for each in limits])
+        self.is_collective = np.array([each.is_collective for each in constraints])
+        self.is_firm = np.array([each.is_firm for each in constraints])
         self.found = self._sums(costs[terms])
         self.rises = self._any(self.found, self.is_rising)
 

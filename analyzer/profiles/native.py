@@ -16,7 +16,8 @@ Version 1 is JSON with these fields:
   `entries` and `trips`, and any `peaks` (by name, for limits) and `waits` (by measure: `[waited, delay,
   turns]`).
 - `per_rank[]`: `host`, `cpus` (those that it may run on), `compute_time`, `mpi_time`, `blocks`,
-  `peak_memory` (resident) and `peak_allocated` in bytes. A profile may lack the last.
+  `peak_memory` (resident) and `peak_allocated` in bytes, and `run_delay`: the seconds for which it waited
+  for a processor. A profile may lack the last two.
 - `clock`: if it was on: `[path, busiest rank]` in each measure, `events`, `unmatched`, and `replayed`
   (`[blocks replayed, executed]`); or a `failure`.
 - `probes`: by probe number, the bits of the double that it saw, in hex; null where that varied. A profile
@@ -147,9 +148,15 @@ def _profile(document: dict[str, Any], path: Path) -> Profile:
         _numbers([rank[column] for rank in per_rank], ranks) for column in columns
     )
     hosts, cpus = (tuple(str(rank.get(name, "")) for rank in per_rank) for name in ("host", "cpus"))
-    allocated = [rank["peak_allocated"] for rank in per_rank if "peak_allocated" in rank]
+    optional = ([rank[name] for rank in per_rank if name in rank] for name in ("peak_allocated", "run_delay"))
     totals = RankTotals(
-        hosts, compute, mpi, blocks, memory, cpus, _numbers(allocated, ranks) if allocated else None
+        hosts,
+        compute,
+        mpi,
+        blocks,
+        memory,
+        cpus,
+        *(_numbers(each, ranks) if each else None for each in optional),
     )
     paths, clock = _paths(document["regions"]), document.get("clock", {})
     marked = {

@@ -1,4 +1,4 @@
-"""All rendering: terminal, HTML, Markdown and JUnit XML."""
+"""All rendering: terminal, HTML, Markdown, JUnit XML and SARIF. Nothing here makes or groups findings."""
 
 from scalejudge.analyzer.data.report import Report
 

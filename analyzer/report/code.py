@@ -26,9 +26,12 @@ def causes(report: Report) -> list[str]:
     for reason, (first, *others) in by_reason.items():
         paths = listed.intersection(region for hole in (first, *others) for region in hole.regions)
         where = f"{first.file}:{first.line} in {short(first.function)}"
-        where += f", the size {first.quantity}" * bool(first.quantity)
-        where += f", and {counted(len(others), 'other place')}" * bool(others)
+        if first.quantity:
+            where += f", the size {first.quantity}"
+        if others:
+            where += f", and {counted(len(others), 'other place')}"
         guess = f"; the model says {first.llm}" if first.llm else ""
-        guess += ", but the counts do not" * (bool(guess) and first.quantity in refuted)
+        if guess and first.quantity in refuted:
+            guess += ", but the counts do not"
         found.append(f"{where} ({counted(len(paths), 'call path')}): {reason}{guess}")
     return found

@@ -6,11 +6,19 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from scalejudge.analyzer.data import places
+from scalejudge.analyzer.data.findings import Finding, Section
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.report import wording
 from scalejudge.analyzer.report.code import UNPROVED, causes
-from scalejudge.analyzer.report.headlines import ALSO_GROWS, also_growing
-from scalejudge.analyzer.report.screen import FINDINGS, NOTES, UNDECIDED, Card, Screen
+from scalejudge.analyzer.report.screen import (
+    GROWTH_COLUMNS,
+    HEADINGS,
+    WARNINGS,
+    Screen,
+    call_path,
+    growth_cells,
+    in_a_line,
+)
 from scalejudge.analyzer.support import phrases, units
 
 _CARDS, _ROWS, _NOTES, _LONGEST = 8, 15, 6, 600
@@ -26,7 +34,7 @@ def _line(content: str) -> str:
 def code(content: str) -> str:
     line = _line(content)
     fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
-    padding = " " * ("`" in line)
+    padding = " " if "`" in line else ""
     return line and f"{fence}{padding}{line}{padding}{fence}"
 
 
@@ -49,7 +57,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def bullets(title: str, notes: Sequence[str]) -> Iterator[str]:
     if notes:
-        more = [f"and {len(notes) - _NOTES} more"] * (len(notes) > _NOTES)
+        more = [f"and {len(notes) - _NOTES} more"] if len(notes) > _NOTES else []
         yield f"**{title}**"
         yield "\n".join(f"- {text(note)}" for note in [*notes[:_NOTES], *more])
 
@@ -59,42 +67,46 @@ def folded(summary: str, body: str) -> str:
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
 
 
-def _card(label: str, card: Card) -> Iterator[str]:
-    rows = [("Where", f"{code(card.where)} ({code(card.path)})".strip()), ("Code", code(card.source))]
-    rows += [(name, text(content)) for name, content in card.prose]
-    yield f"**{label} {text(card.title)}**"
+def _card(label: str, finding: Finding, screen: Screen) -> Iterator[str]:
+    path = f"({code(call_path(finding))})" if finding.callpath else None
+    rows = [
+        ("Where", phrases.joined(code(str(finding.site)), path)),
+        ("Code", code(screen.statement(finding.site))),
+    ]
+    rows += [(name, text(content)) for name, content in screen.prose(finding)]
+    yield f"**{label} {text(finding.title)}**"
     yield "\n".join(f"- {name}: {value}" for name, value in rows if value)
 
 
 def findings(report: Report, source: bool, most: int = _CARDS) -> Iterator[str]:
     """Paragraphs."""
-    screen = Screen(report, source)
-    for card in screen.failures[:most]:
-        yield from _card("Failed:", card)
-    for card in screen.limits[:most]:
-        yield from _card("Breaks:", card)
-    if len(screen.limits) > most:
-        yield f"{len(screen.limits) - most} more limits are in the HTML report."
-    for number, card in enumerate(screen.findings[:most], 1):
-        yield from _card(f"{number}\\.", card)
-    if len(screen.findings) > most:
-        yield f"{len(screen.findings) - most} more are in the HTML report."
-    if not screen.findings:
+    screen, slowing = Screen(report, source), report.section(Section.SLOWS)
+    for finding in report.limits[:most]:
+        yield from _card("Breaks:", finding, screen)
+    if len(report.limits) > most:
+        yield f"{len(report.limits) - most} more limits are in the HTML report."
+    for number, finding in enumerate(slowing[:most], 1):
+        yield from _card(f"{number}\\.", finding, screen)
+    if len(slowing) > most:
+        yield f"{len(slowing) - most} more are in the HTML report."
+    if not slowing:
         yield wording.all_clear(report)
-    if others := also_growing(screen.lesser_hazards()):
-        rows = [[*map(text, cells), code(where)] for *cells, where in others]
-        yield folded(f"{ALSO_GROWS[0]} ({len(others)})", table(["what", *ALSO_GROWS[1:]], rows))
+    if growing := report.section(Section.ALSO_GROWS):
+        rows = [[*map(text, cells), code(where)] for *cells, where in map(growth_cells, growing)]
+        yield folded(f"{GROWTH_COLUMNS[0]} ({len(rows)})", table(["what", *GROWTH_COLUMNS[1:]], rows))
+    yield from bullets(HEADINGS[Section.NOTES], list(map(in_a_line, report.section(Section.NOTES))))
 
 
 def render(report: Report, source: bool = True) -> str:
     paragraphs = [
-        f"## {FINDINGS}",
+        f"## {HEADINGS[Section.SLOWS]}",
         text(f"{wording.target(report)}. {wording.ending(report)}"),
         *findings(report, source),
     ]
     paragraphs += [text(f"{name}: {value}.") for name, value in wording.totals(report)]
-    questions = [f"{message} In {phrases.some(names)}." for message, names in wording.open_questions(report)]
-    paragraphs += bullets(UNDECIDED, questions)
+    screen, undecided = Screen(report, source), report.section(Section.UNDECIDED)
+    questions = [f"{each.message} In {phrases.some(screen.region_names(each))}." for each in undecided]
+    paragraphs += bullets(HEADINGS[Section.UNDECIDED], questions)
     paragraphs += map(text, wording.refusals(report))
     paragraphs += bullets(UNPROVED, causes(report))
     judged = [
@@ -114,8 +126,10 @@ def render(report: Report, source: bool = True) -> str:
         for entry in report.regions[:_ROWS]
     ]
     header = ["region", text(wording.metric_name(report)), "90% interval", "share", "verdict"]
-    summary = f"The dearest of {phrases.counted(len(report.regions), 'region')} ({wording.tally(report)})"
+    summary = (
+        f"The most expensive of {phrases.counted(len(report.regions), 'region')} ({wording.tally(report)})"
+    )
     return (
-        "\n\n".join([*paragraphs, folded(summary, table(header, rows)), *bullets(NOTES, report.warnings)])
+        "\n\n".join([*paragraphs, folded(summary, table(header, rows)), *bullets(WARNINGS, report.warnings)])
         + "\n"
     )

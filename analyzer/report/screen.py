@@ -1,127 +1,93 @@
-"""The first screen, which the terminal, the page and Markdown each lay out in their own way."""
+"""The words of the first screen, which the terminal, the page and Markdown each lay out in their own way."""
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import NamedTuple
-
-from scalejudge.analyzer.data.failures import FailedRun
-from scalejudge.analyzer.data.limits import Limit
+from scalejudge.analyzer.data.findings import Finding, Section
+from scalejudge.analyzer.data.regions import Site
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.data.sources import Sources
 from scalejudge.analyzer.report import wording
-from scalejudge.analyzer.report.headlines import Headline, headlines
-from scalejudge.analyzer.support import phrases
+from scalejudge.analyzer.support import phrases, units
 
-FAILURES, LIMITS, FINDINGS = "Runs that failed", "Where this code breaks", "What stops this code from scaling"
-UNDECIDED, NOTES = "What the runs cannot decide", "Notes"
-_PROVED = "Proved from the code, with no run."
-_FAILED_AS = {"crash": "a run crashed", "timeout": "a run did not end"}
+HEADINGS = {
+    Section.BREAKS: "Where this code breaks",
+    Section.SLOWS: "What stops this code from scaling",
+    Section.ALSO_GROWS: "What else grows with p",
+    Section.NOTES: "Also found",
+    Section.UNDECIDED: "What the runs cannot decide",
+}
+GROWTH_COLUMNS = (HEADINGS[Section.ALSO_GROWS], "as", "shown by", "where")
+WARNINGS = "Notes"
 _LINES_OF_A_STATEMENT, _WIDEST = 4, 160
+_WHAT_GROWS = {
+    "loop": "trips",
+    "iterations": "trips",
+    "message": "bytes",
+    "all-to-all": "peers",
+    "calls": "calls",
+    "work": "work",
+}
 
 
-class Card(NamedTuple):
-    """A limit or a finding."""
-
-    kind: str  # "limit", "hazard" or a verdict
-    title: str
-    where: str
-    path: str
-    source: str
-    why: str
-    cost: str
-    sure: str
-    advice: str
-
-    @property
-    def prose(self) -> list[tuple[str, str]]:
-        rows = [("Why", self.why), ("Cost", self.cost), ("How sure", self.sure), ("Try", self.advice)]
-        return [row for row in rows if row[1]]
+def call_path(finding: Finding) -> str:
+    return " > ".join(map(phrases.short, finding.callpath))
 
 
-def _of_failed_runs(runs: list[FailedRun]) -> Card:
-    first, others = runs[0], [phrases.point(run.point) for run in runs[1:]]
-    why = f"{first.cause[0].upper()}{first.cause[1:]}."
-    return Card(
-        "limit",
-        f"{_FAILED_AS.get(first.kind, 'a run failed')} at {phrases.point(first.point)}",
-        first.log or "",
-        "the run's output" if first.log else "",
-        "",
-        f"{why} Also at {phrases.some(others)}." if others else why,
-        "",
-        "It happened. It may be a fault that larger runs have too, and no prediction below allows for it.",
-        "Mend it, and study the new build. If these values need not work, rule them out with --where.",
-    )
+def in_a_line(finding: Finding) -> str:
+    where = f", {finding.site}" if finding.site.file else ""
+    return f"{finding.title}{where}: {finding.message}"
+
+
+def growth_cells(finding: Finding) -> tuple[str, str, str, str]:
+    """Under GROWTH_COLUMNS."""
+    how = f"{_WHAT_GROWS[finding.cause]}: {finding.expr or 'a few more'}" if finding.cause else ""
+    where = ", ".join([str(finding.site), *(str(site.line) for site in finding.related)])
+    return finding.title.removeprefix("hazard: "), how, finding.evidence.get("shown_by", ""), where
 
 
 class Screen:
     def __init__(self, report: Report, source: bool) -> None:
-        self._report = report
+        self._report, self._regions = report, {entry.region.id: entry for entry in report.regions}
         self._sources = Sources(report.program) if source and report.program else None
 
-    @cached_property
-    def headlines(self) -> list[Headline]:
-        return headlines(self._report)
-
-    @cached_property
-    def failures(self) -> list[Card]:
-        """Runs that failed alike share a card, which stands on the smallest."""
-        alike: dict[str, list[FailedRun]] = {}
-        for run in sorted(self._report.failed_runs, key=lambda run: tuple(run.point.values())):
-            alike.setdefault(run.kind if run.kind == "timeout" else run.cause, []).append(run)
-        return list(map(_of_failed_runs, alike.values()))
-
-    @cached_property
-    def limits(self) -> list[Card]:
-        return list(map(self.of_limit, self._report.limits))
-
-    @cached_property
-    def findings(self) -> list[Card]:
-        return [self.of_headline(headline) for headline in self.headlines if headline.is_notable]
-
-    def lesser_hazards(self, shown: int | None = None) -> list[Headline]:
-        """Those that get no card, where only the first `shown` findings do."""
-        later = [each for each in self.headlines if each.is_notable][shown:] if shown else []
-        return [each for each in later if each.kind == "hazard"] + [
-            each for each in self.headlines if not each.is_notable
+    def prose(self, finding: Finding) -> list[tuple[str, str]]:
+        judged = wording.judgement(self._regions[finding.regions[0]]) if finding.regions else ""
+        rows = [
+            ("Why", finding.message),
+            ("Cost", self._cost(finding)),
+            ("How sure", phrases.joined(finding.certainty, judged)),
+            ("Try", finding.remedy),
         ]
+        return [row for row in rows if row[1]]
 
-    def of_limit(self, limit: Limit) -> Card:
-        each, why = limit.obligation, limit.sentence if limit.first_p else limit.claim
-        where = f"{each.file}:{each.line}"
-        return Card(
-            "limit",
-            f"{limit.kind} in {phrases.short(each.function)}",
-            where,
-            " > ".join(map(phrases.short, each.callpath)),
-            self._statement(where),
-            why[0].upper() + why[1:],
-            "",
-            each.certainty or _PROVED,
-            limit.remedy,
-        )
+    def _cost(self, finding: Finding) -> str:
+        report, cost = self._report, finding.cost
+        if cost is None or report.at is None:
+            return ""
+        if (known := cost.total.known) is None:
+            return f"unknown, since {cost.total.left_out[0].reason}"
+        amount = units.amount(known.value, report.metric)
+        if cost.total.left_out:
+            amount = f"at least {amount}"
+        if report.simulated:
+            amount += ", simulated,"
+        interval = wording.interval(known, report.metric)
+        return f"{amount} at {phrases.point(report.at)} (90%: {interval}), from {cost.basis}"
 
-    def of_headline(self, headline: Headline) -> Card:
-        return Card(
-            headline.kind,
-            headline.title,
-            headline.where,
-            headline.path,
-            self._statement(headline.where),
-            " ".join(headline.why),
-            headline.cost,
-            f"{headline.sure} {wording.judgement(headline.entry)}".strip(),
-            headline.advice,
-        )
+    def region_names(self, finding: Finding) -> list[str]:
+        """Each with its line."""
+        names = []
+        for entry in map(self._regions.__getitem__, finding.regions):
+            name, where = phrases.short(entry.region.name), str(entry.region.site).rsplit("/", 1)[-1]
+            names.append(f"{name} ({where})" if where else name)
+        return list(dict.fromkeys(names))
 
-    def _statement(self, where: str) -> str:
+    def statement(self, site: Site) -> str:
         """That line of the source, with the lines that close its brackets."""
-        file, _, line = where.rpartition(":")
-        if self._sources is None or not line.isdecimal():
+        if self._sources is None or not site.line:
             return ""
         text = ""
-        for part in self._sources.lines(file)[int(line) :][:_LINES_OF_A_STATEMENT]:
+        for part in self._sources.lines(site.file)[site.line :][:_LINES_OF_A_STATEMENT]:
             text = f"{text.removesuffix('&')} {part.strip()}"
             if text.count("(") <= text.count(")"):
                 break

@@ -9,20 +9,27 @@ from rich.console import Console
 from rich.table import Table
 
 from scalejudge.analyzer.data import places
+from scalejudge.analyzer.data.findings import Finding, Section
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.report import code, wording
 from scalejudge.analyzer.report.console import labelled, plain, printing
-from scalejudge.analyzer.report.headlines import ALSO_GROWS, also_growing
-from scalejudge.analyzer.report.screen import FAILURES, FINDINGS, LIMITS, UNDECIDED, Card, Screen
+from scalejudge.analyzer.report.screen import (
+    GROWTH_COLUMNS,
+    HEADINGS,
+    Screen,
+    call_path,
+    growth_cells,
+    in_a_line,
+)
 from scalejudge.analyzer.support import phrases, units
 
-_CARDS, _LESSER, _ROWS, _QUESTIONS, _CALL_PATHS = 5, 15, 12, 3, 300
+_CARDS, _LINES, _ROWS, _QUESTIONS, _CALL_PATHS = 5, 15, 12, 3, 300
 _LABELS = {"How sure": "sure?"}
 _STYLES = {
-    "limit": "bold red",
     "bottleneck": "bold red",
     "unexpected-work": "bold magenta",
     "hazard": "bold yellow",
+    "iterations": "bold yellow",
     "corrected": "cyan",
     "inconclusive": "yellow",
     "confirmed": "green",
@@ -32,22 +39,48 @@ _STYLES = {
 def print_report(report: Report, source: bool) -> None:
     screen = Screen(report, source)
     with printing() as console:
-        if report.at is None:
-            _print_limits(report, screen, console)
-            _print_over_ranks(report, console)
-            _print_causes(report, console, _ROWS)
-            _print_expectations(report, console)
+        if report.experiment is None:
+            _print_from_code(report, screen, console)
         else:
-            console.print(plain(f"{wording.target(report)}. {wording.ending(report)}".rstrip(), "dim"))
-            if screen.failures:
-                _print_heading(console, FAILURES)
-                _print_cards(screen.failures, console)
-            _print_limits(report, screen, console)
-            _print_findings(report, screen, console)
-            _print_undecided(report, console)
-            _print_regions(report, console)
-            _print_causes(report, console, _QUESTIONS)
+            _print_from_runs(report, screen, console)
         _print_judgements(report, console)
+
+
+def _print_from_code(report: Report, screen: Screen, console: Console) -> None:
+    if report.limits:
+        console.print(plain(HEADINGS[Section.BREAKS], "bold"))
+        _print_cards(report.limits, screen, console)
+        console.print()
+    elif report.at:
+        console.print(plain(f"The code shows no limit that breaks by {phrases.point(report.at)}."))
+        console.print()
+    if hazards := report.section(Section.SLOWS):
+        console.print(plain(HEADINGS[Section.SLOWS], "bold"))
+        _print_lines(hazards, console)
+        console.print()
+    _print_over_ranks(report, console)
+    _print_causes(report, console, _ROWS)
+    _print_expectations(report, console)
+
+
+def _print_from_runs(report: Report, screen: Screen, console: Console) -> None:
+    console.print(plain(f"{wording.target(report)}. {wording.ending(report)}".rstrip(), "dim"))
+    if report.limits:
+        _print_heading(console, HEADINGS[Section.BREAKS])
+        _print_cards(report.limits, screen, console)
+    slowing = report.section(Section.SLOWS)
+    _print_heading(console, HEADINGS[Section.SLOWS] if slowing else wording.all_clear(report))
+    _print_cards(slowing, screen, console)
+    _print_growth(report.section(Section.ALSO_GROWS), console)
+    if notes := report.section(Section.NOTES):
+        _print_heading(console, HEADINGS[Section.NOTES])
+        _print_lines(notes, console, _QUESTIONS)
+    if totals := wording.totals(report):
+        console.print()
+        console.print(labelled(totals))
+    _print_undecided(report, screen, console)
+    _print_regions(report, console)
+    _print_causes(report, console, _QUESTIONS)
 
 
 def _print_heading(console: Console, heading: str) -> None:
@@ -55,61 +88,49 @@ def _print_heading(console: Console, heading: str) -> None:
     console.print(plain(heading, "bold"))
 
 
-def _print_cards(cards: list[Card], console: Console) -> None:
-    for number, card in enumerate(cards[:_CARDS], 1):
-        console.print(plain(f"{number}. {card.title}", _STYLES[card.kind]))
-        rows = [("where", f"{card.where}  ({card.path})" if card.where else card.path), ("code", card.source)]
-        rows += [(_LABELS.get(name, name.lower()), content) for name, content in card.prose]
+def _print_rest(console: Console, count: int, hint: str = "") -> None:
+    if count > 0:
+        console.print(plain(phrases.joined(f"{count} more: see the JSON or HTML report.", hint), "dim"))
+
+
+def _print_cards(findings: list[Finding], screen: Screen, console: Console) -> None:
+    for number, finding in enumerate(findings[:_CARDS], 1):
+        console.print(plain(f"{number}. {finding.title}", _STYLES.get(finding.rule, "bold red")))
+        where = f"{finding.site}  ({call_path(finding)})" if finding.site.file else call_path(finding)
+        rows = [("where", where), ("code", screen.statement(finding.site))]
+        rows += [(_LABELS.get(name, name.lower()), content) for name, content in screen.prose(finding)]
         console.print(labelled(rows, indent=3))
+    _print_lines(findings[_CARDS:], console)
 
 
-def _print_limits(report: Report, screen: Screen, console: Console) -> None:
-    if report.at is None and report.limits_at and not report.limits:
-        console.print(plain(f"The code shows no limit that breaks by {phrases.point(report.limits_at)}."))
-        console.print()
-    if not report.limits:
+def _print_lines(findings: list[Finding], console: Console, most: int = _LINES) -> None:
+    for finding in findings[:most]:
+        console.print(labelled([("-", in_a_line(finding))]))
+    _print_rest(console, len(findings) - most)
+
+
+def _print_growth(findings: list[Finding], console: Console) -> None:
+    if not findings:
         return
-    if report.at:
-        console.print()
-    console.print(plain(LIMITS, "bold"))
-    _print_cards(screen.limits, console)
-    for card in screen.limits[_CARDS:]:
-        console.print(labelled([("-", f"{card.title}, {card.where}: {card.why}")]))
-    if report.at is None:
-        console.print()
+    table = _table(*GROWTH_COLUMNS)
+    for *cells, where in map(growth_cells, findings[:_LINES]):
+        table.add_row(*map(plain, cells), plain(where, "dim"))
+    console.print()
+    console.print(table)
+    _print_rest(console, len(findings) - _LINES)
 
 
-def _print_findings(report: Report, screen: Screen, console: Console) -> None:
-    _print_heading(console, FINDINGS if screen.findings else wording.all_clear(report))
-    _print_cards(screen.findings, console)
-    if alarms := sum(card.kind != "hazard" for card in screen.findings[_CARDS:]):
-        console.print(plain(f"{alarms} more are in the JSON and HTML reports.", "dim"))
-    if others := also_growing(screen.lesser_hazards(_CARDS)):
-        table = _table(*ALSO_GROWS)
-        for *cells, where in others[:_LESSER]:
-            table.add_row(*map(plain, cells), plain(where, "dim"))
-        console.print()
-        console.print(table)
-        if len(others) > _LESSER:
-            console.print(plain(f"{len(others) - _LESSER} more are in the JSON and HTML reports.", "dim"))
-    if totals := wording.totals(report):
-        console.print()
-        console.print(labelled(totals))
-
-
-def _print_undecided(report: Report, console: Console) -> None:
-    questions, refusals = wording.open_questions(report), wording.refusals(report)
-    if questions or refusals:
-        _print_heading(console, UNDECIDED)
-    for message, names in questions[:_QUESTIONS]:
-        console.print(labelled([("-", message), ("", f"In {phrases.some(names)}.")]))
+def _print_undecided(report: Report, screen: Screen, console: Console) -> None:
+    findings, refusals = report.section(Section.UNDECIDED), wording.refusals(report)
+    if findings or refusals:
+        _print_heading(console, HEADINGS[Section.UNDECIDED])
+    for finding in findings[:_QUESTIONS]:
+        names = phrases.some(screen.region_names(finding))
+        console.print(labelled([("-", finding.message), ("", f"In {names}.")]))
+    hint = "" if report.ending else "`scalejudge plan --runs` plans for all."
+    _print_rest(console, len(findings) - _QUESTIONS, hint)
     for sentence in refusals:
         console.print(labelled([("-", sentence)]))
-    if (more := len(questions) - _QUESTIONS) > 0:
-        hint = "" if report.ending else " `scalejudge plan --runs` plans for all."
-        console.print(
-            plain(f"{phrases.counted(more, 'more cause')}: see the JSON or HTML report.{hint}", "dim")
-        )
 
 
 def _table(*headers: str) -> Table:
@@ -138,9 +159,9 @@ def _print_regions(report: Report, console: Console) -> None:
     console.print()
     console.print(table)
     count = len(report.regions)
-    shown = (
-        f"The {_ROWS} dearest of {count} regions" if count > _ROWS else f"{count} region{'s' * (count != 1)}"
-    )
+    shown = phrases.counted(count, "region")
+    if count > _ROWS:
+        shown = f"The {_ROWS} most expensive of {shown}"
     console.print(plain(f"{shown}. In all: {wording.tally(report)}.", "dim"))
 
 

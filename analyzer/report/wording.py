@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from scalejudge.analyzer.data.findings import VERDICTS, RegionReport, Total
+from scalejudge.analyzer.data.findings import VERDICTS
 from scalejudge.analyzer.data.normal_form import without_shapes
 from scalejudge.analyzer.data.places import place
+from scalejudge.analyzer.data.region_report import RegionReport, Total
 from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.support.phrases import counted, point, short, some
@@ -89,6 +90,14 @@ def label(entry: RegionReport) -> str:
     return ", ".join(filter(None, [verdict, "hazard" if entry.hazard else "", waits]))
 
 
+def notes(entry: RegionReport) -> list[str]:
+    """All that is found in a region."""
+    messages = [finding.message for finding in entry.findings]
+    if entry.hazard_reason and not any(entry.hazard_reason in message for message in messages):
+        messages.append(entry.hazard_reason)
+    return messages
+
+
 def scope(report: Report) -> str:
     ranges = [
         f"{name} {values[0]:.10g}" + (f" to {values[-1]:.10g}" if len(values) > 1 else "")
@@ -111,7 +120,7 @@ def metric_name(report: Report) -> str:
 
 
 def all_clear(report: Report) -> str:
-    """For a report without headlines: no more comfort than the evidence gives."""
+    """For a report in which nothing slows the code: no more comfort than the evidence gives."""
     verdicts = Counter(entry.verdict for entry in report.regions)
     if report.failed_runs:
         return "The runs that ended show nothing else that is costly."
@@ -133,7 +142,7 @@ def tally(report: Report) -> str:
 
 def totals(report: Report) -> list[tuple[str, str]]:
     named = (
-        ("Whole run" + ", simulated" * report.simulated, report.whole_run, "time"),
+        ("Whole run, simulated" if report.simulated else "Whole run", report.whole_run, "time"),
         (_MEMORY, report.peak_memory, "memory"),
     )
     lines = [(name, _total(total, metric)) for name, total, metric in named if total]
@@ -149,7 +158,7 @@ def basis(total: Total) -> str:
     if total.holders:
         site = total.holders[0].site
         return f"{total.basis}; the largest part is from {site.file}:{site.line}"
-    return total.basis + f"; {counted(total.left_out, 'region')} undecided" * bool(total.left_out)
+    return f"{total.basis}; {counted(total.left_out, 'region')} undecided" if total.left_out else total.basis
 
 
 def refusals(report: Report) -> list[str]:
@@ -167,24 +176,7 @@ def refusals(report: Report) -> list[str]:
 
 def _total(total: Total, metric: str) -> str:
     best = f"; fastest at about p={total.best_p}" if total.best_p else ""
-    value = "at least " * bool(total.left_out) + amount(total.prediction.value, metric)
+    value = amount(total.prediction.value, metric)
+    if total.left_out:
+        value = f"at least {value}"
     return f"{value} (90%: {interval(total.prediction, metric)}), from {basis(total)}{best}"
-
-
-def open_questions(report: Report) -> list[tuple[str, list[str]]]:
-    """Each cause of an `inconclusive`, with the regions that it holds for and their lines; the dearest first.
-
-    Those that leave regions without a prediction come before all, since the totals lack them.
-    """
-    reasons: dict[str, list[str]] = {}
-    for entry in sorted(report.regions, key=lambda entry: not entry.is_undecided):
-        for finding in entry.findings:
-            if finding.verdict == "inconclusive":
-                where = f"{entry.site.file}:{entry.site.line}" if entry.site else place(entry.region)
-                name = short(entry.region.name) + f" ({where.rsplit('/', 1)[-1]})" * bool(where)
-                reasons.setdefault(finding.message, []).append(name)
-    refused = {
-        finding.message for entry in report.refused if entry.is_undecided for finding in entry.findings
-    }
-    ranked = sorted(reasons.items(), key=lambda item: -len(item[1]) * (item[0] in refused))
-    return [(message, list(dict.fromkeys(names))) for message, names in ranked]

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.knowledge.index import Index, open_notes
 from scalejudge.analyzer.llm.client import Client, Request, ServerError, json_object
 from scalejudge.analyzer.llm.prompts import estimate_tokens, inert, inert_lines, object_schema, reaches_out
 from scalejudge.analyzer.suggest.edits import BYTES, Candidate, Edit, NoRewriteError, source_of
-from scalejudge.analyzer.suggest.observation import HOT_LOOP, Target
+from scalejudge.analyzer.suggest.observation import HOT_LOOP
 from scalejudge.analyzer.support.output import warn
 
 _SYSTEM = (
@@ -36,14 +37,15 @@ class Rewriter:
     def _notes(self) -> Index:
         return open_notes([], warn)
 
-    def ask(self, target: Target, place: Edit, growth: str, complaints: Sequence[Complaint]) -> str:
+    def ask(self, target: Finding, place: Edit, growth: str, complaints: Sequence[Complaint]) -> str:
         """`place` holds the function as it is."""
         code = inert_lines(place.text.encode(BYTES).decode(errors="replace"))
-        line = source_of(place.file).split("\n")[target.line - 1].strip()
-        task = _THREADS.format(inert(line)) if target.kind == HOT_LOOP else f"At: {inert(line)}"
+        line = source_of(place.file).split("\n")[target.site.line - 1].strip()
+        task = _THREADS.format(inert(line)) if target.rule == HOT_LOOP else f"At: {inert(line)}"
         parts = [
-            f"Finding: {inert(target.title)}. {inert(target.why, 600)}\n{task}\nGrowth: {inert(growth, 300)}",
-            *[f"Advice: {target.advice}"] * bool(target.advice),
+            f"Finding: {inert(target.title)}. {inert(target.message, 600)}\n{task}\nGrowth:"
+            f" {inert(growth, 300)}",
+            *[f"Advice: {target.remedy}"] * bool(target.remedy),
             f"The function, in {inert(place.file.name)}:\n{code}",
         ]
         for number, complaint in enumerate(complaints, 1):
@@ -52,7 +54,7 @@ class Rewriter:
             raise NoRewriteError("the function does not fit into a prompt; raise --llm-budget")
         extras = [f"Your last answer:\n{inert_lines(each.answer)}" for each in complaints[-1:] if each.answer]
         for extra in extras + [
-            f"Note: {each.text}" for each in self._notes.search(f"{target.title} {target.why}", _NOTES)
+            f"Note: {each.text}" for each in self._notes.search(f"{target.title} {target.message}", _NOTES)
         ]:
             if (room := room - estimate_tokens(extra)) >= 0:
                 parts.insert(len(parts) if extra in extras else 1, extra)

@@ -8,10 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.languages import is_fortran
 from scalejudge.analyzer.suggest import arrays, collectives, fortran, fortran_rewrites, threads, widening
 from scalejudge.analyzer.suggest.edits import Candidate, Edit, NoRewriteError
-from scalejudge.analyzer.suggest.observation import FINDING, HOT_LOOP, Observation, Target
+from scalejudge.analyzer.suggest.observation import HOT_LOOP, Observation, key
 from scalejudge.analyzer.suggest.rewriting import Complaint, Rewriter, candidate_of
 from scalejudge.analyzer.suggest.trial import Passed, RejectedError, Trials
 from scalejudge.analyzer.support.files import write_atomically
@@ -22,7 +23,7 @@ _OVERFLOW, _MOST_WIDENINGS = "integer-overflow", 6
 
 @dataclass
 class Outcome:
-    target: Target
+    target: Finding
     tried: list[str] = field(default_factory=list)  # each with why it failed
     patch: Path | None = None
     description: list[str] = field(default_factory=list)
@@ -42,25 +43,25 @@ class Search:
         self._kept: list[tuple[Outcome, Candidate, Passed]] = []
 
     def run(self, with_threads: bool) -> Iterator[Outcome]:
-        unique = {(each.key, each.file, each.line): each for each in self.before.targets if each.is_notable}
+        unique = {(key(each), each.site.file, each.site.line): each for each in self.before.targets}
         for target in unique.values():
             yield self._by_earlier_patch(target) or self._mend([target])
         for nest in self.before.hot_loops() if with_threads else ():
             yield self._mend(nest)
 
-    def _by_earlier_patch(self, target: Target) -> Outcome | None:
+    def _by_earlier_patch(self, target: Finding) -> Outcome | None:
         for outcome, _, passed in self._kept:
-            if not passed.after.counts[target.key]:
+            if not passed.after.counts[key(target)]:
                 return Outcome(target, patch=outcome.patch)
         return None
 
-    def _mend(self, targets: Sequence[Target]) -> Outcome:
+    def _mend(self, targets: Sequence[Finding]) -> Outcome:
         outcome = Outcome(targets[0])
         for target in targets:
             outcome.target = target
-            where = f"line {target.line}: " * (len(targets) > 1)
+            where = f"line {target.site.line}: " * (len(targets) > 1)
             try:
-                if target.kind == _OVERFLOW:
+                if target.rule == _OVERFLOW:
                     self._widen(outcome)
                 else:
                     self._attempt(outcome, self._exact(target), where)
@@ -77,7 +78,7 @@ class Search:
 
     def _widen(self, outcome: Outcome) -> None:
         """One overflow hides those after it, so each that a trial brings to light joins the rewrite."""
-        places = [(self._workspace.located(outcome.target.file), outcome.target.line)]
+        places = [(self._workspace.located(outcome.target.site.file), outcome.target.site.line)]
         for _ in range(_MOST_WIDENINGS):
             if is_fortran(path := places[0][0]):
                 candidate = fortran_rewrites.widened(
@@ -92,9 +93,9 @@ class Search:
                 )
             rejection = self._attempt(outcome, candidate)
             left = [
-                (self._workspace.located(each.file), each.line)
+                (self._workspace.located(each.site.file), each.site.line)
                 for each in (rejection.left if rejection else ())
-                if each.kind == _OVERFLOW
+                if each.rule == _OVERFLOW
             ]
             if not (
                 new := sorted({(file, candidate.line_before(file, at)) for file, at in left} - set(places))
@@ -102,35 +103,35 @@ class Search:
                 return
             places += new
 
-    def _exact(self, target: Target) -> Candidate:
-        path, kind = self._workspace.located(target.file), target.kind
-        if kind not in ("array-bound", "peers", FINDING, HOT_LOOP):
+    def _exact(self, target: Finding) -> Candidate:
+        path, kind = self._workspace.located(target.site.file), target.rule
+        if target.severity == "breaks" and kind not in ("array-bound", "peers"):
             raise NoRewriteError("there is none for this kind of limit")
         if is_fortran(path):
             file, procedure = self._procedure(path, target)
             if kind == HOT_LOOP:
                 raise NoRewriteError("Flang has no race detector")
-            if kind == "array-bound" and target.limit:
-                return fortran_rewrites.sized(file, procedure, target.limit.obligation)
+            if kind == "array-bound" and target.breach:
+                return fortran_rewrites.sized(file, procedure, target.breach.obligation)
             others = [fortran.File(each) for each in self._workspace.fortran_files if each != path]
             return fortran_rewrites.collected(file, procedure, others)
-        function = self._workspace.function_at(path, target.line)
-        if kind == "array-bound" and target.limit:
-            return arrays.sized(function, target.limit.obligation, self._workspace.mentioning)
+        function = self._workspace.function_at(path, target.site.line)
+        if kind == "array-bound" and target.breach:
+            return arrays.sized(function, target.breach.obligation, self._workspace.mentioning)
         if kind == HOT_LOOP:
-            return threads.threaded(function, target.line)
+            return threads.threaded(function, target.site.line)
         return collectives.collected(function, self._workspace.units_naming)
 
-    def _procedure(self, path: Path, target: Target) -> tuple[fortran.File, fortran.Procedure]:
+    def _procedure(self, path: Path, target: Finding) -> tuple[fortran.File, fortran.Procedure]:
         file = fortran.File(path)
-        if (procedure := file.procedure_at(target.line)) is None:
-            raise NoRewriteError(f"no procedure was found at {path.name}:{target.line}")
+        if (procedure := file.procedure_at(target.site.line)) is None:
+            raise NoRewriteError(f"no procedure was found at {path.name}:{target.site.line}")
         return file, procedure
 
-    def _place(self, target: Target) -> Edit:
-        path = self._workspace.located(target.file)
+    def _place(self, target: Finding) -> Edit:
+        path = self._workspace.located(target.site.file)
         if not is_fortran(path):
-            function = self._workspace.function_at(path, target.line)
+            function = self._workspace.function_at(path, target.site.line)
             return function.replaced(function.text)
         file, procedure = self._procedure(path, target)
         begin, end = procedure.statements[0].begin, procedure.statements[-1].end
@@ -140,7 +141,7 @@ class Search:
         if self.rewriter is None:
             return
         target, complaints = outcome.target, list[Complaint]()
-        place, growth = self._place(target), self.before.growth_of(target.function)
+        place, growth = self._place(target), self.before.growth_of(target.site.function)
         for _ in range(self.tries):
             answer = self.rewriter.ask(target, place, growth, complaints)
             try:
@@ -178,18 +179,20 @@ class Search:
         )
         lines = [
             f"{candidate.title}.",
-            f"Before: {target.why}",
+            f"Before: {target.message} {target.certainty}",
             f"After: on two threads a run is {passed.speedup:.2f} times as fast, and ThreadSanitizer finds no"
             " race. Build with -fopenmp."
             if passed.speedup
             else "After: the finding is gone.",
-            f"Growth before: {self.before.growth_of(target.function)}",
-            f"Growth after: {after.growth_of(target.function)}",
-            f"{gates} at {point(after.report.limits_at or after.report.at or {})}.",
+            f"Growth before: {self.before.growth_of(target.site.function)}",
+            f"Growth after: {after.growth_of(target.site.function)}",
+            f"{gates} at {point(after.report.at or {})}.",
             *["It changes a header, so build everything anew."] * self._workspace.needs_full_build(candidate),
             *["A language model wrote this; read it before you apply it."] * candidate.is_from_model,
         ]
-        name = re.sub(r"\W+", "-", f"{target.kind} {short(target.function)}", flags=re.A).strip("-")[:60]
+        name = re.sub(r"\W+", "-", f"{key(target)[0]} {short(target.site.function)}", flags=re.A).strip("-")[
+            :60
+        ]
         outcome.patch = self.folder / f"{len(self._kept) + 1:02d}-{name}.patch"
         outcome.description = [one_line(line, 1000) for line in lines]
         head = "".join(f"# {line}\n" for line in [one_line(target.title, 200), *outcome.description])

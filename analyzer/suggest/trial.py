@@ -16,13 +16,14 @@ from pathlib import Path
 from scalejudge.analyzer.campaign.folder import Campaign
 from scalejudge.analyzer.campaign.rounds import Launch
 from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.data.languages import is_fortran
 from scalejudge.analyzer.data.parameters import RANKS, THREADS
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.profiles.load import load
 from scalejudge.analyzer.suggest.edits import Candidate
-from scalejudge.analyzer.suggest.observation import HOT_LOOP, Observation, Target
+from scalejudge.analyzer.suggest.observation import HOT_LOOP, Observation, key
 from scalejudge.analyzer.suggest.outputs import PRINTED, Output, difference, read_output, stamps
 from scalejudge.analyzer.suggest.workspace import Step, Workspace, with_variables
 from scalejudge.analyzer.support.errors import InputError
@@ -43,7 +44,7 @@ _GRAVE = re.compile(
 class RejectedError(Exception):
     """The message says at which gate; `complaint` is what the tool there printed, and `left` any findings."""
 
-    def __init__(self, cause: str, complaint: str = "", left: Sequence[Target] = ()) -> None:
+    def __init__(self, cause: str, complaint: str = "", left: Sequence[Finding] = ()) -> None:
         super().__init__(cause)
         self.complaint, self.left = complaint, left
 
@@ -159,7 +160,7 @@ class Trials:
                 return f"its output on {counted(job.ranks, 'rank')} differs: {how}"
         return None
 
-    def attempt(self, candidate: Candidate, target: Target, name: str) -> Passed:
+    def attempt(self, candidate: Candidate, target: Finding, name: str) -> Passed:
         workspace, adds_threads = self.workspace, candidate.adds_threads
         try:
             if adds_threads and any(map(is_fortran, candidate.changes)):
@@ -220,13 +221,13 @@ class Trials:
             except InputError as error:
                 raise RejectedError(f"its runs cannot be analysed: {error}") from None
 
-    def _compared(self, target: Target, name: str) -> Observation:
+    def _compared(self, target: Finding, name: str) -> Observation:
         before, after = self.before, self._observe(name)
-        if target.kind != HOT_LOOP and not after.mends(target, before):
-            left = [each for each in after.targets if each.key == target.key]
-            raise RejectedError("the finding is still there", left[0].why, left)
-        if target.kind != HOT_LOOP and after.unknowns_in(target.function) > before.unknowns_in(
-            target.function
+        if target.rule != HOT_LOOP and not after.mends(target, before):
+            left = [each for each in after.targets if key(each) == key(target)]
+            raise RejectedError("the finding is still there", left[0].message, left)
+        if target.rule != HOT_LOOP and after.unknowns_in(target.site.function) > before.unknowns_in(
+            target.site.function
         ):
             raise RejectedError(
                 "the analysis no longer follows the function, so the finding may only be hidden"
@@ -234,7 +235,7 @@ class Trials:
         if after.added_since(before) or after.slower_than(before):
             after = self._observe(name)  # once may have been noise
         if added := after.added_since(before):
-            raise RejectedError(f"it adds a finding: {added[0].title}", added[0].why, added)
+            raise RejectedError(f"it adds a finding: {added[0].title}", added[0].message, added)
         if slower := after.slower_than(before):
             raise RejectedError(f"it is slower: {slower}")
         return after

@@ -19,6 +19,21 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
+def sentence(text: str) -> str:
+    """With a capital and a full stop."""
+    return f"{text[:1].upper()}{text[1:]}."
+
+
+def closeness(is_exact: bool, residual: float) -> str:
+    """Of a formula to the counts."""
+    return "exactly" if is_exact else f"to within {max(residual, 0.001):.1%}"
+
+
+def joined(*parts: str | None) -> str:
+    """Those that are not empty, with spaces between them."""
+    return " ".join(filter(None, parts))
+
+
 def columns(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

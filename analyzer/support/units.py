@@ -18,6 +18,7 @@ _PREFIXES = {
     "Gi": 2**30,
     "Ti": 2**40,
 }
+MIB = 1 << 20
 BYTES = {prefix + "B": float(size) for prefix, size in _PREFIXES.items()} | {"": 1.0}
 BYTES_A_SECOND = {
     prefix + unit: size * factor

@@ -15,8 +15,8 @@ from scalejudge.analyzer.data.network import Network
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.modeling import Design, summarise
+from scalejudge.analyzer.prediction.measurements import START_AND_END
 from scalejudge.analyzer.support.errors import InputError
-from scalejudge.analyzer.verdicts.study import START_AND_END
 
 RESOURCES = ("computation", "latency", "bandwidth")
 COMPUTATION, LATENCY, BANDWIDTH = range(3)

@@ -103,6 +103,7 @@ static int is_running(void) {
 void scalejudge_attach(void) {
   if (!is_running()) return;
   sj_mpi_has_started();
+  sj_start_run_delay();
   scalejudge_has_world = 1;
   scalejudge_start_events();
   arrange_for_profile(0);

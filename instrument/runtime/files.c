@@ -1,7 +1,8 @@
-/* The paths that the program's own code opens, as hashes. */
+/* The paths that the program's own code opens, as hashes, and where it prints. */
 #include "events.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { KNOWN_PATHS = 1 << 12, PATH_STEPS = 32 };
@@ -42,4 +43,19 @@ void scalejudge_opens_stream(struct scalejudge_node *counts, const char *path, c
 
 void scalejudge_opens_descriptor(struct scalejudge_node *counts, const char *path, int flags) {
   scalejudge_opens(counts, path, -1, (flags & O_CREAT) != 0);
+}
+
+void scalejudge_prints(struct scalejudge_node *counts, int line) {
+  int64_t *peaks = sj_node_of(counts)->peaks;
+  peaks[SJ_PRINTS] = 1;
+  if (line > peaks[SJ_PRINT_LINE]) peaks[SJ_PRINT_LINE] = line;
+}
+
+void scalejudge_prints_to_stream(struct scalejudge_node *counts, const void *stream, int line) {
+  if (stream == stdout || stream == stderr) scalejudge_prints(counts, line);
+}
+
+void scalejudge_prints_to_unit(struct scalejudge_node *counts, int unit, int line) {
+  enum { FORTRAN_ERROR = 0, FORTRAN_OUTPUT = 6 };
+  if (unit == FORTRAN_OUTPUT || unit == FORTRAN_ERROR) scalejudge_prints(counts, line);
 }

@@ -1,8 +1,7 @@
-/* The source files of the program, and which of them were compiled without counters. */
+/* The source files of the program. */
 #include "tree.h"
 
 #include <stdatomic.h>
-#include <string.h>
 
 static _Atomic(struct scalejudge_module *) modules;
 
@@ -32,19 +31,4 @@ void scalejudge_register(struct scalejudge_module *module) {
   check_is_private(module);
   module->next = modules;
   while (!atomic_compare_exchange_weak(&modules, &module->next, module)) {}
-}
-
-static int is_unseen(const char *symbol) {
-  size_t length = strlen(symbol);
-  for (const struct scalejudge_module *module = modules; module; module = module->next)
-    for (const char *at = module->unseen; at && (at = strstr(at + 1, symbol));)
-      if (at[-1] == '\n' && at[length] == '\n') return 1;
-  return 0;
-}
-
-void scalejudge_enter_if_unseen(struct scalejudge_region *callee) {
-  struct scalejudge_node *caller;
-  if (callee->callee == SCALEJUDGE_UNDECIDED)
-    callee->callee = is_unseen(callee->key) ? SCALEJUDGE_UNSEEN : SCALEJUDGE_SEEN;
-  if (callee->callee == SCALEJUDGE_UNSEEN) sj_enter(callee, &caller);
 }

@@ -5,6 +5,7 @@
 #include "attach.h"
 #include "clock.h"
 #include "operations.h"
+#include "visits.h"
 
 #include <stdlib.h>
 

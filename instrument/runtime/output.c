@@ -1,4 +1,5 @@
 /* Writes the profile as JSON (see profiles/native.py). It gets its name only once it is whole. */
+#include "json.h"
 #include "profile.h"
 #include "scorep.h"
 
@@ -30,26 +31,13 @@ static char *start_directory;
 
 __attribute__((constructor(101))) static void remember_start(void) { start_directory = getcwd(NULL, 0); }
 
-void sj_write_string(FILE *file, const char *text) {
-  fputc('"', file);
-  for (const unsigned char *c = (const unsigned char *)text; *c; c++)
-    if (*c < ' ' || *c == '"' || *c == '\\')
-      fprintf(file, "\\u%04x", *c);
-    else
-      fputc(*c, file);
-  fputc('"', file);
-}
-
-/* Digits only: the program may have chosen a locale whose decimal point is a comma. */
-static void write_seconds(FILE *file, double seconds) { fprintf(file, "%.0fe-9", seconds * 1e9); }
-
 static void write_statistic(FILE *file, const struct sj_path *path, size_t index, int ranks) {
   const struct sj_statistic *value = &path->values[index];
   double numbers[] = {path->ranks < (uint32_t)ranks ? 0 : value->minimum, value->sum, value->maximum};
   fputc('[', file);
   for (int i = 0; i < 3; i++) {
     if (index == SJ_TIME)
-      write_seconds(file, numbers[i]);
+      sj_write_seconds(file, numbers[i]);
     else
       fprintf(file, "%.0f", numbers[i]);
     fputc(',', file);
@@ -59,8 +47,11 @@ static void write_statistic(FILE *file, const struct sj_path *path, size_t index
 
 static void write_peaks(FILE *file, const struct sj_path *path, int ranks) {
   static const char *const names[SJ_PEAKS] = {
-      "tag",   "count",  "displacement",    "sum",   "requests",      "communicators", "path_read",   "path_written",
-      "reads", "writes", "allocation_line", "peers", "files_written", "allocated",     "held_at_peak"};
+      [SJ_TAG] = "tag", [SJ_COUNT] = "count", [SJ_DISPLACEMENT] = "displacement", [SJ_SUM] = "sum",
+      [SJ_REQUESTS] = "requests", [SJ_COMMUNICATORS] = "communicators", [SJ_PEERS] = "peers",
+      [SJ_PATH_READ] = "path_read", [SJ_PATH_WRITTEN] = "path_written", [SJ_READS] = "reads", [SJ_WRITES] = "writes",
+      [SJ_FILES_WRITTEN] = "files_written", [SJ_PRINTS] = "prints", [SJ_PRINT_LINE] = "print_line",
+      [SJ_ALLOCATION_LINE] = "allocation_line", [SJ_ALLOCATED] = "allocated", [SJ_HELD_AT_PEAK] = "held_at_peak"};
   int count = 0;
   for (size_t peak = 0; peak < SJ_PEAKS; peak++) {
     if (path->values[SJ_FIRST_PEAK + peak].maximum <= 0) continue;
@@ -198,7 +189,7 @@ void sj_open_output(struct sj_output *output, const struct sj_run *run, const st
           run->ranks, run->threads);
   fprintf(file, "\"simulated\":%s,", SJ_SIMULATED ? "true" : "false");
   fprintf(file, "\"oversubscribed\":%s,\"wall_time\":", run->oversubscribed ? "true" : "false");
-  write_seconds(file, run->wall_time);
+  sj_write_seconds(file, run->wall_time);
   fputs(",\n\"parameters\":", file);
   sj_write_string(file, setting("SCALEJUDGE_PARAMS", ""));
   fputs(",\"bind\":", file);
@@ -224,9 +215,11 @@ void sj_write_rank(struct sj_output *output, int rank, const struct sj_rank *tot
   fputs(",\"cpus\":", file);
   sj_write_string(file, totals->cpus);
   fputs(",\"compute_time\":", file);
-  write_seconds(file, totals->compute_time);
+  sj_write_seconds(file, totals->compute_time);
   fputs(",\"mpi_time\":", file);
-  write_seconds(file, totals->mpi_time);
+  sj_write_seconds(file, totals->mpi_time);
+  fputs(",\"run_delay\":", file);
+  sj_write_seconds(file, totals->run_delay);
   fprintf(file, ",\"blocks\":%.0f,\"peak_memory\":%.0f,\"peak_allocated\":%.0f}", totals->blocks, totals->peak_memory,
           totals->peak_allocated);
 }

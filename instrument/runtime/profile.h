@@ -29,7 +29,7 @@ struct sj_path {
 
 struct sj_rank {
   char host[72], cpus[120]; /* those that it may run on, as 0-3,8 */
-  double compute_time, mpi_time, blocks, peak_memory, peak_allocated;
+  double compute_time, mpi_time, blocks, peak_memory, peak_allocated, run_delay;
 };
 
 struct sj_run {
@@ -61,12 +61,13 @@ void sj_answer_roll_call(void);
 int sj_all_answered_roll_call(void);
 void sj_end_roll_call(void);
 
+/* From here on, the time in which the main thread waits for a processor is its `run_delay`. */
+void sj_start_run_delay(void);
 struct sj_rank sj_describe_rank(void);
 /* The scheduler's name for this job, or "". */
 const char *sj_batch_job(void);
 void sj_write_command(FILE *file);
 void sj_write_setup(FILE *file);
-void sj_write_string(FILE *file, const char *text);
 
 struct sj_output {
   FILE *file;

@@ -117,7 +117,7 @@ SCALEJUDGE_API void scalejudge_part(struct scalejudge_node *before);
 /* A number in set-up code, which may be an input. The profile keeps those that have one value in the whole run. */
 SCALEJUDGE_API void scalejudge_record(uint64_t probe, double value);
 
-/* What the program's own code allocates and opens, at the call path `node` (resources.py). */
+/* What the program's own code allocates, opens and prints, at the call path `node` (resources.py). */
 SCALEJUDGE_API void scalejudge_allocated(struct scalejudge_node *node, const void *block, int64_t bytes, int line);
 SCALEJUDGE_API void scalejudge_allocated_array(struct scalejudge_node *node, const void *descriptor, int line);
 SCALEJUDGE_API void scalejudge_allocated_on_stack(struct scalejudge_node *node, int64_t bytes, int line);
@@ -126,6 +126,9 @@ SCALEJUDGE_API void scalejudge_freed(const void *block);
 SCALEJUDGE_API void scalejudge_opens(struct scalejudge_node *node, const char *path, int64_t length, int writes);
 SCALEJUDGE_API void scalejudge_opens_stream(struct scalejudge_node *node, const char *path, const char *mode);
 SCALEJUDGE_API void scalejudge_opens_descriptor(struct scalejudge_node *node, const char *path, int flags);
+SCALEJUDGE_API void scalejudge_prints(struct scalejudge_node *node, int line);
+SCALEJUDGE_API void scalejudge_prints_to_stream(struct scalejudge_node *node, const void *stream, int line);
+SCALEJUDGE_API void scalejudge_prints_to_unit(struct scalejudge_node *node, int unit, int line);
 
 /* A new thread goes on from the call path that started it. std::thread hands that over under a token. */
 SCALEJUDGE_API int scalejudge_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,

@@ -1,6 +1,8 @@
 /* What a run ran on, so that it can be repeated and compared. */
+#include "json.h"
 #include "profile.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -33,9 +35,25 @@ static void read_field(const char *path, const char *name, char *value, size_t s
   if (file) fclose(file);
 }
 
+static long long delay_before;
+
+/* Nanoseconds for which the main thread could have run, while other work had the processors. */
+static long long run_delay(void) {
+  long long running, waiting = 0;
+  int program_errno = errno;
+  FILE *file = SJ_SIMULATED ? NULL : fopen("/proc/self/schedstat", "re");
+  if (file && fscanf(file, "%lld %lld", &running, &waiting) != 2) waiting = 0;
+  if (file) fclose(file);
+  errno = program_errno;
+  return waiting;
+}
+
+void sj_start_run_delay(void) { delay_before = run_delay(); }
+
 struct sj_rank sj_describe_rank(void) {
   struct sj_rank totals;
   memset(&totals, 0, sizeof totals);
+  totals.run_delay = 1e-9 * (double)(run_delay() - delay_before);
   totals.peak_allocated = (double)sj_most_bytes();
   if (SJ_SIMULATED) {
     char name[MPI_MAX_PROCESSOR_NAME] = "";

@@ -1,5 +1,6 @@
 /* Puts the work of other threads under the call path that started it. */
 #include "scorep.h"
+#include "visits.h"
 
 #include <stdlib.h>
 
@@ -14,6 +15,7 @@ static atomic_flag waiting_lock = ATOMIC_FLAG_INIT;
 static struct handover *waiting;
 
 static struct scalejudge_node *move_to(struct sj_node *node) {
+  sj_retire_at_exit();
   sj_scorep_move_to(node);
   return scalejudge_current = &node->counts;
 }

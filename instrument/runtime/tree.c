@@ -1,8 +1,6 @@
 /* Finds and makes nodes. Each thread owns its tree, so this takes no lock. */
 #include "tree.h"
 
-#include "attach.h"
-
 #include <errno.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -83,31 +81,16 @@ static struct sj_node *spare_node(void) {
 static atomic_flag idle_lock = ATOMIC_FLAG_INIT;
 static struct sj_thread *idle;
 
-#ifdef SCALEJUDGE_SIMGRID
-static void release_at_exit(struct sj_thread *thread) { (void)thread; }
-#else
-static pthread_key_t exit_key;
-static int has_exit_key;
-
-static void release(void *ended) {
-  struct sj_thread *thread = ended;
-  scalejudge_return_to(&thread->root->counts); /* pthread_exit returns from nothing */
+void sj_retire_thread(void) {
+  struct sj_thread *thread = own_thread;
   scalejudge_current = &nowhere.counts;
+  if (!thread) return;
   own_thread = NULL;
   sj_lock(&idle_lock);
   thread->next_idle = idle;
   idle = thread;
   atomic_flag_clear(&idle_lock);
 }
-
-static void make_exit_key(void) { has_exit_key = pthread_key_create(&exit_key, release) == 0; }
-
-static void release_at_exit(struct sj_thread *thread) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, make_exit_key);
-  if (has_exit_key) pthread_setspecific(exit_key, thread);
-}
-#endif
 
 static struct sj_thread *new_thread(void) {
   struct sj_thread first = {0}, *thread = allocate(&first, sizeof first);
@@ -125,7 +108,6 @@ struct sj_node *sj_own_root(void) {
     if ((own_thread = idle)) idle = idle->next_idle;
     atomic_flag_clear(&idle_lock);
     if (!own_thread && !(own_thread = new_thread())) return spare_node();
-    release_at_exit(own_thread);
   }
   return own_thread->root;
 }
@@ -178,18 +160,12 @@ static void cache(struct sj_node *parent, struct sj_node *child) {
   slots[slot] = &child->counts;
 }
 
-__attribute__((noinline)) static struct scalejudge_node *look_up(struct sj_node *parent, struct scalejudge_region *region) {
+struct sj_node *sj_child(struct sj_node *parent, struct scalejudge_region *region) {
   if (parent == &nowhere) parent = sj_own_root();
-  if (!parent->counts.region && region->kind != SCALEJUDGE_STARTUP) scalejudge_attach_late();
   struct sj_node *child = child_of(parent, region);
-  if (!child) return &spare_node()->counts;
+  if (!child) return spare_node();
   cache(parent, child);
-  return &child->counts;
-}
-
-struct scalejudge_node *scalejudge_find(struct scalejudge_node *parent, struct scalejudge_region *region) {
-  struct scalejudge_node *cached = parent->children[atomic_load_explicit(&region->slot, memory_order_relaxed)];
-  return cached->region == region ? cached : look_up(sj_node_of(parent), region);
+  return child;
 }
 
 static struct sj_node *same_path_here(const struct sj_node *other) {
@@ -204,11 +180,4 @@ struct sj_node *sj_mirror(const struct sj_node *origin) {
   if (!mirror || !own_thread) return spare_node();
   own_thread->last_origin = origin;
   return own_thread->last_mirror = mirror;
-}
-
-void scalejudge_return_to(struct scalejudge_node *target) {
-  struct sj_node *last = sj_owner(sj_node_of(target)), *node = sj_node_of(scalejudge_current);
-  for (; node && node != last && node->counts.region; node = node->parent)
-    if (node->counts.countdown < 0) scalejudge_stop(&node->counts);
-  scalejudge_current = target;
 }

@@ -22,6 +22,8 @@ enum sj_peak {
   SJ_WRITES,
   SJ_ALLOCATION_LINE,
   SJ_PEERS,
+  SJ_PRINTS,
+  SJ_PRINT_LINE,
   /* These add up over a rank's threads. */
   SJ_FILES_WRITTEN,
   SJ_ALLOCATED,
@@ -97,25 +99,15 @@ int64_t sj_blocks(const struct sj_node *node);
 int64_t sj_entries(const struct sj_node *node, uint32_t loop);
 int64_t sj_trips(const struct sj_node *node, uint32_t loop);
 
-/* The steps that instrumented code takes inline. sj_leave is given what sj_enter left in `caller`. */
-static inline struct sj_node *sj_enter(struct scalejudge_region *region, struct scalejudge_node **caller) {
-  struct scalejudge_node *node = scalejudge_current->children[region->slot];
-  if (node->region != region) node = scalejudge_find(scalejudge_current, region);
-  if (--node->countdown < 0) scalejudge_start(node);
-  *caller = scalejudge_current;
-  return sj_node_of(scalejudge_current = node);
-}
-
-static inline void sj_leave(struct sj_node *node, struct scalejudge_node *caller) {
-  if (node->counts.countdown < 0) scalejudge_stop(&node->counts);
-  scalejudge_current = caller;
-}
+/* The calling thread's node for a visit of `region` from `parent`. It is made if need be. */
+struct sj_node *sj_child(struct sj_node *parent, struct scalejudge_region *region);
 
 /* The calling thread's node for the call path of `origin`, which may belong to any thread. */
 struct sj_node *sj_mirror(const struct sj_node *origin);
 
 struct sj_thread *sj_threads(void);
 struct sj_node *sj_own_root(void);
+void sj_retire_thread(void);
 struct scalejudge_module *sj_modules(void);
 
 /* Brings the node's SJ_HELD_AT_PEAK up to date. */

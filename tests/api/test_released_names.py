@@ -8,8 +8,8 @@ from synthetic import expectation, experiment
 from toolchain import ROOT
 
 from scalejudge.analyzer import api
+from scalejudge.analyzer.api import assess
 from scalejudge.analyzer.data.regions import Judgement
-from scalejudge.analyzer.verdicts.assessment import assess
 
 REQUIRED = inspect.Parameter.empty
 FUNCTIONS = {

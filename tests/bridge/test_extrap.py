@@ -10,8 +10,8 @@ import pytest
 from synthetic import expectation, experiment, same_function
 
 from scalejudge.analyzer import api
+from scalejudge.analyzer.api import assess_code
 from scalejudge.analyzer.extrap.launcher import main
-from scalejudge.analyzer.verdicts.code_alone import expectation_report
 
 PROGRAMS = Path(__file__).resolve().parents[2] / ".venv-extrap/bin"
 PRINT = ("--disable-progress", "--print", "functions-python")
@@ -32,9 +32,7 @@ def test_our_models_and_verdicts_appear_in_extra_p(tmp_path):
     truth = "(n + 1)**3 + 50*n*p"
     measured = experiment({"main": {"time": f"1e-6*({truth})", "blocks": truth}})
     api.export(measured, tmp_path / "runs.txt")
-    (tmp_path / "code.json").write_text(
-        json.dumps(expectation_report(expectation(measured, main="n**3")).to_json())
-    )
+    (tmp_path / "code.json").write_text(json.dumps(assess_code(expectation(measured, main="n**3")).to_json()))
     options = [
         "--expect",
         tmp_path / "code.json",

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from toolchain import BIN, ROOT, build_text, by_path, measure, mpirun, run
 
 from scalejudge.analyzer.data.program import link
 from scalejudge.instrument.revision import checked_out_commit
+from scalejudge.instrument.toolchain import find_clang
 from scalejudge.passes.mpi import MPI_CALLS, WRAPPED
 
 MESSAGES = """
@@ -143,3 +145,27 @@ def test_parallel_first_links_share_one_runtime(tmp_path):
     )
     assert len(list((tmp_path / "cache").glob("*.o"))) == 3  # its three parts
     assert by_path(measure(tmp_path / "d"), "visits") == {"main": 1}
+
+
+def test_the_runtimes_files_form_no_cycle(tmp_path):
+    sources = sorted((ROOT / "instrument/runtime").glob("*.c"))
+    run("mpicc", "-D_GNU_SOURCE", "-c", *sources, cwd=tmp_path, env={"OMPI_CC": find_clang()})
+    symbols = re.findall(r"(\w+)\.o: *\w* (\w) (\w+)", run("nm", "-Ag", *tmp_path.glob("*.o")).stdout)
+    homes = {name: file for file, kind, name in symbols if kind not in "Uwv"}
+    needs = {source.stem: set() for source in sources}
+    for file, _, name in symbols:
+        needs[file] |= {homes.get(name, file)} - {file}
+    order = list(TopologicalSorter(needs).static_order())
+    assert order.index("tree") < order.index("clock") < order.index("attach") < order.index("visits")
+
+
+def test_a_rank_records_how_long_other_work_had_its_processor(tmp_path):
+    text = """#include <mpi.h>
+    #include <time.h>
+    int main(int argc, char **argv) {
+      MPI_Init(&argc, &argv);
+      for (clock_t start = clock(); clock() < start + CLOCKS_PER_SEC / 10;) {}
+      return MPI_Finalize();
+    }"""
+    (crowded,) = measure(build_text(tmp_path, text), ranks=3 * len(os.sched_getaffinity(0))).runs
+    assert 0.05 < crowded.ranks.run_delay.max() < crowded.wall_time + 1

@@ -14,9 +14,9 @@ from scalejudge.analyzer.data.shapes import process_grid
 from scalejudge.analyzer.growth.terms import terms_in
 from scalejudge.analyzer.modeling import Design
 from scalejudge.analyzer.modeling.causes import Count, compose
+from scalejudge.analyzer.modeling.constraints import Constraints
 from scalejudge.analyzer.modeling.counts import CountModeler
 from scalejudge.analyzer.modeling.forms import Forms
-from scalejudge.analyzer.modeling.limits import Limits
 
 RANKS, SIZES = (1, 2, 4, 8, 16), (16, 24, 32)
 NEAR, FAR = (64, 32), (262144, 32)
@@ -32,7 +32,7 @@ def series(fitter, truth):
 
 def fitted(truth, limits=None, **options):
     fitter = modeler(**options)
-    return fitter.fit(series(fitter, truth)[None], [limits or Limits()])[0]
+    return fitter.fit(series(fitter, truth)[None], [limits or Constraints()])[0]
 
 
 def sides(p, dimensions=3):
@@ -84,15 +84,15 @@ def test_all_ranks_or_neighbours_is_left_to_the_code():
     options = {"ranks": (1, 2, 4, 8)}
     alone = fitted(lambda p, n: p - 1, **options)
     assert not alone.rises and alone.rising[2] > 1e5
-    proved = fitted(lambda p, n: p - 1, Limits(terms_in("p"), is_tight=True), **options)
+    proved = fitted(lambda p, n: p - 1, Constraints(terms_in("p"), is_tight=True), **options)
     assert proved.rises and proved.value[2] == pytest.approx(FAR[0] - 1)
-    bounded = fitted(lambda p, n: p - 1, Limits(terms_in("1")), **options)
+    bounded = fitted(lambda p, n: p - 1, Constraints(terms_in("1")), **options)
     assert bounded.is_settled and bounded.value[2] == pytest.approx(26)
     assert fitted(lambda p, n: p - 1).rises
 
 
 def test_a_staircase_that_the_code_shows_goes_on():
-    estimate = fitted(lambda p, n: 100 * math.ceil(math.log2(p) / 2), Limits(terms_in("log2(p)"), True))
+    estimate = fitted(lambda p, n: 100 * math.ceil(math.log2(p) / 2), Constraints(terms_in("log2(p)"), True))
     assert estimate.value[2] == pytest.approx(900)
 
 
@@ -143,7 +143,9 @@ def test_a_nest_gives_more_terms_than_one_search_would():
 
 def test_neighbours_found_in_a_loop_over_ranks_do_not_grow_with_it():
     fitter = modeler()
-    loop = Count(series(fitter, lambda p, n: p), whole=Limits(follows_ranks=True))
-    sends = Count(series(fitter, DECOMPOSITIONS["neighbours"]), ((1, 0),), each=Limits(terms_in("1")), most=1)
+    loop = Count(series(fitter, lambda p, n: p), whole=Constraints(follows_ranks=True))
+    sends = Count(
+        series(fitter, DECOMPOSITIONS["neighbours"]), ((1, 0),), each=Constraints(terms_in("1")), most=1
+    )
     over_ranks, sent = compose(fitter, [loop, sends]).whole
     assert over_ranks.rises and not sent.rises and sent.value[2] == pytest.approx(26)

@@ -10,10 +10,10 @@ from markdown_it import MarkdownIt
 from synthetic import experiment
 
 from scalejudge.analyzer import api
+from scalejudge.analyzer.api import assess
 from scalejudge.analyzer.cli.main import main
-from scalejudge.analyzer.report import gates, markdown
+from scalejudge.analyzer.report import junit, markdown
 from scalejudge.analyzer.support import phrases
-from scalejudge.analyzer.verdicts.assessment import assess
 
 REGIONS = {
     "fine": {"time": "n", "blocks": "n"},
@@ -31,7 +31,7 @@ def test_junit_fails_what_trips_the_gate_and_skips_what_is_unchecked(tmp_path, m
     (suite,) = results = JUnitXml.fromfile("j.xml")
     assert (results.tests, results.failures, results.skipped) == (3, 1, 1)
     assert {case.name: [type(result).__name__ for result in case.result] for case in suite} == {
-        "grows": ["Failure"],
+        "hazard: grows": ["Failure"],
         "fine": [],
         "timed": ["Skipped"],
     }
@@ -66,6 +66,6 @@ REPORT = assess(experiment(REGIONS))
 @given(AWKWARD | st.text())
 def test_any_name_gives_valid_xml_with_distinct_tests(name):
     entries = [replace(e, region=replace(e.region, callpath=(name,), file=name)) for e in REPORT.regions]
-    text = gates.junit([gates.suite(name, replace(REPORT, regions=entries), ["hazard"])])
+    text = junit.render([junit.suite(name, replace(REPORT, regions=entries), ["hazard"])])
     (suite,) = JUnitXml.fromstring(text.encode())
     assert len({case.name for case in suite}) == 3

@@ -12,12 +12,12 @@ from synthetic import entry, expectation, experiment, partly_timed
 from toolchain import ROOT, build, build_text, scalejudge
 
 from scalejudge.analyzer import api
+from scalejudge.analyzer.api import assess
 from scalejudge.analyzer.cli.main import main
 from scalejudge.analyzer.data.regions import Expected, Judgement
 from scalejudge.analyzer.data.shapes import process_grid
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.support import units
-from scalejudge.analyzer.verdicts.assessment import assess
 
 MARKUP = "std::map<int, T>::at<\\script><img src=x onerror=alert(1)><!--{{7*7}}&amp;"
 REGIONS = {
@@ -81,14 +81,16 @@ def test_findings_come_first_with_plots_and_advice(show):
     assert time.locator(".band[d^=M]").count() == blocks.locator(".expected[d^=M]").count() == 1
     blocks.locator("select").select_option("n")
     assert blocks.locator("svg").get_attribute("aria-label") == "blocks of search against n"
-    page.get_by_role("button", name="1 hazard of under 1%").click()
+    page.get_by_role("button", name="1 cheap finding").click()
     assert titles(page)[1] == "2. hazard: pairs"
 
 
 def test_another_target_gives_what_another_analysis_would(show):
     page = show(report_at("p=128"))
     page.fill("#at-p", "2^16")
-    assert titles(page) == ["1. hazard: pairs", "2. unexpected-work: search"]
+    assert titles(page) == ["1. unexpected-work: search", "2. hazard: pairs"]
+    pairs = units.amount(entry(report_at("p=65536"), "pairs").prediction.value)
+    assert pairs in page.locator("article:visible .cost").last.inner_text()
     assert "--at p=65536,n=160" in page.inner_text("#target-note")
     for p, n in (("65536", "160"), ("1024", "2*p"), ("16", "40")):
         page.fill("#at-p", p), page.fill("#at-n", n)

@@ -7,12 +7,11 @@ from synthetic import expectation, experiment, partly_timed
 from toolchain import ROOT, build, scalejudge
 
 from scalejudge.analyzer import api
+from scalejudge.analyzer.api import assess, assess_code
 from scalejudge.analyzer.cli.main import main
 from scalejudge.analyzer.data.regions import Expected, Hole
 from scalejudge.analyzer.report import markdown
 from scalejudge.analyzer.support import phrases
-from scalejudge.analyzer.verdicts.assessment import assess
-from scalejudge.analyzer.verdicts.code_alone import expectation_report
 
 SAMPLE = Path(__file__).with_name("schema-1.json")
 MARKUP = "f<script>[bold]{{7*7}}\x1b[2J"
@@ -81,7 +80,7 @@ def test_a_report_of_the_code_alone(capsys):
     measured = experiment({"main": {"time": "1"}, "main/f": {"time": "1"}})
     code = expectation(measured, main="n*p", f=Expected(None, None, "unknown", reason="a list"))
     code.holes.append(Hole("h", "f", "app.c", 21, "walks a list", (measured.regions[1].id,)))
-    report = expectation_report(code)
+    report = assess_code(code)
     document = report.to_json()
     assert [(r["prediction"], r["verdict"], r["hazard"]) for r in document["regions"]] == [
         (None, None, True),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
-from scalejudge.analyzer.data.limits import LARGEST_INT, LimitKind
+from scalejudge.analyzer.data.limits import LARGEST_INT
 from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.expectation.interpreting.control import Frame, Invocation
 from scalejudge.analyzer.expectation.interpreting.memory import places
@@ -26,7 +26,7 @@ _FORTRAN = re.compile(r"\.[fF]\d*$")
 
 
 class Demand(NamedTuple):
-    kind: LimitKind | None  # None: the program stops here
+    kind: str | None  # None: the program stops here
     what: str
     value: Poly
     limit: float | None
@@ -58,7 +58,7 @@ class Demands:
 
     def note(
         self,
-        kind: LimitKind | None,
+        kind: str | None,
         what: str,
         value: Poly,
         site: Site,

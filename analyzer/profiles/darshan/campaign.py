@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from scalejudge.analyzer.data.experiment import Experiment, Metric, Run
+from scalejudge.analyzer.data.metrics import IO_PER_RANK
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.regions import Region, region_id
 from scalejudge.analyzer.profiles.darshan.log import Log
@@ -20,7 +21,6 @@ from scalejudge.analyzer.profiles.native import SUFFIX
 from scalejudge.analyzer.support.errors import InputError
 
 ROOT = "I/O"
-PER_RANK = ("bytes", "operations", "metadata_calls")  # on the busiest rank; each also has a total_
 _FAMILIES, _NAMED = 20, 3
 _OTHERS = "other files"
 _OWN_FILES = re.compile(rf"{re.escape(SUFFIX)}|/(ompi|openmpi-sessions|pmix|vader_segment|sm_segment)[._-]")
@@ -48,7 +48,7 @@ def _figures(log: Log) -> dict[str, _Figures]:
 def _of_files(usage: Usage, files: list[int]) -> _Figures:
     chosen, ranks = np.zeros(len(usage.log.names)), usage.log.ranks
     chosen[files] = 1
-    loads = {name: np.zeros(ranks) for name in (*PER_RANK, "time")}
+    loads = {name: np.zeros(ranks) for name in (*IO_PER_RANK, "time")}
     below = usage.posix.has > 0
 
     # Counts are those that reach the file system, and times those that the program waits.
@@ -68,7 +68,7 @@ def _of_files(usage: Usage, files: list[int]) -> _Figures:
         loads["time"] += layer.by_rank(seconds, slowest, (chosen * timed)[layer.records.files])
     return {
         **{name: float(load.max()) for name, load in loads.items()},
-        **{f"total_{name}": float(round(loads[name].sum())) for name in PER_RANK},
+        **{f"total_{name}": float(round(loads[name].sum())) for name in IO_PER_RANK},
         "files": len(files),
         # What is written is new, wherever it lands.
         "file_bytes": float(

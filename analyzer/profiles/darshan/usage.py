@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scalejudge.analyzer.profiles.darshan.log import ALL_RANKS, BINS, Array, Log, Records
+from scalejudge.analyzer.support.units import MIB
 
-MIB = 1 << 20
 _REQUEST_WEIGHT = 256 << 10  # a request's fixed cost, as the bytes that would take as long
 _SMALL_BINS = 4  # those wholly below 1 MiB
 _LEAST_SECONDS, _LEAST_RUN_SHARE = 0.1, 0.01

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.experiment import Experiment, Metric
 from scalejudge.analyzer.data.metrics import roles
 from scalejudge.analyzer.data.regions import Region
 from scalejudge.analyzer.modeling import Axis, Design
@@ -19,8 +20,10 @@ def rounded(value: float, digits: int = 4) -> float | None:
     return float(f"{value:.{digits}g}") if math.isfinite(value) else None
 
 
-class Measurements:
+class PlotData:
     def __init__(self, experiment: Experiment) -> None:
+        if experiment.io:
+            experiment = _with_rows(experiment, experiment.io)
         self.experiment, self.design = experiment, Design(experiment.parameters, experiment.points())
         self.lines = {axis.name: self._lines(axis) for axis in self.design.axes}
         self.points = sorted({point for lines in self.lines.values() for line in lines for point in line})
@@ -71,6 +74,22 @@ class Measurements:
             values = self.experiment.metrics[self._metrics[name]].maximum[self._row[region.id]].tolist()
             series[name] = [_summary([values[run] for run in runs]) for runs in self._runs]
         return series
+
+
+def _with_rows(profiles: Experiment, measured: Experiment) -> Experiment:
+    """With those of the I/O. Each run of a point gets one of that point's logs."""
+    columns, used = [], dict[int, int]()
+    for run in profiles.runs:
+        own = [at for at, other in enumerate(measured.runs) if other.point == run.point] or [-1]
+        used[own[0]] = used.get(own[0], -1) + 1
+        columns.append(own[used[own[0]] % len(own)])
+    metrics = {}
+    for name, metric in profiles.metrics.items():
+        rows = np.full((len(measured.regions), len(measured.runs) + 1), np.nan)
+        if name in measured.metrics:
+            rows[:, :-1] = measured.metrics[name].maximum
+        metrics[name] = Metric(np.vstack([metric.maximum, rows[:, columns]]))
+    return replace(profiles, regions=[*profiles.regions, *measured.regions], metrics=metrics)
 
 
 def _summary(values: list[float]) -> Any:

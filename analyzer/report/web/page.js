@@ -1,14 +1,16 @@
 // The findings and the target's controls, and the drawing of everything when the target changes.
 
 const FINDINGS_AT_FIRST = 6;
-const findings = report.findings.map((finding, index) =>
-  ({ ...finding, card: byId("findings").children[index], region: regions[finding.region], choices: {} }));
+const cards = [...byId("limits").children, ...byId("findings").children];
+const listed = report.findings.map((finding, index) =>
+  ({ ...finding, card: cards[index], region: regions[finding.region], choices: {} }));
+const findings = listed.filter((finding) => finding.severity !== "breaks");
 let findingsWanted = 0; // beyond those shown at first
 
 function drawFinding(finding, isFirst) {
   const { card, region } = finding, subject = regions[finding.subject] ?? region;
   const axis = axes.find((each) => each.name === finding.axis) ?? mainAxis;
-  const { cost } = finding, { value } = cost ?? {};
+  const cost = addUp(finding.members.map((index) => regions[index].cost)), { value } = cost ?? {};
   card.querySelector(".cost")?.replaceChildren(...(Number.isFinite(value) ? [
     html("strong", {}, (cost.isLeast ? "at least " : "") + amount(value)),
     `${report.simulated ? ", simulated," : ""} at ${pointText(target.point)} (90%: ${interval(cost)}), from ${finding.basis}`,
@@ -20,29 +22,20 @@ function drawFinding(finding, isFirst) {
     sourceOf(finding.source ? finding : subject) ?? (isFirst && report.noSource && html("p", { class: "dim source" }, report.noSource)));
 }
 
+/** Which findings there are, and their order, is the report's. Only their costs follow the target. */
 function drawFindings() {
-  for (const finding of findings) finding.cost = addUp(finding.members.map((index) => regions[index].cost));
-  const cost = (finding) => finding.cost?.value || 0;
-  const part = (finding) => finding.members.reduce((sum, index) => sum + (regions[index].part || 0), 0);
-  const run = report.totals.find((total) => total.unit === "time");
-  const whole = run ? predict(run.model, target.point).value : regions.reduce((a, b) => Math.max(a, b.cost?.value || 0), 0);
-  const isNotable = (finding) => report.at && isOriginal(target.point) ? finding.isNotable
-    : finding.isAlarm || (finding.members.length > 0 && !(cost(finding) > 0))
-    || Math.max(part(finding), cost(finding) / whole) >= report.notableShare;
-  const ranked = findings.toSorted((a, b) => isNotable(b) - isNotable(a) || dearestFirst(a.cost, b.cost));
-  const notable = ranked.filter(isNotable).length, shown = Math.min(notable, FINDINGS_AT_FIRST) + findingsWanted;
-  ranked.forEach((finding, index) => {
+  const slowing = findings.filter((finding) => finding.severity === "slows").length;
+  const isMoved = report.at && !isOriginal(target.point); // what was cheap may no longer be
+  const shown = Math.min(isMoved ? Infinity : slowing, FINDINGS_AT_FIRST) + findingsWanted, left = findings.length - shown;
+  byId("all-clear")?.toggleAttribute("hidden", !!isMoved);
+  findings.forEach((finding, index) => {
     finding.card.hidden = index >= shown;
-    finding.card.querySelector(".place").textContent = index + 1;
     if (index < shown) drawFinding(finding, index === 0);
   });
-  byId("findings").append(...ranked.map((finding) => finding.card));
-  byId("all-clear").hidden = notable > 0;
-  const left = ranked.length - shown;
   byId("more-findings").hidden = left <= 0;
-  byId("more-findings").textContent = shown < notable
+  byId("more-findings").textContent = shown < slowing
     ? `Show more (${counted(left, "finding")} left)`
-    : `Show ${counted(left, "hazard")} of under ${100 * report.notableShare}% of the run at this scale`;
+    : `Show the costs of ${counted(left, "cheap finding")}`;
 }
 
 function drawTotals() {
@@ -59,7 +52,6 @@ function drawPage() {
   if (report.at) {
     predictAll();
     drawTotals();
-    drawLimits();
   }
   drawFindings();
   if (!byId("share-section").hidden) drawShares();
@@ -96,7 +88,7 @@ function startTarget() {
     const flag = pointText(target.point, axes.map((axis) => axis.name)).replaceAll(" ", "");
     const isInside = mainAxis && axes.every((axis) => !beyond(target.point, axis));
     note.textContent = !isOriginal(target.point)
-      ? `Intervals are interpolated here, and verdicts and warnings are for ${pointText(report.at)}. For exact ones, analyze with --at ${flag}.`
+      ? `Intervals are interpolated here, and findings, verdicts and warnings are for ${pointText(report.at)}. For exact ones, analyze with --at ${flag}.`
       : isInside ? `This is within the runs. Raise ${mainAxis.name} to see what a larger run would cost.` : "";
     drawPage();
   }
@@ -118,6 +110,7 @@ function startTarget() {
   target.texts = Object.fromEntries(axes.map(({ name }) => [name, original(name)]));
 }
 
+for (const limit of listed.slice(0, listed.length - findings.length)) showEvidence(limit.card, sourceOf(limit));
 linkRegions();
 startTree();
 if (mainAxis?.low > 0 && regions.filter((region) => region.share).length > 1) {

@@ -92,7 +92,7 @@ function predict(model, point, { refusal, unvaried = [], reach = {} } = {}) {
 }
 
 /** Orders predictions from the largest down. A refusal has no rank, and follows them all. */
-const dearestFirst = (a, b) => !!a?.refusal - !!b?.refusal || b?.value - a?.value || 0;
+const byCost = (a, b) => !!a?.refusal - !!b?.refusal || b?.value - a?.value || 0;
 
 /** The sum of those that have a number. One that is refused makes it a lower bound. */
 function addUp(costs) {

@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
+from scalejudge.analyzer.checks.common.rules import all_rules
 from scalejudge.analyzer.data import places
-from scalejudge.analyzer.data.findings import RegionReport, Total
-from scalejudge.analyzer.data.limits import Limit
+from scalejudge.analyzer.data.findings import Finding, Section
 from scalejudge.analyzer.data.metrics import rank_parameter
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.normal_form import has_shapes
 from scalejudge.analyzer.data.prediction import Prediction
+from scalejudge.analyzer.data.region_report import RegionReport, Total
 from scalejudge.analyzer.data.regions import Region
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.data.shapes import LARGEST_FACTORED, process_grid
-from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
 from scalejudge.analyzer.growth.formula import is_over
 from scalejudge.analyzer.report import screen, wording
-from scalejudge.analyzer.report.headlines import ALARMS, ALSO_GROWS, Headline, also_growing, basis
 from scalejudge.analyzer.report.web import render_page
 from scalejudge.analyzer.report.web.excerpts import Excerpts
-from scalejudge.analyzer.report.web.measurements import Measurements, rounded
+from scalejudge.analyzer.report.web.measurements import PlotData, rounded
 from scalejudge.analyzer.support import phrases
 
 _SCRIPTS = (
@@ -34,17 +32,11 @@ _SCRIPTS = (
     "shares.js",
     "region.js",
     "tree.js",
-    "limits.js",
     "address.js",
     "page.js",
 )
 _CARDS, _QUOTED_REGIONS = 200, 500
-_TERMS = {
-    "bottleneck": "Time grows faster than the work, or ranks wait for uneven work.",
-    "unexpected-work": "Blocks, calls or bytes grow differently from the expectation.",
-    "hazard": "One rank's work or traffic grows as a power of p, whatever the verdict.",
-    "corrected": "Time alone suggested a growth that the counts or the code rule out; the model is mended.",
-    "inconclusive": "The runs cannot decide; the finding names those that would.",
+_WITHOUT_FINDING = {
     "confirmed": "Two or more views agree on the growth. That does not make it cheap.",
     "unchecked": "There is one view only.",
 }
@@ -52,9 +44,10 @@ _TERMS = {
 
 def render(report: Report, source: bool, name: str | None, index: str | None = None) -> str:
     """`index` is the address of a page that lists this one."""
-    first = screen.Screen(report, source)
-    cards = sorted(first.headlines, key=lambda headline: not headline.is_notable)[:_CARDS]
+    growing = [*report.section(Section.SLOWS), *report.section(Section.ALSO_GROWS)]
+    cards = [*report.limits, *growing[:_CARDS]]
     command = report.experiment.runs[0].command if report.experiment else ()
+    rules = {rule: all_rules()[rule].summary for rule in dict.fromkeys(each.rule for each in report.findings)}
     return render_page(
         "scalejudge.analyzer.report.web",
         "scaling.html",
@@ -63,27 +56,26 @@ def render(report: Report, source: bool, name: str | None, index: str | None = N
         name=name or (PurePath(command[0]).name if command else None),
         index=index,
         screen=screen,
-        failures=first.failures,
-        limits=[(first.of_limit(each), each.first_p) for each in (*report.limits, *report.later_limits)],
-        findings=[(first.of_headline(each), each.is_notable) for each in cards],
-        is_alone=len(first.limits) + len(first.findings) == 1,
-        also_grows=ALSO_GROWS,
-        others=also_growing(first.lesser_hazards()),
-        left_out=len(first.headlines) - len(cards),
-        questions=wording.open_questions(report),
-        terms=_TERMS,
+        first=screen.Screen(report, source),
+        Section=Section,
+        growing=growing[:_CARDS],
+        left_out=len(growing[_CARDS:]),
+        is_alone=len(report.limits) + len(report.section(Section.SLOWS)) == 1,
+        terms=rules | _WITHOUT_FINDING if report.experiment else rules,
         data=_PageData(report, cards, source).document(),
     )
 
 
 class _PageData:
-    def __init__(self, report: Report, cards: list[Headline], source: bool) -> None:
+    def __init__(self, report: Report, cards: list[Finding], source: bool) -> None:
         self.report, self.cards = report, cards
-        self.measurements = Measurements(report.experiment) if report.experiment else None
+        self.measurements = PlotData(report.experiment) if report.experiment else None
         self.excerpts = Excerpts(report.program) if report.program and source else None
         self.has_source = source
         self.quoted = {entry.region.id for entry in report.regions[:_QUOTED_REGIONS]}
-        self.quoted |= {card.subject.id for card in cards}
+        self.quoted |= {
+            each.culprit.id if each.culprit else each.regions[0] for each in cards if each.regions
+        }
         self.position = {entry.region.id: index for index, entry in enumerate(report.regions)}
 
     def document(self) -> dict[str, Any]:
@@ -92,34 +84,19 @@ class _PageData:
         self._link(regions)
         totals = [(report.whole_run, "time"), (report.peak_memory, "memory")]
         return {
-            "at": report.at,
+            "at": report.at if report.experiment else None,
             "formulas": report.at_formulas,
             "metric": report.metric,
             "simulated": report.simulated,
-            "notableShare": NOTABLE_SHARE,
             "design": self.measurements and self.measurements.design_document(),
             "totals": [self._total(total, unit) for total, unit in totals if total],
             "grids": _grids()
             if any(has_shapes(m.terms) for e in report.regions for m in e.models.values())
             else {},
             "regions": regions,
-            "limits": list(map(self._limit, (*report.limits, *report.later_limits))),
             "findings": list(map(self._card, self.cards)),
             "sources": self.excerpts.quoted if self.excerpts else {},
             "noSource": self._why_no_source(),
-        }
-
-    def _limit(self, limit: Limit) -> dict[str, Any]:
-        each = limit.obligation
-        place = Region("", each.callpath, "library", each.file, each.line)
-        return {
-            "form": each.form,
-            "conditions": each.conditions,
-            "limit": limit.limit,
-            "doubt": each.doubt,
-            "first": limit.first_p,
-            "claim": limit.claim,
-            "source": self.excerpts.of(place) if self.excerpts else None,
         }
 
     def _why_no_source(self) -> str:
@@ -129,24 +106,23 @@ class _PageData:
             return "The source is not shown: its file was not found as it was compiled."
         return "The source is not shown: imported profiles do not tell which version of it ran."
 
-    def _card(self, card: Headline) -> dict[str, Any]:
-        named = (finding.evidence.get("parameter") for finding in card.entry.findings)
+    def _card(self, finding: Finding) -> dict[str, Any]:
+        cost, site = finding.cost, finding.site
+        subject = finding.culprit.id if finding.culprit else next(iter(finding.regions), "")
+        # On a function's own line, its loops are quoted instead.
+        place = Region("", finding.callpath, "library", site.file, site.line)
+        is_function = (
+            subject in self.position and self.report.regions[self.position[subject]].region.site == site
+        )
         return {
-            "region": self.position[card.entry.region.id],
-            "subject": self.position.get(card.subject.id),
-            "axis": next(filter(None, named), None),
-            "isAlarm": card.kind != "hazard",
-            "isNotable": card.is_notable,
-            "members": [self.position[entry.region.id] for entry in card.members],
-            "basis": basis(card.members) if card.members else "",
-            "source": self._source_of_cause(card),
+            "region": self.position[finding.regions[0]] if finding.regions else None,
+            "subject": self.position.get(subject),
+            "axis": finding.evidence.get("parameter"),
+            "severity": finding.severity,
+            "members": [self.position[region] for region in cost.regions] if cost else [],
+            "basis": cost.basis if cost else "",
+            "source": self.excerpts.of(place) if self.excerpts and not is_function else None,
         }
-
-    def _source_of_cause(self, card: Headline) -> dict[str, Any] | None:
-        site = card.cause and card.cause.site
-        if site is None or self.excerpts is None:
-            return None
-        return self.excerpts.of(replace(card.subject, file=site.file, line=site.line))
 
     def _ranks_in(self, entry: RegionReport) -> str | None:
         """The part of the ranks that spend this time, where it changes with their number."""
@@ -191,7 +167,7 @@ class _PageData:
         region, metric = entry.region, self.report.metric
         shown = [name for name in (metric, "blocks", "visits", "bytes") if name in entry.models]
         models = {name: entry.models[name] for name in shown if entry.models[name].terms}
-        notes = [finding.message for finding in entry.findings] + [entry.hazard_reason or ""]
+        is_alarm = any(finding.severity == "slows" for finding in entry.findings)
         fields = {
             "id": region.id,
             "name": phrases.short(region.name),
@@ -199,17 +175,17 @@ class _PageData:
             "kind": region.kind,
             "place": phrases.nearby(places.place(region)),
             "verdict": entry.verdict,
-            "tone": "hazard" if entry.hazard and entry.verdict not in ALARMS else entry.verdict,
+            "tone": "hazard" if entry.hazard and not is_alarm else entry.verdict,
             "label": wording.label(entry),
             "hazard": entry.hazard,
             "views": ", ".join(entry.views),
-            "notes": [phrases.nearby(note) for note in notes if note],
+            "notes": [phrases.nearby(note) for note in wording.notes(entry)],
             "advice": entry.advice,
             "basis": entry.basis,
-            "refusal": entry.refusal if self.report.at else None,
+            "refusal": entry.refusal if self.report.experiment else None,
             "share": entry.share,
             "ranksInIt": self._ranks_in(entry),
-            "reach": entry.reach,
+            "reach": dict(entry.reach),
             "unvaried": entry.unvaried,
             "models": {
                 name: _model(model, entry.prediction if name == metric else None)
@@ -244,7 +220,7 @@ class _PageData:
 def _model(model: Model, prediction: Prediction | None) -> dict[str, Any]:
     fields: dict[str, Any] = {"expr": model.form, "text": model.text(3)}
     notes = [model.misfit, model.regime and f"from {model.regime[0]}={model.regime[1]:.10g} on"]
-    if note := "; ".join(filter(None, [*notes, "exact" * model.exact])):
+    if note := "; ".join(filter(None, [*notes, "exact" if model.exact else None])):
         fields["note"] = note
     if prediction:
         fields["at"] = [value if math.isfinite(value) else None for value in prediction]

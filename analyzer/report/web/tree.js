@@ -35,19 +35,19 @@ function matching() {
 function visibleRows(matches, isFlat) {
   if (isFlat) {
     const found = [...(matches ?? regions)].filter((region) => region.models);
-    return found.sort((a, b) => dearestFirst(a.cost, b.cost)).map((region) => [region, 0]);
+    return found.sort((a, b) => byCost(a.cost, b.cost)).map((region) => [region, 0]);
   }
   const kept = matches && new Set();
   for (const region of matches ?? []) {
     for (let above = region; above && !kept.has(above); above = above.caller) kept.add(above);
   }
-  const dearestLast = (listed, depth) => listed.filter((region) => !kept || kept.has(region))
+  const cheapestFirst = (listed, depth) => listed.filter((region) => !kept || kept.has(region))
     .sort((a, b) => b.withCallees - a.withCallees || 0).reverse().map((region) => [region, depth]);
   const rows = [];
-  for (const pending = dearestLast(tree.roots, 0); pending.length; ) {
+  for (const pending = cheapestFirst(tree.roots, 0); pending.length; ) {
     const [region, depth] = pending.pop();
     rows.push([region, depth]);
-    if (kept || region.isOpen) for (const row of dearestLast(region.callees, depth + 1)) pending.push(row);
+    if (kept || region.isOpen) for (const row of cheapestFirst(region.callees, depth + 1)) pending.push(row);
   }
   return rows;
 }
@@ -110,6 +110,6 @@ function startTree() {
   };
   for (const id of TREE_CONTROLS) byId(id)?.addEventListener("input", () => show(PAGE_OF_ROWS));
   byId("more-rows").addEventListener("click", () => show(2 * tree.limit));
-  openFirstRows([...report.findings.slice(0, 5).map((finding) => regions[finding.region]), ...regions]);
+  openFirstRows([...findings.slice(0, 5).map((finding) => finding.region), ...regions]);
   byId("tree-section").hidden = false;
 }

@@ -1,0 +1,22 @@
+"""An index or a receive passes the end of an array of fixed length."""
+
+from __future__ import annotations
+
+from scalejudge.analyzer.checks.common.limits import breaches
+from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.data.findings import Finding
+from scalejudge.analyzer.data.limits import Obligation
+
+RULE = Rule(
+    "array-bound",
+    "An index or a receive passes the end of an array of fixed length.",
+    "Allocate the array once its length is known, or stop with a message if it is too short.",
+)
+
+
+def check(case: Case) -> list[Finding]:
+    return breaches(case, RULE, wording=_wording)
+
+
+def _wording(obligation: Obligation, limit: float) -> str:
+    return f"{obligation.what} is {obligation.expr}, and passes the array's {limit:,.0f}"
