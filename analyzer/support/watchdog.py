@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import _thread
 import ctypes
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from scalejudge.analyzer.support import memory, units
 
-_LOOK_SECONDS = 0.1
+_LOOK_SECONDS, _UNWINDING_SECONDS = 0.1, 0.5
 
 
 class OverBudgetError(Exception):
     """The message says what ran out."""
+
+
+def _raise_in(thread: int, error: type[BaseException] | None) -> None:
+    """None withdraws an error that the thread has not met yet."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), error and ctypes.py_object(error))
 
 
 @contextmanager
@@ -25,26 +30,33 @@ def bounded(seconds: float, more_bytes: float = float("inf")) -> Iterator[None]:
     class Stop(BaseException):
         pass
 
-    worker, has_ended, reasons = threading.get_ident(), threading.Event(), []
+    worker, is_running, reason = _thread.get_ident(), True, ""
     deadline, most_bytes = time.monotonic() + seconds, memory.resident() + more_bytes
+    firing = _thread.allocate_lock()
 
     def watch() -> None:
-        while not has_ended.wait(_LOOK_SECONDS):
+        nonlocal reason
+        while is_running:
+            time.sleep(_UNWINDING_SECONDS if reason else _LOOK_SECONDS)
             if time.monotonic() > deadline:
-                reasons.append(f"it would take more than {units.duration(max(seconds, 0))}")
+                reason = reason or f"it would take more than {units.duration(max(seconds, 0))}"
             elif memory.resident() > most_bytes:
-                reasons.append(f"it would take more than {units.size(more_bytes)} of memory")
-            if reasons:
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(worker), ctypes.py_object(Stop))
-                return
+                reason = reason or f"it would take more than {units.size(more_bytes)} of memory"
+            # Python drops an error that arrives in a finaliser, and may hand it to a thread that is just
+            # starting. So it is raised until the block ends.
+            with firing:
+                if reason and is_running:
+                    _raise_in(worker, Stop)
 
-    watcher = threading.Thread(target=watch, daemon=True)
     try:
-        watcher.start()
         try:
+            # `threading` starts and joins in Python, where an outer block's error could leave a lock held.
+            _thread.start_new_thread(watch, ())
             yield
         finally:
-            has_ended.set()
-            watcher.join()
+            is_running = False
+            with firing:
+                if reason:
+                    _raise_in(worker, None)
     except Stop:
-        raise OverBudgetError(reasons[0]) from None
+        raise OverBudgetError(reason) from None

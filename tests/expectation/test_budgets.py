@@ -4,6 +4,7 @@ import math
 import random
 import re
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -172,15 +173,24 @@ def test_with_no_proof_the_runs_still_give_lines_counts_and_limits(runs, tmp_pat
 
 def test_an_outer_bound_passes_through_an_inner_one_and_any_handler():
     def stubborn():
-        while True:
-            try:
-                with bounded(3600):
-                    time.sleep(0.01)
-            except Exception:
-                continue
+        for _ in range(6000):
+            with suppress(Exception):
+                time.sleep(0.01)
 
-    with pytest.raises(OverBudgetError, match="more than 50 ms"), bounded(0.05):
+    with pytest.raises(OverBudgetError, match="more than 50 ms"), bounded(0.05), bounded(3600):
         stubborn()
+
+
+def test_a_bound_holds_even_if_its_first_stop_is_lost():
+    def careless():
+        with suppress(BaseException):
+            for _ in range(6000):
+                time.sleep(0.01)
+        for _ in range(6000):
+            time.sleep(0.01)
+
+    with pytest.raises(OverBudgetError), bounded(0.05):
+        careless()
 
 
 def test_only_long_work_shows_progress_and_a_stuck_stage_does_too(capsys):
