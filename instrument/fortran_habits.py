@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Container
 
 from scalejudge.passes.text import NAME, parse_call, split_list
 
-_MPI_CALL = re.compile(r"^  call .*@mpi_\w+_\(.*", re.MULTILINE)
+_MPI_CALL = re.compile(r"^  call .*@p?mpi_(\w+)_\(.*", re.MULTILINE)
 _ALLOCATION = re.compile(rf"^  (%{NAME}) = alloca (.+), (i64 \S+), align \d+.*", re.MULTILINE)
 _MEMSET = "@llvm.memset.p0.i64(ptr"
 
 
-def with_error_codes(ir: str) -> str:
-    """Our modules let a call omit `ierror`, and the routines behind them write to it."""
+def with_error_codes(ir: str, routines: Container[str]) -> str:
+    """Our modules let a call omit `ierror`, and the routines behind them write to it.
+
+    `routines` are MPI's. A program's own `mpi_...` must still see which arguments are absent.
+    """
 
     def completed(found: re.Match[str]) -> str:
         call = parse_call(found[0])
-        if call is None:
+        if call is None or found[1] not in routines:
             return found[0]
         arguments, end = split_list(call.text, call.arguments_at)
         last = max((at for at, text in enumerate(arguments) if text.startswith("ptr ")), default=None)
@@ -30,8 +34,8 @@ def with_error_codes(ir: str) -> str:
             f"{call.text[: call.arguments_at]}{', '.join(arguments)}{call.text[end:]}"
         )
 
-    changed, count = _MPI_CALL.subn(completed, ir)
-    return changed + "@sj.error = internal global i32 0\n" * bool(count)
+    changed = _MPI_CALL.sub(completed, ir)
+    return ir if changed == ir else changed + "@sj.error = internal global i32 0\n"
 
 
 def with_zeroed_locals(ir: str) -> str:

@@ -33,6 +33,10 @@ def c_prototypes() -> str:
     return "".join(path.read_text("latin-1") for path in paths)
 
 
+def routine_names() -> set[str]:
+    return {routine.name for routine in routines_in(c_prototypes())}
+
+
 @cache
 def _spelling() -> Spelling:
     """The first with which this Flang passes arguments as it does without an interface."""
@@ -64,6 +68,10 @@ def _declarations(header: Path) -> list[str]:
         "      interface",
         *lines,
         "      end interface",
+        *(
+            f"      procedure(mpi_{each.name}) ::".ljust(72) + f"&\n     &pmpi_{each.name}"
+            for each in routines
+        ),
         *([] if "pcontrol" in taken else ["      external mpi_pcontrol"]),
         *(f"      integer(mpi_address_kind), external :: mpi_{name}" for name in functions),
     ]
@@ -83,13 +91,22 @@ def lacks_module(mpi: Mpi) -> bool:
 
 def _compile_module(flang: str, header: Path, folder: Path) -> None:
     """It holds mpif.h's constants."""
-    lines = ["module mpi", "include 'mpif.h'", *_declarations(header), "end module\n"]
+    from scalejudge.instrument import mpi_f08
+
+    without_sizeof = re.sub(rb".*mpif-sizeof\.h.*", b"", header.read_bytes())
+    (folder / "constants.h").write_bytes(without_sizeof)
+    lines = ["module mpi", "include 'constants.h'", *_declarations(header), mpi_f08.SIZEOF, "end module\n"]
     (folder / "mpi.f90").write_text("\n".join(lines))
-    command = [flang, "-fsyntax-only", "-I.", f"-I{header.parent.absolute()}", "mpi.f90"]
-    if subprocess.run(command, cwd=folder, capture_output=True).returncode:
-        # A Flang without 128-bit reals rejects Open MPI's MPI_Sizeof, so it gets an mpif.h without that.
-        (folder / "mpif.h").write_bytes(re.sub(rb".*mpif-sizeof\.h.*", b"", header.read_bytes()))
-        subprocess.run(command, cwd=folder, capture_output=True)
+    (folder / "header.f90").write_text("include 'mpif.h'\nend\n")
+
+    def compiles(name: str) -> bool:
+        command = [flang, "-fsyntax-only", f"-I{header.parent.absolute()}", name]
+        return subprocess.run(command, cwd=folder, capture_output=True).returncode == 0
+
+    compiles("mpi.f90")  # if not, Flang reports the module as missing
+    # A Flang without 128-bit reals rejects Open MPI's MPI_Sizeof, so it gets an mpif.h without that.
+    if not compiles("header.f90"):
+        (folder / "mpif.h").write_bytes(without_sizeof)
 
 
 def _compile_f08_modules(flang: str, folder: Path) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from scalejudge.instrument.mpi_f08_calls import STUB, stub_of
+from scalejudge.instrument.mpi_f08_calls import STUB, profiling_stub_of, stub_of
 from scalejudge.instrument.mpi_interfaces import Dummy, Routine, Spelling, interface
 from scalejudge.passes.fortran import HANDLE_MODULE
 
@@ -33,8 +33,14 @@ _NEEDS_THE_BUFFER_ITSELF = re.compile(
     r"i(?!nit|nfo|nter).*|.*_init|r?(put|get|accumulate|get_accumulate)|fetch_and_op|compare_and_swap"
     r"|file_i.*|file_.*_(begin|end)|get_address|f_sync_reg"
 )
-_ROUTINES_MODULE = "scalejudge_mpi_f08_routines"
 _SUPPORTS_SECTIONS = re.compile(r"(::mpi_(subarrays_supported|async_protects_nonblocking)=)\.false\.")
+SIZEOF = f"""interface mpi_sizeof
+subroutine {STUB}sizeof(x, size, ierror)
+type(*) :: x(..)
+integer :: size
+integer, optional :: ierror
+end subroutine
+end interface"""
 _BESIDE_THE_ROUTINES = f"""abstract interface
 subroutine mpi_user_function(invec, inoutvec, len, datatype)
 use, intrinsic :: iso_c_binding, only: c_ptr
@@ -44,16 +50,10 @@ integer :: len
 type(mpi_datatype) :: datatype
 end subroutine
 end interface
-interface mpi_sizeof
-subroutine {STUB}sizeof(x, size, ierror)
-type(*) :: x(..)
-integer :: size
-integer, optional :: ierror
-end subroutine
-end interface
+{SIZEOF}
 external :: mpi_pcontrol"""
 _PARAMETER = re.compile(r"integer\(4\),parameter::mpi_(\w+)=(.*)")
-_KEPT = re.compile(r"common/|\w+\(.+\)(,parameter)?::[po]?mpi_|procedure\(\)::mpi_\w+_fn")
+_KEPT = re.compile(r"common/|(?!procedure\(mpi_)\w+\(.+\)(,parameter)?::[po]?mpi_|procedure\(\)::mpi_\w+_fn")
 
 
 def types_module(constants: str) -> str:
@@ -108,9 +108,11 @@ def module(constants: str, routines: list[Routine], spelling: Spelling, takes_se
     """`takes_sections` is the site's MPI_SUBARRAYS_SUPPORTED."""
     if takes_sections:
         constants = _SUPPORTS_SECTIONS.sub(r"\1.true.", constants)
-    lines = [f"module {_ROUTINES_MODULE}", "interface"]
+    lines = ["module mpi_f08", f"use {HANDLE_MODULE}"]
     for routine in routines:
-        lines += interface(stub_of(routine), routine, spelling, is_f08=True)
-    lines += ["end interface", "end module", "module mpi_f08", f"use {HANDLE_MODULE}"]
-    lines += [f"use {_ROUTINES_MODULE}, only: mpi_{each.name} => {stub_of(each)}" for each in routines]
+        # The standard makes them generic, so a program may add its own routines to them.
+        stub, profiling = stub_of(routine), profiling_stub_of(routine)
+        lines += [f"interface mpi_{routine.name}", *interface(stub, routine, spelling, is_f08=True)]
+        lines += ["end interface", f"procedure({stub}) :: {profiling}"]
+        lines += [f"interface pmpi_{routine.name}", f"procedure {profiling}", "end interface"]
     return "\n".join([*lines, *_declarations(constants), _BESIDE_THE_ROUTINES, "end module\n"])

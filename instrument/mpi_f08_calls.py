@@ -35,11 +35,18 @@ def stub_of(routine: Routine) -> str:
     return f"{STUB}sections_{mask}_{routine.name}" if mask else STUB + routine.name
 
 
+def profiling_stub_of(routine: Routine) -> str:
+    """It leads to the `PMPI_` routine, which nothing measures."""
+    return f"scalejudge_p08_{routine.name}"
+
+
 def stubs(routines: list[Routine]) -> str:
-    return "\n".join([_PRELUDE, *map(_stub, routines), ""])
+    measured = (_stub(stub_of(each), f"mpi_{each.name}_", each) for each in routines)
+    profiling = (_stub(profiling_stub_of(each), f"pmpi_{each.name}_", each) for each in routines)
+    return "\n".join([_PRELUDE, *measured, *profiling, ""])
 
 
-def _stub(routine: Routine) -> str:
+def _stub(symbol: str, called: str, routine: Routine) -> str:
     given = [f"a{at}" for at in range(len(routine.dummies))]
     lengths = [f"length{at}" for at, dummy in enumerate(routine.dummies) if dummy.kind == "text"]
     parameters = ", ".join([*(f"void *{a}" for a in (*given, "ierror")), *(f"size_t {n}" for n in lengths)])
@@ -60,12 +67,12 @@ def _stub(routine: Routine) -> str:
             passed[at + 1 : at + 3] = f"&s{at}.count", f"&s{at}.datatype"
         elif not _TAKES_ONLY_THE_ADDRESS.fullmatch(routine.name):
             before.append(f"scalejudge_require_contiguous({name}, a{at});")
-    call = f"mpi_{routine.name}_({', '.join([*passed, 'ierror ? ierror : &error', *lengths])});"
+    call = f"{called}({', '.join([*passed, 'ierror ? ierror : &error', *lengths])});"
     # Weak, since a C prototype does not promise a Fortran routine. Calls with sections always need theirs.
     strength = "" if "section" in kinds else "__attribute__((weak)) "
     return (
-        f"{strength}void mpi_{routine.name}_({parameters});\n"
-        f"STUB {stub_of(routine)}_({parameters}) {{ {' '.join([*before, call, *after])} }}"
+        f"{strength}void {called}({parameters});\n"
+        f"STUB {symbol}_({parameters}) {{ {' '.join([*before, call, *after])} }}"
     )
 
 

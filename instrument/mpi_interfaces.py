@@ -68,7 +68,9 @@ class Spelling(NamedTuple):
     ignored: str  # further letters of `ignore_tkr`
 
     def declared(self, name: str, ignored: str = "tkr", attributes: str = "") -> Iterator[str]:
-        yield f"      integer{attributes} :: {name}{self.shape}"
+        # Flang turns a C_PTR into the integer that it holds if the dummy is an integer.
+        kind = "real" if "k" in ignored else "integer"
+        yield f"      {kind}{attributes} :: {name}{self.shape}"
         yield f"!dir$ ignore_tkr({ignored}{self.ignored}) {name}"
 
 

@@ -75,7 +75,10 @@ class Rewriting:
         if call.language != "fortran":
             return counted
         from scalejudge.instrument.fortran_habits import with_error_codes, with_zeroed_locals
+        from scalejudge.instrument.fortran_module import routine_names
         from scalejudge.instrument.mpi_f08_calls import with_sections
 
         counted = with_sections(counted)
-        return with_error_codes(with_zeroed_locals(counted) if call.command.having(Role.OURS) else counted)
+        if call.command.having(Role.OURS):
+            counted = with_zeroed_locals(counted)
+        return with_error_codes(counted, routine_names() if "mpi_" in counted else ())

@@ -149,11 +149,65 @@ def test_an_element_goes_by_address_and_a_section_as_a_copy(tmp_path, monkeypatc
     assert mpirun(binary).stdout.split() == ["0.0.1.2.0.0.", "1.0.2.2.3.0.", "4.6.6."]
 
 
+HABITS = """subroutine mpi_own_sum(total, more)
+  integer, optional :: more
+  if (present(more)) total = total + 100
+end
+module wrapped
+  use {module}
+  {extension}
+contains
+  subroutine share(k)
+    call MPI_Bcast(k, 1, MPI_INTEGER, 0, MPI_COMM_WORLD, i)
+  end subroutine
+end module
+use iso_c_binding
+use wrapped
+interface
+  subroutine mpi_own_sum(total, more)
+    integer, optional :: more
+  end subroutine
+end interface
+type(c_ptr) :: block = c_null_ptr
+call MPI_Init(i)
+total = 1
+call mpi_own_sum(total)
+call MPI_Alloc_mem(80_MPI_ADDRESS_KIND, MPI_INFO_NULL, block, i)
+call MPI_Sizeof(1d0, k, i)
+call PMPI_Allreduce(MPI_IN_PLACE, k, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD)
+call {share}(k)
+print *, nint(total), c_associated(block), k
+call MPI_Finalize(i)
+end
+"""
+GENERIC = "interface MPI_Bcast\nmodule procedure share\nend interface"
+
+
+@pytest.mark.parametrize(
+    ("mpi", "module", "flang"),
+    [
+        ("mpich", "mpi", None),
+        ("default", "mpi_f08", None),
+        pytest.param("default", "mpi", "flang-22", marks=needs("flang-22")),
+        pytest.param("default", "mpi_f08", "flang-22", marks=needs("flang-22")),
+    ],
+)
+def test_own_names_c_pointers_profiling_calls_and_generics(tmp_path, monkeypatch, mpi, module, flang):
+    use_mpi(monkeypatch, mpi)
+    if flang:
+        monkeypatch.setenv("SCALEJUDGE_FLANG", flang)
+    extension, share = (GENERIC, "MPI_Bcast") if module == "mpi_f08" else ("", "share")
+    text = HABITS.format(module=module, extension=extension, share=share)
+    assert (
+        mpirun(build_text(tmp_path, text, name="habits.f90"), ranks=2).stdout.split() == ["1", "T", "16"] * 2
+    )
+
+
 def test_a_large_count_fails_the_build_and_is_not_cut_in_half(tmp_path):
     text = "use mpi_f08\ninteger(MPI_COUNT_KIND) :: bytes\ncall MPI_Type_size(MPI_INTEGER, bytes)\nend\n"
     (tmp_path / "large.f90").write_text(text)
     failed = run(BIN / "scalejudge-mpifort", "-c", "large.f90", cwd=tmp_path, check=False)
-    assert failed.returncode == 1 and "INTEGER(8)" in failed.stderr
+    assert failed.returncode == 1 and "No specific subroutine of generic 'mpi_type_size'" in failed.stderr
 
 
 def dummies_in(module):
