@@ -26,7 +26,14 @@ def length_for(obligation: Obligation, ranks: str, row: int = 1) -> str:
     if slope <= 0 or not math.isclose(one + slope * (1024**2 - 1024), many):
         raise NoRewriteError(f"the length that it needs, {text}, is no multiple of the number of ranks")
     times, more = math.ceil(slope / row), math.ceil((one - 1024 * slope) / row)
-    return f"{times} * " * (times != 1) + ranks + f" + {more}" * (more > 0)
+    length = ranks if times == 1 else f"{times} * {ranks}"
+    return f"{length} + {more}" if more > 0 else length
+
+
+def _at_least(bound: str, length: str) -> str:
+    """Other code may go up to the old bound on any number of ranks."""
+    bound = bound if re.fullmatch(r"\w+", bound) else f"({bound})"
+    return f"{length} > {bound} ? {length} : {bound}"
 
 
 def _shape(declaration: Node) -> list[int]:
@@ -94,7 +101,7 @@ def _as_vector(node: Node, element: str, obligation: Obligation) -> list[Edit]:
     for body in dict.fromkeys(scope or _body_around(use) for use in uses):
         first = _first_use(body, uses)
         array = next(use.text for use in uses if first.holds(use))
-        resizing = f"{array}.resize({length_for(obligation, ranks)});"
+        resizing = f"{array}.resize({_at_least(f'{obligation.limit:.0f}', length_for(obligation, ranks))});"
         edits.append(_lines_before(first, [*_counting(ranks), resizing]))
     return edits
 
@@ -118,12 +125,7 @@ class _Array:
         self._element, self._rows, bound = parts[1], written[2], written[1].strip()
         row = 1 if obligation.limit == _shape(declaration)[0] else math.prod(_shape(declaration)[1:])
         self._ranks = f"{self._name}_ranks"
-        self._length = length_for(obligation, self._ranks, row)
-        # Other code may go up to the old bound on any number of ranks.
-        if len(re.findall(rf"(?<!\w){re.escape(bound)}(?!\w)", declaration.source)) > 1 + (
-            not bound.isdecimal()
-        ):
-            self._length = f"{self._length} > {bound} ? {self._length} : {bound}"
+        self._length = _at_least(bound, length_for(obligation, self._ranks, row))
 
     def edits(self) -> list[Edit]:
         node, name = self._node, self._name

@@ -15,7 +15,12 @@ from scalejudge.analyzer.suggest.exchanges import (
     reduction,
     squeezed,
 )
-from scalejudge.analyzer.suggest.participants import Naming, require_all_ranks
+from scalejudge.analyzer.suggest.participants import (
+    Naming,
+    require_all_ranks,
+    require_equal_amounts,
+    require_unread_status,
+)
 from scalejudge.analyzer.suggest.syntax import Node
 
 
@@ -70,6 +75,8 @@ def collected(function: Node, naming: Naming) -> Candidate:
         if counting[1] == "1" and theirs.peer != "0":
             raise NoRewriteError(f"the loop leaves out rank 0, but the root is `{theirs.peer}`")
         require_all_ranks(loop, other, theirs, naming)
+        require_equal_amounts(call, other, naming)
+        require_unread_status(other if theirs.call == RECEIVE else call)
         others.remove(other)
         pairs.append((call, other))
     if not edits:
@@ -132,18 +139,13 @@ def _gathered_first(loop: Node, call: Node, other: Node) -> list[Edit]:
     """Whatever else the loop does with each value, it can do after a gather."""
     own, theirs, counting = _message(call), _message(other), _counting(loop)
     assert own and theirs and counting
-    (counter, first, ranks), statement, status = (
-        counting,
-        _statements(loop.children[-1])[0],
-        call.children[-1].variable,
-    )
+    (counter, first, ranks), statement = counting, _statements(loop.children[-1])[0]
     if (
         (own.call, own.amount, theirs.amount, first) != (RECEIVE, "1", "1", "1")
         or statement.bare is not call
         or not own.buffer.startswith("&")
         or not re.fullmatch(r"MPI_\w+", own.datatype)
         or sum(node.callee.startswith("MPI_") for node in loop.walk()) > 1
-        or (status and sum(node.declaration is status for node in loop.walk()) > 1)
     ):
         return []
     kind, root = call.children[1].bare.children[0].spelled_type, f"{theirs.peer}, {own.communicator}"

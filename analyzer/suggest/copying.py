@@ -36,6 +36,10 @@ def source_root(program: Program, start: Path, commands: Sequence[str]) -> Path:
     return max(allowed, key=lambda folder: sum(file.is_relative_to(folder) for file in files))
 
 
+def _is_history(folder: Path) -> bool:
+    return folder.name in ("objects", "lfs") and ".git" in folder.parts and (folder.parent / "HEAD").is_file()
+
+
 def _holds_a_build(folder: Path) -> bool:
     for path in folder.rglob("*"):
         if path.suffix in _BUILT or (path.is_file() and os.access(path, os.X_OK) and summaries_in(path)):
@@ -104,7 +108,9 @@ class Copy:
             skipped = [
                 name
                 for name in folders
-                if name == ".git" or here / name in self._left_out or (here / name / "pyvenv.cfg").exists()
+                if _is_history(here / name)
+                or here / name in self._left_out
+                or (here / name / "pyvenv.cfg").exists()
             ]
             self._left_out += [here / name for name in skipped]
             folders[:] = [name for name in folders if name not in skipped]
@@ -121,6 +127,10 @@ class Copy:
                 self.of(path).mkdir()
             elif path.is_file():
                 self._copy_file(path, self.of(path))
+        for objects in (each for each in self._left_out if _is_history(each) and each.name == "objects"):
+            # Git reads them where they are, so a build can still stamp its version.
+            (self.of(objects) / "info").mkdir(parents=True)
+            (self.of(objects) / "info/alternates").write_bytes(bytes(objects) + b"\n")
 
     def _copy_file(self, path: Path, copy: Path) -> None:
         """A configured build names the tree by its path, and would compile and write there."""

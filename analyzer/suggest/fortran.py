@@ -25,6 +25,7 @@ _DECLARES = re.compile(
 _SPECIFIES = re.compile(
     r"(use|implicit|include|parameter|save|common|data|external|dimension)\b(?!\s*=)", re.I
 )
+_USES_MPI = re.compile(r"use\s*(::)?\s*mpi(_f08)?\b", re.I)
 
 
 def split(text: str) -> list[str]:
@@ -163,6 +164,25 @@ class File:
             if each.statements[0].lines.start <= line < each.statements[-1].lines.stop
         )
         return next(around, None)
+
+    def with_imports(self, edits: list[Edit]) -> list[Edit]:
+        """A `use mpi, only:` must name what the edits use."""
+        wanted: dict[Statement, set[str]] = {}
+        for edit in edits:
+            procedure = self.procedure_at(self.source.count("\n", 0, edit.begin) + 1)
+            while procedure and not (
+                uses := [each for each in procedure.statements if _USES_MPI.match(each.text)]
+            ):
+                procedure = procedure.host
+            if procedure and all("only" in each.text.lower() for each in uses):
+                names = re.findall(r"\bMPI_\w+", edit.text)
+                lacking = {name for name in names if not any(mentions(each.text, name) for each in uses)}
+                wanted.setdefault(uses[-1], set()).update(lacking)
+        return edits + [
+            self.followed(use, [f"{use.text.partition(',')[0]}, only: {', '.join(sorted(names))}"])
+            for use, names in wanted.items()
+            if names
+        ]
 
     def replaced(self, first: Statement, statements: list[str], last: Statement | None = None) -> Edit:
         return Edit(self.path, first.begin, (last or first).end, self._laid_out(first, statements))

@@ -61,7 +61,7 @@ def widened(file: File, lines: Sequence[int], mentioning: Mentioning) -> Candida
         elif assignment := _ASSIGNMENT.fullmatch(statement.text):
             widening.promote(procedure, statement, assignment)
             widening.widen(procedure, assignment[2].lower())
-    return Candidate.of("Work it out in 64 bits", list(widening.edits()))
+    return Candidate.of("Work it out in 64 bits", file.with_imports(list(widening.edits())))
 
 
 class _Widening:
@@ -211,6 +211,7 @@ def sized(file: File, procedure: Procedure, obligation: Obligation) -> Candidate
             *widths, high, low = (each or 0 for each in constants)
             if obligation.limit not in (high - low + 1, (high - low + 1) * math.prod(widths)):
                 continue
+            _require_any_length(file, owner, name)
             row = 1 if obligation.limit == high - low + 1 else math.prod(widths)
             length = arrays.length_for(obligation, f"{name}_ranks", row) + f" + ({low - 1})" * (low != 1)
             bounds = ", ".join([*rows, f"{lower}:" * bool(lower) + f"max({length}, {upper})"])
@@ -232,8 +233,22 @@ def sized(file: File, procedure: Procedure, obligation: Obligation) -> Candidate
                 file.replaced(statement, declared),
                 file.followed((started or [owner.last_specification])[0], allocation),
             ]
-            return Candidate.of(arrays.TITLE, edits)
+            return Candidate.of(arrays.TITLE, file.with_imports(edits))
     raise NoRewriteError("the array is no local variable of a constant length")
+
+
+def _require_any_length(file: File, owner: Procedure, name: str) -> None:
+    """An assignment to the whole array would give it the old length again, and one from it would not fit."""
+    whole = re.compile(rf"(?<![\w%]){name}\b(?!\s*\((?![\s:,]*\)))", re.I)
+    harmless = re.compile(
+        rf"^{name}\s*(\([\s:,]*\))?\s*=\s*-?[\d.]\w*$|\b(sum|maxval|minval)\s*\(\s*{name}\s*\)", re.I
+    )
+    users = (each for each in file.procedures if any(found is owner for found, _ in each.declaring(name)))
+    for statement in (each for user in users for each in user.statements if not each.declaration):
+        test, action = after_condition(statement.text)
+        is_passed_to_mpi = statement.call and statement.call[1].lower().startswith("mpi_")
+        if not is_passed_to_mpi and whole.search(f"{harmless.sub('', test)} {harmless.sub('', action)}"):
+            raise NoRewriteError(f"line {statement.lines.start} uses `{name}` as a whole")
 
 
 def _constant(procedure: Procedure, text: str) -> int | None:
@@ -256,6 +271,23 @@ def _message(statement: Statement) -> Message | None:
     if call is None or call[1].lower() not in (*SENDS, RECEIVE) or len(call[2]) < 6:
         return None
     return Message(call[1].lower(), *call[2][:6])
+
+
+def _require_plain_messages(procedure: Procedure, *messages: Statement) -> None:
+    """A collective needs one amount on all ranks, and sets no status."""
+    calls = [each.call for each in messages if each.call]
+    amounts = {_constant(procedure, arguments[1]) for _, _, arguments in calls}
+    if len(amounts) > 1 or None in amounts:
+        raise NoRewriteError(f"the amount `{calls[0][2][1]}` is not shown to be the same on all ranks")
+    status = next(name_of(arguments[6]) for _, name, arguments in calls if name.lower() == RECEIVE)
+    if status == "mpi_status_ignore":
+        return
+    is_local = status not in procedure.dummies and all(
+        each is procedure for each, _ in procedure.declaring(status)
+    )
+    readers = (each for each in procedure.statements if mentions(each.text, status) and not each.declaration)
+    if not is_local or not all(each.call and each.call[1].lower() == RECEIVE for each in readers):
+        raise NoRewriteError(f"the code may read `{status}`, which a collective does not set")
 
 
 def collected(file: File, procedure: Procedure, others: Sequence[File]) -> Candidate:
@@ -317,6 +349,7 @@ def collected(file: File, procedure: Procedure, others: Sequence[File]) -> Candi
         if theirs.peer != "0":
             raise NoRewriteError(f"the loop leaves out rank 0, but the root is `{theirs.peer}`")
         require_all_ranks([file, *others], procedure, first, loop[2], other, theirs)
+        _require_plain_messages(procedure, statements[at + 1], other)
         answered.append(other)
         replaced += [statements[at + 1], other]
         edits += [
@@ -331,4 +364,4 @@ def collected(file: File, procedure: Procedure, others: Sequence[File]) -> Candi
         exchanges.is_local_call(call[1]) for call in between if call
     ):
         raise NoRewriteError("the root and the others may pass their messages in different orders")
-    return Candidate.of(exchanges.TITLE, edits)
+    return Candidate.of(exchanges.TITLE, file.with_imports(edits))

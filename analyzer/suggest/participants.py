@@ -5,6 +5,7 @@ A collective that some rank never calls hangs, and perhaps only on rank counts t
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 from scalejudge.analyzer.suggest.edits import NoRewriteError
@@ -15,6 +16,9 @@ Naming = Callable[[str], Iterable[Unit]]
 _JUMPS = ("ReturnStmt", "GotoStmt", "BreakStmt", "ContinueStmt", "CXXThrowExpr")
 _LOOPS = ("ForStmt", "WhileStmt", "DoStmt", "CXXForRangeStmt")
 _MOST_HANDOVERS = 8
+_ONLY_SET_A_STATUS = ("MPI_Recv", "MPI_Sendrecv", "MPI_Wait", "MPI_Probe")
+_PURE = ("atoi", "atol", "stoi", "stol", "strtol", "min", "max")
+_VARIABLES = ("VarDecl", "ParmVarDecl", "FieldDecl")
 
 
 def require_all_ranks(loop: Node, other: Node, message: Message, naming: Naming) -> None:
@@ -38,6 +42,27 @@ def require_all_ranks(loop: Node, other: Node, message: Message, naming: Naming)
                 selects_root(test.text, each.text, message.peer) == (is_root == holds) for each in ranks
             ):
                 raise NoRewriteError(f"under `{test.text}`, some ranks may not take part")
+
+
+def require_equal_amounts(call: Node, other: Node, naming: Naming) -> None:
+    """A receive may be ready for more than is sent. In a collective, all ranks must name the same amount."""
+    own, theirs = (each.written_arguments[1].text for each in (call, other))
+    communicator = squeezed(call.written_arguments[5].text)
+    origin = _Origin("MPI_Comm_size", communicator, naming)
+    if squeezed(own) != squeezed(theirs) or not origin.is_uniform(other.children[2]):
+        raise NoRewriteError(f"the amounts `{own}` and `{theirs}` are not shown to be equal on all ranks")
+
+
+def require_unread_status(receive: Node) -> None:
+    """A collective sets none."""
+    status = receive.children[-1].variable
+    if status is None or "IGNORE" in receive.written_arguments[-1].text:
+        return
+    takers = (
+        next((each.callee for each in use.ancestors() if each.callee), "") for use in status.unit.uses(status)
+    )
+    if status.kind != "VarDecl" or status.is_global or not all(each in _ONLY_SET_A_STATUS for each in takers):
+        raise NoRewriteError(f"the code may read `{status.name}`, which a collective does not set")
 
 
 def _conditions(node: Node, shared: Node) -> Iterator[tuple[Node, bool]]:
@@ -90,6 +115,33 @@ class _Origin:
         sources = list(self._sources(declaration))
         return bool(sources) and all(
             each is not None and (self._is_query(each) or self.is_of(each, depth + 1)) for each in sources
+        )
+
+    def is_uniform(self, value: Node, depth: int = 0) -> bool:
+        """Whether all ranks give it one value, which follows from constants, the query and `argv`."""
+        if self._is_query(value):
+            return True
+        if depth > _MOST_HANDOVERS or any(each.callee not in ("", *_PURE) for each in value.walk()):
+            return False
+        for variable in {each.declaration for each in value.walk()}:
+            if variable is None or variable.kind not in _VARIABLES:
+                continue
+            if variable.parent and variable.parent.name == "main":
+                continue
+            # What a pointer or an array holds may be set under another name.
+            if re.search(r"[*&\[]", variable.type) or not all(
+                source is not None and self._is_set_alike(source, depth + 1)
+                for source in self._sources(variable)
+            ):
+                return False
+        return True
+
+    def _is_set_alike(self, source: Node, depth: int) -> bool:
+        guards = (each for each in source.ancestors() if each.kind in ("IfStmt", "SwitchStmt", *_LOOPS))
+        is_argument = source.parent is not None and source.parent.kind in CALLS
+        return self.is_uniform(source, depth) and (
+            is_argument
+            or all(each.kind == "IfStmt" and self.is_uniform(each.children[0], depth) for each in guards)
         )
 
     def _is_query(self, call: Node) -> bool:

@@ -25,6 +25,7 @@ from scalejudge.analyzer.support.processes import PLAIN, Failure, Surroundings, 
 from scalejudge.instrument.settings import COMMANDS_VARIABLE, FLAGS_VARIABLE, ROOT_VARIABLE
 
 _LARGEST_LOG = 16 << 20
+_BUILD_FILES = ("CMakeCache.txt", "config.status", "build.ninja")
 _DESTINATION = re.compile(r"(?:(?:^|[\s;&(])(?:-o|-C|-B|--build|cd)\s+|>\s*)([^\s;&|)>]+)")
 _MOST_UNITS, _MOST_USERS = 8, 30  # files that are read for a header's function, and for the uses of a name
 
@@ -64,7 +65,10 @@ def with_variables(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 class Workspace:
-    """Builds and checks run in the copy of `start` if that lies within the source, or else at its root."""
+    """Builds and checks run in the copy of `start` if that is in the source or is a build folder.
+
+    Otherwise they run at the source's root.
+    """
 
     def __init__(
         self, source: Path, start: Path, left_out: Sequence[Path], scratch: Path, logs: Path, seconds: float
@@ -74,7 +78,8 @@ class Workspace:
         self._built = scratch / "built"
         self.copy = Copy([source, start], left_out, self.open / "copy")
         self.tree, self.running_in = self.copy.of(source), self.copy.of(start)
-        self.building_in = self.running_in if start.is_relative_to(source) else self.tree
+        is_configured = any((start / name).is_file() for name in _BUILD_FILES)
+        self.building_in = self.running_in if is_configured or start.is_relative_to(source) else self.tree
         self.surroundings = PLAIN
         self._compilations: list[Compilation] = []
         self._units: dict[Path, Unit] = {}

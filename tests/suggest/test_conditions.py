@@ -63,6 +63,46 @@ def test_a_loop_over_some_ranks_stays(tmp_path, changes):
         collected(tmp_path, **changes)
 
 
+SHARE = """#include <mpi.h>
+#include <stdlib.h>
+int main(int argc, char **argv) { // HERE
+  int rank, ranks, n = atoi(argv[1]), data[64];
+  MPI_Status status;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  int part = n / ranks;
+  %(before)s
+  if (rank == 0) {
+    for (int r = 1; r < ranks; r++) MPI_Send(data, part, MPI_INT, r, 0, MPI_COMM_WORLD);
+  } else MPI_Recv(data, %(amount)s, MPI_INT, 0, MPI_ANY_TAG, MPI_COMM_WORLD, &status);
+  return %(result)s;
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({}, None),
+        ({"before": "if (n > 64) part = 64;"}, None),
+        ({"amount": "64"}, "equal on all ranks"),
+        ({"before": "if (rank) part = 64;"}, "equal on all ranks"),
+        ({"before": "part += rank;"}, "equal on all ranks"),
+        ({"before": "part = rand();"}, "equal on all ranks"),
+        ({"result": "status.MPI_TAG"}, "may read `status`"),
+        ({"result": "MPI_Get_count(&status, MPI_INT, data)"}, "may read `status`"),
+    ],
+)
+def test_a_collective_needs_equal_amounts_and_sets_no_status(tmp_path, changes, cause):
+    text = SHARE % ({"before": "", "amount": "part", "result": "0"} | changes)
+    path, line = placed(tmp_path, "share.c", "HERE", text)
+    if cause:
+        with pytest.raises(NoRewriteError, match=cause):
+            collectives.collected(function_at(path, line), nowhere)
+    else:
+        assert "MPI_Bcast" in collectives.collected(function_at(path, line), nowhere).changes[path][1]
+
+
 FORTRAN_SUM = """program main
   use mpi
   integer :: rank, ranks, ierr, r, theirs, total, active
@@ -102,6 +142,51 @@ def test_in_fortran_only_a_loop_over_all_ranks_becomes_a_collective(tmp_path, ch
             fortran_rewrites.collected(file, file.procedure_at(line), [])
     else:
         assert "MPI_Reduce" in fortran_rewrites.collected(file, file.procedure_at(line), []).changes[path][1]
+
+
+def fortran_sum(folder, *replacements):
+    text = FORTRAN_SUM % (PLAIN_SUM | {"branch": ""})
+    for old, new in replacements:
+        text = text.replace(old, new)
+    path, line = placed(folder, "sum.f90", "HERE", text)
+    file = fortran.File(path)
+    return fortran_rewrites.collected(file, file.procedure_at(line), []).changes[path][1]
+
+
+def test_in_fortran_too_a_collective_needs_equal_amounts_and_sets_no_status(tmp_path):
+    with pytest.raises(NoRewriteError, match="same on all ranks"):
+        fortran_sum(tmp_path, ("Send(rank, 1", "Send(rank, active"))
+    status = ("MPI_STATUS_IGNORE", "status"), ("total, active", "total, status(6)")
+    assert "MPI_Reduce" in fortran_sum(tmp_path, *status)
+    with pytest.raises(NoRewriteError, match="may read `status`"):
+        fortran_sum(tmp_path, *status, ("end program", "print *, status(MPI_TAG)\nend program"))
+
+
+def test_a_list_of_imports_grows_by_what_the_patch_uses(tmp_path):
+    patched = fortran_sum(tmp_path, ("use mpi", "use mpi, only: MPI_COMM_WORLD, MPI_INTEGER"))
+    assert "use mpi, only: MPI_IN_PLACE, MPI_Reduce, MPI_SUM\n" in patched
+
+
+@pytest.mark.parametrize(
+    ("use", "is_kept"),
+    [
+        ("counts = 0", True),
+        ("n = sum(counts) + counts(2)", True),
+        ("counts = other", False),
+        ("other(:) = counts(:)", False),
+        ("write (7) counts", False),
+    ],
+)
+def test_a_fortran_array_that_is_used_as_a_whole_keeps_its_length(tmp_path, use, is_kept):
+    gather = "call MPI_Allgather(n, 1, MPI_INTEGER, counts, 1, MPI_INTEGER, MPI_COMM_WORLD, i)"
+    text = f"subroutine f(n)\nuse mpi\ninteger :: counts(8), other(8)\n{use}\n{gather}\nend\n"
+    path, line = placed(tmp_path, "a.f90", "MPI_Allgather", text)
+    file = fortran.File(path)
+    if is_kept:
+        assert fortran_rewrites.sized(file, file.procedure_at(line), bound(line, "p", 8)).changes
+    else:
+        with pytest.raises(NoRewriteError, match="as a whole"):
+            fortran_rewrites.sized(file, file.procedure_at(line), bound(line, "p", 8))
 
 
 RECORD = """#include <mpi.h>

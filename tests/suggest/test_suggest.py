@@ -53,7 +53,8 @@ def test_each_limit_gets_a_patch_and_together_they_leave_none(tmp_path):
     )
     found, _ = suggest(tree, "make", f"{MPIRUN} -n 3 {tree}/app 9", "--at=p=100000")
     assert found["array-bound in cells_before"]["patch"] and found["peers in errors_of_all"]["patch"]
-    assert "Growth before: MPI_Recv: p" in "\n".join(found["peers in errors_of_all"]["description"])
+    (growth,) = (line for line in found["peers in errors_of_all"]["description"] if "Growth before" in line)
+    assert "MPI_Recv: p" in growth
     for patch in sorted((tmp_path / "out").glob("*.patch")):
         run("patch", "-p1", "-i", patch, cwd=tree)
     report = scalejudge("expect", build(tree / "faults.c", tree / "app"), "--bind=n", at, "--json", "-")
