@@ -14,6 +14,11 @@ _END_OF_A_LOG = 1 << 16
 _FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT, signal.SIGTRAP)
 # As Open MPI, MPICH, PETSc and srun write them.
 _SIGNAL = re.compile(r"exited on signal (\d+)|\(signal (\d+)\)|Caught signal number (\d+)")
+# What a sanitizer prints, or a program that handles the signal and then stops itself.
+_HANDLED_FAULT = re.compile(
+    r"\w+Sanitizer: [\w-]+|\bSIG(?:SEGV|BUS|FPE|ILL)\b|(?i:segmentation fault)|Bus error"
+    r"|Floating point exception"
+)
 _MPI_ERROR = re.compile(r"An error occurred in (MPI_\w+)|Fatal error in (?:internal_|P?MPI_)(\w+)")
 _ASSERTION = re.compile(r"Assertion [`'](.{1,200})' failed")
 
@@ -31,6 +36,8 @@ def examined(failure: Failure, log: Path) -> Failure:
     faults = [number for number in (*named, failure.status - 128) if number in _FAULTS]
     if faults or failure.status == 128 + signal.SIGKILL:
         return Failure.by_signal(faults[0] if faults else signal.SIGKILL)
+    if handled := _HANDLED_FAULT.search(text):
+        return Failure("crash", f"{failure.cause}, after it printed `{handled[0]}`")
     if error := _MPI_ERROR.search(text):
         return Failure("crash", f"MPI ended it for an error in {error[1] or 'MPI_' + error[2]}")
     return failure

@@ -28,6 +28,7 @@ from scalejudge.analyzer.support.watchdog import OverBudgetError, bounded
 
 # Parts of the whole time.
 _FIRST_RUNS, _ONE_FIRST_RUN, _UNESTIMATED_RUN, _LEAST_PATIENCE = 0.5, 0.08, 0.25, 0.05
+_ALL_RUNS = 0.8
 _PATIENCE = 6  # times its estimate, after which a run is taken to hang
 _MOMENT = 10  # seconds that any run is given, since a start may take that long
 _MARGIN = 1.6  # on the time of the last analysis, for the next
@@ -71,9 +72,8 @@ class Study:
         self.trials = Trials(campaign, list(ladders), is_local=launch.name != "slurm")
         self._design = Design(ladders, constraints, self.trials)
         self._lacked_time = False  # for a run that the last round wanted
-        self._waited: dict[
-            str, tuple[Job, float]
-        ] = {}  # for each run that outlasted the study's own patience
+        # The seconds that each run was given, of those that outlasted the study's patience.
+        self._waited: dict[str, tuple[Job, float]] = {}
         self._too_large: dict[str, None] = {}  # wanted points that this machine's memory would not hold
 
     @property
@@ -166,11 +166,11 @@ class Study:
 
     def _attempt(self, title: str, jobs: list[tuple[Job, str]], until: float) -> bool:
         """Whether all have ended, which those in Slurm's queue may not have."""
-        trials, left, before = self.trials, until - self._elapsed, self._elapsed
-        patience = self._patience([job for job, _ in jobs], left)
+        trials, before = self.trials, self._elapsed
+        # A run may outlast its round: a queue may be slow, and a hang takes time to show.
+        waiting = max(until, _ALL_RUNS * self._seconds) - before if trials.runs else max(self._left, _MOMENT)
+        patience = self._patience([job for job, _ in jobs], waiting)
         campaign = replace(self._campaign, jobs=[job for job, _ in jobs])
-        # A queue may be slow, and the first runs are of no use alone.
-        waiting = max(left, 0.8 * self._seconds - self._elapsed) if trials.runs else max(self._left, _MOMENT)
         failures = self._launch.attempt(campaign, min(self._launch.timeout or math.inf, patience), waiting)
         elapsed = self._elapsed - before if len(jobs) == 1 and self._launch.name != "slurm" else None
         for job, _ in jobs:
@@ -232,9 +232,15 @@ class Study:
         if faults := self.trials.faults:
             message = f"{counted(len(faults), 'run')} failed. The rest is from those that ended, {took}."
             return Ending("failed", message, rounds, self._elapsed / 60)
+        if unfinished := [each for each in self.trials.failures.values() if each.kind == "unfinished"]:
+            message = (
+                f"Out of time {took}: {some([each.name for each in unfinished])} had not ended, and may hang."
+                " The same command with more --minutes tells."
+            )
+            return Ending("out-of-time", message, rounds, self._elapsed / 60)
         if not undecided:
             return Ending("settled", f"Settled {took}.", rounds, self._elapsed / 60)
-        if self._lacked_time or any(each.kind == "unfinished" for each in self.trials.failures.values()):
+        if self._lacked_time:
             message = f"Out of time {took}, with {rest}. The same command goes on from here."
             return Ending("out-of-time", message, rounds, self._elapsed / 60)
         message = f"Out of runs {took}, with {rest}: those would take other values of --param, or more cores."

@@ -33,7 +33,7 @@ def chosen_gates(flag: str | None, known: Sequence[str] = GATES) -> list[str]:
 
 def tripped_by(finding: Finding, gates: Sequence[str]) -> list[str]:
     """A failed run trips any gate."""
-    return [gate for gate in (*gates, FAILED_RUN) if gate in finding.gates] if gates else []
+    return [gate for gate in (*gates, FAILED_RUN) if gate in finding.gates]
 
 
 def tripped_by_region(entry: RegionReport, gates: Sequence[str]) -> list[str]:
@@ -43,11 +43,14 @@ def tripped_by_region(entry: RegionReport, gates: Sequence[str]) -> list[str]:
 
 def tripped(report: Report, gates: Sequence[str]) -> dict[str, int]:
     """The number of findings or regions, for each gate that any trips."""
-    by_findings = (gate for finding in report.findings for gate in tripped_by(finding, gates))
+    by_findings = (gate for finding in report.findings if gates for gate in tripped_by(finding, gates))
     by_regions = (gate for entry in report.regions for gate in tripped_by_region(entry, gates))
     return dict(Counter([*by_findings, *by_regions]))
 
 
 def told(counts: dict[str, int]) -> Iterator[str]:
     for gate, count in counts.items():
-        yield f"--fail-on {gate}: {counted(count, 'region' if gate in _WITHOUT_FINDING else 'finding')}"
+        if gate == FAILED_RUN:
+            yield f"--fail-on: {counted(count, gate)}"
+        else:
+            yield f"--fail-on {gate}: {counted(count, 'region' if gate in _WITHOUT_FINDING else 'finding')}"

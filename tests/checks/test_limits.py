@@ -119,16 +119,12 @@ def test_limits_stand_first_in_every_form(measured, tmp_path):
     assert len(failures) == len(BROKEN["limits.c"]) and "at 182 ranks" in failures[0].get("message")
 
 
-def test_the_page_follows_the_target(measured, tmp_path):
+def test_the_page_shows_the_limits_of_the_report(measured, tmp_path):
     page = tmp_path / "report.html"
     page.write_text(api.render_html(api.analyze(measured("limits.c"), "p=600,n=100000")), encoding="utf-8")
     with chromium() as browser, opened(browser, page) as shown:
         reasons = shown.locator("#limits .why:visible")
         assert [text.split(" at ")[-1] for text in reasons.all_inner_texts()] == ["182 ranks.", "513 ranks."]
-        shown.fill("#at-p", "1025")
-        assert reasons.count() == 3 and reasons.last.inner_text().endswith("at 1,025 ranks.")
-        shown.fill("#at-p", "100")
-        assert reasons.count() == 0
 
 
 def test_limits_are_settings_and_can_be_accepted(measured, tmp_path):

@@ -18,7 +18,7 @@ int main(int argc, char **argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   MPI_Sendrecv(&n, 1, MPI_INT, rank, rank, &in, 1, MPI_INT, rank, rank, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-  printf("%d\\n", n * ranks);
+  if (rank == 0) printf("%d\\n", n * ranks);
   return MPI_Finalize();
 }
 """

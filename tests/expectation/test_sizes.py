@@ -124,9 +124,10 @@ def test_what_is_unknown_keeps_the_name_that_the_program_gives_it(binary):
 
 def test_the_first_screen_has_sizes_over_ranks_and_then_each_cause_once(binary):
     screen = scalejudge("expect", binary).stdout
-    assert screen.startswith("What grows with the number of ranks")
     assert (
-        screen.index("program.c:11")
+        screen.index("hazard: directory")
+        < screen.index("What grows with the number of ranks")
+        < screen.index("program.c:11")
         < screen.index("What the code does not tell")
         < screen.index("call path ")
     )

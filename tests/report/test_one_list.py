@@ -13,7 +13,7 @@ from scalejudge.analyzer import api
 
 SOURCE = """#include <mpi.h>
 #include <stdlib.h>
-long spare;
+volatile long spare;
 void note(int n) { for (int i = 0; i < n; i++) spare += i; }
 void balance(int ranks, int n) {
   for (int r = 0; r < ranks; r++) note(n); // drives another function
