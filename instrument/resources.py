@@ -1,4 +1,4 @@
-"""Tells the runtime of the memory that the program allocates, the files that it opens, and where it prints.
+"""Tells the runtime what the program allocates and opens, and where it prints and calls MPI.
 
 Only the program's own calls are edited. Replacing malloc would also count MPI's memory, and clash with a
 program that brings its own.
@@ -38,6 +38,9 @@ _NOTED = re.compile(
     "|".join([*_ALLOCATORS, _NEW, _FREE, f"{_FORTRAN}(?:A|Dea)llocate", _OPEN, _PRINT, *_PRINTS_TO])
 )
 _MAY_BE_NOTED = re.compile(rf" @(?:{_NOTED.pattern})\(")
+_CALLS_MPI = re.compile(
+    r"(?:call|invoke) .* @(?:MPI_|mpi_)(?!(?i:comm_rank|comm_size|wti|type_|get_|cart_(?:co|ra|sh)|pack|unpack))\w+\("
+)
 _STACK_ARRAY = re.compile(r"  \S+ = alloca (.+), i64 (%[^,\s]+)(?:,|$)")
 _VALUE = re.compile(r"(\S+)((?: (?:no\w+|signext|zeroext|align \d+|dereferenceable\w*\(\d+\)))*) (.+)")
 _WRITES_TO_STREAM = 16  # std::ios::out
@@ -50,6 +53,7 @@ declare void @scalejudge_allocated_array({word}, {bytes} nocapture, i32) {quiet}
 declare void @scalejudge_opens({word}, {bytes}, i64, i32) {quiet}
 declare void @scalejudge_opens_stream({word}, {bytes}, {bytes}) {quiet}
 declare void @scalejudge_opens_descriptor({word}, {bytes}, i32) {quiet}
+declare void @scalejudge_calls_mpi({word} {unused}, i32) {quiet} inaccessiblememonly
 declare void @scalejudge_prints({word} {unused}, i32) {quiet} inaccessiblememonly
 declare void @scalejudge_prints_to_stream({word} {unused}, {bytes} {unused}, i32) {quiet} inaccessiblememonly
 declare void @scalejudge_prints_to_unit({word} {unused}, i32, i32) {quiet} inaccessiblememonly"""
@@ -73,6 +77,9 @@ class Resources:
                 yield from self._on_stack(array[1], array[2], self._line(shape, text))
             elif _MAY_BE_NOTED.search(text) and (call := self._usable(text)):
                 yield from self._around(call, self._line(shape, text))
+            elif ("@MPI_" in text or "@mpi_" in text) and _CALLS_MPI.search(text):
+                yield from self._tell("calls_mpi", f"i32 {self._line(shape, text)}")
+                yield text
             else:
                 yield text
 

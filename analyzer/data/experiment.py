@@ -64,6 +64,7 @@ class Run:
     path: CriticalPath | None = None
     path_failure: str | None = None  # why the logical clock was on, yet gave no path
     peaks: dict[str, dict[str, Spread]] = field(default_factory=dict)  # by name, then by region id
+    emulated: bool = False  # its ranks took turns, so it is oversubscribed too
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,9 @@ Version 1 is JSON with these fields:
 - `format`, `version`: `scalejudge-profile`, and 1.
 - `ranks`, `threads`: the number of ranks; the most threads that were in a region at once on any of them.
 - `simulated`: whether the times are SimGrid's.
-- `oversubscribed`: whether some host ran more threads than the processors that they could use.
+- `emulated`: there, and true, if the ranks took turns in the emulator.
+- `oversubscribed`: whether some host ran more threads than the processors that they could use. An emulated
+  run always is.
 - `wall_time`: seconds on the slowest rank, without `MPI_Init` and `MPI_Finalize`.
 - `parameters`, `bind`, `command`: `SCALEJUDGE_PARAMS`, `SCALEJUDGE_BIND` and the command line, as rank 0
   had them.
@@ -173,6 +175,7 @@ def _profile(document: dict[str, Any], path: Path) -> Profile:
         wall_time=float(_numbers(document["wall_time"])),
         ranks=totals,
         simulated=bool(document.get("simulated")),
+        emulated=bool(document.get("emulated")),
         threads=int(document["threads"]),
         probes=_probes(document.get("probes")),
         path=_critical_path(clock, marked) if "blocks" in clock else None,

@@ -3,6 +3,7 @@
  * is written even where MPI_Finalize passes no wrapper. */
 #include "attach.h"
 
+#include "emulation.h"
 #include "mpi_wrapping.h"
 #include "profile.h"
 #include "scorep.h"
@@ -66,7 +67,9 @@ static int everyone_takes_part(double own_seconds) {
 static int at_finalize(MPI_Comm comm, int key, void *value, void *state) {
   (void)comm, (void)key, (void)value, (void)state;
   int program_errno = errno;
-  if (everyone_takes_part(sj_take_stock())) sj_write_profile();
+  double own_seconds = sj_take_stock();
+  /* Emulated ranks are forks of one program, so all take part. */
+  if (sj_is_emulated() || everyone_takes_part(own_seconds)) sj_write_profile();
   errno = program_errno;
   return MPI_SUCCESS;
 }
@@ -89,7 +92,7 @@ static void arrange_for_profile(int is_late) {
   PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, at_finalize, &key, NULL);
   PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
   int program_errno = errno;
-  if (is_asked_for()) sj_answer_roll_call();
+  if (is_asked_for() && !sj_is_emulated()) sj_answer_roll_call();
   errno = program_errno;
 }
 

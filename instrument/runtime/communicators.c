@@ -29,14 +29,23 @@ static int rank_in_world(MPI_Group group, int rank) {
 
 /* Frees the group. Fills `world`, if that is given. */
 static uint32_t hash_of_members(MPI_Group group, int *world) {
-  int size;
+  enum { AT_ONCE = 256 };
+  int size, ranks[AT_ONCE], translated[AT_ONCE];
   uint32_t hash = 1;
+  MPI_Group everyone;
+  PMPI_Comm_group(MPI_COMM_WORLD, &everyone);
   PMPI_Group_size(group, &size);
-  for (int rank = 0; rank < size; rank++) {
-    int translated = rank_in_world(group, rank);
-    if (world) world[rank] = translated + 1;
-    hash = sj_mixed(hash, (uint32_t)translated);
+  for (int first = 0; first < size; first += AT_ONCE) {
+    int count = size - first < AT_ONCE ? size - first : AT_ONCE;
+    for (int i = 0; i < count; i++) ranks[i] = first + i;
+    PMPI_Group_translate_ranks(group, count, ranks, everyone, translated);
+    for (int i = 0; i < count; i++) {
+      int member = translated[i] == MPI_UNDEFINED ? -2 : translated[i];
+      if (world) world[first + i] = member + 1;
+      hash = sj_mixed(hash, (uint32_t)member);
+    }
   }
+  PMPI_Group_free(&everyone);
   PMPI_Group_free(&group);
   return hash;
 }
@@ -64,20 +73,21 @@ static uint32_t times_made(uint32_t members) {
 
 static struct sj_communicator *new_record(MPI_Comm comm, int is_made) {
   int peers = (int)sj_peers(comm), is_inter = sj_is_intercommunicator(comm);
-  struct sj_communicator *known = calloc(1, sizeof *known + (size_t)peers * sizeof *known->world);
+  size_t listed = comm == MPI_COMM_WORLD ? 0 : (size_t)peers;
+  struct sj_communicator *known = calloc(1, sizeof *known + listed * sizeof *known->world);
   if (!known) return NULL;
   known->peers = peers;
   known->members = peers + (is_inter ? (int)sj_group_size(comm) : 0);
   known->is_made = is_made;
   PMPI_Comm_rank(comm, &known->rank);
-  if (!scalejudge_records_events) return known;
+  if (!scalejudge_records_events || comm == MPI_COMM_WORLD) return known;
   known->id = hash_of_members(group_of_peers(comm), known->world);
   if (is_inter) {
     MPI_Group own;
     PMPI_Comm_group(comm, &own);
     known->id += hash_of_members(own, NULL);
   }
-  known->id = sj_mixed(known->id, is_made ? times_made(known->id) : -(uint32_t)(comm != MPI_COMM_WORLD));
+  known->id = sj_mixed(known->id, is_made ? times_made(known->id) : UINT32_MAX);
   return known;
 }
 

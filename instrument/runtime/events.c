@@ -55,7 +55,7 @@ static int64_t new_blocks_below(struct sj_node *node) {
   return added;
 }
 
-static int64_t new_blocks(void) {
+static int64_t blocks_since_last_look(void) {
   static const struct sj_node *last_call;
   static int64_t last_visit;
   struct sj_node *call = sj_node_of(scalejudge_current);
@@ -65,6 +65,16 @@ static int64_t new_blocks(void) {
   int64_t added = new_blocks_below(sj_own_root());
   for (struct sj_node *open = call; open; open = open->parent) open->visits_seen = -1;
   return added;
+}
+
+static int64_t counted_blocks, blocks_at_last_event;
+
+int64_t scalejudge_count_blocks(void) { return counted_blocks += blocks_since_last_look(); }
+
+static int64_t new_blocks(void) {
+  int64_t before = blocks_at_last_event;
+  blocks_at_last_event = scalejudge_count_blocks();
+  return blocks_at_last_event - before;
 }
 
 static void keep_blocks(int64_t blocks) {

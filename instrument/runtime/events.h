@@ -43,6 +43,8 @@ static inline uint32_t sj_site_below(uint32_t parent, const char *key) {
   return parent;
 }
 
+/* All that the calling thread has executed. The emulator's clock runs on it too. */
+SCALEJUDGE_API int64_t scalejudge_count_blocks(void);
 SCALEJUDGE_API void scalejudge_start_events(void);
 /* The new event's position, or -1 if it is not recorded. Its blocks, site and rank are filled in. */
 int32_t sj_add_event(struct sj_event event);

@@ -1,5 +1,6 @@
 /* What happens inside MPI_Finalize: gather the facts of the run, reduce, and write one file. */
 #include "clock.h"
+#include "emulation.h"
 #include "profile.h"
 #include "scorep.h"
 
@@ -30,7 +31,7 @@ static int host_is_oversubscribed(MPI_Comm world, int threads) {
 
 static struct sj_run describe_run(MPI_Comm world, const struct sj_rank *totals) {
   int threads = thread_count(), ranks;
-  double largest[] = {threads, !SJ_SIMULATED && host_is_oversubscribed(world, threads),
+  double largest[] = {threads, sj_is_emulated() || (!SJ_SIMULATED && host_is_oversubscribed(world, threads)),
                       totals->compute_time + totals->mpi_time};
   PMPI_Allreduce(MPI_IN_PLACE, largest, 3, MPI_DOUBLE, MPI_MAX, world);
   PMPI_Comm_size(world, &ranks);

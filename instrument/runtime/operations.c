@@ -81,6 +81,7 @@ static void start_event(struct sj_event event) {
 static void start_message(MPI_Comm comm, enum sj_event_kind kind, int peer, int tag, int64_t bytes) {
   struct sj_communicator *known = peer == MPI_PROC_NULL ? NULL : sj_communicator(comm);
   if (!known) return;
+  sj_raise(SJ_MEMBERS, known->members);
   int rank = peer == MPI_ANY_SOURCE ? -1 : sj_world_rank(known, comm, peer);
   if (tag != NEIGHBOURS_TAG) {
     sj_raise(SJ_TAG, tag);
@@ -107,8 +108,9 @@ static void enter_collective(const struct sj_communicator *known, enum sj_event_
 }
 
 void scalejudge_collective(MPI_Comm comm, enum sj_event_kind kind, int root) {
-  const struct sj_communicator *known = sj_may_record() ? sj_communicator(comm) : NULL;
-  if (known) enter_collective(known, kind, (kind == SJ_ALL_FOR_ROOT || kind == SJ_ROOT_FOR_ALL) && sj_is_root(root, comm));
+  const struct sj_communicator *known = sj_communicator(comm);
+  if (known) sj_raise(SJ_MEMBERS, known->members);
+  if (known && sj_may_record()) enter_collective(known, kind, (kind == SJ_ALL_FOR_ROOT || kind == SJ_ROOT_FOR_ALL) && sj_is_root(root, comm));
 }
 
 void scalejudge_fence(MPI_Win win) {

@@ -1,4 +1,5 @@
 /* Writes the profile as JSON (see profiles/native.py). It gets its name only once it is whole. */
+#include "emulation.h"
 #include "json.h"
 #include "profile.h"
 #include "scorep.h"
@@ -50,7 +51,7 @@ static void write_peaks(FILE *file, const struct sj_path *path, int ranks) {
       [SJ_TAG] = "tag", [SJ_COUNT] = "count", [SJ_DISPLACEMENT] = "displacement", [SJ_SUM] = "sum",
       [SJ_REQUESTS] = "requests", [SJ_COMMUNICATORS] = "communicators", [SJ_PEERS] = "peers",
       [SJ_PATH_READ] = "path_read", [SJ_PATH_WRITTEN] = "path_written", [SJ_READS] = "reads", [SJ_WRITES] = "writes",
-      [SJ_FILES_WRITTEN] = "files_written", [SJ_PRINTS] = "prints", [SJ_PRINT_LINE] = "print_line",
+      [SJ_FILES_WRITTEN] = "files_written", [SJ_PRINTS] = "prints", [SJ_PRINT_LINE] = "print_line", "members",
       [SJ_ALLOCATION_LINE] = "allocation_line", [SJ_ALLOCATED] = "allocated", [SJ_HELD_AT_PEAK] = "held_at_peak"};
   int count = 0;
   for (size_t peak = 0; peak < SJ_PEAKS; peak++) {
@@ -188,6 +189,7 @@ void sj_open_output(struct sj_output *output, const struct sj_run *run, const st
   fprintf(file, "{\"format\":\"scalejudge-profile\",\"version\":%d,\"ranks\":%d,\"threads\":%d,", FORMAT_VERSION,
           run->ranks, run->threads);
   fprintf(file, "\"simulated\":%s,", SJ_SIMULATED ? "true" : "false");
+  if (sj_is_emulated()) fputs("\"emulated\":true,", file);
   fprintf(file, "\"oversubscribed\":%s,\"wall_time\":", run->oversubscribed ? "true" : "false");
   sj_write_seconds(file, run->wall_time);
   fputs(",\n\"parameters\":", file);

@@ -130,6 +130,9 @@ SCALEJUDGE_API void scalejudge_prints(struct scalejudge_node *node, int line);
 SCALEJUDGE_API void scalejudge_prints_to_stream(struct scalejudge_node *node, const void *stream, int line);
 SCALEJUDGE_API void scalejudge_prints_to_unit(struct scalejudge_node *node, int unit, int line);
 
+/* Before a call that may wait, so that a deadlock can be shown on its line. */
+SCALEJUDGE_API void scalejudge_calls_mpi(struct scalejudge_node *node, int line);
+
 /* A new thread goes on from the call path that started it. std::thread hands that over under a token. */
 SCALEJUDGE_API int scalejudge_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                                              void *(*routine)(void *), void *argument);

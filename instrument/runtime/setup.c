@@ -1,4 +1,5 @@
 /* What a run ran on, so that it can be repeated and compared. */
+#include "emulation.h"
 #include "json.h"
 #include "profile.h"
 
@@ -41,7 +42,7 @@ static long long delay_before;
 static long long run_delay(void) {
   long long running, waiting = 0;
   int program_errno = errno;
-  FILE *file = SJ_SIMULATED ? NULL : fopen("/proc/self/schedstat", "re");
+  FILE *file = SJ_SIMULATED || sj_is_emulated() ? NULL : fopen("/proc/self/schedstat", "re");
   if (file && fscanf(file, "%lld %lld", &running, &waiting) != 2) waiting = 0;
   if (file) fclose(file);
   errno = program_errno;

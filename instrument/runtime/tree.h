@@ -24,6 +24,7 @@ enum sj_peak {
   SJ_PEERS,
   SJ_PRINTS,
   SJ_PRINT_LINE,
+  SJ_MEMBERS, /* of the largest communicator that an MPI call was given */
   /* These add up over a rank's threads. */
   SJ_FILES_WRITTEN,
   SJ_ALLOCATED,

@@ -1,0 +1,225 @@
+/* Point-to-point messages. The sender packs the data into the arena at once, and looks for a posted receive itself. */
+#include "emulator.h"
+
+struct message {
+  struct message *next;
+  uint64_t channel;
+  int source, tag;
+  size_t bytes;
+  double time;
+  struct operation *sender; /* if the send waits for its receive */
+  char data[];
+};
+
+static uint64_t channel_of(const struct request *request) { return request->comm->context->channel + request->is_internal; }
+
+static bool matches(const struct message *message, uint64_t channel, int source, int tag) {
+  return message->channel == channel && (source == message->source || source == MPI_ANY_SOURCE) &&
+         (tag == message->tag || tag == MPI_ANY_TAG);
+}
+
+static void unlink_receive(struct rank *rank, struct operation **link) {
+  if (!(*link = (*link)->next)) rank->posted_end = link;
+}
+
+static struct message *unlink_message(struct rank *rank, struct message **link) {
+  struct message *message = *link;
+  if (!(*link = message->next)) rank->unexpected_end = link;
+  return message;
+}
+
+static struct message **first_unexpected(uint64_t channel, int source, int tag) {
+  struct message **link = &job->ranks[world_rank].unexpected;
+  while (*link && !matches(*link, channel, source, tag)) link = &(*link)->next;
+  return link;
+}
+
+static void deliver(struct message *message, struct operation *receive) {
+  receive->message = message;
+  receive->time = receive->time > message->time ? receive->time : message->time;
+  if (message->sender) {
+    message->sender->time = receive->time;
+    complete_operation(message->sender);
+  }
+  complete_operation(receive);
+}
+
+static void start_send(struct request *request) {
+  if (request->peer == MPI_PROC_NULL) return;
+  size_t bytes = bytes_of(request->data);
+  struct message *message = shared_alloc(sizeof *message + bytes);
+  *message = (struct message){NULL, channel_of(request), request->comm->rank, request->tag, bytes, virtual_time(), NULL};
+  pack(request->data, message->data);
+  int number = peers_of(request->comm)->members[request->peer];
+  struct rank *receiver = &job->ranks[number];
+  for (struct operation **link = &receiver->posted; *link; link = &(*link)->next) {
+    struct operation *receive = *link;
+    if (!matches(message, receive->channel, receive->source, receive->tag)) continue;
+    unlink_receive(receiver, link);
+    deliver(message, receive);
+    return;
+  }
+  *receiver->unexpected_end = message;
+  receiver->unexpected_end = &message->next;
+  note_arrival(number);
+  if (request->mode == SYNCHRONOUS || (request->mode == STANDARD && bytes >= job->eager_limit))
+    message->sender = request->operation = new_operation();
+  else
+    ran_ahead(bytes);
+}
+
+static void start_receive(struct request *request) {
+  if (request->peer == MPI_PROC_NULL) return;
+  struct rank *self = &job->ranks[world_rank];
+  struct operation *receive = request->operation = new_operation();
+  receive->channel = channel_of(request);
+  receive->source = request->peer;
+  receive->tag = request->tag;
+  receive->time = virtual_time();
+  struct message **link = first_unexpected(receive->channel, receive->source, receive->tag);
+  if (*link) {
+    deliver(unlink_message(self, link), receive);
+  } else {
+    *self->posted_end = receive;
+    self->posted_end = &receive->next;
+  }
+}
+
+static void finish_receive(struct request *request) {
+  if (!request->operation) {
+    request->source = MPI_PROC_NULL;
+    return;
+  }
+  struct message *message = request->operation->message;
+  size_t room = bytes_of(request->data);
+  request->source = message->source;
+  request->received_tag = message->tag;
+  request->bytes = message->bytes < room ? message->bytes : room;
+  if (message->bytes > room) request->error = MPI_ERR_TRUNCATE;
+  unpack(message->data, request->bytes, request->data);
+  shared_free(message);
+}
+
+struct request sending(struct comm *comm, struct buffer data, int peer, int tag, enum send_mode mode) {
+  if (peer == MPI_PROC_NULL) data = NO_DATA;
+  return (struct request){.comm = comm, .start = start_send, .data = data, .peer = peer, .tag = tag, .mode = mode};
+}
+
+struct request receiving(struct comm *comm, struct buffer data, int peer, int tag) {
+  if (peer == MPI_PROC_NULL) data = NO_DATA;
+  return (struct request){.comm = comm, .start = start_receive, .finish = finish_receive, .data = data, .peer = peer, .tag = tag};
+}
+
+struct request internal(struct request request) {
+  request.is_internal = true;
+  return request;
+}
+
+int check_message(const struct request *request) {
+  static int *highest_tag;
+  if (!highest_tag) PMPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &highest_tag, &(int){0});
+  bool takes_any = request->start == start_receive;
+  bool is_peer = request->peer >= 0 && request->peer < peers_of(request->comm)->size;
+  if (!is_peer && request->peer != MPI_PROC_NULL && !(takes_any && request->peer == MPI_ANY_SOURCE)) return MPI_ERR_RANK;
+  if ((request->tag < 0 || request->tag > *highest_tag) && !(takes_any && request->tag == MPI_ANY_TAG)) return MPI_ERR_TAG;
+  return check_buffer(request->data);
+}
+
+bool cancel_message(struct request *request) {
+  struct operation *operation = request->operation;
+  if (operation->is_done) return false;
+  if (request->start == start_receive) {
+    struct operation **link = &job->ranks[world_rank].posted;
+    while (*link != operation) link = &(*link)->next;
+    unlink_receive(&job->ranks[world_rank], link);
+  } else {
+    struct rank *receiver = &job->ranks[peers_of(request->comm)->members[request->peer]];
+    struct message **link = &receiver->unexpected;
+    while (*link && (*link)->sender != operation) link = &(*link)->next;
+    if (!*link) return false; /* a probe has taken it */
+    shared_free(unlink_message(receiver, link));
+  }
+  complete_operation(operation);
+  return true;
+}
+
+/* A message that a probe has taken. No real one can be made, so its handle is a number of our own. */
+struct taken {
+  struct entry entry;
+  struct message *message;
+  struct comm *comm;
+};
+
+enum { FIRST_MESSAGE = 0x10000, MESSAGE_NUMBERS = 0x1000000 };
+
+static MPI_Message message_handle(struct message *message, struct comm *comm) {
+  static uintptr_t made;
+  struct taken *taken = own_copy(&(struct taken){.message = message, .comm = comm}, sizeof *taken);
+  comm->references++;
+  add_entry(&taken->entry, MESSAGES, FIRST_MESSAGE + made++ % MESSAGE_NUMBERS);
+  return (MPI_Message)taken->entry.key;
+}
+
+#ifdef OPEN_MPI
+DEFINE_AS(MPI_Fint, Message_c2f, MPI_Message handle) {
+  return find_entry(MESSAGES, (uintptr_t)handle) ? (MPI_Fint)(uintptr_t)handle : REAL(Message_c2f)(handle);
+}
+
+DEFINE_AS(MPI_Message, Message_f2c, MPI_Fint number) {
+  return number >= FIRST_MESSAGE ? (MPI_Message)(uintptr_t)number : REAL(Message_f2c)(number);
+}
+#endif
+
+int receiving_matched(MPI_Message *handle, struct buffer data, struct request *request) {
+  struct taken *taken = find_entry(MESSAGES, (uintptr_t)*handle);
+  if (!taken && *handle != MPI_MESSAGE_NO_PROC) return MPI_ERR_REQUEST;
+  TRY(check_buffer(data));
+  *handle = MPI_MESSAGE_NULL;
+  *request = (struct request){.comm = find_comm(MPI_COMM_WORLD), .finish = finish_receive, .data = data};
+  if (!taken) return MPI_SUCCESS;
+  request->operation = new_operation();
+  request->operation->time = virtual_time();
+  deliver(taken->message, request->operation);
+  if (taken->comm->references > 1) request->comm = taken->comm;
+  release_comm(taken->comm);
+  remove_entry(&taken->entry);
+  free(taken);
+  return MPI_SUCCESS;
+}
+
+/* Without `flag` it waits. With `handle` it takes the message. */
+static int probe(struct comm *comm, int source, int tag, int *flag, MPI_Message *handle, MPI_Status *status) {
+  struct request like = receiving(comm, NO_DATA, source, tag);
+  TRY(check_message(&like));
+  if (flag) *flag = true;
+  if (source == MPI_PROC_NULL) {
+    if (handle) *handle = MPI_MESSAGE_NO_PROC;
+    set_status(status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
+    return MPI_SUCCESS;
+  }
+  struct message **link;
+  for (bool has_polled = false; !*(link = first_unexpected(channel_of(&like), source, tag)); has_polled = true) {
+    if (!flag) {
+      wait_for(NULL);
+    } else if (!has_polled) {
+      poll_failed();
+    } else {
+      *flag = false;
+      if (handle) *handle = MPI_MESSAGE_NULL;
+      return MPI_SUCCESS;
+    }
+  }
+  advance_to((*link)->time);
+  set_status(status, (*link)->source, (*link)->tag, (*link)->bytes);
+  if (handle) *handle = message_handle(unlink_message(&job->ranks[world_rank], link), comm);
+  return MPI_SUCCESS;
+}
+
+#define WANTED (int, source), (int, tag), COMM
+ON_COMM(Probe, WANTED, (MPI_Status *, status)) { return probe(own, source, tag, NULL, NULL, status); }
+ON_COMM(Iprobe, WANTED, (int *, flag), (MPI_Status *, status)) { return probe(own, source, tag, flag, NULL, status); }
+ON_COMM(Mprobe, WANTED, (MPI_Message *, message), (MPI_Status *, status)) { return probe(own, source, tag, NULL, message, status); }
+
+ON_COMM(Improbe, WANTED, (int *, flag), (MPI_Message *, message), (MPI_Status *, status)) {
+  return probe(own, source, tag, flag, message, status);
+}
