@@ -10,7 +10,7 @@ import numpy as np
 import simulated
 
 from scalejudge.analyzer import api
-from scalejudge.analyzer.transfer.composition import Composition
+from scalejudge.analyzer.transfer.composition import TimeComposition
 from scalejudge.analyzer.transfer.forecast import forecast
 
 FIRST, SECOND = "speed=1,latency=1us,bandwidth=12.5GBps", "speed=3,latency=4us,bandwidth=2.5GBps"
@@ -35,7 +35,7 @@ def measure(folder: Path, second: str, source: str, flags: list[str], sizes: str
     }
     simulated.call(simulated.BIN / "scalejudge", "transfer", folder / "first", "--plan", folder / "plan.json")
     three = api.load(simulated.run(folder / "three", second, "--plan", folder / "plan.json"))
-    result = forecast(Composition(study, api.analyze(study)), three)
+    result = forecast(TimeComposition(study, api.analyze(study)), three)
     made = {tuple(run.point.values()): run.wall_time for run in three.runs}
     before = {tuple(row.point.values()): row.before for row in result.grid}
     scale = np.exp(np.mean([np.log(time / before[point]) for point, time in made.items()]))

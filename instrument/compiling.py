@@ -11,7 +11,7 @@ from functools import cached_property
 
 from scalejudge.instrument.flags import Argument, Command, Role, spelled_out
 from scalejudge.instrument.foreign_flags import PROFILING
-from scalejudge.instrument.invocation import Invocation, Outcome, attempt, warn
+from scalejudge.instrument.invocation import CompilerInvocation, CompilerResult, attempt, warn
 from scalejudge.instrument.settings import COMMANDS_VARIABLE
 from scalejudge.instrument.toolchain import check_version
 
@@ -27,16 +27,18 @@ _COPIES_GLOBALS = re.compile(
 )  # these need the summary in the IR
 
 
-def compile_source(call: Invocation, source: Argument, output: str, target: str, scratch: str) -> int:
+def compile_source(call: CompilerInvocation, source: Argument, output: str, target: str, scratch: str) -> int:
     """`target` is what a dependency file calls the result."""
     if call.language == "fortran" and source.dialect == "c":  # as gfortran does
         kept = [a for a in call.command.arguments if not re.fullmatch(_ONLY_FOR_FLANG, a.words[0])]
-        call = Invocation("c", Command(kept))
+        call = CompilerInvocation("c", Command(kept))
     return _Compilation(call, source, output, target, scratch).run()
 
 
 class _Compilation:
-    def __init__(self, call: Invocation, source: Argument, output: str, target: str, scratch: str) -> None:
+    def __init__(
+        self, call: CompilerInvocation, source: Argument, output: str, target: str, scratch: str
+    ) -> None:
         self._call, self._command, self._source = call, call.command, source
         self._output, self._target, self._scratch = output, target, scratch
         self._stage = call.stage or "-c"
@@ -81,7 +83,7 @@ class _Compilation:
             else self._leave_unseen(plain, f"it fails with them: {built.cause}")
         )
 
-    def _with_explicit_interfaces(self, failed: Outcome) -> Outcome:
+    def _with_explicit_interfaces(self, failed: CompilerResult) -> CompilerResult:
         """Unlike gfortran, Flang needs them to pass a VOLATILE or ASYNCHRONOUS buffer with mpif.h."""
         from scalejudge.instrument.fortran_module import explicit_header_flags
 
@@ -151,12 +153,12 @@ class _Compilation:
             import scalejudge.instrument.rewrite  # noqa: F401
         return self._text
 
-    def _to_ir(self, *flags: str) -> Outcome:
+    def _to_ir(self, *flags: str) -> CompilerResult:
         command = self._front_end(*flags, *(_FLANG_TO_IR if self._is_fortran else _CLANG_TO_IR))
         status, diagnostics = attempt([*command, "-o", self._plain], self._while_reading)
         if self._is_fortran and not status:
             self._write_fortran_dependencies()
-        return Outcome(
+        return CompilerResult(
             status, re.sub(rb"(?m)^BISECT: .*\n", b"", diagnostics) if self._is_fortran else diagnostics
         )
 
@@ -188,7 +190,7 @@ class _Compilation:
         has_fat_objects = not self._is_fortran and (self._version or 0) >= _FIRST_CLANG_WITH_FAT_OBJECTS
         return ["-ffat-lto-objects" if has_fat_objects else "-fno-lto"]
 
-    def _from_ir(self) -> Outcome:
+    def _from_ir(self) -> CompilerResult:
         common = self._command.having(Role.COMMON)
         if self._is_fortran:
             common = [
@@ -213,14 +215,14 @@ class _Compilation:
                 return built
         return self._back_end(command, False)
 
-    def _back_end(self, command: list[str], is_summary_late: bool) -> Outcome:
+    def _back_end(self, command: list[str], is_summary_late: bool) -> CompilerResult:
         if not self._is_fortran:
             return attempt([*command, "-x", "ir", "-"], lambda: self._with_counters(is_summary_late))
         with open(self._counted, "wb") as file:
             file.write(self._with_counters(is_summary_late))
         return attempt([*command, self._counted])
 
-    def _without_counters(self) -> Outcome:
+    def _without_counters(self) -> CompilerResult:
         """Fortran stays with Flang, since no two compilers share modules or a run-time library."""
         ending = [self._stage, "-o", self._output]
         if self._is_fortran:
@@ -233,7 +235,7 @@ class _Compilation:
         command = self._call.site_command([*kept, self._source])
         return self._call.run_site([*command, *self._dependency_flags(), *ending], self._text)
 
-    def _leave_unseen(self, compiled: Outcome, reason: str) -> int:
+    def _leave_unseen(self, compiled: CompilerResult, reason: str) -> int:
         if not compiled.finish():
             warn(f"{self._source.words[0]} is compiled without counters: {reason}")
             if self._stage == "-c":

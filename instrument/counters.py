@@ -27,10 +27,10 @@ from scalejudge.instrument.resources import Resources
 from scalejudge.instrument.tail_calls import find_tail, only_returns
 from scalejudge.passes import libraries
 from scalejudge.passes.counted_loops import own_counter, starts_at_constant
-from scalejudge.passes.loops import Loop
+from scalejudge.passes.loops import NaturalLoop
 from scalejudge.passes.probes import Probes, find_probes
-from scalejudge.passes.structure import Shape, Structure, tests_last
-from scalejudge.passes.text import Call, Function
+from scalejudge.passes.structure import ModuleStructure, Shape, tests_last
+from scalejudge.passes.text import IrCall, IrFunction
 
 _FIRST_IN_BLOCK = re.compile(r"  \S+ = (phi|landingpad) ")
 _CALLER, _NODE, _BLOCKS = "%sj.caller", "%sj.node", "%sj.blocks"
@@ -43,7 +43,7 @@ class InsertCounters(NamedTuple):
     times_every_region: bool = False
     keeps_debug_info: bool = True
 
-    def apply(self, structure: Structure) -> str:
+    def apply(self, structure: ModuleStructure) -> str:
         module = structure.module
         interface, placement = (
             Interface(module, self.is_simulated),
@@ -53,7 +53,7 @@ class InsertCounters(NamedTuple):
         kind, constructor = interface.constructor()
         lines: list[str] = []
         for item in module.items:
-            if isinstance(item, Function):
+            if isinstance(item, IrFunction):
                 counted = _function_lines(item, interface, placement, handover)
                 text = "\n".join(resources.noted(structure.shapes.get(item.name), counted))
                 lines.append(text if self.keeps_debug_info else debug_free.function_text(text))
@@ -73,7 +73,7 @@ class InsertCounters(NamedTuple):
 
 
 def _function_lines(
-    function: Function, interface: Interface, placement: Placement, handover: Handover
+    function: IrFunction, interface: Interface, placement: Placement, handover: Handover
 ) -> list[str]:
     shape = placement.structure.shapes.get(function.name)
     counters = None
@@ -259,7 +259,7 @@ class _FunctionCounters:
                     self._phis[loop.header].append(f"  {(chosen := self._fresh())} = phi i64 {edges}")
                     self._at_start[loop.header] += self._add(counter, chosen)
 
-    def _count_by_own_counter(self, loop: Loop, trips: str, predecessors: list[list[int]]) -> bool:
+    def _count_by_own_counter(self, loop: NaturalLoop, trips: str, predecessors: list[list[int]]) -> bool:
         """Its value after the loop less that before. A second counter would cost the loop a register."""
         successors = self._function.successors
         before = [source for source in predecessors[loop.header] if source not in loop.blocks]
@@ -291,7 +291,7 @@ class _FunctionCounters:
             ]
         return True
 
-    def _counter(self, word: int, loop: Loop, escaping: set[int], blocks_each: int = 0) -> str | int:
+    def _counter(self, word: int, loop: NaturalLoop, escaping: set[int], blocks_each: int = 0) -> str | int:
         """A local that joins the node's word after the nest, or the word itself if a call may escape."""
         loops, successors, local = self._shape.forest.loops, self._function.successors, f"%sj.local.{word}"
         if not escaping.isdisjoint(loop.blocks):
@@ -332,7 +332,7 @@ class _FunctionCounters:
             lines += [text, *_record(self._probes, number, position, self._interface)]
         return lines
 
-    def _jump_if_recursive(self, call: Call, number: int, position: int) -> list[str]:
+    def _jump_if_recursive(self, call: IrCall, number: int, position: int) -> list[str]:
         """See tail_calls.py. The runtime marks a recursive visit's node by a countdown that never ends."""
         block, callee = self._function.blocks[number], self._structure.callee(call)
         if not self._placement.may_recurse(self._shape, call) or position == len(block.instructions) - 1:
@@ -363,7 +363,7 @@ class _FunctionCounters:
             f"{name[1:]}.call:",
         ]
 
-    def _around(self, call: Call, number: int) -> list[str]:
+    def _around(self, call: IrCall, number: int) -> list[str]:
         callee, interface = call.callee or "", self._interface
         if callee.startswith("llvm.") and not callee.startswith("llvm.mem"):
             return [call.text]

@@ -8,14 +8,14 @@ from scalejudge.instrument.interface import Interface
 from scalejudge.instrument.placement import Placement
 from scalejudge.passes import libraries
 from scalejudge.passes.structure import Shape
-from scalejudge.passes.text import Call, Function, leading_type, split_list, symbols_in
+from scalejudge.passes.text import IrCall, IrFunction, leading_type, split_list, symbols_in
 
 ORIGIN = "%sj.origin"
 _FORKS = ("__kmpc_fork_call", "__kmpc_fork_teams")
 _TASK_BYTES = 3  # the argument of __kmpc_omp_task_alloc that gives the size of its record
 
 
-def _with_arguments(call: Call, arguments: list[str]) -> str:
+def _with_arguments(call: IrCall, arguments: list[str]) -> str:
     end = split_list(call.text, call.arguments_at)[1]
     return call.text[: call.arguments_at] + ", ".join(arguments) + call.text[end:]
 
@@ -45,7 +45,7 @@ class Handover:
         shapes = self._structure.shapes
         return next((s for s in symbols_in(argument) if s in shapes and shapes[s].role == "part"), None)
 
-    def heading(self, function: Function) -> str:
+    def heading(self, function: IrFunction) -> str:
         if function.name not in self._forked:
             return function.heading
         end = split_list(function.heading, function.parameters_at)[1]
@@ -67,14 +67,14 @@ class Handover:
             f"  {result} = getelementptr {word}, {words} {result}.record, i64 {self._task_words[body]}",
         ]
 
-    def on_entry(self, function: Function) -> list[str]:
+    def on_entry(self, function: IrFunction) -> list[str]:
         if not libraries.STANDARD_THREAD_BODY.fullmatch(function.name):
             return []
         state = f"{function.parameter_type(0)} {function.parameters[0]}"
         cast = f"  %sj.state = bitcast {state} to {self._interface.word}"
         return [cast, self._interface.call("scalejudge_take_over", "%sj.state")]
 
-    def rewrite(self, call: Call, node: str, fresh: str) -> list[str] | None:
+    def rewrite(self, call: IrCall, node: str, fresh: str) -> list[str] | None:
         """What stands in for a call that starts work elsewhere. `fresh` is the name of an unused register."""
         interface = self._interface
         word, words = interface.word, interface.words

@@ -23,7 +23,7 @@ _LONGEST_COMMAND = 100_000
 _IN_SITE_COMPILER = "SCALEJUDGE_IN_SITE_COMPILER"
 
 
-class Outcome(NamedTuple):
+class CompilerResult(NamedTuple):
     """Diagnostics are held back, since only those of the attempt that counts are shown."""
 
     status: int
@@ -84,7 +84,7 @@ def attempt(
     command: list[str],
     feed: Callable[[], bytes | None] | None = None,
     variables: dict[str, str] | None = None,
-) -> Outcome:
+) -> CompilerResult:
     """`feed` runs while the program starts, and gives its standard input."""
     stdin, environment = subprocess.PIPE if feed else None, variables and {**os.environ, **variables}
     with (
@@ -99,10 +99,10 @@ def attempt(
             child.kill()
             raise
         diagnostics = child.communicate(given)[1]
-    return Outcome(_as_in_a_shell(child.returncode), diagnostics)
+    return CompilerResult(_as_in_a_shell(child.returncode), diagnostics)
 
 
-class Invocation:
+class CompilerInvocation:
     def __init__(self, language: Language, command: Command) -> None:
         self.language, self.command = language, command
         self.backend = setting("backend") or "builtin"
@@ -139,8 +139,10 @@ class Invocation:
     def site_command(self, arguments: Iterable[Argument]) -> list[str]:
         return [self.mpi.wrapper, *spelled_out(arguments, as_typed=True)]
 
-    def run_site(self, command: list[str], given: bytes | None = None) -> Outcome:
+    def run_site(self, command: list[str], given: bytes | None = None) -> CompilerResult:
         """The MPI wrapper with its own compiler, unless a setting such as OMPI_CC leads back here."""
         if os.environ.get(_IN_SITE_COMPILER):
-            return Outcome(1, f"scalejudge: error: {self.mpi.wrapper} calls scalejudge again\n".encode())
+            return CompilerResult(
+                1, f"scalejudge: error: {self.mpi.wrapper} calls scalejudge again\n".encode()
+            )
         return attempt(command, None if given is None else lambda: given, {_IN_SITE_COMPILER: "1"})

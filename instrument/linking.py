@@ -7,7 +7,7 @@ import re
 import subprocess
 
 from scalejudge.instrument.flags import Argument, Role
-from scalejudge.instrument.invocation import Invocation, Outcome, attempt, run, warn
+from scalejudge.instrument.invocation import CompilerInvocation, CompilerResult, attempt, run, warn
 from scalejudge.instrument.runtime_objects import SOURCES, is_runtime, runtime_for
 from scalejudge.instrument.toolchain import find_clang, find_mpi
 
@@ -20,7 +20,7 @@ _MPI_LIBRARY = re.compile(
 _VERSION_SCRIPT = re.compile(r"(--?version-script[=,](?:-Wl,)?)([^,]+)")
 
 
-def link(call: Invocation, arguments: list[Argument], scratch: str) -> int:
+def link(call: CompilerInvocation, arguments: list[Argument], scratch: str) -> int:
     # libtool and CMake repeat what they saw on an earlier link line.
     arguments = [argument for argument in arguments if not is_runtime(argument.words[0])]
     words = call.command.words(Role.LINK)
@@ -49,11 +49,13 @@ def link(call: Invocation, arguments: list[Argument], scratch: str) -> int:
     return linked.finish()
 
 
-def _link_as_the_site(call: Invocation, arguments: list[Argument]) -> Outcome:
+def _link_as_the_site(call: CompilerInvocation, arguments: list[Argument]) -> CompilerResult:
     return call.run_site([*call.site_command(arguments), *_clangs_openmp(call)])
 
 
-def _link_with_llvm(call: Invocation, arguments: list[Argument], flags: tuple[str, ...]) -> Outcome:
+def _link_with_llvm(
+    call: CompilerInvocation, arguments: list[Argument], flags: tuple[str, ...]
+) -> CompilerResult:
     command = [*call.as_given(arguments, links=True), *flags]
     linked = attempt(command)
     # The objects hold machine code too, so they link without LLVM's plug-in.
@@ -73,7 +75,7 @@ def _for_flang(argument: Argument) -> Argument:
     return argument._replace(words=tuple("-Wl," + next(words, "") if w == "-Xlinker" else w for w in words))
 
 
-def _runtime(call: Invocation, is_library: bool, has_fortran: bool, scratch: str) -> list[Argument]:
+def _runtime(call: CompilerInvocation, is_library: bool, has_fortran: bool, scratch: str) -> list[Argument]:
     """What goes before the user's arguments, before MPI's library, and at the end."""
     mpi, scorep = find_mpi("c") if call.language == "fortran" else call.mpi, None
     if mpi.is_simulated and is_library:
@@ -130,7 +132,7 @@ def _exporting_the_runtime(arguments: list[Argument], scratch: str) -> list[Argu
     return changed
 
 
-def _clangs_openmp(call: Invocation) -> list[str]:
+def _clangs_openmp(call: CompilerInvocation) -> list[str]:
     """Objects from Clang need its OpenMP library, which also serves GCC's."""
     if "-fopenmp" not in call.command.words(Role.COMMON):
         return []

@@ -11,20 +11,20 @@ from scalejudge.instrument.weights import Weights, path_weight
 from scalejudge.passes import fortran, libraries
 from scalejudge.passes.counted_loops import fixed_trips
 from scalejudge.passes.mpi import MPI_CALLS
-from scalejudge.passes.structure import Shape, Structure
-from scalejudge.passes.text import Call, debug_location, symbols_in
+from scalejudge.passes.structure import ModuleStructure, Shape
+from scalejudge.passes.text import IrCall, debug_location, symbols_in
 
 # In instructions before optimisation, which are about five times as many as after it.
 BRIEF_INSTRUCTIONS, INLINED_INSTRUCTIONS = 2000, 250
 
 
-def _is_short(call: Call) -> bool:
+def _is_short(call: IrCall) -> bool:
     name = call.callee or ""
     is_intrinsic = name.startswith("llvm.") and not name.startswith("llvm.mem")
     return is_intrinsic or name in libraries.MATH
 
 
-def _escapes(call: Call) -> bool:
+def _escapes(call: IrCall) -> bool:
     """Whether a function outside the module may throw, jump or read the counts, as an MPI call does."""
     callee = libraries.plain_name(call.callee or "")
     harmless = (
@@ -36,7 +36,7 @@ def _escapes(call: Call) -> bool:
 
 
 class Placement:
-    def __init__(self, structure: Structure, times_every_region: bool) -> None:
+    def __init__(self, structure: ModuleStructure, times_every_region: bool) -> None:
         self.structure, self._times_every_region = structure, times_every_region
         self._weights: dict[str, int] = {}
         self._moved: dict[str, Weights] = {}
@@ -53,11 +53,11 @@ class Placement:
         attributes = self.structure.module.attributes_of(shape.function.heading)
         return not (self.folded_blocks(shape) or "naked" in attributes or "coroutine" in attributes)
 
-    def may_not_return(self, call: Call) -> bool:
+    def may_not_return(self, call: IrCall) -> bool:
         callee = self.structure.callee(call)
         return callee.function.name in self._may_not_return if callee else _escapes(call)
 
-    def may_recurse(self, shape: Shape, call: Call) -> bool:
+    def may_recurse(self, shape: Shape, call: IrCall) -> bool:
         """Whether the call may lead back to the function, in a build that could make a jump of it."""
         function, callee = shape.function, self.structure.callee(call)
         if callee is None:
@@ -89,7 +89,7 @@ class Placement:
                 weights[operand] = 0
         return weights
 
-    def _is_arithmetic(self, call: Call) -> bool:
+    def _is_arithmetic(self, call: IrCall) -> bool:
         callee = self.structure.callee(call)
         return (
             bool(self.folded_blocks(callee)) and self._length(callee) is not None
@@ -134,7 +134,7 @@ class Placement:
     def _count_in_current(self) -> set[str]:
         """The functions that call something which counts in the current node, or looks below it."""
 
-        def does(call: Call) -> bool:
+        def does(call: IrCall) -> bool:
             if callee := self.structure.callee(call):
                 return not self.folded_blocks(callee)
             name = libraries.plain_name(call.callee or "")

@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterable
 
 from scalejudge.instrument.interface import Interface
-from scalejudge.passes.structure import Shape, Structure
-from scalejudge.passes.text import Call, debug_location, parse_call, split_list
+from scalejudge.passes.structure import ModuleStructure, Shape
+from scalejudge.passes.text import IrCall, debug_location, parse_call, split_list
 
 # By allocator, the arguments whose product is its bytes.
 _ALLOCATORS = {
@@ -60,7 +60,7 @@ def uses_files(symbol: str) -> bool:
 
 
 class Resources:
-    def __init__(self, structure: Structure, interface: Interface) -> None:
+    def __init__(self, structure: ModuleStructure, interface: Interface) -> None:
         self._structure, self._interface = structure, interface
         self._bytes = interface.pointer_to("i8")
         self._wrappers: dict[str, str] = {}
@@ -85,7 +85,7 @@ class Resources:
         )
         return [declared, *self._wrappers.values()]
 
-    def _usable(self, text: str) -> Call | None:
+    def _usable(self, text: str) -> IrCall | None:
         """A function of the program's own may have one of these names, and any arguments."""
         call = parse_call(text)
         if not call or not _NOTED.fullmatch(call.callee or "") or "musttail " in text or " bitcast (" in text:
@@ -123,7 +123,7 @@ class Resources:
         ]
         return lines, f"{self._bytes} {name}"
 
-    def _around(self, call: Call, line: int) -> list[str]:
+    def _around(self, call: IrCall, line: int) -> list[str]:
         name = call.callee or ""
         found = [match for match in map(_VALUE.fullmatch, call.arguments) if match]
         kinds, typed = [match[1] for match in found], [f"{match[1]} {match[3]}" for match in found]

@@ -7,7 +7,7 @@ import re
 
 from scalejudge.instrument.counters import InsertCounters
 from scalejudge.instrument.flags import Role
-from scalejudge.instrument.invocation import Invocation
+from scalejudge.instrument.invocation import CompilerInvocation
 from scalejudge.passes.structure import FindStructure
 from scalejudge.passes.text import read_module
 
@@ -25,7 +25,7 @@ def _read_source(path: str) -> bytes:
         return b""
 
 
-def _system_directories(call: Invocation) -> tuple[str, ...]:
+def _system_directories(call: CompilerInvocation) -> tuple[str, ...]:
     named = [argument.words for argument in call.command.having(Role.PREPROCESS)]
     system = [words[-1].removeprefix("-isystem") for words in named if words[0].startswith("-isystem")]
     # Only MPI's own headers: its folder may be a prefix that holds the user's as well.
@@ -34,7 +34,7 @@ def _system_directories(call: Invocation) -> tuple[str, ...]:
 
 
 class Rewriting:
-    def __init__(self, ir: str, source: str, call: Invocation) -> None:
+    def __init__(self, ir: str, source: str, call: CompilerInvocation) -> None:
         if call.language == "fortran":
             from scalejudge.instrument.mpi_f08_calls import with_direct_calls
 

@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from scalejudge.passes.text import Call, Function
+from scalejudge.passes.text import IrCall, IrFunction
 
 _MOST_INSTRUCTIONS = 16
 
 
 class Selections:
-    def __init__(self, function: Function, is_arithmetic: Callable[[Call], bool]) -> None:
+    def __init__(self, function: IrFunction, is_arithmetic: Callable[[IrCall], bool]) -> None:
         self._blocks, self._successors, self._is_arithmetic = (
             function.blocks,
             function.successors,

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from scalejudge.passes.text import NAME, Function
+from scalejudge.passes.text import NAME, IrFunction
 
 _REGISTER = re.compile(rf"%{NAME}")
 _RESULT = re.compile(rf"  (%{NAME}) = ")
@@ -24,7 +24,7 @@ class Tail(NamedTuple):
     blocks: list[int]  # those that it stands for, after the call's own
 
 
-def _next_block(function: Function, number: int, constants: dict[str, str]) -> int | None:
+def _next_block(function: IrFunction, number: int, constants: dict[str, str]) -> int | None:
     """Clang leaves a scope through a switch on a constant that it has just stored."""
     if len(function.successors[number]) == 1:
         return function.successors[number][0]
@@ -35,7 +35,7 @@ def _next_block(function: Function, number: int, constants: dict[str, str]) -> i
     return function.block_numbers[case[1] if case else switch[2]]
 
 
-def find_tail(function: Function, number: int, position: int, prefix: str) -> Tail | None:
+def find_tail(function: IrFunction, number: int, position: int, prefix: str) -> Tail | None:
     """None if other calls or tests follow. The copy's registers start with `prefix`."""
     tail, came_from = Tail([], []), ""
     names: dict[str, str] = {}

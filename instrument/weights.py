@@ -12,7 +12,7 @@ from functools import cached_property
 from scalejudge.instrument.interface import WITH_NOTHING, WITH_VISITS, Implied
 from scalejudge.passes.counted_loops import fixed_trips
 from scalejudge.passes.loops import (
-    Loop,
+    NaturalLoop,
     immediate_dominators,
     predecessors_of,
     reachable_blocks,
@@ -26,7 +26,7 @@ def _returns(shape: Shape, block: int) -> bool:
 
 
 def path_weight(
-    shape: Shape, weights: list[int], choose: Callable[[Iterable[int]], int], loop: Loop | None = None
+    shape: Shape, weights: list[int], choose: Callable[[Iterable[int]], int], loop: NaturalLoop | None = None
 ) -> int:
     """Of the lightest or heaviest way through a function, or once round a loop."""
     if len(weights) == 1:
@@ -99,7 +99,7 @@ class Weights:
         ends = [n for n in self._dominator if n in self._escaping or _returns(self._shape, n)]
         return set(self._above_all(ends) if ends else self._dominator)
 
-    def _dominating(self, block: int, loop: Loop) -> Iterator[int]:
+    def _dominating(self, block: int, loop: NaturalLoop) -> Iterator[int]:
         """Those of the loop itself that every way to the block passes, without its header."""
         while block != loop.header:
             if self._innermost.get(block) is loop:
@@ -114,15 +114,15 @@ class Weights:
         self.at_block[to] += moved
         return moved
 
-    def _exiting(self, loop: Loop) -> list[int]:
+    def _exiting(self, loop: NaturalLoop) -> list[int]:
         return [block for block in loop.blocks if not loop.blocks.issuperset(self._successors[block])]
 
-    def _may_leave_from(self, loop: Loop) -> set[int]:
+    def _may_leave_from(self, loop: NaturalLoop) -> set[int]:
         """The blocks after which the loop may end before it comes round again."""
         starts = (block for block in self._exiting(loop) if block != loop.header)
         return set().union(*(reachable_blocks(self._predecessors, block, {loop.header}) for block in starts))
 
-    def _equals(self, loop: Loop) -> dict[int, int]:
+    def _equals(self, loop: NaturalLoop) -> dict[int, int]:
         """For each of the loop's own blocks, the first one that runs just as often."""
         numbers = [-1, *loop.blocks]  # the first stands for the end of a trip
         local = {block: at for at, block in enumerate(numbers)} | {loop.header: 0}
@@ -143,7 +143,7 @@ class Weights:
                 first[numbers[at]] = first[block]
         return {block: first[block] for block in own}
 
-    def _clear_one_arm_of_each_branch(self, loop: Loop) -> None:
+    def _clear_one_arm_of_each_branch(self, loop: NaturalLoop) -> None:
         """What an arm adds is added before the branch, and taken off the other arms.
 
         An arm that enters an inner loop needs no addition of its own, since those entries are counted.
@@ -168,7 +168,7 @@ class Weights:
         for block, number in free.items():
             self.per_entry[number], self.at_block[block] = self.at_block[block], 0
 
-    def _gather_in_header(self, number: int, loop: Loop) -> None:
+    def _gather_in_header(self, number: int, loop: NaturalLoop) -> None:
         """A loop that tests first passes its header once for each trip, and once more for each entry."""
         shape, tests_first = self._shape, not tests_last(loop, self._successors, self._shape)
         always = set(self._dominating(loop.latches[0], loop)) if len(loop.latches) == 1 else set()
@@ -192,7 +192,7 @@ class Weights:
         else:
             self.on_entering[number] = on_entering
 
-    def _entered_with(self, loop: Loop) -> int:
+    def _entered_with(self, loop: NaturalLoop) -> int:
         """Whether the loop is entered exactly once for each visit, or for each trip of the loop around it."""
         shape = self._shape
         if loop.parent is None:

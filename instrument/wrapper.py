@@ -10,7 +10,7 @@ import sys
 from typing import NoReturn
 
 from scalejudge.instrument.flags import Argument, Role, parse_command, spelled_out
-from scalejudge.instrument.invocation import Invocation, attempt, run, warn
+from scalejudge.instrument.invocation import CompilerInvocation, attempt, run, warn
 from scalejudge.instrument.settings import FLAGS_VARIABLE, ROOT_VARIABLE, SetupError
 from scalejudge.instrument.toolchain import Language
 
@@ -41,7 +41,7 @@ def _exit_with(language: Language) -> NoReturn:
 def main(language: Language, words: list[str]) -> int:
     words = [*words, *os.environ.get(FLAGS_VARIABLE, "").split()]
     try:
-        return _dispatch(Invocation(language, parse_command(words, language == "fortran")))
+        return _dispatch(CompilerInvocation(language, parse_command(words, language == "fortran")))
     except (SetupError, OSError) as error:
         print(f"scalejudge: error: {error}", file=sys.stderr)
         return 2
@@ -49,7 +49,7 @@ def main(language: Language, words: list[str]) -> int:
         return 130
 
 
-def _dispatch(call: Invocation) -> int:
+def _dispatch(call: CompilerInvocation) -> int:
     command = call.command
     if root := os.environ.get(ROOT_VARIABLE):
         _refuse_output_outside(call.output or ".", root)
@@ -80,7 +80,7 @@ def _refuse_output_outside(output: str, root: str) -> None:
         raise SetupError(f"{path} lies outside the copy that `suggest` builds, and is not overwritten")
 
 
-def _pass_on(call: Invocation) -> int:
+def _pass_on(call: CompilerInvocation) -> int:
     """A probe, or a step that makes no code. What the site's compiler will build, it may preprocess too."""
     command, inputs = call.command, call.command.having(Role.INPUT)
     if command.having(Role.SITE_BUILDS) or any(argument.dialect == "device" for argument in inputs):
@@ -99,7 +99,7 @@ def _pass_on(call: Invocation) -> int:
     return tried.finish()
 
 
-def _show(call: Invocation, query: str) -> int:
+def _show(call: CompilerInvocation, query: str) -> int:
     """Build systems ask the wrapper for MPI's flags; the MPI underneath knows them."""
     others = [argument for argument in call.command.arguments if argument.words != (query,)]
     if query.lstrip("-") not in ("show", "showme"):
@@ -114,7 +114,7 @@ def _stem(source: Argument) -> str:
     return os.path.splitext(os.path.basename(source.words[0]))[0]
 
 
-def _compile_only(call: Invocation, scratch: str) -> int:
+def _compile_only(call: CompilerInvocation, scratch: str) -> int:
     from scalejudge.instrument.compiling import compile_source
 
     command, status = call.command, 0
@@ -129,7 +129,7 @@ def _compile_only(call: Invocation, scratch: str) -> int:
     return (run(call.as_given(others)) if has_inputs else 0) or status
 
 
-def _build(call: Invocation, scratch: str) -> int:
+def _build(call: CompilerInvocation, scratch: str) -> int:
     from scalejudge.instrument.compiling import compile_source
     from scalejudge.instrument.linking import link
 

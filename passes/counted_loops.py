@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from scalejudge.passes.loops import Loop
-from scalejudge.passes.text import Function
+from scalejudge.passes.loops import NaturalLoop
+from scalejudge.passes.text import IrFunction
 
 _MOST = 1 << 20
 _FLANG_HEADER = (
@@ -23,7 +23,7 @@ _CLANG_HEADER = (
 )
 
 
-def own_counter(function: Function, loop: Loop) -> tuple[str, str] | None:
+def own_counter(function: IrFunction, loop: NaturalLoop) -> tuple[str, str] | None:
     """The type and the slot of a variable that grows by one on each back edge, and changes nowhere else."""
     if len(loop.latches) != 1 or len(function.successors[loop.latches[0]]) != 1:
         return None
@@ -35,7 +35,7 @@ def own_counter(function: Function, loop: Loop) -> tuple[str, str] | None:
     return (step["type"], step["slot"]) if stores == 1 else None
 
 
-def starts_at_constant(function: Function, before: int, slot: str) -> bool:
+def starts_at_constant(function: IrFunction, before: int, slot: str) -> bool:
     stores = [
         text
         for text in function.blocks[before].instructions
@@ -44,7 +44,7 @@ def starts_at_constant(function: Function, before: int, slot: str) -> bool:
     return bool(stores) and stores[-1].split()[2][0] != "%"
 
 
-def fixed_trips(function: Function, loop: Loop) -> int | None:
+def fixed_trips(function: IrFunction, loop: NaturalLoop) -> int | None:
     """Of `for (i = 0; i < 8; i++)` and `do i = 1, 8`. It is a guess: no count or proof rests on it."""
     blocks, successors = function.blocks, function.successors
     header = blocks[loop.header].instructions

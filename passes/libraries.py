@@ -6,7 +6,7 @@ import re
 
 from scalejudge.passes import fortran
 from scalejudge.passes.mpi import c_name
-from scalejudge.passes.text import Function
+from scalejudge.passes.text import IrFunction
 
 _BLAS = re.compile(r"(cblas_)?i?[sdcz]{1,2}(axpy|copy|dot[uc]?|nrm2|scal|swap|asum|amax|rot|gemv|ger|symv"
                    r"|trsv|trmv|gemm|symm|syrk|syr2k|trsm|trmm)(_|_sub)?")  # fmt: skip
@@ -84,7 +84,7 @@ def plain_name(symbol: str) -> str:
     return fortran.STOPS.get(symbol) or c_name(symbol) or symbol
 
 
-def starts_thread(function: Function) -> bool:
+def starts_thread(function: IrFunction) -> bool:
     """Whether it hands the current call path to a new thread, or takes that over."""
     starts = any((call.callee or "").startswith(STANDARD_THREAD_START) for call in function.calls)
     return starts or STANDARD_THREAD_BODY.fullmatch(function.name) is not None

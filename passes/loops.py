@@ -8,7 +8,7 @@ from typing import NamedTuple
 Graph = Sequence[Sequence[int]]
 
 
-class Loop(NamedTuple):
+class NaturalLoop(NamedTuple):
     header: int
     blocks: frozenset[int]
     latches: tuple[int, ...]
@@ -16,7 +16,7 @@ class Loop(NamedTuple):
 
 
 class LoopForest(NamedTuple):
-    loops: tuple[Loop, ...]  # outer before inner, otherwise in source order
+    loops: tuple[NaturalLoop, ...]  # outer before inner, otherwise in source order
     irreducible: bool  # some cycle can be entered at two places, and is in no loop
 
 
@@ -109,7 +109,7 @@ def find_loops(successors: Graph) -> LoopForest:
             irreducible = True
 
     predecessors = predecessors_of(successors)
-    loops: list[Loop] = []
+    loops: list[NaturalLoop] = []
     innermost: dict[int, int] = {}
     for header in sorted(latches, key=position.__getitem__):
         body, pending = {header}, list(latches[header])
@@ -118,6 +118,8 @@ def find_loops(successors: Graph) -> LoopForest:
             if block not in body and block in position:
                 body.add(block)
                 pending += predecessors[block]
-        loops.append(Loop(header, frozenset(body), tuple(sorted(latches[header])), innermost.get(header)))
+        loops.append(
+            NaturalLoop(header, frozenset(body), tuple(sorted(latches[header])), innermost.get(header))
+        )
         innermost.update(dict.fromkeys(body, len(loops) - 1))
     return LoopForest(tuple(loops), irreducible)

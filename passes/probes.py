@@ -14,7 +14,7 @@ from typing import NamedTuple
 from scalejudge.passes import libraries
 from scalejudge.passes.loops import reachable_blocks
 from scalejudge.passes.structure import Shape
-from scalejudge.passes.text import NAME, Call
+from scalejudge.passes.text import NAME, IrCall
 
 MAX_PER_FUNCTION = 400
 TYPES = ("i32", "i64", "float", "double")
@@ -106,7 +106,7 @@ def _candidates(shape: Shape, blocks: list[int]) -> Iterator[tuple[tuple[int, in
                 seen.add(load[3])
 
 
-def _after_call(call: Call, is_in_loop: bool, kept: set[str]) -> Probe | None:
+def _after_call(call: IrCall, is_in_loop: bool, kept: set[str]) -> Probe | None:
     callee = call.callee or ""
     if extractor := libraries.EXTRACTOR.fullmatch(callee):
         kind = _WRITTEN_TYPES.get(extractor[2])

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from scalejudge.passes import llvm, probes
 from scalejudge.passes.layout import Layouts
 from scalejudge.passes.operands import read_operand
-from scalejudge.passes.structure import Shape, Structure
+from scalejudge.passes.structure import ModuleStructure, Shape
 from scalejudge.passes.text import (
     NAME,
-    Function,
+    IrFunction,
     Module,
     debug_location,
     read_module,
@@ -55,7 +55,7 @@ class SsaModule(NamedTuple):
 
 
 class PromoteToSsa:
-    def apply(self, structure: Structure) -> SsaModule:
+    def apply(self, structure: ModuleStructure) -> SsaModule:
         bare = _BareModule(structure)
         return SsaModule(read_module(llvm.promote_to_registers(bare.text())), bare.declared)
 
@@ -63,7 +63,7 @@ class PromoteToSsa:
 class _BareModule:
     """The module without debug metadata, which would take most of the time to parse and print."""
 
-    def __init__(self, structure: Structure) -> None:
+    def __init__(self, structure: ModuleStructure) -> None:
         self.structure = structure
         self.declared: dict[str, list[str]] = {}
         self._numbers: set[int] = set()
@@ -73,7 +73,7 @@ class _BareModule:
     def text(self) -> str:
         lines = []
         for item in self.structure.module.items:
-            if isinstance(item, Function):
+            if isinstance(item, IrFunction):
                 lines += self._function(item)
             elif item.startswith("attributes "):
                 lines.append(item.replace(" optnone", ""))
@@ -99,7 +99,7 @@ class _BareModule:
         self._numbers.add(number)
         return f", !{attachment} !{number}"
 
-    def _named_slots(self, function: Function, shape: Shape | None) -> dict[str, int]:
+    def _named_slots(self, function: IrFunction, shape: Shape | None) -> dict[str, int]:
         variables = self.declared[function.name] = []
         slots = {}
         if shape is not None and shape.role != "library":
@@ -112,7 +112,7 @@ class _BareModule:
                         variables.append(declared[2])
         return slots
 
-    def _function(self, function: Function) -> list[str]:
+    def _function(self, function: IrFunction) -> list[str]:
         shape = self.structure.shapes.get(function.name)
         slots, recorded = self._named_slots(function, shape), probes.find_probes(shape) if shape else {}
         has_lines = shape is not None and shape.role != "library"
@@ -162,7 +162,7 @@ class _BareModule:
         moved = text.replace(f"  {probe.operand} = ", f"  {raw} = ", 1)
         return f"{moved}\n  {probe.operand} = {mark}, {kind} {raw})"
 
-    def _name_records_in_memory(self, function: Function, slots: dict[str, int]) -> list[str]:
+    def _name_records_in_memory(self, function: IrFunction, slots: dict[str, int]) -> list[str]:
         """Reached through an address: records in memory, Fortran's arguments and common blocks."""
         marks = []
         for parameter in (*function.parameters, *(place for place in slots if "@" in place)):

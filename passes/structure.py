@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from scalejudge.passes import fortran, libraries
 from scalejudge.passes.debuginfo import DebugInfo
-from scalejudge.passes.loops import Loop, components, find_loops
-from scalejudge.passes.text import Call, Function, Module, debug_location, symbols_in
+from scalejudge.passes.loops import NaturalLoop, components, find_loops
+from scalejudge.passes.text import IrCall, IrFunction, Module, debug_location, symbols_in
 
 _SYSTEM_HEADER = re.compile(r"^/usr/(local/)?(include|lib)|/include/c\+\+/|/lib/(clang|gcc)/|/sysroot/usr/")
 _OUTLINED = re.compile(r"\.omp_outlined|\.omp_task_entry|\.\.omp_par|^__omp_offloading_")
@@ -21,7 +21,7 @@ _SHARED_DEFINITION = ("linkonce", "linkonce_odr", "weak", "weak_odr")
 class Shape:
     """One defined function, as the source wrote it."""
 
-    def __init__(self, function: Function, name: str, file: str, line: int, role: str) -> None:
+    def __init__(self, function: IrFunction, name: str, file: str, line: int, role: str) -> None:
         self.function, self.name, self.file, self.line = function, name, file, line
         self.key = f"{function.name}@{os.path.basename(file)}" if function.is_local else function.name
         self.forest = find_loops(function.successors)
@@ -32,15 +32,15 @@ class Shape:
         self.parts: list[Shape] = []
 
 
-class Structure:
+class ModuleStructure:
     def __init__(self, module: Module, debug: DebugInfo, shapes: dict[str, Shape]) -> None:
         self.module, self.debug, self.shapes = module, debug, shapes
 
-    def callee(self, call: Call) -> Shape | None:
+    def callee(self, call: IrCall) -> Shape | None:
         symbol = call.callee or ""
         return self.shapes.get(self.module.aliases.get(symbol, symbol))
 
-    def costed_name(self, call: Call) -> str | None:
+    def costed_name(self, call: IrCall) -> str | None:
         if call.callee is None or call.callee in self.shapes:
             return None
         length = call.arguments[2].rsplit(" ", 1)[-1] if libraries.memory_routine(call.callee) else ""
@@ -70,7 +70,7 @@ class Structure:
         )
 
 
-def tests_last(loop: Loop, successors: list[list[int]], shape: Shape) -> bool:
+def tests_last(loop: NaturalLoop, successors: list[list[int]], shape: Shape) -> bool:
     """A do-while loop: its latch decides whether to go round again."""
     return all(
         len(set(successors[latch])) > 1
@@ -93,7 +93,7 @@ def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]])
 class FindStructure(NamedTuple):
     system_directories: tuple[str, ...] = ()
 
-    def apply(self, module: Module) -> Structure:
+    def apply(self, module: Module) -> ModuleStructure:
         debug = DebugInfo(module)
         shapes = {
             symbol: self._shape(function, debug)
@@ -103,7 +103,7 @@ class FindStructure(NamedTuple):
         }
         for symbol in _resolvers(module):
             shapes.pop(symbol, None)
-        structure = Structure(module, debug, shapes)
+        structure = ModuleStructure(module, debug, shapes)
         if fortran.MAIN in shapes:  # the C function that Flang starts it from is no part of the program
             shapes.pop("main", None)
             shapes[fortran.MAIN].key = "main"
@@ -115,7 +115,7 @@ class FindStructure(NamedTuple):
                 _adopt_parts(shape, shapes)
         return structure
 
-    def _shape(self, function: Function, debug: DebugInfo) -> Shape:
+    def _shape(self, function: IrFunction, debug: DebugInfo) -> Shape:
         subprogram = debug_location(function.heading)
         file = debug.file(subprogram)
         generated = "Artificial" in debug.node(subprogram).get("flags", "") and not debug.line(subprogram)
@@ -159,7 +159,7 @@ def _resolvers(module: Module) -> set[str]:
     return reachable((symbols_in(text)[-1] for text in indirect), callees)
 
 
-def _has_cost(shape: Shape, structure: Structure) -> bool:
+def _has_cost(shape: Shape, structure: ModuleStructure) -> bool:
     """It loops, calls MPI, or calls code that may: enough to earn a place in call paths."""
     function = shape.function
     if shape.forest.loops or shape.forest.irreducible or shape.key == "main":
@@ -187,7 +187,7 @@ def _may_be_absent(callee: Shape) -> bool:
     return function.linkage not in _SHARED_DEFINITION and not function.is_local and callee.role != "library"
 
 
-def _is_recursive(shape: Shape, structure: Structure) -> bool:
+def _is_recursive(shape: Shape, structure: ModuleStructure) -> bool:
     def callees(symbol: str) -> list[str]:
         called = map(structure.callee, structure.shapes[symbol].function.calls)
         return [

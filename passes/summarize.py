@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from scalejudge.passes import fortran, libraries, summary
 from scalejudge.passes.inlining import Accessors
 from scalejudge.passes.layout import Layout, Layouts, split_type
-from scalejudge.passes.loops import Loop, reachable_blocks
+from scalejudge.passes.loops import NaturalLoop, reachable_blocks
 from scalejudge.passes.naming import Naming
 from scalejudge.passes.operands import initial_cells
 from scalejudge.passes.slicing import slice_blocks, without_copies
 from scalejudge.passes.ssa import PromoteToSsa, SsaModule
-from scalejudge.passes.structure import Shape, Structure, reachable, tests_last
+from scalejudge.passes.structure import ModuleStructure, Shape, reachable, tests_last
 from scalejudge.passes.text import debug_location, split_list, symbols_in
 from scalejudge.passes.valueflow import Lowering
 
@@ -29,7 +29,7 @@ class Summarize(NamedTuple):
     build: dict[str, Any]
     read_source: Callable[[str], bytes] = lambda path: b""
 
-    def apply(self, structure: Structure) -> summary.ModuleSummary:
+    def apply(self, structure: ModuleStructure) -> summary.ModuleSummary:
         ssa = PromoteToSsa().apply(structure)
         layouts = Layouts(ssa.module.types, fortran.component_names(structure.module.globals))
         constructors = symbols_in(structure.module.globals.get("llvm.global_ctors", ""))
@@ -70,7 +70,7 @@ class Summarize(NamedTuple):
             list(naming.names),
         )
 
-    def _checksum(self, file: str, structure: Structure) -> str | None:
+    def _checksum(self, file: str, structure: ModuleStructure) -> str | None:
         """The compiler's own where it gives one, since that is of the very bytes that it read."""
         if recorded := structure.debug.checksums.get(file):
             return recorded
@@ -88,7 +88,7 @@ def comments_in(file: str, text: str) -> Iterator[summary.Comment]:
             yield summary.Comment(file, code + 1, found[1])
 
 
-def _used_symbols(structure: Structure, constructors: list[str]) -> set[str]:
+def _used_symbols(structure: ModuleStructure, constructors: list[str]) -> set[str]:
     """Leaves out library code that nothing here reaches, such as the C++ bindings that mpi.h brings."""
     module = structure.module
 
@@ -108,7 +108,7 @@ def _used_symbols(structure: Structure, constructors: list[str]) -> set[str]:
     return reachable([*roots, *constructors], mentioned)
 
 
-def _loop_line(loop: Loop, shape: Shape, structure: Structure) -> int:
+def _loop_line(loop: NaturalLoop, shape: Shape, structure: ModuleStructure) -> int:
     debug, blocks = structure.debug, shape.function.blocks
     for latch in loop.latches:
         if marked := re.search(r"!llvm\.loop !(\d+)", blocks[latch].instructions[-1]):
@@ -119,7 +119,7 @@ def _loop_line(loop: Loop, shape: Shape, structure: Structure) -> int:
     return next(filter(None, (debug.line(debug_location(text)) for text in texts)), shape.line)
 
 
-def _end_line(shape: Shape, structure: Structure) -> int:
+def _end_line(shape: Shape, structure: ModuleStructure) -> int:
     debug = structure.debug
     locations = set(
         re.findall(r"!dbg !(\d+)", "".join(t for b in shape.function.blocks for t in b.instructions))
@@ -164,14 +164,14 @@ def _may_be_inlined(shape: Shape, blocks: list[summary.Block], ssa: SsaModule) -
 
 
 def _function(
-    shape: Shape, blocks: list[summary.Block], structure: Structure, ssa: SsaModule
+    shape: Shape, blocks: list[summary.Block], structure: ModuleStructure, ssa: SsaModule
 ) -> summary.Function:
     symbol = shape.function.name
     promoted = ssa.module.functions[symbol]
     if promoted.successors != shape.function.successors:
         raise ValueError(f"SSA construction changed the blocks of {symbol}")
     loops = [
-        summary.Loop(
+        summary.LoopSummary(
             loop.header,
             loop.parent,
             _loop_line(loop, shape, structure),
@@ -200,7 +200,7 @@ def _function(
 
 
 def _keep_numbers(
-    blocks: list[summary.Block], declared: list[str], structure: Structure
+    blocks: list[summary.Block], declared: list[str], structure: ModuleStructure
 ) -> list[summary.Variable]:
     """The variables that hold numbers. Marks are numbered again, and those of other variables go."""
     variables: list[summary.Variable] = []
@@ -222,7 +222,7 @@ def _keep_numbers(
 
 
 def _described_globals(
-    used: set[str], structure: Structure, ssa: SsaModule, layouts: Layouts
+    used: set[str], structure: ModuleStructure, ssa: SsaModule, layouts: Layouts
 ) -> dict[str, tuple[str | None, Layout]]:
     return {
         symbol: (
@@ -235,7 +235,7 @@ def _described_globals(
 
 
 def _globals(
-    used: set[str], structure: Structure, ssa: SsaModule, layouts: Layouts
+    used: set[str], structure: ModuleStructure, ssa: SsaModule, layouts: Layouts
 ) -> Iterator[summary.Global]:
     debug = structure.debug
     for symbol, text in ssa.module.globals.items():

@@ -90,7 +90,7 @@ class Block(NamedTuple):
     end: list[Any]
 
 
-class Loop(NamedTuple):
+class LoopSummary(NamedTuple):
     header: int
     parent: int | None
     line: int
@@ -110,7 +110,7 @@ class Function(NamedTuple):
     catches: bool  # a handler goes on with the program's work; the blocks leave handlers out
     parameters: list[str]
     variables: list[Variable]
-    loops: list[Loop]
+    loops: list[LoopSummary]
     blocks: list[Block]
     end_line: int = 0  # the last line of the body; 0 if unknown
 
@@ -204,6 +204,6 @@ def _variable(item: Any) -> Variable:
 def _function(raw: Function) -> Function:
     return raw._replace(
         variables=[_variable(item) for item in raw.variables],
-        loops=[Loop(*item) for item in raw.loops],
+        loops=[LoopSummary(*item) for item in raw.loops],
         blocks=[Block(*item) for item in raw.blocks],
     )

@@ -95,7 +95,7 @@ def leading_type(text: str) -> str:
     return found[0] if found else text
 
 
-class Call(NamedTuple):
+class IrCall(NamedTuple):
     callee: str | None  # None for a call through a pointer
     target: str  # as written: @name or %register
     text: str
@@ -106,7 +106,7 @@ class Call(NamedTuple):
         return split_list(self.text, self.arguments_at)[0]
 
 
-def parse_call(instruction: str) -> Call | None:
+def parse_call(instruction: str) -> IrCall | None:
     """The call in an instruction; inline assembly is none."""
     opening = _CALL.match(instruction)
     if not opening:
@@ -115,20 +115,20 @@ def parse_call(instruction: str) -> Call | None:
     if cast := " bitcast (" in instruction and _CAST_CALLEE.match(instruction, opening.end()):
         end = split_list(instruction, cast.end())[1]
         if instruction.startswith(")(", end) and (names := _SYMBOL.findall(instruction, cast.end(), end)):
-            return Call(unquote(names[0]), f"@{names[0]}", instruction, end + 2)
+            return IrCall(unquote(names[0]), f"@{names[0]}", instruction, end + 2)
     if not callee or " asm " in instruction[: callee.start()]:
         return None
     target = callee[1]
-    return Call(unquote(target[1:]) if target[0] == "@" else None, target, instruction, callee.end())
+    return IrCall(unquote(target[1:]) if target[0] == "@" else None, target, instruction, callee.end())
 
 
-class Block:
+class IrBlock:
     def __init__(self, label: str, heading: str = "") -> None:
         self.label, self.heading = label, heading  # the label's line; an entry block may have none
         self.instructions: list[str] = []
 
     @cached_property
-    def calls(self) -> dict[int, Call]:
+    def calls(self) -> dict[int, IrCall]:
         """By position in `instructions`."""
         return {
             position: call
@@ -137,11 +137,11 @@ class Block:
         }
 
 
-class Function:
+class IrFunction:
     def __init__(self, name: str, heading: str, parameters: list[str], parameters_at: int) -> None:
         self.name, self.heading, self.parameters = name, heading, parameters
         self.parameters_at = parameters_at  # in the heading
-        self.blocks: list[Block] = []
+        self.blocks: list[IrBlock] = []
 
     def parameter_type(self, position: int) -> str:
         return leading_type(split_list(self.heading, self.parameters_at)[0][position])
@@ -170,7 +170,7 @@ class Function:
         return predecessors_of(self.successors)
 
     @cached_property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[IrCall]:
         return [call for block in self.blocks for call in block.calls.values()]
 
     @cached_property
@@ -199,8 +199,8 @@ class Module:
     """`items` holds the module in order, so that printing them gives it back."""
 
     def __init__(self, has_typed_pointers: bool) -> None:
-        self.items: list[str | Function] = []
-        self.functions: dict[str, Function] = {}
+        self.items: list[str | IrFunction] = []
+        self.functions: dict[str, IrFunction] = {}
         self.globals: dict[str, str] = {}  # what follows "@name = "
         self.types: dict[str, str] = {}
         self.attributes: dict[str, str] = {}
@@ -223,7 +223,7 @@ class Module:
 
 def read_module(text: str) -> Module:
     module = Module(has_typed_pointers=_is_typed(text))
-    function: Function | None = None
+    function: IrFunction | None = None
     for line in text.split("\n"):
         if function is None:
             if line.startswith("define "):
@@ -264,24 +264,24 @@ def _index_line(module: Module, line: str) -> None:
         module.attributes[name.removeprefix("attributes #")] = definition
 
 
-def _open_function(heading: str) -> Function:
+def _open_function(heading: str) -> IrFunction:
     name = re.search(rf"@({NAME})\(", heading)
     if name is None:
         raise ValueError(f"no function name in {heading!r}")
     declared = split_list(heading, name.end())[0]
     parameters = [item.rsplit(" ", 1)[-1] for item in declared if item != "..."]
-    return Function(unquote(name[1]), heading, parameters, name.end())
+    return IrFunction(unquote(name[1]), heading, parameters, name.end())
 
 
-def _add_line(function: Function, line: str) -> None:
+def _add_line(function: IrFunction, line: str) -> None:
     if not line.strip() or line.lstrip().startswith(";"):
         return
     if line[0] != " " and (label := _LABEL.match(line)):
-        function.blocks.append(Block(label[1], line))
+        function.blocks.append(IrBlock(label[1], line))
         return
     if not function.blocks:
         # An unnamed entry block takes the number after the unnamed parameters.
-        function.blocks.append(Block(str(sum(name[1:].isdigit() for name in function.parameters))))
+        function.blocks.append(IrBlock(str(sum(name[1:].isdigit() for name in function.parameters))))
     instructions = function.blocks[-1].instructions
     if line.startswith(("    ", "  ]")) and not line.startswith("    #dbg_"):
         instructions[-1] += " " + line.strip()  # the rest of a switch, invoke or landing pad

@@ -16,7 +16,7 @@ from scalejudge.passes.operands import (
 )
 from scalejudge.passes.ssa import KEEP_MARK, NAME_MARK, PROBE_MARK, SsaModule
 from scalejudge.passes.summary import Block, Operand, Operation
-from scalejudge.passes.text import NAME, Call, Function, split_list
+from scalejudge.passes.text import NAME, IrCall, IrFunction, split_list
 
 _INSTRUCTION = re.compile(rf"  (?:(%{NAME}) = )?(\w+) ?(.*)")
 _FLAGS = re.compile(
@@ -41,7 +41,7 @@ _WRAPPING_MULTIPLIER = 1 << 16
 
 
 class Lowering:
-    def __init__(self, ssa: SsaModule, layouts: Layouts, function: Function) -> None:
+    def __init__(self, ssa: SsaModule, layouts: Layouts, function: IrFunction) -> None:
         self._ssa, self._layouts, self._function = ssa, layouts, function
         self._operations: list[Operation] = []
         self._arrays: dict[str, list[Any]] = {}  # address -> [start, bytes] of the array that it is in
@@ -256,7 +256,7 @@ class Lowering:
         found = re.search(r"dereferenceable\((\d+)\)", argument)
         return int(found[1]) if found else 0
 
-    def _call(self, result: str | None, call: Call) -> None:
+    def _call(self, result: str | None, call: IrCall) -> None:
         callee, texts = call.callee or "", call.arguments
         arguments = [self._operand(text) for text in texts]
         if callee.startswith(NAME_MARK):

@@ -13,7 +13,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from scalejudge.analyzer import api
-from scalejudge.analyzer.batch.manifest import Entry
+from scalejudge.analyzer.batch.manifest import BatchEntry
 from scalejudge.analyzer.checks.common.allowances import Allowances
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.network import read_network
@@ -33,7 +33,7 @@ STUDY = "study-report.json"  # what a study found, without the language model
 
 @dataclass(frozen=True)
 class Result:
-    entry: Entry
+    entry: BatchEntry
     fault: str | None = None  # why there is no report, or why it rests on only some of the runs
     scope: str = ""  # empty where there is no report
     whole_run: str = ""
@@ -52,7 +52,9 @@ class Result:
         return f"tripped {', '.join(self.tripped)}" if self.tripped else "done"
 
 
-def judge(entry: Entry, folder: Path, fail_on: list[str] | None, source: bool, answer: Connection) -> None:
+def judge(
+    entry: BatchEntry, folder: Path, fail_on: list[str] | None, source: bool, answer: Connection
+) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         os.chdir(entry.directory)  # for its own scalejudge.toml and sources
@@ -75,7 +77,7 @@ def _expanded(pattern: str) -> list[str]:
     return [path] if os.path.exists(path) else sorted(glob.glob(path)) or [path]
 
 
-def _judged(entry: Entry, folder: Path, fail_on: list[str] | None, source: bool) -> Result:
+def _judged(entry: BatchEntry, folder: Path, fail_on: list[str] | None, source: bool) -> Result:
     if fail_on is None:
         fail_on = gates.chosen_gates(None) if entry.gates is None else list(entry.gates)
     inputs = [path for pattern in entry.inputs for path in _expanded(pattern)] or [str(folder / "runs")]

@@ -43,7 +43,7 @@ _KEYS = (
 
 
 @dataclass(frozen=True)
-class Entry:
+class BatchEntry:
     name: str
     slug: str  # names its files
     directory: Path
@@ -63,7 +63,7 @@ class Entry:
     fault: str | None = None  # what is wrong with its table; the others go on
 
 
-def read_manifest(path: Path) -> list[Entry]:
+def read_manifest(path: Path) -> list[BatchEntry]:
     text = files.decode(files.read_bytes(path), path).replace("\xa0", " ")
     try:
         document = tomllib.loads(text)
@@ -80,7 +80,7 @@ def read_manifest(path: Path) -> list[Entry]:
     starts = [
         text.count("\n", 0, found.end()) + 1 for found in re.finditer(r"(?m)^[ \t]*\[\[ *experiment", text)
     ]
-    entries: dict[str, Entry] = {}
+    entries: dict[str, BatchEntry] = {}
     for number, table in enumerate(tables):
         where = f"{path}:{starts[number]}" if len(starts) == len(tables) else str(path)
         name = str(table.get("name") or f"experiment {number + 1}")
@@ -93,7 +93,7 @@ def read_manifest(path: Path) -> list[Entry]:
         try:
             entries[slug] = _entry(name, slug, defaults | _with_known_keys(table, where), path.parent, where)
         except InputError as error:
-            entries[slug] = Entry(name, slug, path.parent, fault=str(error))
+            entries[slug] = BatchEntry(name, slug, path.parent, fault=str(error))
     return list(entries.values())
 
 
@@ -119,7 +119,7 @@ def _items(value: Any) -> tuple[str, ...]:
     return () if value is None or value == "" else (str(value),)
 
 
-def _entry(name: str, slug: str, table: dict[str, Any], base: Path, where: str) -> Entry:
+def _entry(name: str, slug: str, table: dict[str, Any], base: Path, where: str) -> BatchEntry:
     def one(key: str) -> str | None:
         return (" " if key in ("sbatch", "mpirun") else ",").join(_items(table.get(key))) or None
 
@@ -154,7 +154,7 @@ def _entry(name: str, slug: str, table: dict[str, Any], base: Path, where: str) 
     if runs and (first := next(sized, None)) is not None:
         options.append("--build=" + "\n".join(f"(\n{command}\n)" for command in build[first:]))
         build = build[:first]
-    return Entry(
+    return BatchEntry(
         name,
         slug,
         (base / os.path.expanduser(one("directory") or ".")).absolute(),

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from scalejudge.analyzer.batch.judging import REPORTS, STUDY, Result, judge
-from scalejudge.analyzer.batch.manifest import Entry
+from scalejudge.analyzer.batch.manifest import BatchEntry
 from scalejudge.analyzer.profiles.native import SUFFIX
 from scalejudge.analyzer.support.processes import process_group, signal_group, with_wrappers
 from scalejudge.analyzer.support.settings import setting
@@ -31,7 +31,7 @@ class Batch:
         self._stoppers: set[Callable[[], None]] = set()  # one for each child that is running
         self._stopping = threading.Event()
 
-    def run(self, entries: list[Entry]) -> list[Result]:
+    def run(self, entries: list[BatchEntry]) -> list[Result]:
         """Runs on this machine go one at a time, and beside no build or analysis, since they are timed."""
         self._in_parallel(self._prepare, _by_directory(entries), self.jobs)
         to_run = [entry for entry in self._sound(entries) if entry.run_options]
@@ -41,13 +41,15 @@ class Batch:
         self._in_parallel(self._analyse, [[entry] for entry in self._sound(entries)], self.jobs)
         return [self._outcomes[entry.slug] for entry in entries]
 
-    def _sound(self, entries: list[Entry]) -> list[Entry]:
+    def _sound(self, entries: list[BatchEntry]) -> list[BatchEntry]:
         return [entry for entry in entries if entry.slug not in self._outcomes]
 
-    def _in_parallel(self, stage: Callable[[Entry], None], groups: list[list[Entry]], jobs: int) -> None:
+    def _in_parallel(
+        self, stage: Callable[[BatchEntry], None], groups: list[list[BatchEntry]], jobs: int
+    ) -> None:
         """The entries of one group go in turn."""
 
-        def in_turn(group: list[Entry]) -> None:
+        def in_turn(group: list[BatchEntry]) -> None:
             for entry in group:
                 if not self._stopping.is_set():
                     stage(entry)
@@ -78,7 +80,7 @@ class Batch:
         self._outcomes[outcome.entry.slug] = outcome
         self._tell(f"{outcome.entry.name}: {outcome.status}" + f": {outcome.fault}" * bool(outcome.fault))
 
-    def _prepare(self, entry: Entry) -> None:
+    def _prepare(self, entry: BatchEntry) -> None:
         folder = self.output / entry.slug
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -95,7 +97,7 @@ class Batch:
                 return self._conclude(Result(entry, cause, log="build.log"))
         return None
 
-    def _measure(self, entry: Entry) -> None:
+    def _measure(self, entry: BatchEntry) -> None:
         folder = self.output / entry.slug
         log, options = folder / "run.log", [*entry.run_options, *(f"--bind={bind}" for bind in entry.binds)]
         if entry.is_study:
@@ -122,7 +124,7 @@ class Batch:
         elif status:
             self._conclude(Result(entry, f"every run failed; see {log}", log=log.name))
 
-    def _execute(self, entry: Entry, words: Sequence[str], log: Path) -> int:
+    def _execute(self, entry: BatchEntry, words: Sequence[str], log: Path) -> int:
         with (
             open(log, "ab") as output,
             process_group(words, with_wrappers(), output, entry.directory) as process,
@@ -130,7 +132,7 @@ class Batch:
         ):
             return process.wait()
 
-    def _analyse(self, entry: Entry) -> None:
+    def _analyse(self, entry: BatchEntry) -> None:
         context = multiprocessing.get_context("spawn")
         answers, answer = context.Pipe(duplex=False)
         arguments = (entry, self.output / entry.slug, self.fail_on, self.source, answer)
@@ -149,9 +151,9 @@ class Batch:
         self._conclude(outcome)
 
 
-def _by_directory(entries: list[Entry]) -> list[list[Entry]]:
+def _by_directory(entries: list[BatchEntry]) -> list[list[BatchEntry]]:
     """Builds in one folder would trample on each other, so they go in turn."""
-    groups: dict[Path, list[Entry]] = {}
+    groups: dict[Path, list[BatchEntry]] = {}
     for entry in entries:
         groups.setdefault(entry.directory.resolve(), []).append(entry)
     return list(groups.values())

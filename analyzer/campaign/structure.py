@@ -12,7 +12,7 @@ from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.metrics import COUNTS, is_count, rank_parameter
 from scalejudge.analyzer.data.model import Model
-from scalejudge.analyzer.data.normal_form import UNIT, Factor, without_shapes
+from scalejudge.analyzer.data.normal_form import UNIT, PmnfFactor, without_shapes
 from scalejudge.analyzer.data.region_report import RegionReport
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.growth import formula
@@ -150,7 +150,7 @@ def _repeats_work(name: str, entries: list[RegionReport]) -> bool:
             factors = {
                 term[model.parameters.index(name)] for model in counts for term in without_shapes(model.terms)
             }
-            if not factors <= {UNIT, *(Factor(1, 0, shift) for shift in (-1, 0, 1))}:
+            if not factors <= {UNIT, *(PmnfFactor(1, 0, shift) for shift in (-1, 0, 1))}:
                 return False
             using = {key for key, m in entry.models.items() if any(name in group for group in _groups_of(m))}
             if "bytes" in using and "visits" not in using:

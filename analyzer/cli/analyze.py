@@ -70,7 +70,7 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
     add_ci_arguments(parser)
 
 
-class Analysis:
+class ConfiguredAnalysis:
     """Reads its options at once, so that a mistake in them costs no run."""
 
     def __init__(self, arguments: argparse.Namespace, inputs: list[str]) -> None:
@@ -114,6 +114,6 @@ class Analysis:
 def run(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer import api
 
-    analysis = Analysis(arguments, arguments.inputs)
+    analysis = ConfiguredAnalysis(arguments, arguments.inputs)
     report = analysis.report(api.load(arguments.inputs, arguments.cores), setting("at", arguments.at))
     return analysis.conclude(report, arguments.inputs[0])

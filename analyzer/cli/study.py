@@ -67,7 +67,7 @@ def _study(arguments: argparse.Namespace) -> int:
         launching.Launch(arguments),
         launching.with_standard_input(launching.chosen_recipe(arguments)),
     )
-    analysis = analyze.Analysis(
+    analysis = analyze.ConfiguredAnalysis(
         arguments, [*recipe.command[:1], *(deck.template for deck in recipe.templates)]
     )
     ladders = _ladders(arguments, launch.name)
@@ -103,7 +103,7 @@ def _study(arguments: argparse.Namespace) -> int:
 
 
 def _judged(
-    report: Report, analysis: analyze.Analysis, at: str | None, study: Study, deadline: float
+    report: Report, analysis: analyze.ConfiguredAnalysis, at: str | None, study: Study, deadline: float
 ) -> Report:
     from scalejudge.analyzer.support.watchdog import OverBudgetError, bounded
 

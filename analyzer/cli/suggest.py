@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from scalejudge.analyzer.campaign.folder import Campaign
     from scalejudge.analyzer.data.experiment import Experiment
     from scalejudge.analyzer.data.report import Report
-    from scalejudge.analyzer.suggest.search import Outcome
+    from scalejudge.analyzer.suggest.search import SearchResult
     from scalejudge.analyzer.suggest.workspace import Workspace
 
 SECONDS, MOST_RANKS, TRIES = 600, 64, 3
@@ -95,8 +95,8 @@ def _suggest(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.suggest.copying import source_root
     from scalejudge.analyzer.suggest.observation import Observation, key
     from scalejudge.analyzer.suggest.rewriting import Rewriter
-    from scalejudge.analyzer.suggest.search import Outcome, Search
-    from scalejudge.analyzer.suggest.trial import Trials
+    from scalejudge.analyzer.suggest.search import PatchSearch, SearchResult
+    from scalejudge.analyzer.suggest.trial import PatchTrials
     from scalejudge.analyzer.suggest.workspace import Workspace
 
     launch, folder = launching.Launch(arguments), arguments.output.resolve()
@@ -145,7 +145,7 @@ def _suggest(arguments: argparse.Namespace) -> int:
         campaign = _small_runs(arguments.runs, measured, most, workspace)
         tell(f"trying a copy of the unchanged {source} ({counted(len(campaign.jobs), 'run')})")
         with workspace.confined(is_offline=judge is not None):
-            trials = Trials(
+            trials = PatchTrials(
                 workspace,
                 arguments.build,
                 arguments.check,
@@ -154,10 +154,12 @@ def _suggest(arguments: argparse.Namespace) -> int:
                 analyse,
             )
             before = trials.start()
-            search = Search(trials, before, folder, Rewriter(judge) if judge else None, tries, tell)
+            search = PatchSearch(trials, before, folder, Rewriter(judge) if judge else None, tries, tell)
             outcomes = list(search.run(not arguments.no_openmp))
         for target in (each for each in found.targets if not before.counts[key(each)]):
-            outcomes.append(Outcome(target, ["nothing, since the runs that were made again do not show it"]))
+            outcomes.append(
+                SearchResult(target, ["nothing, since the runs that were made again do not show it"])
+            )
         _conclude(outcomes, arguments, f"{workspace.tree}/", source)
     return 0
 
@@ -170,7 +172,7 @@ def _why_unconfined(launch: launching.Launch, arguments: argparse.Namespace) -> 
     return why_unavailable()
 
 
-def _conclude(outcomes: list[Outcome], arguments: argparse.Namespace, copy: str, source: Path) -> None:
+def _conclude(outcomes: list[SearchResult], arguments: argparse.Namespace, copy: str, source: Path) -> None:
     entries: list[dict[str, Any]] = [
         {
             "title": each.target.title,

@@ -13,7 +13,7 @@ from scalejudge.analyzer.support.output import write_text
 from scalejudge.analyzer.support.settings import setting
 
 if TYPE_CHECKING:
-    from scalejudge.analyzer.transfer.composition import Composition
+    from scalejudge.analyzer.transfer.composition import TimeComposition
 
 
 def add_parser(subparsers: Any) -> None:
@@ -33,7 +33,7 @@ def add_parser(subparsers: Any) -> None:
 
 def _transfer(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer import api
-    from scalejudge.analyzer.transfer.composition import Composition
+    from scalejudge.analyzer.transfer.composition import TimeComposition
     from scalejudge.analyzer.transfer.forecast import forecast
 
     if arguments.plan if arguments.new else arguments.json:
@@ -41,7 +41,7 @@ def _transfer(arguments: argparse.Namespace) -> int:
     for output in filter(None, (arguments.json, arguments.plan)):
         refuse_overwriting(output, [arguments.study, *arguments.new])
     study, runs = api.load(arguments.study).without_io(), api.load(arguments.new) if arguments.new else None
-    composition = Composition(study, api.analyze(study, setting("at", arguments.at)))
+    composition = TimeComposition(study, api.analyze(study, setting("at", arguments.at)))
     if runs is None:
         _propose(composition, arguments)
         return 0
@@ -50,7 +50,7 @@ def _transfer(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _propose(composition: Composition, arguments: argparse.Namespace) -> None:
+def _propose(composition: TimeComposition, arguments: argparse.Namespace) -> None:
     from scalejudge.analyzer.campaign.folder import recorded_recipe
     from scalejudge.analyzer.campaign.plan_file import Plan, PlannedRun
 

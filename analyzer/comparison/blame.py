@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from scalejudge.analyzer.comparison.matching import Matching
 from scalejudge.analyzer.comparison.new_terms import NewTerms
-from scalejudge.analyzer.comparison.result import Change, Line
-from scalejudge.analyzer.comparison.version import Node
+from scalejudge.analyzer.comparison.result import BlamedLine, Change
+from scalejudge.analyzer.comparison.version import VersionRegion
 from scalejudge.analyzer.data.sources import Sources
 from scalejudge.analyzer.support.phrases import short
 
@@ -20,7 +20,7 @@ class Blame:
     def fold(self, changes: list[Change]) -> list[Change]:
         """A callee that costs the same a visit has changed only in how often it is called."""
         kept: list[Change] = []
-        by_cause: dict[tuple[Node, str], Change] = {}
+        by_cause: dict[tuple[VersionRegion, str], Change] = {}
         for change in changes:
             node, before = change.node, self.matching.before.get(change.node)
             causes = (by_cause.get((caller, change.status)) for caller in node.callers())
@@ -32,7 +32,7 @@ class Blame:
                 by_cause.setdefault((node, change.status), change)
         return kept
 
-    def lines(self, change: Change) -> list[Line]:
+    def lines(self, change: Change) -> list[BlamedLine]:
         """Its own loops, and the call in the nearest edited caller if its own code is as it was."""
         node = change.node
         if node not in self.matching.before and node in self.matching.old.nodes:
@@ -45,7 +45,7 @@ class Blame:
             lines = sorted({*self._grown_loops(caller), *self._calls(caller, callee)})
             places = [*((caller.region.file, line) for line in lines), *places[:1]]
         known = [(file, line) for file, line in dict.fromkeys(places) if file and line]
-        return [Line(file, line, self._text(file, line)) for file, line in known[:_MOST_LINES]]
+        return [BlamedLine(file, line, self._text(file, line)) for file, line in known[:_MOST_LINES]]
 
     def _own_lines(self, change: Change) -> list[int | None]:
         node = change.node
@@ -55,18 +55,18 @@ class Blame:
             loops = sorted({loop.line for loop in function.loops})
         return [*loops] or [node.region.line]
 
-    def _loops(self, node: Node, change: Change) -> list[int]:
+    def _loops(self, node: VersionRegion, change: Change) -> list[int]:
         """Those whose cost holds one of the new terms."""
         return [
             line for line, cost in node.loops if any(not self.new_terms.is_new(cost, t) for t in change.terms)
         ]
 
-    def _grown_loops(self, node: Node) -> list[int]:
+    def _grown_loops(self, node: VersionRegion) -> list[int]:
         before = self.matching.before.get(node)
         was = [term for _, cost in before.loops for term in cost] if before else []
         return [line for line, cost in node.loops if self.new_terms.beyond(was, cost)]
 
-    def _calls(self, caller: Node, callee: Node) -> list[int]:
+    def _calls(self, caller: VersionRegion, callee: VersionRegion) -> list[int]:
         function, called = (self.matching.new_code.function(node.region) for node in (caller, callee))
         target = "@" + (called.symbol if called else callee.region.name)
         operations = (op for block in (function.blocks if function else ()) for op in block.operations)

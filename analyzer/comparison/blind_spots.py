@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from scalejudge.analyzer.comparison.result import Change
-from scalejudge.analyzer.comparison.version import Node, Version
+from scalejudge.analyzer.comparison.version import Version, VersionRegion
 from scalejudge.analyzer.data import binaries
 from scalejudge.analyzer.data.regions import Region, region_id
 
@@ -34,5 +34,5 @@ def _causes(old: Version, new: Version) -> Iterator[tuple[str, str]]:
 def blind_spots(old: Version, new: Version) -> Iterator[Change]:
     """Runs time such code, so only binaries have these."""
     for name, reason in _causes(old, new) if new.kind == "binary" else ():
-        node = Node(Region(region_id([name]), (name,), "library"))
+        node = VersionRegion(Region(region_id([name]), (name,), "library"))
         yield Change("undecided", "growth", node, "work", "unknown", "unknown", "code", reason)

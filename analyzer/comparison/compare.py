@@ -7,7 +7,7 @@ from typing import Any
 
 from scalejudge.analyzer.comparison.blame import Blame
 from scalejudge.analyzer.comparison.blind_spots import blind_spots
-from scalejudge.analyzer.comparison.costs import Costs
+from scalejudge.analyzer.comparison.costs import CostChanges
 from scalejudge.analyzer.comparison.functions import FunctionChanges
 from scalejudge.analyzer.comparison.growth import GrowthChanges
 from scalejudge.analyzer.comparison.matching import Matching
@@ -21,7 +21,7 @@ _SOONER = 0.9  # a measured limit moves by less from one set of runs to the next
 
 def compare(old: Version, new: Version, judge: Judge | None = None) -> Comparison:
     matching = Matching(old, new)
-    growth, costs = GrowthChanges(matching), Costs(matching)
+    growth, costs = GrowthChanges(matching), CostChanges(matching)
     blame = Blame(matching, growth.new_terms)
     changes = blame.fold(list(growth.changes()))
     functions = FunctionChanges(matching)

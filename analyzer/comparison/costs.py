@@ -12,7 +12,7 @@ import numpy as np
 
 from scalejudge.analyzer.comparison.matching import Matching
 from scalejudge.analyzer.comparison.result import Change, Status
-from scalejudge.analyzer.comparison.version import Node, Version
+from scalejudge.analyzer.comparison.version import Version, VersionRegion
 from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.metrics import roles
 from scalejudge.analyzer.data.prediction import Outcome, Refusal, add_up
@@ -29,7 +29,7 @@ _Point = tuple[float, ...]
 
 
 @dataclass(frozen=True)
-class _Table:
+class _MetricTable:
     """One metric of one version: matched regions by runs, at each point."""
 
     by_point: dict[_Point, Array]
@@ -38,7 +38,7 @@ class _Table:
         return np.column_stack([np.median(self.by_point[point], axis=1) for point in points])
 
 
-class Costs:
+class CostChanges:
     def __init__(self, matching: Matching) -> None:
         self.matching, self.old, self.new = matching, matching.old, matching.new
         self.nodes = [node for node in self.new.nodes if node in matching.before]
@@ -52,7 +52,7 @@ class Costs:
             self.warnings.append("only one side is simulated, so times are not compared")
         if not self.nodes or not (self.old.at and self.new.at):
             return []
-        found: dict[Node, Change] = {}
+        found: dict[VersionRegion, Change] = {}
         for metric in _LEAST if self.old.experiment and self.new.experiment else ():
             for change in self._measured(metric):
                 found.setdefault(change.node, change)
@@ -64,16 +64,16 @@ class Costs:
             )
         return list(found.values())
 
-    def _owner(self, node: Node) -> int | None:
+    def _owner(self, node: VersionRegion) -> int | None:
         anchor = self.matching.anchor(node)
         return self._row[anchor] if anchor else None
 
-    def _table(self, version: Version, metric: str) -> _Table:
+    def _table(self, version: Version, metric: str) -> _MetricTable:
         experiment = version.experiment
         assert experiment is not None
         name = roles(experiment.metrics).get(metric)
         if name is None:
-            return _Table({})
+            return _MetricTable({})
         rows = {region.id: row for row, region in enumerate(experiment.regions)}
         values, sums = (
             np.nan_to_num(experiment.metrics[name].maximum),
@@ -86,7 +86,7 @@ class Costs:
         for column, run in enumerate(experiment.runs):
             if metric != "time" or not run.oversubscribed:
                 columns.setdefault(tuple(run.point[name] for name in self.new.parameters), []).append(column)
-        return _Table({point: sums[:, each] for point, each in columns.items()})
+        return _MetricTable({point: sums[:, each] for point, each in columns.items()})
 
     def _measured(self, metric: str) -> Iterator[Change]:
         if metric == "time" and self.old.simulated != self.new.simulated:
@@ -132,7 +132,7 @@ class Costs:
             )
 
     def _test(
-        self, tables: tuple[_Table, _Table], points: list[_Point], old: Array, new: Array
+        self, tables: tuple[_MetricTable, _MetricTable], points: list[_Point], old: Array, new: Array
     ) -> tuple[Array, Array, Array, Mask, float] | None:
         """Ratios with their intervals, which of them are significant, and the machine's drift."""
         from scipy.special import stdtr, stdtrit

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from scalejudge.analyzer.comparison.result import STATUSES, Change, Comparison, Line
-from scalejudge.analyzer.comparison.version import Node
+from scalejudge.analyzer.comparison.result import STATUSES, BlamedLine, Change, Comparison
+from scalejudge.analyzer.comparison.version import VersionRegion
 from scalejudge.analyzer.data import places
 from scalejudge.analyzer.report import markdown
 from scalejudge.analyzer.support import phrases
@@ -29,11 +29,11 @@ class _Item:
     status: str
     path: str
     sentences: list[str]
-    lines: list[Line]
+    lines: list[BlamedLine]
 
 
 def _items(comparison: Comparison) -> list[_Item]:
-    grouped: dict[tuple[str, Node], list[Change]] = {}
+    grouped: dict[tuple[str, VersionRegion], list[Change]] = {}
     for change in comparison.changes:
         grouped.setdefault((change.status, change.node), []).append(change)
     limits = [

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from scalejudge.analyzer.comparison.matching import Matching
 from scalejudge.analyzer.comparison.result import Change, ChangedFunction, Status
-from scalejudge.analyzer.comparison.version import Node
+from scalejudge.analyzer.comparison.version import VersionRegion
 from scalejudge.analyzer.data.program import Definition, Program
 from scalejudge.analyzer.data.regions import Region, region_id
 from scalejudge.analyzer.growth.covering import covers, leading
@@ -19,7 +19,7 @@ from scalejudge.analyzer.growth.terms import RANKS, UNIT, Order, Term, format_te
 _SHOWN_TERMS = 3
 
 
-class _Summary(NamedTuple):
+class _FunctionGrowth(NamedTuple):
     order: Order
     unnamed: frozenset[str]  # the trips of loops that no size of the program bounds
     lines: Mapping[str, list[int]]  # of the loops over each size
@@ -31,7 +31,7 @@ class _Side:
 
         self._cost = function_costs(program, parameters)
 
-    def summary(self, definition: Definition | None) -> _Summary | None:
+    def summary(self, definition: Definition | None) -> _FunctionGrowth | None:
         """None for a function that nothing calls. Unnamed trips are numbered, since their lines may move."""
         if definition is None or (cost := self._cost(definition)) is None:
             return None
@@ -42,7 +42,7 @@ class _Side:
         for line, term in cost.nests:
             lines.setdefault(str(term.substituted(names)), []).append(line)
         order = frozenset(term.substituted(names) for term in cost.order)
-        return _Summary(order, frozenset(numbered.values()), lines)
+        return _FunctionGrowth(order, frozenset(numbered.values()), lines)
 
 
 def _ranks_in(term: Term) -> tuple[object, ...]:
@@ -52,7 +52,7 @@ def _ranks_in(term: Term) -> tuple[object, ...]:
 class FunctionChanges:
     def __init__(self, matching: Matching) -> None:
         self._matching = matching
-        self._nodes: dict[Definition | None, list[Node]] = {}
+        self._nodes: dict[Definition | None, list[VersionRegion]] = {}
         for node in matching.new.nodes:
             self._nodes.setdefault(matching.new_code.definition(node.region), []).append(node)
         self._summaries = {new: (was, now) for new, was, now in self._summarise()}
@@ -73,7 +73,7 @@ class FunctionChanges:
                 yield before, definition
         yield from ((gone, None) for left in waiting.values() for gone in left)
 
-    def _summarise(self) -> Iterator[tuple[_Edit, _Summary | None, _Summary | None]]:
+    def _summarise(self) -> Iterator[tuple[_Edit, _FunctionGrowth | None, _FunctionGrowth | None]]:
         old, new = self._matching.old, self._matching.new
         if old.program and new.program and (pairs := list(self._pairs(old.program, new.program))):
             was, now = _Side(old.program, old.parameters), _Side(new.program, new.parameters)
@@ -102,13 +102,15 @@ class FunctionChanges:
                     nodes[0] if nodes else _outside_tree(after), old, now, certain or fresh, bool(certain)
                 )
 
-    def _is_settled(self, node: Node) -> bool:
+    def _is_settled(self, node: VersionRegion) -> bool:
         """Whether both versions have counts, or a proof, of what a visit costs."""
         sides = [node, *filter(None, [self._matching.before.get(node)])]
         return all(("counts", "work") in side.claims or side.is_proved for side in sides)
 
     @staticmethod
-    def _change(node: Node, old: Order, now: _Summary, terms: list[Term], is_certain: bool) -> Change:
+    def _change(
+        node: VersionRegion, old: Order, now: _FunctionGrowth, terms: list[Term], is_certain: bool
+    ) -> Change:
         was, is_now = format_terms(old), format_terms(now.order)
         before = f", where it had {was}" * (len(old) <= _SHOWN_TERMS)
         message = f"Work a visit, in the program's own sizes, gains {format_terms(terms)}{before}."
@@ -158,7 +160,9 @@ def _is_regression(term: Term, known: list[Term], unnamed: frozenset[str]) -> bo
     )
 
 
-def _outside_tree(definition: Definition) -> Node:
+def _outside_tree(definition: Definition) -> VersionRegion:
     """For a function on none of the listed call paths."""
     function = definition.function
-    return Node(Region(region_id([function.key]), (function.name,), "function", function.file, function.line))
+    return VersionRegion(
+        Region(region_id([function.key]), (function.name,), "function", function.file, function.line)
+    )

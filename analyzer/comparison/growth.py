@@ -15,7 +15,7 @@ from functools import cache
 from scalejudge.analyzer.comparison.matching import Matching
 from scalejudge.analyzer.comparison.new_terms import NewTerms, holes_in
 from scalejudge.analyzer.comparison.result import Change, Status
-from scalejudge.analyzer.comparison.version import QUANTITIES, Basis, Claim, Node, Quantity
+from scalejudge.analyzer.comparison.version import QUANTITIES, Basis, GrowthClaim, Quantity, VersionRegion
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.terms import HOLE, Term, format_terms
 
@@ -52,7 +52,9 @@ class GrowthChanges:
             return tuple(term.substituted(names) for term in terms)
 
         for node in self.old.nodes if symbols else ():
-            node.claims = {key: Claim(aligned(c.terms), aligned(c.sure)) for key, c in node.claims.items()}
+            node.claims = {
+                key: GrowthClaim(aligned(c.terms), aligned(c.sure)) for key, c in node.claims.items()
+            }
             node.per_visit = frozenset(aligned(tuple(node.per_visit)))
 
     def changes(self) -> Iterator[Change]:
@@ -64,7 +66,7 @@ class GrowthChanges:
             if node not in self.matching.after and node.caller in self.matching.after:
                 yield from filter(None, (self._removal(node, quantity) for quantity in QUANTITIES))
 
-    def _change(self, node: Node, quantity: Quantity) -> Change | None:
+    def _change(self, node: VersionRegion, quantity: Quantity) -> Change | None:
         by_code, by_counts = (self._compare(node, (basis, quantity)) for basis in ("code", "counts"))
         if self._is_known(node, ("counts", quantity)):
             # Counts overrule a bound and a declaration, but small runs may not show a term that is proved.
@@ -81,13 +83,13 @@ class GrowthChanges:
             return self._undecided(node, quantity, "Its code has changed, and no formula fits its counts.")
         return None
 
-    def _is_known(self, node: Node, key: _Key) -> bool:
+    def _is_known(self, node: VersionRegion, key: _Key) -> bool:
         before = self.matching.before.get(node)
         if before is None:
             return key in node.claims and any(k[0] == key[0] for old in self.old.nodes for k in old.claims)
         return key in node.claims and key in before.claims
 
-    def _compare(self, node: Node, key: _Key) -> Change | None:
+    def _compare(self, node: VersionRegion, key: _Key) -> Change | None:
         if not self._is_known(node, key):
             return None
         before, claim = self.matching.before.get(node), node.claims[key]
@@ -129,10 +131,10 @@ class GrowthChanges:
         old = [*was, *_terms(gone, key)] if before else _terms(around, key)
         return replace(self._made("regression", node, key, old, claim.terms, remark), terms=tuple(fresh))
 
-    def _caller_changed(self, node: Node) -> bool:
+    def _caller_changed(self, node: VersionRegion) -> bool:
         return any(self.matching.is_changed(caller) for caller in node.callers())
 
-    def _obstacle(self, node: Node, key: _Key, fresh: list[Term], was: Iterable[Term]) -> str | None:
+    def _obstacle(self, node: VersionRegion, key: _Key, fresh: list[Term], was: Iterable[Term]) -> str | None:
         """Why terms that look new may not be."""
         is_changed = self.matching.is_changed(node)
         reasons = []
@@ -160,7 +162,7 @@ class GrowthChanges:
         gone = (old for old in self.old.nodes if old not in self.matching.after)
         return any(key not in old.claims and (old.region.kind == "mpi") == (key[1] != "work") for old in gone)
 
-    def _is_borne_out(self, small: Node | None, large: Node, key: _Key) -> bool:
+    def _is_borne_out(self, small: VersionRegion | None, large: VersionRegion, key: _Key) -> bool:
         """Two rough fits may differ in their terms and not in their values, so the values must part too."""
         claims = [node.claims[key] for node in (small, large) if node]
         if not any(claim.model for claim in claims):
@@ -177,7 +179,7 @@ class GrowthChanges:
         starts = (largest | {name: values[len(values) > 3]} for name, values in ranges.items())
         return any(ratio(largest) > _ROUGH_GROWTH * ratio(start) > 0 for start in starts)
 
-    def _doubt(self, node: Node, quantity: Quantity) -> Change | None:
+    def _doubt(self, node: VersionRegion, quantity: Quantity) -> Change | None:
         """A formula that is the same says nothing of an edit behind a hole or a declaration."""
         if quantity != "work" or not self.matching.is_changed(node):
             return None
@@ -200,7 +202,9 @@ class GrowthChanges:
     def _gained(self, key: _Key) -> set[Term]:
         return self._one_sided(self.new.nodes, self.matching.before, key)
 
-    def _one_sided(self, nodes: list[Node], partners: dict[Node, Node], key: _Key) -> set[Term]:
+    def _one_sided(
+        self, nodes: list[VersionRegion], partners: dict[VersionRegion, VersionRegion], key: _Key
+    ) -> set[Term]:
         return {
             term
             for node in nodes
@@ -210,7 +214,7 @@ class GrowthChanges:
         }
 
     def _fall(
-        self, node: Node, key: _Key, old: Iterable[Term], new: Iterable[Term], lost: list[Term]
+        self, node: VersionRegion, key: _Key, old: Iterable[Term], new: Iterable[Term], lost: list[Term]
     ) -> Change | None:
         anchor = self.matching.anchor(node)
         stays = anchor and self.matching.after.get(anchor, anchor).subtree()
@@ -219,7 +223,7 @@ class GrowthChanges:
             return None
         return self._made("improvement", node, key, old, new)
 
-    def _removal(self, node: Node, quantity: Quantity) -> Change | None:
+    def _removal(self, node: VersionRegion, quantity: Quantity) -> Change | None:
         key: _Key = ("code", quantity)
         gone = [old for old in node.subtree() if old not in self.matching.after and key in old.claims]
         terms = [term for old in gone for term in old.claims[key].sure]
@@ -236,7 +240,7 @@ class GrowthChanges:
     def _made(
         self,
         status: Status,
-        node: Node,
+        node: VersionRegion,
         key: _Key,
         old: Iterable[Term],
         new: Iterable[Term],
@@ -251,13 +255,18 @@ class GrowthChanges:
         return Change(status, "growth", node, quantity, was, now, basis, message)
 
     def _undecided(
-        self, node: Node, quantity: Quantity, reason: str, old: Iterable[Term] = (), new: Iterable[Term] = ()
+        self,
+        node: VersionRegion,
+        quantity: Quantity,
+        reason: str,
+        old: Iterable[Term] = (),
+        new: Iterable[Term] = (),
     ) -> Change:
         was, now = (self._text(terms) if (terms := list(each)) else "unknown" for each in (old, new))
         return Change("undecided", "growth", node, quantity, was, now, "code", reason)
 
 
-def _terms(nodes: Iterable[Node], key: _Key) -> list[Term]:
+def _terms(nodes: Iterable[VersionRegion], key: _Key) -> list[Term]:
     return list({term: None for node in nodes if key in node.claims for term in node.claims[key].terms})
 
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable
 from difflib import SequenceMatcher
 
 from scalejudge.analyzer.comparison.fingerprints import Fingerprints, likeness
-from scalejudge.analyzer.comparison.version import Node, Version
+from scalejudge.analyzer.comparison.version import Version, VersionRegion
 from scalejudge.analyzer.support.phrases import short
 
 _ALIKE = 0.6
@@ -22,11 +22,11 @@ _MOST_PAIRS = 40_000  # that are weighed for renames under one caller
 class Matching:
     def __init__(self, old: Version, new: Version) -> None:
         self.old, self.new = old, new
-        self.before: dict[Node, Node] = {}  # by new region
-        self.after: dict[Node, Node] = {}
+        self.before: dict[VersionRegion, VersionRegion] = {}  # by new region
+        self.after: dict[VersionRegion, VersionRegion] = {}
         self.old_code, self.new_code = Fingerprints(old.program), Fingerprints(new.program)
         self._old_names, self._new_names = ({n.region.name for n in v.nodes} for v in (old, new))
-        self._pending: deque[tuple[list[Node], list[Node]]] = deque()
+        self._pending: deque[tuple[list[VersionRegion], list[VersionRegion]]] = deque()
         self._pending.append(([n for n in old.nodes if not n.caller], [n for n in new.nodes if not n.caller]))
         self._descend()
         for node in new.nodes:
@@ -34,12 +34,12 @@ class Matching:
                 self._pair(moved, node)
                 self._descend()
 
-    def _pair(self, old: Node, new: Node) -> None:
+    def _pair(self, old: VersionRegion, new: VersionRegion) -> None:
         self.before[new], self.after[old] = old, new
         self._pending.append((old.callees, new.callees))
 
     def _descend(self) -> None:
-        keys: list[Callable[[Node], Hashable]] = [
+        keys: list[Callable[[VersionRegion], Hashable]] = [
             lambda node: node.region.id,
             lambda node: node.region.name,
             lambda node: short(node.region.name),
@@ -47,7 +47,7 @@ class Matching:
         while self._pending:
             olds, news = self._pending.popleft()
             for key in keys:
-                waiting: dict[Hashable, list[Node]] = {}
+                waiting: dict[Hashable, list[VersionRegion]] = {}
                 for node in olds:
                     waiting.setdefault(key(node), []).extend([node] * (node not in self.after))
                 for node in news:
@@ -55,7 +55,7 @@ class Matching:
                         self._pair(waiting[key(node)].pop(0), node)
             self._pair_renamed(olds, news)
 
-    def _pair_renamed(self, olds: list[Node], news: list[Node]) -> None:
+    def _pair_renamed(self, olds: list[VersionRegion], news: list[VersionRegion]) -> None:
         gone = [n for n in olds if n.region.kind == "function" and n.region.name not in self._new_names]
         come = [n for n in news if n.region.kind == "function" and n.region.name not in self._old_names]
         if len(gone) * len(come) > _MOST_PAIRS:
@@ -65,7 +65,7 @@ class Matching:
             if score >= _ALIKE and old not in self.after and new not in self.before:
                 self._pair(old, new)
 
-    def _likeness(self, old: Node, new: Node) -> float:
+    def _likeness(self, old: VersionRegion, new: VersionRegion) -> float:
         names = SequenceMatcher(None, old.region.name[:200], new.region.name[:200]).ratio()
         before, after = self.old_code.of(old.region), self.new_code.of(new.region)
         if before is not None and after is not None:
@@ -75,18 +75,18 @@ class Matching:
         same_line = old.region.line is not None and old.region.line == new.region.line
         return 0.45 * names + 0.45 * same_growth + 0.15 * (callees[0] == callees[1]) + 0.3 * same_line
 
-    def _under_another_caller(self, node: Node) -> Node | None:
+    def _under_another_caller(self, node: VersionRegion) -> VersionRegion | None:
         """The same function, below what was the nearest caller that is still there."""
         anchor = self.anchor(node)
         near = self.before[anchor].subtree() if anchor else self.old.nodes
         same = (old for old in near if old not in self.after and old.region.name == node.region.name)
         return min(same, key=lambda old: len(old.region.callpath), default=None)
 
-    def anchor(self, node: Node) -> Node | None:
+    def anchor(self, node: VersionRegion) -> VersionRegion | None:
         """The region itself, or its nearest caller, that both versions have. `node` is of either."""
         return next((n for n in (node, *node.callers()) if n in self.before or n in self.after), None)
 
-    def is_changed(self, new: Node) -> bool | None:
+    def is_changed(self, new: VersionRegion) -> bool | None:
         """Whether a function's code is new or differs; None where the code is not at hand."""
         if (after := self.new_code.of(new.region)) is None or self.old.program is None:
             return None

@@ -11,7 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.checks.common.allowances import Allowances
-from scalejudge.analyzer.comparison.version import Claim, Node, OpenHole, Quantity, Version
+from scalejudge.analyzer.comparison.version import (
+    GrowthClaim,
+    Quantity,
+    UnknownTripCount,
+    Version,
+    VersionRegion,
+)
 from scalejudge.analyzer.data.binaries import read_program
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.prediction import Prediction
@@ -147,15 +153,15 @@ def _from_analysis(analysis: Analysis, path: str) -> Version:
     from scalejudge.analyzer.expectation.counting.costs import What
     from scalejudge.analyzer.growth.bounds import tidied
 
-    def claim(growth: Growth) -> Claim:
+    def claim(growth: Growth) -> GrowthClaim:
         growth = tidied(growth)
         assumes.update(growth.assumes)
-        return Claim(_terms(growth.upper), _terms(growth.lower))
+        return GrowthClaim(_terms(growth.upper), _terms(growth.lower))
 
     assumes: set[Assumption] = set()
     nodes = []
     for keys, region in analysis.regions.items():
-        account, node = analysis.accounts[keys], Node(region)
+        account, node = analysis.accounts[keys], VersionRegion(region)
         if region.kind == "mpi":
             node.claims["code", "messages"] = _with_latency(claim(account.visits), region.name)
             node.claims["code", "bytes"] = claim(account.bytes.total)
@@ -171,7 +177,7 @@ def _from_analysis(analysis: Analysis, path: str) -> Version:
         ]
         nodes.append(node)
     holes = [
-        OpenHole(base, hole.site.function, hole.site.line, hole.reason)
+        UnknownTripCount(base, hole.site.function, hole.site.line, hole.reason)
         for base, hole in analysis.holes.by_base.items()
     ]
     expectation = analysis.expectation
@@ -181,7 +187,7 @@ def _from_analysis(analysis: Analysis, path: str) -> Version:
     )  # fmt: skip
 
 
-def _with_latency(calls: Claim, name: str) -> Claim:
+def _with_latency(calls: GrowthClaim, name: str) -> GrowthClaim:
     if (latency := mpi_costs.latency(name)) == "1":
         return calls
     (factor,) = parse_terms(latency)
@@ -232,10 +238,10 @@ def _from_report(document: Any, path: str, regions: dict[str, Region] | None = N
 
 def _node(
     entry: Any, parameters: tuple[str, ...], largest: dict[str, float], known: dict[str, Region]
-) -> Node:
+) -> VersionRegion:
     callpath, file = tuple(map(str, entry["callpath"])), entry.get("file")
     line = int(entry.get("line") or 0) or None
-    node = Node(
+    node = VersionRegion(
         known.get(entry["id"]) or Region(str(entry["id"]), callpath, entry["kind"], file and str(file), line)
     )
     name, expected, models = node.region.name, entry["expected"], entry.get("models") or {}
@@ -245,7 +251,9 @@ def _node(
     for quantity, (stated, counted) in () if expected.get("waits") else sources.items():
         text = expected.get(stated)
         if not entry.get("llm") and is_over(text, parameters) and (terms := terms_in(text)) is not None:
-            node.claims["code", quantity] = Claim(terms, terms if expected.get("bound") == "tight" else ())
+            node.claims["code", quantity] = GrowthClaim(
+                terms, terms if expected.get("bound") == "tight" else ()
+            )
         if (model := models.get(counted)) and (claim := _counted(model, parameters, largest)):
             node.claims["counts", quantity] = claim
     node.claims |= {key: _with_latency(c, name) for key, c in node.claims.items() if key[1] == "messages"}
@@ -256,7 +264,7 @@ def _node(
     return node
 
 
-def _counted(model: Any, parameters: tuple[str, ...], largest: dict[str, float]) -> Claim | None:
+def _counted(model: Any, parameters: tuple[str, ...], largest: dict[str, float]) -> GrowthClaim | None:
     text = model["expr"]
     if not is_over(text, parameters) or model.get("misfit") or (model.get("residual") or 0) > ROUGH_RESIDUAL:
         return None
@@ -266,7 +274,7 @@ def _counted(model: Any, parameters: tuple[str, ...], largest: dict[str, float])
         parts = [part for part in parts if formula.evaluate(part, largest) >= least]
     # A shifted factor such as (p - 1) multiplies out into lesser terms too.
     terms = tuple(term for part in parts for term in _terms(leading(terms_in(part) or ())))
-    return Claim(terms, terms, None if model.get("exact") else text)
+    return GrowthClaim(terms, terms, None if model.get("exact") else text)
 
 
 def _positive_parts(node: ast.expr) -> list[str]:

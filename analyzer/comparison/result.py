@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, get_args
 
-from scalejudge.analyzer.comparison.version import Node
+from scalejudge.analyzer.comparison.version import VersionRegion
 from scalejudge.analyzer.growth.terms import Term
 
 SCHEMA = 1
@@ -15,7 +15,7 @@ GATES = ("regression", "undecided", "limit")
 
 
 @dataclass(frozen=True)
-class Line:
+class BlamedLine:
     file: str
     line: int
     text: str = ""  # empty unless the file is at hand as it was compiled
@@ -36,7 +36,7 @@ class Opinion:
 class Change:
     status: Status
     kind: Literal["growth", "cost"]
-    node: Node  # of the new version, unless it is gone
+    node: VersionRegion  # of the new version, unless it is gone
     quantity: str
     old: str
     new: str
@@ -45,7 +45,7 @@ class Change:
     terms: tuple[Term, ...] = ()  # those that are new
     ratio: float | None = None
     loops: list[int] = field(default_factory=list)  # the lines of those to blame, where a summary tells them
-    lines: list[Line] = field(default_factory=list)
+    lines: list[BlamedLine] = field(default_factory=list)
     callees: dict[str, str] = field(default_factory=dict)  # the growth of those that it calls more often
     opinion: Opinion | None = None
 

@@ -20,7 +20,7 @@ _UNPREDICTED = Refusal("this side holds no prediction for it")
 
 
 @dataclass(frozen=True)
-class Claim:
+class GrowthClaim:
     """A sum of terms without constant factors."""
 
     terms: tuple[Term, ...]
@@ -29,7 +29,7 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class OpenHole:
+class UnknownTripCount:
     symbol: str
     function: str
     line: int
@@ -37,9 +37,9 @@ class OpenHole:
 
 
 @dataclass(eq=False)
-class Node:
+class VersionRegion:
     region: Region
-    claims: dict[tuple[Basis, Quantity], Claim] = field(default_factory=dict)
+    claims: dict[tuple[Basis, Quantity], GrowthClaim] = field(default_factory=dict)
     per_visit: Order = frozenset()
     is_proved: bool = False  # the cost of a visit is
     is_declared: bool = False  # a comment states its cost, whatever its loops do
@@ -47,16 +47,16 @@ class Node:
     loops: list[tuple[int, tuple[Term, ...]]] = field(
         default_factory=list
     )  # each line, with its cost's terms
-    caller: Node | None = None
-    callees: list[Node] = field(default_factory=list)
+    caller: VersionRegion | None = None
+    callees: list[VersionRegion] = field(default_factory=list)
 
-    def subtree(self) -> Iterator[Node]:
+    def subtree(self) -> Iterator[VersionRegion]:
         pending = [self]
         while pending:
             yield (node := pending.pop())
             pending += node.callees
 
-    def callers(self) -> Iterator[Node]:
+    def callers(self) -> Iterator[VersionRegion]:
         """The nearest first."""
         node = self.caller
         while node:
@@ -69,9 +69,9 @@ class Version:
     path: str
     kind: Literal["binary", "experiment", "report"]
     parameters: tuple[str, ...]
-    nodes: list[Node]  # callers first
+    nodes: list[VersionRegion]  # callers first
     assumes: frozenset[Assumption] = frozenset()
-    holes: list[OpenHole] = field(default_factory=list)
+    holes: list[UnknownTripCount] = field(default_factory=list)
     at: dict[str, float] | None = None
     measured: dict[str, list[float]] = field(default_factory=dict)
     simulated: bool = False
@@ -83,7 +83,7 @@ class Version:
     def __post_init__(self) -> None:
         self.nodes.sort(key=lambda node: len(node.region.callpath))
         by_id = {node.region.id: node for node in self.nodes}
-        by_path: dict[tuple[str, ...], Node] = {}
+        by_path: dict[tuple[str, ...], VersionRegion] = {}
         for node in self.nodes:
             path = node.region.callpath
             above = (by_path.get(path[:depth]) for depth in range(len(path) - 1, 0, -1))

@@ -10,7 +10,7 @@ import numpy as np
 from scalejudge.analyzer.darshan import remedies
 from scalejudge.analyzer.darshan.findings import Stake
 from scalejudge.analyzer.data.io_report import IoFinding
-from scalejudge.analyzer.profiles.darshan.log import Array, Extent
+from scalejudge.analyzer.profiles.darshan.log import Array, LustreExtent
 from scalejudge.analyzer.profiles.darshan.usage import Usage
 from scalejudge.analyzer.support.units import MIB, duration, size, whole
 
@@ -94,7 +94,7 @@ def rank_imbalance(usage: Usage) -> IoFinding | None:
     )
 
 
-def _spread(extents: tuple[Extent, ...], length: float) -> dict[int, float]:
+def _spread(extents: tuple[LustreExtent, ...], length: float) -> dict[int, float]:
     """The part of a file on each OST."""
     parts: dict[int, float] = defaultdict(float)
     for extent in extents:

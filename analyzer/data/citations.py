@@ -21,7 +21,7 @@ class Passage:
 
 
 @dataclass(frozen=True)
-class Statement:
+class CitedStatement:
     text: str
     sources: tuple[str, ...] = ()  # ids of passages
     by_model: bool = False

@@ -29,7 +29,7 @@ class Section(IntEnum):
 
 
 @dataclass(frozen=True)
-class Cost:
+class FindingCost:
     """The time at the target of all that a finding drives."""
 
     total: Sum
@@ -53,7 +53,7 @@ class Finding:
     source: Origin = "measured"
     expr: str | None = None  # the value that breaks, or the growth with p
     first_p: int | None = None
-    cost: Cost | None = None
+    cost: FindingCost | None = None
     related: tuple[Site, ...] = ()  # other lines of the same cause
     regions: tuple[str, ...] = ()  # the ids of those in which it shows, the most expensive first
     cause: str | None = None  # the kind of a bottleneck or of a hazard

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from scalejudge.analyzer.data.citations import Passage, Statement
+from scalejudge.analyzer.data.citations import CitedStatement, Passage
 
 
 class FileAtStake(NamedTuple):
@@ -53,9 +53,9 @@ def family(module: str) -> str:
 @dataclass(frozen=True)
 class Diagnosis:
     model: str
-    overall: Statement
+    overall: CitedStatement
     points: dict[
-        str, Statement
+        str, CitedStatement
     ]  # by label: the model's words, or the finding's own where those were rejected
     offered: tuple[Passage, ...]
     findings: tuple[IoFinding, ...]
@@ -71,7 +71,7 @@ class Diagnosis:
         return self.overall.cited if self.overall.by_model else "No overall account of its was accepted."
 
     def to_json(self) -> dict[str, Any]:
-        def plain(statement: Statement) -> dict[str, Any]:
+        def plain(statement: CitedStatement) -> dict[str, Any]:
             return {
                 "text": statement.text,
                 "sources": list(statement.sources),

@@ -23,25 +23,25 @@ LOWEST_POWER, HIGHEST_POWER = -4, 8
 LOG_POWERS = 4  # from 0 on
 
 
-class Factor(NamedTuple):
+class PmnfFactor(NamedTuple):
     power: float
     log: int = 0
     shift: int = 0
     shapes: tuple[str, ...] = ()  # further factors, which do not change how fast it grows
 
 
-UNIT = Factor(0.0)
-Monomial = tuple[Factor, ...]  # one factor for each parameter
+UNIT = PmnfFactor(0.0)
+Monomial = tuple[PmnfFactor, ...]  # one factor for each parameter
 Polynomial = dict[Monomial, float]
 
 
-def normal_factor(power: float, log: int = 0, shift: int = 0) -> Factor | None:
+def normal_factor(power: float, log: int = 0, shift: int = 0) -> PmnfFactor | None:
     """None where the normal form has no such factor."""
     steps = round(power * STEPS)
     is_in_range = LOWEST_POWER <= power <= HIGHEST_POWER and 0 <= log < LOG_POWERS
     if abs(steps - power * STEPS) > 1e-6 or not is_in_range:
         return None
-    return Factor(steps / STEPS, log, shift if steps else 0)
+    return PmnfFactor(steps / STEPS, log, shift if steps else 0)
 
 
 @lru_cache(maxsize=65536)
@@ -53,7 +53,7 @@ def order_of(monomial: Monomial, parameters: tuple[str, ...]) -> Term:
     return order
 
 
-def single(dimensions: int, parameter: int, factor: Factor) -> Monomial:
+def single(dimensions: int, parameter: int, factor: PmnfFactor) -> Monomial:
     """The term with one factor."""
     return tuple(factor if index == parameter else UNIT for index in range(dimensions))
 
@@ -143,9 +143,9 @@ def without_shifts(polynomial: Polynomial) -> Polynomial:
     parts = []
     for term, coefficient in polynomial.items():
         expansions = [
-            [(Factor(power - k, log), math.comb(int(power), k) * shift**k) for k in range(int(power) + 1)]
+            [(PmnfFactor(power - k, log), math.comb(int(power), k) * shift**k) for k in range(int(power) + 1)]
             if shift
-            else [(Factor(power, log), 1)]
+            else [(PmnfFactor(power, log), 1)]
             for power, log, shift, _ in term
         ]
         for choice in itertools.product(*expansions):

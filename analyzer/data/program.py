@@ -96,7 +96,7 @@ class Program:
             members.setdefault(definition.function.key, []).append(definition)
         return members
 
-    def loops_of(self, key: str) -> dict[int, summary.Loop]:
+    def loops_of(self, key: str) -> dict[int, summary.LoopSummary]:
         """A region's loops with those of its OpenMP parts, numbered as in a profile."""
         return {
             function.first_loop + number: loop._replace(

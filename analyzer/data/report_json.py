@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from scalejudge.analyzer.data.critical_path import CriticalPath
-from scalejudge.analyzer.data.findings import Cost, Finding
+from scalejudge.analyzer.data.findings import Finding, FindingCost
 from scalejudge.analyzer.data.metrics import COUNTS
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.normal_form import has_shapes
@@ -110,7 +110,7 @@ def _site(site: Site) -> dict[str, Any]:
     return {"file": site.file or None, "line": site.line or None, "function": site.function or None}
 
 
-def _cost(cost: Cost | None) -> dict[str, float] | None:
+def _cost(cost: FindingCost | None) -> dict[str, float] | None:
     known = _prediction(cost.total.known) if cost else None
     return known | {"left_out": len(cost.total.left_out)} if cost and known else None
 

@@ -22,7 +22,7 @@ from scalejudge.analyzer.data.normal_form import Polynomial, is_constant, withou
 from scalejudge.analyzer.data.region_report import RegionReport
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.extrap.expected import Claims, attach
-from scalejudge.analyzer.profiles.table import Table, metric_name, repetitions_like, split_callpath
+from scalejudge.analyzer.profiles.table import MeasurementTable, metric_name, repetitions_like, split_callpath
 from scalejudge.analyzer.report import wording
 from scalejudge.analyzer.support import phrases
 
@@ -64,7 +64,7 @@ class _Modeler:
         return models
 
     def _experiment(self, measurements: Sequence[Sequence[Any]]) -> Experiment:
-        table = Table()
+        table = MeasurementTable()
         table.start("Extra-P")
         dimensions = len(measurements[0][0].coordinate)
         table.declare(self.parameter_names or [f"x{index + 1}" for index in range(dimensions)], 0)

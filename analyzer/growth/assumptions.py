@@ -8,7 +8,15 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.growth.terms import HOLE, RANKS, UNIT, NoOrderError, Powers, Term, weighted_terms
+from scalejudge.analyzer.growth.terms import (
+    HOLE,
+    RANKS,
+    UNIT,
+    NoNormalFormError,
+    Powers,
+    Term,
+    weighted_terms,
+)
 from scalejudge.analyzer.support.errors import InputError
 
 Side = tuple[tuple[float, Term], ...]  # a sum of terms, each with a positive factor
@@ -33,7 +41,7 @@ class Assumption:
                     sides = [weighted_terms(left), weighted_terms(right)]
                 case _:
                     return None
-        except (InputError, NoOrderError):
+        except (InputError, NoNormalFormError):
             return None
         if not all(side and min(side.values()) > 0 for side in sides):
             return None

@@ -24,7 +24,7 @@ Powers = tuple[tuple[str, Exponent], ...]
 _Base = TypeVar("_Base", str, Powers)
 
 
-class NoOrderError(ValueError):
+class NoNormalFormError(ValueError):
     """The formula is no sum of products of powers and logarithms."""
 
 
@@ -137,7 +137,7 @@ def terms_in(text: str | None) -> tuple[Term, ...] | None:
     """As `parse_terms`, in the order of the text; None where there is no such sum."""
     try:
         return None if text is None else tuple(weighted_terms(formula.parse(text)))
-    except (InputError, NoOrderError):
+    except (InputError, NoNormalFormError):
         return None
 
 
@@ -165,12 +165,12 @@ def weighted_terms(node: ast.expr) -> dict[Term, float]:
             return _product(weighted_terms(left), _power(weighted_terms(right), -1))
         case ast.BinOp(left, ast.Pow(), right):
             return _general_power(weighted_terms(left), weighted_terms(right))
-    raise NoOrderError
+    raise NoNormalFormError
 
 
 def _product(left: Mapping[Term, float], right: Mapping[Term, float]) -> dict[Term, float]:
     if len(left) * len(right) > MAX_TERMS:
-        raise NoOrderError
+        raise NoNormalFormError
     total: dict[Term, float] = {}
     for one, a in left.items():
         for other, b in right.items():
@@ -190,22 +190,22 @@ def _power(base: Mapping[Term, float], exponent: Exponent) -> dict[Term, float]:
         rising = {term: weight for term, weight in base.items() if term != UNIT and not term.shrinks}
         base = rising if len(base) == 2 and UNIT in base and rising else base
         if len(base) != 1:
-            raise NoOrderError
+            raise NoNormalFormError
     try:
         return {term.to_the(exponent): abs(weight) ** float(exponent) for term, weight in base.items()}
     except (OverflowError, ZeroDivisionError):
-        raise NoOrderError from None
+        raise NoNormalFormError from None
 
 
 def _general_power(base: Mapping[Term, float], exponent: Mapping[Term, float]) -> dict[Term, float]:
     if exponent.keys() <= {UNIT}:
         return _power(base, _exact(exponent.get(UNIT, 0)))
     if base.keys() != {UNIT} or base[UNIT] <= 0:
-        raise NoOrderError
+        raise NoNormalFormError
     result = UNIT
     for term, weight in exponent.items():
         if term != UNIT and (term.logs or [e for _, e in term.powers] != [1]):
-            raise NoOrderError
+            raise NoNormalFormError
         for name in term.bases:
             result = result.times(Term.of(EXPONENTIAL + name, _exact(weight * math.log2(base[UNIT]))))
     return {result: 1.0}
@@ -216,7 +216,7 @@ def _exact(value: float) -> Fraction:
     try:
         exact = Fraction(value)
     except (OverflowError, ValueError):
-        raise NoOrderError from None
+        raise NoNormalFormError from None
     simple = exact.limit_denominator(12)
     return simple if abs(simple - exact) < 1e-4 else exact.limit_denominator(10_000)
 
@@ -226,7 +226,7 @@ def _logarithm(argument: Mapping[Term, float]) -> dict[Term, float]:
     found: dict[Term, float] = {}
     for term in argument:
         if any(base.startswith(EXPONENTIAL) for base, _ in term.powers) or (term.logs and not term.powers):
-            raise NoOrderError
+            raise NoNormalFormError
         if term.shrinks and any(e > 0 for _, e in term.powers):
             scale = 1 / Fraction(min(abs(Fraction(e)) for _, e in term.powers))
             found[Term((), ((Term(term.powers).to_the(scale).powers, 1),))] = 1.0

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scalejudge.analyzer.data.citations import Passage, Statement
+from scalejudge.analyzer.data.citations import CitedStatement, Passage
 from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.knowledge import grounding
 from scalejudge.analyzer.knowledge.facts import Fact
@@ -33,7 +33,7 @@ _RANKS_PROBLEMS = re.compile(
 @dataclass(frozen=True)
 class Reply:
     passages: list[Passage]  # those that were cited; without a statement, all that were found
-    statement: Statement | None = None
+    statement: CitedStatement | None = None
     warning: str | None = None
 
 

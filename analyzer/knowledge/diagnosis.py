@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from scalejudge.analyzer.data.citations import Passage, Statement
+from scalejudge.analyzer.data.citations import CitedStatement, Passage
 from scalejudge.analyzer.data.io_report import Diagnosis, IoFinding, Summary, family
 from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.knowledge import grounding
@@ -81,7 +81,7 @@ class Diagnostician:
 
     def _accepted(
         self, reply: dict[str, Any] | None, key: str, facts: str, offered: Sequence[Passage]
-    ) -> Statement | None:
+    ) -> CitedStatement | None:
         try:
             return None if reply is None else grounding.read_statement(reply.get(key), facts, offered)
         except UngroundedError as error:
@@ -126,11 +126,12 @@ class Diagnostician:
         replies, parts = self._ask([request for *_, request in asked]), []
         for (summary, findings), (facts, offered, _), reply in zip(subjects, asked, replies, strict=True):
             points = {
-                found.label: self._accepted(reply, found.label, facts, offered) or Statement(found.message)
+                found.label: self._accepted(reply, found.label, facts, offered)
+                or CitedStatement(found.message)
                 for found in findings
             }
             overall = self._accepted(reply, _OVERALL, facts, offered)
-            overall = overall or Statement(f"{summary.module}: {' '.join(summary.sentences[:3])}")
+            overall = overall or CitedStatement(f"{summary.module}: {' '.join(summary.sentences[:3])}")
             model = one_line(self._client.model or "", 200)
             parts.append(Diagnosis(model, overall, points, tuple(offered), tuple(findings)))
         return parts
@@ -162,8 +163,8 @@ class Diagnostician:
         return merged + parts[2 * len(pairs) :]
 
 
-def _joined(left: Statement, right: Statement) -> Statement:
+def _joined(left: CitedStatement, right: CitedStatement) -> CitedStatement:
     """In place of a merge that was rejected. The model's words and ours are not mixed."""
     kept = [statement for statement in (left, right) if statement.by_model] or [left, right]
     sources = dict.fromkeys(source for statement in kept for source in statement.sources)
-    return Statement(" ".join(dict.fromkeys(s.text for s in kept)), tuple(sources), kept[0].by_model)
+    return CitedStatement(" ".join(dict.fromkeys(s.text for s in kept)), tuple(sources), kept[0].by_model)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from scalejudge.analyzer.data.citations import Passage, Statement
+from scalejudge.analyzer.data.citations import CitedStatement, Passage
 from scalejudge.analyzer.llm.prompts import estimate_tokens, inert, object_schema
 from scalejudge.analyzer.support.phrases import one_line
 
@@ -68,7 +68,7 @@ def check(text: str, sources: Sequence[str], facts: str, offered: Sequence[Passa
             raise UngroundedError(f"gives {found[0]!r}, which is not in the evidence")
 
 
-def read_statement(found: object, facts: str, offered: Sequence[Passage]) -> Statement:
+def read_statement(found: object, facts: str, offered: Sequence[Passage]) -> CitedStatement:
     match found:
         case {"text": str(text), "sources": [*sources]} if all(isinstance(name, str) for name in sources):
             text = one_line(text, 2 * LENGTH)
@@ -80,7 +80,7 @@ def read_statement(found: object, facts: str, offered: Sequence[Passage]) -> Sta
     if len(text.split()) < 3:
         raise UngroundedError("is empty")
     check(text, sources, facts, offered)
-    return Statement(text, tuple(dict.fromkeys(sources)), by_model=True)
+    return CitedStatement(text, tuple(dict.fromkeys(sources)), by_model=True)
 
 
 def statement_schema(offered: Sequence[Passage]) -> dict[str, Any]:

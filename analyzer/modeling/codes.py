@@ -16,8 +16,8 @@ from scalejudge.analyzer.data.normal_form import (
     LOG_POWERS,
     LOWEST_POWER,
     STEPS,
-    Factor,
     Monomial,
+    PmnfFactor,
     normal_factor,
 )
 
@@ -47,8 +47,8 @@ _SHIFT = np.array(_SHIFTS)[_ALL % len(_SHIFTS)]
 
 
 @cache
-def decode(code: int) -> Factor:
-    return Factor(float(_POWER[code]), int(_LOG[code]), int(_SHIFT[code]))
+def decode(code: int) -> PmnfFactor:
+    return PmnfFactor(float(_POWER[code]), int(_LOG[code]), int(_SHIFT[code]))
 
 
 def factor_values(x: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.normal_form import (
-    Factor,
+    PmnfFactor,
     Polynomial,
     combine,
     multiply,
@@ -80,7 +80,7 @@ class Estimate:
             return capped
         shape = f"min(({polynomial_text(self.terms, design.parameters, 9)})/{most:.17g}, 1)"
         return replace(
-            capped, terms={single(design.dimensions, 0, Factor(0.0, shapes=(shape,))): most}, rate=0.0
+            capped, terms={single(design.dimensions, 0, PmnfFactor(0.0, shapes=(shape,))): most}, rate=0.0
         )
 
     def _along(self, design: Design, ranks: Axis, power: float, reach: float) -> Array:
@@ -99,11 +99,11 @@ class Estimate:
 
     def following(self, design: Design, ranks: Axis, power: float, reach: float = np.inf) -> Estimate:
         """With one power of p in place of its own forms. The interval spans both."""
-        most, factor = ranks.values[-1], Factor(power)
+        most, factor = ranks.values[-1], PmnfFactor(power)
         if reach < np.inf:
             if not design.has_plain_names:
                 return self
-            factor = Factor(0.0, shapes=(f"min({ranks.name}/{most * reach:.17g}, 1)**{power:.6g}",))
+            factor = PmnfFactor(0.0, shapes=(f"min({ranks.name}/{most * reach:.17g}, 1)**{power:.6g}",))
         largest = np.where(np.arange(design.dimensions) == ranks.index, most, design.largest)
         there = design.evaluator_at(largest[None])
         parts = []

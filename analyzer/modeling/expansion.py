@@ -5,8 +5,8 @@ from __future__ import annotations
 from scalejudge.analyzer.data.normal_form import (
     LOG_POWERS,
     UNIT,
-    Factor,
     Monomial,
+    PmnfFactor,
     Polynomial,
     multiply,
     normal_factor,
@@ -23,7 +23,7 @@ def expand(text: str, parameters: tuple[str, ...]) -> tuple[Polynomial, ...] | N
 
 
 def _polynomial(term: Term, parameters: tuple[str, ...]) -> Polynomial | None:
-    def alone(name: str, factor: Factor) -> Monomial:
+    def alone(name: str, factor: PmnfFactor) -> Monomial:
         return single(len(parameters), parameters.index(name), factor)
 
     factors: list[Polynomial] = []
@@ -35,7 +35,9 @@ def _polynomial(term: Term, parameters: tuple[str, ...]) -> Polynomial | None:
         if power.denominator != 1 or not 0 < power < LOG_POWERS:
             return None
         # log2(n/p) is log2(n) - log2(p).
-        factors += [{alone(name, Factor(0.0, 1)): float(weight) for name, weight in argument}] * int(power)
+        factors += [{alone(name, PmnfFactor(0.0, 1)): float(weight) for name, weight in argument}] * int(
+            power
+        )
     product: Polynomial | None = {(UNIT,) * len(parameters): 1.0}
     for polynomial in factors:
         product = product and multiply(product, polynomial)

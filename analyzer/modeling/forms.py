@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array, Indices, Mask
-from scalejudge.analyzer.data.normal_form import UNIT, Factor, Monomial, order_of
+from scalejudge.analyzer.data.normal_form import UNIT, Monomial, PmnfFactor, order_of
 from scalejudge.analyzer.modeling.design import Axis, Design
 
 POWER_RATE = 0.1  # a rate above this holds a power of p
@@ -32,14 +32,14 @@ def rate_of(power: float | Fraction, log: float | Fraction) -> float:
 
 
 class Form(NamedTuple):
-    factor: Factor
+    factor: PmnfFactor
     cost: float
     layout: str = ""  # the decomposition that it belongs to
     extent: int | None = None  # the power of a box's edge that goes with it: 2 for a face of a cube
 
 
 def _forms(*rows: tuple[float, int, int, float]) -> list[Form]:
-    return [Form(Factor(round(power * 12) / 12, log, shift), cost) for power, log, shift, cost in rows]
+    return [Form(PmnfFactor(round(power * 12) / 12, log, shift), cost) for power, log, shift, cost in rows]
 
 
 # Power, logarithm, shift, cost.
@@ -60,7 +60,7 @@ _OF_SIZES = _forms(
 def _shaped(
     power: float, shape: str, cost: float, layout: str, log: int = 0, extent: int | None = None
 ) -> Form:
-    return Form(Factor(round(power * 12) / 12, log, 0, (shape,)), cost, layout, extent)
+    return Form(PmnfFactor(round(power * 12) / 12, log, 0, (shape,)), cost, layout, extent)
 
 
 class _Grid:
@@ -212,7 +212,10 @@ class Forms:
                 continue
             for dimensions, power in ((1, 1), (1, 2), (1, 3), (2, 2), (3, 3)):
                 for shape in _Grid(ranks.name, dimensions).shares(size.name):
-                    factors = {ranks.index: Factor(-1.0, 0, 0, (shape,)), size.index: Factor(float(power))}
+                    factors = {
+                        ranks.index: PmnfFactor(-1.0, 0, 0, (shape,)),
+                        size.index: PmnfFactor(float(power)),
+                    }
                     term = tuple(factors.get(index, UNIT) for index in range(design.dimensions))
                     yield term, (5.0, f"strong {dimensions}")
 

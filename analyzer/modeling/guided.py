@@ -26,8 +26,8 @@ from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.normal_form import (
     UNIT,
-    Factor,
     Monomial,
+    PmnfFactor,
     Polynomial,
     combine,
     is_constant,
@@ -122,7 +122,7 @@ def _growing(
         for row in np.flatnonzero(varied[:, axis.index] & (rise > _RISE)):
             for power, log, cost in _GROWTHS:
                 if grown := multiply(
-                    works[row], {single(design.dimensions, axis.index, Factor(power, log)): 1.0}
+                    works[row], {single(design.dimensions, axis.index, PmnfFactor(power, log)): 1.0}
                 ):
                     rivals[row] += [(cost, [grown]), (cost, [works[row], grown])]
     return rivals

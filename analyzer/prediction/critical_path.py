@@ -10,7 +10,7 @@ import numpy as np
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.critical_path import Measure
 from scalejudge.analyzer.data.model import Model, weighted_sum
-from scalejudge.analyzer.data.normal_form import Factor, single
+from scalejudge.analyzer.data.normal_form import PmnfFactor, single
 from scalejudge.analyzer.data.region_report import RegionPrediction
 from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.modeling.constraints import Constraints
@@ -101,7 +101,9 @@ class PathCosts:
         root = f"{ranks.name}**(1/{dimensions})"
         edges = [f"edge({ranks.name}, {dimensions}, {i})" if is_factored else root for i in range(dimensions)]
         shape = f"({' + '.join(edges)} + {more - dimensions})/({dimensions}*{root})"
-        factor = Factor(1 / dimensions, shapes=(shape,)) if dimensions > 1 else Factor(1.0, 0, more - 1)
+        factor = (
+            PmnfFactor(1 / dimensions, shapes=(shape,)) if dimensions > 1 else PmnfFactor(1.0, 0, more - 1)
+        )
         terms = {single(design.dimensions, ranks.index, factor): float(dimensions)}
         values = np.maximum(design.evaluate(terms)[design.size :], 0)
         return Estimate(terms, values, values, values, values, exact=True, rate=1 / dimensions)

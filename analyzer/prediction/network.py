@@ -10,11 +10,11 @@ import numpy as np
 
 from scalejudge.analyzer.data.model import Model, weighted_sum
 from scalejudge.analyzer.data.network import Network
-from scalejudge.analyzer.data.normal_form import UNIT, Factor, Polynomial, multiply, single
+from scalejudge.analyzer.data.normal_form import UNIT, PmnfFactor, Polynomial, multiply, single
 from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.prediction.measurements import Measurements
 
-_LATENCY_FACTORS = {"1": UNIT, "log2(p)": Factor(0, 1), "p": Factor(1)}
+_LATENCY_FACTORS = {"1": UNIT, "log2(p)": PmnfFactor(0, 1), "p": PmnfFactor(1)}
 # No rank leaves these before all have entered, so the quickest rank's time is the transfer.
 _SYNCHRONISING = ("allreduce", "barrier", "allgather", "allgatherv", "alltoall", "alltoallv")
 _MOSTLY = 4.0  # times the other part, that steps or bytes must cost for a call to tell about them

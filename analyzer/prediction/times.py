@@ -8,7 +8,7 @@ import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.model import Model
-from scalejudge.analyzer.data.normal_form import Factor, combine, multiply, single
+from scalejudge.analyzer.data.normal_form import PmnfFactor, combine, multiply, single
 from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.thresholds import DECISIVE_SCORE, ROUGH_RESIDUAL
 from scalejudge.analyzer.growth.formula import is_over
@@ -64,7 +64,7 @@ class TimeFits:
             return Prior(tuple(part for part in parts if part), error), Guide.TRAFFIC
         if blocks := data.model("blocks", region):
             if data.is_threaded(region) and (name := data.experiment.thread_parameter):
-                each = {single(len(data.parameters), data.parameters.index(name), Factor(-1)): 1.0}
+                each = {single(len(data.parameters), data.parameters.index(name), PmnfFactor(-1)): 1.0}
                 if shared := multiply(blocks.terms, each):  # Amdahl's law
                     return Prior((shared, blocks.terms), log_error([blocks])), Guide.BLOCKS
             return Prior((blocks.terms,), log_error([blocks])), Guide.BLOCKS

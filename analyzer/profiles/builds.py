@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from scalejudge.analyzer.profiles.compiled_sizes import Sizes
+from scalejudge.analyzer.profiles.compiled_sizes import CompiledSizes
 from scalejudge.analyzer.support.phrases import some
 from scalejudge.passes import summary
 from scalejudge.passes.summary import BINARY, Block, Function, Global, ModuleSummary, Operand, Operation
@@ -56,7 +56,7 @@ def join(runs: Sequence[tuple[Mapping[str, float], Build]]) -> Joined:
     ascending = sorted(runs, key=lambda run: sorted(run[0].items()))
     builds = list(dict.fromkeys(build for _, build in ascending))
     modules = check_sources(builds)
-    sizes = Sizes([(point, builds.index(build)) for point, build in runs])
+    sizes = CompiledSizes([(point, builds.index(build)) for point, build in runs])
     for versions in modules:
         for defines in zip(*(each.build.get("defines", ()) for each in versions), strict=True):
             values = [define.partition("=")[2] for define in defines]
@@ -76,7 +76,7 @@ def join(runs: Sequence[tuple[Mapping[str, float], Build]]) -> Joined:
     return Joined(tuple(sorted(joined)), {_probe(sizes, name): name for name in sorted(sizes.used)})
 
 
-def _probe(sizes: Sizes, name: str) -> int:
+def _probe(sizes: CompiledSizes, name: str) -> int:
     return _FIRST_PROBE + sizes.parameters.index(name)
 
 
@@ -89,7 +89,7 @@ class _Module:
     """Offsets and strides only name places, so they stay those of the last build. An array's length that
     differs is dropped, or it would pass for a bound that larger sizes break."""
 
-    sizes: Sizes
+    sizes: CompiledSizes
 
     def __post_init__(self) -> None:
         self._read: set[str] = set()  # parameters

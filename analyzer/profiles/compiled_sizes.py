@@ -22,7 +22,7 @@ class Formula(NamedTuple):
     offset: int = 0
 
 
-class Sizes:
+class CompiledSizes:
     def __init__(self, runs: Sequence[tuple[Mapping[str, float], int]]) -> None:
         """Takes each run's parameters, and the number of its build."""
         self._runs = runs

@@ -15,7 +15,7 @@ import numpy as np
 
 from scalejudge.analyzer.data.metrics import rank_parameter
 from scalejudge.analyzer.profiles.numbers import parse_number
-from scalejudge.analyzer.profiles.table import Table, repetitions_like
+from scalejudge.analyzer.profiles.table import MeasurementTable, repetitions_like
 from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
 
@@ -29,7 +29,7 @@ def is_json(text: str) -> bool:
     return bool(re.match(r"(?:\s|(?://|#)[^\n]*|/\*.*?\*/)*+(\{|\[\s*[\[\]{])", text, re.S))
 
 
-def read_json(text: str, table: Table) -> None:
+def read_json(text: str, table: MeasurementTable) -> None:
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     lines = [(number, line) for number, line in lines if not line.lstrip().startswith(("#", "//"))]
     first = lines[0][1].strip() if lines else ""
@@ -54,7 +54,7 @@ def read_json(text: str, table: Table) -> None:
         _read_nested(document, table, None)
 
 
-def _read_lines(lines: list[tuple[int, str]], table: Table) -> None:
+def _read_lines(lines: list[tuple[int, str]], table: MeasurementTable) -> None:
     records, previous, place = _Records(table), "\n", (0, 0)
     for number, line in lines:
         front, _, last = line.rpartition(":")
@@ -78,18 +78,18 @@ def _read_lines(lines: list[tuple[int, str]], table: Table) -> None:
         previous = front if front.endswith('"value"') and _LAST_NUMBER.fullmatch(last) else "\n"
 
 
-def _expect(value: Any, shape: type, what: str, table: Table, line: int) -> Any:
+def _expect(value: Any, shape: type, what: str, table: MeasurementTable, line: int) -> Any:
     if not isinstance(value, shape):
         problem = "is missing" if value is None else f"must be {_SHAPES[shape]}"
         raise table.error(line, f"{what} {problem}")
     return value
 
 
-def _fields(value: Any, what: str, table: Table, line: int) -> dict[str, Any]:
+def _fields(value: Any, what: str, table: MeasurementTable, line: int) -> dict[str, Any]:
     return {key.strip().lower(): item for key, item in _expect(value, dict, what, table, line).items()}
 
 
-def _number(value: Any, what: str, table: Table, line: int) -> float:
+def _number(value: Any, what: str, table: MeasurementTable, line: int) -> float:
     if isinstance(value, float):
         return value
     if value is None:
@@ -102,14 +102,14 @@ def _number(value: Any, what: str, table: Table, line: int) -> float:
         raise table.error(line, f"{what}: {error}") from None
 
 
-def _numbers(value: Any, what: str, table: Table, line: int) -> list[float]:
+def _numbers(value: Any, what: str, table: MeasurementTable, line: int) -> list[float]:
     return [_number(item, what, table, line) for item in (value if isinstance(value, list) else [value])]
 
 
 class _Records:
     """Objects that each hold one measurement."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: MeasurementTable) -> None:
         self.table = table
         self.names: dict[str, Any] = {}
 
@@ -142,7 +142,7 @@ class _Records:
         return series, point
 
 
-def _read_nested(document: dict[str, Any], table: Table, stored: _StoredValues | None) -> None:
+def _read_nested(document: dict[str, Any], table: MeasurementTable, stored: _StoredValues | None) -> None:
     """Measurements by call path and metric: as users write them, or as Extra-P saves them."""
     declared = document.get("parameters")
     declared = _expect([declared] if isinstance(declared, str) else declared, list, '"parameters"', table, 0)
@@ -166,7 +166,7 @@ def _read_nested(document: dict[str, Any], table: Table, stored: _StoredValues |
                 table.add(series, point, [value / ranks for value in values], 0)
 
 
-def _summed_over(document: dict[str, Any], names: list[str], table: Table) -> int | None:
+def _summed_over(document: dict[str, Any], names: list[str], table: MeasurementTable) -> int | None:
     """Which parameter is the number of ranks, if Extra-P has added up the ranks' values."""
     if document.get("scaling") != "strong":
         return None
@@ -177,7 +177,9 @@ def _summed_over(document: dict[str, Any], names: list[str], table: Table) -> in
     return names.index(ranks)
 
 
-def _summarised(fields: dict[str, Any], what: str, table: Table, stored: _StoredValues | None) -> list[float]:
+def _summarised(
+    fields: dict[str, Any], what: str, table: MeasurementTable, stored: _StoredValues | None
+) -> list[float]:
     mean, deviation, count = (
         _number(fields.get(key), what, table, 0) for key in ("mean", "std", "repetitions")
     )
@@ -190,7 +192,7 @@ def _summarised(fields: dict[str, Any], what: str, table: Table, stored: _Stored
     )
 
 
-def _read_legacy(document: dict[str, Any], table: Table) -> None:
+def _read_legacy(document: dict[str, Any], table: MeasurementTable) -> None:
     def entries(container: dict[str, Any], key: str) -> list[dict[str, Any]]:
         listed = _expect(container.get(key), list, f'"{key}"', table, 0)
         return [_fields(item, f'an entry of "{key}"', table, 0) for item in listed]
@@ -242,7 +244,7 @@ class _StoredValues:
         return means
 
 
-def read_archive(data: bytes, path: Path, table: Table) -> None:
+def read_archive(data: bytes, path: Path, table: MeasurementTable) -> None:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             if ARCHIVE_MEMBER not in archive.namelist():

@@ -7,7 +7,7 @@ import re
 from functools import cached_property
 
 from scalejudge.analyzer.profiles.numbers import decimal_mark, parse_number
-from scalejudge.analyzer.profiles.table import Table
+from scalejudge.analyzer.profiles.table import MeasurementTable
 
 _KEYWORDS = {
     "PARAMETER": "PARAMETER", "PARAMETERS": "PARAMETER", "POINTS": "POINTS", "POINT": "POINTS",
@@ -26,8 +26,8 @@ def is_extrap_text(text: str) -> bool:
     )
 
 
-def read_extrap_text(text: str, table: Table) -> None:
-    _Reader(text, table).read()
+def read_extrap_text(text: str, table: MeasurementTable) -> None:
+    _ExtrapTextReader(text, table).read()
 
 
 def _cells(rest: str) -> list[str]:
@@ -39,8 +39,8 @@ def _cells(rest: str) -> list[str]:
     return [cell for cell in cells if cell.strip()]
 
 
-class _Reader:
-    def __init__(self, text: str, table: Table) -> None:
+class _ExtrapTextReader:
+    def __init__(self, text: str, table: MeasurementTable) -> None:
         self.lines, self.table = text.split("\n"), table
         self.has_commas = bool(re.search(r"\d,\d", text)) if "," in text else False
         self.names: list[str] = []

@@ -11,7 +11,7 @@ from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.failures import read_failures
 from scalejudge.analyzer.profiles import extrap_json, extrap_text, native, sharing, spreadsheet
 from scalejudge.analyzer.profiles.darshan.recognition import is_log
-from scalejudge.analyzer.profiles.table import Table
+from scalejudge.analyzer.profiles.table import MeasurementTable
 from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
 
@@ -124,7 +124,7 @@ def _kind(path: Path) -> _Kind:
 
 
 def _read_tables(paths: list[Path]) -> Experiment:
-    table = Table()
+    table = MeasurementTable()
     for path in paths:
         table.start(str(path))
         data = files.read_bytes(path)

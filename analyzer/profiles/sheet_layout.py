@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 
 from scalejudge.analyzer.profiles.numbers import SECONDS, is_number
-from scalejudge.analyzer.profiles.table import Table
+from scalejudge.analyzer.profiles.table import MeasurementTable
 
 REGION = re.compile(r"(region|call_?path|function|kernel|routine|phase|path|name)s?(_?name)?")
 BOOKKEEPING = re.compile(
@@ -23,7 +23,7 @@ def key_of(header: str) -> str:
     return re.sub(r"[\s:.-]+", "_", header.strip().lower().rstrip("*")).strip("_")
 
 
-def _header_position(rows: list[Row], table: Table) -> int:
+def _header_position(rows: list[Row], table: MeasurementTable) -> int:
     """The last row of names before the first row of numbers that it is wide enough for."""
     position = None
     for index, (_, cells) in enumerate(rows):
@@ -57,7 +57,7 @@ def _title(cells: list[str]) -> str | None:
     return " ".join(filled) if is_text or is_comment or all(map(_ASSIGNMENT.fullmatch, filled)) else None
 
 
-def split(rows: list[Row], table: Table) -> tuple[int, list[str], list[Row]]:
+def split(rows: list[Row], table: MeasurementTable) -> tuple[int, list[str], list[Row]]:
     """The header's line, its names, and the rows of values. Notes and repeated headers go."""
     position = _header_position(rows, table)
     title = (_title(rows[position - 1][1]) if position else None) or ""
@@ -94,7 +94,7 @@ def split(rows: list[Row], table: Table) -> tuple[int, list[str], list[Row]]:
 
 
 def _columns_from_titles(
-    sections: dict[str, list[Row]], header: list[str], table: Table
+    sections: dict[str, list[Row]], header: list[str], table: MeasurementTable
 ) -> dict[str, dict[str, str]]:
     """Tables under titles such as `n = 100`, or under regions' names, are not repetitions of each other."""
     nothing: dict[str, dict[str, str]] = {title: {} for title in sections}

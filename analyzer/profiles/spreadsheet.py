@@ -20,7 +20,7 @@ from scalejudge.analyzer.profiles.numbers import (
     parse_number,
 )
 from scalejudge.analyzer.profiles.sheet_layout import BOOKKEEPING, REGION, Row, key_of, split
-from scalejudge.analyzer.profiles.table import DEFAULT_METRIC, Table
+from scalejudge.analyzer.profiles.table import DEFAULT_METRIC, MeasurementTable
 
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 _REPEATED = re.compile(r"(?:time|t|run|rep|trial|value)_?\d+")
@@ -44,7 +44,7 @@ class _Columns:
     values: list[int] = field(default_factory=list)
 
 
-def _rows(text: str, delimiter: str, table: Table, limit: int | None = None) -> list[Row]:
+def _rows(text: str, delimiter: str, table: MeasurementTable, limit: int | None = None) -> list[Row]:
     lines = (re.sub(r"^#\s+", "#", line.strip()) if delimiter == " " else line for line in io.StringIO(text))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows = []
@@ -58,7 +58,7 @@ def _rows(text: str, delimiter: str, table: Table, limit: int | None = None) -> 
     return rows
 
 
-def _delimiter(text: str, table: Table) -> str:
+def _delimiter(text: str, table: MeasurementTable) -> str:
     """The one that cuts most lines into the same number of cells, with numbers among them."""
 
     def merit(delimiter: str) -> int:
@@ -70,7 +70,7 @@ def _delimiter(text: str, table: Table) -> str:
     return max(_DELIMITERS, key=lambda mark: (merit(mark), mark != " " and mark in text[:1000]))
 
 
-def read_spreadsheet(text: str, table: Table) -> None:
+def read_spreadsheet(text: str, table: MeasurementTable) -> None:
     delimiter = _delimiter(text, table)
     rows = _rows(text, delimiter, table)
     header_line, header, body = split(rows, table)
@@ -122,7 +122,7 @@ def read_spreadsheet(text: str, table: Table) -> None:
                 table.add(table.series(region, name, line), point, [number(cells, column, line, unit)], line)
 
 
-def _refuse_unclear_dots(body: list[Row], column: int, mark: str | None, table: Table) -> None:
+def _refuse_unclear_dots(body: list[Row], column: int, mark: str | None, table: MeasurementTable) -> None:
     """Where semicolons separate, 1.000 is usually a thousand; nothing here proves it."""
     for line, cells in body if mark is None else ():
         if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell := cells[column]):
@@ -158,7 +158,7 @@ def _statistic_of_time(header: str) -> str | None:
     return statistic if rest == "t" or role_of(rest) == "time" else None
 
 
-def _with_one_time(header: list[str], body: list[Row], line: int, table: Table) -> list[str]:
+def _with_one_time(header: list[str], body: list[Row], line: int, table: MeasurementTable) -> list[str]:
     """Of a time's minimum, mean and maximum, one is the time. A column that is left out loses its name."""
     statistics = {column: found for column, name in enumerate(header) if (found := _statistic_of_time(name))}
     plain = [column for column, name in enumerate(header) if _metric(name)[1] and column not in statistics]
@@ -191,7 +191,7 @@ def _with_one_time(header: list[str], body: list[Row], line: int, table: Table) 
     return ["" if column in left_out else name for column, name in enumerate(header)]
 
 
-def _classify(header: list[str], body: list[Row], line: int, table: Table) -> _Columns:
+def _classify(header: list[str], body: list[Row], line: int, table: MeasurementTable) -> _Columns:
     columns, unknown, texts = _Columns(), [], []
     keys = [key_of(name) for name in header]
     for column, key in enumerate(keys):

@@ -67,7 +67,7 @@ def repetitions_like(mean: float, deviation: float, count: int) -> list[float]:
     return values
 
 
-class Table:
+class MeasurementTable:
     """Values of one series and point, from however many lines and files, are its repetitions."""
 
     def __init__(self) -> None:

@@ -8,8 +8,8 @@ import re
 from scalejudge.analyzer.data.limits import Obligation
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.suggest.edits import Candidate, Edit, Mentioning, NoRewriteError
-from scalejudge.analyzer.suggest.syntax import FUNCTIONS, Node
+from scalejudge.analyzer.suggest.edits import CandidatePatch, Edit, Mentioning, NoRewriteError
+from scalejudge.analyzer.suggest.syntax import FUNCTIONS, AstNode
 
 TITLE = "Size the array by the number of ranks"
 _STANDARD = re.compile(r"(?:struct )?std::array<(.+), (\d+)>")
@@ -36,16 +36,16 @@ def _at_least(bound: str, length: str) -> str:
     return f"{length} > {bound} ? {length} : {bound}"
 
 
-def _shape(declaration: Node) -> list[int]:
+def _shape(declaration: AstNode) -> list[int]:
     return [int(each) for each in re.findall(r"\[(\d+)\]", declaration.type)]
 
 
-def sized(function: Node, obligation: Obligation, mentioning: Mentioning) -> Candidate:
+def sized(function: AstNode, obligation: Obligation, mentioning: Mentioning) -> CandidatePatch:
     named = [node.declaration for node in function.walk() if node.file and obligation.line in node.lines]
     for each in filter(None, named):
         if (found := _STANDARD.fullmatch(each.type)) and int(found[2]) == obligation.limit:
             _require_one_user(each, mentioning)
-            return Candidate.of(TITLE, _as_vector(each, found[1], obligation))
+            return CandidatePatch.of(TITLE, _as_vector(each, found[1], obligation))
     arrays = [
         each
         for each in (*named, *function.unit.by_id.values())
@@ -59,12 +59,12 @@ def sized(function: Node, obligation: Obligation, mentioning: Mentioning) -> Can
     beside = [each for each in dict.fromkeys(arrays) if each in named and each.kind == "VarDecl"]
     for each in beside or arrays[:1]:
         _require_one_user(each, mentioning)
-    return Candidate.of(
+    return CandidatePatch.of(
         TITLE, [edit for each in beside or arrays[:1] for edit in _Array(each, obligation).edits()]
     )
 
 
-def _require_one_user(array: Node, mentioning: Mentioning) -> None:
+def _require_one_user(array: AstNode, mentioning: Mentioning) -> None:
     """Another file would read the new pointer as the elements, or use the array before it is allocated."""
     is_in_header = array.file != array.unit.file and (array.is_global or array.kind == "FieldDecl")
     if not is_in_header and (not array.is_global or array.raw.get("storageClass") == "static"):
@@ -76,14 +76,14 @@ def _require_one_user(array: Node, mentioning: Mentioning) -> None:
             raise NoRewriteError(f"{file.name} uses `{array.name}` too")
 
 
-def _including(node: Node, header: str) -> list[Edit]:
+def _including(node: AstNode, header: str) -> list[Edit]:
     mpi = re.search(r'(?m)^[ \t]*#\s*include\s*[<"]mpi\.h.*\n', node.source[: node.begin])
     return [node.replaced(f"#include {header}\n", *[mpi.end() if mpi else 0] * 2)] * (
         header not in node.source
     )
 
 
-def _as_vector(node: Node, element: str, obligation: Obligation) -> list[Edit]:
+def _as_vector(node: AstNode, element: str, obligation: Obligation) -> list[Edit]:
     written = re.search(r"(?:std::)?array\s*<.+>", node.source[node.begin : node.name_at], re.S)
     if (
         not written
@@ -107,7 +107,7 @@ def _as_vector(node: Node, element: str, obligation: Obligation) -> list[Edit]:
 
 
 class _Array:
-    def __init__(self, declaration: Node, obligation: Obligation) -> None:
+    def __init__(self, declaration: AstNode, obligation: Obligation) -> None:
         self._node, self._name, self._uses = declaration, declaration.name, declaration.unit.uses(declaration)
         parts = _ARRAY.fullmatch(declaration.spelled_type)
         if (
@@ -151,13 +151,13 @@ class _Array:
             return [*edits, self._before_use(scope, [*counting, store, f"{name} = {name}_store.data();"])]
         return [*edits, self._before_use(scope, counting + allocation), *self._freed(scope)]
 
-    def _before_use(self, scope: Node, lines: list[str]) -> Edit:
+    def _before_use(self, scope: AstNode, lines: list[str]) -> Edit:
         first = _first_use(scope, self._uses)
         if any(each.callee.startswith("MPI_Init") and each.begin >= first.begin for each in scope.walk()):
             raise NoRewriteError(f"`{self._name}` is used before MPI starts")
         return _lines_before(first, lines)
 
-    def _freed(self, scope: Node) -> list[Edit]:
+    def _freed(self, scope: AstNode) -> list[Edit]:
         free, last, edits = f"free({self._name});", scope.children[-1], []
         function = next(each for each in scope.ancestors() if each.kind in FUNCTIONS)
         for leaving in scope.walk():
@@ -178,19 +178,19 @@ def _counting(ranks: str) -> list[str]:
     return [f"int {ranks};", f"MPI_Comm_size(MPI_COMM_WORLD, &{ranks});"]
 
 
-def _lines_before(statement: Node, lines: list[str]) -> Edit:
+def _lines_before(statement: AstNode, lines: list[str]) -> Edit:
     return statement.preceded("".join(f"{line}\n{statement.indent}" for line in lines))
 
 
-def _first_use(scope: Node, uses: list[Node]) -> Node:
+def _first_use(scope: AstNode, uses: list[AstNode]) -> AstNode:
     return next(each for each in scope.children if any(map(each.holds, uses)))
 
 
-def _scope_of(declaration: Node) -> Node | None:
+def _scope_of(declaration: AstNode) -> AstNode | None:
     return next((each for each in declaration.ancestors() if each.kind == "CompoundStmt"), None)
 
 
-def _body_around(use: Node) -> Node:
+def _body_around(use: AstNode) -> AstNode:
     bodies = [each for each in use.ancestors() if each.kind == "CompoundStmt"]
     if not bodies:
         raise NoRewriteError(f"`{use.text}` is used outside any function")

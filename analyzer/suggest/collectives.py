@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from scalejudge.analyzer.suggest.edits import Candidate, Edit, NoRewriteError
+from scalejudge.analyzer.suggest.edits import CandidatePatch, Edit, NoRewriteError
 from scalejudge.analyzer.suggest.exchanges import (
     RECEIVE,
     SENDS,
@@ -21,16 +21,16 @@ from scalejudge.analyzer.suggest.participants import (
     require_equal_amounts,
     require_unread_status,
 )
-from scalejudge.analyzer.suggest.syntax import Node
+from scalejudge.analyzer.suggest.syntax import AstNode
 
 
-def _message(node: Node) -> Message | None:
+def _message(node: AstNode) -> Message | None:
     if node.callee.lower() not in (*SENDS, RECEIVE):
         return None
     return Message(node.callee.lower(), *(each.text for each in node.written_arguments[:6]))
 
 
-def _counting(loop: Node) -> tuple[str, str, str] | None:
+def _counting(loop: AstNode) -> tuple[str, str, str] | None:
     """The counter, its first value and its bound."""
     if loop.kind != "ForStmt" or not (test := loop.children[2]).children or test.opcode != "<":
         return None
@@ -40,12 +40,12 @@ def _counting(loop: Node) -> tuple[str, str, str] | None:
     return (counter, first[1], bound) if first and is_stepped else None
 
 
-def _statements(body: Node) -> list[Node]:
+def _statements(body: AstNode) -> list[AstNode]:
     listed = body.children if body.kind == "CompoundStmt" else [body]
     return [each for each in listed if each.kind != "DeclStmt" or any("init" in d.raw for d in each.children)]
 
 
-def collected(function: Node, naming: Naming) -> Candidate:
+def collected(function: AstNode, naming: Naming) -> CandidatePatch:
     calls = [node for node in function.walk() if _message(node)]
     loops = {
         call: loop
@@ -82,10 +82,12 @@ def collected(function: Node, naming: Naming) -> Candidate:
     if not edits:
         raise NoRewriteError("it holds no loop over all ranks that only gathers, reduces or hands out values")
     _require_one_order(function, pairs)
-    return Candidate.of(TITLE, edits + list(_tidied(function, gone, " ".join(edit.text for edit in edits))))
+    return CandidatePatch.of(
+        TITLE, edits + list(_tidied(function, gone, " ".join(edit.text for edit in edits)))
+    )
 
 
-def _require_one_order(function: Node, pairs: list[tuple[Node, Node]]) -> None:
+def _require_one_order(function: AstNode, pairs: list[tuple[AstNode, AstNode]]) -> None:
     """Messages may overtake each other by their tags. Collectives must be called in one order everywhere."""
     replaced, theirs = [call for pair in pairs for call in pair], [other.begin for _, other in pairs]
     first, last = min(call.begin for call in replaced), max(call.begin for call in replaced)
@@ -94,7 +96,7 @@ def _require_one_order(function: Node, pairs: list[tuple[Node, Node]]) -> None:
         raise NoRewriteError("the root and the others may pass their messages in different orders")
 
 
-def _collective(loop: Node, call: Node, other: Node) -> tuple[str, str] | None:
+def _collective(loop: AstNode, call: AstNode, other: AstNode) -> tuple[str, str] | None:
     """The root's call, and that of the other ranks."""
     own, theirs, counting = _message(call), _message(other), _counting(loop)
     assert own and theirs and counting
@@ -135,7 +137,7 @@ def _collective(loop: Node, call: Node, other: Node) -> tuple[str, str] | None:
     return None
 
 
-def _gathered_first(loop: Node, call: Node, other: Node) -> list[Edit]:
+def _gathered_first(loop: AstNode, call: AstNode, other: AstNode) -> list[Edit]:
     """Whatever else the loop does with each value, it can do after a gather."""
     own, theirs, counting = _message(call), _message(other), _counting(loop)
     assert own and theirs and counting
@@ -174,7 +176,7 @@ def _whole(message: Message, counter: str) -> str | None:
     return None
 
 
-def _folded(statement: Node, call: Node, message: Message) -> tuple[str, str] | None:
+def _folded(statement: AstNode, call: AstNode, message: Message) -> tuple[str, str] | None:
     """The buffer for the result, and the operation."""
     received, index = squeezed(message.buffer).removeprefix("&"), None
     if counting := _counting(statement):
@@ -197,7 +199,7 @@ def _folded(statement: Node, call: Node, message: Message) -> tuple[str, str] | 
     return "&" + (found[0].removesuffix(f"[{index}]") + "[0]" if index else found[0]), found[1]
 
 
-def _tidied(function: Node, gone: list[Node], added: str) -> Iterator[Edit]:
+def _tidied(function: AstNode, gone: list[AstNode], added: str) -> Iterator[Edit]:
     """What is no longer used would stop a build with -Werror."""
     for node in function.walk():
         uses = function.unit.uses(node) if node.kind in ("VarDecl", "ParmVarDecl") else []

@@ -47,13 +47,13 @@ def _applied(text: str, edits: Iterable[Edit]) -> str:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class CandidatePatch:
     title: str
     changes: dict[Path, tuple[str, str]]  # each file before and after
     is_from_model: bool = False
 
     @classmethod
-    def of(cls, title: str, edits: list[Edit], is_from_model: bool = False) -> Candidate:
+    def of(cls, title: str, edits: list[Edit], is_from_model: bool = False) -> CandidatePatch:
         before = {edit.file: source_of(edit.file) for edit in edits}
         after = {
             file: _applied(text, (each for each in edits if each.file == file))

@@ -70,7 +70,7 @@ class Declaration(NamedTuple):
 
 
 @dataclass(eq=False)
-class Statement:
+class FortranStatement:
     text: str  # on one line, without comments
     begin: int
     end: int
@@ -93,10 +93,10 @@ class Procedure:
     name: str
     dummies: list[str]
     host: Procedure | None
-    statements: list[Statement] = field(default_factory=list)  # without those of what it contains
+    statements: list[FortranStatement] = field(default_factory=list)  # without those of what it contains
 
     @property
-    def last_specification(self) -> Statement:
+    def last_specification(self) -> FortranStatement:
         found = [each for each in self.statements if each.declaration or _SPECIFIES.match(each.text)]
         return (found or self.statements[:1])[-1]
 
@@ -110,7 +110,7 @@ class Procedure:
             for each in self.statements
         )
 
-    def declaring(self, name: str) -> list[tuple[Procedure, Statement]]:
+    def declaring(self, name: str) -> list[tuple[Procedure, FortranStatement]]:
         """Several, where the preprocessor chooses."""
         found = [
             (self, each)
@@ -135,8 +135,8 @@ class File:
             if _CLOSES.fullmatch(statement.text):
                 scope = scope.host
 
-    def _statements(self) -> list[Statement]:
-        found: list[Statement] = []
+    def _statements(self) -> list[FortranStatement]:
+        found: list[FortranStatement] = []
         goes_on = False
         for number, line in enumerate(re.finditer(r"[^\n]*\n?", self.source), 1):
             code = re.match(r"""(?:[^!'"]|'[^']*'|"[^"]*"|['"])*""", line[0])
@@ -149,11 +149,13 @@ class File:
             end = line.start() + len(text)
             if goes_on and found:
                 last = found[-1]
-                found[-1] = Statement(
+                found[-1] = FortranStatement(
                     f"{last.text} {words}", last.begin, end, range(last.lines.start, number + 1)
                 )
             else:
-                found.append(Statement(words, end - len(text.lstrip()), end, range(number, number + 1)))
+                found.append(
+                    FortranStatement(words, end - len(text.lstrip()), end, range(number, number + 1))
+                )
             goes_on = text.endswith("&")
         return found
 
@@ -167,7 +169,7 @@ class File:
 
     def with_imports(self, edits: list[Edit]) -> list[Edit]:
         """A `use mpi, only:` must name what the edits use."""
-        wanted: dict[Statement, set[str]] = {}
+        wanted: dict[FortranStatement, set[str]] = {}
         for edit in edits:
             procedure = self.procedure_at(self.source.count("\n", 0, edit.begin) + 1)
             while procedure and not (
@@ -184,14 +186,16 @@ class File:
             if names
         ]
 
-    def replaced(self, first: Statement, statements: list[str], last: Statement | None = None) -> Edit:
+    def replaced(
+        self, first: FortranStatement, statements: list[str], last: FortranStatement | None = None
+    ) -> Edit:
         return Edit(self.path, first.begin, (last or first).end, self._laid_out(first, statements))
 
-    def followed(self, statement: Statement, statements: list[str]) -> Edit:
+    def followed(self, statement: FortranStatement, statements: list[str]) -> Edit:
         at = len(self.source[: self.source.index("\n", statement.end)].removesuffix("\r"))
         return Edit(self.path, at, at, self._laid_out(statement, ["", *statements]))
 
-    def _laid_out(self, like: Statement, statements: list[str]) -> str:
+    def _laid_out(self, like: FortranStatement, statements: list[str]) -> str:
         indent = indent_at(self.source, like.begin)
         joint = "\n     &  " if self.is_fixed else f" &\n{indent}    "
         width = max((70 if self.is_fixed else 110) - max(len(indent), 8), 30)

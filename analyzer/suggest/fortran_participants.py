@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from scalejudge.analyzer.suggest.edits import NoRewriteError
 from scalejudge.analyzer.suggest.exchanges import Message, selects_root, squeezed
-from scalejudge.analyzer.suggest.fortran import File, Procedure, Statement, after_condition
+from scalejudge.analyzer.suggest.fortran import File, FortranStatement, Procedure, after_condition
 
 _OPENS_A_BLOCK = re.compile(r"(\w+\s*:\s*)?(if\s*\(.*\)\s*then|do(\s.*)?|select\s*case.*)", re.I)
 _CLOSES_A_BLOCK = re.compile(r"end\s*(if|do|select)\b.*", re.I)
@@ -15,15 +15,15 @@ _BRANCH = re.compile(r"else\b.*|else\s*if.*|case\b.*", re.I)
 _JUMP = re.compile(r"(return|go\s*to|exit|cycle)\b(?!\s*=).*", re.I)
 _RELATIONS = {".eq.": "==", ".ne.": "!=", "/=": "!=", ".gt.": ">", ".lt.": "<"}
 _MOST_HANDOVERS = 8
-Guard = tuple[Statement, int]  # a block's first statement, and the number of the branch in it
+Guard = tuple[FortranStatement, int]  # a block's first statement, and the number of the branch in it
 
 
 def require_all_ranks(
     files: Sequence[File],
     procedure: Procedure,
-    loop: Statement,
+    loop: FortranStatement,
     bound: str,
-    other: Statement,
+    other: FortranStatement,
     message: Message,
 ) -> None:
     """`files` are all of the program's, and `message` is that of `other`, so its peer is the root."""
@@ -54,7 +54,7 @@ def require_all_ranks(
                 raise NoRewriteError(f"under `{block.text}`, some ranks may not take part")
 
 
-def _guards(procedure: Procedure, wanted: Statement) -> list[Guard]:
+def _guards(procedure: Procedure, wanted: FortranStatement) -> list[Guard]:
     """The branch is 0 for a block's first, 1 for a plain `else` after it, and more for any other."""
     guards: list[Guard] = []
     for statement in procedure.statements[: procedure.statements.index(wanted)]:

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 
 from scalejudge.analyzer.data.limits import Obligation
 from scalejudge.analyzer.suggest import arrays, exchanges
-from scalejudge.analyzer.suggest.edits import Candidate, Edit, Mentioning, NoRewriteError
+from scalejudge.analyzer.suggest.edits import CandidatePatch, Edit, Mentioning, NoRewriteError
 from scalejudge.analyzer.suggest.exchanges import RECEIVE, SENDS, Message
 from scalejudge.analyzer.suggest.fortran import (
     File,
+    FortranStatement,
     Procedure,
-    Statement,
     after_condition,
     mentions,
     name_of,
@@ -50,8 +50,8 @@ _INTEGER_TYPE = re.compile(r"mpi_integer4?", re.I)
 _COLLECTIVE = re.compile(r"mpi_i?(allreduce|reduce|scan|exscan|bcast|gather|allgather|scatter)", re.I)
 
 
-def widened(file: File, lines: Sequence[int], mentioning: Mentioning) -> Candidate:
-    widening = _Widening(file, mentioning)
+def widened(file: File, lines: Sequence[int], mentioning: Mentioning) -> CandidatePatch:
+    widening = _FortranWidening(file, mentioning)
     statements = ((owner, each) for owner in file.procedures for each in owner.statements)
     for procedure, statement in statements:
         if not any(line in statement.lines for line in lines):
@@ -61,16 +61,16 @@ def widened(file: File, lines: Sequence[int], mentioning: Mentioning) -> Candida
         elif assignment := _ASSIGNMENT.fullmatch(statement.text):
             widening.promote(procedure, statement, assignment)
             widening.widen(procedure, assignment[2].lower())
-    return Candidate.of("Work it out in 64 bits", file.with_imports(list(widening.edits())))
+    return CandidatePatch.of("Work it out in 64 bits", file.with_imports(list(widening.edits())))
 
 
-class _Widening:
+class _FortranWidening:
     def __init__(self, file: File, mentioning: Mentioning) -> None:
         self._file, self._mentioning = file, mentioning
-        self._wide: dict[Statement, set[str]] = {}  # by declaration
-        self._texts: dict[Statement, str] = {}
+        self._wide: dict[FortranStatement, set[str]] = {}  # by declaration
+        self._texts: dict[FortranStatement, str] = {}
 
-    def promote(self, procedure: Procedure, statement: Statement, assignment: re.Match[str]) -> None:
+    def promote(self, procedure: Procedure, statement: FortranStatement, assignment: re.Match[str]) -> None:
         def in_64_bits(product: re.Match[str]) -> str:
             declared = (
                 procedure.declaring(name.lower()) for name in re.findall(r"[a-z]\w*", product[1], re.I)
@@ -120,7 +120,7 @@ class _Widening:
         for caller, argument in calls:
             self.widen(caller, name_of(argument))
 
-    def _follow(self, user: Procedure, statement: Statement, name: str) -> None:
+    def _follow(self, user: Procedure, statement: FortranStatement, name: str) -> None:
         action = after_condition(statement.text)[1]
         if (transfer := _TRANSFER.match(action)) and not _is_formatted(split(transfer[1])):
             raise NoRewriteError(f"`{name}` goes to or from an unformatted file, whose layout would change")
@@ -145,7 +145,7 @@ class _Widening:
             if mentions(carried, name):
                 self.widen(user, assignment[2].lower())
 
-    def message(self, procedure: Procedure, statement: Statement) -> None:
+    def message(self, procedure: Procedure, statement: FortranStatement) -> None:
         if statement in self._texts or not statement.call:
             return
         before, name, arguments = statement.call
@@ -189,7 +189,7 @@ def _takes_any_integer(user: Procedure, name: str) -> bool:
     return is_array or name in _GENERIC
 
 
-def sized(file: File, procedure: Procedure, obligation: Obligation) -> Candidate:
+def sized(file: File, procedure: Procedure, obligation: Obligation) -> CandidatePatch:
     used = " ".join(each.text for each in procedure.statements if obligation.line in each.lines)
     for name in dict.fromkeys(re.findall(r"[a-z]\w*", used.lower())):
         for owner, statement in procedure.declaring(name):
@@ -233,7 +233,7 @@ def sized(file: File, procedure: Procedure, obligation: Obligation) -> Candidate
                 file.replaced(statement, declared),
                 file.followed((started or [owner.last_specification])[0], allocation),
             ]
-            return Candidate.of(arrays.TITLE, file.with_imports(edits))
+            return CandidatePatch.of(arrays.TITLE, file.with_imports(edits))
     raise NoRewriteError("the array is no local variable of a constant length")
 
 
@@ -266,14 +266,14 @@ def _constant(procedure: Procedure, text: str) -> int | None:
     return None
 
 
-def _message(statement: Statement) -> Message | None:
+def _message(statement: FortranStatement) -> Message | None:
     call = statement.call
     if call is None or call[1].lower() not in (*SENDS, RECEIVE) or len(call[2]) < 6:
         return None
     return Message(call[1].lower(), *call[2][:6])
 
 
-def _require_plain_messages(procedure: Procedure, *messages: Statement) -> None:
+def _require_plain_messages(procedure: Procedure, *messages: FortranStatement) -> None:
     """A collective needs one amount on all ranks, and sets no status."""
     calls = [each.call for each in messages if each.call]
     amounts = {_constant(procedure, arguments[1]) for _, _, arguments in calls}
@@ -290,10 +290,10 @@ def _require_plain_messages(procedure: Procedure, *messages: Statement) -> None:
         raise NoRewriteError(f"the code may read `{status}`, which a collective does not set")
 
 
-def collected(file: File, procedure: Procedure, others: Sequence[File]) -> Candidate:
+def collected(file: File, procedure: Procedure, others: Sequence[File]) -> CandidatePatch:
     """`others` are the program's other files."""
-    statements, edits, answered = procedure.statements, [], list[Statement]()
-    replaced: list[Statement] = []
+    statements, edits, answered = procedure.statements, [], list[FortranStatement]()
+    replaced: list[FortranStatement] = []
     for at, first in enumerate(statements[:-3]):
         loop = re.fullmatch(r"do\s+(\w+)\s*=\s*1\s*,\s*([\w%]+)\s*-\s*1", first.text, re.I)
         own, ends = (
@@ -364,4 +364,4 @@ def collected(file: File, procedure: Procedure, others: Sequence[File]) -> Candi
         exchanges.is_local_call(call[1]) for call in between if call
     ):
         raise NoRewriteError("the root and the others may pass their messages in different orders")
-    return Candidate.of(exchanges.TITLE, file.with_imports(edits))
+    return CandidatePatch.of(exchanges.TITLE, file.with_imports(edits))

@@ -10,12 +10,12 @@ import re
 
 from scalejudge.analyzer.suggest.edits import NoRewriteError
 from scalejudge.analyzer.suggest.participants import Naming
-from scalejudge.analyzer.suggest.syntax import CALLS, CASTS, Node, Unit
+from scalejudge.analyzer.suggest.syntax import CALLS, CASTS, AstNode, Unit
 
 _TAKE_IT_WHOLE = ("free", "realloc", "memset", "qsort", "MPI_Free_mem")
 
 
-def require_private_layout(field: Node, naming: Naming) -> None:
+def require_private_layout(field: AstNode, naming: Naming) -> None:
     record = field.parent
     assert record is not None
     if record.raw.get("tagUsed") == "union" or field.raw.get("isBitfield"):
@@ -34,7 +34,7 @@ def require_private_layout(field: Node, naming: Naming) -> None:
             )
 
 
-def _types_holding(record: Node) -> set[str]:
+def _types_holding(record: AstNode) -> set[str]:
     """Its names, and those of the records around it."""
     declarations, found = list(record.unit.by_id.values()), [record]
     types: set[str] = set()
@@ -59,11 +59,11 @@ def _types_holding(record: Node) -> set[str]:
     return types
 
 
-def _is_of(node: Node, types: set[str]) -> bool:
+def _is_of(node: AstNode, types: set[str]) -> bool:
     return not types.isdisjoint(re.findall(r"\w+", f"{node.type} {node.spelled_type}"))
 
 
-def _exposing(unit: Unit, types: set[str]) -> Node | None:
+def _exposing(unit: Unit, types: set[str]) -> AstNode | None:
     """An `offsetof`, the address of a field for a datatype, or a pointer to it that is taken for bytes."""
     for node in unit.nodes:
         if node.kind == "OffsetOfExpr" and not types.isdisjoint(

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from scalejudge.analyzer.suggest.edits import NoRewriteError
 from scalejudge.analyzer.suggest.exchanges import Message, selects_root, squeezed
-from scalejudge.analyzer.suggest.syntax import CALLS, CASTS, FUNCTIONS, Node, Unit
+from scalejudge.analyzer.suggest.syntax import CALLS, CASTS, FUNCTIONS, AstNode, Unit
 
 Naming = Callable[[str], Iterable[Unit]]
 _JUMPS = ("ReturnStmt", "GotoStmt", "BreakStmt", "ContinueStmt", "CXXThrowExpr")
@@ -21,7 +21,7 @@ _PURE = ("atoi", "atol", "stoi", "stol", "strtol", "min", "max")
 _VARIABLES = ("VarDecl", "ParmVarDecl", "FieldDecl")
 
 
-def require_all_ranks(loop: Node, other: Node, message: Message, naming: Naming) -> None:
+def require_all_ranks(loop: AstNode, other: AstNode, message: Message, naming: Naming) -> None:
     """`message` is that of `other`, so its peer is the root."""
     bound, communicator = loop.children[2].children[1], squeezed(message.communicator)
     if not _Origin("MPI_Comm_size", communicator, naming).is_of(bound):
@@ -44,7 +44,7 @@ def require_all_ranks(loop: Node, other: Node, message: Message, naming: Naming)
                 raise NoRewriteError(f"under `{test.text}`, some ranks may not take part")
 
 
-def require_equal_amounts(call: Node, other: Node, naming: Naming) -> None:
+def require_equal_amounts(call: AstNode, other: AstNode, naming: Naming) -> None:
     """A receive may be ready for more than is sent. In a collective, all ranks must name the same amount."""
     own, theirs = (each.written_arguments[1].text for each in (call, other))
     communicator = squeezed(call.written_arguments[5].text)
@@ -53,7 +53,7 @@ def require_equal_amounts(call: Node, other: Node, naming: Naming) -> None:
         raise NoRewriteError(f"the amounts `{own}` and `{theirs}` are not shown to be equal on all ranks")
 
 
-def require_unread_status(receive: Node) -> None:
+def require_unread_status(receive: AstNode) -> None:
     """A collective sets none."""
     status = receive.children[-1].variable
     if status is None or "IGNORE" in receive.written_arguments[-1].text:
@@ -65,7 +65,7 @@ def require_unread_status(receive: Node) -> None:
         raise NoRewriteError(f"the code may read `{status.name}`, which a collective does not set")
 
 
-def _conditions(node: Node, shared: Node) -> Iterator[tuple[Node, bool]]:
+def _conditions(node: AstNode, shared: AstNode) -> Iterator[tuple[AstNode, bool]]:
     """The tests, with their outcomes, that lead from `shared` to the node."""
     while node is not shared and (parent := node.parent):
         if parent.kind == "IfStmt" and node is not parent.children[0]:
@@ -82,14 +82,14 @@ def _conditions(node: Node, shared: Node) -> Iterator[tuple[Node, bool]]:
         node = parent
 
 
-def _leaves(jump: Node, statement: Node) -> bool:
+def _leaves(jump: AstNode, statement: AstNode) -> bool:
     if jump.kind not in ("BreakStmt", "ContinueStmt"):
         return jump.kind in _JUMPS
     kinds = (*_LOOPS, "SwitchStmt") if jump.kind == "BreakStmt" else _LOOPS
     return not any(each.kind in kinds and statement.holds(each) for each in jump.ancestors())
 
 
-def _early_exit(statement: Node) -> Node:
+def _early_exit(statement: AstNode) -> AstNode:
     """The test of `if (test) { ...; return; }`."""
     if statement.kind == "IfStmt" and len(statement.children) == 2:
         body = statement.children[1]
@@ -105,7 +105,7 @@ class _Origin:
     def __init__(self, query: str, communicator: str, naming: Naming) -> None:
         self._query, self._communicator, self._naming = query, communicator, naming
 
-    def is_of(self, value: Node, depth: int = 0) -> bool:
+    def is_of(self, value: AstNode, depth: int = 0) -> bool:
         value = value.bare
         if value.kind in CASTS:
             return self.is_of(value.children[-1], depth)
@@ -117,7 +117,7 @@ class _Origin:
             each is not None and (self._is_query(each) or self.is_of(each, depth + 1)) for each in sources
         )
 
-    def is_uniform(self, value: Node, depth: int = 0) -> bool:
+    def is_uniform(self, value: AstNode, depth: int = 0) -> bool:
         """Whether all ranks give it one value, which follows from constants, the query and `argv`."""
         if self._is_query(value):
             return True
@@ -136,7 +136,7 @@ class _Origin:
                 return False
         return True
 
-    def _is_set_alike(self, source: Node, depth: int) -> bool:
+    def _is_set_alike(self, source: AstNode, depth: int) -> bool:
         guards = (each for each in source.ancestors() if each.kind in ("IfStmt", "SwitchStmt", *_LOOPS))
         is_argument = source.parent is not None and source.parent.kind in CALLS
         return self.is_uniform(source, depth) and (
@@ -144,10 +144,10 @@ class _Origin:
             or all(each.kind == "IfStmt" and self.is_uniform(each.children[0], depth) for each in guards)
         )
 
-    def _is_query(self, call: Node) -> bool:
+    def _is_query(self, call: AstNode) -> bool:
         return call.callee == self._query and squeezed(call.written_arguments[0].text) == self._communicator
 
-    def _sources(self, declaration: Node) -> Iterator[Node | None]:
+    def _sources(self, declaration: AstNode) -> Iterator[AstNode | None]:
         """Each value or call that may set it; None for one that cannot be told."""
         if declaration.kind == "ParmVarDecl" and (function := declaration.parent):
             position = [each for each in function.children if each.kind == "ParmVarDecl"].index(declaration)
@@ -169,13 +169,13 @@ class _Origin:
                 elif not is_read and use.user.name != "sizeof" and "void" not in use.user.type:
                     yield None
 
-    def _through_address(self, address: Node) -> Iterator[Node | None]:
+    def _through_address(self, address: AstNode) -> Iterator[AstNode | None]:
         taker = address.user
         passed = next(each for each in (address, *address.ancestors()) if each.parent is taker)
         if not passed.type.startswith("const "):
             yield taker if self._is_query(taker) else None
 
-    def _everywhere(self, declaration: Node) -> Iterator[Node]:
+    def _everywhere(self, declaration: AstNode) -> Iterator[AstNode]:
         """Its declarations in each file that may use it."""
         is_local = declaration.kind != "FieldDecl" and any(
             each.kind in FUNCTIONS for each in declaration.ancestors()

@@ -12,7 +12,7 @@ from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.knowledge.index import Index, open_notes
 from scalejudge.analyzer.llm.client import Client, Request, ServerError, json_object
 from scalejudge.analyzer.llm.prompts import estimate_tokens, inert, inert_lines, object_schema, reaches_out
-from scalejudge.analyzer.suggest.edits import BYTES, Candidate, Edit, NoRewriteError, source_of
+from scalejudge.analyzer.suggest.edits import BYTES, CandidatePatch, Edit, NoRewriteError, source_of
 from scalejudge.analyzer.suggest.observation import HOT_LOOP
 from scalejudge.analyzer.support.output import warn
 
@@ -71,10 +71,10 @@ class Rewriter:
         return (fenced[1] if fenced else text if found else "").strip()
 
 
-def candidate_of(answer: str, place: Edit) -> Candidate:
+def candidate_of(answer: str, place: Edit) -> CandidatePatch:
     if not answer:
         raise NoRewriteError("the answer holds no function")
     if new := sorted(reaches_out(answer) - reaches_out(place.text)):
         raise NoRewriteError(f"it reaches for other files or programs ({inert(new[0])}), so it was not built")
     text = answer.encode(errors="replace").decode(BYTES)
-    return Candidate.of("The language model's rewrite", [place._replace(text=text)], is_from_model=True)
+    return CandidatePatch.of("The language model's rewrite", [place._replace(text=text)], is_from_model=True)

@@ -11,10 +11,10 @@ from pathlib import Path
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.languages import is_fortran
 from scalejudge.analyzer.suggest import arrays, collectives, fortran, fortran_rewrites, threads, widening
-from scalejudge.analyzer.suggest.edits import Candidate, Edit, NoRewriteError
+from scalejudge.analyzer.suggest.edits import CandidatePatch, Edit, NoRewriteError
 from scalejudge.analyzer.suggest.observation import HOT_LOOP, Observation, key
 from scalejudge.analyzer.suggest.rewriting import Complaint, Rewriter, candidate_of
-from scalejudge.analyzer.suggest.trial import Passed, RejectedError, Trials
+from scalejudge.analyzer.suggest.trial import Passed, PatchTrials, RejectedError
 from scalejudge.analyzer.support.files import write_atomically
 from scalejudge.analyzer.support.phrases import one_line, point, short
 
@@ -22,7 +22,7 @@ _OVERFLOW, _MOST_WIDENINGS = "integer-overflow", 6
 
 
 @dataclass
-class Outcome:
+class SearchResult:
     target: Finding
     tried: list[str] = field(default_factory=list)  # each with why it failed
     patch: Path | None = None
@@ -30,8 +30,8 @@ class Outcome:
 
 
 @dataclass
-class Search:
-    trials: Trials
+class PatchSearch:
+    trials: PatchTrials
     before: Observation
     folder: Path
     rewriter: Rewriter | None
@@ -40,23 +40,23 @@ class Search:
 
     def __post_init__(self) -> None:
         self._workspace, self._count = self.trials.workspace, 0
-        self._kept: list[tuple[Outcome, Candidate, Passed]] = []
+        self._kept: list[tuple[SearchResult, CandidatePatch, Passed]] = []
 
-    def run(self, with_threads: bool) -> Iterator[Outcome]:
+    def run(self, with_threads: bool) -> Iterator[SearchResult]:
         unique = {(key(each), each.site.file, each.site.line): each for each in self.before.targets}
         for target in unique.values():
             yield self._by_earlier_patch(target) or self._mend([target])
         for nest in self.before.hot_loops() if with_threads else ():
             yield self._mend(nest)
 
-    def _by_earlier_patch(self, target: Finding) -> Outcome | None:
+    def _by_earlier_patch(self, target: Finding) -> SearchResult | None:
         for outcome, _, passed in self._kept:
             if not passed.after.counts[key(target)]:
-                return Outcome(target, patch=outcome.patch)
+                return SearchResult(target, patch=outcome.patch)
         return None
 
-    def _mend(self, targets: Sequence[Finding]) -> Outcome:
-        outcome = Outcome(targets[0])
+    def _mend(self, targets: Sequence[Finding]) -> SearchResult:
+        outcome = SearchResult(targets[0])
         for target in targets:
             outcome.target = target
             where = f"line {target.site.line}: " * (len(targets) > 1)
@@ -76,7 +76,7 @@ class Search:
             outcome.tried.append(f"no rewrite by the model, since {error}")
         return outcome
 
-    def _widen(self, outcome: Outcome) -> None:
+    def _widen(self, outcome: SearchResult) -> None:
         """One overflow hides those after it, so each that a trial brings to light joins the rewrite."""
         places = [(self._workspace.located(outcome.target.site.file), outcome.target.site.line)]
         for _ in range(_MOST_WIDENINGS):
@@ -103,7 +103,7 @@ class Search:
                 return
             places += new
 
-    def _exact(self, target: Finding) -> Candidate:
+    def _exact(self, target: Finding) -> CandidatePatch:
         path, kind = self._workspace.located(target.site.file), target.rule
         if target.severity == "breaks" and kind not in ("array-bound", "peers"):
             raise NoRewriteError("there is none for this kind of limit")
@@ -137,7 +137,7 @@ class Search:
         begin, end = procedure.statements[0].begin, procedure.statements[-1].end
         return Edit(path, begin, end, file.source[begin:end])
 
-    def _ask(self, outcome: Outcome) -> None:
+    def _ask(self, outcome: SearchResult) -> None:
         if self.rewriter is None:
             return
         target, complaints = outcome.target, list[Complaint]()
@@ -156,7 +156,9 @@ class Search:
             cause = re.sub(r"[;(] ?see [^)]*", "", cause).replace(f"{self._workspace.tree}/", "")
             complaints.append(Complaint(answer, cause))
 
-    def _attempt(self, outcome: Outcome, candidate: Candidate, where: str = "") -> RejectedError | None:
+    def _attempt(
+        self, outcome: SearchResult, candidate: CandidatePatch, where: str = ""
+    ) -> RejectedError | None:
         self._count += 1
         self.tell(f"trial {self._count}, for {outcome.target.title}: {candidate.title}")
         try:
@@ -170,7 +172,7 @@ class Search:
         self._keep(outcome, candidate, passed)
         return None
 
-    def _keep(self, outcome: Outcome, candidate: Candidate, passed: Passed) -> None:
+    def _keep(self, outcome: SearchResult, candidate: CandidatePatch, passed: Passed) -> None:
         target, after = outcome.target, passed.after
         compared = ", ".join(map(str, passed.compared_on))
         gates = (

@@ -23,8 +23,8 @@ _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|/\*.*?\*/|//[^\n]*|[
 _SECONDS = 300
 
 
-class Node:
-    def __init__(self, raw: dict[str, Any], parent: Node | None, unit: Unit) -> None:
+class AstNode:
+    def __init__(self, raw: dict[str, Any], parent: AstNode | None, unit: Unit) -> None:
         self.raw, self.parent, self.unit = raw, parent, unit
         self.kind: str = raw.get("kind", "")
         self.name: str = raw.get("name", "")
@@ -33,7 +33,7 @@ class Node:
         self.file, self.begin, _ = unit.locate(raw.get("range", {}).get("begin", {}))
         _, last, length = unit.locate(raw.get("range", {}).get("end", {}))
         self.end = last + length
-        inner = [Node(each, self, unit) for each in raw.get("inner", ())]
+        inner = [AstNode(each, self, unit) for each in raw.get("inner", ())]
         self.children = [each for each in inner if not each.kind.endswith(("Comment", "Attr"))]
 
     @property
@@ -62,17 +62,17 @@ class Node:
         return indent_at(self.source, self.begin)
 
     @property
-    def bare(self) -> Node:
+    def bare(self) -> AstNode:
         """Without parentheses and implicit conversions."""
         return self.children[0].bare if self.kind in (*UNWRITTEN, "ParenExpr") and self.children else self
 
     @property
-    def user(self) -> Node:
+    def user(self) -> AstNode:
         """What is around it, past parentheses and implicit conversions."""
         return next(each for each in self.ancestors() if each.kind not in (*UNWRITTEN, "ParenExpr"))
 
     @property
-    def declaration(self) -> Node | None:
+    def declaration(self) -> AstNode | None:
         named = self.raw.get("referencedMemberDecl") or self.raw.get("referencedDecl", {}).get("id")
         return self.unit.by_id.get(named)
 
@@ -92,7 +92,7 @@ class Node:
         return str(called.name or called.raw.get("referencedDecl", {}).get("name", ""))
 
     @property
-    def variable(self) -> Node | None:
+    def variable(self) -> AstNode | None:
         """The declaration behind `x`, `&x`, `x[i]`, `a.x`, `x + 1` or `x.data()`."""
         node = self.bare
         if node.kind == "DeclRefExpr" or (node.kind == "MemberExpr" and node.declaration):
@@ -128,19 +128,19 @@ class Node:
             raise NoRewriteError(f"a macro stands for several arguments of {self.callee}")
         return found
 
-    def walk(self) -> Iterator[Node]:
+    def walk(self) -> Iterator[AstNode]:
         pending = [self]
         while pending:
             yield (node := pending.pop())
             pending += reversed(node.children)
 
-    def ancestors(self) -> Iterator[Node]:
+    def ancestors(self) -> Iterator[AstNode]:
         node = self.parent
         while node:
             yield node
             node = node.parent
 
-    def holds(self, other: Node) -> bool:
+    def holds(self, other: AstNode) -> bool:
         return other is self or self in other.ancestors()
 
     def replaced(self, text: str, begin: int | None = None, end: int | None = None) -> Edit:
@@ -171,7 +171,7 @@ class Unit:
         self._own: dict[str, Path | None] = {}
         self.is_cpp = "--driver-mode=g++" in command or not command[-1].endswith(".c")
         self.file = self._in_tree(command[-1])
-        self.root = Node({}, None, self)
+        self.root = AstNode({}, None, self)
         words = ["timeout", str(_SECONDS), *command, "-w", "-fsyntax-only", "-Xclang", "-ast-dump=json"]
         with subprocess.Popen(
             words, cwd=directory, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
@@ -181,7 +181,7 @@ class Unit:
                 names = [json.loads(name.decode(errors="replace")) for name in _FILE.findall(text)]
                 if self._file or any(map(self._in_tree, set(names))):
                     try:
-                        node = Node(json.loads(text.decode(errors="replace")), self.root, self)
+                        node = AstNode(json.loads(text.decode(errors="replace")), self.root, self)
                     except (RecursionError, ValueError):
                         continue
                     self.root.children += [node] * bool(node.file)
@@ -211,24 +211,24 @@ class Unit:
         return self._sources[file]
 
     @cached_property
-    def nodes(self) -> list[Node]:
+    def nodes(self) -> list[AstNode]:
         return [node for node in self.root.walk() if node.file]
 
     @cached_property
-    def by_id(self) -> dict[str, Node]:
+    def by_id(self) -> dict[str, AstNode]:
         return {node.raw["id"]: node for node in self.nodes if node.kind.endswith("Decl")}
 
-    def uses(self, declaration: Node) -> list[Node]:
+    def uses(self, declaration: AstNode) -> list[AstNode]:
         return self._uses.get(declaration, [])
 
     @cached_property
-    def _uses(self) -> dict[Node | None, list[Node]]:
-        found: dict[Node | None, list[Node]] = {}
+    def _uses(self) -> dict[AstNode | None, list[AstNode]]:
+        found: dict[AstNode | None, list[AstNode]] = {}
         for node in self.nodes:
             found.setdefault(node.declaration, []).append(node)
         return found
 
-    def namesakes(self, declaration: Node) -> list[Node]:
+    def namesakes(self, declaration: AstNode) -> list[AstNode]:
         """Its own declarations of a global, function or field, which may be another unit's."""
         place, symbol = (declaration.file, declaration.name_at), declaration.raw.get("mangledName")
         is_linked = symbol and (declaration.unit is self or declaration.raw.get("storageClass") != "static")
@@ -242,7 +242,7 @@ class Unit:
             )
         ]
 
-    def function_at(self, file: Path, line: int) -> Node | None:
+    def function_at(self, file: Path, line: int) -> AstNode | None:
         defined = (
             node
             for node in self.nodes

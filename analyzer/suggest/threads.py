@@ -8,15 +8,15 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 
-from scalejudge.analyzer.suggest.edits import Candidate, NoRewriteError
+from scalejudge.analyzer.suggest.edits import CandidatePatch, NoRewriteError
 from scalejudge.analyzer.suggest.exchanges import reduction
-from scalejudge.analyzer.suggest.syntax import FUNCTIONS, Node
+from scalejudge.analyzer.suggest.syntax import FUNCTIONS, AstNode
 
 _LOOPS = ("ForStmt", "WhileStmt", "DoStmt", "CXXForRangeStmt")
 _IN_ORDER = re.compile(r"MPI_.*|.*printf|f?puts|f?write|f?read|.*rand(om|48)?|operator<<|push_back|exit")
 
 
-def threaded(function: Node, line: int) -> Candidate:
+def threaded(function: AstNode, line: int) -> CandidatePatch:
     loop = next(
         (each for each in function.walk() if each.kind == "ForStmt" and each.lines.start == line), None
     )
@@ -30,19 +30,19 @@ def threaded(function: Node, line: int) -> Candidate:
         edit = loop.replaced(f"{directive}\n", start, start)
     else:
         edit = loop.preceded(f"\n{directive}\n{loop.indent}")
-    return Candidate.of(f"Share the loop among threads: {directive}", [edit])
+    return CandidatePatch.of(f"Share the loop among threads: {directive}", [edit])
 
 
-def _written(node: Node) -> Node | None:
+def _written(node: AstNode) -> AstNode | None:
     is_write = node.opcode in ("++", "--", "=") or node.kind == "CompoundAssignOperator"
     return node.children[0].bare if is_write else None
 
 
-def clauses(loop: Node) -> list[str]:
+def clauses(loop: AstNode) -> list[str]:
     body, step = loop.children[-1], _written(loop.children[3])
     if step is None or step.declaration is None:
         raise NoRewriteError("it is no `for` loop with a counter")
-    scalars: dict[Node, None] = {}
+    scalars: dict[AstNode, None] = {}
     for node in body.walk():
         breaks_out = node.kind == "BreakStmt" and loop is next(
             each for each in node.ancestors() if each.kind in (*_LOOPS, "SwitchStmt")
@@ -63,14 +63,14 @@ def clauses(loop: Node) -> list[str]:
     return [f"{opening}{', '.join(names)})" for opening, names in named.items()]
 
 
-def _is_read_later(variable: Node, loop: Node) -> bool:
+def _is_read_later(variable: AstNode, loop: AstNode) -> bool:
     if not any(each.kind in FUNCTIONS for each in variable.ancestors()):
         return True
     later = [use for use in loop.unit.uses(variable) if use.begin > loop.end]
     return bool(later) and not (later[0].user.opcode == "=" and _written(later[0].user) is later[0])
 
 
-def _clause(variable: Node, loop: Node) -> str:
+def _clause(variable: AstNode, loop: AstNode) -> str:
     uses = [use for use in loop.unit.uses(variable) if loop.holds(use)]
     signs = {_folding(use) for use in uses}
     if len(signs) == 1 and (sign := signs.pop()):
@@ -86,7 +86,7 @@ def _clause(variable: Node, loop: Node) -> str:
     raise NoRewriteError(f"one trip may read the `{variable.name}` that another wrote")
 
 
-def _folding(use: Node) -> str | None:
+def _folding(use: AstNode) -> str | None:
     """The reduction that the statement around a use makes of that variable."""
     statement = use
     while statement.parent and statement.parent.kind not in ("CompoundStmt", *_LOOPS):

@@ -22,10 +22,10 @@ from scalejudge.analyzer.data.languages import is_fortran
 from scalejudge.analyzer.data.parameters import RANKS, THREADS
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.profiles.load import load
-from scalejudge.analyzer.suggest.edits import Candidate
+from scalejudge.analyzer.suggest.edits import CandidatePatch
 from scalejudge.analyzer.suggest.observation import HOT_LOOP, Observation, key
 from scalejudge.analyzer.suggest.outputs import PRINTED, Output, difference, read_output, stamps
-from scalejudge.analyzer.suggest.workspace import Step, Workspace, with_variables
+from scalejudge.analyzer.suggest.workspace import StepResult, Workspace, with_variables
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.phrases import counted, one_line
 from scalejudge.instrument.toolchain import find_clang
@@ -57,7 +57,7 @@ class Passed:
 
 
 @dataclass
-class Trials:
+class PatchTrials:
     workspace: Workspace
     build: str
     check: str
@@ -160,7 +160,7 @@ class Trials:
                 return f"its output on {counted(job.ranks, 'rank')} differs: {how}"
         return None
 
-    def attempt(self, candidate: Candidate, target: Finding, name: str) -> Passed:
+    def attempt(self, candidate: CandidatePatch, target: Finding, name: str) -> Passed:
         workspace, adds_threads = self.workspace, candidate.adds_threads
         try:
             if adds_threads and any(map(is_fortran, candidate.changes)):
@@ -186,7 +186,7 @@ class Trials:
         finally:
             workspace.reset()
 
-    def _require(self, step: Step, what: str) -> Step:
+    def _require(self, step: StepResult, what: str) -> StepResult:
         if step.failure:
             raise RejectedError(f"{what} fails ({step.failure}; see {step.log})", step.complaint)
         return step
@@ -204,7 +204,7 @@ class Trials:
             log = self.workspace.logs / f"{name}-run.log"
             log.write_bytes(campaign.log(job).read_bytes() if campaign.log(job).exists() else b"")
             cause = f"{job.name}: {failure.cause}" if failure else job.name
-            raise RejectedError(f"a run fails ({cause}; see {log})", Step(cause, log).complaint)
+            raise RejectedError(f"a run fails ({cause}; see {log})", StepResult(cause, log).complaint)
         return campaign
 
     def _measured(self, jobs: list[Job], name: str) -> Experiment:
@@ -267,7 +267,7 @@ class Trials:
         )
         with with_variables({**_DETECTING, "OMP_TOOL_LIBRARIES": archer.stdout.strip()}):
             shutil.copy(self._run(job, name, self.launcher(), self.workspace.seconds).log(job), log)
-        output = Step(None, log).output
+        output = StepResult(None, log).output
         races = re.findall(r"SUMMARY: ThreadSanitizer: (data race.*)", output)
         if (must_run_threads or races) and "Archer detected OpenMP application with TSan" not in output:
             raise RejectedError(

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from scalejudge.analyzer.data.languages import is_fortran
-from scalejudge.analyzer.suggest.edits import Candidate, Edit, Mentioning, NoRewriteError
+from scalejudge.analyzer.suggest.edits import CandidatePatch, Edit, Mentioning, NoRewriteError
 from scalejudge.analyzer.suggest.layouts import require_private_layout
 from scalejudge.analyzer.suggest.participants import Naming
-from scalejudge.analyzer.suggest.syntax import CALLS, CASTS, FUNCTIONS, Node, Unit
+from scalejudge.analyzer.suggest.syntax import CALLS, CASTS, FUNCTIONS, AstNode, Unit
 
 WIDE = "long long"
 _INT = re.compile(r"(?<!long )(?<!short )(?<!unsigned )\b(?:signed\s+)?(?:std::)?int(?:32_t)?\b")
@@ -29,30 +29,30 @@ _IGNORE_THE_ELEMENTS = ("free", "realloc", "MPI_Free_mem")
 _CONVERSION = re.compile(r"%%|%[-+ #0]*(\*|\d*)(?:\.(\*|\d*))?([hlLzjt]*)(\w)")
 
 
-def _is_int(node: Node) -> bool:
+def _is_int(node: AstNode) -> bool:
     return node.type.removeprefix("const ") == "int"
 
 
-def _is_arithmetic(node: Node) -> bool:
+def _is_arithmetic(node: AstNode) -> bool:
     return node.kind == "BinaryOperator" and node.opcode in _GROWS and _is_int(node)
 
 
-def _multiplies(node: Node) -> bool:
+def _multiplies(node: AstNode) -> bool:
     node = node.bare
     return _is_arithmetic(node) and (node.opcode in ("*", "<<") or any(map(_multiplies, node.children)))
 
 
-def _is_shared(node: Node) -> bool:
+def _is_shared(node: AstNode) -> bool:
     """Both sides of an assignment of these must have one type."""
     return bool(re.search(r"[*&\[<]", node.type))
 
 
-def widened(places: Sequence[tuple[Node, int]], naming: Naming, mentioning: Mentioning) -> Candidate:
+def widened(places: Sequence[tuple[AstNode, int]], naming: Naming, mentioning: Mentioning) -> CandidatePatch:
     """Each place is a function and a line. `naming` gives the units that may use a name."""
     widenings: dict[Unit, _Widening] = {}
     for function, line in places:
         _start(widenings.setdefault(function.unit, _Widening(function.unit)), function, line)
-    told: set[Node] = set()
+    told: set[AstNode] = set()
     while shared := [each for widening in widenings.values() for each in widening.wide if each not in told]:
         told.update(shared)
         for declaration in shared:
@@ -63,10 +63,10 @@ def widened(places: Sequence[tuple[Node, int]], naming: Naming, mentioning: Ment
     wide_at = {(each.file, each.name_at) for widening in widenings.values() for each in widening.wide}
     if not (edits := [edit for widening in widenings.values() for edit in widening.edits(wide_at)]):
         raise NoRewriteError("its line holds no 32-bit arithmetic or sum to widen")
-    return Candidate.of("Work it out in 64 bits", edits)
+    return CandidatePatch.of("Work it out in 64 bits", edits)
 
 
-def _elsewhere(declaration: Node, naming: Naming, mentioning: Mentioning) -> Iterator[Node]:
+def _elsewhere(declaration: AstNode, naming: Naming, mentioning: Mentioning) -> Iterator[AstNode]:
     """The same thing in other files, through a header or by a declaration of their own."""
     owner = declaration.parent if declaration.kind == "ParmVarDecl" else declaration
     assert owner is not None
@@ -87,7 +87,7 @@ def _elsewhere(declaration: Node, naming: Naming, mentioning: Mentioning) -> Ite
             )
 
 
-def _start(widening: _Widening, function: Node, line: int) -> None:
+def _start(widening: _Widening, function: AstNode, line: int) -> None:
     here = [node for node in function.walk() if node.file and line in node.lines]
     outermost = [node for node in here if _is_arithmetic(node) and not _is_arithmetic(node.user)]
     sums = [node for node in here if _SUMS.fullmatch(node.callee)]
@@ -113,12 +113,12 @@ def _start(widening: _Widening, function: Node, line: int) -> None:
 class _Widening:
     def __init__(self, unit: Unit) -> None:
         self._unit = unit
-        self.wide: list[Node] = []  # declarations
-        self._operands: list[Node] = []  # to be cast, unless they turn out wide
+        self.wide: list[AstNode] = []  # declarations
+        self._operands: list[AstNode] = []  # to be cast, unless they turn out wide
         self._edits: list[Edit] = []
-        self._messages: set[Node] = set()
+        self._messages: set[AstNode] = set()
 
-    def promote(self, node: Node) -> None:
+    def promote(self, node: AstNode) -> None:
         if not _is_arithmetic(node.bare):
             self._operands.append(node)
             return
@@ -128,7 +128,7 @@ class _Widening:
         if _multiplies(left) or not _multiplies(right):
             self.promote(left)
 
-    def follow(self, value: Node) -> None:
+    def follow(self, value: AstNode) -> None:
         """`value` has become wide, or points to what has."""
         user = value.user
         at = next(index for index, child in enumerate(user.children) if child.holds(value))
@@ -161,7 +161,7 @@ class _Widening:
         ):
             self.follow(user)
 
-    def _argument(self, call: Node, position: int, value: Node) -> None:
+    def _argument(self, call: AstNode, position: int, value: AstNode) -> None:
         called = call.children[0].bare.declaration
         is_bytes = _is_shared(value) and "void" in call.children[position + 1].type
         if _MESSAGES.fullmatch(call.callee) and is_bytes:
@@ -175,7 +175,7 @@ class _Widening:
                 f"{call.callee or 'a call'} is given `{value.text}`, and would still take 32 bits there"
             )
 
-    def message(self, call: Node) -> None:
+    def message(self, call: AstNode) -> None:
         if call in self._messages:
             return
         self._messages.add(call)
@@ -196,7 +196,7 @@ class _Widening:
             for other in partners:
                 self.message(other)
 
-    def _widen_buffer(self, call: Node, buffer: Node) -> None:
+    def _widen_buffer(self, call: AstNode, buffer: AstNode) -> None:
         variable = buffer.variable
         if variable is None or not self._holds_int(variable):
             raise NoRewriteError(f"the buffer `{buffer.text}` of {call.callee} is no variable of `int`")
@@ -208,7 +208,7 @@ class _Widening:
             raise NoRewriteError(f"{call.callee} may pass the fields after `{variable.name}` too")
         self.make_wide(variable)
 
-    def _reformat(self, call: Node, position: int) -> None:
+    def _reformat(self, call: AstNode, position: int) -> None:
         arguments = [each.bare for each in call.children[1:]]
         at = next((index for index, each in enumerate(arguments) if each.kind == "StringLiteral"), position)
         form, taken = arguments[at], at
@@ -217,11 +217,11 @@ class _Widening:
             if taken == position and found[4] in ("d", "i") and not found[3]:
                 self._edits.append(form.replaced("ll", *[form.begin + found.start(4)] * 2))
 
-    def widen(self, declaration: Node | None) -> None:
+    def widen(self, declaration: AstNode | None) -> None:
         if declaration and self._holds_int(declaration):
             self.make_wide(declaration)
 
-    def make_wide(self, declaration: Node) -> None:
+    def make_wide(self, declaration: AstNode) -> None:
         if declaration in self.wide:
             return
         self.wide.append(declaration)
@@ -241,7 +241,7 @@ class _Widening:
         elif declaration.children:
             self._share(declaration.children[-1])
 
-    def _holds_int(self, declaration: Node) -> bool:
+    def _holds_int(self, declaration: AstNode) -> bool:
         if declaration.kind in FUNCTIONS:
             calls = (use.user for use in self._unit.uses(declaration))
             return declaration.name != "main" and (
@@ -252,7 +252,7 @@ class _Widening:
             for use in self._unit.uses(declaration)
         )
 
-    def _share(self, pointer: Node) -> None:
+    def _share(self, pointer: AstNode) -> None:
         """What it points to must be as wide, be that a variable or an allocation."""
         self.widen(pointer.variable)
         for node in pointer.walk():
@@ -261,7 +261,7 @@ class _Widening:
             elif node.kind == "CXXNewExpr" or (node.name == "sizeof" and not node.children):
                 self._retype(node, node.begin, node.end)
 
-    def _twins(self, declaration: Node) -> Iterator[Node]:
+    def _twins(self, declaration: AstNode) -> Iterator[AstNode]:
         """The same thing in a prototype or an `extern`."""
         owner = declaration.parent if declaration.kind == "ParmVarDecl" else declaration
         assert owner is not None
@@ -275,7 +275,7 @@ class _Widening:
                     else _parameters(other)[_parameters(owner).index(declaration)]
                 )
 
-    def _type_in(self, node: Node, begin: int, end: int) -> re.Match[str]:
+    def _type_in(self, node: AstNode, begin: int, end: int) -> re.Match[str]:
         spelled = node.raw.get("argType", {}).get("qualType", node.spelled_type)
         alias = re.search(r"(?!(?:const|volatile)\b)\b[\w:]+", spelled)
         patterns = [_INT, *[re.compile(rf"\b{re.escape(alias[0])}\b")] * bool(alias)] if alias else [_INT]
@@ -283,7 +283,7 @@ class _Widening:
             return found
         raise NoRewriteError(f"the type of `{node.name or node.text}` is not written where it is used")
 
-    def _retype(self, node: Node, begin: int, end: int) -> None:
+    def _retype(self, node: AstNode, begin: int, end: int) -> None:
         found = self._type_in(node, begin, end)
         is_call = node.kind == "CXXFunctionalCastExpr"
         self._edits.append(node.replaced(f"({WIDE})" if is_call else WIDE, *found.span()))
@@ -292,7 +292,7 @@ class _Widening:
         for operand in self._operands:
             if operand.bare.kind != "DeclRefExpr" or operand.variable not in self.wide:
                 self._edits.append(operand.preceded(f"({WIDE})"))
-        statements: dict[tuple[object, int], dict[int, Node]] = defaultdict(dict)
+        statements: dict[tuple[object, int], dict[int, AstNode]] = defaultdict(dict)
         for node in self._unit.by_id.values():
             if node.kind in ("VarDecl", "FieldDecl", "ParmVarDecl", *FUNCTIONS):
                 statements[node.file, node.begin].setdefault(node.name_at, node)  # once for all instances
@@ -301,7 +301,7 @@ class _Widening:
                 self._redeclare(list(together.values()), wide)
         return self._edits
 
-    def _redeclare(self, declared: list[Node], wide_at: set[int]) -> None:
+    def _redeclare(self, declared: list[AstNode], wide_at: set[int]) -> None:
         """`int a, b;` is split where only some of them are to be wide."""
         first = declared[0]
         if re.search(r"\bauto\b", first.source[first.begin : first.name_at]):
@@ -318,10 +318,10 @@ class _Widening:
                 self._edits.append(first.replaced(f";\n{first.indent}{kind}", comma, comma + 1))
 
 
-def _type_and_tag(call: Node) -> tuple[str, str]:
+def _type_and_tag(call: AstNode) -> tuple[str, str]:
     arguments = call.written_arguments
     return arguments[2].text, arguments[4].text
 
 
-def _parameters(function: Node) -> list[Node]:
+def _parameters(function: AstNode) -> list[AstNode]:
     return [child for child in function.children if child.kind == "ParmVarDecl"]

@@ -17,8 +17,8 @@ from scalejudge.analyzer.data.binaries import summaries_in
 from scalejudge.analyzer.data.languages import is_fortran, is_source
 from scalejudge.analyzer.suggest import sandbox
 from scalejudge.analyzer.suggest.copying import Copy
-from scalejudge.analyzer.suggest.edits import BYTES, Candidate, NoRewriteError, source_of
-from scalejudge.analyzer.suggest.syntax import Node, Unit
+from scalejudge.analyzer.suggest.edits import BYTES, CandidatePatch, NoRewriteError, source_of
+from scalejudge.analyzer.suggest.syntax import AstNode, Unit
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.phrases import printable
 from scalejudge.analyzer.support.processes import PLAIN, Failure, Surroundings, execute, with_wrappers
@@ -30,7 +30,7 @@ _DESTINATION = re.compile(r"(?:(?:^|[\s;&(])(?:-o|-C|-B|--build|cd)\s+|>\s*)([^\
 _MOST_UNITS, _MOST_USERS = 8, 30  # files that are read for a header's function, and for the uses of a name
 
 
-class Step(NamedTuple):
+class StepResult(NamedTuple):
     failure: Failure | str | None
     log: Path
 
@@ -100,10 +100,10 @@ class Workspace:
                 f"{ways[0]} outside the copy, so a trial could overwrite your files; and {reason}"
             )
 
-    def shell(self, command: str, log: str, variables: Mapping[str, str]) -> Step:
+    def shell(self, command: str, log: str, variables: Mapping[str, str]) -> StepResult:
         path, words = self.logs / f"{log}.log", ["sh", "-ec", self.moved(command)]
         own = {**with_wrappers(), "PWD": str(self.building_in), "SCALEJUDGE_DIR": str(self.open / "checks")}
-        return Step(
+        return StepResult(
             execute(words, own | dict(variables), path, self.seconds, self.building_in, self.surroundings),
             path,
         )
@@ -128,7 +128,7 @@ class Workspace:
             finally:
                 tempfile.tempdir = usual
 
-    def build(self, command: str, log: str, flags: str = "", is_first: bool = False) -> Step:
+    def build(self, command: str, log: str, flags: str = "", is_first: bool = False) -> StepResult:
         listed = self.open / "commands.jsonl"
         listed.unlink(missing_ok=True)  # which a trial may have made a link
         listed.touch()
@@ -175,13 +175,13 @@ class Workspace:
         shutil.rmtree(self.copy.folder)
         shutil.copytree(self._built, self.copy.folder, symlinks=True)
 
-    def apply(self, candidate: Candidate) -> None:
+    def apply(self, candidate: CandidatePatch) -> None:
         for file, (_, after) in candidate.changes.items():
             file.write_bytes(after.encode(BYTES))
         if self.needs_full_build(candidate):
             self._outdate()
 
-    def needs_full_build(self, candidate: Candidate) -> bool:
+    def needs_full_build(self, candidate: CandidatePatch) -> bool:
         """Many makefiles do not know which objects a header goes into."""
         return not candidate.changes.keys() <= {each.file for each in self._compilations}
 
@@ -247,7 +247,7 @@ class Workspace:
             raise NoRewriteError(f"`{name}` would change too, and {len(found)} files name it")
         return list(map(self._unit, found))
 
-    def function_at(self, file: Path, line: int) -> Node:
+    def function_at(self, file: Path, line: int) -> AstNode:
         own = [each for each in self._compilations if each.file == file]
         for each in own[:1] or (self._naming(file.name) + self._readable())[:_MOST_UNITS]:
             if function := self._unit(each).function_at(file, line):

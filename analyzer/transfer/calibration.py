@@ -11,7 +11,7 @@ from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.support.errors import InputError
-from scalejudge.analyzer.transfer.composition import RESOURCES, Composition, Snapshot, mean_times
+from scalejudge.analyzer.transfer.composition import RESOURCES, Snapshot, TimeComposition, mean_times
 
 # Standard deviations, in logarithms.
 _BETWEEN_MACHINES = 1.0  # of a resource's factor, before any run
@@ -32,7 +32,7 @@ class _Observations:
 
 
 class Calibration:
-    def __init__(self, composition: Composition, runs: Experiment) -> None:
+    def __init__(self, composition: TimeComposition, runs: Experiment) -> None:
         self.composition, self.warnings = composition, list[str]()
         seen = self._observe(runs)
         self._own = sorted(set(seen.region))

@@ -52,7 +52,7 @@ def mean_times(experiment: Experiment) -> Array:
     )
 
 
-class Composition:
+class TimeComposition:
     def __init__(self, experiment: Experiment, report: Report) -> None:
         self.experiment, self.report, self.regions = experiment, report, experiment.regions
         self.is_mpi = np.array([region.kind == "mpi" for region in self.regions])

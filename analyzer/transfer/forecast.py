@@ -14,14 +14,14 @@ from scalejudge.analyzer.report import wording
 from scalejudge.analyzer.support import phrases, units
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.transfer.calibration import Calibration
-from scalejudge.analyzer.transfer.composition import RESOURCES, Composition
+from scalejudge.analyzer.transfer.composition import RESOURCES, TimeComposition
 
 SCHEMA = 1
 _REGIONS, _POINTS = 8, 30
 
 
 @dataclass(frozen=True)
-class Row:
+class ForecastRow:
     point: dict[str, float]
     before: float
     after: Prediction
@@ -38,9 +38,9 @@ class Row:
 @dataclass(frozen=True)
 class Forecast:
     factors: dict[str, Prediction | None]
-    target: Row
-    regions: list[Row]  # at the target, the dearest first
-    grid: list[Row]
+    target: ForecastRow
+    regions: list[ForecastRow]  # at the target, the dearest first
+    grid: list[ForecastRow]
     runs: int
     simulated: bool
     warnings: list[str]
@@ -88,7 +88,7 @@ class Forecast:
         lines += ["", "Times are simulated by SimGrid."] * self.simulated
         return "".join(phrases.printable(line) + "\n" for line in lines)
 
-    def _bound_by(self, row: Row) -> str:
+    def _bound_by(self, row: ForecastRow) -> str:
         """On the new machine."""
         return max(RESOURCES, key=lambda name: row.shares[name] * (self.factors[name] or (1.0,))[0])
 
@@ -105,7 +105,7 @@ def _times(before: Prediction, factor: Prediction) -> Prediction:
     return Prediction(value, value / math.exp(min(low, 700)), value * math.exp(min(high, 300)))
 
 
-def forecast(composition: Composition, runs: Experiment) -> Forecast:
+def forecast(composition: TimeComposition, runs: Experiment) -> Forecast:
     study, report = composition.experiment, composition.report
     if set(runs.parameters) != set(study.parameters):
         raise InputError(
@@ -114,17 +114,17 @@ def forecast(composition: Composition, runs: Experiment) -> Forecast:
         )
     calibration, point = Calibration(composition, runs), report.at or {}
 
-    def whole(where: dict[str, float], known: Prediction | None = None) -> Row:
+    def whole(where: dict[str, float], known: Prediction | None = None) -> ForecastRow:
         at = composition.at(where)
         before = Prediction(at.wall, at.wall, at.wall) if at.is_measured or known is None else known
         shares = dict(zip(RESOURCES, composition.shares(at).tolist(), strict=True))
-        return Row(where, before.value, _times(before, calibration.whole_factor(at)), shares)
+        return ForecastRow(where, before.value, _times(before, calibration.whole_factor(at)), shares)
 
     at = composition.at(point)
     factors, fractions = calibration.region_factors(at), composition.fractions(at).tolist()
     rows = {region.id: row for row, region in enumerate(study.regions)}
     regions = [
-        Row(
+        ForecastRow(
             point,
             e.prediction.value,
             _times(e.prediction, factors[row]),

@@ -9,7 +9,7 @@ import pytest
 
 from scalejudge.analyzer.growth.assumptions import Assumption, parse_assumptions, stated_assumptions
 from scalejudge.analyzer.growth.covering import covers
-from scalejudge.analyzer.growth.terms import NoOrderError, Term, format_terms, parse_terms
+from scalejudge.analyzer.growth.terms import NoNormalFormError, Term, format_terms, parse_terms
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_terms_survive_their_text():
 
 def test_formulas_are_multiplied_out():
     assert format_terms(parse_terms("3*(n + 1)*(n - 1)/(p + 2)")) == "n**2/p + 1/p"
-    with pytest.raises(NoOrderError):
+    with pytest.raises(NoNormalFormError):
         parse_terms("1/(n + p)")
 
 

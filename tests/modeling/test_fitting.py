@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from synthetic import N, P, same_function
 
-from scalejudge.analyzer.data.normal_form import Factor, polynomial_text, without_shifts
+from scalejudge.analyzer.data.normal_form import PmnfFactor, polynomial_text, without_shifts
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.modeling import Design, fit, summarise
 
@@ -180,6 +180,6 @@ def test_any_data_gives_an_ordered_interval_that_matches_the_formula(rows, count
 
 
 def test_shifted_powers_multiply_out():
-    polynomial = {(Factor(3, 0, 1), Factor(1, 1, -1)): 2.0}
+    polynomial = {(PmnfFactor(3, 0, 1), PmnfFactor(1, 1, -1)): 2.0}
     assert polynomial_text(polynomial, "np") == "2*(n + 1)**3*(p - 1)*log2(p)"
     assert same_function(polynomial_text(without_shifts(polynomial), "np"), polynomial_text(polynomial, "np"))

@@ -8,7 +8,7 @@ from sources import PROGRAMS, bound, function_at, nowhere, placed
 from toolchain import mpirun, run
 
 from scalejudge.analyzer.suggest import arrays, collectives, fortran, fortran_rewrites, threads, widening
-from scalejudge.analyzer.suggest.edits import Candidate, Edit, NoRewriteError
+from scalejudge.analyzer.suggest.edits import CandidatePatch, Edit, NoRewriteError
 
 
 def output_with(candidate, path, *words, ranks=4):
@@ -148,6 +148,6 @@ def test_a_patch_makes_exactly_the_edited_bytes(tmp_path, seed):
     pieces = [b"x", b" ", b"\xe9", b"\x0c", b"-- ", "ü".encode(), *[rng.choice([b"\n", b"\r\n"])] * 3]
     path.write_bytes(b"".join(rng.choices(pieces, k=60)))
     at = rng.randrange(60)
-    candidate = Candidate.of("", [Edit(path, at, at + rng.randrange(3), "new\nline")])
+    candidate = CandidatePatch.of("", [Edit(path, at, at + rng.randrange(3), "new\nline")])
     subprocess.run(["patch", "-sp1"], input=candidate.diff(tmp_path), cwd=tmp_path, check=True)
     assert path.read_bytes().decode("latin-1") == candidate.changes[path][1]

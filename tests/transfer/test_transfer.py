@@ -8,7 +8,7 @@ from synthetic import experiment
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.cli.main import main
-from scalejudge.analyzer.transfer.composition import Composition
+from scalejudge.analyzer.transfer.composition import TimeComposition
 from scalejudge.analyzer.transfer.forecast import forecast
 
 GRID = {"p": (4, 16, 64, 256), "n": (10, 100, 1000, 10000)}
@@ -36,7 +36,8 @@ def truth(p, n):
 def carried(points, noise=0.0, seed=0, at=None):
     study = machine(noise=noise, seed=seed, repeat=3, **GRID)
     return forecast(
-        Composition(study, api.analyze(study, at)), machine(*NEW, points=points, noise=noise, seed=seed + 1)
+        TimeComposition(study, api.analyze(study, at)),
+        machine(*NEW, points=points, noise=noise, seed=seed + 1),
     )
 
 

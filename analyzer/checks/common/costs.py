@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from scalejudge.analyzer.data.findings import Cost
+from scalejudge.analyzer.data.findings import FindingCost
 from scalejudge.analyzer.data.prediction import add_up
 from scalejudge.analyzer.data.region_report import RegionPrediction
 from scalejudge.analyzer.prediction.predictions import Predictions
 
 
-def cost_of(predictions: Predictions, members: Sequence[RegionPrediction]) -> Cost | None:
+def cost_of(predictions: Predictions, members: Sequence[RegionPrediction]) -> FindingCost | None:
     if not members or predictions.evidence.experiment is None:
         return None
     basis = f"the {len(members)} call paths that it drives" if len(members) > 1 else members[0].basis or ""
-    return Cost(
+    return FindingCost(
         add_up(entry.outcome for entry in members),
         tuple(entry.region.id for entry in members),
         basis,

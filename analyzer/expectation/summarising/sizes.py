@@ -17,7 +17,7 @@ from scalejudge.analyzer.expectation.dependence.writes import Writes
 from scalejudge.analyzer.expectation.libraries.standard import standard
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly
-from scalejudge.passes.loops import Loop, find_loops, immediate_dominators, predecessors_of
+from scalejudge.passes.loops import NaturalLoop, find_loops, immediate_dominators, predecessors_of
 from scalejudge.passes.mpi import c_name
 from scalejudge.passes.slicing import targets_of
 from scalejudge.passes.summary import Name, Operand, Operation
@@ -93,7 +93,7 @@ class Sizes:
         return immediate_dominators(self.successors)
 
     @cached_property
-    def headers(self) -> dict[int, Loop]:
+    def headers(self) -> dict[int, NaturalLoop]:
         return {loop.header: loop for loop in self.loops}
 
     def _new(self, form: Form, register: str = "", parts: list[Operand] | None = None) -> Poly:

@@ -8,17 +8,17 @@ from fractions import Fraction
 from scalejudge.analyzer.expectation.summarising.sizes import SIZE, Form, Size, Sizes, Trips, sizes_in
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Atom, Poly
-from scalejudge.passes.loops import Loop
+from scalejudge.passes.loops import NaturalLoop
 from scalejudge.passes.summary import Operand
 
 
-def trips_of(sizes: Sizes, loop: Loop) -> Trips:
+def trips_of(sizes: Sizes, loop: NaturalLoop) -> Trips:
     if loop.header not in sizes.trips:
         sizes.trips[loop.header] = _by_exits(sizes, loop)
     return sizes.trips[loop.header]
 
 
-def _by_exits(sizes: Sizes, loop: Loop) -> Trips:
+def _by_exits(sizes: Sizes, loop: NaturalLoop) -> Trips:
     exits = [block for block in sorted(loop.blocks) if not loop.blocks.issuperset(sizes.successors[block])]
     tests = [(block, slack) for block in exits for slack in _slacks(sizes, loop, block)]
     found = [(block, trips) for block, slack in tests if slack and (trips := _solve(sizes, loop, *slack))]
@@ -37,7 +37,7 @@ def _dominates(sizes: Sizes, above: int, block: int) -> bool:
     return block == above
 
 
-def _slacks(sizes: Sizes, loop: Loop, block: int) -> list[tuple[Poly, bool] | None]:
+def _slacks(sizes: Sizes, loop: NaturalLoop, block: int) -> list[tuple[Poly, bool] | None]:
     """For each test that must pass to stay: what it keeps positive, or with True only keeps from zero."""
     end = sizes.function.blocks[block].end
     return list(_conditions(sizes, end[1], end[2] in loop.blocks, 0)) if end[0] == "branch" else [None]
@@ -72,7 +72,7 @@ def _conditions(
         yield None
 
 
-def start_and_next(sizes: Sizes, loop: Loop, counter: Atom) -> tuple[Poly, Poly] | None:
+def start_and_next(sizes: Sizes, loop: NaturalLoop, counter: Atom) -> tuple[Poly, Poly] | None:
     """Of a value that the loop carries in a register, or in one variable in memory."""
     size: Size = counter.info
     if size.form is Form.COUNTER and size.block == loop.header:
@@ -94,7 +94,7 @@ def start_and_next(sizes: Sizes, loop: Loop, counter: Atom) -> tuple[Poly, Poly]
     return (starts.pop(), nexts.pop()) if len(starts) == 1 == len(nexts) else None
 
 
-def _varies(sizes: Sizes, loop: Loop, atom: Atom, depth: int = 0) -> bool:
+def _varies(sizes: Sizes, loop: NaturalLoop, atom: Atom, depth: int = 0) -> bool:
     size: Size = atom.info
     if (
         size.form is Form.PARAMETER
@@ -109,7 +109,7 @@ def _varies(sizes: Sizes, loop: Loop, atom: Atom, depth: int = 0) -> bool:
     )
 
 
-def _solve(sizes: Sizes, loop: Loop, slack: Poly, is_unequal: bool) -> Trips | None:
+def _solve(sizes: Sizes, loop: NaturalLoop, slack: Poly, is_unequal: bool) -> Trips | None:
     steps = {atom: step for atom in sizes_in(slack) if (step := start_and_next(sizes, loop, atom))}
     if not steps or any(_varies(sizes, loop, atom) for atom in sizes_in(slack) if atom not in steps):
         return None

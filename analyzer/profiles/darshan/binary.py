@@ -23,8 +23,8 @@ from scalejudge.analyzer.profiles.darshan.log import (
     COUNTED,
     TRACED,
     Array,
-    Extent,
     Log,
+    LustreExtent,
     Records,
     counter_name,
 )
@@ -97,12 +97,12 @@ def _extract(backend: Any, path: Path, sender: Connection, printed: int) -> None
     os.dup2(printed, 1)
     os.dup2(printed, _PRINTED)
     try:
-        sender.send(_Reader(backend, path).read())
+        sender.send(_BinaryLogReader(backend, path).read())
     except Exception as error:  # any value in a damaged log can be wrong
         sender.send(str(error) or type(error).__name__)
 
 
-class _Reader:
+class _BinaryLogReader:
     def __init__(self, backend: Any, path: Path) -> None:
         self._backend, self._ffi, self._library = backend, backend.ffi, backend.libdutil
         self._handle = self._library.darshan_log_open(os.fsencode(path))
@@ -215,6 +215,6 @@ class _Reader:
                 count = max(part["COMP_STRIPE_COUNT"], 0)
                 own, targets = tuple(targets[:count]), targets[count:]
                 extents.append(
-                    Extent(part["COMP_EXT_START"], part["COMP_EXT_END"], part["COMP_STRIPE_SIZE"], own)
+                    LustreExtent(part["COMP_EXT_START"], part["COMP_EXT_END"], part["COMP_STRIPE_SIZE"], own)
                 )
             self._log.layouts[file] = tuple(extents)

@@ -44,7 +44,7 @@ class Records:
         return np.where(np.isfinite(values) & (values > 0), values, 0.0)
 
 
-class Extent(NamedTuple):
+class LustreExtent(NamedTuple):
     """A part of a file that Lustre stripes in one way."""
 
     start: int
@@ -62,7 +62,7 @@ class Log:
     job: str = ""
     names: list[str] = field(default_factory=list)  # of files, and of HDF5 datasets
     modules: dict[str, Records] = field(default_factory=dict)
-    layouts: dict[int, tuple[Extent, ...]] = field(default_factory=dict)  # by file
+    layouts: dict[int, tuple[LustreExtent, ...]] = field(default_factory=dict)  # by file
     targets: int | None = None  # OSTs in the file system, which only older text logs tell
     partial: list[str] = field(default_factory=list)  # modules that ran out of room
     unread: list[str] = field(default_factory=list)  # modules with data that is not looked at

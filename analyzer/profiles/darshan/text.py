@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from scalejudge.analyzer.profiles.darshan.log import COUNTED, Extent, Log, Records, counter_name
+from scalejudge.analyzer.profiles.darshan.log import COUNTED, Log, LustreExtent, Records, counter_name
 from scalejudge.analyzer.profiles.darshan.traces import CHUNK, Traces
 from scalejudge.analyzer.support.errors import InputError
 
@@ -32,7 +32,7 @@ _INVISIBLE = str.maketrans(dict.fromkeys("\ufeff\u200b\u200e\u200f\u2060\x1a\0")
 _ADVICE = "darshan-parser stops at a module with incomplete data, unless it is given --show-incomplete"
 
 
-class _Table:
+class _CounterTable:
     def __init__(self) -> None:
         self.rows: dict[tuple[int, int], int] = {}
         self.columns: dict[str, array[float]] = {}
@@ -60,7 +60,7 @@ class _Table:
 
 
 def read_text(lines: Iterable[str], shown: str) -> Log:
-    reader = _Reader(shown)
+    reader = _TextLogReader(shown)
     for number, line in enumerate(lines, 1):
         try:
             reader.take(line if line.isascii() else line.translate(_INVISIBLE))
@@ -76,13 +76,13 @@ def _number(text: str, name: str) -> float:
         raise ValueError(f"{name} is {text[:40]!r}, which is no number") from None
 
 
-class _Reader:
+class _TextLogReader:
     def __init__(self, shown: str) -> None:
         self._log = Log(shown, 0, 0.0)
         self._header: dict[str, str] = {}
         self._listed: list[str] = []  # modules that have data, by the header
         self._seen: dict[str, bool] = {}  # modules that were printed, and whether with any record
-        self._tables: dict[str, _Table] = {}
+        self._tables: dict[str, _CounterTable] = {}
         self._layouts: dict[int, dict[str, dict[str, int]]] = {}
         self._traces: dict[str, Traces] = {}
         self._traced_file: int | None = None
@@ -136,7 +136,7 @@ class _Reader:
         self._is_cut = self._last[:3] == fields[:3] and self._last[5:] != fields[5:]
         self._last, self._seen[module] = fields, True
         if module in COUNTED:
-            table = self._tables.get(module) or self._tables.setdefault(module, _Table())
+            table = self._tables.get(module) or self._tables.setdefault(module, _CounterTable())
             row = table.rows.setdefault((self._log.file(identity, name), int(rank)), len(table.rows))
             number = _number(value, counter)
             # Darshan's own variances can be nan.
@@ -200,7 +200,7 @@ class _Reader:
         log.unread = [name for name in dict.fromkeys([*self._listed, *self._seen]) if name not in known]
         for file, parts in self._layouts.items():
             log.layouts[file] = tuple(
-                Extent(
+                LustreExtent(
                     part.get("EXT_START", 0),
                     part.get("EXT_END", -1),
                     part.get("STRIPE_SIZE", 0),

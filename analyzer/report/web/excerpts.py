@@ -12,7 +12,7 @@ from scalejudge.analyzer.support.phrases import nearby
 _LONGEST, _BEFORE, _AFTER, _WIDEST = 18, 4, 2, 300
 
 
-class Excerpts:
+class SourceQuotes:
     def __init__(self, program: Program) -> None:
         self._sources = Sources(program)
         self.quoted: dict[str, dict[int, str]] = {}

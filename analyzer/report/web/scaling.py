@@ -20,7 +20,7 @@ from scalejudge.analyzer.data.shapes import LARGEST_FACTORED, process_grid
 from scalejudge.analyzer.growth.formula import is_over
 from scalejudge.analyzer.report import screen, wording
 from scalejudge.analyzer.report.web import render_page
-from scalejudge.analyzer.report.web.excerpts import Excerpts
+from scalejudge.analyzer.report.web.excerpts import SourceQuotes
 from scalejudge.analyzer.report.web.measurements import PlotData, rounded
 from scalejudge.analyzer.support import phrases
 
@@ -70,7 +70,7 @@ class _PageData:
     def __init__(self, report: Report, cards: list[Finding], source: bool) -> None:
         self.report, self.cards = report, cards
         self.measurements = PlotData(report.experiment) if report.experiment else None
-        self.excerpts = Excerpts(report.program) if report.program and source else None
+        self.excerpts = SourceQuotes(report.program) if report.program and source else None
         self.has_source = source
         self.quoted = {entry.region.id for entry in report.regions[:_QUOTED_REGIONS]}
         self.quoted |= {
