@@ -196,9 +196,9 @@ class _Compilation:
             common = [
                 argument for argument in common if re.fullmatch(_FOR_FLANGS_BACK_END, argument.words[0])
             ]
-        words = [word for argument in common for word in argument.words] + [
-            "-fPIC"
-        ] * self._call.mpi.is_simulated
+        words = [word for argument in common for word in argument.words]
+        if self._call.mpi.is_simulated:
+            words.append("-fPIC")
         command = [*self._call.compiler(), *words, *self._lto_flags(words), self._stage, "-o", self._output]
         is_plain_object = self._stage == "-c" and not any(map(_COPIES_GLOBALS.match, words))
         is_file = self._output != "-" and (os.path.isfile(self._output) or not os.path.exists(self._output))

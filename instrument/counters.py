@@ -204,7 +204,8 @@ class _FunctionCounters:
             f"  {name} = load i64, {interface.word} {name}.at, align 8{interface.tag(region.key)}",
             f"  call void @sj.end({interface.word} {node}, i64 {name})",
         ]
-        return timing * (region.kind != Kind.BRIEF) + [interface.set_current(parent)] * (not region.is_leaf)
+        lines = [] if region.kind == Kind.BRIEF else timing
+        return lines if region.is_leaf else [*lines, interface.set_current(parent)]
 
     def _prologue(self) -> list[str]:
         interface, region = self._interface, self._region
@@ -229,7 +230,7 @@ class _FunctionCounters:
     def _epilogue(self) -> list[str]:
         lines = self._flush_blocks()
         if self._shape.role == "part":
-            return lines + [self._interface.call("scalejudge_part", _CALLER)] * self._is_joining
+            return [*lines, self._interface.call("scalejudge_part", _CALLER)] if self._is_joining else lines
         return lines + self._end(self._region, _CALLER, _NODE) if self._region else lines
 
     def _count_loops(self) -> None:
@@ -255,7 +256,9 @@ class _FunctionCounters:
                     for source in outside:
                         self._at_end[source] += self._add(counter, amount)
                 elif amount:
-                    edges = ", ".join(f"[ {amount * (s in outside)}, %{blocks[s].label} ]" for s in sources)
+                    edges = ", ".join(
+                        f"[ {amount if s in outside else 0}, %{blocks[s].label} ]" for s in sources
+                    )
                     self._phis[loop.header].append(f"  {(chosen := self._fresh())} = phi i64 {edges}")
                     self._at_start[loop.header] += self._add(counter, chosen)
 
@@ -358,7 +361,7 @@ class _FunctionCounters:
             f"{name[1:]}.jump:",
             *self._add(_BLOCKS, sum(self._weights.at_block[n] for n in tail.blocks)),
             *self._flush_blocks(),
-            *[self._interface.set_current(_CALLER)] * bool(test),
+            *([self._interface.set_current(_CALLER)] if test else []),
             *tail.lines,
             f"{name[1:]}.call:",
         ]
@@ -394,4 +397,5 @@ class _FunctionCounters:
             return [*lines, call.text]
         if is_invoke:
             self._at_start[self._function.successors[number][0]].append(self._restore())
-        return [*lines, call.text, *[self._restore()] * (not is_invoke)]
+            return [*lines, call.text]
+        return [*lines, call.text, self._restore()]

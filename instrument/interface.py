@@ -151,7 +151,7 @@ class Interface:
         self._is_typed = module.has_typed_pointers
         self.word = self.pointer_to("i64")
         self.words = self.pointer_to(self.word)
-        self._current = "@scalejudge_current" + "_of_a_simgrid_rank" * is_simulated
+        self._current = "@scalejudge_current_of_a_simgrid_rank" if is_simulated else "@scalejudge_current"
         self._storage = "" if is_simulated else " thread_local"
         self._lines = [f"{self._current} = external{self._storage} global {self.word}"]
         self._saves_registers = module.triple.startswith("x86_64")

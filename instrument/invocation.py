@@ -119,8 +119,9 @@ class CompilerInvocation:
         command = compiler_command(self.language)
         if not tolerant:
             return command
-        colours = sys.stderr.isatty() and os.environ.get("TERM", "dumb") != "dumb"
-        return [*command, *["-fcolor-diagnostics"] * colours, *_TOLERANT * (self.language != "fortran")]
+        if sys.stderr.isatty() and os.environ.get("TERM", "dumb") != "dumb":
+            command = [*command, "-fcolor-diagnostics"]
+        return command if self.language == "fortran" else [*command, *_TOLERANT]
 
     def module_flags(self) -> list[str]:
         """Ahead of the user's, which may name the folder of an `mpi.mod` that Flang cannot read."""

@@ -150,7 +150,8 @@ def find_mpi(language: Language, options: Sequence[str] = ()) -> Mpi:
         elif word.startswith(("-I", "-D")):
             mpi.compile_flags.append(word)
         elif word == "-pthread":
-            mpi.compile_flags.extend([word] * (language != "fortran"))
+            if language != "fortran":
+                mpi.compile_flags.append(word)
             mpi.link_flags.append(word)
         elif word.startswith(("-L", "-l", "-Wl,")) or re.fullmatch(r"[^-].*\.(a|so[.\d]*)", word):
             mpi.link_flags.append(word)

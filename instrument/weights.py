@@ -180,7 +180,7 @@ class Weights:
         if shape.role in ("region", "part"):
             per_trip = path_weight(shape, self.at_block, min, loop)
             self.at_block[loop.header] -= per_trip
-            on_entering += per_trip * tests_first
+            on_entering += per_trip if tests_first else 0
             self.loops[number] = Implied(
                 per_trip, self._entered_with(loop), fixed_trips(shape.function, loop) or 0
             )

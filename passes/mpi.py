@@ -176,9 +176,11 @@ _GIVES_STATUS = re.compile(r"File_(read|write)(?!.*_begin$)")
 
 def last_outputs(name: str) -> str:
     bare = without_large_counts(name).removeprefix("MPI_")
-    return (
-        _OUTPUTS.get(bare) or "r" * bool(_GIVES_REQUEST.match(bare)) or "s" * bool(_GIVES_STATUS.match(bare))
-    )
+    if listed := _OUTPUTS.get(bare):
+        return listed
+    if _GIVES_REQUEST.match(bare):
+        return "r"
+    return "s" if _GIVES_STATUS.match(bare) else ""
 
 
 def c_name(symbol: str) -> str | None:

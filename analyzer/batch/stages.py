@@ -78,7 +78,8 @@ class Batch:
         if self._stopping.is_set():  # the interrupt is what ended it
             return
         self._outcomes[outcome.entry.slug] = outcome
-        self._tell(f"{outcome.entry.name}: {outcome.status}" + f": {outcome.fault}" * bool(outcome.fault))
+        fault = f": {outcome.fault}" if outcome.fault else ""
+        self._tell(f"{outcome.entry.name}: {outcome.status}{fault}")
 
     def _prepare(self, entry: BatchEntry) -> None:
         folder = self.output / entry.slug
@@ -144,7 +145,7 @@ class Batch:
             except EOFError:
                 outcome = None
             process.join()
-        hint = "; did memory run out?" * (process.exitcode == -signal.SIGKILL)
+        hint = "; did memory run out?" if process.exitcode == -signal.SIGKILL else ""
         outcome = outcome or Result(entry, f"its analysis ended with status {process.exitcode}{hint}")
         if not outcome.fault and entry.slug in self._gaps:
             outcome = replace(outcome, fault=self._gaps[entry.slug], log="run.log")

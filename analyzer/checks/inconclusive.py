@@ -46,7 +46,7 @@ def check(case: Case) -> Iterator[Finding]:
         for doubt in _doubts(predictions, entry):
             groups.setdefault(doubt.message, (doubt, []))[1].append(entry)
     for doubt, members in sorted(
-        groups.values(), key=lambda group: -len(group[1]) * group[1][0].is_undecided
+        groups.values(), key=lambda group: -len(group[1]) if group[1][0].is_undecided else 0
     ):
         first, *others = (site_of(predictions, entry.region) for entry in members)
         evidence = {

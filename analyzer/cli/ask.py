@@ -58,11 +58,9 @@ def _questions(arguments: argparse.Namespace) -> Iterator[str]:
         print("Ask about the report; Ctrl-D ends.", file=sys.stderr)
         with suppress(ImportError):
             import readline  # noqa: F401 (gives input() its line editing)
+    prompt = "? " if is_interactive and sys.stdout.isatty() else ""
     with suppress(EOFError):
-        while (line := input("? " * (is_interactive and sys.stdout.isatty())).strip()) not in (
-            "exit",
-            "quit",
-        ):
+        while (line := input(prompt).strip()) not in ("exit", "quit"):
             yield from filter(None, [line])
 
 

@@ -44,10 +44,11 @@ def compare(old: Version, new: Version, judge: Judge | None = None) -> Compariso
     matched = len(matching.before)
     regions = {"matched": matched, "added": len(new.nodes) - matched, "removed": len(old.nodes) - matched}
     shared = set.intersection(*({basis for node in v.nodes for basis, _ in node.claims} for v in (old, new)))
-    scope = [f"growth in {', '.join(new.parameters)} by the {' and the '.join(sorted(shared))}"] * bool(
-        shared
-    )
-    scope += [f"cost by {', '.join(costs.compared)}"] * bool(costs.compared)
+    scope = []
+    if shared:
+        scope.append(f"growth in {', '.join(new.parameters)} by the {' and the '.join(sorted(shared))}")
+    if costs.compared:
+        scope.append(f"cost by {', '.join(costs.compared)}")
     if not scope:
         warnings.append("the two sides have nothing that can be compared")
     described = "; ".join(scope) or "nothing"

@@ -111,13 +111,14 @@ class CostChanges:
             status: Status = (
                 "neutral" if overall < _MATERIAL[metric] / 2 else "regression" if rose else "improvement"
             )
-            noun = "simulated " * (metric == "time" and self.new.simulated) + _NOUNS[metric]
+            noun = "simulated time" if metric == "time" and self.new.simulated else _NOUNS[metric]
             was, now = (units.amount(float(each[row].mean()), metric) for each in (old, new))
             factor = f"{ratio[row]:.3g} times the {noun}" if old[row].any() else f"New {noun}"
             spread = f" (90%: {low[row]:.3g} to {high[row]:.3g})" if metric == "time" else ""
             over = phrases.counted(len(points), "common point")
             message = f"{factor}{spread}, over {over}: {was} before, now {now}, on average."
-            message += " Other regions make up for it." * (status == "neutral")
+            if status == "neutral":
+                message += " Other regions make up for it."
             known = float(ratio[row]) if old[row].any() else None
             yield Change(
                 status,
@@ -233,7 +234,7 @@ class CostChanges:
                 was, now = units.amount(before[0]), units.amount(after[0])
                 at = phrases.point(self.new.at or {})
                 message = (
-                    f"Predicted {'simulated ' * self.new.simulated}time at {at}:"
+                    f"Predicted {'simulated time' if self.new.simulated else 'time'} at {at}:"
                     f" {was} before, now {now}. The 90% intervals lie apart."
                 )
                 ratio = after[0] / before[0] if before[0] else None

@@ -65,7 +65,8 @@ class Fingerprints:
                 if target and operands[3]:
                     near = range(operands[3] - 4, operands[3] + 5)  # __LINE__, as in an assertion
                     kept[2] = [None if isinstance(each, int) and each in near else each for each in kept[2]]
-                yield f"{opcode}{target * target.startswith('@')} {plain(kept)}"
+                named = target if target.startswith("@") else ""
+                yield f"{opcode}{named} {plain(kept)}"
                 if opcode == "call" and depth < _HELPER_DEPTH and isinstance(operands[1], str):
                     callee = program.functions.get(program.resolve(operands[1][1:], definition.module))
                     if callee and callee.function.role in ("helper", "part"):

@@ -18,8 +18,9 @@ def verdict(comparison: Comparison) -> str:
     regressions, undecided = comparison.count("regression"), comparison.count("undecided")
     rest = f"{phrases.counted(undecided, 'change')} cannot be decided"
     if regressions:
-        return phrases.counted(regressions, "regression") + f", and {rest}" * bool(undecided) + "."
-    return "No regression was found" + f", but {rest}" * bool(undecided) + "."
+        found = phrases.counted(regressions, "regression")
+        return f"{found}, and {rest}." if undecided else f"{found}."
+    return f"No regression was found, but {rest}." if undecided else "No regression was found."
 
 
 @dataclass(frozen=True)

@@ -112,9 +112,10 @@ class FunctionChanges:
         node: VersionRegion, old: Order, now: _FunctionGrowth, terms: list[Term], is_certain: bool
     ) -> Change:
         was, is_now = format_terms(old), format_terms(now.order)
-        before = f", where it had {was}" * (len(old) <= _SHOWN_TERMS)
+        before = f", where it had {was}" if len(old) <= _SHOWN_TERMS else ""
         message = f"Work a visit, in the program's own sizes, gains {format_terms(terms)}{before}."
-        message += " The code does not tell how these compare." * (not is_certain)
+        if not is_certain:
+            message += " The code does not tell how these compare."
         status: Status = "regression" if is_certain else "undecided"
         lines = [line for term in terms for line in now.lines.get(str(term), ())]
         return Change(status, "growth", node, "work", was, is_now, "summary", message, loops=lines)

@@ -251,7 +251,8 @@ class GrowthChanges:
         if node not in self.matching.before:
             step = f"{now} in this new region, where its caller had {was} in all"
         message = f"{_NOUNS[quantity]}: {step} ({_BASES[basis]}){remark}."
-        message += " A ? is a loop that proof cannot bound, taken to be as it was." * ("?" in now)
+        if "?" in now:
+            message += " A ? is an unknown trip count, taken to be as it was."
         return Change(status, "growth", node, quantity, was, now, basis, message)
 
     def _undecided(

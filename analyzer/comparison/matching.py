@@ -49,7 +49,8 @@ class Matching:
             for key in keys:
                 waiting: dict[Hashable, list[VersionRegion]] = {}
                 for node in olds:
-                    waiting.setdefault(key(node), []).extend([node] * (node not in self.after))
+                    if node not in self.after:
+                        waiting.setdefault(key(node), []).append(node)
                 for node in news:
                     if node not in self.before and waiting.get(key(node)):
                         self._pair(waiting[key(node)].pop(0), node)

@@ -112,7 +112,11 @@ def _binaries(
             except NoProofError as error:
                 raise InputError(f"{path}: {error}; compare runs instead") from None
             except InputError as error:
-                hint = "; if the variable was renamed, give its old name with --old-bind" * (path is paths[0])
+                hint = (
+                    "; if the variable was renamed, give its old name with --old-bind"
+                    if path is paths[0]
+                    else ""
+                )
                 raise InputError(f"{path}: {error}{hint}") from None
             versions.append(_from_analysis(analysis, str(path)))
             versions[-1].limits = _proved_limits(analysis, at)

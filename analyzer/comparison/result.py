@@ -89,7 +89,8 @@ class Comparison:
 
     def count(self, status: str) -> int:
         """Of regions, and of the limits that now break sooner, which are regressions too."""
-        limits = sum(each["status"] != "gone" for each in self.limits) * (status in ("regression", "limit"))
+        counts_limits = status in ("regression", "limit")
+        limits = sum(each["status"] != "gone" for each in self.limits) if counts_limits else 0
         return limits + len({change.node for change in self.changes if change.status == status})
 
     def to_json(self) -> dict[str, Any]:

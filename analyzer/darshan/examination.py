@@ -101,13 +101,15 @@ def _overview(usage: Usage, seconds: float) -> str:
     layers = [Layer(log, module) for module in log.modules]
     if not any(layer.moved.any() or layer.record_metadata.any() for layer in layers):
         if log.partial or log.unread or log.layouts:
-            others = ", ".join(dict.fromkeys([*log.partial, *log.unread, *["LUSTRE"] * bool(log.layouts)]))
+            layouts = ["LUSTRE"] if log.layouts else []
+            others = ", ".join(dict.fromkeys([*log.partial, *log.unread, *layouts]))
             return f"{job}. Nothing can be said of the I/O: the log has no counters to read, only {others}."
         return f"{job}, and there was no I/O."
     moved = usage.total_bytes or sum(layer.moved.sum() for layer in layers)
-    told = f"{job} and moved {'at least ' * bool(log.partial)}{size(moved)}."
+    amount = f"at least {size(moved)}" if log.partial else size(moved)
+    told = f"{job} and moved {amount}."
     if not (seconds and log.run_time > 0):
         return told
     share = min(seconds / log.run_time, 1.0)
-    minor = " There is little to gain from it." * (share < _MINOR_SHARE and not log.partial)
+    minor = " There is little to gain from it." if share < _MINOR_SHARE and not log.partial else ""
     return f"{told} I/O takes {duration(seconds)} on the slowest rank, {percent(share)} of the run.{minor}"

@@ -139,7 +139,7 @@ def low_level_library(usage: Usage, way: Direction) -> IoFinding | None:
         f"{size(moved)} of {size(all_moved)} are {way.done.lower()} through the C library's streams, "
         f"in {whole(stdio.requests(way).sum())} calls.",
         f"{way.verb.capitalize()} bulk data in binary with MPI-IO or HDF5. Until then, give the stream a "
-        f"buffer of a few MiB with setvbuf{', and flush it seldom' * (way.verb == 'write')}.",
+        f"buffer of a few MiB with setvbuf{', and flush it seldom' if way.verb == 'write' else ''}.",
         bytes=moved,
         calls=stdio.requests(way).sum(),
     )

@@ -90,10 +90,9 @@ def misaligned_requests(usage: Usage, way: Direction) -> IoFinding | None:
     return stake.finding(
         f"misaligned-{way.verb}s",
         posix.module,
-        f"{'About ' * is_estimate}{whole(misaligned.sum())} of {whole(requests.sum())} {way.verb}s "
+        f"{'About ' if is_estimate else ''}{whole(misaligned.sum())} of {whole(requests.sum())} {way.verb}s "
         f"do not start on a {size(step)} boundary of the file system."
-        + " Darshan counts reads and writes together, so the split is an estimate."
-        * is_estimate,
+        + (" Darshan counts reads and writes together, so the split is an estimate." if is_estimate else ""),
         remedies.alignment(stake, way, step),
         misaligned=misaligned.sum(),
         requests=requests.sum(),

@@ -44,7 +44,7 @@ def larger_requests(stake: Stake, way: Direction) -> str:
         )
     metadata = " For HDF5's own metadata, add H5Pset_coll_metadata_write and H5Pset_all_coll_metadata_ops."
     if _is_shared(stake):
-        return collective(stake, way.verb) + metadata * _is_hdf5(stake)
+        return collective(stake, way.verb) + (metadata if _is_hdf5(stake) else "")
     action = (
         "Read blocks of 1 MiB or more, and take the pieces from"
         if way.verb == "read"
@@ -71,7 +71,7 @@ def order(stake: Stake, way: Direction) -> str:
         return (
             f"{own} Or describe each rank's pieces with MPI_File_set_view, and call MPI_File_{way.verb}_all."
         )
-    return own + " If the file fits in memory, read it whole." * (way.verb == "read")
+    return f"{own} If the file fits in memory, read it whole." if way.verb == "read" else own
 
 
 def metadata(stake: Stake, commonest: str) -> str:

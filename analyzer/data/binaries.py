@@ -87,7 +87,9 @@ def load(binary: Path) -> Loaded:
         # A build tree or a CI job's artefacts keep a library beside the program, and off its run path.
         nearby = [path.parent / folder for folder in (".", ".libs", "../lib", "../lib64")]
         for name in needed:
-            folders = [*map(Path, search), *nearby * (not _is_installed(name))]
+            folders = list(map(Path, search))
+            if not _is_installed(name):
+                folders += nearby
             candidates = [Path(name)] if "/" in name else [folder / name for folder in folders]
             library = next(filter(Path.is_file, candidates), None)
             if library and library.resolve() not in seen:

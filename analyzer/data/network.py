@@ -78,7 +78,8 @@ class Network:
             or operation == "recv_init"
         ):
             # The bytes of a non-blocking call move while a later one waits.
-            return Price(self.overhead, operation.endswith("send") * (operation[0] != "i") / self.bandwidth)
+            is_blocking_send = operation.endswith("send") and not operation.startswith("i")
+            return Price(self.overhead, 1 / self.bandwidth if is_blocking_send else 0.0)
         plain = Price(self.latency, 1 / self.bandwidth)
         if operation == "comm_split":  # a step is one rank's colour and key, gathered and sorted
             return Price(_SORTED_RANK, plain.byte)

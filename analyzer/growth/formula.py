@@ -90,8 +90,7 @@ def _check(node: ast.expr, text: str, depth: int, is_for_command: bool) -> None:
             raise InputError(
                 f"{text!r}: {ast.unparse(node)!r} is not allowed in a formula; "
                 "use numbers, parameters, + - * / **, log2 and sqrt"
-                + f", or // % {' '.join(_COMMAND_FUNCTIONS)}"
-                * is_for_command
+                + (f", or // % {' '.join(_COMMAND_FUNCTIONS)}" if is_for_command else "")
             )
     for child in children:
         _check(child, text, depth + 1, is_for_command)

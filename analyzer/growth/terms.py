@@ -79,7 +79,7 @@ class Term(NamedTuple):
         def replaced(powers: Powers) -> Powers:
             factors: list[tuple[str, Exponent]] = []
             for base, exponent in powers:
-                prefix = EXPONENTIAL * base.startswith(EXPONENTIAL)
+                prefix = EXPONENTIAL if base.startswith(EXPONENTIAL) else ""
                 value = values.get(base.removeprefix(EXPONENTIAL), ())
                 factors += [(prefix + name, exponent * e) for name, e in value if e > 0 or not prefix]
             return _combine((), factors)

@@ -72,7 +72,9 @@ class Conversation:
         passages = self._retrieve(f"{context} {question}".strip())
         if not (self._judge and passages):
             return Reply(passages)
-        asked = f"earlier question: {inert(context, 300)}\n" * follows + f"question: {inert(question, 500)}"
+        asked = f"question: {inert(question, 500)}"
+        if follows:
+            asked = f"earlier question: {inert(context, 300)}\n{asked}"
         offered = grounding.fitting(passages, self._judge.budget - estimate_tokens(_SYSTEM + asked) - 40)
         prompt = "\n".join(["facts and notes:", *map(grounding.quoted, offered), asked])
         request = Request(_SYSTEM, prompt, grounding.statement_schema(offered), 1, grounding.LENGTH)

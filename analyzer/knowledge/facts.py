@@ -94,7 +94,7 @@ def _has_number(region: dict[str, Any]) -> bool:
 def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
     regions, metric = report["regions"], report.get("metric", "time")
     at = phrases.point(report["at"]) if report["at"] else ""
-    simulated = " (simulated)" * bool(report.get("simulated"))
+    simulated = " (simulated)" if report.get("simulated") else ""
 
     def name(region: dict[str, Any]) -> str:
         return " > ".join(
@@ -106,7 +106,7 @@ def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
             "unknown" if prediction[end] is None else units.amount(prediction[end], unit)
             for end in ("value", "low", "high")
         )
-        return f"{value}{simulated * (unit == 'time')} at {at} (90% interval: {low} to {high})"
+        return f"{value}{simulated if unit == 'time' else ''} at {at} (90% interval: {low} to {high})"
 
     alarming = [r for r in regions if r["verdict"] in ("bottleneck", "unexpected-work") or r["hazard"]]
     tally = Counter(region["verdict"] for region in regions if region["verdict"])
@@ -142,10 +142,12 @@ def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
             yield _Fact(title, f"{predicted(total['prediction'], unit)}, from {total['basis']}.{lacks}{best}")
     yield from (_Fact("Warning", warning) for warning in report["warnings"])
     for region in regions:
-        parts = [
-            f"Verdict: {region['verdict']}" + f" ({region['cause']})" * bool(region["cause"]) + "."
-        ] * bool(region["verdict"])
-        parts += [f"Hazard: {region.get('hazard_reason') or 'it grows with p.'}"] * bool(region["hazard"])
+        parts = (
+            [f"Verdict: {region['verdict']}" + (f" ({region['cause']})" if region["cause"] else "") + "."]
+            if region["verdict"]
+            else []
+        )
+        parts += [f"Hazard: {region.get('hazard_reason') or 'it grows with p.'}"] if region["hazard"] else []
         parts += [finding["message"] for finding in region["findings"]]
         if region["prediction"]:
             parts.append(f"Predicted {metric}: {predicted(region['prediction'])}.")
@@ -166,7 +168,7 @@ def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
         callers = " > ".join(map(phrases.short, region["callpath"][:-1][-3:]))
         yield _Fact(
             f"{name(region)}{place}",
-            " ".join(parts + [f"Called by {callers}."] * bool(callers)),
+            " ".join(parts + ([f"Called by {callers}."] if callers else [])),
             phrases.short(region["callpath"][-1]),
             bool(region.get("advice")),
         )

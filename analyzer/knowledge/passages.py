@@ -131,11 +131,15 @@ class _Page(HTMLParser):
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
         self._hidden += tag in self._HIDDEN
-        self._parts.append("\n# " if re.fullmatch("h[1-6]", tag) else " " * (tag in ("br", "td", "th")))
+        if re.fullmatch("h[1-6]", tag):
+            self._parts.append("\n# ")
+        elif tag in ("br", "td", "th"):
+            self._parts.append(" ")
 
     def handle_endtag(self, tag: str) -> None:
         self._hidden = max(self._hidden - (tag in self._HIDDEN), 0)
-        self._parts.append("\n\n" * bool(re.fullmatch("h[1-6]|p|li|tr|div|pre", tag)))
+        if re.fullmatch("h[1-6]|p|li|tr|div|pre", tag):
+            self._parts.append("\n\n")
 
     def handle_data(self, data: str) -> None:
         self._parts.append("" if self._hidden else re.sub(r"\s+", " ", data))

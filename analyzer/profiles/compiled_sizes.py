@@ -87,7 +87,7 @@ class CompiledSizes:
             if x == far_x:
                 continue
             factor = Fraction((far_y - y) / (far_x - x) if moves else y / x) if scales else Fraction(1)
-            offset = round(y - factor * x) * moves
+            offset = round(y - factor * x) if moves else 0
             if factor.denominator <= _LARGEST_DENOMINATOR and all(factor * a + offset == b for a, b in pairs):
                 found.append(Formula(powers, factor, shift, offset))
         return found

@@ -159,15 +159,13 @@ def _csv(experiment: Experiment, series: list[_Series]) -> bytes:
     }
     buffer = io.StringIO()
     writer = csv.writer(buffer)
-    writer.writerow(
-        ["region", *experiment.parameters, "metric", "value", *["oversubscribed"] * bool(crowded)]
-    )
+    header = ["region", *experiment.parameters, "metric", "value"]
+    writer.writerow([*header, "oversubscribed"] if crowded else header)
     for callpath, metric, values in series:
         for point, repetitions in values.items():
             front = [_as_text(callpath.strip()), *map(_number, point), _as_text(metric.strip())]
-            writer.writerows(
-                [*front, _number(value), *[int(point in crowded)] * bool(crowded)] for value in repetitions
-            )
+            back = [int(point in crowded)] if crowded else []
+            writer.writerows([*front, _number(value), *back] for value in repetitions)
     return buffer.getvalue().encode(errors="replace")
 
 

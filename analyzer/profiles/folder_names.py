@@ -57,7 +57,7 @@ def folder_name(prefix: str, point: Mapping[str, float], repetition: int) -> str
     names = sorted(point, key=lambda name: name.startswith("r"))
     parts = [f"{name}{joint}{np.format_float_positional(point[name], trim='-')}" for name in names]
     parts[0] = re.sub("^r", "R", parts[0])
-    return prefix + "".join("." * (part[0] != "r") + part for part in parts) + f".r{repetition}"
+    return prefix + "".join(part if part[0] == "r" else f".{part}" for part in parts) + f".r{repetition}"
 
 
 def misread_by_extrap(parameters: Sequence[str]) -> list[str]:

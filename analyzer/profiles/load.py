@@ -54,7 +54,7 @@ def load(inputs: Inputs, cores: int | None = None) -> Experiment:
 def _darshan_logs(path: Path) -> list[Path]:
     """In a folder, only files that are named like one are opened."""
     if not path.is_dir():
-        return [path] * is_log(path)
+        return [path] if is_log(path) else []
     patterns = ("[!.]*/" * depth + name for depth in range(_SEARCH_DEPTH + 1) for name in _LOG_NAMES)
     return sorted({file for pattern in patterns for file in path.glob(pattern) if is_log(file)})
 

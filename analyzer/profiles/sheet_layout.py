@@ -74,14 +74,15 @@ def split(rows: list[Row], table: MeasurementTable) -> tuple[int, list[str], lis
         if not is_number(cells[0]) and (found := _title(cells)):
             title = found
         elif _is_comment(cells, names):
-            commented += [number] * (len(cells) == len(header))
+            if len(cells) == len(header):
+                commented.append(number)
         elif any(cells[len(header) :]):
             cause = f"{len(cells)} cells, but the header has {len(header)}"
             raise table.error(number, f"{cause}; quote a cell that holds the separator")
         else:
             sections.setdefault(title, []).append((number, (cells + [""] * len(header))[: len(header)]))
     if commented:
-        more = f" and {len(commented) - 1} more" * (len(commented) > 1)
+        more = f" and {len(commented) - 1} more" if len(commented) > 1 else ""
         table.warnings.append(
             f"{table.where(commented[0])}: left out this row{more} as a comment; if the # is part of a name,"
             " put ' before it"

@@ -98,8 +98,8 @@ class _Crate:
             "binding": " ".join(cpus).strip(),
             "job": run.setup.job,
             "threads": run.threads if run.ranks else None,
-            "oversubscribed": "yes" * run.oversubscribed,
-            "simulated": (facts.simulated_cluster(run) or "by SimGrid") * run.simulated,
+            "oversubscribed": "yes" if run.oversubscribed else "",
+            "simulated": (facts.simulated_cluster(run) or "by SimGrid") if run.simulated else "",
             "bind": " ".join(self.experiment.binds),
         }
         settings = [*self._values(setup, "setup"), *self._values(dict(run.setup.environment), "environment")]
@@ -159,7 +159,9 @@ def write_crate(experiment: Experiment, path: Path, license: str | None) -> list
             _write_folder(files, path)
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}") from None
-    notes = ["these measurements record neither their build nor their machine"] * (not experiment.summaries)
+    notes = []
+    if not experiment.summaries:
+        notes.append("these measurements record neither their build nor their machine")
     built = (text for _, build in facts.of_sources(experiment) for text in build.values())
     if found := _SECRET.search(
         " ".join([*built, *(word for run in experiment.runs for word in run.command)])

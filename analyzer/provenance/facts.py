@@ -21,7 +21,8 @@ def _words(value: Any) -> str:
 
 def _joined(values: Iterable[str]) -> str:
     distinct = sorted(set(filter(None, values)))
-    return "; ".join(distinct[:_LISTED]) + f" and {len(distinct) - _LISTED} more" * (len(distinct) > _LISTED)
+    rest = f" and {len(distinct) - _LISTED} more" if len(distinct) > _LISTED else ""
+    return "; ".join(distinct[:_LISTED]) + rest
 
 
 def of_sources(experiment: Experiment) -> list[tuple[str, dict[str, str]]]:

@@ -23,12 +23,13 @@ def print_logs(reports: Sequence[LogReport]) -> None:
 
 def _files(finding: IoFinding) -> str:
     rest = finding.file_count - _FILES
-    return ", ".join(file.name for file in finding.files[:_FILES]) + f" and {rest:,} more" * (rest > 0)
+    names = ", ".join(file.name for file in finding.files[:_FILES])
+    return f"{names} and {rest:,} more" if rest > 0 else names
 
 
 def _print_log(report: LogReport, console: Console) -> None:
     console.print(plain(report.path, "bold"))
-    console.print(plain(report.overview + " The data are incomplete." * report.partial))
+    console.print(plain(f"{report.overview} The data are incomplete." if report.partial else report.overview))
     if report.modules and not report.findings:
         console.print(
             plain("No finding: nothing that is checked for takes a notable part of the I/O.", "bold")

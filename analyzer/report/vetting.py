@@ -24,13 +24,14 @@ def as_text(vetting: Vetting) -> str:
     unjudged: dict[str | None, list[str]] = {}
     for verdict in (verdict for verdict in vetting.runs if verdict.status == "unjudged"):
         unjudged.setdefault(verdict.reason, []).append(verdict.run)
-    lines += [""] * bool(unjudged)
+    if unjudged:
+        lines.append("")
     lines += [f"Not judged, since {reason}: {phrases.some(runs, 2)}" for reason, runs in unjudged.items()]
     cells = [
         [
             "configuration",
             "runs",
-            "simulated " * vetting.simulated + "median",
+            "simulated median" if vetting.simulated else "median",
             "variation",
             "without odd runs",
         ]

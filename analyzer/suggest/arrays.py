@@ -77,10 +77,11 @@ def _require_one_user(array: AstNode, mentioning: Mentioning) -> None:
 
 
 def _including(node: AstNode, header: str) -> list[Edit]:
+    if header in node.source:
+        return []
     mpi = re.search(r'(?m)^[ \t]*#\s*include\s*[<"]mpi\.h.*\n', node.source[: node.begin])
-    return [node.replaced(f"#include {header}\n", *[mpi.end() if mpi else 0] * 2)] * (
-        header not in node.source
-    )
+    at = mpi.end() if mpi else 0
+    return [node.replaced(f"#include {header}\n", at, at)]
 
 
 def _as_vector(node: AstNode, element: str, obligation: Obligation) -> list[Edit]:
@@ -136,7 +137,7 @@ class _Array:
         is_vector = node.unit.is_cpp and not is_lasting and not self._rows and self._element != "bool"
         edits += _including(node, "<vector>" if is_vector else "<stdlib.h>")
         counting = _counting(self._ranks)
-        cast = f"({self._element} {'(*)' + self._rows if self._rows else '*'})" * node.unit.is_cpp
+        cast = f"({self._element} {'(*)' + self._rows if self._rows else '*'})" if node.unit.is_cpp else ""
         allocation = [
             f"{name} = {cast}calloc({self._length}, sizeof *{name});",
             f"if (!{name}) MPI_Abort(MPI_COMM_WORLD, 1);",

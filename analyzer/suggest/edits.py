@@ -89,8 +89,9 @@ class CandidatePatch:
     def diff(self, tree: Path) -> bytes:
         lines: list[str] = []
         for file, (before, after) in sorted(self.changes.items()):
-            # The tab tells patch where a name with spaces ends.
-            name = bytes(file.relative_to(tree)).decode(BYTES) + "\t" * (" " in str(file.relative_to(tree)))
+            name = bytes(file.relative_to(tree)).decode(BYTES)
+            if " " in name:  # the tab tells patch where a name with spaces ends
+                name += "\t"
             lines += difflib.unified_diff(_lines(before), _lines(after), f"a/{name}", f"b/{name}")
         unended = "\n\\ No newline at end of file\n"
         return "".join(line if line.endswith("\n") else line + unended for line in lines).encode(BYTES)

@@ -169,7 +169,8 @@ class _FortranWidening:
             assert declaration is not None
             wide = [each for each in declaration.entities if name_of(each) in names]
             rest = [each for each in declaration.entities if name_of(each) not in names]
-            written = [declaration.written(rest)] * bool(rest) + [declaration.written(wide, "integer(8)")]
+            written = [declaration.written(rest)] if rest else []
+            written.append(declaration.written(wide, "integer(8)"))
             yield self._file.replaced(statement, written)
 
 
@@ -213,12 +214,14 @@ def sized(file: File, procedure: Procedure, obligation: Obligation) -> Candidate
                 continue
             _require_any_length(file, owner, name)
             row = 1 if obligation.limit == high - low + 1 else math.prod(widths)
-            length = arrays.length_for(obligation, f"{name}_ranks", row) + f" + ({low - 1})" * (low != 1)
-            bounds = ", ".join([*rows, f"{lower}:" * bool(lower) + f"max({length}, {upper})"])
+            length = arrays.length_for(obligation, f"{name}_ranks", row) + (
+                f" + ({low - 1})" if low != 1 else ""
+            )
+            bounds = ", ".join([*rows, (f"{lower}:" if lower else "") + f"max({length}, {upper})"])
             rest = [each for each in declaration.entities if each != entity]
             kept = re.sub(r",\s*dimension\s*\(.+?\)", "", declaration.attributes, flags=re.I)
             declared = [
-                *[declaration.written(rest)] * bool(rest),
+                *([declaration.written(rest)] if rest else []),
                 f"{declaration.kind}{kept}, allocatable :: {name}({', '.join(':' * (len(rows) + 1))})",
                 f"integer :: {name}_ranks, {name}_error",
             ]

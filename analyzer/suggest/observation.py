@@ -102,7 +102,7 @@ class Observation:
         seconds = np.nan_to_num(experiment.metrics["time"].maximum[:, run])
         by_name = Counter[str]()
         for index, region in enumerate(experiment.regions):
-            by_name[region.name] += seconds[index] * (region.kind == "function")
+            by_name[region.name] += seconds[index] if region.kind == "function" else 0
         for name, own in by_name.most_common():
             if own < max(_HOT_SHARE * seconds.sum(), _HOT_SECONDS):
                 break

@@ -45,7 +45,7 @@ class Rewriter:
         parts = [
             f"Finding: {inert(target.title)}. {inert(target.message, 600)}\n{task}\nGrowth:"
             f" {inert(growth, 300)}",
-            *[f"Advice: {target.remedy}"] * bool(target.remedy),
+            *([f"Advice: {target.remedy}"] if target.remedy else []),
             f"The function, in {inert(place.file.name)}:\n{code}",
         ]
         for number, complaint in enumerate(complaints, 1):

@@ -59,7 +59,7 @@ class PatchSearch:
         outcome = SearchResult(targets[0])
         for target in targets:
             outcome.target = target
-            where = f"line {target.site.line}: " * (len(targets) > 1)
+            where = f"line {target.site.line}: " if len(targets) > 1 else ""
             try:
                 if target.rule == _OVERFLOW:
                     self._widen(outcome)
@@ -189,9 +189,11 @@ class PatchSearch:
             f"Growth before: {self.before.growth_of(target.site.function)}",
             f"Growth after: {after.growth_of(target.site.function)}",
             f"{gates} at {point(after.report.at or {})}.",
-            *["It changes a header, so build everything anew."] * self._workspace.needs_full_build(candidate),
-            *["A language model wrote this; read it before you apply it."] * candidate.is_from_model,
         ]
+        if self._workspace.needs_full_build(candidate):
+            lines.append("It changes a header, so build everything anew.")
+        if candidate.is_from_model:
+            lines.append("A language model wrote this; read it before you apply it.")
         name = re.sub(r"\W+", "-", f"{key(target)[0]} {short(target.site.function)}", flags=re.A).strip("-")[
             :60
         ]

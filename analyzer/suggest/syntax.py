@@ -184,7 +184,8 @@ class Unit:
                         node = AstNode(json.loads(text.decode(errors="replace")), self.root, self)
                     except (RecursionError, ValueError):
                         continue
-                    self.root.children += [node] * bool(node.file)
+                    if node.file:
+                        self.root.children.append(node)
                 if names:
                     self._file = self._in_tree(names[-1])
         if clang.returncode:

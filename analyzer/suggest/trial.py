@@ -169,7 +169,7 @@ class PatchTrials:
                 self._serial = self._fastest(1, name)
             workspace.apply(candidate)
             built = self._require(
-                workspace.build(self.build, f"{name}-build", _OPENMP * adds_threads), "--build"
+                workspace.build(self.build, f"{name}-build", _OPENMP if adds_threads else ""), "--build"
             )
             if new := Counter(_GRAVE.findall(built.output)) - self._warnings:
                 raise RejectedError(f"the compiler warns of {', '.join(new)}", built.complaint)

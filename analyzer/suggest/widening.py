@@ -278,7 +278,7 @@ class _Widening:
     def _type_in(self, node: AstNode, begin: int, end: int) -> re.Match[str]:
         spelled = node.raw.get("argType", {}).get("qualType", node.spelled_type)
         alias = re.search(r"(?!(?:const|volatile)\b)\b[\w:]+", spelled)
-        patterns = [_INT, *[re.compile(rf"\b{re.escape(alias[0])}\b")] * bool(alias)] if alias else [_INT]
+        patterns = [_INT, re.compile(rf"\b{re.escape(alias[0])}\b")] if alias else [_INT]
         if found := next(filter(None, (each.search(node.source, begin, end) for each in patterns)), None):
             return found
         raise NoRewriteError(f"the type of `{node.name or node.text}` is not written where it is used")

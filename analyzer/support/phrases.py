@@ -16,7 +16,7 @@ def printable(text: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def sentence(text: str) -> str:
@@ -64,7 +64,8 @@ def _folded(name: str) -> str:
     parts, depth = [], 0
     for token in _BRACKETS.split(name):
         if token == "<":
-            parts.append("<...>" * (depth == 0))
+            if depth == 0:
+                parts.append("<...>")
             depth += 1
         elif token == ">" and depth:
             depth -= 1

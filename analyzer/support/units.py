@@ -62,4 +62,7 @@ def percent(share: float) -> str:
 
 
 def whole(count: float, noun: str = "") -> str:
-    return f"{round(count):,}" + f" {noun}{'s' * (round(count) != 1)}" * bool(noun)
+    digits = f"{round(count):,}"
+    if not noun:
+        return digits
+    return f"1 {noun}" if digits == "1" else f"{digits} {noun}s"

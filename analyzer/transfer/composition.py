@@ -155,7 +155,8 @@ class TimeComposition:
             wanted = np.concatenate([np.ones(len(design)), np.zeros(len(scale))])
             fitted = lsq_linear(np.vstack([design / scale, price]), wanted, (0, limit), method="bvls")
             weights[row] = fitted.x / scale
-            constant_size += [row] * bool(sizes.max() < 1.5 * sizes.min())
+            if sizes.max() < 1.5 * sizes.min():
+                constant_size.append(row)
         # Where every message has one size, a region's own times cannot part its bytes from its calls.
         known = [
             weight for row, weight in enumerate(weights[:, 2].tolist()) if weight and row not in constant_size

@@ -84,8 +84,10 @@ class Forecast:
                 ]
                 cells.append([name, *times, self._bound_by(row)])
             lines += ["", *phrases.columns(cells)]
-        lines += [f"Of {len(self.grid)} points; --json has them all."] * (step > 1)
-        lines += ["", "Times are simulated by SimGrid."] * self.simulated
+        if step > 1:
+            lines.append(f"Of {len(self.grid)} points; --json has them all.")
+        if self.simulated:
+            lines += ["", "Times are simulated by SimGrid."]
         return "".join(phrases.printable(line) + "\n" for line in lines)
 
     def _bound_by(self, row: ForecastRow) -> str:
@@ -136,7 +138,7 @@ def forecast(composition: TimeComposition, runs: Experiment) -> Forecast:
     ]
     summed = add_up(entry.outcome for entry in report.regions).known
     simulated = [experiment.runs[0].simulated for experiment in (study, runs)]
-    mixed = ["only one of the two machines is simulated"] * (simulated[0] != simulated[1])
+    mixed = ["only one of the two machines is simulated"] if simulated[0] != simulated[1] else []
     return Forecast(
         calibration.factors(),
         whole(point, report.whole_run.prediction if report.whole_run else summed),

@@ -128,9 +128,9 @@ def with_logs(profiles: Experiment | None, paths: Sequence[Path]) -> Experiment:
     """Without profiles, the logs' own experiment."""
     causes: list[str] = []
     measured = _read_campaign(paths, profiles, causes.append)
-    rest = f"; and {len(causes) - _NAMED} more" * (len(causes) > _NAMED)
+    rest = f"; and {len(causes) - _NAMED} more" if len(causes) > _NAMED else ""
     told = f"{len(causes)} of {len(paths)} Darshan logs are left out: {'; '.join(causes[:_NAMED])}{rest}"
-    warnings = [told] * bool(causes)
+    warnings = [told] if causes else []
     if profiles:
         profiles.io = measured
     if (experiment := profiles or measured) is None:

@@ -196,7 +196,9 @@ class _TextLogReader:
                 f"{log.path}: its header gives no number of ranks or no run time ({error})"
             ) from None
         log.command, log.job = header.get("exe", ""), header.get("jobid", "")
-        known = {*log.modules, *["LUSTRE"] * bool(self._layouts)}
+        known = set(log.modules)
+        if self._layouts:
+            known.add("LUSTRE")
         log.unread = [name for name in dict.fromkeys([*self._listed, *self._seen]) if name not in known]
         for file, parts in self._layouts.items():
             log.layouts[file] = tuple(

@@ -30,7 +30,9 @@ def render_page(package: str, template: str, scripts: Sequence[str] = (), **cont
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters["nearby"] = phrases.nearby
-    script = "".join(['"use strict";\n' * bool(scripts), *(_read(package, name) for name in scripts)])
+    script = "".join(_read(package, name) for name in scripts)
+    if scripts:
+        script = f'"use strict";\n{script}'
     return environment.get_template(template).render(
         style=Markup(_read(__name__, "style.css")),
         script=Markup(script),
