@@ -24,6 +24,14 @@ class Tail(NamedTuple):
     blocks: list[int]  # those that it stands for, after the call's own
 
 
+def _note_constant(instruction: str, constants: dict[str, str]) -> None:
+    """Tracks a constant from its store in a slot to the register that loads it."""
+    if stored := _CONSTANT_STORE.match(instruction):
+        constants[stored[2]] = stored[1]
+    elif (loaded := _LOAD.match(instruction)) and loaded[2] in constants:
+        constants[loaded[1]] = constants[loaded[2]]
+
+
 def _next_block(function: IrFunction, number: int, constants: dict[str, str]) -> int | None:
     """Clang leaves a scope through a switch on a constant that it has just stored."""
     if len(function.successors[number]) == 1:
@@ -53,10 +61,7 @@ def find_tail(function: IrFunction, number: int, position: int, prefix: str) -> 
                 continue
             if (tail.lines and call and not call.target.startswith("@llvm.lifetime")) or " asm " in text:
                 return None
-            if stored := _CONSTANT_STORE.match(text):
-                constants[stored[2]] = stored[1]
-            elif (loaded := _LOAD.match(text)) and loaded[2] in constants:
-                constants[loaded[1]] = constants[loaded[2]]
+            _note_constant(text, constants)
             result = _RESULT.match(text)
             if result and " = phi " in text:
                 if not (value := re.search(rf"\[ ([^\[\]]+), %{re.escape(came_from)} \]", text)):

@@ -9,7 +9,7 @@ import shlex
 import sys
 from typing import NoReturn
 
-from scalejudge.instrument.flags import Argument, Role, parse_command, spelled_out
+from scalejudge.instrument.flags import Argument, Command, Role, parse_command, spelled_out
 from scalejudge.instrument.invocation import CompilerInvocation, attempt, run, warn
 from scalejudge.instrument.settings import FLAGS_VARIABLE, ROOT_VARIABLE, SetupError
 from scalejudge.instrument.toolchain import Language
@@ -59,19 +59,30 @@ def _dispatch(call: CompilerInvocation) -> int:
         from scalejudge.instrument.flang_flags import without_unknown_flags
 
         call.command = command = without_unknown_flags(command)
-    for role, owner in ((Role.GCC_ONLY, "GCC-only"), (Role.SITE_ONLY, "another compiler's")):
-        if (dropped := command.having(role)) and not command.having(Role.SITE_BUILDS):
-            warn(f"ignoring {owner} " + ", ".join(" ".join(argument.words) for argument in dropped))
-    inputs = command.having(Role.INPUT)
-    links = call.stage is None and bool(inputs or any(w.startswith("-l") for w in command.words(Role.LINK)))
-    only_headers = bool(inputs) and all(_HEADER.search(a.language or a.words[0]) for a in inputs)
-    misused = call.stage and call.output and len(inputs) > 1
-    if command.having(Role.NO_CODE) or only_headers or misused or not (inputs or links):
+    _warn_of_dropped_flags(command)
+    has_inputs = command.having(Role.INPUT) or any(word.startswith("-l") for word in command.words(Role.LINK))
+    links = call.stage is None and bool(has_inputs)
+    if _has_nothing_to_instrument(call, links):
         return _pass_on(call)
     import tempfile
 
     with tempfile.TemporaryDirectory(prefix="scalejudge-") as scratch:
         return _build(call, scratch) if links else _compile_only(call, scratch)
+
+
+def _warn_of_dropped_flags(command: Command) -> None:
+    for role, owner in ((Role.GCC_ONLY, "GCC-only"), (Role.SITE_ONLY, "another compiler's")):
+        if (dropped := command.having(role)) and not command.having(Role.SITE_BUILDS):
+            warn(f"ignoring {owner} " + ", ".join(" ".join(argument.words) for argument in dropped))
+
+
+def _has_nothing_to_instrument(call: CompilerInvocation, links: bool) -> bool:
+    inputs = call.command.having(Role.INPUT)
+    if call.command.having(Role.NO_CODE) or not (inputs or links):
+        return True
+    only_headers = bool(inputs) and all(_HEADER.search(each.language or each.words[0]) for each in inputs)
+    is_misused = bool(call.stage and call.output) and len(inputs) > 1  # the compiler will say so
+    return only_headers or is_misused
 
 
 def _refuse_output_outside(output: str, root: str) -> None:

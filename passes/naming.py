@@ -35,38 +35,54 @@ class Naming:
         """Gives loads and calls their names. `declared` holds the debug variables that marks refer to."""
         places: dict[str, _Place] = {}
         wholes: dict[str, _Place] = {}  # registers that hold a copy of a descriptor
-
-        def place(operand: Operand) -> _Place | None:
-            if isinstance(operand, str) and operand[0] == "%":
-                return places.get(operand)
-            return self._global(operand) if isinstance(operand, str | list) else None
-
         for number in reverse_postorder([targets_of(block.end) for block in blocks]):
             for operation in blocks[number].operations:
                 opcode, result, found = operation[0], operation[1], None
                 if opcode == "local" and operation[2] is not None:
                     found = self._variable(declared[operation[2]])
-                elif opcode == "name" and operation[1].startswith("%record."):
-                    places[str(operation[2])] = self._variable(declared[operation[3]])
                 elif opcode == "name":
-                    own = self._pointee(self._variable(declared[operation[3]]))
-                    # `rows = A.rows` is still A's array, unless a cast has changed its type.
-                    given = place(operation[2])
-                    is_array = own is not None and not self._is_record(own.type)
-                    found = given if given and is_array and "." in given.name.path else own
+                    found = self._named(operation, declared[operation[3]], places)
                 elif opcode == "copy":
-                    found = place(operation[2])
-                elif opcode == "address" and (base := place(operation[2])):
+                    found = self._place(operation[2], places)
+                elif opcode == "address" and (base := self._place(operation[2], places)):
                     found = _moved(base, operation[3], records.get(result))
-                elif opcode == "load" and (start := places.get(str(operation[2])) or place(operation[2])):
-                    found = self._load(operation, start, wholes)
-                elif opcode == "store" and isinstance(operation[3], str) and operation[3] in wholes:
-                    places[str(operation[2])] = wholes[operation[3]]
-                elif opcode == "call" and operation[3] and (start := place(operation[3][0])):
-                    is_member = str(operation[2]).startswith(("@_ZNSt", "@_ZNKSt"))
-                    operation[6] = self._number(self._inside(start).name) if is_member else None
+                else:
+                    found = self._access(operation, places, wholes)
                 if found is not None:
                     places[result] = found
+
+    def _place(self, operand: Operand, places: dict[str, _Place]) -> _Place | None:
+        if isinstance(operand, str) and operand[0] == "%":
+            return places.get(operand)
+        return self._global(operand) if isinstance(operand, str | list) else None
+
+    def _named(self, mark: Operation, variable: str, places: dict[str, _Place]) -> _Place | None:
+        """What a mark that ties a value to a debug variable points to."""
+        if mark[1].startswith("%record."):
+            places[str(mark[2])] = self._variable(variable)
+            return None
+        own = self._pointee(self._variable(variable))
+        # `rows = A.rows` is still A's array, unless a cast has changed its type.
+        given = self._place(mark[2], places)
+        is_array = own is not None and not self._is_record(own.type)
+        return given if given and is_array and "." in given.name.path else own
+
+    def _access(
+        self, operation: Operation, places: dict[str, _Place], wholes: dict[str, _Place]
+    ) -> _Place | None:
+        """Follows a load, a store or a call of a container's method.
+
+        Gives what a loaded pointer points to.
+        """
+        opcode = operation[0]
+        if opcode == "load" and (start := places.get(str(operation[2])) or self._place(operation[2], places)):
+            return self._load(operation, start, wholes)
+        if opcode == "store" and isinstance(operation[3], str) and operation[3] in wholes:
+            places[str(operation[2])] = wholes[operation[3]]
+        elif opcode == "call" and operation[3] and (start := self._place(operation[3][0], places)):
+            is_member = str(operation[2]).startswith(("@_ZNSt", "@_ZNKSt"))
+            operation[6] = self._number(self._inside(start).name) if is_member else None
+        return None
 
     def _load(self, operation: Operation, start: _Place, wholes: dict[str, _Place]) -> _Place | None:
         if operation[4] == "a":

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from scalejudge.passes import libraries
 from scalejudge.passes.loops import reachable_blocks
 from scalejudge.passes.structure import Shape
-from scalejudge.passes.text import NAME, IrCall
+from scalejudge.passes.text import NAME, IrCall, IrFunction
 
 MAX_PER_FUNCTION = 400
 TYPES = ("i32", "i64", "float", "double")
@@ -85,14 +85,19 @@ def _handles_input(callee: str) -> bool:
     return not libraries.is_system(callee) and _is_named_for_input(callee)
 
 
+def _stores(function: IrFunction) -> list[re.Match[str]]:
+    matches = (_STORE.match(text) for block in function.blocks for text in block.instructions)
+    return list(filter(None, matches))
+
+
 def _candidates(shape: Shape, blocks: list[int]) -> Iterator[tuple[tuple[int, int], Probe]]:
     function = shape.function
     in_loops = {number for loop in shape.forest.loops for number in loop.blocks}
-    stores = [_STORE.match(text) for block in function.blocks for text in block.instructions]
-    stored = Counter(found[2] for found in stores if found)
+    stores = _stores(function)
+    stored = Counter(found[2] for found in stores)
     # A local that is set once only repeats a value that is known, or recorded, already.
     skipped = {slot for slot in function.plain_slots if stored[slot] < 2}
-    kept = {found[1] for found in stores if found}
+    kept = {found[1] for found in stores}
     for number in blocks:
         block, seen = function.blocks[number], set[str]()
         for position, text in enumerate(block.instructions[:-1]):

@@ -60,6 +60,28 @@ class PromoteToSsa:
         return SsaModule(read_module(llvm.promote_to_registers(bare.text())), bare.declared)
 
 
+def _without_attachments(instruction: str) -> str:
+    if "metadata" in instruction or '"' in instruction:
+        return _ATTACHMENT.sub("", instruction)
+    return instruction.partition(", !")[0]
+
+
+def _failing_store(function: IrFunction, slots: dict[str, int]) -> re.Pattern[str] | None:
+    """Matches the store with which `main` returns an exit status other than 0."""
+    # Clang keeps main's result in its first slot, which has no variable.
+    first = _ALLOCA.match(function.blocks[0].instructions[0]) if function.name == "main" else None
+    if first is None or first[1] in slots:
+        return None
+    return re.compile(rf"  store i32 -?[1-9]\d*, \S+ {re.escape(first[1])},")
+
+
+def _named_load(text: str, load: re.Match[str], variable: int, raw: str) -> str:
+    """The load goes to `raw`, and its result passes through a mark that names the variable."""
+    result, kind = load[1], load[2]
+    loaded = text.replace(f"  {result} = ", f"  {raw} = ")
+    return f"{loaded}\n  {result} = call {kind} @{NAME_MARK}{kind}(i32 {variable}, {kind} {raw})"
+
+
 class _BareModule:
     """The module without debug metadata, which would take most of the time to parse and print."""
 
@@ -117,10 +139,7 @@ class _BareModule:
         slots, recorded = self._named_slots(function, shape), probes.find_probes(shape) if shape else {}
         has_lines = shape is not None and shape.role != "library"
         lines = [self._untyped(_ATTACHMENT.sub("", function.heading))]
-        exit_status = _ALLOCA.match(function.blocks[0].instructions[0]) if function.name == "main" else None
-        # Clang keeps main's result in its first slot, which has no variable.
-        exit_status = exit_status if exit_status and exit_status[1] not in slots else None
-        failure = exit_status and re.compile(rf"  store i32 -?[1-9]\d*, \S+ {re.escape(exit_status[1])},")
+        failure = _failing_store(function, slots)
         for number, block in enumerate(function.blocks):
             lines.append(block.heading)
             if block is function.blocks[0]:
@@ -128,31 +147,27 @@ class _BareModule:
             for position, original in enumerate(block.instructions):
                 if original[3] == " " or (position in block.calls and _NOISE.search(original)):
                     continue
-                text = (
-                    original.partition(", !")[0]
-                    if "metadata" not in original and '"' not in original
-                    else _ATTACHMENT.sub("", original)
-                )
-                text = self._untyped(text)
+                text = self._untyped(_without_attachments(original))
                 load = _LOAD.match(text)
                 if position in block.calls or (has_lines and _HAS_LINE.match(text)):
                     text += self._attach("line", self.structure.debug.line(debug_location(original)))
                 if probe := recorded.get((number, position)):
                     text = self._probed(text, probe, f"%probed.{len(lines)}")
                 if alloca := _ALLOCA.match(text):
-                    if alloca[1] in slots:
-                        text += self._attach("variable", slots[alloca[1]])
-                    if alloca[2] in "%[{<":
-                        # Left in memory, a record keeps its fields apart; SROA would pack them into bits.
-                        text += f"\n  call void @{KEEP_MARK}(ptr {alloca[1]})"
+                    text += self._marks_of_alloca(alloca, slots)
                 elif load and load[3] in slots and load[2] in _NAMED_TYPES:
-                    result, kind, raw = load[1], load[2], f"%raw.{len(lines)}"
-                    text = text.replace(f"  {result} = ", f"  {raw} = ") + "\n"
-                    text += f"  {result} = call {kind} @{NAME_MARK}{kind}(i32 {slots[load[3]]}, {kind} {raw})"
+                    text = _named_load(text, load, slots[load[3]], f"%raw.{len(lines)}")
                 elif failure and failure.match(text):
                     text += f"\n  call void @{FAILURE_MARK}()"
                 lines.append(text)
         return [*lines, "}"]
+
+    def _marks_of_alloca(self, alloca: re.Match[str], slots: dict[str, int]) -> str:
+        marks = self._attach("variable", slots[alloca[1]]) if alloca[1] in slots else ""
+        if alloca[2] in "%[{<":
+            # Left in memory, a record keeps its fields apart; SROA would pack them into bits.
+            marks += f"\n  call void @{KEEP_MARK}(ptr {alloca[1]})"
+        return marks
 
     def _probed(self, text: str, probe: probes.Probe, raw: str) -> str:
         kind, mark = probe.kind, f"call {probe.kind} @{PROBE_MARK}{probe.kind}(i64 {probe.number}"

@@ -36,28 +36,8 @@ class Summarize(NamedTuple):
         used = _used_symbols(structure, constructors)
         shapes = [shape for symbol, shape in structure.shapes.items() if symbol in used]
         files = sorted({shape.file for shape in shapes if shape.role != "library" and shape.file})
-        comments = [
-            comment
-            for file in files
-            for comment in comments_in(file, self.read_source(file).decode(errors="replace"))
-        ]
-        lowerings = {
-            s.function.name: Lowering(ssa, layouts, ssa.module.functions[s.function.name]) for s in shapes
-        }
-        lowered = {symbol: lowering.blocks() for symbol, lowering in lowerings.items()}
-        accessors = Accessors(
-            {
-                symbol: (ssa.module.functions[symbol].parameters, blocks[0])
-                for symbol, blocks in lowered.items()
-                if _may_be_inlined(structure.shapes[symbol], blocks, ssa)
-            }
-        )
         naming = Naming(structure.debug, _described_globals(used, structure, ssa, layouts))
-        bodies = []
-        for shape, (symbol, blocks) in zip(shapes, lowered.items(), strict=True):
-            bodies.append(slice_blocks(list(map(accessors.inline_into, blocks)), shape.role == "library"))
-            if shape.role != "library":
-                naming.label(bodies[-1], ssa.declared[symbol], lowerings[symbol].indexed)
+        bodies = _sliced_bodies(shapes, ssa, layouts, naming)
         return summary.ModuleSummary(
             self.source,
             self.build,
@@ -65,10 +45,18 @@ class Summarize(NamedTuple):
             list(_globals(used, structure, ssa, layouts)),
             structure.module.aliases,
             [symbol for symbol in constructors if symbol in structure.shapes],
-            [comment for comment in comments if structure.debug.has_code(comment.file, comment.line)],
+            self._comments(files, structure),
             {file: checksum for file in files if (checksum := self._checksum(file, structure))},
             list(naming.names),
         )
+
+    def _comments(self, files: list[str], structure: ModuleStructure) -> list[summary.Comment]:
+        return [
+            comment
+            for file in files
+            for comment in comments_in(file, self.read_source(file).decode(errors="replace"))
+            if structure.debug.has_code(comment.file, comment.line)
+        ]
 
     def _checksum(self, file: str, structure: ModuleStructure) -> str | None:
         """The compiler's own where it gives one, since that is of the very bytes that it read."""
@@ -86,6 +74,29 @@ def comments_in(file: str, text: str) -> Iterator[summary.Comment]:
         if found := _COMMENT.search(line):
             code = next((at for at in range(index, len(lines)) if not _NOT_CODE.match(lines[at])), index)
             yield summary.Comment(file, code + 1, found[1])
+
+
+def _sliced_bodies(
+    shapes: list[Shape], ssa: SsaModule, layouts: Layouts, naming: Naming
+) -> list[list[summary.Block]]:
+    """Lowers each function, inlines accessors, slices the result and names its loads."""
+    by_symbol = {shape.function.name: shape for shape in shapes}
+    lowerings = {symbol: Lowering(ssa, layouts, ssa.module.functions[symbol]) for symbol in by_symbol}
+    lowered = {symbol: lowering.blocks() for symbol, lowering in lowerings.items()}
+    accessors = Accessors(
+        {
+            symbol: (ssa.module.functions[symbol].parameters, blocks[0])
+            for symbol, blocks in lowered.items()
+            if _may_be_inlined(by_symbol[symbol], blocks, ssa)
+        }
+    )
+    bodies = []
+    for symbol, blocks in lowered.items():
+        is_library = by_symbol[symbol].role == "library"
+        bodies.append(slice_blocks(list(map(accessors.inline_into, blocks)), is_library))
+        if not is_library:
+            naming.label(bodies[-1], ssa.declared[symbol], lowerings[symbol].indexed)
+    return bodies
 
 
 def _used_symbols(structure: ModuleStructure, constructors: list[str]) -> set[str]:

@@ -225,8 +225,12 @@ class CostChanges:
                 f"a side has no prediction for {phrases.some(unknown)}, so that is not compared"
             )
         old, new = np.array(list(known.values())).reshape(-1, 2, 3).swapaxes(0, 1)
+        yield from self._apart(list(known), old, new)
+
+    def _apart(self, nodes: list[VersionRegion], old: Array, new: Array) -> Iterator[Change]:
+        """The regions whose intervals do not overlap. A row holds a prediction's value, low and high."""
         total, overall = old[:, 0].sum(), new[:, 0].sum() - old[:, 0].sum()
-        for node, before, after in zip(known, old.tolist(), new.tolist(), strict=True):
+        for node, before, after in zip(nodes, old.tolist(), new.tolist(), strict=True):
             rose, fell = after[1] > _LEAST["time"] * before[2], before[1] > _LEAST["time"] * after[2]
             if (rose or fell) and abs(after[0] - before[0]) >= _MATERIAL["time"] * total:
                 is_net = overall * (1 if rose else -1) >= _MATERIAL["time"] / 2 * total

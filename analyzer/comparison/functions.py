@@ -80,14 +80,18 @@ class FunctionChanges:
             for before, after in pairs:
                 yield _Edit(before, after), was.summary(before), now.summary(after)
 
-    def changes(self, found: list[Change]) -> Iterator[Change]:
-        """What the summaries add to the changes that proofs and counts have found."""
-        gone = [
+    def _lost_terms(self) -> list[Term]:
+        """Those that a function had, and has no longer. Its work may have moved to another."""
+        return [
             term
             for was, now in self._summaries.values()
             for term in (was.order if was else ())
             if not (now and covers(now.order, [term]))
         ]
+
+    def changes(self, found: list[Change]) -> Iterator[Change]:
+        """What the summaries add to the changes that proofs and counts have found."""
+        gone = self._lost_terms()
         for (_, after), (was, now) in self._summaries.items():
             if after is None or now is None:
                 continue

@@ -111,6 +111,18 @@ class GrowthChanges:
             return self._made("neutral", node, key, was, claim.terms, remark)
         if not self._is_borne_out(before, node, key):
             return None
+        return self._rise(node, key, was, fresh, around)
+
+    def _rise(
+        self,
+        node: VersionRegion,
+        key: _Key,
+        was: tuple[Term, ...],
+        fresh: list[Term],
+        around: list[VersionRegion],
+    ) -> Change:
+        """The region has `fresh` terms, which none of the old regions `around` it had."""
+        before, claim = self.matching.before.get(node), node.claims[key]
         if reason := self._obstacle(node, key, fresh, was):
             return self._undecided(node, key[1], reason, was, claim.terms)
         is_sure = bool(self.new_terms.beyond([*was, *self._lost(key)], claim.sure))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import subprocess
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from scalejudge.analyzer.comparison.matching import Matching
@@ -59,6 +60,11 @@ class _Texts:
         return ["", *(line.decode(errors="replace") for line in shown.splitlines())] if is_same else []
 
 
+def _prompt(parameters: Sequence[str], was: list[str], now: list[str]) -> str:
+    old, new = ("\n".join(f"| {inert(line)}" for line in lines if line.strip()) for lines in (was, now))
+    return f"parameters: {', '.join(parameters)} (p ranks)\nold:\n{old}\nnew:\n{new}"
+
+
 def add_opinions(changes: list[Change], matching: Matching, judge: Judge) -> list[str]:
     """Gives warnings."""
     undecided = [change for change in changes if change.status == "undecided"]
@@ -75,9 +81,7 @@ def add_opinions(changes: list[Change], matching: Matching, judge: Judge) -> lis
         before = matching.before.get(edited)
         was = old.of(matching.old_code.function(before.region)) if before else ["(it did not exist)"]
         now = new.of(matching.new_code.function(edited.region))
-        quoted = ["\n".join(f"| {inert(line)}" for line in lines if line.strip()) for lines in (was, now)]
-        text = f"parameters: {', '.join(matching.new.parameters)} (p ranks)\n"
-        text += f"old:\n{quoted[0]}\nnew:\n{quoted[1]}"
+        text = _prompt(matching.new.parameters, was, now)
         if not (was and now):
             unasked.setdefault("its source was not found as it was compiled", []).append(edited.region.name)
         elif estimate_tokens(SYSTEM + text) > judge.budget:

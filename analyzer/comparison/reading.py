@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from scalejudge.analyzer import api
 from scalejudge.analyzer.checks.common.allowances import Allowances
 from scalejudge.analyzer.comparison.version import (
+    Basis,
     GrowthClaim,
     Quantity,
     UnknownTripCount,
@@ -248,24 +249,34 @@ def _node(
     node = VersionRegion(
         known.get(entry["id"]) or Region(str(entry["id"]), callpath, entry["kind"], file and str(file), line)
     )
-    name, expected, models = node.region.name, entry["expected"], entry.get("models") or {}
-    sources: dict[Quantity, tuple[str, str]] = {"work": ("expr", "blocks")}
-    if entry["kind"] == "mpi":
-        sources = {"messages": ("calls", "visits"), "bytes": ("bytes", "bytes")}
-    for quantity, (stated, counted) in () if expected.get("waits") else sources.items():
-        text = expected.get(stated)
-        if not entry.get("llm") and is_over(text, parameters) and (terms := terms_in(text)) is not None:
-            node.claims["code", quantity] = GrowthClaim(
-                terms, terms if expected.get("bound") == "tight" else ()
-            )
-        if (model := models.get(counted)) and (claim := _counted(model, parameters, largest)):
-            node.claims["counts", quantity] = claim
+    expected = entry["expected"]
+    if not expected.get("waits"):
+        node.claims |= _claims(entry, parameters, largest)
+    name = node.region.name
     node.claims |= {key: _with_latency(c, name) for key, c in node.claims.items() if key[1] == "messages"}
     node.per_visit = frozenset(terms_in(expected.get("per_visit")) or ())
     node.is_proved = bool(node.per_visit) and expected.get("per_visit_source") == "proved"
     if (prediction := entry.get("prediction")) and None not in prediction.values():
         node.outcome = Prediction(*(float(prediction[end]) for end in Prediction._fields))
     return node
+
+
+def _claims(
+    entry: Any, parameters: tuple[str, ...], largest: dict[str, float]
+) -> dict[tuple[Basis, Quantity], GrowthClaim]:
+    """How each quantity of a region grows, by the code and by the counts."""
+    expected, models = entry["expected"], entry.get("models") or {}
+    sources: dict[Quantity, tuple[str, str]] = {"work": ("expr", "blocks")}
+    if entry["kind"] == "mpi":
+        sources = {"messages": ("calls", "visits"), "bytes": ("bytes", "bytes")}
+    claims: dict[tuple[Basis, Quantity], GrowthClaim] = {}
+    for quantity, (stated, counted) in sources.items():
+        text = expected.get(stated)
+        if not entry.get("llm") and is_over(text, parameters) and (terms := terms_in(text)) is not None:
+            claims["code", quantity] = GrowthClaim(terms, terms if expected.get("bound") == "tight" else ())
+        if (model := models.get(counted)) and (claim := _counted(model, parameters, largest)):
+            claims["counts", quantity] = claim
+    return claims
 
 
 def _counted(model: Any, parameters: tuple[str, ...], largest: dict[str, float]) -> GrowthClaim | None:

@@ -47,6 +47,22 @@ def _evidence(finding: IoFinding) -> str:
     return f"{finding.label} ({percent(finding.share)} of the I/O time): {finding.message}"
 
 
+def _findings_by_module(report: LogReport) -> list[tuple[Summary, list[IoFinding]]]:
+    """In batches that one request can take. A finding whose module has no summary goes with the first."""
+    subjects: list[tuple[Summary, list[IoFinding]]] = []
+    homes = {summary.module for summary in report.modules}
+    for position, summary in enumerate(report.modules):
+        own = [
+            found
+            for found in report.findings
+            if family(found.module) == summary.module or (family(found.module) not in homes and not position)
+        ]
+        subjects += [
+            (summary, own[at:][:_FINDINGS_AT_ONCE]) for at in range(0, len(own) or 1, _FINDINGS_AT_ONCE)
+        ]
+    return subjects
+
+
 class Diagnostician:
     def __init__(self, judge: Judge, notes: Index) -> None:
         self._judge, self._notes, self._client = judge, notes, Client(judge.endpoint)
@@ -98,31 +114,24 @@ class Diagnostician:
         schema = object_schema(dict.fromkeys(keys, grounding.statement_schema(offered)))
         return offered, Request(system, prompt, schema, 1, grounding.LENGTH * len(keys))
 
+    def _about_module(
+        self, report: LogReport, summary: Summary, findings: list[IoFinding]
+    ) -> tuple[str, list[Passage], Request]:
+        """The facts, the notes that fit beside them, and the request that holds both."""
+        told = " ".join(summary.sentences)
+        # The label finds the note on its kind, and the evidence one on the case at hand.
+        queries = [_TOPICS.get(found.label) or found.label.replace("-", " ") for found in findings]
+        queries += [found.message for found in findings] or [f"{summary.module}. {told}"]
+        passages = dict.fromkeys(passage for query in queries for passage in self._notes.search(query, 1))
+        lines = [f"{_evidence(finding)} Remedy: {finding.remedy}" for finding in findings]
+        lines = [report.overview, f"{summary.module}: {told}", *(lines or ["No finding in this module."])]
+        facts = "\n".join(["facts:", *(f"|{inert(line, 700)}" for line in lines)])
+        keys = [*(finding.label for finding in findings), _OVERALL]
+        return facts, *self._request(_DIAGNOSE, facts, list(passages), keys)
+
     def _by_module(self, report: LogReport) -> list[Diagnosis]:
-        subjects: list[tuple[Summary, list[IoFinding]]] = []
-        homes = {summary.module for summary in report.modules}
-        for position, summary in enumerate(report.modules):
-            own = [
-                found
-                for found in report.findings
-                if family(found.module) == summary.module
-                or (family(found.module) not in homes and not position)
-            ]
-            subjects += [
-                (summary, own[at:][:_FINDINGS_AT_ONCE]) for at in range(0, len(own) or 1, _FINDINGS_AT_ONCE)
-            ]
-        asked = []
-        for summary, findings in subjects:
-            told = " ".join(summary.sentences)
-            # The label finds the note on its kind, and the evidence one on the case at hand.
-            queries = [_TOPICS.get(found.label) or found.label.replace("-", " ") for found in findings]
-            queries += [found.message for found in findings] or [f"{summary.module}. {told}"]
-            passages = dict.fromkeys(passage for query in queries for passage in self._notes.search(query, 1))
-            lines = [f"{_evidence(finding)} Remedy: {finding.remedy}" for finding in findings]
-            lines = [report.overview, f"{summary.module}: {told}", *(lines or ["No finding in this module."])]
-            facts = "\n".join(["facts:", *(f"|{inert(line, 700)}" for line in lines)])
-            keys = [*(finding.label for finding in findings), _OVERALL]
-            asked.append((facts, *self._request(_DIAGNOSE, facts, list(passages), keys)))
+        subjects = _findings_by_module(report)
+        asked = [self._about_module(report, summary, findings) for summary, findings in subjects]
         replies, parts = self._ask([request for *_, request in asked]), []
         for (summary, findings), (facts, offered, _), reply in zip(subjects, asked, replies, strict=True):
             points = {

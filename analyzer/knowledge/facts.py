@@ -54,7 +54,7 @@ def read_facts(path: Path) -> list[Fact]:
     try:
         if float(document["schema"]) > _SCHEMA:
             raise InputError(f"{path}: was written by a newer scalejudge")
-        found = list(_of_logs(document["logs"]) if "logs" in document else _of_scaling(document))
+        found = list(_of_logs(document["logs"]) if "logs" in document else _ScalingFacts(document))
     except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
         raise InputError(f"{path}: the report is damaged ({type(error).__name__}: {error})") from None
     if not found:
@@ -91,84 +91,103 @@ def _has_number(region: dict[str, Any]) -> bool:
     return bool(region["prediction"]) and region["prediction"]["value"] is not None
 
 
-def _of_scaling(report: dict[str, Any]) -> Iterator[_Fact]:
-    regions, metric = report["regions"], report.get("metric", "time")
-    at = phrases.point(report["at"]) if report["at"] else ""
-    simulated = " (simulated)" if report.get("simulated") else ""
+def _name(region: dict[str, Any]) -> str:
+    """A call to a library is named with its caller."""
+    shown = 1 if region["kind"] == "function" else 2
+    return " > ".join(map(phrases.short, region["callpath"][-shown:]))
 
-    def name(region: dict[str, Any]) -> str:
-        return " > ".join(
-            map(phrases.short, region["callpath"][-2 if region["kind"] != "function" else -1 :])
-        )
 
-    def predicted(prediction: dict[str, float], unit: str = metric) -> str:
+class _ScalingFacts:
+    def __init__(self, report: dict[str, Any]) -> None:
+        self._report, self._regions = report, report["regions"]
+        self._metric = report.get("metric", "time")
+        self._at = phrases.point(report["at"]) if report["at"] else ""
+        self._simulated = " (simulated)" if report.get("simulated") else ""
+
+    def __iter__(self) -> Iterator[_Fact]:
+        yield self._overview()
+        yield from self._most_expensive()
+        yield from self._runs()
+        yield from self._total("whole_run", "Time of the whole run", "time")
+        yield from self._total("peak_memory", "Peak memory of a rank", "memory")
+        yield from (_Fact("Warning", warning) for warning in self._report["warnings"])
+        yield from map(self._of_region, self._regions)
+
+    def _predicted(self, prediction: dict[str, float], unit: str) -> str:
         value, low, high = (
             "unknown" if prediction[end] is None else units.amount(prediction[end], unit)
             for end in ("value", "low", "high")
         )
-        return f"{value}{simulated if unit == 'time' else ''} at {at} (90% interval: {low} to {high})"
+        simulated = self._simulated if unit == "time" else ""
+        return f"{value}{simulated} at {self._at} (90% interval: {low} to {high})"
 
-    alarming = [r for r in regions if r["verdict"] in ("bottleneck", "unexpected-work") or r["hazard"]]
-    tally = Counter(region["verdict"] for region in regions if region["verdict"])
-    overview = [
-        f"The report has {len(regions)} regions" + "".join(f", {n} {v}" for v, n in tally.items()) + "."
-    ]
-    overview.append(
-        f"What will not scale, the dearest first: {', '.join(map(name, alarming[:_RANKED]))}."
-        if alarming
-        else "No bottleneck, unexpected work or hazard was found."
-    )
-    yield _Fact("Overview", " ".join(overview))
-    if dearest := [region for region in regions[:_RANKED] if _has_number(region)]:
-        costs = (f"{name(r)} {units.amount(r['prediction']['value'], metric)}" for r in dearest)
-        yield _Fact(
-            "The slowest, most expensive regions",
-            f"Predicted {metric}{simulated} at {at}: {'; '.join(costs)}.",
-        )
-    if report.get("measured"):
-        values = (
-            f"{key} = {', '.join(f'{v:.10g}' for v in each)}" for key, each in report["measured"].items()
-        )
-        yield _Fact(
-            "The runs that were measured", f"{int(report['runs'])} runs{simulated}: {'; '.join(values)}."
-        )
-    for key, title, unit in (
-        ("whole_run", "Time of the whole run", "time"),
-        ("peak_memory", "Peak memory of a rank", "memory"),
-    ):
-        if total := report.get(key):
+    def _overview(self) -> _Fact:
+        regions = self._regions
+        alarming = [r for r in regions if r["verdict"] in ("bottleneck", "unexpected-work") or r["hazard"]]
+        tally = Counter(region["verdict"] for region in regions if region["verdict"])
+        verdicts = "".join(f", {count} {verdict}" for verdict, count in tally.items())
+        ranking = "No bottleneck, unexpected work or hazard was found."
+        if alarming:
+            names = ", ".join(map(_name, alarming[:_RANKED]))
+            ranking = f"What will not scale, the most expensive first: {names}."
+        return _Fact("Overview", f"The report has {len(regions)} regions{verdicts}. {ranking}")
+
+    def _most_expensive(self) -> Iterator[_Fact]:
+        costs = [
+            f"{_name(region)} {units.amount(region['prediction']['value'], self._metric)}"
+            for region in self._regions[:_RANKED]
+            if _has_number(region)
+        ]
+        if costs:
+            yield _Fact(
+                "The slowest, most expensive regions",
+                f"Predicted {self._metric}{self._simulated} at {self._at}: {'; '.join(costs)}.",
+            )
+
+    def _runs(self) -> Iterator[_Fact]:
+        if measured := self._report.get("measured"):
+            values = (f"{key} = {', '.join(f'{v:.10g}' for v in each)}" for key, each in measured.items())
+            runs = int(self._report["runs"])
+            yield _Fact("The runs that were measured", f"{runs} runs{self._simulated}: {'; '.join(values)}.")
+
+    def _total(self, key: str, title: str, unit: str) -> Iterator[_Fact]:
+        if total := self._report.get(key):
             best = f" It is fastest at about p={total['best_p']:.10g}." if total["best_p"] else ""
             lacks = f" It leaves out {total['left_out']:g} of the regions." if total.get("left_out") else ""
-            yield _Fact(title, f"{predicted(total['prediction'], unit)}, from {total['basis']}.{lacks}{best}")
-    yield from (_Fact("Warning", warning) for warning in report["warnings"])
-    for region in regions:
-        parts = (
-            [f"Verdict: {region['verdict']}" + (f" ({region['cause']})" if region["cause"] else "") + "."]
-            if region["verdict"]
-            else []
-        )
-        parts += [f"Hazard: {region.get('hazard_reason') or 'it grows with p.'}"] if region["hazard"] else []
-        parts += [finding["message"] for finding in region["findings"]]
+            predicted = self._predicted(total["prediction"], unit)
+            yield _Fact(title, f"{predicted}, from {total['basis']}.{lacks}{best}")
+
+    def _of_region(self, region: dict[str, Any]) -> _Fact:
+        parts = list(_verdicts(region))
         if region["prediction"]:
-            parts.append(f"Predicted {metric}: {predicted(region['prediction'])}.")
-        elif at and region.get("refusal"):
+            parts.append(f"Predicted {self._metric}: {self._predicted(region['prediction'], self._metric)}.")
+        elif self._at and region.get("refusal"):
             parts.append(f"There is no prediction, since {region['refusal']}.")
-        expected = region["expected"]
-        if expected["expr"]:
-            parts.append(f"Expected growth: {expected['expr']} ({expected['source']}).")
-        elif expected.get("reason"):
-            parts.append(f"Its expected growth is unknown: {expected['reason']}.")
-        parts += [
-            f"Model of {key}: {model['expr']}."
-            for key, model in list(region["models"].items())[:5]
-            if model["expr"] != "0"
-        ]
-        parts += [f"To fix it: {region['advice']}"] if region.get("advice") else []
+        parts += _growth(region)
+        if region.get("advice"):
+            parts.append(f"To fix it: {region['advice']}")
+        if callers := " > ".join(map(phrases.short, region["callpath"][:-1][-3:])):
+            parts.append(f"Called by {callers}.")
         place = f" at {Path(region['file']).name}:{int(region['line'] or 0)}" if region["file"] else ""
-        callers = " > ".join(map(phrases.short, region["callpath"][:-1][-3:]))
-        yield _Fact(
-            f"{name(region)}{place}",
-            " ".join(parts + ([f"Called by {callers}."] if callers else [])),
-            phrases.short(region["callpath"][-1]),
-            bool(region.get("advice")),
-        )
+        subject = phrases.short(region["callpath"][-1])
+        return _Fact(f"{_name(region)}{place}", " ".join(parts), subject, bool(region.get("advice")))
+
+
+def _verdicts(region: dict[str, Any]) -> Iterator[str]:
+    if region["verdict"]:
+        cause = f" ({region['cause']})" if region["cause"] else ""
+        yield f"Verdict: {region['verdict']}{cause}."
+    if region["hazard"]:
+        yield f"Hazard: {region.get('hazard_reason') or 'it grows with p.'}"
+    yield from (finding["message"] for finding in region["findings"])
+
+
+def _growth(region: dict[str, Any]) -> Iterator[str]:
+    expected = region["expected"]
+    if expected["expr"]:
+        yield f"Expected growth: {expected['expr']} ({expected['source']})."
+    elif expected.get("reason"):
+        yield f"Its expected growth is unknown: {expected['reason']}."
+    for key, model in list(region["models"].items())[:5]:
+        if model["expr"] != "0":
+            yield f"Model of {key}: {model['expr']}."

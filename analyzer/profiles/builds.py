@@ -164,6 +164,12 @@ class _Module:
         else:
             for position in _VALUES.get(opcode, (2,)):
                 joined[position] = self._value([each[position] for each in versions])
+        self._join_details(joined, versions)
+        return joined
+
+    def _join_details(self, joined: Operation, versions: Sequence[Operation]) -> None:
+        """Joins the indices of an address, and drops the lengths that differ from build to build."""
+        opcode = joined[0]
         if opcode == "address":
             indices = self._across(each[4] for each in versions)
             joined[4] = [[self._value([pair[0] for pair in each]), each[-1][1]] for each in indices]
@@ -174,7 +180,6 @@ class _Module:
             joined[6] = None
         elif opcode == "local" and not _is_same([each[5] for each in versions]):
             joined[5] = 0
-        return joined
 
     def _global(self, versions: Sequence[Global]) -> Global:
         last = versions[-1]

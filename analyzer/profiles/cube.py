@@ -93,16 +93,12 @@ def _processes(node: Any) -> Iterator[tuple[str, Any]]:
         yield from _processes(child)
 
 
-def _rank_values(parser: Any, path: Path) -> RankValues:
-    # pycubexr has no public way to the ranks and hosts of its locations.
-    found = sorted(_processes(parser._anchor_result.system_tree_nodes[0]), key=lambda pair: int(pair[1].rank))
-    threads = [
-        [place.id for place in group.all_locations() if "thread" in place.type.lower()] for _, group in found
-    ]
-    locations, starts = np.concatenate(threads).astype(np.intp), np.cumsum([0, *map(len, threads[:-1])])
-
+def _call_tree(
+    parser: Any, path: Path
+) -> tuple[dict[tuple[str, ...], Region], list[tuple[int, int, tuple[str, ...]]]]:
+    """The region of each call path; and each node's id, the position of its parent, and its call path."""
     regions: dict[tuple[str, ...], Region] = {}
-    nodes: list[tuple[int, int, tuple[str, ...]]] = []  # id, position of the parent, call path
+    nodes: list[tuple[int, int, tuple[str, ...]]] = []
     pending = [(root, -1) for root in parser.get_root_cnodes()]
     while pending:
         node, parent = pending.pop()
@@ -114,23 +110,36 @@ def _rank_values(parser: Any, path: Path) -> RankValues:
         regions.setdefault(callpath, imported_region(callpath, *((code.mod, code.begin) if located else ())))
         pending += [(child, len(nodes)) for child in reversed(node.get_children())]
         nodes.append((node.id, parent, callpath))
+    return regions, nodes
+
+
+def _additive_metrics(parser: Any) -> Iterator[tuple[Any, Any]]:
+    """Each metric that holds plain numbers, with its stored values."""
+    for metric in parser.all_metrics():
+        if metric.data_type in _NOT_ADDITIVE:
+            continue
+        try:
+            stored = parser.get_metric_values(metric, cache=False)
+        except (MissingMetricError, UnsupportedMetricFormatError):
+            continue  # declared, but never recorded
+        if stored is not None and isinstance(stored.values, np.ndarray) and stored.values.dtype.kind in "iuf":
+            yield metric, stored
+
+
+def _rank_values(parser: Any, path: Path) -> RankValues:
+    # pycubexr has no public way to the ranks and hosts of its locations.
+    found = sorted(_processes(parser._anchor_result.system_tree_nodes[0]), key=lambda pair: int(pair[1].rank))
+    threads = [
+        [place.id for place in group.all_locations() if "thread" in place.type.lower()] for _, group in found
+    ]
+    locations, starts = np.concatenate(threads).astype(np.intp), np.cumsum([0, *map(len, threads[:-1])])
+
+    regions, nodes = _call_tree(parser, path)
     row = {callpath: index for index, callpath in enumerate(regions)}
     parents = np.array([parent for _, parent, _ in nodes])
 
     values = {}
-    for metric in parser.all_metrics():
-        try:
-            stored = (
-                None if metric.data_type in _NOT_ADDITIVE else parser.get_metric_values(metric, cache=False)
-            )
-        except (MissingMetricError, UnsupportedMetricFormatError):
-            continue  # declared, but never recorded
-        if (
-            stored is None
-            or not isinstance(stored.values, np.ndarray)
-            or stored.values.dtype.kind not in "iuf"
-        ):
-            continue
+    for metric, stored in _additive_metrics(parser):
         matrix = stored.values.reshape(len(stored.cnode_indices), -1)
         positions = np.array([stored.cnode_indices.get(identity, -1) for identity, _, _ in nodes])
         own = matrix[positions][:, locations].astype(np.float64) * (positions >= 0)[:, None]
@@ -203,7 +212,8 @@ def _read(path: Path) -> _Profile:
     return _Profile(path, regions, statistics, totals, float((compute + mpi).max()) or None)
 
 
-def _points(profiles: list[_Profile], notes: list[str]) -> list[dict[str, float]]:
+def _points_in_names(profiles: list[_Profile]) -> list[dict[str, float]]:
+    """From the names of the folders, or else of the files. All have the same parameters."""
     folders = [profile.path.absolute().parent for profile in profiles]
     points = parse_names([folder.name for folder in folders])
     if len(set(folders)) < len(folders) or not any(points):
@@ -216,8 +226,14 @@ def _points(profiles: list[_Profile], notes: list[str]) -> list[dict[str, float]
                 f"{folder}: its name gives the parameters ({', '.join(point)}), but most folders give "
                 f"({', '.join(sorted(usual))}); name each run like app.p8.n100.r1"
             )
+    return points
+
+
+def _points(profiles: list[_Profile], notes: list[str]) -> list[dict[str, float]]:
+    points = _points_in_names(profiles)
+    usual = list(points[0])
     counts = [float(len(profile.ranks.hosts)) if profile.ranks else None for profile in profiles]
-    named = rank_parameter(list(points[0]))
+    named = rank_parameter(usual)
     for profile, point, count in zip(profiles, points, counts, strict=True):
         if named and count and point[named] != count:
             notes.append(
@@ -227,7 +243,8 @@ def _points(profiles: list[_Profile], notes: list[str]) -> list[dict[str, float]
             break
     if not usual:
         notes.append(
-            f"{folders[0]}: the name holds no parameters, so p is taken from each profile and runs "
+            f"{profiles[0].path.absolute().parent}: the name holds no parameters, so p is taken from"
+            " each profile and runs "
             "with the same p are repetitions; to give others, rename the folders like app.p8.n100.r1 "
             "or set SCOREP_EXPERIMENT_DIRECTORY"
         )

@@ -8,7 +8,7 @@ from enum import Enum
 from pathlib import Path
 
 from scalejudge.analyzer.data.experiment import Experiment
-from scalejudge.analyzer.data.failures import read_failures
+from scalejudge.analyzer.data.failures import FailedRun, read_failures
 from scalejudge.analyzer.profiles import extrap_json, extrap_text, native, sharing, spreadsheet
 from scalejudge.analyzer.profiles.darshan.recognition import is_log
 from scalejudge.analyzer.profiles.table import MeasurementTable
@@ -41,14 +41,19 @@ def load(inputs: Inputs, cores: int | None = None) -> Experiment:
     measurements = [file for place, file in found.items() if place not in logs]
     experiment = _read(measurements, cores) if measurements else None
     if experiment is not None:
-        made = {file.stem for file in measurements}
-        failed = (each for path in paths if path.is_dir() for each in read_failures(path).failed)
-        experiment.failed_runs = [each for each in failed if each.name not in made]
+        experiment.failed_runs = _failed_runs(paths, measurements)
     if logs or experiment is None:
         from scalejudge.analyzer.profiles.darshan.campaign import with_logs
 
         return with_logs(experiment, list(logs.values()))
     return experiment
+
+
+def _failed_runs(paths: list[Path], measurements: list[Path]) -> list[FailedRun]:
+    """Those that a study recorded in these folders, unless a later try left a profile."""
+    made = {file.stem for file in measurements}
+    failed = (each for path in paths if path.is_dir() for each in read_failures(path).failed)
+    return [each for each in failed if each.name not in made]
 
 
 def _darshan_logs(path: Path) -> list[Path]:
@@ -88,26 +93,37 @@ def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         beside = path.with_name(native.BESIDE_CUBEX)
         return [beside if path.name == "profile.cubex" and beside.is_file() else path]
-    level, tables = [path], None
+    level = [path]
     for _ in range(_SEARCH_DEPTH):
-        entries = sorted(
-            entry for folder in level for entry in folder.iterdir() if not entry.name.startswith(".")
-        )
-        if profiles := [entry for entry in entries if entry.suffix == native.SUFFIX]:
+        entries = _visible_entries(level)
+        if profiles := _profiles_among(entries):
             return profiles
-        if cubes := [entry for entry in entries if entry.suffix == _CUBE]:
-            # Scalasca and cube_remap2 leave further views of the same run beside the profile.
-            primary = {cube.parent for cube in cubes if cube.stem == "profile"}
-            return [cube for cube in cubes if cube.stem == "profile" or cube.parent not in primary]
-        if tables is None:
-            is_campaign = (path / "campaign.json").exists()
-            tables = (
-                [] if is_campaign else [e for e in entries if e.suffix.lower() in _TABLES and e.is_file()]
-            )
         level = [entry for entry in entries if entry.is_dir() and os.access(entry, os.R_OK | os.X_OK)]
+    tables = _tables_in(path)
     if not tables and not _darshan_logs(path):
         raise InputError(f"{path}: holds no profiles (*{native.SUFFIX}, *{_CUBE}) and no other measurements")
-    return tables or []
+    return tables
+
+
+def _visible_entries(folders: list[Path]) -> list[Path]:
+    return sorted(entry for folder in folders for entry in folder.iterdir() if not entry.name.startswith("."))
+
+
+def _profiles_among(entries: list[Path]) -> list[Path]:
+    if profiles := [entry for entry in entries if entry.suffix == native.SUFFIX]:
+        return profiles
+    cubes = [entry for entry in entries if entry.suffix == _CUBE]
+    # Scalasca and cube_remap2 leave further views of the same run beside the profile.
+    primary = {cube.parent for cube in cubes if cube.stem == "profile"}
+    return [cube for cube in cubes if cube.stem == "profile" or cube.parent not in primary]
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    if (folder / "campaign.json").exists():
+        return []  # the JSON and text files of a campaign are its records and logs
+    return [
+        entry for entry in _visible_entries([folder]) if entry.suffix.lower() in _TABLES and entry.is_file()
+    ]
 
 
 def _kind(path: Path) -> _Kind:

@@ -47,7 +47,7 @@ from scalejudge.analyzer.data.critical_path import MEASURES, TRACED, CriticalPat
 from scalejudge.analyzer.data.experiment import Experiment, LoopCounts, Metric, RankTotals, Run, Setup, Spread
 from scalejudge.analyzer.data.metrics import THREAD_BLOCKS, names_ranks
 from scalejudge.analyzer.data.parameters import RANKS, parse_point
-from scalejudge.analyzer.data.program import link
+from scalejudge.analyzer.data.program import Program, link
 from scalejudge.analyzer.data.regions import Kind, Region, region_id
 from scalejudge.analyzer.profiles.builds import DifferentBuildsError, Joined, join
 from scalejudge.analyzer.profiles.folder_names import parse_names
@@ -59,6 +59,7 @@ from scalejudge.analyzer.profiles.unseen import (
     in_foreign_code,
 )
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.phrases import some
 
 SUFFIX = ".sjprofile"
 FORMAT, VERSION = "scalejudge-profile", 1
@@ -306,6 +307,34 @@ def _disagreement(
     return next(((profile, usual) for profile in profiles if key(profile) != commonest), None)
 
 
+def _metrics(profiles: list[Profile], paths: list[tuple[str, ...]]) -> dict[str, Metric]:
+    table = np.full((len(METRICS), 4, len(paths), len(profiles)), np.nan)
+    for row, keys in enumerate(paths):
+        for column, profile in enumerate(profiles):
+            if (found := profile.paths.get(keys)) is not None:
+                table[:, :, row, column] = found.statistics
+    ranks = np.array([profile.run.point[RANKS] for profile in profiles])
+    return {
+        name: Metric(maximum=maximum, mean=total / ranks, minimum=minimum, busiest_rank=busiest)
+        for name, (minimum, total, maximum, busiest) in zip(METRICS, table, strict=True)
+    }
+
+
+def _loop_counts(profiles: list[Profile], paths: list[tuple[str, ...]], program: Program) -> list[LoopCounts]:
+    loops = []
+    for row, keys in enumerate(paths):
+        described = program.loops_of(keys[-1])
+        counts = np.full((len(described), 2, len(profiles)), np.nan)
+        for column, profile in enumerate(profiles):
+            if (found := profile.paths.get(keys)) is not None:
+                counts[: len(found.loops), :, column] = found.loops[: len(described)]
+        loops += [
+            LoopCounts(row, number, loop.parent, loop.line, counts[number, 0], counts[number, 1])
+            for number, loop in sorted(described.items())
+        ]
+    return loops
+
+
 def _experiment(profiles: list[Profile], warnings: list[str]) -> Experiment:
     parameters = tuple(profiles[0].run.point)
     profiles.sort(key=lambda profile: ([profile.run.point[name] for name in parameters], profile.run.origin))
@@ -316,24 +345,7 @@ def _experiment(profiles: list[Profile], warnings: list[str]) -> Experiment:
             if keys not in regions:
                 regions[keys] = program.region(keys, path.kind, regions.get(keys[:-1]))
 
-    table = np.full((len(METRICS), 4, len(regions), len(profiles)), np.nan)
-    loops = []
-    for row, keys in enumerate(regions):
-        described = program.loops_of(keys[-1])
-        counts = np.full((len(described), 2, len(profiles)), np.nan)
-        for column, profile in enumerate(profiles):
-            if (found := profile.paths.get(keys)) is not None:
-                table[:, :, row, column] = found.statistics
-                counts[: len(found.loops), :, column] = found.loops[: len(described)]
-        loops += [
-            LoopCounts(row, number, loop.parent, loop.line, counts[number, 0], counts[number, 1])
-            for number, loop in sorted(described.items())
-        ]
-    ranks = np.array([profile.run.point[RANKS] for profile in profiles])
-    metrics = {
-        name: Metric(maximum=maximum, mean=total / ranks, minimum=minimum, busiest_rank=busiest)
-        for name, (minimum, total, maximum, busiest) in zip(METRICS, table, strict=True)
-    }
+    metrics, loops = _metrics(profiles, list(regions)), _loop_counts(profiles, list(regions), program)
     last_keys, described_regions = [keys[-1] for keys in regions], list(regions.values())
     for row, calls in in_foreign_code(program, last_keys, metrics["time"], metrics["blocks"]).items():
         described_regions[row] = replace(described_regions[row], foreign_calls=tuple(calls))
@@ -354,8 +366,7 @@ def _experiment(profiles: list[Profile], warnings: list[str]) -> Experiment:
     if experiment.thread_parameter is None:
         del metrics[THREAD_BLOCKS]
     if names := sorted({regions[keys].name for keys in brief}):
-        listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-        warnings.append(f"too short to time, so counted exactly but timed with the caller: {listed}")
+        warnings.append(f"too short to time, so counted exactly but timed with the caller: {some(names)}")
     warnings += about_unseen_code(program, last_keys, metrics["time"])
     warnings += about_unmeasured_mpi(program)
     warnings += about_foreign_code(described_regions, metrics["time"])

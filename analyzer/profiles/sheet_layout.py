@@ -94,6 +94,14 @@ def split(rows: list[Row], table: MeasurementTable) -> tuple[int, list[str], lis
     return line, [*next(iter(added.values()), ()), *header], sorted(body)
 
 
+def _share_points(sections: dict[str, list[Row]], width: int, has_regions: bool) -> bool:
+    """Whether rows under different titles would be pooled as repetitions."""
+    # The last column is a measurement. A row is known by its first cell, or with regions by its first two.
+    leading = min(2 if has_regions else 1, width - 1)
+    places = [{tuple(cells[:leading]) for _, cells in rows} for rows in sections.values()]
+    return sum(map(len, places)) > len(set().union(*places))
+
+
 def _columns_from_titles(
     sections: dict[str, list[Row]], header: list[str], table: MeasurementTable
 ) -> dict[str, dict[str, str]]:
@@ -110,12 +118,8 @@ def _columns_from_titles(
     are_alike = all(each.keys() == first.keys() for each in assigned.values())
     if are_alike and len({tuple(each.values()) for each in assigned.values()}) == len(sections):
         return assigned
-    # The last column is a measurement; rows that share their first two others would be pooled.
-    leads = [{tuple(cells[: min(2, len(header) - 1)]) for _, cells in rows} for rows in sections.values()]
-    firsts = [{lead[0] for lead in each} for each in leads]
     has_regions = any(map(REGION.fullmatch, keys))
-    places = leads if has_regions else firsts
-    if sum(map(len, places)) == len(set().union(*places)):
+    if not _share_points(sections, len(header), has_regions):
         return nothing
     (one, _), (other, rows) = list(sections.items())[:2]
     where, titles = rows[0][0], f"{one or 'no title'!r} and {other!r}"

@@ -42,6 +42,8 @@ class _Columns:
     oversubscribed: int | None = None
     parameters: list[int] = field(default_factory=list)
     values: list[int] = field(default_factory=list)
+    texts: list[int] = field(default_factory=list)
+    unknown: list[int] = field(default_factory=list)  # numbers, under a name that tells nothing
 
 
 def _rows(text: str, delimiter: str, table: MeasurementTable, limit: int | None = None) -> list[Row]:
@@ -77,14 +79,7 @@ def read_spreadsheet(text: str, table: MeasurementTable) -> None:
     header = _with_one_time(header, body, header_line, table)
     columns = _classify(header, body, header_line, table)
     table.declare([_parameter_name(header[column]) for column in columns.parameters], header_line)
-    numeric = columns.parameters + columns.values
-    own = {column: decimal_mark(cells[column] for _, cells in body) for column in numeric}
-    found = set(filter(None, own.values()))
-    marks = {column: mark or (min(found) if len(found) == 1 else None) for column, mark in own.items()}
-    if delimiter == ",":
-        marks = {column: mark or "." for column, mark in marks.items()}
-    for column in columns.parameters if delimiter == ";" else ():
-        _refuse_unclear_dots(body, column, marks[column], table)
+    marks = _decimal_marks(columns, body, delimiter, table)
 
     def number(cells: list[str], column: int, line: int, unit: float | None = None) -> float:
         try:
@@ -96,17 +91,13 @@ def read_spreadsheet(text: str, table: MeasurementTable) -> None:
     regions: set[str] = set()
     points: dict[tuple[str, ...], int] = {}
     for line, cells in body:
-        # An empty cell under a name is a merged cell.
-        region = _FORMULA_GUARD.sub("", cells[columns.region]) or region if columns.region is not None else ""
-        metric = _FORMULA_GUARD.sub("", cells[columns.metric]) or metric if columns.metric is not None else ""
+        region, metric = _name(cells, columns.region, region), _name(cells, columns.metric, metric)
         given = tuple([cells[column] for column in columns.parameters])
-        if given not in points and not all(map(is_number, given)):
-            empty = all(cell.lower() in MISSING for cell in given)
-            if empty or any(_SUMMARY.fullmatch(cell) for cell in cells):
-                table.warnings.append(
-                    f"{table.where(line)}: left out a row without {', '.join(table.parameters)}"
-                )
-                continue
+        if given not in points and _has_no_point(given, cells):
+            table.warnings.append(
+                f"{table.where(line)}: left out a row without {', '.join(table.parameters)}"
+            )
+            continue
         if line == body[-1][0] and _SUMMARY.fullmatch(region) and region not in regions:
             table.warnings.append(f"{table.where(line)}: left out the row {region!r}")
             continue
@@ -120,6 +111,35 @@ def read_spreadsheet(text: str, table: MeasurementTable) -> None:
             name, unit = _metric(metric or header[column])
             if cells[column] or name == DEFAULT_METRIC or len(columns.values) == 1:
                 table.add(table.series(region, name, line), point, [number(cells, column, line, unit)], line)
+
+
+def _name(cells: list[str], column: int | None, above: str) -> str:
+    """An empty cell under a name is a merged cell."""
+    return "" if column is None else _FORMULA_GUARD.sub("", cells[column]) or above
+
+
+def _has_no_point(given: tuple[str, ...], cells: list[str]) -> bool:
+    """Whether a row's parameters are blank, or it is a total. Other text in their place is an error."""
+    if all(map(is_number, given)):
+        return False
+    return all(cell.lower() in MISSING for cell in given) or any(map(_SUMMARY.fullmatch, cells))
+
+
+def _decimal_marks(
+    columns: _Columns, body: list[Row], delimiter: str, table: MeasurementTable
+) -> dict[int, str | None]:
+    """By column. One that does not show its mark takes that of the others, if they agree."""
+    numeric = columns.parameters + columns.values
+    own = {column: decimal_mark(cells[column] for _, cells in body) for column in numeric}
+    found = set(filter(None, own.values()))
+    common = min(found) if len(found) == 1 else None
+    if delimiter == ",":
+        common = common or "."
+    marks = {column: mark or common for column, mark in own.items()}
+    if delimiter == ";":
+        for column in columns.parameters:
+            _refuse_unclear_dots(body, column, marks[column], table)
+    return marks
 
 
 def _refuse_unclear_dots(body: list[Row], column: int, mark: str | None, table: MeasurementTable) -> None:
@@ -158,6 +178,12 @@ def _statistic_of_time(header: str) -> str | None:
     return statistic if rest == "t" or role_of(rest) == "time" else None
 
 
+def _unit_of_statistic(header: str) -> str:
+    """Here `min` is the minimum, and never minutes."""
+    words = re.findall(r"\w+", header.replace("_", " "))
+    return next((word for word in words if word in SECONDS and word != "min"), "s")
+
+
 def _with_one_time(header: list[str], body: list[Row], line: int, table: MeasurementTable) -> list[str]:
     """Of a time's minimum, mean and maximum, one is the time. A column that is left out loses its name."""
     statistics = {column: found for column, name in enumerate(header) if (found := _statistic_of_time(name))}
@@ -173,10 +199,7 @@ def _with_one_time(header: list[str], body: list[Row], line: int, table: Measure
     header = list(header)
     if statistics and not plain:
         best = min(statistics, key=lambda column: _STATISTICS.index(statistics[column]))
-        unit = next(
-            (w for w in re.findall(r"\w+", header[best].replace("_", " ")) if w in SECONDS and w != "min"),
-            "s",
-        )
+        unit = _unit_of_statistic(header[best])
         table.warnings.append(
             f"{table.where(line)}: took the column {header[best]!r} for the time, in {unit}"
         )
@@ -192,7 +215,25 @@ def _with_one_time(header: list[str], body: list[Row], line: int, table: Measure
 
 
 def _classify(header: list[str], body: list[Row], line: int, table: MeasurementTable) -> _Columns:
-    columns, unknown, texts = _Columns(), [], []
+    columns = _by_name(header, body, line, table)
+    if columns.region is None and columns.texts[:1] == [0]:
+        columns.region = columns.texts.pop(0)
+    _place_unknown(columns, header, body, line, table)
+    for column in columns.texts:
+        if len({cells[column] for _, cells in body}) > 1:
+            table.warnings.append(
+                f"{table.where(line)}: ignored the column {header[column]!r}; "
+                "rows that differ only there are repetitions"
+            )
+    if not columns.values or not columns.parameters:
+        missing = "parameter, such as p" if columns.values else "measurement, such as time"
+        raise table.error(line, f"no column holds a {missing} (the columns are {', '.join(header)})")
+    columns.parameters.sort()
+    return columns
+
+
+def _by_name(header: list[str], body: list[Row], line: int, table: MeasurementTable) -> _Columns:
+    columns = _Columns()
     keys = [key_of(name) for name in header]
     for column, key in enumerate(keys):
         cells = [cells[column] for _, cells in body if cells[column].lower() not in MISSING]
@@ -206,35 +247,33 @@ def _classify(header: list[str], body: list[Row], line: int, table: MeasurementT
             continue
         elif key == "rank" and "0" in cells:
             raise table.error(line, "the rows are by rank; give one row a run, with the slowest rank's value")
-        elif names_ranks(key) or names_size(key) or _SIZES_OF_TIME.fullmatch(key):
-            columns.parameters.append(column)
-        elif _metric(header[column])[1] or role_of(key):
-            columns.values.append(column)
-        elif 2 * sum(map(is_number, cells[:200])) < len(cells[:200]):
-            texts.append(column)
-        elif _MEASURED.fullmatch(key) and "value" not in keys:
-            columns.values.append(column)
         else:
-            unknown.append(column)
-    if columns.region is None and texts and texts[0] == 0:
-        columns.region = texts.pop(0)
-    if not columns.values and unknown:
-        columns.values.append(unknown.pop())
-    for column in unknown:
+            _group_for(columns, header[column], cells, "value" in keys).append(column)
+    return columns
+
+
+def _group_for(columns: _Columns, name: str, cells: list[str], has_value_column: bool) -> list[int]:
+    key = key_of(name)
+    if names_ranks(key) or names_size(key) or _SIZES_OF_TIME.fullmatch(key):
+        return columns.parameters
+    if _metric(name)[1] or role_of(key):
+        return columns.values
+    if 2 * sum(map(is_number, cells[:200])) < len(cells[:200]):
+        return columns.texts
+    return columns.values if _MEASURED.fullmatch(key) and not has_value_column else columns.unknown
+
+
+def _place_unknown(
+    columns: _Columns, header: list[str], body: list[Row], line: int, table: MeasurementTable
+) -> None:
+    """Numbers under an unknown name are a parameter if they repeat, or stand before the measurements."""
+    has_value_column = "value" in map(key_of, header)
+    if not columns.values and columns.unknown:
+        columns.values.append(columns.unknown.pop())
+    for column in columns.unknown:
         repeats = 2 * len({cells[column] for _, cells in body}) <= len(body)
-        is_parameter = "value" in keys or repeats or not columns.parameters or column < min(columns.values)
+        is_parameter = has_value_column or repeats or not columns.parameters or column < min(columns.values)
         (columns.parameters if is_parameter else columns.values).append(column)
-        if "value" not in keys and len(columns.parameters) + len(columns.values) > 2:
+        if not has_value_column and len(columns.parameters) + len(columns.values) > 2:
             role = "parameter" if is_parameter else "metric"
             table.warnings.append(f"{table.where(line)}: took the column {header[column]!r} for a {role}")
-    for column in texts:
-        if len({cells[column] for _, cells in body}) > 1:
-            table.warnings.append(
-                f"{table.where(line)}: ignored the column {header[column]!r}; "
-                "rows that differ only there are repetitions"
-            )
-    if not columns.values or not columns.parameters:
-        missing = "parameter, such as p" if columns.values else "measurement, such as time"
-        raise table.error(line, f"no column holds a {missing} (the columns are {', '.join(header)})")
-    columns.parameters.sort()
-    return columns

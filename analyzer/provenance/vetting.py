@@ -82,16 +82,13 @@ class Vetting:
             )
 
 
-def vet(experiment: Experiment) -> Vetting:
-    if "time" not in roles(experiment.metrics):
-        raise InputError(f"{experiment.runs[0].origin}: holds no metric named time, so no run can be judged")
-    runs, graph = experiment.runs, similarity.run_graph(experiment)
-    ranks = list(map(similarity.rank_slowdowns, runs))
+def _traits_of_odd_runs(runs: list[Run], graph: similarity.RunGraph) -> dict[int, list[str]]:
+    """For each odd run, what sets it apart from the usual ones."""
     traits = _traits(runs)
     odd = {index for group in graph.groups for index in group}
     usual = [index for index in np.flatnonzero(graph.is_judged).tolist() if index not in odd]
     of_all = _telling(sorted(odd), usual, traits)
-    goes_with = {
+    return {
         index: [
             text
             for trait, text in (_telling(group, usual, traits) | of_all).items()
@@ -100,8 +97,24 @@ def vet(experiment: Experiment) -> Vetting:
         for group in graph.groups
         for index in group
     }
+
+
+def _about_slow_ranks(slow: list[dict[str, Any]]) -> str:
+    where = phrases.some(list(dict.fromkeys(rank["host"] for rank in slow)))
+    return (
+        f"Rank {phrases.some([str(rank['rank']) for rank in slow])}, on {where}: up to"
+        f" {max(rank['slowdown'] for rank in slow):.3g} times as long a block as the other ranks."
+    )
+
+
+def vet(experiment: Experiment) -> Vetting:
+    if "time" not in roles(experiment.metrics):
+        raise InputError(f"{experiment.runs[0].origin}: holds no metric named time, so no run can be judged")
+    runs, graph = experiment.runs, similarity.run_graph(experiment)
+    ranks = list(map(similarity.rank_slowdowns, runs))
+    goes_with = _traits_of_odd_runs(runs, graph)
     # Nothing disturbs a run into being quick, so that is luck unless a setting goes with it.
-    odd = {index for index in odd if graph.slowdown[index] > 0 or goes_with[index]}
+    odd = {index for index in goes_with if graph.slowdown[index] > 0 or goes_with[index]}
     unit = "Its blocks take" if "blocks" in roles(experiment.metrics) else "It takes"
     verdicts = []
     for index, run in enumerate(runs):
@@ -109,11 +122,7 @@ def vet(experiment: Experiment) -> Vetting:
         slow = [] if _had_a_quick_rank(run, factor) else _odd_ranks(run, ranks[index])
         reasons = [f"{unit} {factor:.3g} times as long as in like runs."] if index in odd else []
         if slow:
-            where = phrases.some(list(dict.fromkeys(rank["host"] for rank in slow)))
-            reasons.append(
-                f"Rank {phrases.some([str(rank['rank']) for rank in slow])}, on {where}: up to"
-                f" {max(rank['slowdown'] for rank in slow):.3g} times as long a block as the other ranks."
-            )
+            reasons.append(_about_slow_ranks(slow))
         status = "odd" if reasons else "usual" if factor else "unjudged"
         reason = " ".join(reasons) or (None if factor else _why_unjudged(run))
         verdicts.append(

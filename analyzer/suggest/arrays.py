@@ -49,19 +49,21 @@ def sized(function: AstNode, obligation: Obligation, mentioning: Mentioning) -> 
     arrays = [
         each
         for each in (*named, *function.unit.by_id.values())
-        if each
-        and _ARRAY.fullmatch(each.type)
-        and obligation.limit in (_shape(each)[0], math.prod(_shape(each)))
+        if each and _has_length(each, obligation.limit)
     ]
     if not arrays or arrays[0].kind != "VarDecl":
         raise NoRewriteError("the array is no plain variable of this file")
     # Arrays side by side are mostly indexed alike, and the analysis names only the first to overflow.
     beside = [each for each in dict.fromkeys(arrays) if each in named and each.kind == "VarDecl"]
-    for each in beside or arrays[:1]:
+    chosen = beside or arrays[:1]
+    for each in chosen:
         _require_one_user(each, mentioning)
-    return CandidatePatch.of(
-        TITLE, [edit for each in beside or arrays[:1] for edit in _Array(each, obligation).edits()]
-    )
+    return CandidatePatch.of(TITLE, [edit for each in chosen for edit in _Array(each, obligation).edits()])
+
+
+def _has_length(node: AstNode, length: float | None) -> bool:
+    """Whether it is an array with that many rows, or elements."""
+    return bool(_ARRAY.fullmatch(node.type)) and length in (_shape(node)[0], math.prod(_shape(node)))
 
 
 def _require_one_user(array: AstNode, mentioning: Mentioning) -> None:

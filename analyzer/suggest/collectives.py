@@ -45,38 +45,45 @@ def _statements(body: AstNode) -> list[AstNode]:
     return [each for each in listed if each.kind != "DeclStmt" or any("init" in d.raw for d in each.children)]
 
 
+def _loop_over_peers(call: AstNode) -> AstNode | None:
+    """The innermost loop around a send or receive, if it has a trip for each peer."""
+    loop = next((each for each in call.ancestors() if each.kind == "ForStmt"), None)
+    counting, message = _counting(loop) if loop else None, _message(call)
+    return loop if counting and message and message.comes_from_each(counting[0]) else None
+
+
+def _answering(call: AstNode, others: list[AstNode]) -> AstNode | None:
+    own = _message(call)
+    return next((each for each in others if own and (found := _message(each)) and own.answers(found)), None)
+
+
+def _require_same_effect(loop: AstNode, call: AstNode, other: AstNode, naming: Naming) -> None:
+    """The conditions under which a collective does what the root's `call` and the `other` did."""
+    theirs, counting = _message(other), _counting(loop)
+    assert theirs and counting
+    if counting[1] == "1" and theirs.peer != "0":
+        raise NoRewriteError(f"the loop leaves out rank 0, but the root is `{theirs.peer}`")
+    require_all_ranks(loop, other, theirs, naming)
+    require_equal_amounts(call, other, naming)
+    require_unread_status(other if theirs.call == RECEIVE else call)
+
+
 def collected(function: AstNode, naming: Naming) -> CandidatePatch:
     calls = [node for node in function.walk() if _message(node)]
-    loops = {
-        call: loop
-        for call in calls
-        for loop in [next((each for each in call.ancestors() if each.kind == "ForStmt"), None)]
-        if loop
-        and (counting := _counting(loop))
-        and (message := _message(call))
-        and message.comes_from_each(counting[0])
-    }
+    loops = {call: loop for call in calls if (loop := _loop_over_peers(call))}
     others, edits, gone, pairs = [call for call in calls if call not in loops], [], [], []
     for call, loop in loops.items():
-        own = _message(call)
-        other = next(
-            (each for each in others if own and (found := _message(each)) and own.answers(found)), None
-        )
-        if other and (pair := _collective(loop, call, other)):
+        if (other := _answering(call, others)) is None:
+            continue
+        if pair := _collective(loop, call, other):
             edits += [loop.replaced(pair[0] + ";", end=loop.statement_end), other.replaced(pair[1])]
             gone += [loop, other]
-        elif other and (gathering := _gathered_first(loop, call, other)):
+        elif gathering := _gathered_first(loop, call, other):
             edits += gathering
             gone += [call, other]
         else:
             continue
-        theirs, counting = _message(other), _counting(loop)
-        assert theirs and counting
-        if counting[1] == "1" and theirs.peer != "0":
-            raise NoRewriteError(f"the loop leaves out rank 0, but the root is `{theirs.peer}`")
-        require_all_ranks(loop, other, theirs, naming)
-        require_equal_amounts(call, other, naming)
-        require_unread_status(other if theirs.call == RECEIVE else call)
+        _require_same_effect(loop, call, other, naming)
         others.remove(other)
         pairs.append((call, other))
     if not edits:

@@ -82,6 +82,14 @@ def _comes_from(
     )
 
 
+def _may_set(statement: FortranStatement, arguments: list[str], name: str, everyone: list[Procedure]) -> bool:
+    call = statement.call
+    if call and name in arguments and not _only_reads(call[1].lower(), arguments.index(name), everyone):
+        return True
+    action = after_condition(statement.text)[1].lower()
+    return bool(re.match(rf"(do\s+)?{re.escape(name)}\s*=|read\b.*\b{re.escape(name)}\b", action))
+
+
 def _sources(
     query: str, communicator: str, files: Sequence[File], procedure: Procedure, name: str
 ) -> Iterator[bool | tuple[Procedure, str]]:
@@ -93,20 +101,16 @@ def _sources(
         sees_it = is_shared or any(owner is owners[0] for owner, _ in user.declaring(name))
         for statement in user.statements:
             call = statement.call
+            callee = call[1].lower() if call else None
             arguments = [squeezed(each).lower() for each in call[2]] if call else []
-            if call and call[1].lower() == procedure.name and name in procedure.dummies:
+            if callee == procedure.name and name in procedure.dummies:
                 position = procedure.dummies.index(name)
                 yield (user, arguments[position]) if position < len(arguments) else False
             if not sees_it:
                 continue
-            action = after_condition(statement.text)[1].lower()
-            if call and call[1].lower() == query and arguments[1:2] == [name]:
+            if callee == query and arguments[1:2] == [name]:
                 yield arguments[0] == communicator
-            elif (
-                call
-                and name in arguments
-                and not _only_reads(call[1].lower(), arguments.index(name), everyone)
-            ) or re.match(rf"(do\s+)?{re.escape(name)}\s*=|read\b.*\b{re.escape(name)}\b", action):
+            elif _may_set(statement, arguments, name, everyone):
                 yield False
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from scalejudge.analyzer.data.limits import Obligation
 from scalejudge.analyzer.suggest import arrays, exchanges
@@ -46,6 +47,7 @@ _GENERIC = (
     "deallocate",
     "allocated",
 )
+_END_DO = re.compile(r"end\s*do", re.I)
 _INTEGER_TYPE = re.compile(r"mpi_integer4?", re.I)
 _COLLECTIVE = re.compile(r"mpi_i?(allreduce|reduce|scan|exscan|bcast|gather|allgather|scatter)", re.I)
 
@@ -128,22 +130,29 @@ class _FortranWidening:
         for function, listed in _REFERENCE.findall(action) if is_expression else ():
             if name in map(str.lower, split(listed)) and not _takes_any_integer(user, function.lower()):
                 raise NoRewriteError(f"`{name}` is passed to {function}, which may take it for 32 bits")
-        if call := statement.call:
-            positions = [at for at, argument in enumerate(call[2]) if name_of(argument) == name]
-            called = next((each for each in self._file.procedures if each.name == call[1].lower()), None)
-            if positions and _COLLECTIVE.fullmatch(call[1]):
-                self.message(user, statement)
-            elif positions and called:
-                for dummy in (called.dummies[at] for at in positions if at < len(called.dummies)):
-                    self.widen(called, dummy)
-            elif positions:
-                raise NoRewriteError(f"`{name}` is passed to {call[1]}, which may take it for 32 bits")
+        if statement.call:
+            self._follow_argument(user, statement, name)
         elif loop := re.match(r"(?:\w+\s*:\s*)?do\s+(\w+)\s*=", statement.text, re.I):
             self.widen(user, loop[1].lower())
         elif assignment := _ASSIGNMENT.fullmatch(statement.text):
             carried = _INDEXED.sub(r"\1", assignment[4])  # an index or an argument is not carried on
             if mentions(carried, name):
                 self.widen(user, assignment[2].lower())
+
+    def _follow_argument(self, user: Procedure, statement: FortranStatement, name: str) -> None:
+        assert statement.call is not None
+        _, callee, arguments = statement.call
+        positions = [at for at, argument in enumerate(arguments) if name_of(argument) == name]
+        if not positions:
+            return
+        called = next((each for each in self._file.procedures if each.name == callee.lower()), None)
+        if _COLLECTIVE.fullmatch(callee):
+            self.message(user, statement)
+        elif called:
+            for dummy in (called.dummies[at] for at in positions if at < len(called.dummies)):
+                self.widen(called, dummy)
+        else:
+            raise NoRewriteError(f"`{name}` is passed to {callee}, which may take it for 32 bits")
 
     def message(self, procedure: Procedure, statement: FortranStatement) -> None:
         if statement in self._texts or not statement.call:
@@ -194,50 +203,64 @@ def sized(file: File, procedure: Procedure, obligation: Obligation) -> Candidate
     used = " ".join(each.text for each in procedure.statements if obligation.line in each.lines)
     for name in dict.fromkeys(re.findall(r"[a-z]\w*", used.lower())):
         for owner, statement in procedure.declaring(name):
-            declaration = statement.declaration
-            assert declaration is not None
-            entity = next(each for each in declaration.entities if name_of(each) == name)
-            shape = re.fullmatch(r"\w+\s*\((.+)\)", entity) or re.search(
-                r"dimension\s*\((.+?)\)", declaration.attributes, re.I
-            )
-            if not shape or name in owner.dummies or owner is not procedure or "=" in entity:
-                continue
-            if owner.shares_storage(name):
-                raise NoRewriteError(f"`{name}` shares its storage, through COMMON or EQUIVALENCE")
-            *rows, last = split(shape[1])
-            lower, _, upper = last.rpartition(":")
-            constants = [_constant(owner, each) for each in (*rows, upper, lower or "1")]
-            if None in constants:
-                continue
-            *widths, high, low = (each or 0 for each in constants)
-            if obligation.limit not in (high - low + 1, (high - low + 1) * math.prod(widths)):
-                continue
-            _require_any_length(file, owner, name)
-            row = 1 if obligation.limit == high - low + 1 else math.prod(widths)
-            length = arrays.length_for(obligation, f"{name}_ranks", row) + (
-                f" + ({low - 1})" if low != 1 else ""
-            )
-            bounds = ", ".join([*rows, (f"{lower}:" if lower else "") + f"max({length}, {upper})"])
-            rest = [each for each in declaration.entities if each != entity]
-            kept = re.sub(r",\s*dimension\s*\(.+?\)", "", declaration.attributes, flags=re.I)
-            declared = [
-                *([declaration.written(rest)] if rest else []),
-                f"{declaration.kind}{kept}, allocatable :: {name}({', '.join(':' * (len(rows) + 1))})",
-                f"integer :: {name}_ranks, {name}_error",
-            ]
-            started = [
-                each for each in owner.statements if each.call and each.call[1].lower().startswith("mpi_init")
-            ]
-            allocation = [
-                f"call MPI_Comm_size(MPI_COMM_WORLD, {name}_ranks, {name}_error)",
-                f"if (.not. allocated({name})) allocate ({name}({bounds}))",
-            ]
-            edits = [
-                file.replaced(statement, declared),
-                file.followed((started or [owner.last_specification])[0], allocation),
-            ]
-            return CandidatePatch.of(arrays.TITLE, file.with_imports(edits))
+            if owner is procedure and (bounds := _bounds_by_ranks(owner, statement, name, obligation)):
+                _require_any_length(file, owner, name)
+                edits = _as_allocatable(file, owner, statement, name, bounds)
+                return CandidatePatch.of(arrays.TITLE, file.with_imports(edits))
     raise NoRewriteError("the array is no local variable of a constant length")
+
+
+def _bounds_by_ranks(
+    owner: Procedure, statement: FortranStatement, name: str, obligation: Obligation
+) -> list[str] | None:
+    """The new bounds of each dimension, if this declares the local array whose constant length runs out."""
+    declaration = statement.declaration
+    assert declaration is not None
+    entity = next(each for each in declaration.entities if name_of(each) == name)
+    shape = re.fullmatch(r"\w+\s*\((.+)\)", entity) or re.search(
+        r"dimension\s*\((.+?)\)", declaration.attributes, re.I
+    )
+    if not shape or name in owner.dummies or "=" in entity:
+        return None
+    if owner.shares_storage(name):
+        raise NoRewriteError(f"`{name}` shares its storage, through COMMON or EQUIVALENCE")
+    *rows, last = split(shape[1])
+    lower, _, upper = last.rpartition(":")
+    constants = [_constant(owner, each) for each in (*rows, upper, lower or "1")]
+    if None in constants:
+        return None
+    *widths, high, low = (each or 0 for each in constants)
+    if obligation.limit not in (high - low + 1, (high - low + 1) * math.prod(widths)):
+        return None
+    row = 1 if obligation.limit == high - low + 1 else math.prod(widths)
+    length = arrays.length_for(obligation, f"{name}_ranks", row)
+    if low != 1:
+        length += f" + ({low - 1})"
+    end = f"max({length}, {upper})"
+    return [*rows, f"{lower}:{end}" if lower else end]
+
+
+def _as_allocatable(
+    file: File, owner: Procedure, statement: FortranStatement, name: str, bounds: list[str]
+) -> list[Edit]:
+    declaration = statement.declaration
+    assert declaration is not None
+    rest = [each for each in declaration.entities if name_of(each) != name]
+    kept = re.sub(r",\s*dimension\s*\(.+?\)", "", declaration.attributes, flags=re.I)
+    declared = [declaration.written(rest)] if rest else []
+    declared += [
+        f"{declaration.kind}{kept}, allocatable :: {name}({', '.join(':' * len(bounds))})",
+        f"integer :: {name}_ranks, {name}_error",
+    ]
+    started = [each for each in owner.statements if each.call and each.call[1].lower().startswith("mpi_init")]
+    allocation = [
+        f"call MPI_Comm_size(MPI_COMM_WORLD, {name}_ranks, {name}_error)",
+        f"if (.not. allocated({name})) allocate ({name}({', '.join(bounds)}))",
+    ]
+    return [
+        file.replaced(statement, declared),
+        file.followed((started or [owner.last_specification])[0], allocation),
+    ]
 
 
 def _require_any_length(file: File, owner: Procedure, name: str) -> None:
@@ -293,78 +316,91 @@ def _require_plain_messages(procedure: Procedure, *messages: FortranStatement) -
         raise NoRewriteError(f"the code may read `{status}`, which a collective does not set")
 
 
+class _Collective(NamedTuple):
+    name: str
+    at_root: list[str]  # the arguments
+    at_others: list[str]
+
+
 def collected(file: File, procedure: Procedure, others: Sequence[File]) -> CandidatePatch:
     """`others` are the program's other files."""
-    statements, edits, answered = procedure.statements, [], list[FortranStatement]()
-    replaced: list[FortranStatement] = []
+    statements, edits = procedure.statements, []
+    replaced: list[FortranStatement] = []  # each of the root's messages, and then its answer
     for at, first in enumerate(statements[:-3]):
         loop = re.fullmatch(r"do\s+(\w+)\s*=\s*1\s*,\s*([\w%]+)\s*-\s*1", first.text, re.I)
-        own, ends = (
-            _message(statements[at + 1]),
-            [bool(re.fullmatch(r"end\s*do", each.text, re.I)) for each in statements[at + 2 : at + 4]],
-        )
-        if (
-            not loop
-            or not own
-            or not own.comes_from_each(loop[1])
-            or mentions(own.buffer + " " + own.amount, loop[1])
+        message, own = statements[at + 1], _message(statements[at + 1])
+        if not (loop and own and own.comes_from_each(loop[1])) or mentions(
+            f"{own.buffer} {own.amount}", loop[1]
         ):
             continue
-        answering = [
-            (each, theirs)
-            for each in statements
-            if (theirs := _message(each))
-            and theirs.answers(own)
-            and not theirs.comes_from_each(loop[1])
-            and each not in answered
-        ]
-        if not answering or not any(ends):
+        answer = _answer(own, loop[1], [each for each in statements if each not in replaced[1::2]])
+        end = next((each for each in statements[at + 2 : at + 4] if _END_DO.fullmatch(each.text)), None)
+        if answer is None or end is None:
             continue
-        other, theirs = answering[0]
+        other, theirs = answer
         assert other.call is not None
+        fold = None if end is statements[at + 2] else statements[at + 2].text.lower()
         error = other.call[2][7 if theirs.call == RECEIVE else 6 :]
-        root = [theirs.peer, own.communicator, *error]
-        each, given = [own.amount, own.datatype], [theirs.amount, own.datatype]
-        fold = statements[at + 2].text.lower()
-        results = [found[2]] if (found := _ASSIGNMENT.fullmatch(fold)) and not found[3] else []
-        kinds = {
-            s.declaration.kind.lower()
-            for name in (*results, own.buffer.lower())
-            for _, s in procedure.declaring(name)
-            if s.declaration
-        }
-        if ends[0] and own.call != RECEIVE:
-            name, calls = "MPI_Bcast", ([own.buffer, *each, *root], [theirs.buffer, *given, *root])
-        elif (
-            not ends[0]
-            and own.call == RECEIVE
-            and len(kinds) == 1
-            and (folded := exchanges.reduction(fold, results, own.buffer.lower()))
-        ):
-            result, operation = folded
-            name = "MPI_Reduce"
-            calls = (
-                ["MPI_IN_PLACE", result, *each, operation, *root],
-                [theirs.buffer, own.buffer, *given, operation, *root],
-            )
-        else:
+        if (collective := _collective(procedure, own, theirs, fold, error)) is None:
             continue
         if theirs.peer != "0":
             raise NoRewriteError(f"the loop leaves out rank 0, but the root is `{theirs.peer}`")
         require_all_ranks([file, *others], procedure, first, loop[2], other, theirs)
-        _require_plain_messages(procedure, statements[at + 1], other)
-        answered.append(other)
-        replaced += [statements[at + 1], other]
+        _require_plain_messages(procedure, message, other)
+        replaced += [message, other]
         edits += [
-            file.replaced(first, [f"call {name}({', '.join(calls[0])})"], statements[at + 3 - ends[0]]),
-            file.replaced(other, [f"{other.call[0]}{name}({', '.join(calls[1])})"]),
+            file.replaced(first, [f"call {collective.name}({', '.join(collective.at_root)})"], end),
+            file.replaced(other, [f"{other.call[0]}{collective.name}({', '.join(collective.at_others)})"]),
         ]
     if not edits:
         raise NoRewriteError("it holds no loop over all ranks that only reduces or hands out a value")
+    _require_one_order(statements, replaced)
+    return CandidatePatch.of(exchanges.TITLE, file.with_imports(edits))
+
+
+def _answer(
+    own: Message, counter: str, statements: list[FortranStatement]
+) -> tuple[FortranStatement, Message] | None:
+    """The first send or receive that the other ranks could match the root's with."""
+    for each in statements:
+        if (theirs := _message(each)) and theirs.answers(own) and not theirs.comes_from_each(counter):
+            return each, theirs
+    return None
+
+
+def _collective(
+    procedure: Procedure, own: Message, theirs: Message, fold: str | None, error: list[str]
+) -> _Collective | None:
+    """`fold` is the statement after the root's message in its loop, if there is one."""
+    root = [theirs.peer, own.communicator, *error]
+    each, given = [own.amount, own.datatype], [theirs.amount, own.datatype]
+    if fold is None:
+        if own.call == RECEIVE:
+            return None
+        return _Collective("MPI_Bcast", [own.buffer, *each, *root], [theirs.buffer, *given, *root])
+    results = [found[2]] if (found := _ASSIGNMENT.fullmatch(fold)) and not found[3] else []
+    kinds = {
+        statement.declaration.kind.lower()
+        for name in (*results, own.buffer.lower())
+        for _, statement in procedure.declaring(name)
+        if statement.declaration
+    }
+    if own.call != RECEIVE or len(kinds) != 1:
+        return None
+    if not (folded := exchanges.reduction(fold, results, own.buffer.lower())):
+        return None
+    result, operation = folded
+    return _Collective(
+        "MPI_Reduce",
+        ["MPI_IN_PLACE", result, *each, operation, *root],
+        [theirs.buffer, own.buffer, *given, operation, *root],
+    )
+
+
+def _require_one_order(statements: list[FortranStatement], replaced: list[FortranStatement]) -> None:
     positions = list(map(statements.index, replaced))
     between = (each.call for each in statements[min(positions) : max(positions)] if each not in replaced)
     if positions[1::2] != sorted(positions[1::2]) or not all(
         exchanges.is_local_call(call[1]) for call in between if call
     ):
         raise NoRewriteError("the root and the others may pass their messages in different orders")
-    return CandidatePatch.of(exchanges.TITLE, file.with_imports(edits))

@@ -150,12 +150,7 @@ class _Origin:
     def _sources(self, declaration: AstNode) -> Iterator[AstNode | None]:
         """Each value or call that may set it; None for one that cannot be told."""
         if declaration.kind == "ParmVarDecl" and (function := declaration.parent):
-            position = [each for each in function.children if each.kind == "ParmVarDecl"].index(declaration)
-            for use in (use for each in self._everywhere(function) for use in each.unit.uses(each)):
-                is_call = use.user.kind in CALLS and use.user.children[0].holds(use)
-                yield use.user.children[position + 1] if is_call and "virtual" not in function.raw else None
-            if function.kind == "CXXConstructorDecl":
-                yield None
+            yield from self._arguments_for(declaration, function)
         # A constant is the placeholder that a query later overwrites.
         elif declaration.children and declaration.children[-1].bare.kind != "IntegerLiteral":
             yield declaration.children[-1]
@@ -168,6 +163,14 @@ class _Origin:
                     yield from self._through_address(use.user)
                 elif not is_read and use.user.name != "sizeof" and "void" not in use.user.type:
                     yield None
+
+    def _arguments_for(self, parameter: AstNode, function: AstNode) -> Iterator[AstNode | None]:
+        position = [each for each in function.children if each.kind == "ParmVarDecl"].index(parameter)
+        for use in (use for each in self._everywhere(function) for use in each.unit.uses(each)):
+            is_call = use.user.kind in CALLS and use.user.children[0].holds(use)
+            yield use.user.children[position + 1] if is_call and "virtual" not in function.raw else None
+        if function.kind == "CXXConstructorDecl":
+            yield None
 
     def _through_address(self, address: AstNode) -> Iterator[AstNode | None]:
         taker = address.user

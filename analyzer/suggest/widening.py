@@ -87,18 +87,36 @@ def _elsewhere(declaration: AstNode, naming: Naming, mentioning: Mentioning) -> 
             )
 
 
+def _narrows(node: AstNode) -> bool:
+    """Whether it is a cast of a wider number to an int."""
+    return (
+        node.raw.get("castKind") in ("IntegralCast", "FloatingToIntegral")
+        and _is_int(node)
+        and bool(re.search("long|double|float", node.children[0].type))
+    )
+
+
+def _passes_on(user: AstNode, at: int) -> bool:
+    """Whether an expression is wide, or points to what is, once its child at that position is."""
+    if user.kind == "BinaryOperator":
+        return user.opcode in _CARRIES and (at == 0 or _is_int(user))
+    if user.kind == "UnaryOperator":
+        return user.opcode != "!"
+    if user.kind == "ConditionalOperator":
+        return at > 0
+    if user.kind == "MemberExpr":
+        return user.name in ("data", "at", "front", "back")
+    if user.callee == "operator[]" and at == 1:
+        return True
+    return user.kind in ("ArraySubscriptExpr", *CALLS) and at == 0
+
+
 def _start(widening: _Widening, function: AstNode, line: int) -> None:
     here = [node for node in function.walk() if node.file and line in node.lines]
     outermost = [node for node in here if _is_arithmetic(node) and not _is_arithmetic(node.user)]
     sums = [node for node in here if _SUMS.fullmatch(node.callee)]
     updates = [node for node in here if node.opcode in ("+=", "*=", "-=", "<<=") and _is_int(node)]
-    cuts = [
-        node
-        for node in here
-        if node.raw.get("castKind") in ("IntegralCast", "FloatingToIntegral")
-        and _is_int(node)
-        and re.search("long|double|float", node.children[0].type)
-    ]
+    cuts = list(filter(_narrows, here))
     for call in sums:
         widening.message(call)
     for update in updates:
@@ -143,23 +161,21 @@ class _Widening:
                 self._share(user.children[1])
         elif user.opcode in ("<", "<=", "!=") and at == 1 and user.user.kind == "ForStmt":
             self.widen(user.children[0].variable)
-        elif user.kind in CASTS and _INT.search(user.type):
-            self._retype(user, user.begin, user.children[-1].begin)
-            self.follow(user)
-        elif user.kind in CASTS and _is_shared(value) and user.type.endswith("*") and "void" not in user.type:
-            raise NoRewriteError(f"`{user.text}` reads its bytes as another type")
+        elif user.kind in CASTS:
+            self._follow_cast(user, value)
         elif user.kind in CALLS and at > 0:
             self._argument(user, at - 1, value)
-        elif (
-            (user.kind == "BinaryOperator" and user.opcode in _CARRIES and (at == 0 or _is_int(user)))
-            or (user.kind == "UnaryOperator" and user.opcode != "!")
-            or (user.kind == "ConditionalOperator" and at > 0)
-            or (user.kind in ("ArraySubscriptExpr", *CALLS) and at == 0)
-            or (user.callee == "operator[]" and at == 1)
-            or (user.kind == "MemberExpr" and user.name in ("data", "at", "front", "back"))
-            or (user.kind in CASTS and user.type.endswith("void *"))
-        ):
+        elif _passes_on(user, at):
             self.follow(user)
+
+    def _follow_cast(self, cast: AstNode, value: AstNode) -> None:
+        if _INT.search(cast.type):
+            self._retype(cast, cast.begin, cast.children[-1].begin)
+            self.follow(cast)
+        elif _is_shared(value) and cast.type.endswith("*") and "void" not in cast.type:
+            raise NoRewriteError(f"`{cast.text}` reads its bytes as another type")
+        elif cast.type.endswith("void *"):
+            self.follow(cast)
 
     def _argument(self, call: AstNode, position: int, value: AstNode) -> None:
         called = call.children[0].bare.declaration

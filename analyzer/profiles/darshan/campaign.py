@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -81,33 +81,33 @@ def _arguments(words: Sequence[str]) -> tuple[str, ...]:
     return tuple(" ".join(words).split()[1:])
 
 
+def _point_in_name(path: Path) -> dict[str, float]:
+    found = re.findall(r"\b([A-Za-z]\w*)=(\d+(?:\.\d+)?(?:e[-+]?\d+)?)", f"{path.parent.name}/{path.name}")
+    return {name: float(value) for name, value in found}
+
+
+def _points_of_profiles(
+    named: list[dict[str, float]], commands: list[tuple[str, ...]], profiles: Experiment
+) -> Iterator[dict[str, float] | None]:
+    known = defaultdict(set)
+    for run in profiles.runs:
+        known[run.point.get(RANKS), _arguments(run.command)].add(tuple(run.point.items()))
+    for point, command in zip(named, commands, strict=True):
+        if point.keys() >= set(profiles.parameters):
+            yield {name: point[name] for name in profiles.parameters}
+        else:
+            matches = known[point[RANKS], command]
+            yield dict(*matches) if len(matches) == 1 else None
+
+
 def _points(
     logs: Sequence[tuple[Path, int, str]], profiles: Experiment | None
 ) -> list[dict[str, float] | None]:
     """From the log's name; else from the profile with its command line; else from the arguments that vary."""
-    named = [
-        {
-            name: float(value)
-            for name, value in re.findall(
-                r"\b([A-Za-z]\w*)=(\d+(?:\.\d+)?(?:e[-+]?\d+)?)", f"{path.parent.name}/{path.name}"
-            )
-        }
-        | {RANKS: float(ranks)}
-        for path, ranks, _ in logs
-    ]
+    named = [_point_in_name(path) | {RANKS: float(ranks)} for path, ranks, _ in logs]
     commands = [_arguments([command]) for _, _, command in logs]
     if profiles:
-        known = defaultdict(set)
-        for run in profiles.runs:
-            known[run.point.get(RANKS), _arguments(run.command)].add(tuple(run.point.items()))
-        return [
-            {name: point[name] for name in profiles.parameters}
-            if point.keys() >= set(profiles.parameters)
-            else dict(*matches)
-            if len(matches := known[point[RANKS], command]) == 1
-            else None
-            for point, command in zip(named, commands, strict=True)
-        ]
+        return list(_points_of_profiles(named, commands, profiles))
     if len({frozenset(point) for point in named}) > 1:
         raise InputError("the logs' names give different parameters; name them all like p=4.n=100.darshan")
     varying = [column for column in zip(*commands, strict=False) if len(set(column)) > 1]
