@@ -11,12 +11,15 @@ import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import NamedTuple
+
+import msgspec
 
 from scalejudge.analyzer.data.campaign_record import read_record
 from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.processes import FailureKind
+from scalejudge.analyzer.support.schemas import Versioned, checked
 
 RECORD, FORMAT, VERSION = "study.json", "scalejudge-study", 2
 _LINE_OF_VERSION_1 = re.compile(r"[^:]*: (.*?)(?:; its output is in (.*))?", re.DOTALL)
@@ -46,6 +49,24 @@ class Failures(NamedTuple):
     failed: list[FailedRun]
 
 
+class _StudyHeader(msgspec.Struct):
+    campaign: str | None
+
+
+class _StoredStudy(msgspec.Struct):
+    refused: list[FailedRun]
+    failed: list[FailedRun]
+
+
+class _RefusalOfVersion1(msgspec.Struct):
+    point: dict[str, float]
+    line: str
+
+
+class _StudyOfVersion1(msgspec.Struct):
+    refused: dict[str, _RefusalOfVersion1]
+
+
 def write_failures(folder: Path, refused: Iterable[FailedRun], failed: Iterable[FailedRun]) -> None:
     document = {
         "format": FORMAT,
@@ -63,37 +84,30 @@ def read_failures(folder: Path) -> Failures:
         return Failures([], [])
     try:
         document = json.loads(path.read_bytes())
-        if document["version"] > VERSION:
-            raise InputError(f"{path}: study format {document['version']} needs a newer scalejudge")
-        if document["campaign"] != (read_record(folder) or {}).get("id"):
+        if (version := checked(document, Versioned).version) > VERSION:
+            raise InputError(f"{path}: study format {version:g} needs a newer scalejudge")
+        if checked(document, _StudyHeader).campaign != (read_record(folder) or {}).get("id"):
             return Failures([], [])
-        if document["version"] == 1:
-            document = _from_version_1(document)
-        return Failures(*(list(map(_failed_run, document[name])) for name in Failures._fields))
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        if version == 1:
+            return _from_version_1(checked(document, _StudyOfVersion1))
+        stored = checked(document, _StoredStudy)
+        return Failures(stored.refused, stored.failed)
+    except (OSError, ValueError) as error:
         raise InputError(f"{path}: damaged ({error}); delete it to go on in this folder") from None
 
 
-def _failed_run(stored: dict[str, Any]) -> FailedRun:
-    if stored["kind"] not in get_args(FailureKind):
-        raise ValueError(f"the kind {stored['kind']!r} is unknown")
-    point = {name: float(value) for name, value in stored["point"].items()}
-    return FailedRun(
-        str(stored["name"]), point, stored["kind"], str(stored["cause"]), stored["log"] and str(stored["log"])
-    )
-
-
-def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
+def _from_version_1(stored: _StudyOfVersion1) -> Failures:
     """It kept a line of text for each refusal, and took some crashes and hangs for refusals."""
-    lists: dict[str, list[Any]] = {"refused": [], "failed": []}
-    for name, stored in document["refused"].items():
-        if not (parts := _LINE_OF_VERSION_1.fullmatch(stored["line"])):
+    failures = Failures([], [])
+    for name, refusal in stored.refused.items():
+        if not (parts := _LINE_OF_VERSION_1.fullmatch(refusal.line)):
             raise ValueError(f"{name} has no cause")
-        run = {"name": name, "point": stored["point"], "kind": "exit", "cause": parts[1], "log": parts[2]}
-        if parts[1].startswith("sbatch"):
+        cause, log = parts.groups()
+        if cause.startswith("sbatch"):
             continue
-        if not _FAULT_IN_VERSION_1.match(parts[1]):
-            lists["refused"].append(run)
+        if _FAULT_IN_VERSION_1.match(cause):
+            kind: FailureKind = "timeout" if "time" in cause else "crash"
+            failures.failed.append(FailedRun(name, refusal.point, kind, cause, log))
         else:
-            lists["failed"].append(run | {"kind": "timeout" if "time" in parts[1] else "crash"})
-    return lists
+            failures.refused.append(FailedRun(name, refusal.point, "exit", cause, log))
+    return failures

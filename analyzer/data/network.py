@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import json
-import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
+
+import msgspec
 
 from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.support import files, units
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.output import write_json
+from scalejudge.analyzer.support.schemas import NonNegative, Positive, Versioned, checked
 
 FORMAT, VERSION = "scalejudge-network", 1
 _FIGURES = {"latency": "1us", "bandwidth": "12.5GBps", "overhead": "0.2us", "block": "1ns"}
@@ -126,30 +127,40 @@ def _typed(text: str) -> Network:
     return Network(latency, figures["bandwidth"], overhead, {}, figures.get("block"), "typed")
 
 
+class _StoredPrice(msgspec.Struct):
+    step: Positive
+    byte: NonNegative
+
+
+class _StoredNetwork(msgspec.Struct):
+    latency: Positive
+    bandwidth: Positive
+    overhead: NonNegative
+    collectives: dict[str, _StoredPrice] = msgspec.field(default_factory=dict)
+    block: Positive | None = None
+    ranks: NonNegative = 0
+    hosts: NonNegative = 0
+    simulated: bool = False
+
+
 def _stored(path: Path) -> Network:
     document = files.parse_json(files.decode(files.read_bytes(path), path), path)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f"{path}: not a network; `scalejudge calibrate` writes one")
-
-    def figure(table: Any, name: str, may_be_zero: bool = False) -> float:
-        value: Any = table.get(name) if isinstance(table, dict) else None
-        if type(value) not in (int, float) or not 0 <= value < math.inf or not (value or may_be_zero):
-            raise InputError(f"{path}: {name} must be a positive number, not {json.dumps(value)[:40]}")
-        return float(value)
-
-    if figure(document, "version") > VERSION:
-        raise InputError(f"{path}: network format {document['version']} needs a newer scalejudge")
-    listed = document.get("collectives", {})
-    if not isinstance(listed, dict):
-        raise InputError(f"{path}: collectives must hold a step and a byte for each operation")
+    try:
+        if (version := checked(document, Versioned).version) > VERSION:
+            raise InputError(f"{path}: network format {version:g} needs a newer scalejudge")
+        stored = checked(document, _StoredNetwork)
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
     return Network(
-        figure(document, "latency"),
-        figure(document, "bandwidth"),
-        figure(document, "overhead", True),
-        {name: Price(figure(each, "step"), figure(each, "byte", True)) for name, each in listed.items()},
-        None if document.get("block") is None else figure(document, "block"),
+        stored.latency,
+        stored.bandwidth,
+        stored.overhead,
+        {name: Price(each.step, each.byte) for name, each in stored.collectives.items()},
+        stored.block,
         "measured",
-        int(figure({"ranks": 0} | document, "ranks", True)),
-        int(figure({"hosts": 0} | document, "hosts", True)),
-        document.get("simulated") is True,
+        int(stored.ranks),
+        int(stored.hosts),
+        stored.simulated,
     )

@@ -1,33 +1,4 @@
-"""Reads the profiles that the built-in runtime writes.
-
-Version 1 is JSON with these fields:
-
-- `format`, `version`: `scalejudge-profile`, and 1.
-- `ranks`, `threads`: the number of ranks; the most threads that were in a region at once on any of them.
-- `simulated`: whether the times are SimGrid's.
-- `oversubscribed`: whether some host ran more threads than the processors that they could use.
-- `wall_time`: seconds on the slowest rank, without `MPI_Init` and `MPI_Finalize`.
-- `parameters`, `bind`, `command`: `SCALEJUDGE_PARAMS`, `SCALEJUDGE_BIND` and the command line, as rank 0
-  had them.
-- `setup`: `mpi_library`, `cpu`, `job`, and `environment`: the variables that tune MPI and OpenMP, from a
-  list in `instrument/runtime/setup.c`.
-- `regions[]`: `parent` (an earlier position, or -1), `kind` (`function`, `mpi`, `library`, or `brief` for
-  an untimed function), `key`, `time`, `visits`, `bytes`, `blocks`, `thread_blocks`, `loops[]` with
-  `entries` and `trips`, and any `peaks` (by name, for limits) and `waits` (by measure: `[waited, delay,
-  turns]`).
-- `per_rank[]`: `host`, `cpus` (those that it may run on), `compute_time`, `mpi_time`, `blocks`,
-  `peak_memory` (resident) and `peak_allocated` in bytes, and `run_delay`: the seconds for which it waited
-  for a processor. A profile may lack the last two.
-- `clock`: if it was on: `[path, busiest rank]` in each measure, `events`, `unmatched`, and `replayed`
-  (`[blocks replayed, executed]`); or a `failure`.
-- `probes`: by probe number, the bits of the double that it saw, in hex; null where that varied. A profile
-  may lack it.
-- `summaries[]`: the summary of every source file in the program.
-
-Each measurement of a region is `[minimum, sum, maximum, busiest rank]` over ranks, and a rank that never
-ran it counts as zero. A `key` is a linkage name, with `@file` for a static function. A region's `id` is a
-hash of the keys along its path. Two profiles are of one build if their summaries are the same.
-"""
+"""Reads the profiles that the built-in runtime writes. `native_format` describes them."""
 
 from __future__ import annotations
 
@@ -38,7 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -51,6 +21,7 @@ from scalejudge.analyzer.data.program import Program, link
 from scalejudge.analyzer.data.regions import Kind, Region, region_id
 from scalejudge.analyzer.profiles.builds import DifferentBuildsError, Joined, join
 from scalejudge.analyzer.profiles.folder_names import parse_names
+from scalejudge.analyzer.profiles.native_format import StoredClock, StoredProfile, StoredRank, StoredRegion
 from scalejudge.analyzer.profiles.table import formula_name
 from scalejudge.analyzer.profiles.unseen import (
     about_foreign_code,
@@ -60,6 +31,7 @@ from scalejudge.analyzer.profiles.unseen import (
 )
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.phrases import some
+from scalejudge.analyzer.support.schemas import Versioned, checked
 
 SUFFIX = ".sjprofile"
 FORMAT, VERSION = "scalejudge-profile", 1
@@ -112,20 +84,13 @@ def read_profile(path: Path) -> Profile:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f"{path}: not a scalejudge profile")
     try:
-        if int(document["version"]) > VERSION:
-            raise InputError(f"{path}: profile format {document['version']} needs a newer scalejudge")
-        return _profile(document, path)
+        if (version := checked(document, Versioned).version) > VERSION:
+            raise InputError(f"{path}: profile format {version:g} needs a newer scalejudge")
+        return _profile(checked(document, StoredProfile), path)
     except KeyError as error:
         raise InputError(f"{path}: the profile is damaged (no field {error})") from None
-    except (TypeError, ValueError, IndexError, AttributeError, OverflowError, struct.error) as error:
+    except (ValueError, IndexError, OverflowError, struct.error) as error:
         raise InputError(f"{path}: the profile is damaged ({error})") from None
-
-
-def _numbers(values: Any, *shape: int) -> Array:
-    array = np.array(values, dtype=np.float64).reshape(shape)
-    if not (np.isfinite(array).all() and (array >= 0).all()):
-        raise ValueError("a measurement is negative or not a number")
-    return array
 
 
 def _probes(recorded: dict[str, str | None] | None) -> dict[int, float | None] | None:
@@ -137,105 +102,99 @@ def _probes(recorded: dict[str, str | None] | None) -> dict[int, float | None] |
     }
 
 
-def _profile(document: dict[str, Any], path: Path) -> Profile:
-    ranks, per_rank = int(document["ranks"]), document["per_rank"]
-    if ranks < 1 or len(per_rank) != ranks:
-        raise ValueError(f"it lists {len(per_rank)} of {ranks} ranks")
-    point = parse_point(document["parameters"], f"{path}: SCALEJUDGE_PARAMS")
+def _profile(stored: StoredProfile, path: Path) -> Profile:
+    ranks = stored.ranks
+    if ranks < 1 or len(stored.per_rank) != ranks:
+        raise ValueError(f"it lists {len(stored.per_rank)} of {ranks} ranks")
+    point = parse_point(stored.parameters, f"{path}: SCALEJUDGE_PARAMS")
     if point.setdefault(RANKS, ranks) != ranks:
         raise InputError(f"{path}: SCALEJUDGE_PARAMS says p={point[RANKS]:g}, but {ranks} ranks ran")
-    columns = ("compute_time", "mpi_time", "blocks", "peak_memory")
-    compute, mpi, blocks, memory = (
-        _numbers([rank[column] for rank in per_rank], ranks) for column in columns
-    )
-    hosts, cpus = (tuple(str(rank.get(name, "")) for rank in per_rank) for name in ("host", "cpus"))
-    optional = ([rank[name] for rank in per_rank if name in rank] for name in ("peak_allocated", "run_delay"))
-    totals = RankTotals(
-        hosts,
-        compute,
-        mpi,
-        blocks,
-        memory,
-        cpus,
-        *(_numbers(each, ranks) if each else None for each in optional),
-    )
-    paths, clock = _paths(document["regions"]), document.get("clock", {})
+    keys, clock, setup = _keys(stored.regions), stored.clock, stored.setup
     marked = {
-        region_id(keys): region
-        for keys, region in zip(_keys(document["regions"]), document["regions"], strict=True)
-        if "waits" in region or "peaks" in region
+        region_id(own): region
+        for own, region in zip(keys, stored.regions, strict=True)
+        if region.waits or region.peaks
     }
-    setup = document.get("setup", {})
     run = Run(
         origin=str(path),
         point={RANKS: float(ranks), **point},
-        oversubscribed=bool(document["oversubscribed"]),
-        command=tuple(map(str, document["command"])),
-        wall_time=float(_numbers(document["wall_time"])),
-        ranks=totals,
-        simulated=bool(document.get("simulated")),
-        threads=int(document["threads"]),
-        probes=_probes(document.get("probes")),
-        path=_critical_path(clock, marked) if "blocks" in clock else None,
+        oversubscribed=stored.oversubscribed,
+        command=tuple(stored.command),
+        wall_time=stored.wall_time,
+        ranks=_rank_totals(stored.per_rank),
+        simulated=stored.simulated,
+        threads=stored.threads,
+        probes=_probes(stored.probes),
+        path=_critical_path(checked(clock, StoredClock), marked) if "blocks" in clock else None,
         path_failure=str(clock["failure"]) if "failure" in clock else None,
         peaks=_peaks(marked),
-        setup=Setup(
-            mpi_library=str(setup.get("mpi_library", "")),
-            cpu=str(setup.get("cpu", "")),
-            job=str(setup.get("job", "")),
-            environment=tuple(
-                sorted((name, str(value)) for name, value in setup.get("environment", {}).items())
-            ),
-        ),
+        setup=Setup(setup.mpi_library, setup.cpu, setup.job, tuple(sorted(setup.environment.items()))),
     )
-    summaries = tuple(sorted(set(document["summaries"])))
+    summaries = tuple(sorted(set(stored.summaries)))
     link(summaries)  # raises for a damaged one, which would otherwise pass for another build
-    return Profile(run, paths, summaries, tuple(document["bind"].split()))
+    return Profile(run, _paths(keys, stored.regions), summaries, tuple(stored.bind.split()))
 
 
-def _critical_path(clock: dict[str, Any], regions: dict[str, Any]) -> CriticalPath:
-    replayed, executed = _numbers(clock["replayed"], 2).tolist()
+def _rank_totals(ranks: list[StoredRank]) -> RankTotals:
+    return RankTotals(
+        hosts=tuple(rank.host for rank in ranks),
+        compute_time=np.array([rank.compute_time for rank in ranks]),
+        mpi_time=np.array([rank.mpi_time for rank in ranks]),
+        blocks=np.array([rank.blocks for rank in ranks]),
+        peak_memory=np.array([rank.peak_memory for rank in ranks]),
+        cpus=tuple(rank.cpus for rank in ranks),
+        peak_allocated=_optional_column([rank.peak_allocated for rank in ranks]),
+        run_delay=_optional_column([rank.run_delay for rank in ranks]),
+    )
+
+
+def _optional_column(values: list[float | None]) -> Array | None:
+    if 0 < (missing := values.count(None)) < len(values):
+        raise ValueError(f"{missing} of {len(values)} ranks lack a measurement that the others have")
+    return None if missing else np.array(values)
+
+
+def _critical_path(clock: StoredClock, regions: dict[str, StoredRegion]) -> CriticalPath:
+    replayed, executed = clock.replayed
     covered = min(replayed / executed, 1.0) if replayed and executed else 1.0
-    lengths = {name: Length(*(_numbers(clock[name], 2) / covered).tolist()) for name in MEASURES}
+    lengths = {name: Length(*(each / covered for each in getattr(clock, name))) for name in MEASURES}
     waits: dict[Measure, dict[str, Wait]] = {name: {} for name in TRACED}
     for identifier, region in regions.items():
-        for name in TRACED if "waits" in region else ():
-            waited, delay, turns = map(float, region["waits"][name])
-            _numbers([waited, abs(delay), turns], 3)
-            waits[name][identifier] = Wait(waited / covered, delay / covered, turns)
-    return CriticalPath(lengths, waits, covered, int(clock["unmatched"]))
+        if region.waits:
+            for name in TRACED:
+                waited, delay, serialised = region.waits[name]
+                waits[name][identifier] = Wait(waited / covered, delay / covered, serialised)
+    return CriticalPath(lengths, waits, covered, clock.unmatched)
 
 
-def _peaks(regions: dict[str, Any]) -> dict[str, dict[str, Spread]]:
+def _peaks(regions: dict[str, StoredRegion]) -> dict[str, dict[str, Spread]]:
     peaks: dict[str, dict[str, Spread]] = {}
     for identifier, region in regions.items():
-        for name, values in region.get("peaks", {}).items():
-            peaks.setdefault(name, {})[identifier] = Spread(*map(float, values[:3]))
-    _numbers([spread for each in peaks.values() for spread in each.values()], -1)
+        for name, values in (region.peaks or {}).items():
+            peaks.setdefault(name, {})[identifier] = Spread(*values[:3])
     return peaks
 
 
-def _keys(regions: list[dict[str, Any]]) -> list[tuple[str, ...]]:
+def _keys(regions: list[StoredRegion]) -> list[tuple[str, ...]]:
     keys: list[tuple[str, ...]] = []
     for region in regions:
-        parent = int(region["parent"])
-        keys.append((*(keys[parent] if parent >= 0 else ()), str(region["key"])))
+        keys.append((*(keys[region.parent] if region.parent >= 0 else ()), region.key))
     return keys
 
 
-def _paths(regions: list[dict[str, Any]]) -> dict[tuple[str, ...], _Path]:
-    for region in regions:
-        region.setdefault(THREAD_BLOCKS, region["blocks"])
-    rows = [[region[metric] for metric in METRICS] for region in regions]
-    statistics = _numbers(rows, len(regions), len(METRICS), 4)
-    pairs = [(loop["entries"][2], loop["trips"][2]) for region in regions for loop in region["loops"]]
-    loops, first = _numbers(pairs, len(pairs), 2), 0
+def _paths(keys: list[tuple[str, ...]], regions: list[StoredRegion]) -> dict[tuple[str, ...], _Path]:
+    # In the order of METRICS.
+    rows = [
+        (each.time, each.blocks, each.visits, each.bytes, each.thread_blocks or each.blocks)
+        for each in regions
+    ]
+    pairs = [(loop.entries[2], loop.trips[2]) for region in regions for loop in region.loops]
+    loops, first = np.array(pairs).reshape(len(pairs), 2), 0
     paths = {}
-    for keys, region, own in zip(_keys(regions), regions, statistics, strict=True):
-        kind, end = region["kind"], first + len(region["loops"])
-        if kind not in _KINDS:
-            raise ValueError(f"{region['key']} is of the unknown kind {kind!r}")
-        paths[keys], first = _Path(_KINDS[kind], own, loops[first:end], kind == "brief"), end
+    for own, region, statistics in zip(keys, regions, np.array(rows), strict=True):
+        end = first + len(region.loops)
+        paths[own] = _Path(_KINDS[region.kind], statistics, loops[first:end], region.kind == "brief")
+        first = end
     return paths
 
 

@@ -67,7 +67,7 @@ def test_the_stored_sample_opens_however_it_was_saved(tmp_path):
         ("speed=3", "'speed' is not one of"),
         ("missing.json", "missing.json: No such file"),
         ({"version": 2}, "needs a newer scalejudge"),
-        ({"latency": "fast"}, 'latency must be a positive number, not "fast"'),
+        ({"latency": "fast"}, "bad.json: latency must be a number, not text"),
         ({"format": "other"}, "not a network"),
     ],
 )
