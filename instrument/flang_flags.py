@@ -14,17 +14,17 @@ _ALWAYS_KNOWN = r"-O[0-3]?|-g|-w|-f(PIC|pic|openmp|free-form|fixed-form)|-pthrea
 
 
 def without_unknown_flags(command: Command) -> Command:
-    doubtful = [
+    unchecked = [
         argument
         for argument in command.having(Role.COMMON)
         if not re.fullmatch(f"{_ALWAYS_KNOWN}|{FORTRAN_MEANING}", argument.words[0])
     ]
-    if not doubtful or not command.having(Role.INPUT):
+    if not unchecked or not command.having(Role.INPUT):
         return command
     # An unknown flag ends the check before the others' values are looked at.
     unknown: set[str] = set()
     while asked := [
-        word for argument in doubtful if argument.words[0] not in unknown for word in argument.words
+        word for argument in unchecked if argument.words[0] not in unknown for word in argument.words
     ]:
         errors = attempt([find_flang(), "-###", *asked, "-c", "-x", "f95", os.devnull]).errors
         named = {"".join(reversed(re.findall(r"'([^']*)'", line.partition(";")[0])[:2])) for line in errors}
@@ -34,7 +34,7 @@ def without_unknown_flags(command: Command) -> Command:
         unknown |= found
     return Command(
         [
-            a._replace(role=Role.GCC_ONLY) if a in doubtful and a.words[0] in unknown else a
+            a._replace(role=Role.GCC_ONLY) if a in unchecked and a.words[0] in unknown else a
             for a in command.arguments
         ]
     )

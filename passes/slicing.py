@@ -38,7 +38,7 @@ def slice_blocks(blocks: list[Block], in_library: bool) -> list[Block]:
     blocks = _without_error_paths(blocks, in_library)
     live = set(reverse_postorder([targets_of(block.end) for block in blocks]))
     blocks = [block if number in live else Block([], [], ["stop"]) for number, block in enumerate(blocks)]
-    _forget_arithmetic_on_data(blocks)
+    _havoc_arithmetic_on_data(blocks)
     return _without_unused_values(blocks, live)
 
 
@@ -99,7 +99,7 @@ def _without_error_paths(blocks: list[Block], in_library: bool) -> list[Block]:
     return [block._replace(end=pruned(block.end)) for block in blocks]
 
 
-def _forget_arithmetic_on_data(blocks: list[Block]) -> None:
+def _havoc_arithmetic_on_data(blocks: list[Block]) -> None:
     """Reals stored into arrays of unknown length are the program's data; no bound is read from them."""
     indexed: set[str] = set()
     for block in blocks:

@@ -48,7 +48,7 @@ def _by_region(analysis: RunAnalysis) -> dict[str, Finding]:
             found[region] = _of_imbalance(analysis, imbalance)
     found |= {chain.region: _of_chain(analysis, chain) for chain in analysis.chains.found}
     if not analysis.imbalances.counted and (waiter := analysis.chains.uneven_phases()) is not None:
-        found[waiter] = _of_uneven_phases(analysis)
+        found[waiter] = _of_imbalance_by_phase(analysis)
     return {analysis.data.regions[region].id: finding for region, finding in found.items()}
 
 
@@ -136,13 +136,14 @@ def _of_chain(analysis: RunAnalysis, chain: Chain) -> Finding:
     )
 
 
-def _of_uneven_phases(analysis: RunAnalysis) -> Finding:
+def _of_imbalance_by_phase(analysis: RunAnalysis) -> Finding:
     told, evidence = _critical_path(analysis)
     return Finding(
         RULE.name,
         "slows",
         "",
-        f"Different ranks are busiest at different times, and the others wait. {told}",
+        "Load imbalance moves from phase to phase: different ranks are busiest at different times, and"
+        f" the others wait. {told}",
         certainty="The runs' own messages were replayed in blocks, which are all taken to cost the same.",
         cause="waiting",
         evidence=evidence,
@@ -156,6 +157,6 @@ def _critical_path(analysis: RunAnalysis) -> tuple[str, dict[str, float]]:
     ratio, run = blocks.path / max(blocks.busiest, 1), point(data.named(data.design.points[chains.last]))
     told = f"At {run}, the critical path has {ratio:.3g} times the busiest rank's blocks"
     if rounds.excess > 0:
-        told += f", and {counted(round(rounds.excess), 'more message')} in a row than any rank's own"
+        told += f", and {counted(round(rounds.excess), 'more serialised message')} than any rank's own"
     evidence = {"path_blocks": blocks.path, "busiest_blocks": blocks.busiest}
     return f"{told}.", evidence | {"path_rounds": rounds.path, "busiest_rounds": rounds.busiest}

@@ -62,7 +62,8 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--network",
         metavar="FILE|FIGURES",
-        help="what `calibrate` wrote, or such as latency=1us,bandwidth=12.5GBps (default: an assumed one)",
+        help="LogGP parameters: what `calibrate` wrote, or such as latency=1us,bandwidth=12.5GBps"
+        " (default: assumed ones)",
     )
     add_limit_arguments(parser)
     add_llm_arguments(parser)

@@ -59,19 +59,19 @@ class FunctionChanges:
 
     def _pairs(self, old: Program, new: Program) -> Iterator[tuple[Definition | None, Definition | None]]:
         matching, renamed = self._matching, self._matching.renamed()
-        waiting: dict[str, list[Definition]] = {}
+        unpaired: dict[str, list[Definition]] = {}
         for definition in _own_functions(old):
-            waiting.setdefault(definition.function.name, []).append(definition)
+            unpaired.setdefault(definition.function.name, []).append(definition)
         for definition in _own_functions(new):
             name, steps = definition.function.name, matching.new_code.of_definition(definition)
-            named = waiting.get(name) or waiting.get(renamed.get(name, name), [])
+            named = unpaired.get(name) or unpaired.get(renamed.get(name, name), [])
             same = [other for other in named if matching.old_code.of_definition(other) == steps]
             before = next(iter(same or named), None)
             if before:
                 named.remove(before)
             if not same:
                 yield before, definition
-        yield from ((gone, None) for left in waiting.values() for gone in left)
+        yield from ((gone, None) for left in unpaired.values() for gone in left)
 
     def _summarise(self) -> Iterator[tuple[_Edit, _FunctionGrowth | None, _FunctionGrowth | None]]:
         old, new = self._matching.old, self._matching.new

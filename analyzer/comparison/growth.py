@@ -13,16 +13,16 @@ from dataclasses import replace
 from functools import cache
 
 from scalejudge.analyzer.comparison.matching import Matching
-from scalejudge.analyzer.comparison.new_terms import NewTerms, holes_in
+from scalejudge.analyzer.comparison.new_terms import NewTerms, unknowns_in
 from scalejudge.analyzer.comparison.result import Change, Status
 from scalejudge.analyzer.comparison.version import QUANTITIES, Basis, GrowthClaim, Quantity, VersionRegion
 from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.growth.terms import HOLE, Term, format_terms
+from scalejudge.analyzer.growth.terms import UNKNOWN_TRIPS, Term, format_terms
 
 _NOUNS = {"work": "Work", "messages": "Messages in sequence", "bytes": "Bytes"}
 _BASES = {"code": "by the code", "counts": "by the counts"}
 _ROUGH_GROWTH = 1.5  # of new over old, across the runs, before a formula that fits only roughly is believed
-_OLD_ONLY = 10**6  # added to the number of a hole that the new version lacks
+_OLD_ONLY = 10**6  # added to the number of an unknown trip count that the new version lacks
 _Key = tuple[Basis, Quantity]
 
 
@@ -30,21 +30,25 @@ class GrowthChanges:
     def __init__(self, matching: Matching) -> None:
         self.matching, self.old, self.new = matching, matching.old, matching.new
         self.new_terms = NewTerms(self.old.assumes | self.new.assumes)
-        self._align_holes()
-        self._holes = {hole.symbol: hole for hole in self.new.holes}
+        self._align_unknowns()
+        self._unknowns = {unknown.symbol: unknown for unknown in self.new.unknown_trips}
         self._lost, self._gained = cache(self._lost), cache(self._gained)  # type: ignore[method-assign]
 
-    def _align_holes(self) -> None:
-        """Holes for the same reason in the same function, in the same order, are taken as equal."""
+    def _align_unknowns(self) -> None:
+        """Unknown trip counts with the same reason, function and order are taken as equal."""
         renamed = {old: new for new, old in self.matching.renamed().items()}
-        waiting: dict[tuple[str, str], list[str]] = {}
-        for hole in sorted(self.new.holes, key=lambda hole: hole.line):
-            waiting.setdefault((hole.function, _without_names(hole.reason)), []).append(hole.symbol)
+        unpaired: dict[tuple[str, str], list[str]] = {}
+        for unknown in sorted(self.new.unknown_trips, key=lambda unknown: unknown.line):
+            unpaired.setdefault((unknown.function, _without_names(unknown.reason)), []).append(unknown.symbol)
         symbols = {}
-        for number, hole in enumerate(sorted(self.old.holes, key=lambda hole: hole.line), _OLD_ONLY):
-            same = waiting.get((renamed.get(hole.function, hole.function), _without_names(hole.reason)))
-            symbols[hole.symbol] = same.pop(0) if same else f"{HOLE}{number}"
-        self._new_holes = {symbol for left in waiting.values() for symbol in left}
+        for number, unknown in enumerate(
+            sorted(self.old.unknown_trips, key=lambda unknown: unknown.line), _OLD_ONLY
+        ):
+            same = unpaired.get(
+                (renamed.get(unknown.function, unknown.function), _without_names(unknown.reason))
+            )
+            symbols[unknown.symbol] = same.pop(0) if same else f"{UNKNOWN_TRIPS}{number}"
+        self._new_unknowns = {symbol for left in unpaired.values() for symbol in left}
 
         names = {name: ((symbols.get(name, name), 1),) for name in (*self.old.parameters, *symbols)}
 
@@ -76,7 +80,7 @@ class GrowthChanges:
             )
             return by_code if is_proved else by_counts
         if by_code or self._is_known(node, ("code", quantity)):
-            return by_code or self._doubt(node, quantity)
+            return by_code or self._hidden_edit(node, quantity)
         if quantity == "work" and self.matching.is_changed(node) and not self.new.experiment:
             return self._undecided(node, quantity, "Its code has changed, and it polls MPI or a clock.")
         if quantity == "work" and self.matching.is_changed(node):
@@ -128,7 +132,7 @@ class GrowthChanges:
         is_sure = bool(self.new_terms.beyond([*was, *self._lost(key)], claim.sure))
         remark = (
             ""
-            if is_sure or all(map(holes_in, fresh))
+            if is_sure or all(map(unknowns_in, fresh))
             else ". That is an upper bound, which the data may not reach"
         )
         if not is_sure and self.matching.is_changed(node) is False and not self._caller_changed(node):
@@ -151,16 +155,16 @@ class GrowthChanges:
         is_changed = self.matching.is_changed(node)
         reasons = []
         for term in fresh:
-            holes = [self._holes[symbol] for symbol in sorted(holes_in(term))]
-            doubtful = [
-                h
-                for h in holes
-                if h.symbol in self._new_holes or (is_changed and h.function == node.region.name)
+            unknowns = [self._unknowns[symbol] for symbol in sorted(unknowns_in(term))]
+            suspect = [
+                each
+                for each in unknowns
+                if each.symbol in self._new_unknowns or (is_changed and each.function == node.region.name)
             ]
-            if doubtful:
-                hole = doubtful[0]
-                reasons.append(f"Proof stops at line {hole.line} in {hole.function}: {hole.reason}.")
-            elif any(holes_in(other) - holes_in(term) for other in (*was, *self._lost(key))):
+            if suspect:
+                unknown = suspect[0]
+                reasons.append(f"Proof stops at line {unknown.line} in {unknown.function}: {unknown.reason}.")
+            elif any(unknowns_in(other) - unknowns_in(term) for other in (*was, *self._lost(key))):
                 reasons.append(
                     "The old version had a loop that proof could not bound, which may have cost as much."
                 )
@@ -191,12 +195,14 @@ class GrowthChanges:
         starts = (largest | {name: values[len(values) > 3]} for name, values in ranges.items())
         return any(ratio(largest) > _ROUGH_GROWTH * ratio(start) > 0 for start in starts)
 
-    def _doubt(self, node: VersionRegion, quantity: Quantity) -> Change | None:
-        """A formula that is the same says nothing of an edit behind a hole or a declaration."""
+    def _hidden_edit(self, node: VersionRegion, quantity: Quantity) -> Change | None:
+        """An unchanged formula says nothing of an edit behind an unknown trip count or a declaration."""
         if quantity != "work" or not self.matching.is_changed(node):
             return None
-        symbols = {symbol for term in node.claims["code", quantity].terms for symbol in holes_in(term)}
-        if own := [self._holes[s] for s in sorted(symbols) if self._holes[s].function == node.region.name]:
+        symbols = {symbol for term in node.claims["code", quantity].terms for symbol in unknowns_in(term)}
+        if own := [
+            self._unknowns[s] for s in sorted(symbols) if self._unknowns[s].function == node.region.name
+        ]:
             return self._undecided(
                 node,
                 quantity,
@@ -231,7 +237,7 @@ class GrowthChanges:
         anchor = self.matching.anchor(node)
         stays = anchor and self.matching.after.get(anchor, anchor).subtree()
         others = [*self._gained(key), *_terms(stays or (), key)]
-        if any(map(holes_in, [*self._gained(key), *new])) or not self.new_terms.beyond(others, lost):
+        if any(map(unknowns_in, [*self._gained(key), *new])) or not self.new_terms.beyond(others, lost):
             return None
         return self._made("improvement", node, key, old, new)
 
@@ -246,7 +252,12 @@ class GrowthChanges:
 
     def _text(self, terms: Iterable[Term]) -> str:
         return (
-            re.sub(rf"{re.escape(HOLE)}\d+", HOLE, " + ".join(map(str, self.new_terms.needed(terms)))) or "0"
+            re.sub(
+                rf"{re.escape(UNKNOWN_TRIPS)}\d+",
+                UNKNOWN_TRIPS,
+                " + ".join(map(str, self.new_terms.needed(terms))),
+            )
+            or "0"
         )
 
     def _made(

@@ -47,13 +47,13 @@ class Matching:
         while self._pending:
             olds, news = self._pending.popleft()
             for key in keys:
-                waiting: dict[Hashable, list[VersionRegion]] = {}
+                unpaired: dict[Hashable, list[VersionRegion]] = {}
                 for node in olds:
                     if node not in self.after:
-                        waiting.setdefault(key(node), []).append(node)
+                        unpaired.setdefault(key(node), []).append(node)
                 for node in news:
-                    if node not in self.before and waiting.get(key(node)):
-                        self._pair(waiting[key(node)].pop(0), node)
+                    if node not in self.before and unpaired.get(key(node)):
+                        self._pair(unpaired[key(node)].pop(0), node)
             self._pair_renamed(olds, news)
 
     def _pair_renamed(self, olds: list[VersionRegion], news: list[VersionRegion]) -> None:

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 
 from scalejudge.analyzer.growth.assumptions import Assumption
 from scalejudge.analyzer.growth.covering import covers
-from scalejudge.analyzer.growth.terms import HOLE, RANKS, UNIT, Term
+from scalejudge.analyzer.growth.terms import RANKS, UNIT, UNKNOWN_TRIPS, Term
 
 _RANKS_ALONE = {RANKS: ((RANKS, 1),)}
 
 
-def holes_in(term: Term) -> set[str]:
-    return {base for base in term.bases if base.startswith(HOLE)}
+def unknowns_in(term: Term) -> set[str]:
+    return {base for base in term.bases if base.startswith(UNKNOWN_TRIPS)}
 
 
 class NewTerms:

@@ -181,13 +181,13 @@ def _from_analysis(analysis: Analysis, path: str) -> Version:
             if step.trips and step.what != What.VISITED
         ]
         nodes.append(node)
-    holes = [
+    unknown_trips = [
         UnknownTripCount(base, hole.site.function, hole.site.line, hole.reason)
         for base, hole in analysis.holes.by_base.items()
     ]
     expectation = analysis.expectation
     return Version(
-        path, "binary", expectation.parameters, nodes, frozenset(assumes), holes,
+        path, "binary", expectation.parameters, nodes, frozenset(assumes), unknown_trips,
         warnings=expectation.warnings, program=analysis.program,
     )  # fmt: skip
 

@@ -71,7 +71,7 @@ class Version:
     parameters: tuple[str, ...]
     nodes: list[VersionRegion]  # callers first
     assumes: frozenset[Assumption] = frozenset()
-    holes: list[UnknownTripCount] = field(default_factory=list)
+    unknown_trips: list[UnknownTripCount] = field(default_factory=list)
     at: dict[str, float] | None = None
     measured: dict[str, list[float]] = field(default_factory=dict)
     simulated: bool = False

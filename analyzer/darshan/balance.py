@@ -1,4 +1,4 @@
-"""Findings on uneven load: among ranks, and among Lustre's storage targets."""
+"""Findings on load imbalance: among ranks, and among Lustre's storage targets."""
 
 from __future__ import annotations
 

@@ -20,11 +20,11 @@ class Length(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """At one call path."""
+    """The wait states at one call path."""
 
     waited: float = 0.0  # by the rank that waits longest
     delay: float = 0.0  # what the critical path gains here over a rank's own work
-    turns: float = 0.0  # the most ranks in a row that the path has passed through
+    serialised: float = 0.0  # the most ranks that the path has passed through, one after another
 
 
 @dataclass(frozen=True)

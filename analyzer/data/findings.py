@@ -57,7 +57,7 @@ class Finding:
     related: tuple[Site, ...] = ()  # other lines of the same cause
     regions: tuple[str, ...] = ()  # the ids of those in which it shows, the most expensive first
     cause: str | None = None  # the kind of a bottleneck or of a hazard
-    culprit: Region | None = None  # where waiting is caused
+    culprit: Region | None = None  # where the wait states are caused
     breach: Breach | None = None
     evidence: Mapping[str, Any] = field(default_factory=dict)
     gates: tuple[str, ...] = ()  # the words of --fail-on that it trips

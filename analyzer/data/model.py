@@ -1,4 +1,4 @@
-"""A fitted model: one formula to read, and predictions whose intervals weigh its rivals too."""
+"""A fitted model: one formula to read, and predictions whose intervals weigh all candidate models."""
 
 from __future__ import annotations
 

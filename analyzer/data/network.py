@@ -1,4 +1,4 @@
-"""What MPI calls cost on a machine: assumed, typed in, or as `scalejudge calibrate` stored it."""
+"""The LogGP costs of MPI calls on a machine: assumed, typed in, or as `scalejudge calibrate` stored them."""
 
 from __future__ import annotations
 
@@ -62,15 +62,14 @@ class Network:
         return max(self.latency - 2 * self.overhead, 0.0)
 
     @property
-    def doubt(self) -> tuple[float, float]:
+    def interval_factors(self) -> tuple[float, float]:
         """Factors for an interval's ends. A large machine is seldom much faster, and often far slower."""
         return {"assumed": (0.2, 10.0), "typed": (0.5, 4.0), "measured": (0.6, 3.0)}[self.source]
 
     @property
     def name(self) -> str:
-        return {"assumed": "an assumed", "typed": "the given", "measured": "the measured"}[
-            self.source
-        ] + " network"
+        origin = {"assumed": "an assumed", "typed": "the given", "measured": "the measured"}[self.source]
+        return f"{origin} LogGP network"
 
     def price(self, call: str) -> Price:
         operation = mpi_costs.operation(call)

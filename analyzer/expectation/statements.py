@@ -22,10 +22,10 @@ from scalejudge.analyzer.expectation.counting.holes import Holes
 from scalejudge.analyzer.expectation.summarising.costs import Cost
 from scalejudge.analyzer.growth.assumptions import Assumption, stated_assumptions
 from scalejudge.analyzer.growth.bounds import Growth, tidied
-from scalejudge.analyzer.growth.terms import HOLE, Term, format_terms
+from scalejudge.analyzer.growth.terms import UNKNOWN_TRIPS, Term, format_terms
 from scalejudge.passes.summary import Name
 
-_NOT_BOUNDED = Growth(upper=frozenset([Term.of(HOLE)]))
+_NOT_BOUNDED = Growth(upper=frozenset([Term.of(UNKNOWN_TRIPS)]))
 
 
 def _statement(growth: Growth) -> tuple[str | None, Source, Bound]:
@@ -112,10 +112,10 @@ def ranked_holes(
         for base in account.cost.total.holes:
             dependents.setdefault(base, []).append(regions[keys].id)
         for term in account.cost.total.upper:
-            known = float(sum(e for name, e in term.powers if e > 0 and not name.startswith(HOLE)))
+            known = float(sum(e for name, e in term.powers if e > 0 and not name.startswith(UNKNOWN_TRIPS)))
             degree.update((base, max(known, degree.get(base, 0))) for base in term.bases)
     ranked = sorted(
-        dependents, key=lambda base: (-degree[base], -len(dependents[base]), int(base[len(HOLE) :]))
+        dependents, key=lambda base: (-degree[base], -len(dependents[base]), int(base[len(UNKNOWN_TRIPS) :]))
     )
     merged: dict[tuple[str, str, str, int, str], dict[str, None]] = {}
     for base in ranked:

@@ -9,9 +9,9 @@ from fractions import Fraction
 
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.terms import (
-    HOLE,
     RANKS,
     UNIT,
+    UNKNOWN_TRIPS,
     NoNormalFormError,
     Powers,
     Term,
@@ -65,7 +65,7 @@ class Assumption:
         return f"{_text(self.smaller)} {'<' if self.is_strict else '<='} {_text(self.larger)}"
 
     @property
-    def demand(self) -> tuple[str, float] | None:
+    def strength(self) -> tuple[str, float] | None:
         """For `p**a <= n**b` and for `c <= n`: what it is about, and how much it asks."""
         if len(self.smaller) != 1 or len(self.larger) != 1:
             return None
@@ -95,7 +95,7 @@ def parse_assumptions(texts: Iterable[str]) -> frozenset[Assumption]:
 def regime(large: Term, small: Term) -> Assumption | None:
     """The assumption, such as `p <= n`, under which `large` dominates: problems outgrow the rank count."""
     ratio = large.times(small.to_the(-1))
-    above = tuple((base, e) for base, e in ratio.powers if e > 0 and not base.startswith(HOLE))
+    above = tuple((base, e) for base, e in ratio.powers if e > 0 and not base.startswith(UNKNOWN_TRIPS))
     below = tuple((base, -e) for base, e in ratio.powers if e < 0)
     if not above or [base for base, _ in below] != [RANKS] or any(e < 0 for _, e in ratio.logs):
         return None
@@ -104,11 +104,13 @@ def regime(large: Term, small: Term) -> Assumption | None:
 
 
 def weakest(assumptions: Iterable[Assumption | None]) -> Assumption | None:
-    return min(filter(None, assumptions), key=lambda one: (one.demand or ("", 1))[1], default=None)
+    return min(filter(None, assumptions), key=lambda one: (one.strength or ("", 1))[1], default=None)
 
 
 def stated_assumptions(assumptions: Iterable[Assumption]) -> tuple[str, ...]:
     """As text, without those that another implies."""
-    demands = {text: one.demand or (text, 0) for text, one in sorted((str(one), one) for one in assumptions)}
-    strongest = {demands[text][0]: text for text in sorted(demands, key=lambda text: demands[text][1])}
+    strengths = {
+        text: one.strength or (text, 0) for text, one in sorted((str(one), one) for one in assumptions)
+    }
+    strongest = {strengths[text][0]: text for text in sorted(strengths, key=lambda text: strengths[text][1])}
     return tuple(sorted(strongest.values()))

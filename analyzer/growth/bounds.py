@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from scalejudge.analyzer.growth.assumptions import Assumption, regime, weakest
 from scalejudge.analyzer.growth.covering import dominates, leading
-from scalejudge.analyzer.growth.terms import HOLE, UNIT, Order
+from scalejudge.analyzer.growth.terms import UNIT, UNKNOWN_TRIPS, Order
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Growth:
 
     @property
     def holes(self) -> set[str]:
-        return {base for term in self.upper for base in term.bases if base.startswith(HOLE)}
+        return {base for term in self.upper for base in term.bases if base.startswith(UNKNOWN_TRIPS)}
 
     def loosened(self) -> Growth:
         return Growth(frozenset(), self.upper, self.assumes, self.declared)

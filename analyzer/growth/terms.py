@@ -14,7 +14,7 @@ from scalejudge.analyzer.support.errors import InputError
 
 RANKS = "p"
 EXPONENTIAL = "2**"  # the prefix of a base such as 2**n
-HOLE = "?"  # the prefix of a base that stands for a hole
+UNKNOWN_TRIPS = "?"  # the prefix of a base that stands for an unknown trip count
 MAX_TERMS = 256
 _MAX_EXPANDED_POWER = 16
 _BEYOND_POWERS = 1 << 40  # stands for the rate of an exponential
@@ -90,7 +90,7 @@ class Term(NamedTuple):
 
     @property
     def bases(self) -> set[str]:
-        """Parameters and holes."""
+        """Parameters and unknown trip counts."""
         named = [*self.powers, *(factor for of, _ in self.logs for factor in of)]
         return {base.removeprefix(EXPONENTIAL) for base, _ in named}
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
-from scalejudge.analyzer.growth.terms import HOLE, RANKS, Term
+from scalejudge.analyzer.growth.terms import RANKS, UNKNOWN_TRIPS, Term
 from scalejudge.analyzer.judge import orders
 
 UNKNOWN, COUNTS, ANSWER = "unknown", "counts", "kind"
@@ -52,7 +52,8 @@ def share_of(trips: Iterable[Term], nests: Iterable[Term] = ()) -> Term | None:
     if longest is None or _degree(longest) != 1:
         return longest
     known = {
-        Term(tuple(factor for factor in nest.powers if not factor[0].startswith(HOLE))) for nest in nests
+        Term(tuple(factor for factor in nest.powers if not factor[0].startswith(UNKNOWN_TRIPS)))
+        for nest in nests
     }
     area = longest.times(longest)
     return next(

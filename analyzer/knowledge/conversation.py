@@ -20,7 +20,7 @@ _SYSTEM = (
     f"do not answer it, say so. {grounding.RULES}"
 )
 _FACTS, _NOTES = 3, 3
-_EMBEDDED_FACTS = 400  # the dearest regions; any other is still found by its name
+_EMBEDDED_FACTS = 400  # the most expensive regions; any other is still found by its name
 _REFERS_BACK = re.compile(
     r"\b(it|its|that|this|these|those|they|them|there)\b|^\W*(and|why|how)\W*$|^and\b", re.I
 )

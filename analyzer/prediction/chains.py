@@ -181,7 +181,7 @@ class Chains:
 
     def _depths(self, regions: list[int], measure: Measure) -> Array:
         ids = [self.data.regions[region].id for region in regions]
-        return self.series(lambda path: max(path.wait(measure, each).turns for each in ids))
+        return self.series(lambda path: max(path.wait(measure, each).serialised for each in ids))
 
     def _chain_through(self, regions: list[int], measure: Measure) -> ChainGrowth | bool:
         data, line = self.data, self._line
@@ -225,7 +225,7 @@ class Chains:
 
     def _may_be_chain(self, regions: list[int], measure: Measure) -> bool:
         path = self.last_path
-        depth = max(path.wait(measure, self.data.regions[region].id).turns for region in regions)
+        depth = max(path.wait(measure, self.data.regions[region].id).serialised for region in regions)
         length = path.lengths[measure]
         return depth >= _SHORTEST_CHAIN and (measure != "blocks" or length.path > _LONGER * length.busiest)
 

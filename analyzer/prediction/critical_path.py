@@ -125,7 +125,7 @@ class PathCosts:
 
     def _priced(self, lengths: dict[Measure, Estimate | None]) -> Model:
         parts = [(self._prices[measure], self._model(each)) for measure, each in lengths.items() if each]
-        return self._sum(parts, *self.times.network.doubt)
+        return self._sum(parts, *self.times.network.interval_factors)
 
     def _sum(self, parts: list[tuple[float, Model]], low: float = 1.0, high: float = 1.0) -> Model:
         return weighted_sum(self.data.parameters, [(0.0, self.data.nothing), *parts], low, high)

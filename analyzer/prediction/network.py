@@ -95,7 +95,7 @@ class Traffic:
             predictions = tuple(each.scaled(by) for each, by in zip(calls.predictions, targets, strict=True))
             steps = replace(calls, terms=messages, far=calls.far.scaled(far))
             parts.append((price.step, replace(steps, predictions=predictions)))
-        return weighted_sum(data.parameters, parts, *self.network.doubt)
+        return weighted_sum(data.parameters, parts, *self.network.interval_factors)
 
 
 def _refined(network: Network, data: Measurements) -> Network:

@@ -129,10 +129,10 @@ class TimeComposition:
         """Regions by kinds of work, in the order of _RESOURCE_OF. A call may also wait for others' work."""
         steps = max(np.log2(at.ranks), 1.0)
         latency = np.select([self._latencies == "p", self._latencies == "log2(p)"], [at.ranks, steps], 1.0)
-        uneven = np.clip(1 - at.mean / np.where(at.most > 0, at.most, np.inf), 0, 1) * self.is_mpi
+        imbalance = np.clip(1 - at.mean / np.where(at.most > 0, at.most, np.inf), 0, 1) * self.is_mpi
         own = [at.calls * latency, at.calls, at.bytes, at.bytes * np.where(latency > 1, steps, 0)]
         others = [
-            (uneven * at.calls).sum() - uneven * at.calls,
+            (imbalance * at.calls).sum() - imbalance * at.calls,
             (self.is_mpi * at.bytes).sum() - at.bytes,
             np.full(len(latency), ((at.most - at.mean) * ~self.is_mpi).sum()),
             np.full(len(latency), (at.mean * ~self.is_mpi).sum()),
@@ -157,7 +157,7 @@ class TimeComposition:
             weights[row] = fitted.x / scale
             if sizes.max() < 1.5 * sizes.min():
                 constant_size.append(row)
-        # Where every message has one size, a region's own times cannot part its bytes from its calls.
+        # Where every message has one size, a region's exclusive times cannot part its bytes from its calls.
         known = [
             weight for row, weight in enumerate(weights[:, 2].tolist()) if weight and row not in constant_size
         ]

@@ -39,7 +39,7 @@ class ForecastRow:
 class Forecast:
     factors: dict[str, Prediction | None]
     target: ForecastRow
-    regions: list[ForecastRow]  # at the target, the dearest first
+    regions: list[ForecastRow]  # at the target, the most expensive first
     grid: list[ForecastRow]
     runs: int
     simulated: bool

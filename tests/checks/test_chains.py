@@ -1,4 +1,4 @@
-"""Ranks that take turns, from real runs on more ranks than cores."""
+"""Serialised ranks, from real runs on more ranks than cores."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -56,7 +56,7 @@ def test_a_chain_stands_on_the_call_that_gives_a_rank_its_turn(orders, name):
 def test_what_only_looks_like_a_chain_is_none(orders, name):
     report = orders(name)
     assert not alarms(report)
-    assert not any("take turns" in each.message for entry in report.regions for each in entry.findings)
+    assert not any("serialised" in each.message for entry in report.regions for each in entry.findings)
     assert not any("critical path" in warning for warning in report.warnings)
 
 
@@ -72,7 +72,7 @@ def test_the_whole_run_is_the_chain_on_the_given_network(orders):
     blocks = next(entry for entry in report.regions if entry.region.name == "work").predicted["blocks"].value
     assert report.whole_run.prediction.value == pytest.approx(10000 * (10e-6 + 2e-9 * blocks), rel=0.03)
     assert report.whole_run.basis == "the critical path, on the given network"
-    assert orders("wildcard").whole_run.basis == "the critical path, on an assumed network"
+    assert orders("wildcard").whole_run.basis == "the critical path, on an assumed LogGP network"
 
 
 def test_a_call_that_only_waits_points_to_the_chain(orders):
@@ -97,7 +97,7 @@ def test_a_chain_in_fortran(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("ranks", "turns", "growth"),
+    ("ranks", "serialised", "growth"),
     [
         ((2, 4, 6, 8), (0, 2, 4, 6), "p"),
         ((4, 9, 16, 25), (2, 4, 6, 8), "sqrt(p)"),
@@ -109,8 +109,8 @@ def test_a_chain_in_fortran(tmp_path):
         ((8, 27), (3, 6), True),
     ],
 )
-def test_a_walk_through_a_grid_is_told_from_a_tree(ranks, turns, growth):
-    found = growth_of_chain(np.array(ranks, float), np.array(turns, float))
+def test_a_walk_through_a_grid_is_told_from_a_tree(ranks, serialised, growth):
+    found = growth_of_chain(np.array(ranks, float), np.array(serialised, float))
     assert getattr(found, "expr", found) == growth
 
 
@@ -128,5 +128,5 @@ def test_reference_cases(source, flags, line, tmp_path):
 
 
 def test_a_wavefront_that_the_largest_run_leaves_unfinished_is_still_one():
-    ranks, turns = [4, 8, 16, 27, 36, 64, 125, 216], [3, 5, 9, 12, 12, 15, 23, 22]
-    assert growth_of_chain(np.array(ranks, float), np.array(turns, float)).expr == "sqrt(p)"
+    ranks, serialised = [4, 8, 16, 27, 36, 64, 125, 216], [3, 5, 9, 12, 12, 15, 23, 22]
+    assert growth_of_chain(np.array(ranks, float), np.array(serialised, float)).expr == "sqrt(p)"

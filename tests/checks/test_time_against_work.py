@@ -61,7 +61,7 @@ def test_planted_bottlenecks_are_found_and_few_others(grid):
     assert found[40:].mean() <= 0.02
 
 
-def test_a_dearer_loop_is_no_bottleneck():
+def test_a_more_expensive_loop_is_no_bottleneck():
     found = judged({"time": "n + 30*p", "blocks": "n + 3*p"}, noise=0.05, repeat=3)
     assert found.verdict != "bottleneck"
 
@@ -89,7 +89,7 @@ def test_an_allreduce_may_grow_as_a_tree_but_no_faster():
     assert (slow.verdict, slow.cause) == ("bottleneck", "communication")
 
 
-def test_waiting_is_traced_to_the_uneven_function():
+def test_wait_states_are_traced_to_the_function_with_load_imbalance():
     regions = {
         "main": COMPUTE,
         "main/even": COMPUTE,
@@ -104,7 +104,7 @@ def test_waiting_is_traced_to_the_uneven_function():
     assert entry(report, "even").verdict == "confirmed"
 
 
-def test_counts_alone_prove_waiting_when_oversubscribed():
+def test_counts_alone_prove_wait_states_when_oversubscribed():
     regions = {
         "main": {"time": ("1e-3*n/p",) * 3, "blocks": ("1e5*n/p",) * 3},
         "main/serial": {"time": ("1e-4*n", "1e-4*n/p", "0"), "blocks": ("1e4*n", "1e4*n/p", "0")},
@@ -116,7 +116,7 @@ def test_counts_alone_prove_waiting_when_oversubscribed():
 
 
 @pytest.mark.parametrize("declared", [True, False])
-def test_polling_is_waiting_and_not_work(declared):
+def test_polling_is_a_wait_state_and_not_work(declared):
     random = np.random.default_rng(0)
 
     def spins(p, n):
@@ -194,7 +194,7 @@ def test_a_parameter_that_the_code_rules_out_stays_out_of_the_model():
     assert "p" not in entry(assess(measured, code), "f").models["time"].expr
 
 
-def test_a_message_that_gets_dearer_once_is_no_bottleneck():
+def test_a_message_that_gets_more_expensive_once_is_no_bottleneck():
     def halo(time):
         regions = {
             "main": {"time": "1e-3", "blocks": "9"},

@@ -17,7 +17,7 @@ from scalejudge.analyzer.prediction.imbalance import Imbalance, Imbalances
 from scalejudge.analyzer.prediction.measurements import Measurements
 from scalejudge.analyzer.support.phrases import point
 
-_MOSTLY_WAITING = 0.5  # of a call's time
+_MOSTLY_WAIT_STATES = 0.5  # of a call's time
 _KEEPS_PACE = 0.25  # of the slowest rank's rise, that the quickest may share
 _MORE_MEMORY = 1.02  # resident memory is mostly MPI's own, so even this much shows that the data grew
 _IO = re.compile(
@@ -78,7 +78,7 @@ class SlowdownCauses:
 
     def _in_mpi(self, at: int, waiting: float | None) -> Cause:
         culprit = self.imbalances.culprit(self.region, at)
-        traced = ", though no function's work is uneven."
+        traced = ", though no function shows load imbalance."
         if culprit:
             traced = f": {told_imbalance(self.data, culprit, at)}."
         if self.data.polls[self.region]:
@@ -88,9 +88,9 @@ class SlowdownCauses:
                 return Cause("waiting", f"It waits for other ranks{traced}", culprit)
             if mpi_costs.operation(self.data.regions[self.region].name) == "barrier":
                 return Cause("waiting", "A barrier moves no data.")
-            return Cause("communication", "The data cannot tell its transfers from its waiting.")
-        if waiting >= _MOSTLY_WAITING:
-            return Cause("waiting", f"{waiting:.0%} of its time is waiting for other ranks{traced}", culprit)
+            return Cause("communication", "The data cannot tell its transfers from its wait states.")
+        if waiting >= _MOSTLY_WAIT_STATES:
+            return Cause("waiting", f"{waiting:.0%} of its time is in wait states{traced}", culprit)
         if self.axis.is_ranks and self._quickest_keeps_pace():
             return Cause("waiting", "The quickest rank is no slower in it, so ranks reach it further apart.")
         return Cause("communication", f"Even the quickest rank spends {1 - waiting:.0%} of this time in it.")

@@ -9,7 +9,7 @@ from scalejudge.analyzer.expectation.interpreting.work import Site
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.values import Origin
-from scalejudge.analyzer.growth.terms import HOLE
+from scalejudge.analyzer.growth.terms import UNKNOWN_TRIPS
 
 
 class OpenHole(NamedTuple):
@@ -50,7 +50,7 @@ class Holes:
         reason = f"inside {site.inside}, {reason}" if site.inside else reason
         key = site.file, site.line, reason, is_factor
         if key not in self._by_site:
-            base = self._by_site[key] = f"{HOLE}{len(self._by_site) + 1}"
+            base = self._by_site[key] = f"{UNKNOWN_TRIPS}{len(self._by_site) + 1}"
             name = f"{os.path.basename(site.file)}:{site.line}"
             polls = not isinstance(cause, str) and isinstance(cause.info, Origin) and cause.info.polls
             value = algebra.symbol(algebra.HOLE, base).poly
@@ -59,4 +59,6 @@ class Holes:
 
     def among(self, bases: set[str]) -> list[OpenHole]:
         """In the order in which they were met."""
-        return [self.by_base[base] for base in sorted(bases, key=lambda base: int(base[len(HOLE) :]))]
+        return [
+            self.by_base[base] for base in sorted(bases, key=lambda base: int(base[len(UNKNOWN_TRIPS) :]))
+        ]
