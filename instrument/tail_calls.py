@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from scalejudge.passes.text import NAME, Function
+from scalejudge.passes.text import NAME, IrFunction
 
 _REGISTER = re.compile(rf"%{NAME}")
 _RESULT = re.compile(rf"  (%{NAME}) = ")
@@ -24,7 +24,15 @@ class Tail(NamedTuple):
     blocks: list[int]  # those that it stands for, after the call's own
 
 
-def _next_block(function: Function, number: int, constants: dict[str, str]) -> int | None:
+def _note_constant(instruction: str, constants: dict[str, str]) -> None:
+    """Tracks a constant from its store in a slot to the register that loads it."""
+    if stored := _CONSTANT_STORE.match(instruction):
+        constants[stored[2]] = stored[1]
+    elif (loaded := _LOAD.match(instruction)) and loaded[2] in constants:
+        constants[loaded[1]] = constants[loaded[2]]
+
+
+def _next_block(function: IrFunction, number: int, constants: dict[str, str]) -> int | None:
     """Clang leaves a scope through a switch on a constant that it has just stored."""
     if len(function.successors[number]) == 1:
         return function.successors[number][0]
@@ -35,7 +43,7 @@ def _next_block(function: Function, number: int, constants: dict[str, str]) -> i
     return function.block_numbers[case[1] if case else switch[2]]
 
 
-def find_tail(function: Function, number: int, position: int, prefix: str) -> Tail | None:
+def find_tail(function: IrFunction, number: int, position: int, prefix: str) -> Tail | None:
     """None if other calls or tests follow. The copy's registers start with `prefix`."""
     tail, came_from = Tail([], []), ""
     names: dict[str, str] = {}
@@ -53,10 +61,7 @@ def find_tail(function: Function, number: int, position: int, prefix: str) -> Ta
                 continue
             if (tail.lines and call and not call.target.startswith("@llvm.lifetime")) or " asm " in text:
                 return None
-            if stored := _CONSTANT_STORE.match(text):
-                constants[stored[2]] = stored[1]
-            elif (loaded := _LOAD.match(text)) and loaded[2] in constants:
-                constants[loaded[1]] = constants[loaded[2]]
+            _note_constant(text, constants)
             result = _RESULT.match(text)
             if result and " = phi " in text:
                 if not (value := re.search(rf"\[ ([^\[\]]+), %{re.escape(came_from)} \]", text)):

@@ -9,8 +9,8 @@ import shlex
 import sys
 from typing import NoReturn
 
-from scalejudge.instrument.flags import Argument, Role, parse_command, spelled_out
-from scalejudge.instrument.invocation import Invocation, attempt, run, warn
+from scalejudge.instrument.flags import Argument, Command, Role, parse_command, spelled_out
+from scalejudge.instrument.invocation import CompilerInvocation, attempt, run, warn
 from scalejudge.instrument.settings import FLAGS_VARIABLE, ROOT_VARIABLE, SetupError
 from scalejudge.instrument.toolchain import Language
 
@@ -41,7 +41,7 @@ def _exit_with(language: Language) -> NoReturn:
 def main(language: Language, words: list[str]) -> int:
     words = [*words, *os.environ.get(FLAGS_VARIABLE, "").split()]
     try:
-        return _dispatch(Invocation(language, parse_command(words, language == "fortran")))
+        return _dispatch(CompilerInvocation(language, parse_command(words, language == "fortran")))
     except (SetupError, OSError) as error:
         print(f"scalejudge: error: {error}", file=sys.stderr)
         return 2
@@ -49,7 +49,7 @@ def main(language: Language, words: list[str]) -> int:
         return 130
 
 
-def _dispatch(call: Invocation) -> int:
+def _dispatch(call: CompilerInvocation) -> int:
     command = call.command
     if root := os.environ.get(ROOT_VARIABLE):
         _refuse_output_outside(call.output or ".", root)
@@ -59,19 +59,30 @@ def _dispatch(call: Invocation) -> int:
         from scalejudge.instrument.flang_flags import without_unknown_flags
 
         call.command = command = without_unknown_flags(command)
-    for role, owner in ((Role.GCC_ONLY, "GCC-only"), (Role.SITE_ONLY, "another compiler's")):
-        if (dropped := command.having(role)) and not command.having(Role.SITE_BUILDS):
-            warn(f"ignoring {owner} " + ", ".join(" ".join(argument.words) for argument in dropped))
-    inputs = command.having(Role.INPUT)
-    links = call.stage is None and bool(inputs or any(w.startswith("-l") for w in command.words(Role.LINK)))
-    only_headers = bool(inputs) and all(_HEADER.search(a.language or a.words[0]) for a in inputs)
-    misused = call.stage and call.output and len(inputs) > 1
-    if command.having(Role.NO_CODE) or only_headers or misused or not (inputs or links):
+    _warn_of_dropped_flags(command)
+    has_inputs = command.having(Role.INPUT) or any(word.startswith("-l") for word in command.words(Role.LINK))
+    links = call.stage is None and bool(has_inputs)
+    if _has_nothing_to_instrument(call, links):
         return _pass_on(call)
     import tempfile
 
     with tempfile.TemporaryDirectory(prefix="scalejudge-") as scratch:
         return _build(call, scratch) if links else _compile_only(call, scratch)
+
+
+def _warn_of_dropped_flags(command: Command) -> None:
+    for role, owner in ((Role.GCC_ONLY, "GCC-only"), (Role.SITE_ONLY, "another compiler's")):
+        if (dropped := command.having(role)) and not command.having(Role.SITE_BUILDS):
+            warn(f"ignoring {owner} " + ", ".join(" ".join(argument.words) for argument in dropped))
+
+
+def _has_nothing_to_instrument(call: CompilerInvocation, links: bool) -> bool:
+    inputs = call.command.having(Role.INPUT)
+    if call.command.having(Role.NO_CODE) or not (inputs or links):
+        return True
+    only_headers = bool(inputs) and all(_HEADER.search(each.language or each.words[0]) for each in inputs)
+    is_misused = bool(call.stage and call.output) and len(inputs) > 1  # the compiler will say so
+    return only_headers or is_misused
 
 
 def _refuse_output_outside(output: str, root: str) -> None:
@@ -80,7 +91,7 @@ def _refuse_output_outside(output: str, root: str) -> None:
         raise SetupError(f"{path} lies outside the copy that `suggest` builds, and is not overwritten")
 
 
-def _pass_on(call: Invocation) -> int:
+def _pass_on(call: CompilerInvocation) -> int:
     """A probe, or a step that makes no code. What the site's compiler will build, it may preprocess too."""
     command, inputs = call.command, call.command.having(Role.INPUT)
     if command.having(Role.SITE_BUILDS) or any(argument.dialect == "device" for argument in inputs):
@@ -99,7 +110,7 @@ def _pass_on(call: Invocation) -> int:
     return tried.finish()
 
 
-def _show(call: Invocation, query: str) -> int:
+def _show(call: CompilerInvocation, query: str) -> int:
     """Build systems ask the wrapper for MPI's flags; the MPI underneath knows them."""
     others = [argument for argument in call.command.arguments if argument.words != (query,)]
     if query.lstrip("-") not in ("show", "showme"):
@@ -114,7 +125,7 @@ def _stem(source: Argument) -> str:
     return os.path.splitext(os.path.basename(source.words[0]))[0]
 
 
-def _compile_only(call: Invocation, scratch: str) -> int:
+def _compile_only(call: CompilerInvocation, scratch: str) -> int:
     from scalejudge.instrument.compiling import compile_source
 
     command, status = call.command, 0
@@ -129,7 +140,7 @@ def _compile_only(call: Invocation, scratch: str) -> int:
     return (run(call.as_given(others)) if has_inputs else 0) or status
 
 
-def _build(call: Invocation, scratch: str) -> int:
+def _build(call: CompilerInvocation, scratch: str) -> int:
     from scalejudge.instrument.compiling import compile_source
     from scalejudge.instrument.linking import link
 

@@ -158,8 +158,8 @@ class Campaign:
 
     def failure(self, job: Job, failure: Failure) -> FailedRun:
         log = self.log(job)
-        kind, cause, _ = examined(failure, log)
-        return FailedRun(job.name, job.point, kind, cause, str(log) if log.exists() else None)
+        kind, cause, _, waiting = examined(failure, log)
+        return FailedRun(job.name, job.point, kind, cause, str(log) if log.exists() else None, waiting)
 
     @contextmanager
     def claim(

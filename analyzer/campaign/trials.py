@@ -18,7 +18,7 @@ from scalejudge.analyzer.support.errors import InputError
 
 _NEXT_TO_NOTHING, _STEEPEST = 0.02, 4  # a part of another run's work; a power of a size
 _DELIBERATE = ("exit", "build")
-_OF_THE_PROGRAM = (*_DELIBERATE, "crash", "timeout")
+_OF_THE_PROGRAM = (*_DELIBERATE, "crash", "timeout", "deadlock")
 
 
 class Trials:
@@ -99,7 +99,7 @@ class Trials:
 
     def _exceeds(self, point: Mapping[str, float], failure: FailedRun) -> bool:
         """Whether the queue or the machine, which could not take that run, cannot take this one either."""
-        if failure.kind == "refused":
+        if failure.kind in ("refused", "emulator"):
             most = max((run.point[RANKS] for run in self.runs.values()), default=0)
             return point[RANKS] >= failure.point[RANKS] > most
         return failure.kind == "memory" and all(point[name] >= failure.point[name] for name in point)

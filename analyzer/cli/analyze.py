@@ -62,7 +62,8 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--network",
         metavar="FILE|FIGURES",
-        help="what `calibrate` wrote, or such as latency=1us,bandwidth=12.5GBps (default: an assumed one)",
+        help="LogGP parameters: what `calibrate` wrote, or such as latency=1us,bandwidth=12.5GBps"
+        " (default: assumed ones)",
     )
     add_limit_arguments(parser)
     add_llm_arguments(parser)
@@ -70,7 +71,7 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
     add_ci_arguments(parser)
 
 
-class Analysis:
+class ConfiguredAnalysis:
     """Reads its options at once, so that a mistake in them costs no run."""
 
     def __init__(self, arguments: argparse.Namespace, inputs: list[str]) -> None:
@@ -114,6 +115,6 @@ class Analysis:
 def run(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer import api
 
-    analysis = Analysis(arguments, arguments.inputs)
+    analysis = ConfiguredAnalysis(arguments, arguments.inputs)
     report = analysis.report(api.load(arguments.inputs, arguments.cores), setting("at", arguments.at))
     return analysis.conclude(report, arguments.inputs[0])

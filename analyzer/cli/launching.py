@@ -184,7 +184,7 @@ class Launch:
         """For a study: the failed jobs, by name. Slurm's jobs are left in the queue after `patience`."""
         from scalejudge.analyzer.campaign import runner, slurm
 
-        campaign = replace(campaign, surroundings=campaign.surroundings._replace(guards_memory=True))
+        campaign = replace(campaign, surroundings=campaign.surroundings._replace(guards_machine=True))
         campaign, failures = self._builder.built(campaign, None if math.isinf(patience) else patience)
         if not campaign.jobs:
             return failures

@@ -7,7 +7,7 @@ from typing import Any
 
 from scalejudge.analyzer.comparison.blame import Blame
 from scalejudge.analyzer.comparison.blind_spots import blind_spots
-from scalejudge.analyzer.comparison.costs import Costs
+from scalejudge.analyzer.comparison.costs import CostChanges
 from scalejudge.analyzer.comparison.functions import FunctionChanges
 from scalejudge.analyzer.comparison.growth import GrowthChanges
 from scalejudge.analyzer.comparison.matching import Matching
@@ -21,7 +21,7 @@ _SOONER = 0.9  # a measured limit moves by less from one set of runs to the next
 
 def compare(old: Version, new: Version, judge: Judge | None = None) -> Comparison:
     matching = Matching(old, new)
-    growth, costs = GrowthChanges(matching), Costs(matching)
+    growth, costs = GrowthChanges(matching), CostChanges(matching)
     blame = Blame(matching, growth.new_terms)
     changes = blame.fold(list(growth.changes()))
     functions = FunctionChanges(matching)
@@ -44,10 +44,11 @@ def compare(old: Version, new: Version, judge: Judge | None = None) -> Compariso
     matched = len(matching.before)
     regions = {"matched": matched, "added": len(new.nodes) - matched, "removed": len(old.nodes) - matched}
     shared = set.intersection(*({basis for node in v.nodes for basis, _ in node.claims} for v in (old, new)))
-    scope = [f"growth in {', '.join(new.parameters)} by the {' and the '.join(sorted(shared))}"] * bool(
-        shared
-    )
-    scope += [f"cost by {', '.join(costs.compared)}"] * bool(costs.compared)
+    scope = []
+    if shared:
+        scope.append(f"growth in {', '.join(new.parameters)} by the {' and the '.join(sorted(shared))}")
+    if costs.compared:
+        scope.append(f"cost by {', '.join(costs.compared)}")
     if not scope:
         warnings.append("the two sides have nothing that can be compared")
     described = "; ".join(scope) or "nothing"

@@ -12,7 +12,7 @@ import numpy as np
 
 from scalejudge.analyzer.comparison.matching import Matching
 from scalejudge.analyzer.comparison.result import Change, Status
-from scalejudge.analyzer.comparison.version import Node, Version
+from scalejudge.analyzer.comparison.version import Version, VersionRegion
 from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.metrics import roles
 from scalejudge.analyzer.data.prediction import Outcome, Refusal, add_up
@@ -29,7 +29,7 @@ _Point = tuple[float, ...]
 
 
 @dataclass(frozen=True)
-class _Table:
+class _MetricTable:
     """One metric of one version: matched regions by runs, at each point."""
 
     by_point: dict[_Point, Array]
@@ -38,7 +38,7 @@ class _Table:
         return np.column_stack([np.median(self.by_point[point], axis=1) for point in points])
 
 
-class Costs:
+class CostChanges:
     def __init__(self, matching: Matching) -> None:
         self.matching, self.old, self.new = matching, matching.old, matching.new
         self.nodes = [node for node in self.new.nodes if node in matching.before]
@@ -52,7 +52,7 @@ class Costs:
             self.warnings.append("only one side is simulated, so times are not compared")
         if not self.nodes or not (self.old.at and self.new.at):
             return []
-        found: dict[Node, Change] = {}
+        found: dict[VersionRegion, Change] = {}
         for metric in _LEAST if self.old.experiment and self.new.experiment else ():
             for change in self._measured(metric):
                 found.setdefault(change.node, change)
@@ -64,16 +64,16 @@ class Costs:
             )
         return list(found.values())
 
-    def _owner(self, node: Node) -> int | None:
+    def _owner(self, node: VersionRegion) -> int | None:
         anchor = self.matching.anchor(node)
         return self._row[anchor] if anchor else None
 
-    def _table(self, version: Version, metric: str) -> _Table:
+    def _table(self, version: Version, metric: str) -> _MetricTable:
         experiment = version.experiment
         assert experiment is not None
         name = roles(experiment.metrics).get(metric)
         if name is None:
-            return _Table({})
+            return _MetricTable({})
         rows = {region.id: row for row, region in enumerate(experiment.regions)}
         values, sums = (
             np.nan_to_num(experiment.metrics[name].maximum),
@@ -86,7 +86,7 @@ class Costs:
         for column, run in enumerate(experiment.runs):
             if metric != "time" or not run.oversubscribed:
                 columns.setdefault(tuple(run.point[name] for name in self.new.parameters), []).append(column)
-        return _Table({point: sums[:, each] for point, each in columns.items()})
+        return _MetricTable({point: sums[:, each] for point, each in columns.items()})
 
     def _measured(self, metric: str) -> Iterator[Change]:
         if metric == "time" and self.old.simulated != self.new.simulated:
@@ -111,13 +111,14 @@ class Costs:
             status: Status = (
                 "neutral" if overall < _MATERIAL[metric] / 2 else "regression" if rose else "improvement"
             )
-            noun = "simulated " * (metric == "time" and self.new.simulated) + _NOUNS[metric]
+            noun = "simulated time" if metric == "time" and self.new.simulated else _NOUNS[metric]
             was, now = (units.amount(float(each[row].mean()), metric) for each in (old, new))
             factor = f"{ratio[row]:.3g} times the {noun}" if old[row].any() else f"New {noun}"
             spread = f" (90%: {low[row]:.3g} to {high[row]:.3g})" if metric == "time" else ""
             over = phrases.counted(len(points), "common point")
             message = f"{factor}{spread}, over {over}: {was} before, now {now}, on average."
-            message += " Other regions make up for it." * (status == "neutral")
+            if status == "neutral":
+                message += " Other regions make up for it."
             known = float(ratio[row]) if old[row].any() else None
             yield Change(
                 status,
@@ -132,7 +133,7 @@ class Costs:
             )
 
     def _test(
-        self, tables: tuple[_Table, _Table], points: list[_Point], old: Array, new: Array
+        self, tables: tuple[_MetricTable, _MetricTable], points: list[_Point], old: Array, new: Array
     ) -> tuple[Array, Array, Array, Mask, float] | None:
         """Ratios with their intervals, which of them are significant, and the machine's drift."""
         from scipy.special import stdtr, stdtrit
@@ -224,8 +225,12 @@ class Costs:
                 f"a side has no prediction for {phrases.some(unknown)}, so that is not compared"
             )
         old, new = np.array(list(known.values())).reshape(-1, 2, 3).swapaxes(0, 1)
+        yield from self._apart(list(known), old, new)
+
+    def _apart(self, nodes: list[VersionRegion], old: Array, new: Array) -> Iterator[Change]:
+        """The regions whose intervals do not overlap. A row holds a prediction's value, low and high."""
         total, overall = old[:, 0].sum(), new[:, 0].sum() - old[:, 0].sum()
-        for node, before, after in zip(known, old.tolist(), new.tolist(), strict=True):
+        for node, before, after in zip(nodes, old.tolist(), new.tolist(), strict=True):
             rose, fell = after[1] > _LEAST["time"] * before[2], before[1] > _LEAST["time"] * after[2]
             if (rose or fell) and abs(after[0] - before[0]) >= _MATERIAL["time"] * total:
                 is_net = overall * (1 if rose else -1) >= _MATERIAL["time"] / 2 * total
@@ -233,7 +238,7 @@ class Costs:
                 was, now = units.amount(before[0]), units.amount(after[0])
                 at = phrases.point(self.new.at or {})
                 message = (
-                    f"Predicted {'simulated ' * self.new.simulated}time at {at}:"
+                    f"Predicted {'simulated time' if self.new.simulated else 'time'} at {at}:"
                     f" {was} before, now {now}. The 90% intervals lie apart."
                 )
                 ratio = after[0] / before[0] if before[0] else None

@@ -26,6 +26,7 @@ class RankTotals:
     cpus: tuple[str, ...] = ()  # those that each rank was bound to, such as "0-3,8"; empty if unknown
     peak_allocated: Array | None = None  # bytes that the program's own code held at once
     run_delay: Array | None = None  # seconds for which it could have run, while other work had the processors
+    emulation_memory: Array | None = None  # bytes that an emulated rank cost this machine
 
 
 @dataclass(frozen=True)

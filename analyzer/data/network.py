@@ -1,17 +1,18 @@
-"""What MPI calls cost on a machine: assumed, typed in, or as `scalejudge calibrate` stored it."""
+"""The LogGP costs of MPI calls on a machine: assumed, typed in, or as `scalejudge calibrate` stored them."""
 
 from __future__ import annotations
 
-import json
-import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
+
+import msgspec
 
 from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.support import files, units
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.output import write_json
+from scalejudge.analyzer.support.schemas import NonNegative, Positive, Versioned, checked
 
 FORMAT, VERSION = "scalejudge-network", 1
 _FIGURES = {"latency": "1us", "bandwidth": "12.5GBps", "overhead": "0.2us", "block": "1ns"}
@@ -61,15 +62,14 @@ class Network:
         return max(self.latency - 2 * self.overhead, 0.0)
 
     @property
-    def doubt(self) -> tuple[float, float]:
+    def interval_factors(self) -> tuple[float, float]:
         """Factors for an interval's ends. A large machine is seldom much faster, and often far slower."""
         return {"assumed": (0.2, 10.0), "typed": (0.5, 4.0), "measured": (0.6, 3.0)}[self.source]
 
     @property
     def name(self) -> str:
-        return {"assumed": "an assumed", "typed": "the given", "measured": "the measured"}[
-            self.source
-        ] + " network"
+        origin = {"assumed": "an assumed", "typed": "the given", "measured": "the measured"}[self.source]
+        return f"{origin} LogGP network"
 
     def price(self, call: str) -> Price:
         operation = mpi_costs.operation(call)
@@ -78,7 +78,8 @@ class Network:
             or operation == "recv_init"
         ):
             # The bytes of a non-blocking call move while a later one waits.
-            return Price(self.overhead, operation.endswith("send") * (operation[0] != "i") / self.bandwidth)
+            is_blocking_send = operation.endswith("send") and not operation.startswith("i")
+            return Price(self.overhead, 1 / self.bandwidth if is_blocking_send else 0.0)
         plain = Price(self.latency, 1 / self.bandwidth)
         if operation == "comm_split":  # a step is one rank's colour and key, gathered and sorted
             return Price(_SORTED_RANK, plain.byte)
@@ -125,30 +126,40 @@ def _typed(text: str) -> Network:
     return Network(latency, figures["bandwidth"], overhead, {}, figures.get("block"), "typed")
 
 
+class _StoredPrice(msgspec.Struct):
+    step: Positive
+    byte: NonNegative
+
+
+class _StoredNetwork(msgspec.Struct):
+    latency: Positive
+    bandwidth: Positive
+    overhead: NonNegative
+    collectives: dict[str, _StoredPrice] = msgspec.field(default_factory=dict)
+    block: Positive | None = None
+    ranks: NonNegative = 0
+    hosts: NonNegative = 0
+    simulated: bool = False
+
+
 def _stored(path: Path) -> Network:
     document = files.parse_json(files.decode(files.read_bytes(path), path), path)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f"{path}: not a network; `scalejudge calibrate` writes one")
-
-    def figure(table: Any, name: str, may_be_zero: bool = False) -> float:
-        value: Any = table.get(name) if isinstance(table, dict) else None
-        if type(value) not in (int, float) or not 0 <= value < math.inf or not (value or may_be_zero):
-            raise InputError(f"{path}: {name} must be a positive number, not {json.dumps(value)[:40]}")
-        return float(value)
-
-    if figure(document, "version") > VERSION:
-        raise InputError(f"{path}: network format {document['version']} needs a newer scalejudge")
-    listed = document.get("collectives", {})
-    if not isinstance(listed, dict):
-        raise InputError(f"{path}: collectives must hold a step and a byte for each operation")
+    try:
+        if (version := checked(document, Versioned).version) > VERSION:
+            raise InputError(f"{path}: network format {version:g} needs a newer scalejudge")
+        stored = checked(document, _StoredNetwork)
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
     return Network(
-        figure(document, "latency"),
-        figure(document, "bandwidth"),
-        figure(document, "overhead", True),
-        {name: Price(figure(each, "step"), figure(each, "byte", True)) for name, each in listed.items()},
-        None if document.get("block") is None else figure(document, "block"),
+        stored.latency,
+        stored.bandwidth,
+        stored.overhead,
+        {name: Price(each.step, each.byte) for name, each in stored.collectives.items()},
+        stored.block,
         "measured",
-        int(figure({"ranks": 0} | document, "ranks", True)),
-        int(figure({"hosts": 0} | document, "hosts", True)),
-        document.get("simulated") is True,
+        int(stored.ranks),
+        int(stored.hosts),
+        stored.simulated,
     )

@@ -9,7 +9,7 @@ from scalejudge.analyzer.data.jobs import plain
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.support.errors import InputError
 
-EDGES = ("px", "py", "pz")  # of the process grid
+EDGES = ("px", "py", "pz", "pt")  # of the process grid
 # Shell variables such as ${HOME}, and braces around anything but a formula, stay as they are.
 _FORMULA = (
     r"\{(?=[^{}\n]{0,200}?[A-Za-z_])(?P<formula>[\w*/+\-^%(),. ]+)"

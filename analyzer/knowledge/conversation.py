@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scalejudge.analyzer.data.citations import Passage, Statement
+from scalejudge.analyzer.data.citations import CitedStatement, Passage
 from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.knowledge import grounding
 from scalejudge.analyzer.knowledge.facts import Fact
@@ -20,7 +20,7 @@ _SYSTEM = (
     f"do not answer it, say so. {grounding.RULES}"
 )
 _FACTS, _NOTES = 3, 3
-_EMBEDDED_FACTS = 400  # the dearest regions; any other is still found by its name
+_EMBEDDED_FACTS = 400  # the most expensive regions; any other is still found by its name
 _REFERS_BACK = re.compile(
     r"\b(it|its|that|this|these|those|they|them|there)\b|^\W*(and|why|how)\W*$|^and\b", re.I
 )
@@ -33,7 +33,7 @@ _RANKS_PROBLEMS = re.compile(
 @dataclass(frozen=True)
 class Reply:
     passages: list[Passage]  # those that were cited; without a statement, all that were found
-    statement: Statement | None = None
+    statement: CitedStatement | None = None
     warning: str | None = None
 
 
@@ -72,7 +72,9 @@ class Conversation:
         passages = self._retrieve(f"{context} {question}".strip())
         if not (self._judge and passages):
             return Reply(passages)
-        asked = f"earlier question: {inert(context, 300)}\n" * follows + f"question: {inert(question, 500)}"
+        asked = f"question: {inert(question, 500)}"
+        if follows:
+            asked = f"earlier question: {inert(context, 300)}\n{asked}"
         offered = grounding.fitting(passages, self._judge.budget - estimate_tokens(_SYSTEM + asked) - 40)
         prompt = "\n".join(["facts and notes:", *map(grounding.quoted, offered), asked])
         request = Request(_SYSTEM, prompt, grounding.statement_schema(offered), 1, grounding.LENGTH)

@@ -10,7 +10,7 @@ import numpy as np
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.critical_path import Measure
 from scalejudge.analyzer.data.model import Model, weighted_sum
-from scalejudge.analyzer.data.normal_form import Factor, single
+from scalejudge.analyzer.data.normal_form import PmnfFactor, single
 from scalejudge.analyzer.data.region_report import RegionPrediction
 from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.modeling.constraints import Constraints
@@ -101,7 +101,9 @@ class PathCosts:
         root = f"{ranks.name}**(1/{dimensions})"
         edges = [f"edge({ranks.name}, {dimensions}, {i})" if is_factored else root for i in range(dimensions)]
         shape = f"({' + '.join(edges)} + {more - dimensions})/({dimensions}*{root})"
-        factor = Factor(1 / dimensions, shapes=(shape,)) if dimensions > 1 else Factor(1.0, 0, more - 1)
+        factor = (
+            PmnfFactor(1 / dimensions, shapes=(shape,)) if dimensions > 1 else PmnfFactor(1.0, 0, more - 1)
+        )
         terms = {single(design.dimensions, ranks.index, factor): float(dimensions)}
         values = np.maximum(design.evaluate(terms)[design.size :], 0)
         return Estimate(terms, values, values, values, values, exact=True, rate=1 / dimensions)
@@ -123,7 +125,7 @@ class PathCosts:
 
     def _priced(self, lengths: dict[Measure, Estimate | None]) -> Model:
         parts = [(self._prices[measure], self._model(each)) for measure, each in lengths.items() if each]
-        return self._sum(parts, *self.times.network.doubt)
+        return self._sum(parts, *self.times.network.interval_factors)
 
     def _sum(self, parts: list[tuple[float, Model]], low: float = 1.0, high: float = 1.0) -> Model:
         return weighted_sum(self.data.parameters, [(0.0, self.data.nothing), *parts], low, high)

@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 
 from scalejudge.analyzer.profiles.numbers import SECONDS, is_number
-from scalejudge.analyzer.profiles.table import Table
+from scalejudge.analyzer.profiles.table import MeasurementTable
 
 REGION = re.compile(r"(region|call_?path|function|kernel|routine|phase|path|name)s?(_?name)?")
 BOOKKEEPING = re.compile(
@@ -23,7 +23,7 @@ def key_of(header: str) -> str:
     return re.sub(r"[\s:.-]+", "_", header.strip().lower().rstrip("*")).strip("_")
 
 
-def _header_position(rows: list[Row], table: Table) -> int:
+def _header_position(rows: list[Row], table: MeasurementTable) -> int:
     """The last row of names before the first row of numbers that it is wide enough for."""
     position = None
     for index, (_, cells) in enumerate(rows):
@@ -57,7 +57,7 @@ def _title(cells: list[str]) -> str | None:
     return " ".join(filled) if is_text or is_comment or all(map(_ASSIGNMENT.fullmatch, filled)) else None
 
 
-def split(rows: list[Row], table: Table) -> tuple[int, list[str], list[Row]]:
+def split(rows: list[Row], table: MeasurementTable) -> tuple[int, list[str], list[Row]]:
     """The header's line, its names, and the rows of values. Notes and repeated headers go."""
     position = _header_position(rows, table)
     title = (_title(rows[position - 1][1]) if position else None) or ""
@@ -74,14 +74,15 @@ def split(rows: list[Row], table: Table) -> tuple[int, list[str], list[Row]]:
         if not is_number(cells[0]) and (found := _title(cells)):
             title = found
         elif _is_comment(cells, names):
-            commented += [number] * (len(cells) == len(header))
+            if len(cells) == len(header):
+                commented.append(number)
         elif any(cells[len(header) :]):
             cause = f"{len(cells)} cells, but the header has {len(header)}"
             raise table.error(number, f"{cause}; quote a cell that holds the separator")
         else:
             sections.setdefault(title, []).append((number, (cells + [""] * len(header))[: len(header)]))
     if commented:
-        more = f" and {len(commented) - 1} more" * (len(commented) > 1)
+        more = f" and {len(commented) - 1} more" if len(commented) > 1 else ""
         table.warnings.append(
             f"{table.where(commented[0])}: left out this row{more} as a comment; if the # is part of a name,"
             " put ' before it"
@@ -93,8 +94,16 @@ def split(rows: list[Row], table: Table) -> tuple[int, list[str], list[Row]]:
     return line, [*next(iter(added.values()), ()), *header], sorted(body)
 
 
+def _share_points(sections: dict[str, list[Row]], width: int, has_regions: bool) -> bool:
+    """Whether rows under different titles would be pooled as repetitions."""
+    # The last column is a measurement. A row is known by its first cell, or with regions by its first two.
+    leading = min(2 if has_regions else 1, width - 1)
+    places = [{tuple(cells[:leading]) for _, cells in rows} for rows in sections.values()]
+    return sum(map(len, places)) > len(set().union(*places))
+
+
 def _columns_from_titles(
-    sections: dict[str, list[Row]], header: list[str], table: Table
+    sections: dict[str, list[Row]], header: list[str], table: MeasurementTable
 ) -> dict[str, dict[str, str]]:
     """Tables under titles such as `n = 100`, or under regions' names, are not repetitions of each other."""
     nothing: dict[str, dict[str, str]] = {title: {} for title in sections}
@@ -109,12 +118,8 @@ def _columns_from_titles(
     are_alike = all(each.keys() == first.keys() for each in assigned.values())
     if are_alike and len({tuple(each.values()) for each in assigned.values()}) == len(sections):
         return assigned
-    # The last column is a measurement; rows that share their first two others would be pooled.
-    leads = [{tuple(cells[: min(2, len(header) - 1)]) for _, cells in rows} for rows in sections.values()]
-    firsts = [{lead[0] for lead in each} for each in leads]
     has_regions = any(map(REGION.fullmatch, keys))
-    places = leads if has_regions else firsts
-    if sum(map(len, places)) == len(set().union(*places)):
+    if not _share_points(sections, len(header), has_regions):
         return nothing
     (one, _), (other, rows) = list(sections.items())[:2]
     where, titles = rows[0][0], f"{one or 'no title'!r} and {other!r}"

@@ -47,13 +47,13 @@ def _applied(text: str, edits: Iterable[Edit]) -> str:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class CandidatePatch:
     title: str
     changes: dict[Path, tuple[str, str]]  # each file before and after
     is_from_model: bool = False
 
     @classmethod
-    def of(cls, title: str, edits: list[Edit], is_from_model: bool = False) -> Candidate:
+    def of(cls, title: str, edits: list[Edit], is_from_model: bool = False) -> CandidatePatch:
         before = {edit.file: source_of(edit.file) for edit in edits}
         after = {
             file: _applied(text, (each for each in edits if each.file == file))
@@ -89,8 +89,9 @@ class Candidate:
     def diff(self, tree: Path) -> bytes:
         lines: list[str] = []
         for file, (before, after) in sorted(self.changes.items()):
-            # The tab tells patch where a name with spaces ends.
-            name = bytes(file.relative_to(tree)).decode(BYTES) + "\t" * (" " in str(file.relative_to(tree)))
+            name = bytes(file.relative_to(tree)).decode(BYTES)
+            if " " in name:  # the tab tells patch where a name with spaces ends
+                name += "\t"
             lines += difflib.unified_diff(_lines(before), _lines(after), f"a/{name}", f"b/{name}")
         unended = "\n\\ No newline at end of file\n"
         return "".join(line if line.endswith("\n") else line + unended for line in lines).encode(BYTES)

@@ -34,9 +34,13 @@ def _figure(path: Path, name: str) -> int:
     return int(found[1]) if found else 0
 
 
-def _limits() -> Iterator[tuple[int, Path]]:
-    """Those of this process's control group (version 2), and of the groups around it."""
+def control_groups() -> list[Path]:
+    """This process's control group (version 2), and the groups around it."""
     own = Path(Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
-    for group in (_GROUPS / each for each in (own, *own.parents)):
+    return [_GROUPS / each for each in (own, *own.parents)]
+
+
+def _limits() -> Iterator[tuple[int, Path]]:
+    for group in control_groups():
         with suppress(OSError, ValueError):  # it has no controller, or says `max`
             yield int((group / "memory.max").read_text()), group

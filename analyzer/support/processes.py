@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
@@ -18,16 +20,38 @@ from scalejudge.analyzer.support import memory
 Process = subprocess.Popen[bytes]
 _GRACE_SECONDS, _SERVER_GRACE_SECONDS = 5, 20  # a server has a model to unload
 _PR_SET_PDEATHSIG = 1
-_LOOK_SECONDS, _SPARE_MEMORY = 0.1, 0.05  # how often memory is looked at; the part that must stay free
-# The first three are the program's doing. The others are that of its build, of Slurm, of this machine,
-# or of a study whose time was up.
-FailureKind = Literal["exit", "crash", "timeout", "build", "refused", "scheduler", "memory", "unfinished"]
+_LOOK_SECONDS = 0.1  # between two looks at the machine
+_SPARE_MEMORY, _SPARE_DISK = 0.05, 1 << 30  # what must stay free: a part; bytes
+# The first four are the program's doing. The others are that of its build, of Slurm, of this machine's memory,
+# disk or processes, of the emulator, or of a study whose time was up.
+FailureKind = Literal[
+    "exit", "crash", "timeout", "deadlock", "build", "refused", "scheduler", "memory", "emulator", "unfinished"
+]
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """The ranks of a deadlock that wait in one place."""
+
+    call: str
+    ranks: int
+    lowest_rank: int
+    file: str = ""
+    line: int = 0
+    callpath: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        who = f"rank {self.lowest_rank} waits"
+        if self.ranks > 1:
+            who = f"{self.ranks:,} ranks, from rank {self.lowest_rank}, wait"
+        return f"{who} in {self.call}" + (f" at {os.path.basename(self.file)}:{self.line}" if self.file else "")
 
 
 class Failure(NamedTuple):
     kind: FailureKind
     cause: str
     status: int = 0  # of an exit
+    waiting: tuple[Waiting, ...] = ()
 
     def __str__(self) -> str:
         return self.cause
@@ -44,7 +68,7 @@ class Failure(NamedTuple):
 class Surroundings(NamedTuple):
     standard_input: Path | None = None
     confinement: tuple[str, ...] = ()  # the words before the command that put it in a sandbox
-    guards_memory: bool = False  # it is ended before the machine's memory is
+    guards_machine: bool = False  # it is ended before the memory or the disk is full
 
 
 PLAIN = Surroundings()
@@ -95,6 +119,20 @@ def signal_group(process: Process, request: signal.Signals = signal.SIGTERM) -> 
         os.killpg(process.pid, request)
 
 
+class _Guard:
+    """A machine that was already short gives half of what it had left."""
+
+    def __init__(self, *folders: Path) -> None:
+        self._spare_memory = min(_SPARE_MEMORY * memory.total(), memory.available() / 2)
+        self._spare_disk = {each: min(_SPARE_DISK, shutil.disk_usage(each).free / 2) for each in folders}
+
+    def running_out(self) -> str | None:
+        if memory.available() < self._spare_memory:
+            return "memory"
+        is_full = any(shutil.disk_usage(folder).free < spare for folder, spare in self._spare_disk.items())
+        return "disk" if is_full else None
+
+
 def execute(
     words: Sequence[str],
     variables: Mapping[str, str],
@@ -104,8 +142,7 @@ def execute(
     surroundings: Surroundings = PLAIN,
 ) -> Failure | None:
     started = time.monotonic()
-    # A machine that was already short is given half of what it had left.
-    spare = min(_SPARE_MEMORY * memory.total(), memory.available() / 2) if surroundings.guards_memory else 0
+    guard = _Guard(folder or Path.cwd(), log.parent) if surroundings.guards_machine else None
     with (
         open(log, "wb") as output,
         process_group(words, variables, output, folder, surroundings=surroundings) as process,
@@ -113,8 +150,8 @@ def execute(
         while (status := _status_within(process, _LOOK_SECONDS)) is None:
             if timeout is not None and time.monotonic() - started > timeout:
                 return Failure("timeout", f"timed out after {round(timeout, 1):g} s")
-            if spare and memory.available() < spare:
-                return Failure("memory", "it was ended as this machine's memory ran out")
+            if guard and (lacking := guard.running_out()):
+                return Failure("memory", f"it was ended as this machine's {lacking} ran out")
     return Failure.by_status(status) if status else None
 
 

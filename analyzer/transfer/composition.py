@@ -52,7 +52,7 @@ def mean_times(experiment: Experiment) -> Array:
     )
 
 
-class Composition:
+class TimeComposition:
     def __init__(self, experiment: Experiment, report: Report) -> None:
         self.experiment, self.report, self.regions = experiment, report, experiment.regions
         self.is_mpi = np.array([region.kind == "mpi" for region in self.regions])
@@ -129,10 +129,10 @@ class Composition:
         """Regions by kinds of work, in the order of _RESOURCE_OF. A call may also wait for others' work."""
         steps = max(np.log2(at.ranks), 1.0)
         latency = np.select([self._latencies == "p", self._latencies == "log2(p)"], [at.ranks, steps], 1.0)
-        uneven = np.clip(1 - at.mean / np.where(at.most > 0, at.most, np.inf), 0, 1) * self.is_mpi
+        imbalance = np.clip(1 - at.mean / np.where(at.most > 0, at.most, np.inf), 0, 1) * self.is_mpi
         own = [at.calls * latency, at.calls, at.bytes, at.bytes * np.where(latency > 1, steps, 0)]
         others = [
-            (uneven * at.calls).sum() - uneven * at.calls,
+            (imbalance * at.calls).sum() - imbalance * at.calls,
             (self.is_mpi * at.bytes).sum() - at.bytes,
             np.full(len(latency), ((at.most - at.mean) * ~self.is_mpi).sum()),
             np.full(len(latency), (at.mean * ~self.is_mpi).sum()),
@@ -155,8 +155,9 @@ class Composition:
             wanted = np.concatenate([np.ones(len(design)), np.zeros(len(scale))])
             fitted = lsq_linear(np.vstack([design / scale, price]), wanted, (0, limit), method="bvls")
             weights[row] = fitted.x / scale
-            constant_size += [row] * bool(sizes.max() < 1.5 * sizes.min())
-        # Where every message has one size, a region's own times cannot part its bytes from its calls.
+            if sizes.max() < 1.5 * sizes.min():
+                constant_size.append(row)
+        # Where every message has one size, a region's exclusive times cannot part its bytes from its calls.
         known = [
             weight for row, weight in enumerate(weights[:, 2].tolist()) if weight and row not in constant_size
         ]

@@ -222,6 +222,7 @@ void sj_write_rank(struct sj_output *output, int rank, const struct sj_rank *tot
   sj_write_seconds(file, totals->mpi_time);
   fputs(",\"run_delay\":", file);
   sj_write_seconds(file, totals->run_delay);
+  if (totals->emulation_memory > 0) fprintf(file, ",\"emulation_memory\":%.0f", totals->emulation_memory);
   fprintf(file, ",\"blocks\":%.0f,\"peak_memory\":%.0f,\"peak_allocated\":%.0f}", totals->blocks, totals->peak_memory,
           totals->peak_allocated);
 }

@@ -29,7 +29,7 @@ struct sj_path {
 
 struct sj_rank {
   char host[72], cpus[120]; /* those that it may run on, as 0-3,8 */
-  double compute_time, mpi_time, blocks, peak_memory, peak_allocated, run_delay;
+  double compute_time, mpi_time, blocks, peak_memory, peak_allocated, run_delay, emulation_memory;
 };
 
 struct sj_run {

@@ -36,6 +36,12 @@ static void read_field(const char *path, const char *name, char *value, size_t s
   if (file) fclose(file);
 }
 
+static double read_bytes(const char *path, const char *name) {
+  char kibibytes[32];
+  read_field(path, name, kibibytes, sizeof kibibytes);
+  return 1024.0 * (double)atoll(kibibytes);
+}
+
 static long long delay_before;
 
 /* Nanoseconds for which the main thread could have run, while other work had the processors. */
@@ -63,12 +69,15 @@ struct sj_rank sj_describe_rank(void) {
     snprintf(totals.host, sizeof totals.host, "%.*s", (int)sizeof totals.host - 1, name);
     return totals;
   }
-  char kibibytes[32];
   gethostname(totals.host, sizeof totals.host - 1);
   read_field("/proc/self/status", "Cpus_allowed_list:", totals.cpus, sizeof totals.cpus);
   /* getrusage would also report the launcher's peak, which survives exec. */
-  read_field("/proc/self/status", "VmHWM:", kibibytes, sizeof kibibytes);
-  totals.peak_memory = 1024.0 * (double)atoll(kibibytes);
+  totals.peak_memory = read_bytes("/proc/self/status", "VmHWM:");
+  if (sj_is_emulated()) {
+    double given_back = totals.peak_memory - read_bytes("/proc/self/status", "VmRSS:");
+    totals.emulation_memory = read_bytes("/proc/self/smaps_rollup", "Pss:") + read_bytes("/proc/self/status", "VmPTE:") + given_back;
+    totals.peak_memory -= read_bytes("/proc/self/status", "RssShmem:"); /* other ranks' messages */
+  }
   return totals;
 }
 

@@ -152,4 +152,4 @@ def test_a_run_is_ended_before_the_memory_is(tmp_path, monkeypatch):
     readings = iter([memory.total()] * 3)
     monkeypatch.setattr(memory, "available", lambda: next(readings, 0))
     words = [sys.executable, "-c", "import time; time.sleep(600)"]
-    assert execute(words, {}, tmp_path / "log", 500, None, Surroundings(guards_memory=True)).kind == "memory"
+    assert execute(words, {}, tmp_path / "log", 500, None, Surroundings(guards_machine=True)).kind == "memory"
