@@ -23,6 +23,7 @@ from scalejudge.analyzer.data.thresholds import NEIGHBOURS_SETTLE
 
 Point = dict[str, float]
 _PILOT_RANKS, _FIRST_RANKS, _RANK_VALUES = 22, 90, 5
+_CROSSED_RANKS = 300
 _TRIES_A_RUNG, _TRIES_UNTIL_ONE_WORKS = 3, 12
 _SMALL_SIZES, _REPETITIONS, _MOST_ALLOWED = 3, 3, 20_000
 
@@ -89,6 +90,23 @@ class Design:
                 each for each in (base, *self._grown(base, range(1, top), False)) if self._trials.has(each)
             ]
             yield from (Wanted(each, repetition, "times") for each in made[-2:])
+
+    def climb(self, most_ranks: float) -> Iterator[Wanted]:
+        """The smallest problem on ever more ranks. Then the next size, which shows how the two combine."""
+        rungs = (rung for rung in self._ladders[RANKS] if rung[0] <= most_ranks)
+        line = list(filter(None, map(self._smallest, rungs)))
+        yield from (Wanted(point, 1, "counts") for point in line)
+        for point in (point for point in line if self._trials.has(point) and point[RANKS] <= _CROSSED_RANKS):
+            yield from (Wanted(each, 1, "counts") for each in self._grown(point, range(1, 2), False))
+
+    def at_target(self, target: Point | None) -> Iterator[Wanted]:
+        """What can be run need not be predicted. Its values must lie within those that the study may take."""
+        values = {
+            name: [value for rung in ladder for value in rung] for name, ladder in self._ladders.items()
+        }
+        is_within = target and all(min(values[name]) <= target[name] <= max(values[name]) for name in values)
+        if target and is_within and self._allows(target):
+            yield Wanted({name: target[name] for name in values}, 1, "the target")
 
     def follow_up(
         self, experiment: Experiment, report: Report, regions: list[RegionReport]

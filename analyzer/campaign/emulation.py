@@ -36,14 +36,17 @@ _ONE_RANK_ALONE = {
     "OMPI_MCA_btl": "self",
     "OMPI_MCA_coll": "self,basic,libnbc",
     "OMPI_MCA_osc": "sm",
-    "OMPI_MCA_sharedfp": "^sm,lockedfile,individual",
+    "OMPI_MCA_io_ompio_priority": "0",
+    "OMPI_MCA_sharedfp": "lockedfile",
     "PMIX_MCA_gds": "hash",
     "UCX_TLS": "self",
     "HWLOC_COMPONENTS": "-gl,-opencl,-pci,-linuxio",
     "HWLOC_PLUGINS_PATH": os.devnull,
 }
 # With these, MPI would look for the other ranks of a batch job.
-_OF_A_LAUNCHER = re.compile(r"PMIX?_(RANK|SIZE|FD|PORT|NAMESPACE|SERVER_\w+)|SLURM_STEP_?ID|OMPI_COMM_WORLD_\w+")
+_OF_A_LAUNCHER = re.compile(
+    r"PMIX?_(RANK|SIZE|FD|PORT|NAMESPACE|SERVER_\w+)|SLURM_STEP_?ID|OMPI_COMM_WORLD_\w+"
+)
 
 
 def _mpi_libraries(path: Path) -> set[str]:
@@ -92,7 +95,9 @@ class Emulator:
     ) -> Failure | None:
         needed = job.ranks * (job.threads or 1)
         if needed > (spare := machine.spare_processes()):
-            return Failure("memory", f"it needs {needed:,} processes and threads, and {spare:,} may be started")
+            return Failure(
+                "memory", f"it needs {needed:,} processes and threads, and {spare:,} may be started"
+            )
         with tempfile.TemporaryDirectory(prefix="scalejudge-") as scratch:
             report = Path(scratch, "report")
             own = self.variables(job.ranks) | {"SCALEJUDGE_EMULATOR_REPORT": str(report)}
@@ -100,7 +105,16 @@ class Emulator:
             own |= {"OMPI_MCA_orte_tmpdir_base": scratch, "PRTE_MCA_prte_tmpdir_base": scratch}
             # Through env, so that the library is not loaded into a sandbox's own program.
             unset = [f"--unset={name}" for name in os.environ if _OF_A_LAUNCHER.fullmatch(name)]
-            words = ["env", *unset, f"LD_PRELOAD={own.pop('LD_PRELOAD')}", "sh", "-c", 'exec "$@"', "-", *job.command]
+            words = [
+                "env",
+                *unset,
+                f"LD_PRELOAD={own.pop('LD_PRELOAD')}",
+                "sh",
+                "-c",
+                'exec "$@"',
+                "-",
+                *job.command,
+            ]
             surroundings = job.surroundings._replace(guards_machine=True)
             failure = execute(words, with_threads(variables) | own, log, timeout, folder, surroundings)
             lines = report.read_text(errors="replace").splitlines() if report.exists() else []
@@ -141,5 +155,10 @@ def _waiting(stuck: list[list[str]], job: Job) -> Iterator[Waiting]:
             yield Waiting(call, counts[key], lowest[key])
         else:
             yield Waiting(
-                call, counts[key], lowest[key], region.file or "", int(line) or region.line or 0, region.callpath
+                call,
+                counts[key],
+                lowest[key],
+                region.file or "",
+                int(line) or region.line or 0,
+                region.callpath,
             )

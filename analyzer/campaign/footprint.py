@@ -14,6 +14,7 @@ Point = Mapping[str, float]
 _UNSEEN_POWER, _STEEPEST = 3.0, 4.0  # a size is often the edge of a cube
 _START_POWER = 1.4  # mpirun's start and end, on shared cores
 _PART_OF_MEMORY = 0.6
+_FORK = 300 << 10  # bytes that the kernel keeps for a process
 _RESIDENT = "resident"
 
 
@@ -47,9 +48,13 @@ class Footprint:
         start = self._starts[known] * (ranks / known) ** (_START_POWER * (ranks > 8)) if known else 0.0
         # Start-up on few ranks is mostly a constant, which must not be scaled up.
         start = min(start, self._starts[known] + 0.02 * ranks**_START_POWER) if known else start
+        if known and any(run.emulated for run in self._runs.values()):
+            start = min(start, self._starts[known] * ranks / known)
         return start + self._scaled("seconds", lambda run: self._seconds[_key(run.point)], point)
 
     def fits_memory(self, point: Point) -> bool:
+        if emulated := [run for run in self._runs.values() if run.emulated]:
+            return self._emulated_memory(emulated, point) < _PART_OF_MEMORY * memory.total()
         is_here = all(
             (run.ranks and len(set(run.ranks.hosts)) == 1) or run.simulated for run in self._runs.values()
         )
@@ -60,6 +65,17 @@ class Footprint:
         least_a_rank = min(_resident(run) / run.point[RANKS] for run in self._runs.values())
         allocated = self._scaled("allocated", _allocated, point) + point[RANKS] * least_a_rank
         return max(allocated, self._scaled(_RESIDENT, _resident, point)) < _PART_OF_MEMORY * memory.total()
+
+    def _emulated_memory(self, runs: list[Run], point: Point) -> float:
+        """Forks share most of their pages, so a rank's own part is known best from the run with the most."""
+        largest = max(runs, key=lambda run: (run.point[RANKS], -_allocated(run)))
+        costs = largest.ranks.emulation_memory if largest.ranks else None
+        a_rank = _FORK if costs is None else float(costs.mean()) + _FORK
+        more = (
+            self._scaled("allocated", _allocated, point) / point[RANKS]
+            - _allocated(largest) / largest.point[RANKS]
+        )
+        return point[RANKS] * (a_rank + max(more, 0))
 
     def _scaled(self, what: str, of: Callable[[Run], float], point: Point) -> float:
         def distance(run: Run) -> float:

@@ -26,6 +26,11 @@ _RANK_RUNGS = (
     (64, 90),
     (125, 170),
     (216, 300),
+    (512, 724),
+    (1000, 1448),
+    (1728, 2896),
+    (4096, 5792),
+    (8000, 11585),
 )
 _LARGEST_TRIED_IN_TURN = 4096
 
@@ -51,7 +56,7 @@ def _is_power(value: float, degree: int) -> bool:
 
 def _ranks(low: int, high: int, allowed: Sequence[float]) -> Iterator[list[float]]:
     first = 1
-    for choice, last in (*_RANK_RUNGS, *((512 << step, 724 << step) for step in range(40))):
+    for choice, last in (*_RANK_RUNGS, *((16384 << step, 23170 << step) for step in range(40))):
         inside = range(max(first, low), min(last, high) + 1)
         counts = {*inside[:_LARGEST_TRIED_IN_TURN], *(v for v in (choice, *allowed) if int(v) in inside)}
         ranked = [

@@ -28,7 +28,8 @@ from scalejudge.analyzer.support.watchdog import OverBudgetError, bounded
 
 # Parts of the whole time.
 _FIRST_RUNS, _ONE_FIRST_RUN, _UNESTIMATED_RUN, _LEAST_PATIENCE = 0.5, 0.08, 0.25, 0.05
-_ALL_RUNS = 0.8
+_CLIMB, _ONE_CLIMB, _ALL_RUNS = 0.6, 0.2, 0.8
+_FIRST_CLIMB = 1448  # ranks. Most real jobs have fewer, and more are run only for what is then undecided
 _PATIENCE = 6  # times its estimate, after which a run is taken to hang
 _MOMENT = 10  # seconds that any run is given, since a start may take that long
 _MARGIN = 1.6  # on the time of the last analysis, for the next
@@ -40,6 +41,10 @@ Analyse = Callable[[Experiment, float], Report]  # with the deadline of its proo
 class Launch(Protocol):
     name: str
     timeout: float | None
+    emulates: bool
+
+    @property
+    def notes(self) -> list[str]: ...
 
     def attempt(self, campaign: Campaign, timeout: float, patience: float) -> dict[str, FailedRun]:
         """The failed jobs, by name."""
@@ -66,8 +71,9 @@ class Study:
         seconds: float,
         tell: Callable[[str], None],
         started: float,
+        target: dict[str, float] | None = None,
     ) -> None:
-        self._started, self._seconds = started, seconds
+        self._started, self._seconds, self._target = started, seconds, target
         self._campaign, self._launch, self._tell = campaign, launch, tell
         self.trials = Trials(campaign, list(ladders), is_local=launch.name != "slurm")
         self._design = Design(ladders, constraints, self.trials)
@@ -96,6 +102,19 @@ class Study:
         if not self.trials.runs:
             return None
         self._make("Round 1", self._design.first, _FIRST_RUNS * self._seconds, _ONE_FIRST_RUN * self._seconds)
+        if self._launch.emulates:
+            self._make(
+                "Round 1",
+                lambda: self._design.climb(_FIRST_CLIMB),
+                _CLIMB * self._seconds,
+                _ONE_CLIMB * self._seconds,
+            )
+            self._make(
+                "Round 1",
+                lambda: self._design.at_target(self._target),
+                _ALL_RUNS * self._seconds,
+                _UNESTIMATED_RUN * self._seconds,
+            )
         rounds, before = 1, self._elapsed
         report = self._analysed(analyse, rounds, _FIRST_PROOF)
         while regions := open_regions(report):
@@ -135,7 +154,13 @@ class Study:
             if self._make(title, wanted.__iter__, until, math.inf):
                 return True
             if len(self.trials.failures) == failed:
-                return False
+                return self._launch.emulates and self._climb_on(title, until)
+
+    def _climb_on(self, title: str, until: float) -> bool:
+        lacked_time = self._lacked_time
+        made = self._make(title, lambda: self._design.climb(math.inf), until, _ONE_CLIMB * self._seconds)
+        self._lacked_time |= lacked_time
+        return made > 0
 
     def _make(self, title: str, wanted: Callable[[], Iterable[Wanted]], until: float, longest: float) -> int:
         """Makes the wanted runs that fit, and gives their number. Each informs the choice of the next."""
@@ -212,6 +237,7 @@ class Study:
         self._tell(f"[{minutes}:{seconds:02}] {message}")
 
     def _notes(self) -> Iterator[str]:
+        yield from self._launch.notes
         refused: dict[str, list[str]] = {}
         faults = self.trials.faults
         for name, failure in self.trials.failures.items():
@@ -219,7 +245,7 @@ class Study:
                 refused.setdefault(rule, []).append(name.rpartition(".r")[0])
             elif failure.kind == "unfinished":
                 yield f"a run was given up for lack of time: {failure.line}"
-            elif failure not in faults:
+            elif failure not in faults and failure.kind != "emulator":
                 yield f"a run could not be made, through no fault of the program: {failure.line}"
         if self._too_large:
             yield f"this machine's memory would not hold the runs at {some(list(self._too_large))}"

@@ -13,9 +13,7 @@ from scalejudge.analyzer.support.phrases import joined, point, sentence, short, 
 from scalejudge.analyzer.support.processes import Waiting
 
 RULE = Rule("deadlock", "No rank can go on.", "See that every rank makes the calls that the others wait for.")
-_SENDS = (
-    "A large send waits for its receive. Post the receives first with MPI_Irecv, or use MPI_Sendrecv."
-)
+_SENDS = "A large send waits for its receive. Post the receives first with MPI_Irecv, or use MPI_Sendrecv."
 
 
 def check(case: Case) -> Iterator[Finding]:

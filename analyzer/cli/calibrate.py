@@ -50,6 +50,8 @@ def _calibrate(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.support import units
 
     launch, output = launching.Launch(arguments), arguments.output
+    if launch.emulates:
+        raise InputError("--launcher emulate: the emulator has no network to measure")
     cores = len(os.sched_getaffinity(0)) if launch.name == "mpirun" else _USUAL_RANKS
     ranks = max(min(cores, _USUAL_RANKS), 2) if arguments.ranks is None else arguments.ranks
     if ranks < 2:

@@ -10,7 +10,9 @@ import shlex
 import signal
 import stat
 import sys
+import tempfile
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from scalejudge.analyzer.support.errors import InputError
@@ -18,15 +20,18 @@ from scalejudge.analyzer.support.output import warn
 from scalejudge.analyzer.support.settings import setting
 
 if TYPE_CHECKING:
+    from scalejudge.analyzer.campaign.emulation import Emulator
     from scalejudge.analyzer.campaign.folder import Campaign
     from scalejudge.analyzer.campaign.recipe import Recipe
     from scalejudge.analyzer.campaign.runner import Launcher
     from scalejudge.analyzer.data.failures import FailedRun
+    from scalejudge.analyzer.data.jobs import Job
 
 # The options that belong to some launchers only.
 LAUNCHERS = {
     "mpirun": ("mpirun",),
     "slurm": ("mpirun", "account", "partition", "time", "sbatch", "no_wait"),
+    "emulate": ("ranks_per_host",),
     "simgrid": ("cluster",),
 }
 INTERRUPTED = 130
@@ -36,7 +41,8 @@ _PAUSE_BEFORE_INPUT, _PAUSE_IN_INPUT = 2, 30  # seconds
 def add_recipe_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "the program",
-        "{n} and {n*p} stand for values, and {px} {py} {pz} for the edges of a process grid; in the command,"
+        "{n} and {n*p} stand for values, and {px} {py} {pz} {pt} for the edges of a process grid; in"
+        " the command,"
         " a deck and the build alike",
     )
     group.add_argument(
@@ -106,7 +112,7 @@ def _redirected_input() -> bytes:
 
 
 def add_arguments(parser: argparse.ArgumentParser, may_detach: bool = False) -> None:
-    parser.add_argument("--launcher", help="how jobs start: mpirun (default), slurm or simgrid")
+    parser.add_argument("--launcher", help="how jobs start: mpirun (default), emulate, slurm or simgrid")
     parser.add_argument("--mpirun", metavar="COMMAND", help="the mpirun or srun to use, with any options")
     parser.add_argument("--timeout", metavar="SECONDS", help="end a run that takes longer")
     slurm = parser.add_argument_group("with --launcher slurm")
@@ -118,6 +124,9 @@ def add_arguments(parser: argparse.ArgumentParser, may_detach: bool = False) -> 
     )
     if may_detach:
         slurm.add_argument("--no-wait", action="store_true", help="submit, and return at once")
+    parser.add_argument_group("in emulated runs").add_argument(
+        "--ranks-per-host", metavar="N", help="how many ranks share an emulated host (default 128)"
+    )
     parser.add_argument_group("with --launcher simgrid").add_argument(
         "--cluster",
         metavar="FIGURES|FILE",
@@ -133,6 +142,15 @@ def interrupt_on_requests_to_end() -> None:
             signal.signal(request, signal.default_int_handler)
 
 
+def _ranks_per_host(chosen: str | None) -> int:
+    from scalejudge.analyzer.campaign.emulation import RANKS_PER_HOST
+
+    text = setting("ranks_per_host", chosen) or str(RANKS_PER_HOST)
+    if not text.isdecimal() or not 0 < int(text) < 2**31:
+        raise InputError(f"--ranks-per-host {text}: give a whole number of at least 1")
+    return int(text)
+
+
 class Ended(NamedTuple):
     failures: dict[str, FailedRun] | None  # by the job's name; None if interrupted
     is_queued: bool = False  # jobs are still in Slurm's hands
@@ -143,25 +161,51 @@ class Ended(NamedTuple):
 
 
 class Launch:
-    def __init__(self, arguments: argparse.Namespace) -> None:
+    def __init__(self, arguments: argparse.Namespace, is_for_study: bool = False) -> None:
+        """A study that names no launcher emulates the runs that have more ranks than there are cores."""
         from rich.console import Console
 
         from scalejudge.analyzer.campaign.building import Builder
+        from scalejudge.analyzer.campaign.switching import Switching
         from scalejudge.analyzer.data.parameters import parse_value
+        from scalejudge.analyzer.support import machine
 
         self._arguments = arguments
         self.console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
         self.name = name = setting("launcher", arguments.launcher) or "mpirun"
         if name not in LAUNCHERS:
             raise InputError(f"--launcher {name}: choose one of {', '.join(LAUNCHERS)}")
+        is_chosen = setting("launcher", arguments.launcher) or setting("mpirun", arguments.mpirun)
+        self.emulates = name == "emulate" or (is_for_study and not is_chosen)
+        allowed = (*LAUNCHERS[name], *(LAUNCHERS["emulate"] if self.emulates else ()))
         for other, options in LAUNCHERS.items():
             for option in options:
-                if getattr(arguments, option) and option not in LAUNCHERS[name]:
+                if getattr(arguments, option) and option not in allowed:
                     raise InputError(f"--{option.replace('_', '-')} is for --launcher {other}, not {name}")
         limit = setting("timeout", arguments.timeout)
         self.timeout = parse_value(limit, "the time limit", "--timeout") if limit else None
         self._has_named_cluster = False
         self._builder = Builder(self.console.print)
+        self._ranks_per_host = _ranks_per_host(arguments.ranks_per_host)
+        self._switching = None
+        if is_for_study and self.emulates:
+            cores = 0 if name == "emulate" else machine.cores()
+            self._switching = Switching(self._emulator, cores, self.console.print)
+
+    @property
+    def notes(self) -> list[str]:
+        """For a study's report."""
+        reason = self._switching and self._switching.gave_up
+        return [f"the larger runs could not be emulated, since {reason}"] if reason else []
+
+    @cached_property
+    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="scalejudge-")
+
+    def _emulator(self, job: Job) -> Emulator:
+        from scalejudge.analyzer.campaign.emulation import Emulator
+
+        return Emulator.find(job.command, self._ranks_per_host, self._scratch.name)
 
     def make(self, campaign: Campaign) -> Ended:
         interrupt_on_requests_to_end()
@@ -193,10 +237,12 @@ class Launch:
             if (ended := self._under_slurm(campaign, patience, timeout)).failures is None:
                 raise KeyboardInterrupt
             return failures | (ended.failures or {})
-        launcher, simulated = self._launcher(campaign)
-        with campaign.claim(self.name, slurm.is_queued, simulated):
+        launcher, cluster = (None, self._emulated_cluster) if self._switching else self._launcher(campaign)
+        with campaign.claim(self.name, slurm.is_queued, cluster):
             for job in (job for job in campaign.jobs if not campaign.is_done(job)):
-                if failure := runner.run_job(campaign, launcher, job, timeout):
+                if self._switching and (failed := self._switching.run(campaign, job, timeout)):
+                    failures[job.name] = failed
+                elif launcher and (failure := runner.run_job(campaign, launcher, job, timeout)):
                     failures[job.name] = campaign.failure(job, failure)
         return failures
 
@@ -234,13 +280,22 @@ class Launch:
                 f"{campaign.jobs[0].command[0]}: built for SimGrid; run it with --launcher simgrid"
             )
 
+    @property
+    def _emulated_cluster(self) -> str | None:
+        """The default goes unnamed, so that a study resumes a folder whose runs were all real."""
+        from scalejudge.analyzer.campaign.emulation import RANKS_PER_HOST
+
+        return None if self._ranks_per_host == RANKS_PER_HOST else f"ranks-per-host={self._ranks_per_host}"
+
     def _launcher(self, campaign: Campaign) -> tuple[Launcher, str | None]:
-        """With the name of the cluster, if that is simulated."""
+        """With the name of the cluster, if that is simulated or emulated."""
         from scalejudge.analyzer.campaign import cluster
         from scalejudge.analyzer.campaign.folder import summaries_of
         from scalejudge.analyzer.campaign.simgrid import Simgrid
         from scalejudge.analyzer.support.mpirun import Mpirun
 
+        if self.name == "emulate":
+            return self._emulator(campaign.jobs[0]), self._emulated_cluster
         if self.name != "simgrid":
             return Mpirun.find(self._arguments.mpirun), None
         ranks = max(job.ranks for job in campaign.jobs)
@@ -256,11 +311,14 @@ class Launch:
     def _here(self, campaign: Campaign) -> Ended:
         from scalejudge.analyzer.campaign import slurm
         from scalejudge.analyzer.campaign.runner import run_here
+        from scalejudge.analyzer.data.failures import add_failures
 
         launcher, simulated = self._launcher(campaign)
         try:
             with campaign.claim(self.name, slurm.is_queued, simulated):
-                return Ended(run_here(campaign, launcher, self.timeout, self.console))
+                failures = run_here(campaign, launcher, self.timeout, self.console)
+                add_failures(campaign.folder, [each for each in failures.values() if each.kind == "deadlock"])
+                return Ended(failures)
         except KeyboardInterrupt:
             print(
                 "scalejudge: interrupted. Finished runs are kept; the same command resumes.", file=sys.stderr

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from scalejudge.analyzer.data.report import Report
 
 MINUTES = 10
-# Unless --param p says otherwise. Under Slurm each rank is paid for, and a simulated one is cheap.
-_MOST_RANKS = {"mpirun": 256, "slurm": 128, "simgrid": 512}
+# Unless --param p says otherwise. Under Slurm each rank is paid for, and an emulated one is cheap.
+_MOST_RANKS = {"emulate": 16384, "mpirun": 256, "slurm": 128, "simgrid": 512}
 _FEWEST_RANKS, _LINES_OF_A_LOG = 16, 6
 _FOR_THE_JUDGE, _FOR_OUTPUT = 0.3, 10  # a part of the time; seconds
 
@@ -59,18 +59,16 @@ def _study(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.campaign.folder import Campaign, holding
     from scalejudge.analyzer.campaign.rounds import Study
     from scalejudge.analyzer.data.parameters import parse_value
-    from scalejudge.analyzer.data.target import completed
+    from scalejudge.analyzer.data.target import completed, parse_target
 
     started = time.monotonic()
     seconds = 60 * parse_value(setting("minutes", arguments.minutes) or str(MINUTES), "the time", "--minutes")
-    launch, recipe = (
-        launching.Launch(arguments),
-        launching.with_standard_input(launching.chosen_recipe(arguments)),
-    )
+    launch = launching.Launch(arguments, is_for_study=True)
+    recipe = launching.with_standard_input(launching.chosen_recipe(arguments))
     analysis = analyze.ConfiguredAnalysis(
         arguments, [*recipe.command[:1], *(deck.template for deck in recipe.templates)]
     )
-    ladders = _ladders(arguments, launch.name)
+    ladders = _ladders(arguments, "emulate" if launch.emulates else launch.name)
     values = {name: [rung[0] for rung in ladder] for name, ladder in ladders.items()}
     smallest = recipe.job({name: listed[0] for name, listed in values.items()})
     program = re.sub(r"\{.*?\}", "", Path(recipe.command[0]).name) if recipe.command else ""
@@ -88,7 +86,10 @@ def _study(arguments: argparse.Namespace) -> int:
     try:
         with holding(campaign.folder, "study"):
             own = seconds * (1 - _FOR_THE_JUDGE if analysis.judge else 1) - min(_FOR_OUTPUT, seconds / 20)
-            study = Study(campaign, ladders, constraints, launch, own, launch.console.print, started)
+            target = (
+                parse_target(at, {name: listed[-1] for name, listed in values.items()})[0] if at else None
+            )
+            study = Study(campaign, ladders, constraints, launch, own, launch.console.print, started, target)
             if (report := study.run(analyse)) is None:
                 return _without_a_run(study, campaign)
             if analysis.judge:  # once, since its answers choose no run

@@ -79,6 +79,14 @@ def write_failures(folder: Path, refused: Iterable[FailedRun], failed: Iterable[
     files.write_atomically(folder / RECORD, json.dumps(document, indent=1).encode())
 
 
+def add_failures(folder: Path, failed: list[FailedRun]) -> None:
+    if failed:
+        earlier, names = read_failures(folder), {each.name for each in failed}
+        write_failures(
+            folder, earlier.refused, [*(each for each in earlier.failed if each.name not in names), *failed]
+        )
+
+
 def read_failures(folder: Path) -> Failures:
     """None are left once another campaign has taken the folder."""
     if not (path := folder / RECORD).is_file():

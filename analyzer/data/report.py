@@ -61,6 +61,10 @@ class Report:
         return self.experiment.values() if self.experiment else {}
 
     @property
+    def emulated_runs(self) -> int:
+        return sum(run.emulated for run in self.experiment.runs) if self.experiment else 0
+
+    @property
     def simulated(self) -> bool:
         """Whether the times come from SimGrid."""
         return self.experiment is not None and any(run.simulated for run in self.experiment.runs)

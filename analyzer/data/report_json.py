@@ -29,6 +29,7 @@ def report_json(report: Report) -> dict[str, Any]:
         "at": at and {name: _plain(value) for name, value in at.items()},
         "warnings": list(report.warnings),
         "runs": report.runs,
+        "emulated_runs": report.emulated_runs,
         "study": report.ending and report.ending._asdict(),
         "failed_runs": [asdict(each) for each in report.failed_runs],
         "measured": {name: [_plain(value) for value in values] for name, values in report.measured.items()},

@@ -31,7 +31,8 @@ def about_design(data: Measurements) -> Iterator[str]:
             f"the runs imply {name}={seen[name]:.6g}, not {data.at[name]:.6g}; predictions follow the "
             f"expectation in {name} where there is one, and have a wide interval"
         )
-    if crowded := int(data.oversubscribed.sum()):
+    # Emulated runs are made for their counts, so it is no news that their times are not used.
+    if crowded := sum(run.oversubscribed and not run.emulated for run in data.experiment.runs):
         action = "times are predicted from counts" if data.counts_only else "only their counts are used"
         yield (
             f"{crowded} of {len(data.oversubscribed)} runs were oversubscribed (more ranks than cores), "

@@ -5,8 +5,8 @@ Version 1 is JSON with these fields:
 - `format`, `version`: `scalejudge-profile`, and 1.
 - `ranks`, `threads`: the number of ranks; the most threads that were in a region at once on any of them.
 - `simulated`: whether the times are SimGrid's.
-- `emulated`: there, and true, if the ranks took turns in the emulator. Such a run is also `oversubscribed`, and
-  each rank has `emulation_memory`: the bytes that it cost the machine, where most pages are shared.
+- `emulated`: there, and true, if the ranks took turns in the emulator. Such a run is `oversubscribed`,
+  and each rank has `emulation_memory`: the bytes that it cost the machine, where most pages are shared.
 - `oversubscribed`: whether some host ran more threads than the processors that they could use.
 - `wall_time`: seconds on the slowest rank, without `MPI_Init` and `MPI_Finalize`.
 - `parameters`, `bind`, `command`: `SCALEJUDGE_PARAMS`, `SCALEJUDGE_BIND` and the command line, as rank 0

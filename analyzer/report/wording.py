@@ -104,6 +104,8 @@ def scope(report: Report) -> str:
         for name, values in report.measured.items()
     ]
     runs = counted(report.runs, "simulated run" if report.simulated else "run")
+    if report.emulated_runs:
+        runs += f", {report.emulated_runs} of them emulated"
     return f"{runs} ({', '.join(ranges)})"
 
 

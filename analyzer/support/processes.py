@@ -22,10 +22,19 @@ _GRACE_SECONDS, _SERVER_GRACE_SECONDS = 5, 20  # a server has a model to unload
 _PR_SET_PDEATHSIG = 1
 _LOOK_SECONDS = 0.1  # between two looks at the machine
 _SPARE_MEMORY, _SPARE_DISK = 0.05, 1 << 30  # what must stay free: a part; bytes
-# The first four are the program's doing. The others are that of its build, of Slurm, of this machine's memory,
-# disk or processes, of the emulator, or of a study whose time was up.
+# The first four are the program's doing. The others are that of its build, of Slurm, of this machine's
+# memory, disk or processes, of the emulator, or of a study whose time was up.
 FailureKind = Literal[
-    "exit", "crash", "timeout", "deadlock", "build", "refused", "scheduler", "memory", "emulator", "unfinished"
+    "exit",
+    "crash",
+    "timeout",
+    "deadlock",
+    "build",
+    "refused",
+    "scheduler",
+    "memory",
+    "emulator",
+    "unfinished",
 ]
 
 
@@ -44,7 +53,9 @@ class Waiting:
         who = f"rank {self.lowest_rank} waits"
         if self.ranks > 1:
             who = f"{self.ranks:,} ranks, from rank {self.lowest_rank}, wait"
-        return f"{who} in {self.call}" + (f" at {os.path.basename(self.file)}:{self.line}" if self.file else "")
+        return f"{who} in {self.call}" + (
+            f" at {os.path.basename(self.file)}:{self.line}" if self.file else ""
+        )
 
 
 class Failure(NamedTuple):
