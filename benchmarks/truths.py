@@ -35,7 +35,7 @@ class Truth:
         return total
 
     def reweighed(self, random: np.random.Generator, spread: float) -> Truth:
-        """The same terms, each `spread` times dearer or cheaper at most."""
+        """The same terms, each `spread` times more or less expensive at most."""
         factors = spread ** random.uniform(-1, 1, len(self.terms) + 1)
         terms = tuple((c * factor, f, g) for (c, f, g), factor in zip(self.terms, factors[1:], strict=True))
         return Truth(self.constant * factors[0], terms)

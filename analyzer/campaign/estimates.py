@@ -13,7 +13,7 @@ from scalejudge.analyzer.data.normal_form import Evaluator, combine
 from scalejudge.analyzer.data.parameters import THREADS
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.growth.formula import is_over
-from scalejudge.analyzer.modeling import Design
+from scalejudge.analyzer.modeling import ExperimentDesign
 from scalejudge.analyzer.modeling.expansion import expand
 
 
@@ -63,6 +63,6 @@ class Estimator:
         scale = wall[timed].sum() / fitted[timed].sum() if timed.any() else 1.0
         seconds = scale * np.maximum(Evaluator(self.parameters, points)(total), max(fitted.min(), 1e-9))
         # The models are blind to a parameter that the runs never varied on its own.
-        design = Design(self.parameters, measured)
+        design = ExperimentDesign(self.parameters, measured)
         seen = points if design.free.all() else np.array([design.nearest_seen(point) for point in points])
         return np.asarray(seconds * self._work(points) / self._work(seen))

@@ -16,7 +16,7 @@ from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.jobs import plain
 from scalejudge.analyzer.data.region_report import RegionReport
 from scalejudge.analyzer.data.report import Report
-from scalejudge.analyzer.modeling import Design
+from scalejudge.analyzer.modeling import ExperimentDesign
 
 COUNTS = "counts"  # how the purpose of runs that need no cores of their own begins
 _LEAST_WEIGHT = 0.001  # a region without a share of the time may still be the one that grows
@@ -45,7 +45,7 @@ class FollowUp:
         self.experiment, self.report = runs
         self.estimator, self.allowed, self.constraints, self.linear = estimator, allowed, constraints, linear
         self.names, self.points = self.experiment.parameters, self.experiment.points()
-        self.design = Design(self.names, self.points)
+        self.design = ExperimentDesign(self.names, self.points)
         self.undisturbed = np.array([not run.oversubscribed for run in self.experiment.runs])
 
     def remedies(self) -> list[Remedy]:
@@ -99,15 +99,15 @@ class FollowUp:
         fresh = np.setdiff1d(allowed[:, index], measured)
         larger, others = fresh[fresh > measured[-1]], fresh[fresh < measured[-1]][::-1]
         values = [*larger, *others[: max(VALUES - len(measured), 0)]][:count]
-        lines = (allowed[allowed[:, index] == value] for value in values)
-        return [tuple(line[np.abs(np.log(line / base)).sum(axis=1).argmin()].tolist()) for line in lines]
+        slices = (allowed[allowed[:, index] == value] for value in values)
+        return [tuple(each[np.abs(np.log(each / base)).sum(axis=1).argmin()].tolist()) for each in slices]
 
     def _repetitions(self, wanted: int) -> Remedy:
         """A trend is told best by its ends: the largest run, and each parameter at its least beside that."""
         points = self.points[self.undisturbed]
         if not len(points):
             return Remedy((), "a core for each rank")
-        largest = Design(self.names, points).largest
+        largest = ExperimentDesign(self.names, points).largest
         ends = {tuple(largest.tolist())}
         linear = self.names.index(self.linear) if self.linear else None
         for axis in (axis for axis in self.design.axes if axis.index != linear):

@@ -27,12 +27,12 @@ from scalejudge.analyzer.support.phrases import some
 from scalejudge.analyzer.support.units import number
 
 GRID_REPETITIONS = 5
-_SHRINK = 0.8  # by which the dearest allowed run falls, until the plan fits the budget
+_SHRINK = 0.8  # by which the most expensive allowed run falls, until the plan fits the budget
 _Runs = list[tuple[Point, str]]  # each with its purpose
 
 
 @dataclass(frozen=True)
-class Request:
+class PlanRequest:
     parameters: tuple[str, ...]
     values: dict[str, list[float]] | None  # None: only follow up the earlier runs
     constraints: list[Constraint] = field(default_factory=list)
@@ -47,7 +47,7 @@ class Request:
 
 
 class Planner:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: PlanRequest) -> None:
         self.request, self.names = request, request.parameters
         found = find_structure(self.names, request.code, request.located - request.keep, request.runs)
         self.structure = replace(found, idle=found.idle - request.keep, linear=request.linear or found.linear)

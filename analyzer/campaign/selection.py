@@ -11,7 +11,7 @@ from itertools import combinations
 
 import numpy as np
 
-from scalejudge.analyzer.campaign.structure import Structure
+from scalejudge.analyzer.campaign.structure import ParameterStructure
 from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.metrics import rank_parameter
 
@@ -50,7 +50,7 @@ class Selection:
     parameters: tuple[str, ...]
     points: Array  # the allowed ones, by parameters
     costs: Array
-    structure: Structure
+    structure: ParameterStructure
     earlier: Array  # runs by parameters
     timed: Mask  # the earlier runs that had a core for each rank
     cores: float  # the most ranks whose times count
@@ -100,7 +100,7 @@ class Selection:
         def on_grid(points: Array) -> Mask:
             return np.asarray(np.all([np.isin(points[:, i], v) for i, v in enumerate(wanted)], axis=0))
 
-        # Ties go to the smaller values, which keeps the runs on lines through one corner.
+        # Ties go to the smaller values, which keeps the runs on sweeps through one corner.
         costs = self.costs * (1 + 1e-6 * np.log(self.points / self.points.min(axis=0)).sum(axis=1))
         if self._ranks is not None:
             costs = np.where(self.points[:, self._ranks] == 1, costs + costs.max(), costs)

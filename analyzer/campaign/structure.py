@@ -17,14 +17,14 @@ from scalejudge.analyzer.data.region_report import RegionReport
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.terms import Term, terms_in
-from scalejudge.analyzer.modeling import Design, summarise
+from scalejudge.analyzer.modeling import ExperimentDesign, summarise
 
 Group = frozenset[str]
 _SAME_TIME = 1.5  # small runs differ by this factor for no reason
 
 
 @dataclass(frozen=True)
-class Structure:
+class ParameterStructure:
     unread: frozenset[str]  # the code shows that these change no count
     idle: frozenset[str]  # these changed neither counts nor time in the runs so far
     groups: frozenset[Group]  # parameters that share a term, or may
@@ -54,7 +54,7 @@ class _Measured:
     """Which parameters were seen to change which region's counts."""
 
     def __init__(self, experiment: Experiment) -> None:
-        self.design = design = Design(experiment.parameters, experiment.points())
+        self.design = design = ExperimentDesign(experiment.parameters, experiment.points())
         self.row = {region.id: row for row, region in enumerate(experiment.regions)}
         counts = [
             summarise(design, np.nan_to_num(metric.maximum)).mean
@@ -66,12 +66,12 @@ class _Measured:
         self.changes: dict[str, Mask] = {}  # by region; only for parameters that were varied on their own
         self.idle: set[str] = set()
         for axis in design.axes if has_blocks and not design.coupled else ():
-            lines = [line[line >= 0] for line in design.lines(axis.index) if (line >= 0).sum() > 1]
-            if not lines:
+            sweeps = [sweep[sweep >= 0] for sweep in design.sweeps(axis.index) if (sweep >= 0).sum() > 1]
+            if not sweeps:
                 continue
-            changed = [np.ptp(values[:, line], axis=1) > 0 for values in counts for line in lines]
+            changed = [np.ptp(values[:, sweep], axis=1) > 0 for values in counts for sweep in sweeps]
             self.changes[axis.name] = np.asarray(np.any(changed, axis=0))
-            ratios = [times[0, line[-1]] / times[0, line[0]] for line in lines if times[0, line].all()]
+            ratios = [times[0, sweep[-1]] / times[0, sweep[0]] for sweep in sweeps if times[0, sweep].all()]
             steady = bool(ratios) and 1 / _SAME_TIME < np.median(ratios) < _SAME_TIME
             if steady and not self.changes[axis.name].any() and not axis.is_ranks:
                 self.idle.add(axis.name)
@@ -98,7 +98,7 @@ def find_structure(
     code: Report | None,
     located: Collection[str] = (),
     runs: tuple[Experiment, Report] | None = None,
-) -> Structure:
+) -> ParameterStructure:
     """`located` holds the parameters that have a variable in the source."""
     everything, measured = frozenset(parameters), _Measured(runs[0]) if runs else None
     entries = [*(runs[1].regions if runs else ())]
@@ -130,7 +130,7 @@ def find_structure(
     idle = (measured.idle if measured else set()) - unread
     linear = next((name for name in parameters if name != ranks and _repeats_work(name, entries)), None)
     kept = frozenset(group - unread - idle for group in groups)
-    return Structure(frozenset(unread), frozenset(idle), kept, linear, tuple(dict.fromkeys(unknown)))
+    return ParameterStructure(frozenset(unread), frozenset(idle), kept, linear, tuple(dict.fromkeys(unknown)))
 
 
 def _repeats_work(name: str, entries: list[RegionReport]) -> bool:

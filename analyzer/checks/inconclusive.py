@@ -14,7 +14,7 @@ from scalejudge.analyzer.data.prediction import Refusal
 from scalejudge.analyzer.data.region_report import RegionPrediction, Runs
 from scalejudge.analyzer.prediction.analysis import RunAnalysis
 from scalejudge.analyzer.prediction.basis import Basis
-from scalejudge.analyzer.prediction.coverage import Coverage, Reach
+from scalejudge.analyzer.prediction.coverage import Coverage, SeriesCoverage
 from scalejudge.analyzer.prediction.predictions import Predictions
 from scalejudge.analyzer.prediction.regions import OwnCost
 from scalejudge.analyzer.support.phrases import counted, joined, point, sentence
@@ -90,7 +90,7 @@ def _of_values(analysis: RunAnalysis, region: int, cost: OwnCost) -> _Doubt | No
     return _gap(analysis.coverage, cost.reach, 2 if cost.work.agrees else needed, is_counted)
 
 
-def _gap(coverage: Coverage, reach: Reach, needed: int, for_counts: bool) -> _Doubt | None:
+def _gap(coverage: Coverage, reach: SeriesCoverage, needed: int, for_counts: bool) -> _Doubt | None:
     axes = coverage.design.axes
     if not axes:
         return _Doubt("One point shows no growth.", coverage.further_runs())
@@ -108,10 +108,10 @@ def _gap(coverage: Coverage, reach: Reach, needed: int, for_counts: bool) -> _Do
 
 def _of_fits(analysis: RunAnalysis, region: int, cost: OwnCost) -> _Doubt | None:
     data, coverage, time = analysis.data, analysis.coverage, cost.time
-    if cost.work.doubt:
-        return _Doubt(cost.work.doubt, coverage.further_runs(data.ranks, for_counts=True))
-    if time.doubt and (time.suspicious or len(cost.entry.views) < 2):
-        return _Doubt(time.doubt, needs_repetitions=True)
+    if cost.work.caveat:
+        return _Doubt(cost.work.caveat, coverage.further_runs(data.ranks, for_counts=True))
+    if time.caveat and (time.suspicious or len(cost.entry.views) < 2):
+        return _Doubt(time.caveat, needs_repetitions=True)
     if cost.basis is Basis.DISTURBED:
         reason = "Its time was measured only in oversubscribed runs, and no count stands in for it."
         return _Doubt(f"{reason} It needs a core for each rank.", (data.named(data.design.largest),))

@@ -92,7 +92,7 @@ def _plan(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer import api
     from scalejudge.analyzer.campaign.constraints import Constraint, parse_values
     from scalejudge.analyzer.campaign.folder import recorded_recipe, summaries_of
-    from scalejudge.analyzer.campaign.planner import Planner, Request
+    from scalejudge.analyzer.campaign.planner import Planner, PlanRequest
     from scalejudge.analyzer.data.parameters import parse_value
     from scalejudge.analyzer.data.placeholders import names_in
 
@@ -128,7 +128,7 @@ def _plan(arguments: argparse.Namespace) -> int:
     is_compiled_in = bool(recipe.build or any(map(names_in, recipe.command[:1])))
     code, located = _read_code(() if is_compiled_in else summaries, binds, parameters)
     constraints = [Constraint.parse(text, parameters) for text in arguments.where]
-    request = Request(
+    request = PlanRequest(
         parameters, values, constraints, code, located, runs, budget, arguments.cores, arguments.linear,
         frozenset(arguments.keep), arguments.pilot,
     )  # fmt: skip

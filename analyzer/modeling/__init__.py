@@ -12,12 +12,12 @@ A model of time has a constant and up to six terms, with powers from -3 to 6 in 
   on. The second is a change of regime, and `valid` then says where the model holds.
 5. The 32 best hypotheses give the 90% interval together. It is widened for residuals that repetitions do
   not explain, for parameters with fewer than five values, and by the error at the largest runs when those
-  are left out. The reported formula is the likely one whose prediction most rivals share. Predictions are
+  are left out. The reported formula is the likely one whose prediction most candidates share. Predictions are
   never negative.
 """
 
-from scalejudge.analyzer.modeling.design import Axis, Design
+from scalejudge.analyzer.modeling.design import Axis, ExperimentDesign
 from scalejudge.analyzer.modeling.fitting import fit
 from scalejudge.analyzer.modeling.samples import Samples, summarise
 
-__all__ = ["Axis", "Design", "Samples", "fit", "summarise"]
+__all__ = ["Axis", "ExperimentDesign", "Samples", "fit", "summarise"]

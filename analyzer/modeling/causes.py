@@ -16,7 +16,7 @@ import numpy as np
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.modeling.constraints import UNCONSTRAINED, Constraints
 from scalejudge.analyzer.modeling.counts import CountModeler
-from scalejudge.analyzer.modeling.design import Design
+from scalejudge.analyzer.modeling.design import ExperimentDesign
 from scalejudge.analyzer.modeling.estimates import Estimate, product, total
 
 _FALLS = 0.9  # a ratio whose last step along p is smaller is thinning out
@@ -35,7 +35,7 @@ class Count:
 
 
 @dataclass(frozen=True)
-class Composition:
+class ComposedCounts:
     """By count. None for one that is zero throughout."""
 
     whole: list[Estimate | None]
@@ -43,7 +43,7 @@ class Composition:
     ratios: Array
 
 
-def compose(modeler: CountModeler, counts: Sequence[Count]) -> Composition:
+def compose(modeler: CountModeler, counts: Sequence[Count]) -> ComposedCounts:
     values = np.array([count.values for count in counts])
     ratios = np.full(values.shape, np.nan)
     for index, count in enumerate(counts):
@@ -53,7 +53,9 @@ def compose(modeler: CountModeler, counts: Sequence[Count]) -> Composition:
     highest, lowest = np.fmax.reduce(ratios, axis=1), np.fmin.reduce(ratios, axis=1)
     is_multiple = (highest - lowest <= 1e-9 * highest) & ((values > 0) <= (ratios > 0)).all(axis=1)
     # What the code shows of a multiple may be more than it shows of the outer count.
-    follows = (is_multiple | modeler.lines.ignores_ranks(ratios)) & ((values > 0) <= (ratios > 0)).all(axis=1)
+    follows = (is_multiple | modeler.sweeps.ignores_ranks(ratios)) & ((values > 0) <= (ratios > 0)).all(
+        axis=1
+    )
     follows |= np.array([count.is_composed for count in counts]) & (highest > 0)
     own = np.flatnonzero(~follows | [count.whole.order is not None for count in counts])
     varied = np.flatnonzero((~is_multiple | [count.each.shows_growth for count in counts]) & (highest > 0))
@@ -69,7 +71,7 @@ def compose(modeler: CountModeler, counts: Sequence[Count]) -> Composition:
         each[index] = ratio and _owned(ratio if most is None else ratio.capped(most, modeler.design), index)
 
     whole: list[Estimate | None] = []
-    thins_out = modeler.lines.step(ratios) < _FALLS
+    thins_out = modeler.sweeps.step(ratios) < _FALLS
     for index, count in enumerate(counts):
         alone, ratio = direct.get(index), each[index]
         parts = [part.scaled(weight) for weight, other in count.outer if (part := whole[other])]
@@ -89,10 +91,10 @@ def compose(modeler: CountModeler, counts: Sequence[Count]) -> Composition:
             if composed.terms is alone.terms and alone.rate < 0:
                 composed = _with_floor(modeler.design, composed, parts, count)
         whole.append(composed or (alone and _owned(alone, index)))
-    return Composition(whole, each, ratios)
+    return ComposedCounts(whole, each, ratios)
 
 
-def _with_floor(design: Design, falling: Estimate, parts: list[Estimate], count: Count) -> Estimate:
+def _with_floor(design: ExperimentDesign, falling: Estimate, parts: list[Estimate], count: Count) -> Estimate:
     """A sum that falls with p still holds those of its parts that do not, however small they are as yet."""
     if len(count.outer) < 2:
         return falling
@@ -103,12 +105,12 @@ def _with_floor(design: Design, falling: Estimate, parts: list[Estimate], count:
 
 
 def _owned(estimate: Estimate, index: int, composed: Estimate | None = None) -> Estimate:
-    """Names the count that its growth and its doubt come from: one further out if that has them too."""
+    """Names the counts that make it grow and leave it unsettled: one further out, if that does too."""
     if estimate.rate <= 0 and estimate.is_settled:
         return estimate
     grows_by = composed.grows_by if composed and composed.rises else index
-    doubted_by = composed.doubted_by if composed and not composed.is_settled else index
-    return replace(estimate, grows_by=grows_by, doubted_by=doubted_by)
+    unsettled_by = composed.unsettled_by if composed and not composed.is_settled else index
+    return replace(estimate, grows_by=grows_by, unsettled_by=unsettled_by)
 
 
 def _better(
@@ -138,4 +140,4 @@ def _better(
     rising = np.maximum(np.minimum(alone.rising, composed.rising), chosen.high)
     if alone.is_settled or composed.is_settled:
         rising = chosen.high
-    return replace(chosen, rising=rising, doubted_by=alone.doubted_by)
+    return replace(chosen, rising=rising, unsettled_by=alone.unsettled_by)

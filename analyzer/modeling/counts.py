@@ -13,7 +13,7 @@ Growth with `p`. A power of `p` enters a model only if one of these shows it:
 
 - the code: a tight expectation, or a loop or message over the ranks whose term is larger than the fit's
   error;
-- an exact formula, with two points to spare and no exact rival that levels off;
+- an exact formula, with two points to spare and no exact candidate that levels off;
 - a clearly better fit, in which it is a quarter of the count or more. That takes two rank counts of 27 or
   more, where a grid gains no more neighbours, or a loop whose every trip makes a collective call. Where
   ranks reach further, as on a multigrid's coarse levels, a count that depends on a size must also fit to 3%.
@@ -21,8 +21,8 @@ Growth with `p`. A power of `p` enters a model only if one of these shows it:
 Otherwise the model levels off. If the count still rises in the largest runs, it is refused at the distance
 where that would matter.
 
-Intervals. Each rival formula is fitted without the largest runs and must predict them. That error, grown
-with the distance, and the rivals that fit as well make the 90% interval. A prediction starts from the
+Intervals. Each candidate is fitted without the largest runs and must predict them. That error, grown
+with the distance, and the candidates that fit as well make the 90% interval. A prediction starts from the
 nearest measured run, so it can differ from the formula by the fit's error there.
 """
 
@@ -37,13 +37,13 @@ from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.normal_form import has_shapes
 from scalejudge.analyzer.modeling import sums
+from scalejudge.analyzer.modeling.candidates import SURE_SPARE, CandidateModels
 from scalejudge.analyzer.modeling.constraints import Constraints, Rulings
 from scalejudge.analyzer.modeling.estimates import Estimate
 from scalejudge.analyzer.modeling.fitting import fit
 from scalejudge.analyzer.modeling.forms import Forms, rate_of
-from scalejudge.analyzer.modeling.lines import Lines
-from scalejudge.analyzer.modeling.rivals import SURE_SPARE, Rivals
 from scalejudge.analyzer.modeling.samples import Samples
+from scalejudge.analyzer.modeling.sweeps import Sweeps
 
 _BATCH = 48
 _PILOT, _FEWEST_TO_LEARN_FROM = 120, 8
@@ -68,7 +68,7 @@ class CountModeler:
         `gains_neighbours` if ranks reach further than the next in a grid, and still meet new ones.
         """
         self._gains_neighbours = gains_neighbours
-        self.design, self.forms, self.lines = forms.design, forms, Lines(forms.design)
+        self.design, self.forms, self.sweeps = forms.design, forms, Sweeps(forms.design)
         self.rulings, self._tries_any_power = Rulings(self.forms), tries_any_power
         self._learnt: Array | None = None
 
@@ -92,7 +92,7 @@ class CountModeler:
         return fits
 
     def _fit(self, values: Array, constraints: list[Constraints]) -> list[Estimate]:
-        counts, varies = self.lines.weighed(values)
+        counts, varies = self.sweeps.weighed(values)
         if self._learnt is None:
             self._learnt = self._learnt_costs(counts, varies)
         learnt = self._learnt
@@ -109,14 +109,16 @@ class CountModeler:
             for start in range(0, len(members), _BATCH):
                 series = members[start : start + _BATCH]
                 limited = [constraints[row] for row in series]
-                rivals = Rivals(
-                    self.forms, self.rulings, self.lines, counts.take(series), limited, terms, costs
+                candidates = CandidateModels(
+                    self.forms, self.rulings, self.sweeps, counts.take(series), limited, terms, costs
                 )
                 fits.update(
-                    zip(series.tolist(), rivals.estimates(is_data and self._gains_neighbours), strict=True)
+                    zip(
+                        series.tolist(), candidates.estimates(is_data and self._gains_neighbours), strict=True
+                    )
                 )
-        doubtful = [row for row, fit in sorted(fits.items()) if not fit.exact or has_shapes(fit.terms)]
-        for row, plain in self._in_any_powers(values, doubtful if self._tries_any_power else []).items():
+        inexact = [row for row, fit in sorted(fits.items()) if not fit.exact or has_shapes(fit.terms)]
+        for row, plain in self._in_any_powers(values, inexact if self._tries_any_power else []).items():
             if not fits[row].exact and plain.residual <= fits[row].residual:
                 fits[row] = plain
             elif not plain.rises and len(plain.terms) <= len(fits[row].terms):

@@ -30,7 +30,7 @@ class Axis:
     is_ranks: bool
 
 
-class Design:
+class ExperimentDesign:
     """`targets` are the points at which every model is to predict."""
 
     def __init__(self, parameters: Sequence[str], run_points: Array, targets: Array | None = None) -> None:
@@ -173,15 +173,15 @@ class Design:
         """For each parameter, the rank of each point's value among that parameter's values."""
         return [np.unique(column, return_inverse=True)[1] for column in self.points.T]
 
-    def lines(self, parameter: int) -> Indices:
-        """Lines by levels: the points that differ in this parameter alone, and -1 in the gaps."""
+    def sweeps(self, parameter: int) -> Indices:
+        """Sweeps by levels: the points that differ in this parameter alone, and -1 in the gaps."""
         others = self.free.copy()
         others[parameter] = False
         keys = np.column_stack([np.zeros(self.size), self.points[:, others]])
-        line = np.unique(keys, axis=0, return_inverse=True)[1].reshape(-1)
+        sweep = np.unique(keys, axis=0, return_inverse=True)[1].reshape(-1)
         level = self.levels[parameter]
-        table = np.full((line.max() + 1, level.max() + 1), -1, dtype=np.intp)
-        table[line, level] = np.arange(self.size)
+        table = np.full((sweep.max() + 1, level.max() + 1), -1, dtype=np.intp)
+        table[sweep, level] = np.arange(self.size)
         return table
 
     def distinct_values(self, present: Mask) -> Indices:

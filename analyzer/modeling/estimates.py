@@ -18,7 +18,7 @@ from scalejudge.analyzer.data.normal_form import (
     single,
 )
 from scalejudge.analyzer.data.prediction import Prediction
-from scalejudge.analyzer.modeling.design import Axis, Design
+from scalejudge.analyzer.modeling.design import Axis, ExperimentDesign
 from scalejudge.analyzer.modeling.forms import POWER_RATE
 
 _NEGLIGIBLE = 0.002  # of the count, in every run and at every target
@@ -40,7 +40,7 @@ class Estimate:
     exact: bool = False
     rate: float = 0.0  # of its steepest term along p
     grows_by: int | None = None  # the count whose growth with p this one owes its own to
-    doubted_by: int | None = None  # the count that makes `rising` larger than `high`
+    unsettled_by: int | None = None  # the count that makes `rising` larger than `high`
 
     @property
     def rises(self) -> bool:
@@ -65,10 +65,10 @@ class Estimate:
             self.exact,
             self.rate,
             self.grows_by,
-            self.doubted_by,
+            self.unsettled_by,
         )
 
-    def capped(self, most: float, design: Design) -> Estimate:
+    def capped(self, most: float, design: ExperimentDesign) -> Estimate:
         """For trips that the code lets rise to a number and no further."""
         if self.rising.max() <= most:
             return self
@@ -83,7 +83,7 @@ class Estimate:
             capped, terms={single(design.dimensions, 0, Factor(0.0, shapes=(shape,))): most}, rate=0.0
         )
 
-    def _along(self, design: Design, ranks: Axis, power: float, reach: float) -> Array:
+    def _along(self, design: ExperimentDesign, ranks: Axis, power: float, reach: float) -> Array:
         """As it is on the most ranks that ran, times a power of p that holds for `reach` times as many."""
         columns = design.columns[design.size :].copy()
         beyond = np.maximum(columns[:, ranks.index] / ranks.values[-1], 1)
@@ -94,10 +94,12 @@ class Estimate:
         along: Array = last * np.minimum(beyond, reach) ** power
         return along
 
-    def or_rising(self, design: Design, ranks: Axis, power: float) -> Estimate:
+    def or_rising(self, design: ExperimentDesign, ranks: Axis, power: float) -> Estimate:
         return replace(self, rising=np.maximum(self.rising, self._along(design, ranks, power, np.inf)))
 
-    def following(self, design: Design, ranks: Axis, power: float, reach: float = np.inf) -> Estimate:
+    def following(
+        self, design: ExperimentDesign, ranks: Axis, power: float, reach: float = np.inf
+    ) -> Estimate:
         """With one power of p in place of its own forms. The interval spans both."""
         most, factor = ranks.values[-1], Factor(power)
         if reach < np.inf:
@@ -129,7 +131,7 @@ class Estimate:
         )
 
 
-def product(design: Design, outer: Estimate, each: Estimate) -> Estimate | None:
+def product(design: ExperimentDesign, outer: Estimate, each: Estimate) -> Estimate | None:
     """The two err independently. None if the normal form cannot hold it."""
     terms = multiply(outer.terms, each.terms)
     if terms is None:
@@ -157,11 +159,11 @@ def product(design: Design, outer: Estimate, each: Estimate) -> Estimate | None:
         exact,
         outer.rate + each.rate,
         each.grows_by if each.rises else outer.grows_by,
-        _most_doubted([(outer, each.value), (each, outer.value)]),
+        _most_unsettled([(outer, each.value), (each, outer.value)]),
     )
 
 
-def total(design: Design, parts: Sequence[Estimate]) -> Estimate:
+def total(design: ExperimentDesign, parts: Sequence[Estimate]) -> Estimate:
     """The parts err together."""
     if len(parts) == 1:
         return parts[0]
@@ -178,18 +180,20 @@ def total(design: Design, parts: Sequence[Estimate]) -> Estimate:
         exact,
         steepest.rate,
         steepest.grows_by,
-        _most_doubted([(part, 1.0) for part in parts]),
+        _most_unsettled([(part, 1.0) for part in parts]),
     )
 
 
-def _most_doubted(parts: Sequence[tuple[Estimate, Array | float]]) -> int | None:
+def _most_unsettled(parts: Sequence[tuple[Estimate, Array | float]]) -> int | None:
     gaps = [
-        (((part.rising - part.high) * by).max(), part.doubted_by) for part, by in parts if not part.is_settled
+        (((part.rising - part.high) * by).max(), part.unsettled_by)
+        for part, by in parts
+        if not part.is_settled
     ]
     return max(gaps, key=lambda gap: gap[0])[1] if gaps else None
 
 
-def _pruned(design: Design, terms: Polynomial) -> Polynomial:
+def _pruned(design: ExperimentDesign, terms: Polynomial) -> Polynomial:
     """Products of sums have many terms that never matter. One that rises with p is kept, however small."""
     if len(terms) <= _MANY_TERMS:
         return terms

@@ -11,12 +11,12 @@ import numpy as np
 from scalejudge.analyzer.data.arrays import Array, Indices, Mask
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.modeling.codes import UNIT, code_of, decode
-from scalejudge.analyzer.modeling.design import Design
+from scalejudge.analyzer.modeling.design import ExperimentDesign
 from scalejudge.analyzer.modeling.learning import learn_costs
 from scalejudge.analyzer.modeling.posterior import choose
-from scalejudge.analyzer.modeling.reach import held_out_doubt
+from scalejudge.analyzer.modeling.reach import held_out_error
 from scalejudge.analyzer.modeling.samples import Samples
-from scalejudge.analyzer.modeling.search import Hypotheses, Search
+from scalejudge.analyzer.modeling.search import Hypotheses, TermSearch
 from scalejudge.analyzer.modeling.solver import orthonormalise
 
 _BATCH_POINTS = 6400
@@ -25,11 +25,11 @@ _REGIME_COST = 5.0
 _OUTLIER_COST = 6.0
 _NEARLY = 0.005
 _MAX_CUTS = 6
-_EXPONENT_DOUBT = np.array([0.0, 0.0, 0.4, 0.12, 0.03, 0.0])  # by the number of values measured
+_EXPONENT_ERROR = np.array([0.0, 0.0, 0.4, 0.12, 0.03, 0.0])  # by the number of values measured
 
 
 def fit(
-    design: Design,
+    design: ExperimentDesign,
     samples: Samples,
     *,
     counts: bool = False,
@@ -43,7 +43,7 @@ def fit(
     measured = np.flatnonzero(samples.size > 0)
     if not len(measured):
         return models
-    search = Search(design, counts)
+    search = TermSearch(design, counts)
     step = max(8, _BATCH_POINTS // max(design.size, 16))
     with np.errstate(all="ignore"):
         if len(measured) >= _FEWEST_TO_LEARN_FROM:
@@ -59,10 +59,10 @@ def fit(
     return models
 
 
-def _adapted(search: Search, pilot: Samples) -> Search:
+def _adapted(search: TermSearch, pilot: Samples) -> TermSearch:
     design = search.design
     pilot, allowed = _without_copies(design, pilot, design.distinct_values(pilot.present) > 1)
-    return Search(design, search.counts, learn_costs(search.costs, search.run(pilot, allowed, rounds=1)))
+    return TermSearch(design, search.counts, learn_costs(search.costs, search.run(pilot, allowed, rounds=1)))
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class _Attempt:
 
 
 class _Batch:
-    def __init__(self, search: Search, samples: Samples, allowed: Mask) -> None:
+    def __init__(self, search: TermSearch, samples: Samples, allowed: Mask) -> None:
         self.search, self.design = search, search.design
         self.samples, self.allowed = samples, allowed
         self.kept = samples.present.copy()
@@ -98,15 +98,15 @@ class _Batch:
         self._follow_the_end(np.flatnonzero(exponential), explosive[exponential])
         samples, solutions = self.samples.keeping(self.fitted), self.found.solutions
         distances = self.design.distances(self.kept)
-        values = np.minimum(self.design.distinct_values(self.kept), len(_EXPONENT_DOUBT) - 1)
-        doubt = np.sqrt(((distances * _EXPONENT_DOUBT[values][:, None, :]) ** 2).sum(axis=2))
+        values = np.minimum(self.design.distinct_values(self.kept), len(_EXPONENT_ERROR) - 1)
+        standard_error = np.sqrt(((distances * _EXPONENT_ERROR[values][:, None, :]) ** 2).sum(axis=2))
         distance = np.sqrt((distances**2).sum(axis=2))
-        if self.search.diffuse:  # more rivals are plausible than were kept
-            doubt = np.hypot(doubt, 0.5 * np.sqrt(samples.noise)[:, None] * distance)
-        doubt += 3 * distance * exponential[:, None]
+        if self.search.diffuse:  # more candidates are plausible than were kept
+            standard_error = np.hypot(standard_error, 0.5 * np.sqrt(samples.noise)[:, None] * distance)
+        standard_error += 3 * distance * exponential[:, None]
         if not self.search.counts:
-            doubt = np.hypot(doubt, held_out_doubt(self.design, samples, self._columns()))
-        choice = choose(samples, self.search.counts, solutions, distance, doubt)
+            standard_error = np.hypot(standard_error, held_out_error(self.design, samples, self._columns()))
+        choice = choose(samples, self.search.counts, solutions, distance, standard_error)
         rows = np.arange(len(samples))
         codes = self.found.codes[rows, choice.hypothesis].tolist()
         coefficients = (solutions.coefficients[rows, choice.hypothesis] * choice.correction[:, None]).tolist()
@@ -315,17 +315,17 @@ class _Batch:
             self.found.put(chosen, self.search.only(self.samples.take(chosen).keeping(last[None]), term))
 
 
-def _unchanging(design: Design, parameter: int, values: Array, present: Mask) -> Mask:
-    """The series that have the very same value all along every line of this parameter."""
-    lines = design.lines(parameter)
-    present, values = present[:, lines] & (lines >= 0), values[:, lines]
+def _unchanging(design: ExperimentDesign, parameter: int, values: Array, present: Mask) -> Mask:
+    """The series that have the very same value all along every sweep of this parameter."""
+    sweeps = design.sweeps(parameter)
+    present, values = present[:, sweeps] & (sweeps >= 0), values[:, sweeps]
     high, low = np.where(present, values, -np.inf).max(axis=2), np.where(present, values, np.inf).min(axis=2)
     compared = present.sum(axis=2) > 1
     unchanging: Mask = (~compared | (high - low <= 1e-12 * np.abs(high))).all(axis=1) & compared.any(axis=1)
     return unchanging
 
 
-def _without_copies(design: Design, samples: Samples, allowed: Mask) -> tuple[Samples, Mask]:
+def _without_copies(design: ExperimentDesign, samples: Samples, allowed: Mask) -> tuple[Samples, Mask]:
     """Where a parameter changes nothing at all, its runs repeat one fact, and must count as one."""
     noiseless = np.flatnonzero(samples.variance == 0)
     if not len(noiseless):
@@ -333,9 +333,9 @@ def _without_copies(design: Design, samples: Samples, allowed: Mask) -> tuple[Sa
     keep, allowed = samples.present.copy(), allowed.copy()
     for axis in design.axes:
         series = noiseless[_unchanging(design, axis.index, samples.mean[noiseless], keep[noiseless])]
-        lines = design.lines(axis.index)
-        present = keep[series][:, lines] & (lines >= 0)
-        row, line, position = np.nonzero(present & (present.cumsum(axis=2) > 1))
-        keep[series[row], lines[line, position]] = False
+        sweeps = design.sweeps(axis.index)
+        present = keep[series][:, sweeps] & (sweeps >= 0)
+        row, sweep, position = np.nonzero(present & (present.cumsum(axis=2) > 1))
+        keep[series[row], sweeps[sweep, position]] = False
         allowed[series, axis.index] = False
     return samples.keeping(keep), allowed

@@ -17,7 +17,7 @@ import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array, Indices, Mask
 from scalejudge.analyzer.data.normal_form import UNIT, Factor, Monomial, order_of
-from scalejudge.analyzer.modeling.design import Axis, Design
+from scalejudge.analyzer.modeling.design import Axis, ExperimentDesign
 
 POWER_RATE = 0.1  # a rate above this holds a power of p
 _OTHER_SCALING_COST = 4.0  # of the forms of weak scaling in a study of strong scaling, and the reverse
@@ -31,15 +31,15 @@ def rate_of(power: float | Fraction, log: float | Fraction) -> float:
     return float(power + log / 100)
 
 
-class Form(NamedTuple):
+class BasisFactor(NamedTuple):
     factor: Factor
     cost: float
     layout: str = ""  # the decomposition that it belongs to
     extent: int | None = None  # the power of a box's edge that goes with it: 2 for a face of a cube
 
 
-def _forms(*rows: tuple[float, int, int, float]) -> list[Form]:
-    return [Form(Factor(round(power * 12) / 12, log, shift), cost) for power, log, shift, cost in rows]
+def _forms(*rows: tuple[float, int, int, float]) -> list[BasisFactor]:
+    return [BasisFactor(Factor(round(power * 12) / 12, log, shift), cost) for power, log, shift, cost in rows]
 
 
 # Power, logarithm, shift, cost.
@@ -59,8 +59,8 @@ _OF_SIZES = _forms(
 
 def _shaped(
     power: float, shape: str, cost: float, layout: str, log: int = 0, extent: int | None = None
-) -> Form:
-    return Form(Factor(round(power * 12) / 12, log, 0, (shape,)), cost, layout, extent)
+) -> BasisFactor:
+    return BasisFactor(Factor(round(power * 12) / 12, log, 0, (shape,)), cost, layout, extent)
 
 
 class _Grid:
@@ -85,7 +85,7 @@ class _Grid:
             parts.append("*".join([*factors, *(f"{self.even}/{edge}" for edge in along if is_strong)]))
         return parts[0] if len(parts) == 1 else f"({' + '.join(parts)})/{comb(self.dimensions, across)}"
 
-    def forms(self) -> Iterator[Form]:
+    def forms(self) -> Iterator[BasisFactor]:
         d = self.dimensions
         weak, strong, both = f"weak {d}", f"strong {d}", f"grid {d}"
         for sides, cost in ((self.open, 2.5), (self.periodic, 3.5)):
@@ -118,7 +118,7 @@ class _Grid:
             yield "*".join(rounded)
 
 
-def _of_ranks(p: str) -> list[Form]:
+def _of_ranks(p: str) -> list[BasisFactor]:
     return [
         *_OF_RANKS,
         *(_shaped(power, f"1 - 1/{p}", 3.5, "") for power in (0, -1)),  # all ranks but itself
@@ -128,7 +128,7 @@ def _of_ranks(p: str) -> list[Form]:
     ]
 
 
-def _cost(forms: tuple[Form, ...]) -> float:
+def _cost(forms: tuple[BasisFactor, ...]) -> float:
     """On powers of two up to 16, a square's edges, a cube's faces and log2(p) are alike. The size decides."""
     cost, sizes = sum(form.cost for form in forms), sum(f.factor.power for f in forms if f.extent is None)
     extents = [form.extent for form in forms if form.extent is not None and sizes]
@@ -139,7 +139,7 @@ class Forms:
     """The terms for one design. The first is the constant."""
 
     def __init__(
-        self, design: Design, proved: Iterable[Monomial] = (), is_strong: bool | None = None
+        self, design: ExperimentDesign, proved: Iterable[Monomial] = (), is_strong: bool | None = None
     ) -> None:
         """`proved` are terms that the code names. `is_strong` if the ranks share a fixed problem."""
         self.design = design
@@ -181,7 +181,7 @@ class Forms:
         )
         self.rates: Array = np.array([rate_of(factor.power, factor.log) for factor in of_ranks])
 
-    def _choices(self, axis: Axis | None) -> list[Form]:
+    def _choices(self, axis: Axis | None) -> list[BasisFactor]:
         if axis is None:
             return _OF_SIZES[:1]
         if not self.design.has_plain_names:
@@ -196,7 +196,7 @@ class Forms:
 
     def _products(self) -> dict[Monomial, tuple[float, str]]:
         axes = {axis.index: axis for axis in self.design.axes}
-        found: list[tuple[Form, ...]] = [()]
+        found: list[tuple[BasisFactor, ...]] = [()]
         for index in range(self.design.dimensions):
             grown = [(*forms, form) for forms, form in product(found, self._choices(axes.get(index)))]
             found = sorted(grown, key=_cost)[:_MOST_TERMS]

@@ -1,7 +1,7 @@
 """Models of time that take their shape from noise-free evidence: blocks, calls, bytes or the code.
 
 Time is fitted as a multiple of the work, with each term of the work free to cost more or less than the
-others. Rival hypotheses let the cost of a unit of work grow, so that the prior cannot hide a bottleneck.
+others. Other candidates let the cost of a unit of work grow, so that the prior cannot hide a bottleneck.
 
 By what is at hand, time is fitted as:
 
@@ -34,9 +34,9 @@ from scalejudge.analyzer.data.normal_form import (
     multiply,
     single,
 )
-from scalejudge.analyzer.modeling.design import Design
+from scalejudge.analyzer.modeling.design import ExperimentDesign
 from scalejudge.analyzer.modeling.posterior import choose
-from scalejudge.analyzer.modeling.reach import held_out_doubt
+from scalejudge.analyzer.modeling.reach import held_out_error
 from scalejudge.analyzer.modeling.samples import Samples
 from scalejudge.analyzer.modeling.solver import regress, solve
 
@@ -56,7 +56,7 @@ class Prior:
     """Kinds of work that each take an unknown time a unit, such as messages and bytes."""
 
     parts: tuple[Polynomial, ...]
-    doubt: tuple[float, ...]  # error of the work itself, in logs: at the far point, then at the targets
+    standard_error: tuple[float, ...]  # of the work itself, in logs: at the far point, then at the targets
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,9 @@ class Guided:
 _Hypothesis = tuple[float, list[Polynomial]]  # prior cost, columns
 
 
-def fit_guided(design: Design, samples: Samples, priors: Sequence[Prior | None]) -> list[Guided | None]:
+def fit_guided(
+    design: ExperimentDesign, samples: Samples, priors: Sequence[Prior | None]
+) -> list[Guided | None]:
     """None where a series has no prior or no values, or where the prior is zero at all of them."""
     results: list[Guided | None] = [None] * len(priors)
     wanted = [i for i, prior in enumerate(priors) if prior and any(prior.parts) and samples.size[i]]
@@ -80,8 +82,8 @@ def fit_guided(design: Design, samples: Samples, priors: Sequence[Prior | None])
         with np.errstate(all="ignore"):
             steady = _fit(design, part, batch, [_steady(prior) for prior in batch], 0.0)
             growing = _fit(design, part, batch, _growing(design, part, steady, batch), 0.06)
-        for i, model, rival in zip(series, steady, growing, strict=True):
-            results[i] = None if model is None else Guided(model, rival)
+        for i, model, other in zip(series, steady, growing, strict=True):
+            results[i] = None if model is None else Guided(model, other)
     return results
 
 
@@ -106,7 +108,7 @@ def _steady(prior: Prior) -> list[_Hypothesis]:
 
 
 def _growing(
-    design: Design, samples: Samples, steady: list[Model | None], priors: list[Prior]
+    design: ExperimentDesign, samples: Samples, steady: list[Model | None], priors: list[Prior]
 ) -> list[list[_Hypothesis]]:
     """Hypotheses for each axis along which the time of a unit of work rises at all."""
     works = [
@@ -116,7 +118,7 @@ def _growing(
     amounts = np.array([design.evaluate(work)[: design.size] for work in works])
     valid = samples.present & (samples.mean > 0) & (amounts > 0)
     ratio, varied = np.log(np.where(valid, samples.mean / amounts, 1)), design.distinct_values(valid) > 2
-    rivals: list[list[_Hypothesis]] = [[] for _ in works]
+    candidates: list[list[_Hypothesis]] = [[] for _ in works]
     for axis in design.axes:
         rise = regress(design, axis, ratio, valid.astype(np.float64))[0] * np.ptp(design.logs[:, axis.index])
         for row in np.flatnonzero(varied[:, axis.index] & (rise > _RISE)):
@@ -124,14 +126,18 @@ def _growing(
                 if grown := multiply(
                     works[row], {single(design.dimensions, axis.index, Factor(power, log)): 1.0}
                 ):
-                    rivals[row] += [(cost, [grown]), (cost, [works[row], grown])]
-    return rivals
+                    candidates[row] += [(cost, [grown]), (cost, [works[row], grown])]
+    return candidates
 
 
 def _fit(
-    design: Design, samples: Samples, priors: list[Prior], hypotheses: list[list[_Hypothesis]], drift: float
+    design: ExperimentDesign,
+    samples: Samples,
+    priors: list[Prior],
+    hypotheses: list[list[_Hypothesis]],
+    drift: float,
 ) -> list[Model | None]:
-    """`drift` is the doubt in the exponents, which only a trend that was fitted has."""
+    """`drift` is the standard error of the exponents, which only a trend that was fitted has."""
     most = max(map(len, hypotheses))
     if not most:
         return [None] * len(hypotheses)
@@ -156,12 +162,12 @@ def _fit(
     solutions.score[(solutions.coefficients < 0).any(axis=2)] = np.inf  # no work takes negative time
 
     distance = np.sqrt((design.distances(samples.present) ** 2).sum(axis=2))
-    doubt = np.hypot(np.array([prior.doubt for prior in priors]), drift * distance)
+    standard_error = np.hypot(np.array([prior.standard_error for prior in priors]), drift * distance)
     rows, likeliest = np.arange(len(samples)), solutions.score.argmin(axis=1)
     constant = (solutions.coefficients[rows, likeliest, -1] != 0)[:, None, None] * np.ones(design.size)
     own = np.concatenate([columns[rows, likeliest, :, : design.size], constant], axis=1)
-    doubt = np.hypot(doubt, held_out_doubt(design, samples, own))
-    choice = choose(samples, False, solutions, distance, doubt)
+    standard_error = np.hypot(standard_error, held_out_error(design, samples, own))
+    choice = choose(samples, False, solutions, distance, standard_error)
     unit = single(design.dimensions, 0, UNIT)
     models: list[Model | None] = []
     for row, best in enumerate(choice.hypothesis.tolist()):

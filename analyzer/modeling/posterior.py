@@ -23,7 +23,7 @@ _LARGEST = 1e150
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenModels:
     """By series."""
 
     hypothesis: Indices
@@ -33,15 +33,17 @@ class Choice:
     predictions: list[list[Prediction]]  # the far point, then the targets
 
 
-def choose(samples: Samples, counts: bool, solutions: Solutions, distance: Array, doubt: Array) -> Choice:
-    """`distance` and `doubt` are series by predictions: the extrapolation, and a further error, in logs."""
+def choose(
+    samples: Samples, counts: bool, solutions: Solutions, distance: Array, standard_error: Array
+) -> ChosenModels:
+    """`distance`, of the extrapolation, and a further `standard_error` are series by predictions, in logs."""
     rows = np.arange(len(samples))
     score = np.minimum(solutions.score, 1e30)
     weight = np.exp((score.min(axis=1, keepdims=True) - score) / _TEMPERATURE)
     weight /= weight.sum(axis=1, keepdims=True)
     values = np.clip(np.nan_to_num(solutions.value), 0, _LARGEST)
 
-    # The likeliest formula may stand alone; prefer one whose prediction its rivals share.
+    # The likeliest formula may stand alone; prefer one whose prediction the other candidates share.
     far = np.log(values[:, :, 0] + 1e-300).astype(np.float32)
     nearness = 1 / (1 + np.square(np.square((far[:, :, None] - far[:, None, :]) / np.float32(_CLOSE))))
     support = np.einsum("shk,sk->sh", nearness, weight.astype(np.float32))
@@ -65,10 +67,10 @@ def choose(samples: Samples, counts: bool, solutions: Solutions, distance: Array
     chance = 1 + 2 * np.sqrt(2 / np.maximum(spare, 1) + 2 / np.maximum(samples.freedom, 1))
     lack = np.maximum(residual**2 - chance * samples.noise, 0)
     lack = np.where(repeated | counts, lack, np.minimum(lack / 4, _UNSEEN_LACK**2))
-    further = lack[:, None] * (1 + distance) ** 2 + (doubt + poor[:, None] * distance * 0.6) ** 2
+    further = lack[:, None] * (1 + distance) ** 2 + (standard_error + poor[:, None] * distance * 0.6) ** 2
     if not counts:  # without repetitions, all that a fit misses in the runs may be missed again
         further += (~repeated * residual**2)[:, None]
-    if counts:  # no noise explains a count's residual, so its exponents are in doubt too
+    if counts:  # no noise explains a count's residual, so its exponents are in standard_error too
         further += (distance * np.minimum(10 * residual, 0.3)[:, None]) ** 2
     further = np.where(solutions.exact[rows, best][:, None], 0, further)
     spread = (
@@ -99,4 +101,4 @@ def choose(samples: Samples, counts: bool, solutions: Solutions, distance: Array
     bounds[:, :, 1] /= margin[:, None]
     bounds[:, :, 2] *= margin[:, None]
     predictions = [[Prediction(*bound) for bound in series] for series in bounds.tolist()]
-    return Choice(best, correction, residual, poor, predictions)
+    return ChosenModels(best, correction, residual, poor, predictions)

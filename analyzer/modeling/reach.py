@@ -6,13 +6,13 @@ import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.modeling import sums
-from scalejudge.analyzer.modeling.design import Design
+from scalejudge.analyzer.modeling.design import ExperimentDesign
 from scalejudge.analyzer.modeling.samples import Samples
 
 _CHANCE = 2.0  # times the variance that the repetitions predict, up to which a miss is put down to noise
 
 
-def held_out_doubt(design: Design, samples: Samples, columns: Array) -> Array:
+def held_out_error(design: ExperimentDesign, samples: Samples, columns: Array) -> Array:
     """Series by predictions: a standard deviation, in logarithms. `columns` is series by terms by points."""
     count, width, _ = columns.shape
     table, terms = columns.reshape(count * width, -1), np.arange(count * width).reshape(count, 1, width)
@@ -33,5 +33,5 @@ def held_out_doubt(design: Design, samples: Samples, columns: Array) -> Array:
         shared *= is_determined[:, 0] & (values[:, axis.index] > 2)
         step = np.log(axis.values[-1] / axis.values[-2]) if axis.values[-2] > 0 else 1.0
         variance += np.minimum(shared, 1)[:, None] * distances[:, :, axis.index] / step
-    doubt: Array = np.sqrt(variance)
-    return doubt
+    standard_error: Array = np.sqrt(variance)
+    return standard_error

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array, Indices, Mask
-from scalejudge.analyzer.modeling.design import Design
+from scalejudge.analyzer.modeling.design import ExperimentDesign
 
 _OUTLIER_SIGMAS = 7.0
 _OUTLIER_RATIO = 1.5  # a smaller deviation harms no model, however quiet the other runs
@@ -71,7 +71,7 @@ class Samples:
         return weight
 
 
-def summarise(design: Design, values: Array) -> Samples:
+def summarise(design: ExperimentDesign, values: Array) -> Samples:
     """`values` is series by runs, with NaN for what is missing."""
     order = np.argsort(design.point_of_run, kind="stable")
     point = design.point_of_run[order]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from scalejudge.analyzer.data.arrays import Array, Indices, Mask
 from scalejudge.analyzer.modeling.codes import UNIT, UNUSUAL, TermCodes, code_of, factor_costs
-from scalejudge.analyzer.modeling.design import Design
+from scalejudge.analyzer.modeling.design import ExperimentDesign
 from scalejudge.analyzer.modeling.samples import Samples
 from scalejudge.analyzer.modeling.solver import Evidence, Solutions, orthonormalise, solve
 
@@ -77,10 +77,10 @@ def _trailing(codes: Indices) -> Mask:
     return trailing
 
 
-class Search:
+class TermSearch:
     """The hypotheses for one design."""
 
-    def __init__(self, design: Design, counts: bool, learnt: Array | None = None) -> None:
+    def __init__(self, design: ExperimentDesign, counts: bool, learnt: Array | None = None) -> None:
         self.design, self.counts = design, counts
         usual = np.where(design.usable & design.free[:, None], factor_costs(counts), np.inf)
         self.costs = usual if learnt is None else learnt
@@ -96,7 +96,7 @@ class Search:
         self.uses = (codes != UNIT).astype(float)
         self.values = np.ascontiguousarray(design.term_values(codes)[:, : design.size])
         self.squared = self.values**2
-        # With much of the prior on rare factors, the screen alone would miss too many rivals.
+        # With much of the prior on rare factors, the screen alone would miss too many candidates.
         prior = np.exp(-self.costs)
         self.diffuse = design.dimensions > 1 and bool(prior[usual >= 5].sum() > 0.15 * prior.sum())
 

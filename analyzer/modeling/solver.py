@@ -12,7 +12,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array, Indices, Mask
-from scalejudge.analyzer.modeling.design import Axis, Design
+from scalejudge.analyzer.modeling.design import Axis, ExperimentDesign
 from scalejudge.analyzer.modeling.samples import Samples
 
 _EXACT = 1e-18  # mean squared relative residual that only rounding leaves
@@ -108,7 +108,9 @@ def orthonormalise(columns: list[Array]) -> tuple[list[Array], Array, Mask]:
     return columns, recipes, independent
 
 
-def regress(design: Design, axis: Axis, ratio: Array, weight: Array) -> tuple[Array, Array, Array, Array]:
+def regress(
+    design: ExperimentDesign, axis: Axis, ratio: Array, weight: Array
+) -> tuple[Array, Array, Array, Array]:
     """The slope along `axis`, its error for a unit of variance, the sum of squares, and its freedom."""
     columns = [weight.copy()] + [
         weight * design.logs[:, other.index] for other in design.axes if other != axis

@@ -10,13 +10,13 @@ from scalejudge.analyzer.data.normal_form import STEPS, order_of
 from scalejudge.analyzer.growth.assumptions import Assumption
 from scalejudge.analyzer.growth.covering import covers
 from scalejudge.analyzer.growth.terms import UNIT, Exponent, Powers, Term
-from scalejudge.analyzer.modeling import Axis, Design
+from scalejudge.analyzer.modeling import Axis, ExperimentDesign
 
 Rate = tuple[Exponent, Exponent]  # along one axis: the power, then the power of a logarithm
 
 
 class VisibleGrowth:
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: ExperimentDesign) -> None:
         self._axes = design.axes
         # A coupling is measured, so it is rounded to the nearest exponent that a model could have.
         self._rates = {

@@ -47,7 +47,7 @@ _NEIGHBOURS_SLOPE = 1.15  # a rank has at most p - 1 neighbours, which is a litt
 
 
 @dataclass(frozen=True)
-class Claim:
+class CountClaim:
     """One expected formula, and the count that it is about."""
 
     metric: str
@@ -72,7 +72,7 @@ class Claim:
 class Mismatch:
     """A count that surely grows otherwise than a claim says."""
 
-    claim: Claim
+    claim: CountClaim
     model: Model
     parameter: str
     direction: Literal["more", "less"]
@@ -82,7 +82,7 @@ class Mismatch:
 class WorkView:
     agrees: bool = False
     mismatches: tuple[Mismatch, ...] = ()
-    doubt: str | None = None
+    caveat: str | None = None
     borne_out: bool | None = None  # of what a language model said
 
 
@@ -100,12 +100,12 @@ class _Step:
 class Agreement:
     def __init__(self, data: Measurements) -> None:
         self.data = data
-        self._lines: dict[tuple[int, bytes], tuple[Array, Indices]] = {}
+        self._sweeps: dict[tuple[int, bytes], tuple[Array, Indices]] = {}
         self._growth = VisibleGrowth(data.design)
         self._holds: dict[tuple[str, ...], Mask] = {}
         self.claims = [self._claims(region) for region in range(len(data.regions))]
 
-    def _claims(self, region: int) -> list[Claim]:
+    def _claims(self, region: int) -> list[CountClaim]:
         """Those of the code, and then what a language model adds to them."""
         proved = self._claims_of(region, self.data.expected[region])
         known = {(claim.metric, claim.per_visit) for claim in proved}
@@ -115,7 +115,7 @@ class Agreement:
             if (claim.metric, claim.per_visit) not in known and (claim.metric, False) not in known
         ]
 
-    def _claims_of(self, region: int, expected: Expected | None) -> list[Claim]:
+    def _claims_of(self, region: int, expected: Expected | None) -> list[CountClaim]:
         data = self.data
         if expected is None:
             return []
@@ -130,11 +130,13 @@ class Agreement:
             if not self._is_order(total):
                 total = None
             if total:
-                claims.append(Claim(metric, False, total, expected.source, expected.bound))
+                claims.append(CountClaim(metric, False, total, expected.source, expected.bound))
             # A model's guess of the total may be wrong where its guess of one visit is right.
             wanted = not total or expected.judgement
             if wanted and each and self._is_order(each) and data.model("visits", region):
-                claims.append(Claim(metric, True, each, expected.per_visit_source, expected.per_visit_bound))
+                claims.append(
+                    CountClaim(metric, True, each, expected.per_visit_source, expected.per_visit_bound)
+                )
         return claims
 
     def _is_order(self, text: str | None) -> bool:
@@ -173,27 +175,27 @@ class Agreement:
             )
         return self._holds[expected.assumes]
 
-    def _longest_lines(self, axis: Axis, usable: Mask) -> tuple[Array, Indices]:
-        """The usable values of a parameter, and the lines along it that have the most usable points."""
-        if (key := (axis.index, usable.tobytes())) not in self._lines:
+    def _longest_sweeps(self, axis: Axis, usable: Mask) -> tuple[Array, Indices]:
+        """The usable values of a parameter, and the sweeps along it that have the most usable points."""
+        if (key := (axis.index, usable.tobytes())) not in self._sweeps:
             design = self.data.design
-            lines = [line[(line >= 0) & usable[line]] for line in design.lines(axis.index)]
-            longest = max(map(len, lines))
+            sweeps = [sweep[(sweep >= 0) & usable[sweep]] for sweep in design.sweeps(axis.index)]
+            longest = max(map(len, sweeps))
             values = np.unique(design.points[usable, axis.index])
-            self._lines[key] = values, np.array([line for line in lines if len(line) == longest])
-        return self._lines[key]
+            self._sweeps[key] = values, np.array([sweep for sweep in sweeps if len(sweep) == longest])
+        return self._sweeps[key]
 
     def _step(self, axis: Axis, samples: Samples, region: int, model: Model, usable: Mask) -> _Step | None:
         design, counts = self.data.design, samples.mean[region]
         usable = usable & samples.present[region] & (counts > 0)
-        values, lines = self._longest_lines(axis, usable)
+        values, sweeps = self._longest_sweeps(axis, usable)
         if len(values) < 2 or values[-2] <= 0:
             return None
-        line = lines[counts[lines].sum(axis=1).argmax()]
-        if len(line) >= 2:
-            before, after = (self.data.named(design.points[point]) for point in line[-2:])
-            low, high = counts[line[-2:]].tolist()
-        else:  # a scattered design has no lines, so the model stands in
+        sweep = sweeps[counts[sweeps].sum(axis=1).argmax()]
+        if len(sweep) >= 2:
+            before, after = (self.data.named(design.points[point]) for point in sweep[-2:])
+            low, high = counts[sweep[-2:]].tolist()
+        else:  # a scattered design has no sweeps, so the model stands in
             after = self.data.named(design.points[usable][np.argmax(design.points[usable, axis.index])])
             before = after | {axis.name: float(values[-2])}
             low, high = model.value(before), model.value(after)
@@ -216,11 +218,11 @@ class Agreement:
         elif not any(outcome.mismatches for outcome in outcomes):
             outcomes += [guess for guess in guesses if guess.mismatches][:1]
         mismatches = tuple(each for outcome in outcomes for each in outcome.mismatches)
-        doubt = next((outcome.doubt for outcome in outcomes if outcome.doubt), None)
-        agrees = any(outcome.agrees for outcome in outcomes) and not mismatches and not doubt
-        return WorkView(agrees, mismatches, doubt, borne_out)
+        caveat = next((outcome.caveat for outcome in outcomes if outcome.caveat), None)
+        agrees = any(outcome.agrees for outcome in outcomes) and not mismatches and not caveat
+        return WorkView(agrees, mismatches, caveat, borne_out)
 
-    def _check_guess(self, region: int, claim: Claim) -> WorkView:
+    def _check_guess(self, region: int, claim: CountClaim) -> WorkView:
         """Only more work than a model expects is a finding, but only a match bears it out."""
         limit = self._compare(region, claim)
         if limit.mismatches:
@@ -228,7 +230,7 @@ class Agreement:
         exact = self._compare(region, replace(claim, bound="tight"))
         return WorkView(exact.agrees, borne_out=exact.agrees if exact.agrees or exact.mismatches else None)
 
-    def _compare(self, region: int, claim: Claim) -> WorkView:
+    def _compare(self, region: int, claim: CountClaim) -> WorkView:
         data = self.data
         expected = (data.guessed if claim.source == "llm" else data.expected)[region]
         samples, models = (
@@ -254,13 +256,13 @@ class Agreement:
         return self._weighed(claim, expected, model, steps, exact)
 
     def _weighed(
-        self, claim: Claim, expected: Expected, model: Model, steps: dict[Axis, _Step], exact: bool
+        self, claim: CountClaim, expected: Expected, model: Model, steps: dict[Axis, _Step], exact: bool
     ) -> WorkView:
         is_irregular = bool(model.misfit or model.regime)
         if axis := self._excess(claim, expected, model, steps, exact):
             rate = self._growth.leading_rate(model, axis)
             if reason := self._may_level_off(claim, axis, steps[axis], rate, model):
-                return WorkView(doubt=f"{claim.beside(model)}. {reason}")
+                return WorkView(caveat=f"{claim.beside(model)}. {reason}")
             allowed = max(_slope(term, steps[axis], axis.name) for term in claim.terms)
             if not is_irregular or model.exact or steps[axis].slope >= allowed + WHOLE_POWER:
                 return WorkView(mismatches=(Mismatch(claim, model, axis.name, "more"),))
@@ -269,9 +271,9 @@ class Agreement:
                 return WorkView(mismatches=(Mismatch(claim, model, axis.name, "less"),))
         elif claim.source == "llm" or not self._breaks_at_target(claim, expected, model):
             return WorkView(agrees=True)
-        return WorkView(doubt=f"{claim.beside(model)}; the counts are too irregular to be sure.")
+        return WorkView(caveat=f"{claim.beside(model)}; the counts are too irregular to be sure.")
 
-    def _uncovered(self, claim: Claim, expected: Expected, model: Model) -> dict[Monomial, Term]:
+    def _uncovered(self, claim: CountClaim, expected: Expected, model: Model) -> dict[Monomial, Term]:
         parameters = self.data.parameters
         constraints = constraints_of(claim.text, claim.bound, expected.assumes, parameters)
         orders = ((term, order_of(term, parameters)) for term in model.varying_terms if model.terms[term] > 0)
@@ -281,7 +283,7 @@ class Agreement:
             if self._growth.outgrows(order, claim.terms, constraints.assuming)
         }
 
-    def _breaks_at_target(self, claim: Claim, expected: Expected, model: Model) -> bool:
+    def _breaks_at_target(self, claim: CountClaim, expected: Expected, model: Model) -> bool:
         """Whether terms that the code rules out make most of the prediction, and only far out."""
         design = self.data.design
         beyond = design.evaluate(
@@ -292,7 +294,7 @@ class Agreement:
         return bool(shares[target] > 0.5 and beyond[target] > 2 * beyond[: design.size].max())
 
     def _excess(
-        self, claim: Claim, expected: Expected, model: Model, steps: dict[Axis, _Step], exact: bool
+        self, claim: CountClaim, expected: Expected, model: Model, steps: dict[Axis, _Step], exact: bool
     ) -> Axis | None:
         """The parameter in which the count outgrows the expectation most clearly, if there is one."""
         terms, design, growth = claim.terms, self.data.design, self._growth
@@ -325,7 +327,9 @@ class Agreement:
         limit = max(self._growth.rate(each, axis) for each in expected)
         return own[0] - limit[0], own[1] - limit[1]
 
-    def _shortfall(self, claim: Claim, model: Model, steps: dict[Axis, _Step], exact: bool) -> Axis | None:
+    def _shortfall(
+        self, claim: CountClaim, model: Model, steps: dict[Axis, _Step], exact: bool
+    ) -> Axis | None:
         """A minor term may be invisible, so the count falls short only if it reaches no term at all."""
 
         def misses(term: Term, axis: Axis, step: _Step) -> bool:
@@ -343,7 +347,9 @@ class Agreement:
         return missed[0] if all(missed) else None
 
     @staticmethod
-    def _may_level_off(claim: Claim, axis: Axis, step: _Step, measured: Rate, model: Model) -> str | None:
+    def _may_level_off(
+        claim: CountClaim, axis: Axis, step: _Step, measured: Rate, model: Model
+    ) -> str | None:
         """Why more growth than expected may be no more than a transient of small runs."""
         if step.values < 3:
             return f"Two values of {axis.name} cannot settle that."

@@ -14,7 +14,7 @@ from scalejudge.analyzer.data.regions import Site
 from scalejudge.analyzer.data.thresholds import WIDEST_COUNT
 from scalejudge.analyzer.modeling.constraints import Constraints
 from scalejudge.analyzer.modeling.estimates import Estimate, total
-from scalejudge.analyzer.modeling.lines import Lines
+from scalejudge.analyzer.modeling.sweeps import Sweeps
 from scalejudge.analyzer.prediction.coverage import Coverage
 from scalejudge.analyzer.prediction.measurements import Measurements
 
@@ -102,7 +102,7 @@ class Allocations:
         here = self.data.regions[self._regions[row]]
         line = int(self._table("allocation_line")[row, self.data.last])
         # What grows with p may not yet be the largest allocation, unless it has clearly grown.
-        has_grown = line and Lines(self.data.design).step(self._table("allocated")[row : row + 1], 0)[0] > 2
+        has_grown = line and Sweeps(self.data.design).step(self._table("allocated")[row : row + 1], 0)[0] > 2
         growing = self._over_ranks(self._regions[row]) if rises and not has_grown else []
         own = Site(here.name, here.file or "", line or here.line or 0)
         return own if own in growing or not growing else growing[0]

@@ -18,14 +18,14 @@ from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.assumptions import parse_assumptions
 from scalejudge.analyzer.growth.covering import covers, leading
 from scalejudge.analyzer.growth.terms import UNIT, format_terms, terms_in
-from scalejudge.analyzer.modeling import Design, Samples, summarise
+from scalejudge.analyzer.modeling import ExperimentDesign, Samples, summarise
 from scalejudge.analyzer.modeling.causes import Count, compose
 from scalejudge.analyzer.modeling.constraints import Constraints
 from scalejudge.analyzer.modeling.counts import CountModeler
 from scalejudge.analyzer.modeling.estimates import Estimate
 from scalejudge.analyzer.modeling.expansion import expand
 from scalejudge.analyzer.modeling.forms import Forms
-from scalejudge.analyzer.modeling.lines import Lines
+from scalejudge.analyzer.modeling.sweeps import Sweeps
 from scalejudge.analyzer.prediction.call_tree import CallTree
 
 _BOUNDED = Constraints((UNIT,), is_firm=True)
@@ -37,7 +37,7 @@ _EXPLAINED = 1.5  # blocks that keep within this factor of their loops' trips ha
 
 
 @dataclass(frozen=True)
-class Subject:
+class CountSubject:
     """What a count is of."""
 
     region: int
@@ -50,7 +50,7 @@ class CountModels:
         self,
         experiment: Experiment,
         expectation: Expectation,
-        design: Design,
+        design: ExperimentDesign,
         samples: dict[str, Samples],
         tree: CallTree,
     ) -> None:
@@ -60,7 +60,7 @@ class CountModels:
         self._formulas: set[str] = set()
         self._below_cap: set[int] = set()
         self.counts: list[Count] = []
-        self.subjects: list[Subject] = []
+        self.subjects: list[CountSubject] = []
         self.of_metric: dict[str, list[int]] = {name: [] for name in samples}
         self.of_loop: dict[tuple[int, int | None], int] = {}  # trips; with no loop, the visits
         # Our own profiles lack a region only where it was never entered.
@@ -80,7 +80,7 @@ class CountModels:
         # Whether ranks share one problem, so that each has less to do as they are added. None if unknown.
         self.is_strong: bool | None = None
         if design.rank_axis and "blocks" in samples:
-            self.is_strong = bool(Lines(design).step(samples["blocks"].mean.sum(axis=0)[None])[0] < _SHARED)
+            self.is_strong = bool(Sweeps(design).step(samples["blocks"].mean.sum(axis=0)[None])[0] < _SHARED)
         self.modeler = CountModeler(
             Forms(design, self._proved_terms(), self.is_strong),
             tries_any_power=not experiment.summaries,
@@ -121,7 +121,7 @@ class CountModels:
         """Whether it follows a loop that the code caps, and that ended sooner. Below the cap it is free."""
         return self.of_metric[metric][region] in self._below_cap
 
-    def _add(self, subject: Subject, count: Count) -> int:
+    def _add(self, subject: CountSubject, count: Count) -> int:
         if not self._below_cap.isdisjoint(index for _, index in count.outer):
             self._below_cap.add(len(self.counts))
         if len(self.counts) in self._below_cap:
@@ -148,7 +148,7 @@ class CountModels:
         repeats = {each.loop: each for each in self._expectation.repeats.get(here.id, ())}
         if "visits" in values:
             visits = self._visits(region, values["visits"], expected, repeats.get(None))
-            self.of_loop[region, None] = self._add(Subject(region, "visits"), visits)
+            self.of_loop[region, None] = self._add(CountSubject(region, "visits"), visits)
             self.of_metric["visits"].append(self.of_loop[region, None])
         for loop, (entries, trips) in sorted(loops, key=lambda pair: pair[0].number):
             self._add_loop(loop, entries, trips, repeats.get(loop.number))
@@ -158,7 +158,7 @@ class CountModels:
                 count = self._blocks(region, values[name], expected, [loop for loop, _ in loops])
             elif name == "bytes":
                 count = self._bytes(region, values[name], expected)
-            self.of_metric[name].append(self._add(Subject(region, name), count))
+            self.of_metric[name].append(self._add(CountSubject(region, name), count))
 
     def _around(self, region: int | None, *loops: int | None) -> tuple[tuple[float, int], ...]:
         found = (self.of_loop.get((region, loop)) for loop in loops if region is not None)
@@ -189,7 +189,7 @@ class CountModels:
             if self._within(entries, outer)
             else Count(entries, outer)
         )
-        entered = self._add(Subject(region, "entries", loop), count)
+        entered = self._add(CountSubject(region, "entries", loop), count)
         each = self._constraints(repeats.expr, repeats.bound, repeats.assumes) if repeats else Constraints()
         each = each._replace(
             follows_ranks=("loop", self._regions[region].file, loop.line) in self._over_ranks,
@@ -208,7 +208,7 @@ class CountModels:
             each = each._replace(order=None)
             self._below_cap.add(len(self.counts))
         self.of_loop[region, loop.number] = self._add(
-            Subject(region, "trips", loop), Count(trips, ((1.0, entered),), each=each, most=most)
+            CountSubject(region, "trips", loop), Count(trips, ((1.0, entered),), each=each, most=most)
         )
 
     @cached_property

@@ -25,7 +25,7 @@ _RANK_COUNTS = sorted({round(2 ** (step / 4)) for step in range(4, 97)})
 
 
 @dataclass(frozen=True)
-class Reach:
+class SeriesCoverage:
     """What the points of one series can tell."""
 
     values: dict[str, int]  # how many each varied parameter took
@@ -37,9 +37,9 @@ class Coverage:
     def __init__(self, data: Measurements) -> None:
         self.data, self.design = data, data.design
         self._runs: dict[tuple[Axis, int, bool], Runs] = {}
-        self._reaches: dict[bytes, Reach] = {}
+        self._reaches: dict[bytes, SeriesCoverage] = {}
 
-    def reach(self, present: Mask) -> Reach:
+    def reach(self, present: Mask) -> SeriesCoverage:
         key = present.tobytes()
         if key not in self._reaches:
             data, design = self.data, self.design
@@ -50,7 +50,7 @@ class Coverage:
                 values[axis.name] = len(measured)
                 if len(measured) == 1:
                     seen[axis.name] = float(measured[0])
-            self._reaches[key] = Reach(
+            self._reaches[key] = SeriesCoverage(
                 values, seen, tuple(name for name in seen if seen[name] != data.at[name])
             )
         return self._reaches[key]
@@ -111,7 +111,9 @@ class Coverage:
         factors = (1 / 2, 1 / 4) if any(name == other for _, other in self.design.coupled) else (2, 4)
         return tuple(largest | {name: _rounded(largest[name] * factor)} for factor in factors)
 
-    def extended(self, prediction: Prediction, reach: Reach, expected: Expected | None) -> Prediction | None:
+    def extended(
+        self, prediction: Prediction, reach: SeriesCoverage, expected: Expected | None
+    ) -> Prediction | None:
         """Carries a prediction over to values of parameters that the runs did not vary, if the code can."""
         if not reach.unseen:
             return prediction

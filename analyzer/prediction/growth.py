@@ -152,9 +152,9 @@ class GrowthCauses:
         data, counts = self.data, self.data.counts
         if counts is None or data.ranks is None or len(data.ranks.values) < 3:
             return None
-        ratios, lines = counts.composition.ratios[index], data.design.lines(data.ranks.index)
-        lines = lines[(lines >= 0).all(axis=1)]
-        if not len(lines) or not np.isfinite(trips := ratios[lines].mean(axis=0)).all():
+        ratios, sweeps = counts.composition.ratios[index], data.design.sweeps(data.ranks.index)
+        sweeps = sweeps[(sweeps >= 0).all(axis=1)]
+        if not len(sweeps) or not np.isfinite(trips := ratios[sweeps].mean(axis=0)).all():
             return None
         first, last = trips[0], trips[-1]
         is_steady = (np.diff(trips) > -0.02 * last).all() and (np.diff(trips)[1:] > 0).any()

@@ -1,9 +1,10 @@
-"""Finds load imbalance, and the calls in which the other ranks wait for it.
+"""Finds load imbalance, and the calls in which it causes wait states on the other ranks.
 
-The culprit of a wait is the function whose busiest rank is furthest ahead of the mean, or else an MPI call
-that one rank makes for all, as in a root's loop of receives. Blocks can prove waiting without any clock. That
-takes a function whose busiest rank executes 1.3 times the mean at the largest run, where an even split would
-save that rank 20% of its work and the imbalance does not shrink with `p`.
+The culprit of a wait state is the function whose busiest rank is furthest ahead of the mean. Or else it is
+serialisation: an MPI call that one rank makes for all, as in a root's loop of receives. Blocks can prove a
+wait state without any clock. That takes a function whose busiest rank executes 1.3 times the mean at the
+largest run, where an even split would save that rank 20% of its work and the imbalance does not shrink
+with `p`.
 """
 
 from __future__ import annotations
@@ -17,11 +18,11 @@ from scalejudge.analyzer.data.critical_path import Wait
 from scalejudge.analyzer.data.regions import Region
 from scalejudge.analyzer.prediction.measurements import Measurements
 
-_UNEVEN = 1.3  # the busiest rank's work over the mean
+_IMBALANCED = 1.3  # the busiest rank's work over the mean
 _COSTLY = 0.2  # of the busiest rank's work, that the others spend waiting
 _SERIAL = 4.0  # the busiest rank's calls over the mean
 _EVEN = 1.05  # up to this ratio, rows that do not divide by the ranks explain it
-_CULPRIT_UNEVEN, _CULPRIT_LEAD = 1.15, 0.3  # for timed waiting: the ratio, and the part of it explained
+_CULPRIT_IMBALANCE, _CULPRIT_LEAD = 1.15, 0.3  # for timed waiting: the ratio, and the part of it explained
 _RANKS_DIFFER = 1.2  # the same ratio over a rank's whole work, in which the even regions dilute it
 _EVENS_OUT = 1.1  # a ratio that was this much larger on fewer ranks is going away
 
@@ -54,7 +55,7 @@ class Imbalances:
         transfer = least[region, at] * calls[region, at] / fewest[region, at]
         return max(0.0, float(1 - transfer / most[region, at]))
 
-    def _uneven_work(self, at: int) -> list[Imbalance]:
+    def _load_imbalances(self, at: int) -> list[Imbalance]:
         """The worst first. Blocks decide; without them, the time of the functions does."""
         data = self.data
         metric = "blocks" if "blocks" in data.metrics else "time"
@@ -72,7 +73,7 @@ class Imbalances:
             for r in sorted(uneven.tolist(), key=lambda r: -excess[r])
         ]
 
-    def _serial_calls(self, waiter: int, at: int) -> list[Imbalance]:
+    def _serialised_calls(self, waiter: int, at: int) -> list[Imbalance]:
         """Other MPI calls that few ranks make for all, as a root does in a loop over ranks."""
         most, mean = self.data.statistic("visits", "maximum"), self.data.statistic("visits", "mean")
         times = self.data.statistic("time", "maximum")
@@ -87,13 +88,13 @@ class Imbalances:
         return sorted(found, key=lambda imbalance: -times[imbalance.region, at])
 
     def culprit(self, region: int, at: int) -> Imbalance | None:
-        """The region whose uneven work is long enough to explain much of this region's waiting."""
+        """The region whose load imbalance is long enough to explain much of this region's waiting."""
         most, mean = self.data.statistic("time", "maximum"), self.data.statistic("time", "mean")
         if most is None or mean is None:
             return None
-        for imbalance in [*self._uneven_work(at), *self._serial_calls(region, at)]:
+        for imbalance in [*self._load_imbalances(at), *self._serialised_calls(region, at)]:
             lead = most[imbalance.region, at] * (1 - 1 / imbalance.ratio)
-            if lead >= _CULPRIT_LEAD * mean[region, at] and imbalance.ratio >= _CULPRIT_UNEVEN:
+            if lead >= _CULPRIT_LEAD * mean[region, at] and imbalance.ratio >= _CULPRIT_IMBALANCE:
                 return imbalance
         return None
 
@@ -104,8 +105,8 @@ class Imbalances:
         if "blocks" not in data.metrics or not self._ranks_differ(at):
             return {}
         found: dict[int, Imbalance] = {}
-        for each in self._uneven_work(at):
-            if each.ratio >= _UNEVEN and each.excess >= _COSTLY and not self._evens_out(each, at):
+        for each in self._load_imbalances(at):
+            if each.ratio >= _IMBALANCED and each.excess >= _COSTLY and not self._evens_out(each, at):
                 found.setdefault(self._waiter(data.regions[each.region], at, each.region), each)
         return found
 
@@ -126,9 +127,9 @@ class Imbalances:
         most, mean = self.data.statistic("blocks", "maximum"), self.data.statistic("blocks", "mean")
         if self.data.ranks is None or most is None or mean is None:
             return False
-        lines = self.data.design.lines(self.data.ranks.index)
-        line = lines[(lines == at).any(axis=1)][0]
-        earlier = line[(line >= 0) & (line != at)][-1:]
+        sweeps = self.data.design.sweeps(self.data.ranks.index)
+        sweep = sweeps[(sweeps == at).any(axis=1)][0]
+        earlier = sweep[(sweep >= 0) & (sweep != at)][-1:]
         return bool(
             (
                 most[imbalance.region, earlier]

@@ -18,7 +18,7 @@ from scalejudge.analyzer.data.prediction import Refusal, finite
 from scalejudge.analyzer.data.region_report import RegionPrediction
 from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.data.thresholds import LEAST_SLOPE
-from scalejudge.analyzer.modeling import Design, fit, summarise
+from scalejudge.analyzer.modeling import ExperimentDesign, fit, summarise
 from scalejudge.analyzer.modeling.design import REACH
 from scalejudge.analyzer.support.units import MIB
 
@@ -52,7 +52,7 @@ class IoGrowth:
 class IoModels:
     def __init__(self, measured: Experiment, at: dict[str, float], landmarks: list[Array]) -> None:
         self._measured, self._at = measured, at
-        self._design = Design(
+        self._design = ExperimentDesign(
             measured.parameters, measured.points(), np.array([list(at.values()), *landmarks])
         )
         self._is_timed = np.array([not run.oversubscribed for run in measured.runs])

@@ -15,7 +15,7 @@ from scalejudge.analyzer.data.regions import Expectation, Expected
 from scalejudge.analyzer.data.target import parse_target
 from scalejudge.analyzer.data.thresholds import ROUGH_RESIDUAL
 from scalejudge.analyzer.growth import mpi_costs
-from scalejudge.analyzer.modeling import Axis, Design, fit, summarise
+from scalejudge.analyzer.modeling import Axis, ExperimentDesign, fit, summarise
 from scalejudge.analyzer.modeling.estimates import Estimate
 from scalejudge.analyzer.prediction.call_tree import CallTree
 from scalejudge.analyzer.prediction.counts import CountModels
@@ -60,10 +60,10 @@ class Measurements:
         self.predicted = "time" if "time" in self.metrics else (others or list(self.metrics))[0]
 
         points = experiment.points()
-        measured = Design(self.parameters, points)
+        measured = ExperimentDesign(self.parameters, points)
         self.at, self.at_formulas = parse_target(at, self.named(measured.largest))
         targets = [list(self.at.values()), *measured.landmarks]
-        self.design = Design(self.parameters, points, np.array(targets))
+        self.design = ExperimentDesign(self.parameters, points, np.array(targets))
         self.ranks: Axis | None = self.design.rank_axis
         self.oversubscribed: Mask = np.array([run.oversubscribed for run in experiment.runs])
         self.rank_counts = np.ones(len(points)) if self.design.ranks is None else points[:, self.design.ranks]

@@ -17,7 +17,7 @@ from scalejudge.analyzer.data.prediction import Refusal
 from scalejudge.analyzer.data.region_report import Total
 from scalejudge.analyzer.data.thresholds import WIDEST_COUNT
 from scalejudge.analyzer.modeling import fit, summarise
-from scalejudge.analyzer.modeling.lines import Lines
+from scalejudge.analyzer.modeling.sweeps import Sweeps
 from scalejudge.analyzer.prediction.coverage import Coverage
 from scalejudge.analyzer.prediction.measurements import Measurements
 
@@ -44,10 +44,10 @@ def peak_memory(data: Measurements, coverage: Coverage) -> Total | Refusal | Non
     reach = {axis.name: max(axis.values[-1], data.at[axis.name]) for axis in design.axes}
     if not beyond:
         return Total(model, model.predictions[0], basis, reach=reach)
-    lines = Lines(design)
+    sweeps = Sweeps(design)
     shown = np.zeros((1, design.dimensions), dtype=bool)
     for axis in design.axes:
-        along = lines.along(sizes, axis.index)[0]
+        along = sweeps.along(sizes, axis.index)[0]
         change = np.nan_to_num(along[:, -1] / along[:, 0], nan=1)
         rises = (change > _SHOWS) & (along[:, -1] - along[:, 0] > _MPIS_OWN * axis.is_ranks)
         shown[0, axis.index] = (rises | (change < 1 / _SHOWS)).any()

@@ -19,7 +19,7 @@ _LATENCY_FACTORS = {"1": UNIT, "log2(p)": Factor(0, 1), "p": Factor(1)}
 _SYNCHRONISING = ("allreduce", "barrier", "allgather", "allgatherv", "alltoall", "alltoallv")
 _MOSTLY = 4.0  # times the other part, that steps or bytes must cost for a call to tell about them
 _FEWEST_CALLS = 10
-_CHANGE = 0.5, 2.0  # ranks arrive last in turns, so even the quickest one's time holds some waiting
+_CHANGE = 0.5, 2.0  # another rank is last each time, so even the quickest one's time holds wait states
 
 
 class Traffic:

@@ -12,7 +12,7 @@ from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.network import Network
 from scalejudge.analyzer.data.region_report import RegionPrediction, by_cost
 from scalejudge.analyzer.data.target import parse_target
-from scalejudge.analyzer.modeling import Design
+from scalejudge.analyzer.modeling import ExperimentDesign
 from scalejudge.analyzer.prediction import cautions, memory, totals
 from scalejudge.analyzer.prediction.analysis import RunAnalysis
 from scalejudge.analyzer.prediction.basis import Basis
@@ -104,14 +104,14 @@ def _cautions(
 
 
 def _of_logs_alone(evidence: Evidence, logs: Experiment, at: str | None) -> Predictions:
-    largest = Design(logs.parameters, logs.points()).largest.tolist()
+    largest = ExperimentDesign(logs.parameters, logs.points()).largest.tolist()
     target, formulas = parse_target(at, dict(zip(logs.parameters, largest, strict=True)))
     return Predictions(evidence, (), target, formulas, warnings=tuple(logs.warnings))
 
 
 def _with_io(predictions: Predictions, runs: Experiment, logs: Experiment) -> Predictions:
     assert predictions.at is not None
-    models = IoModels(logs, predictions.at, Design(runs.parameters, runs.points()).landmarks)
+    models = IoModels(logs, predictions.at, ExperimentDesign(runs.parameters, runs.points()).landmarks)
     found = [models.predict(row) for row in range(len(logs.regions))]
     return replace(
         predictions,

@@ -13,7 +13,7 @@ from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.data.thresholds import WIDEST_COUNT
 from scalejudge.analyzer.modeling import Axis
 from scalejudge.analyzer.modeling.estimates import Estimate
-from scalejudge.analyzer.prediction.coverage import Coverage, Reach
+from scalejudge.analyzer.prediction.coverage import Coverage, SeriesCoverage
 from scalejudge.analyzer.prediction.measurements import Measurements
 from scalejudge.analyzer.support.phrases import short
 
@@ -59,7 +59,7 @@ class Refusals:
         return self.judge(model, self.coverage.reach(present), expected, WIDEST_COUNT, is_count=True)
 
     def judge(
-        self, model: Model, reach: Reach, expected: Expected | None, widest: float, is_count: bool
+        self, model: Model, reach: SeriesCoverage, expected: Expected | None, widest: float, is_count: bool
     ) -> Judged:
         """`widest` is how many times its value the top of a prediction's interval may be."""
         prediction = self.coverage.extended(model.predictions[0], reach, expected)
@@ -67,7 +67,7 @@ class Refusals:
             name = reach.unseen[0]
             reason = f"neither the runs nor the code show its growth with {name}"
             return Judged(Refusal(reason), self.coverage.runs_varying(name, is_count))
-        axis = self._most_doubted(model)
+        axis = self._least_certain_axis(model)
         if axis and _is_open(model, widest):
             reason = f"its growth with {axis.name} is too irregular to follow that far"
             return Judged(Refusal(reason), self.coverage.further_runs(axis, for_counts=is_count))
@@ -88,7 +88,7 @@ class Refusals:
                 most = min(most, data.ranks.values[-1] * WIDEST_COUNT ** min(1 / power, 30))
         return {data.ranks.name: max(float(most), data.at[data.ranks.name])} if most < 1e12 else {}
 
-    def _most_doubted(self, model: Model) -> Axis | None:
+    def _least_certain_axis(self, model: Model) -> Axis | None:
         """Of the axes along which the target lies beyond the runs, the one that widens the interval most."""
         distances = self.coverage.distances
         if not distances.any() or not model.terms:
@@ -101,8 +101,8 @@ class Refusals:
 
     def _unsettled(self, estimate: Estimate, ranks: Axis) -> str:
         data, what = self.data, "its counts"
-        if data.counts is not None and estimate.doubted_by is not None:
-            subject = data.counts.subjects[estimate.doubted_by]
+        if data.counts is not None and estimate.unsettled_by is not None:
+            subject = data.counts.subjects[estimate.unsettled_by]
             here = data.regions[subject.region]
             if subject.loop is not None and here.file:
                 what = f"the trips of the loop at {here.file}:{subject.loop.line}"

@@ -15,7 +15,7 @@ from scalejudge.analyzer.data.thresholds import WIDEST_TIME
 from scalejudge.analyzer.prediction.agreement import WorkView
 from scalejudge.analyzer.prediction.analysis import RunAnalysis
 from scalejudge.analyzer.prediction.basis import Basis, Guide
-from scalejudge.analyzer.prediction.coverage import Reach, best_rank_count
+from scalejudge.analyzer.prediction.coverage import SeriesCoverage, best_rank_count
 from scalejudge.analyzer.prediction.refusals import Judged
 from scalejudge.analyzer.prediction.time_models import TimeModel
 from scalejudge.analyzer.prediction.unit_costs import TimeView
@@ -27,7 +27,7 @@ class OwnCost:
 
     entry: RegionPrediction
     basis: Basis | None
-    reach: Reach
+    reach: SeriesCoverage
     time: TimeView
     work: WorkView
 
@@ -105,7 +105,7 @@ def _waited(analysis: RunAnalysis, region: int) -> dict[str, float]:
     return {measure: chains.last_path.wait(measure, here.id).waited for measure in TRACED}
 
 
-def _reach(analysis: RunAnalysis, region: int, basis: Basis | None) -> Reach:
+def _reach(analysis: RunAnalysis, region: int, basis: Basis | None) -> SeriesCoverage:
     """Of the points that the model rests on."""
     data, counted = analysis.data, analysis.data.counted(region)
     is_guided = not (basis and basis.rests_on_time_alone)
@@ -128,7 +128,7 @@ def _judged(
     region: int,
     model: Model | None,
     counts: dict[str, Judged],
-    reach: Reach,
+    reach: SeriesCoverage,
     basis: Basis | None,
 ) -> Judged:
     """The prediction of the report's metric, which may rest on those of the counts."""

@@ -100,7 +100,7 @@ class TimeModels:
         return TimeModel(replace(model, predictions=predictions, misfit=None), Basis.DISTURBED)
 
 
-def _spanning(model: Model, rival: Model) -> Model:
-    pairs = zip(model.predictions, (other.value for other in rival.predictions), strict=True)
+def _spanning(model: Model, second: Model) -> Model:
+    pairs = zip(model.predictions, (other.value for other in second.predictions), strict=True)
     spans = (Prediction(own.value, min(own.low, other), max(own.high, other)) for own, other in pairs)
     return replace(model, predictions=tuple(spans))

@@ -97,9 +97,9 @@ class TimeFits:
             summarise(data.design, np.where(usable, values / counts, np.nan)),
             allowed=self.allowed,
         )
-        for region, (each, count, rival) in enumerate(zip(fitted, visits, alone, strict=True)):
+        for region, (each, count, other) in enumerate(zip(fitted, visits, alone, strict=True)):
             model = each.times(count) if each and count else None
-            if model and rival and (data.counts_only or model.score < rival.score + NEAR_SCORE):
+            if model and other and (data.counts_only or model.score < other.score + NEAR_SCORE):
                 results[region] = model, Basis.BY_VISIT
         return results
 

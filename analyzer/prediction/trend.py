@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array, Mask
-from scalejudge.analyzer.modeling import Axis, Design, Samples
+from scalejudge.analyzer.modeling import Axis, ExperimentDesign, Samples
 from scalejudge.analyzer.modeling.solver import regress
 
 _TOLERATED = 1.1  # the null hypothesis: at most this much growth over the measured range
@@ -27,7 +27,7 @@ class Trend:
     growth_at_the_end: Array  # at the rate of the upper half of this axis, if that has two values of four
 
 
-def find_trends(design: Design, samples: Samples, work: Array) -> list[Trend]:
+def find_trends(design: ExperimentDesign, samples: Samples, work: Array) -> list[Trend]:
     """Regresses log(time / work) on the logarithms of the parameters."""
     valid = samples.present & (samples.mean > 0) & (np.nan_to_num(work) > 0)
     if not valid.any():

@@ -38,7 +38,7 @@ from scalejudge.analyzer.prediction.trend import Trend, adjusted, find_trends
 _GROWTH_WITH_RANKS, _GROWTH_WITH_SIZE = 1.35, 1.6
 _GROWTH_WITH_SIZE_IN_PROFILES = 2.5
 _DRIFT, _DRIFT_P_VALUE = 2.0, 0.001  # a rise that shapes the model even in a region too small for an alarm
-_SUGGESTIVE_P_VALUE = 0.05  # alone, before the correction for many regions: worth a doubt
+_SUGGESTIVE_P_VALUE = 0.05  # alone, before the correction for many regions: worth a caveat
 _FALLING = 0.5  # a unit of work that surely gets this much cheaper is not what takes the time
 _RULED_OUT = 1.5  # time agrees with the work only if this multiple of that growth is outside the interval
 _LARGE_SHARE = 0.05  # asked of waiting and of growth with size, which small regions show by chance
@@ -53,7 +53,7 @@ _HOST_NOISE = (
 
 @dataclass(frozen=True)
 class Slowdown:
-    """The time of a unit of work rises along a parameter, beyond doubt."""
+    """The time of a unit of work rises along a parameter, beyond chance."""
 
     trend: Trend
     false_discovery_rate: float
@@ -65,8 +65,8 @@ class TimeView:
 
     agrees: bool = False
     slowdown: Slowdown | None = None
-    doubt: str | None = None  # why it neither agrees nor disagrees, where that matters
-    suspicious: bool = False  # the doubt is about p, so agreement of the other views does not settle it
+    caveat: str | None = None  # why it neither agrees nor disagrees, where that matters
+    suspicious: bool = False  # the caveat is about p, so agreement of the other views does not settle it
     drifts: bool = False  # the cost of a unit of work surely grows, though that raises no alarm
 
 
@@ -147,11 +147,11 @@ class UnitCosts:
         if any(
             max(t.high[region] / _RULED_OUT, t.growth[region]) > self._least_growth(t.axis) for t in trends
         ):
-            doubt = "The times are too uneven to show that they follow the work."
-            return TimeView(doubt=doubt if self.matters[region] else None)
+            caveat = "The times are too uneven to show that they follow the work."
+            return TimeView(caveat=caveat if self.matters[region] else None)
         if not self.fits.fits_prior(region) and any(trend.high[region] < _FALLING for trend in trends):
             return TimeView(
-                doubt="Time grows far more slowly than the work." if self.matters[region] else None
+                caveat="Time grows far more slowly than the work." if self.matters[region] else None
             )
         return TimeView(agrees=True)
 
@@ -165,15 +165,15 @@ class UnitCosts:
         if rate <= FALSE_DISCOVERY_RATE and trend.p_value[region] <= max(rate, FALSE_DISCOVERY_RATE / 10):
             at = self.data.last_point(self.fits.samples.present[region])
             if self.data.host_timed and self._imbalances.culprit(region, at) is None:
-                return TimeView(doubt=_HOST_NOISE, suspicious=True)
+                return TimeView(caveat=_HOST_NOISE, suspicious=True)
             return TimeView(slowdown=Slowdown(trend, rate))
         if trend.p_value[region] >= _SUGGESTIVE_P_VALUE:
             return None
-        doubt = (
+        caveat = (
             f"The time of a unit of work may grow {trend.growth[region]:.2g}-fold with "
             f"{trend.axis.name}, but noise could explain that."
         )
-        return TimeView(doubt=doubt, suspicious=trend.axis.is_ranks)
+        return TimeView(caveat=caveat, suspicious=trend.axis.is_ranks)
 
     def _rises(self, region: int, trend: Trend) -> bool:
         least = self._least_growth(trend.axis)

@@ -12,7 +12,7 @@ import numpy as np
 from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.experiment import Experiment, Run
 from scalejudge.analyzer.data.metrics import roles
-from scalejudge.analyzer.modeling import Design
+from scalejudge.analyzer.modeling import ExperimentDesign
 from scalejudge.analyzer.modeling.samples import quantile
 
 SHORTEST = 0.01  # seconds; a run below this is all start-up effects
@@ -58,7 +58,7 @@ def _profiles(experiment: Experiment) -> tuple[Array, Array]:
     )
 
 
-def _without_parameters(costs: Array, design: Design) -> tuple[Array, Mask]:
+def _without_parameters(costs: Array, design: ExperimentDesign) -> tuple[Array, Mask]:
     """What is left beside each point's usual cost, and the runs that have peers to show what is usual."""
     known = np.isfinite(costs[-1])
     levels = [design.levels[axis.index][design.point_of_run] for axis in design.axes]
@@ -79,7 +79,7 @@ def _without_parameters(costs: Array, design: Design) -> tuple[Array, Mask]:
 def run_graph(experiment: Experiment) -> RunGraph:
     costs, weights = _profiles(experiment)
     costs[:, [run.oversubscribed or is_short(run) for run in experiment.runs]] = np.nan
-    left, is_judged = _without_parameters(costs, Design(experiment.parameters, experiment.points()))
+    left, is_judged = _without_parameters(costs, ExperimentDesign(experiment.parameters, experiment.points()))
     runs, slowdown = np.flatnonzero(is_judged), np.zeros(len(is_judged))
     if len(runs) < _PEERS:
         return RunGraph(np.zeros_like(is_judged), slowdown, [], 0.0)

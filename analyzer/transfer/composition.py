@@ -14,7 +14,7 @@ from scalejudge.analyzer.data.metrics import rank_parameter, roles
 from scalejudge.analyzer.data.network import Network
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.growth import mpi_costs
-from scalejudge.analyzer.modeling import Design, summarise
+from scalejudge.analyzer.modeling import ExperimentDesign, summarise
 from scalejudge.analyzer.prediction.measurements import START_AND_END
 from scalejudge.analyzer.support.errors import InputError
 
@@ -69,7 +69,7 @@ class Composition:
 
     def _measured(self) -> dict[tuple[float, ...], Snapshot]:
         experiment, named = self.experiment, roles(self.experiment.metrics)
-        design, means = Design(experiment.parameters, experiment.points()), mean_times(experiment)
+        design, means = ExperimentDesign(experiment.parameters, experiment.points()), mean_times(experiment)
         usable = np.array([not run.oversubscribed for run in experiment.runs])
         walls = np.array(
             [[run.wall_time or total for run, total in zip(experiment.runs, means.sum(axis=0), strict=True)]]

@@ -12,7 +12,7 @@ from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.normal_form import Evaluator
 from scalejudge.analyzer.data.shapes import process_grid
 from scalejudge.analyzer.growth.terms import terms_in
-from scalejudge.analyzer.modeling import Design
+from scalejudge.analyzer.modeling import ExperimentDesign
 from scalejudge.analyzer.modeling.causes import Count, compose
 from scalejudge.analyzer.modeling.constraints import Constraints
 from scalejudge.analyzer.modeling.counts import CountModeler
@@ -23,7 +23,9 @@ NEAR, FAR = (64, 32), (262144, 32)
 
 
 def modeler(ranks=RANKS, targets=(NEAR, FAR)):
-    return CountModeler(Forms(Design("pn", np.array(list(product(ranks, SIZES)), float), np.array(targets))))
+    return CountModeler(
+        Forms(ExperimentDesign("pn", np.array(list(product(ranks, SIZES)), float), np.array(targets)))
+    )
 
 
 def series(fitter, truth):

@@ -8,14 +8,14 @@ from synthetic import N, P, same_function
 
 from scalejudge.analyzer.data.normal_form import Factor, polynomial_text, without_shifts
 from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.modeling import Design, fit, summarise
+from scalejudge.analyzer.modeling import ExperimentDesign, fit, summarise
 
 FACTORS = ["log2({0})", "sqrt({0})", "{0}", "{0}*log2({0})", "{0}**1.5", "{0}**2", "{0}**3"]
 
 
 def design_of(names, *values, repeat=1):
     points = np.array(list(product(*values)), dtype=float)
-    return Design(names, np.repeat(points, repeat, axis=0), 8 * points.max(axis=0, keepdims=True))
+    return ExperimentDesign(names, np.repeat(points, repeat, axis=0), 8 * points.max(axis=0, keepdims=True))
 
 
 def exact(design, text, points=None):
@@ -66,13 +66,13 @@ def test_counts_in_two_parameters(truth):
 def test_four_parameters_on_a_scattered_design():
     random, truth = np.random.default_rng(0), "5 + 2*p*n + 3*a**2*log2(b)"
     points = random.choice([2.0, 4, 8, 16, 32], (60, 4))
-    design = Design("pnab", points)
+    design = ExperimentDesign("pnab", points)
     assert same_function(fit_one(design, exact(design, truth)).expr, truth, "pnab")
 
 
 def test_lines_and_one_more_point_tell_a_sum_from_a_product():
     points = np.array([(p, 10) for p in P] + [(4, n) for n in N[1:]] + [(16, 40)], dtype=float)
-    design = Design("pn", points)
+    design = ExperimentDesign("pn", points)
     for truth in ("2*p + n**2", "2*p*n**2"):
         assert same_function(fit_one(design, exact(design, truth)).expr, truth)
 
@@ -167,7 +167,7 @@ def test_noisy_predictions_are_close_and_their_intervals_honest(seed):
 )
 def test_any_data_gives_an_ordered_interval_that_matches_the_formula(rows, counts):
     table = np.array(rows, dtype=float)
-    design = Design("pn", table[:, :2], np.array([[128.0, 40.0]]))
+    design = ExperimentDesign("pn", table[:, :2], np.array([[128.0, 40.0]]))
     model = fit_one(design, table[:, 2], counts=counts)
     if np.isnan(table[:, 2]).all():
         assert model is None

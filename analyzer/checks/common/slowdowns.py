@@ -100,7 +100,7 @@ class SlowdownCauses:
         least = data.statistic("time", "minimum")
         if least is None or not (present := self.times.present[region] & (least[region] > 0)).any():
             return False
-        line = max(data.design.lines(self.axis.index), key=lambda line: present[line[line >= 0]].sum())
+        line = max(data.design.sweeps(self.axis.index), key=lambda line: present[line[line >= 0]].sum())
         line = line[(line >= 0) & present[line]]
         first, last = line[min(1, len(line) - 1)], line[-1]  # the fewest ranks may share a node
         counts, most = (

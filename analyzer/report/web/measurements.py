@@ -11,7 +11,7 @@ import numpy as np
 from scalejudge.analyzer.data.experiment import Experiment, Metric
 from scalejudge.analyzer.data.metrics import roles
 from scalejudge.analyzer.data.regions import Region
-from scalejudge.analyzer.modeling import Axis, Design
+from scalejudge.analyzer.modeling import Axis, ExperimentDesign
 
 _LINES = 4
 
@@ -24,7 +24,10 @@ class PlotData:
     def __init__(self, experiment: Experiment) -> None:
         if experiment.io:
             experiment = _with_rows(experiment, experiment.io)
-        self.experiment, self.design = experiment, Design(experiment.parameters, experiment.points())
+        self.experiment, self.design = (
+            experiment,
+            ExperimentDesign(experiment.parameters, experiment.points()),
+        )
         self.lines = {axis.name: self._lines(axis) for axis in self.design.axes}
         self.points = sorted({point for lines in self.lines.values() for line in lines for point in line})
         self._row = {region.id: row for row, region in enumerate(experiment.regions)}
@@ -34,7 +37,7 @@ class PlotData:
     def _lines(self, axis: Axis) -> list[list[int]]:
         """The longest, and of those the largest and the smallest problems and some between."""
         design = self.design
-        lines = [line[line >= 0].tolist() for line in design.lines(axis.index)]
+        lines = [line[line >= 0].tolist() for line in design.sweeps(axis.index)]
         if max(map(len, lines)) == 1:  # a scattered design
             return sorted(lines, key=lambda line: -design.logs[line[0]].sum())[: 2 * _LINES - 1]
         least = min(3, max(map(len, lines)))

@@ -1,4 +1,4 @@
-"""From the rival sums for a batch of counts to estimates that obey the code and know their reach.
+"""From the candidate sums for a batch of counts to estimates that obey the code and know their reach.
 
 A power of p enters an estimate only if the code or the runs show it. Where a count still rises in the largest
 runs and neither does, the estimate levels off, and `rising` says where the count would be if it went on.
@@ -22,8 +22,8 @@ from scalejudge.analyzer.modeling import sums
 from scalejudge.analyzer.modeling.constraints import Constraints, Rulings
 from scalejudge.analyzer.modeling.estimates import Estimate
 from scalejudge.analyzer.modeling.forms import POWER_RATE, Forms
-from scalejudge.analyzer.modeling.lines import Lines
 from scalejudge.analyzer.modeling.sums import Counts, Sums
+from scalejudge.analyzer.modeling.sweeps import Sweeps
 
 SURE_SPARE = 2  # points beyond its coefficients, with which an exact sum shows a growth
 _AS_WELL = 3.0  # nats within which another sum fits as well
@@ -47,21 +47,21 @@ def _best_of(terms: Indices, score: Array, count: int) -> Indices:
     return np.take_along_axis(terms, np.argsort(order, axis=1, kind="stable")[:, :count, None], axis=1)
 
 
-class Rivals:
+class CandidateModels:
     """Arrays are series by hypotheses, unless they say otherwise."""
 
     def __init__(
         self,
         forms: Forms,
         rulings: Rulings,
-        lines: Lines,
+        sweeps: Sweeps,
         counts: Counts,
         constraints: list[Constraints],
         terms: Indices,
         costs: Array,
     ) -> None:
         """`terms` are those of `forms` to try, and `costs` is for all of those."""
-        self.forms, self.lines, self.counts, self.terms = forms, lines, counts, terms
+        self.forms, self.sweeps, self.counts, self.terms = forms, sweeps, counts, terms
         self.design, self.ranks = forms.design, forms.design.rank_axis
         self.rows, self.known = np.arange(len(constraints)), counts.weight > 0
         self.values, self.is_rising = forms.values[terms], forms.rates[terms] > POWER_RATE
@@ -89,7 +89,7 @@ class Rivals:
         costs = np.where(is_proved, usual / 2, usual)
         costs += sums.BARRED * (self.is_collective[:, None] & self.forms.is_shaped[self.terms])
         # The edge of a grid takes so few values that it can stand in for any step of a count that falls.
-        falls = self.lines.step(np.where(self.known, self.counts.values, np.nan), 0) < 1
+        falls = self.sweeps.step(np.where(self.known, self.counts.values, np.nan), 0) < 1
         costs += sums.BARRED * (falls[:, None] & self.is_rising & self.forms.is_shaped[self.terms])
         costs += sums.BARRED * (self.is_firm[:, None] & self.outside)
         terms = sums.search(self.counts, self.table, costs)
@@ -135,10 +135,12 @@ class Rivals:
 
         exact = found.exact[rows, best] | (self.counts.size == 1)
         value, residual = ahead[rows, best], np.where(exact, 0.0, found.residual[rows, best])
-        is_rival = (admitted <= admitted[rows, best, None] + _AS_WELL)[:, :, None]
+        is_plausible = (admitted <= admitted[rows, best, None] + _AS_WELL)[:, :, None]
         margin = np.where(exact[:, None], 1e-9, self._margin(residual, errors[rows, best]))
-        low = value * np.exp(-np.hypot(np.log(value / np.where(is_rival, ahead, np.inf).min(axis=1)), margin))
-        high = value * np.exp(np.hypot(np.log(np.where(is_rival, ahead, 0).max(axis=1) / value), margin))
+        low = value * np.exp(
+            -np.hypot(np.log(value / np.where(is_plausible, ahead, np.inf).min(axis=1)), margin)
+        )
+        high = value * np.exp(np.hypot(np.log(np.where(is_plausible, ahead, 0).max(axis=1) / value), margin))
         goes_on = is_unshown & (score <= score[rows, best, None] + _AS_WELL) & self._is_visible()
         rising = np.maximum(np.where(goes_on[:, :, None], ahead, 0).max(axis=1), high)
         unseen = self._unseen_growth()
@@ -204,7 +206,7 @@ class Rivals:
         return np.asarray(np.delete(ahead, 1, axis=2) if ahead.shape[2] > 1 else ahead, dtype=np.float64)
 
     def _shared(self, score: Array, ahead: Array) -> Indices:
-        """By series: the likely sum whose predictions its rivals come nearest to."""
+        """By series: the likely sum whose predictions the other candidates come nearest to."""
         logs = np.log(self._without_target(ahead)).astype(np.float32)
         gaps = sum(
             np.minimum(np.abs(each[:, :, None] - each[:, None, :]), 1) for each in np.moveaxis(logs, 2, 0)
@@ -276,8 +278,8 @@ class Rivals:
         settled = design.distinct_values(self.known & (design.points[:, index] >= NEIGHBOURS_SETTLE))[
             :, index, None
         ]
-        has_exact_rival = (found.exact & ~self.rises & np.isfinite(score)).any(axis=1, keepdims=True)
-        is_exact = found.exact & (found.spare >= SURE_SPARE) & ~has_exact_rival
+        has_exact_level = (found.exact & ~self.rises & np.isfinite(score)).any(axis=1, keepdims=True)
+        is_exact = found.exact & (found.spare >= SURE_SPARE) & ~has_exact_level
         is_clear = score < np.where(self.rises, np.inf, score).min(axis=1, keepdims=True) - _AS_WELL
         is_settled = (settled >= 2) & ((found.residual <= _EXPLAINED) | (not may_be_neighbours))
         is_steady = is_clear & (is_settled | self.is_collective[:, None]) & self._is_visible(MAIN_PART)
@@ -319,7 +321,7 @@ class Rivals:
         ranks, design = self.ranks, self.design
         if ranks is None:
             return estimates
-        steps = self.lines.step(np.where(self.known, self.counts.values, np.nan))
+        steps = self.sweeps.step(np.where(self.known, self.counts.values, np.nan))
         slopes = np.nan_to_num(np.log(steps) / np.log(ranks.values[-1] / ranks.values[-2]))
         powers = np.clip(np.round(slopes * STEPS) / STEPS, -1, 2).tolist()
         is_missed = errors[:, design.axes.index(ranks)] > _FORESEEN

@@ -1,11 +1,11 @@
-"""What counts look like along the lines of a design, and so what each of their points is worth."""
+"""What counts look like along the sweeps of a design, and so what each of their points is worth."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array, Mask
-from scalejudge.analyzer.modeling.design import Design
+from scalejudge.analyzer.modeling.design import ExperimentDesign
 from scalejudge.analyzer.modeling.sums import Counts
 
 _EMPHASIS = 0.4  # the power of p by which larger runs weigh more
@@ -13,16 +13,16 @@ _ONE_RANK = 0.3  # the weight of a run on one rank, where programs take other pa
 _FINEST_STEPS = 250
 
 
-class Lines:
+class Sweeps:
     """Values are series by points, with NaN where unknown."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: ExperimentDesign) -> None:
         self.design, self.ranks = design, design.rank_axis
-        self._lines = {axis.index: design.lines(axis.index) for axis in design.axes}
+        self._sweeps = {axis.index: design.sweeps(axis.index) for axis in design.axes}
 
     def along(self, values: Array, parameter: int) -> Array:
-        lines = self._lines[parameter]
-        return np.where(lines >= 0, values[:, lines], np.nan)
+        sweeps = self._sweeps[parameter]
+        return np.where(sweeps >= 0, values[:, sweeps], np.nan)
 
     def is_level(self, values: Array, parameter: int) -> Mask:
         """By series: whether it was seen at several values of the parameter, and is the very same at all."""
@@ -56,13 +56,13 @@ class Lines:
             # Code that few ranks never reach says nothing there of how it grows.
             values[ranks < np.where(measured > 0, ranks, np.inf).min(axis=1, keepdims=True)] = np.nan
         varies = (design.distinct_values(np.isfinite(values)) > 1) & design.free
-        for index, lines in self._lines.items():
+        for index, sweeps in self._sweeps.items():
             is_level, present = self.is_level(values, index), np.isfinite(self.along(values, index))
             varies[is_level, index] = False
             # Runs that repeat one fact count as one: the last.
             later = present[:, :, ::-1].cumsum(axis=2)[:, :, ::-1] > 1
-            row, line, position = np.nonzero(present & later & is_level[:, None, None])
-            values[row, lines[line, position]] = np.nan
+            row, sweep, position = np.nonzero(present & later & is_level[:, None, None])
+            values[row, sweeps[sweep, position]] = np.nan
         known = np.isfinite(values)
         size = known.sum(axis=1)
         emphasis = known * emphasis
@@ -79,9 +79,9 @@ class Lines:
         ordered = np.sort(values, axis=1)
         distinct = 1 + (ordered[:, 1:] > ordered[:, :-1] * (1 + 1e-9)).sum(axis=1)
         facts: Array = np.minimum(np.isfinite(values).sum(axis=1), distinct + 1.0)
-        if self.ranks is None or (self._lines[self.ranks.index] >= 0).sum(axis=1).max() < 2:
+        if self.ranks is None or (self._sweeps[self.ranks.index] >= 0).sum(axis=1).max() < 2:
             return facts
-        # Lines along p that are multiples of one another say one thing about p.
+        # Sweeps along p that are multiples of one another say one thing about p.
         along = self.along(values, self.ranks.index)
         along = along / np.fmax.reduce(along, axis=2, keepdims=True)
         differs = (np.fmax.reduce(along, axis=1) - np.fmin.reduce(along, axis=1) > 1e-9).any(axis=1)
@@ -91,9 +91,9 @@ class Lines:
     def _steps(self, values: Array, varies: Mask) -> Array:
         """The least number of equal steps that holds a series' values; along p, if it changes with p."""
         if self.ranks:
-            line = max(self._lines[self.ranks.index], key=lambda line: ((line >= 0).sum(), line.max()))
-            is_kept = np.isin(np.arange(self.design.size), line) | ~varies[:, self.ranks.index, None]
-            values = values * (is_kept | ((line >= 0).sum() < 3))
+            sweep = max(self._sweeps[self.ranks.index], key=lambda sweep: ((sweep >= 0).sum(), sweep.max()))
+            is_kept = np.isin(np.arange(self.design.size), sweep) | ~varies[:, self.ranks.index, None]
+            values = values * (is_kept | ((sweep >= 0).sum() < 3))
         parts = values / np.maximum(values.max(axis=1, keepdims=True), 1e-300)
         steps = np.full(len(values), 4.0 * _FINEST_STEPS)
         for count in range(_FINEST_STEPS, 1, -1):
