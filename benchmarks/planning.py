@@ -46,7 +46,9 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a folder for the runs, in which a later call resumes")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        compare(arguments.keep or Path(scratch), arguments.cluster, ["-DPLANT_FAULT"] * arguments.fault)
+        compare(
+            arguments.keep or Path(scratch), arguments.cluster, ["-DPLANT_FAULT"] if arguments.fault else []
+        )
 
 
 if __name__ == "__main__":

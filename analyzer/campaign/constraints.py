@@ -109,6 +109,15 @@ def parse_values(
     return {name: sorted(listed) for name, listed in values.items()}
 
 
+def _likely_values(low: int, high: int) -> set[int]:
+    """What a constraint may allow: numbers near even ratios, round ones, squares, cubes, powers of 2."""
+    roots = {round(root) for root in np.geomspace(1, math.sqrt(high) + 1, 400)}
+    marks = {round(value) for value in np.geomspace(low, high, 40)}
+    near = {mark + step for mark in marks for step in range(-16, 17)}
+    near |= {round(mark, 1 - len(str(mark)) + digits) for mark in marks for digits in (0, 1)}
+    return near | {root**degree for root in roots for degree in (2, 3)} | {1 << step for step in range(50)}
+
+
 def _spread(name: str, low: int, high: int, constraints: Sequence[Constraint]) -> list[float]:
     """Doublings of the lower end where they serve; or else the allowed numbers nearest to even ratios."""
 
@@ -119,12 +128,7 @@ def _spread(name: str, low: int, high: int, constraints: Sequence[Constraint]) -
     doublings = {low << step for step in range(50) if low << step < high} | {high}
     pool = allowed(doublings)
     if len(pool) < max(len(doublings), 5):
-        roots = {round(root) for root in np.geomspace(1, math.sqrt(high) + 1, 400)}
-        marks = {round(value) for value in np.geomspace(low, high, 40)}
-        near = {mark + step for mark in marks for step in range(-16, 17)}
-        near |= {round(mark, 1 - len(str(mark)) + digits) for mark in marks for digits in (0, 1)}
-        near |= {root**degree for root in roots for degree in (2, 3)} | {1 << step for step in range(50)}
-        pool = allowed(near | doublings)
+        pool = allowed(_likely_values(low, high) | doublings)
     if len(pool) <= _VALUES_OF_A_RANGE:
         return pool
     count = _VALUES_OF_A_RANGE if pool[-1] >= 32 * pool[0] else 5

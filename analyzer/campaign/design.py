@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,7 +11,7 @@ import numpy as np
 
 from scalejudge.analyzer.campaign.constraints import Constraint
 from scalejudge.analyzer.campaign.estimates import Estimator
-from scalejudge.analyzer.campaign.follow_up import COUNTS, FollowUp
+from scalejudge.analyzer.campaign.follow_up import follow_up_runs
 from scalejudge.analyzer.campaign.ladders import Ladder, Rung
 from scalejudge.analyzer.campaign.trials import Trials
 from scalejudge.analyzer.data.experiment import Experiment
@@ -102,22 +101,15 @@ class Design:
         allowed = [row for row in grid if self._allows(dict(zip(names, row, strict=True)))]
         if not allowed:
             return
-        remedies = FollowUp(
+        planned, _ = follow_up_runs(
             (experiment, replace(report, regions=regions)),
             Estimator(names, None, (experiment, report)),
             np.array(allowed),
-            list(self._constraints),
-            None,
-        ).remedies()
-        crowded = min((run.point[RANKS] for run in experiment.runs if run.oversubscribed), default=math.inf)
-        for remedy in remedies:
-            for row, copies in itertools.groupby(remedy.points):
-                point = dict(zip(names, row, strict=True))
-                made = sum(run.point == point for run in experiment.runs)
-                for number, _ in enumerate(copies, made + 1):
-                    is_timed = point[RANKS] < crowded
-                    if self._allows(point) and (is_timed or remedy.purpose.startswith(COUNTS)):
-                        yield Wanted({name: point[name] for name in self._ladders}, number, remedy.purpose)
+            self._constraints,
+        )
+        for run in planned:
+            if self._allows(run.point):
+                yield Wanted({name: run.point[name] for name in self._ladders}, run.repetition, run.purpose)
 
     def _allows(self, point: Point) -> bool:
         return all(each.holds(point) for each in self._constraints) and self._trials.allows(point)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +32,9 @@ class Estimator:
         counts_cores = [name in (rank_parameter(self.parameters), THREADS) for name in self.parameters]
         cores: Array = points[:, counts_cores].prod(axis=1)
         return (self._seconds(points) / 3600 if self.in_core_hours else self._work(points)) * cores
+
+    def total(self, points: Sequence[Sequence[float]]) -> float:
+        return float(self.costs(np.array(points)).sum()) if points else 0.0
 
     def _work(self, points: Array) -> Array:
         """The code's terms, all of equal weight. What it does not explain counts as linear."""

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import combinations, count
+from itertools import combinations
 
 import numpy as np
 
 from scalejudge.analyzer.campaign.constraints import Constraint, allowed_points
 from scalejudge.analyzer.campaign.estimates import Estimator
-from scalejudge.analyzer.campaign.follow_up import FollowUp
+from scalejudge.analyzer.campaign.follow_up import cores_shown_by, follow_up_runs, numbered
 from scalejudge.analyzer.campaign.plan_file import Plan, PlannedRun
 from scalejudge.analyzer.campaign.selection import FEWEST_VALUES, Point, Selection
 from scalejudge.analyzer.campaign.structure import find_structure
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.jobs import plain
-from scalejudge.analyzer.data.metrics import rank_parameter
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.phrases import some
@@ -62,11 +60,12 @@ class Planner:
             grid = allowed_points(request.values, request.constraints)
             allowed = self._without_unread(grid)
             runs = self._design(allowed)
+        planned = numbered(runs, self.earlier_runs, self.estimator)
         if request.runs and not runs:
-            runs = self._follow_up(request.runs, allowed)
+            planned = self._follow_up(request.runs, allowed)
         elif grid is not None:
             self.notes += self._reasons(grid, runs)
-        return Plan(list(self._numbered(runs)), notes=self.notes)
+        return Plan(self._in_order(planned), notes=self.notes)
 
     def _without_unread(self, points: Array) -> Array:
         for index, name in enumerate(self.names):
@@ -84,12 +83,10 @@ class Planner:
 
     def _cores(self) -> float:
         """As given; or else as the earlier runs show, if any was oversubscribed."""
-        ranks = rank_parameter(self.names)
-        crowded = [run.point[ranks] for run in self.earlier_runs if run.oversubscribed and ranks]
-        return self.request.cores or min(crowded, default=math.inf) - 1
+        return self.request.cores or cores_shown_by(self.earlier_runs)
 
     def _cost(self, runs: _Runs) -> float:
-        return float(self.estimator.costs(np.array([point for point, _ in runs])).sum()) if runs else 0.0
+        return self.estimator.total([point for point, _ in runs])
 
     def _design(self, points: Array) -> _Runs:
         request, budget = self.request, self.request.budget
@@ -102,14 +99,22 @@ class Planner:
                     f"{name} has two allowed values, which may not tell one growth from another."
                 )
         if request.pilot or (budget and not self.estimator.in_core_hours):
-            reason = "" if request.pilot else "No run has been timed, so the budget cannot be applied yet. "
-            self.notes.append(
-                f"{reason}This is a pilot of small runs. Run it, then plan again with --runs and its folder."
-            )
-            runs = [(point, "pilot") for point in whole.for_counts(pilot=True)]
-            if budget and self.estimator.in_core_hours and self._cost(runs) > budget:
-                raise self._over_budget(self._cost(runs))
-            return runs
+            return self._pilot(whole)
+        return self._within_budget(whole)
+
+    def _pilot(self, whole: Selection) -> _Runs:
+        budget = self.request.budget
+        reason = "" if self.request.pilot else "No run has been timed, so the budget cannot be applied yet. "
+        self.notes.append(
+            f"{reason}This is a pilot of small runs. Run it, then plan again with --runs and its folder."
+        )
+        runs = [(point, "pilot") for point in whole.for_counts(pilot=True)]
+        if budget and self.estimator.in_core_hours and self._cost(runs) > budget:
+            raise self._over_budget(self._cost(runs))
+        return runs
+
+    def _within_budget(self, whole: Selection) -> _Runs:
+        budget, points, costs = self.request.budget, whole.points, whole.costs
         needed = [min(len(values), FEWEST_VALUES) for values in whole.values]
         cap, least, full = float(costs.max()), math.inf, None
         while (within := costs <= cap).any():
@@ -138,34 +143,25 @@ class Planner:
             " core-hours; raise the budget, or allow smaller values"
         )
 
-    def _follow_up(self, earlier: tuple[Experiment, Report], allowed: Array | None) -> _Runs:
+    def _follow_up(self, earlier: tuple[Experiment, Report], allowed: Array | None) -> list[PlannedRun]:
         request = self.request
         if request.budget and not self.estimator.in_core_hours:
             raise InputError("--budget: the runs hold no metric named time, so their cost is unknown")
-        follow_up = FollowUp(earlier, self.estimator, allowed, request.constraints, self.structure.linear)
-        remedies = follow_up.remedies()
-        runs: _Runs = []
-        for remedy in remedies:
-            regions = some(list(dict.fromkeys(remedy.regions)))
-            new = list((Counter(remedy.points) - Counter(point for point, _ in runs)).elements())
-            if not remedy.points:
-                self.notes.append(f"No allowed run would settle {regions}: that takes {remedy.purpose}.")
-            elif request.budget and self._cost(runs) + follow_up.cost(new) > request.budget:
-                more = f"{remedy.purpose} ({number(follow_up.cost(new))} core-hours)"
-                self.notes.append(f"The budget leaves out {more}, for {regions}.")
-            else:
-                runs += [(point, remedy.purpose) for point in new]
-                self.notes.append(f"For {regions}: {remedy.purpose}.")
-        if not remedies:
-            self.notes.append("No region is inconclusive, so no further run is needed.")
-        return runs
+        planned, notes = follow_up_runs(
+            earlier,
+            self.estimator,
+            allowed,
+            request.constraints,
+            linear=self.structure.linear,
+            cores=request.cores,
+            budget=request.budget,
+        )
+        self.notes += notes
+        return planned
 
-    def _reasons(self, grid: Array, runs: _Runs) -> Iterator[str]:
+    def _crossings(self, varied: list[str]) -> Iterator[str]:
+        """Why the plan varies parameters together, or does not."""
         structure = self.structure
-        varied = [name for name, column in zip(self.names, grid.T, strict=True) if np.ptp(column)]
-        varied = [name for name in varied if name not in structure.unread]
-        for name in sorted(structure.idle):
-            yield f"{name} has changed neither a count nor the time, so only a small run checks its far end."
         pairs = list(combinations([name for name in varied if name not in structure.idle], 2))
         apart = [pair for pair in pairs if not any(group >= set(pair) for group in structure.groups)]
         if apart:
@@ -174,6 +170,14 @@ class Planner:
             yield f"The terms of {some(list(structure.unknown))} are unknown, so any parameters may meet."
         elif pairs and not self.request.code and not self.request.runs:
             yield "The command names no program built with the wrapper, so all parameters are crossed."
+
+    def _reasons(self, grid: Array, runs: _Runs) -> Iterator[str]:
+        structure = self.structure
+        varied = [name for name, column in zip(self.names, grid.T, strict=True) if np.ptp(column)]
+        varied = [name for name in varied if name not in structure.unread]
+        for name in sorted(structure.idle):
+            yield f"{name} has changed neither a count nor the time, so only a small run checks its far end."
+        yield from self._crossings(varied)
         if structure.linear in varied and any(purpose == "times" for _, purpose in runs):
             yield f"{structure.linear} repeats the same work, so its values stand in for repetitions."
         if (cores := self._cores()) < math.inf:
@@ -185,19 +189,10 @@ class Planner:
             f" Going by {basis}, this plan costs {number(100 * share)}% of that."
         )
 
-    def _numbered(self, runs: _Runs) -> Iterator[PlannedRun]:
-        """Small runs first, so that a fault shows cheaply; repetitions apart, and after the earlier ones."""
-        taken: dict[Point, set[int]] = {}
-        for point, run in zip(self.earlier.tolist(), self.earlier_runs, strict=True):
-            numbers = taken.setdefault(tuple(point), set())
-            named = re.search(r"\.r(\d+)\.sjprofile$", run.origin)
-            numbers.add(int(named[1]) if named else len(numbers) + 1)
-        costs = self.estimator.costs(np.array([point for point, _ in runs])).tolist() if runs else []
-        planned = []
-        for (values, purpose), cost in zip(runs, costs, strict=True):
-            numbers = taken.setdefault(values, set())
-            numbers.add(repetition := next(each for each in count(1) if each not in numbers))
-            hours = cost if self.estimator.in_core_hours else None
-            named_values = dict(zip(self.names, values, strict=True))
-            planned.append((repetition, cost, PlannedRun(named_values, repetition, purpose, hours)))
-        return (entry[2] for entry in sorted(planned, key=lambda entry: entry[:2]))
+    def _in_order(self, runs: list[PlannedRun]) -> list[PlannedRun]:
+        """Small runs first, so that a fault shows cheaply; and the repetitions of a point apart."""
+        if not runs:
+            return []
+        costs = self.estimator.costs(np.array([list(run.point.values()) for run in runs]))
+        pairs = sorted(zip(runs, costs, strict=True), key=lambda pair: (pair[0].repetition, pair[1]))
+        return [run for run, _ in pairs]

@@ -149,5 +149,6 @@ class Selection:
                     points[((np.log(points / target) * weight) ** 2).sum(axis=1).argmin()].tolist()
                 )
                 made[nearest] -= 1
-                chosen += [nearest] * (made[nearest] < 0)
+                if made[nearest] < 0:
+                    chosen.append(nearest)
         return chosen

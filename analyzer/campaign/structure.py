@@ -8,7 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
-from scalejudge.analyzer.data.arrays import Array, Mask
+from scalejudge.analyzer.data.arrays import Array, Indices, Mask
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.metrics import COUNTS, is_count, rank_parameter
 from scalejudge.analyzer.data.model import Model
@@ -50,6 +50,11 @@ def _groups_of(model: Model) -> Iterator[Group]:
         yield frozenset(name for name, factor in zip(model.parameters, term, strict=True) if factor != UNIT)
 
 
+def _is_steady(times: Array, sweeps: list[Indices]) -> bool:
+    ratios = [times[sweep[-1]] / times[sweep[0]] for sweep in sweeps if times[sweep].all()]
+    return bool(ratios) and bool(1 / _SAME_TIME < np.median(ratios) < _SAME_TIME)
+
+
 class _Measured:
     """Which parameters were seen to change which region's counts."""
 
@@ -71,13 +76,12 @@ class _Measured:
                 continue
             changed = [np.ptp(values[:, sweep], axis=1) > 0 for values in counts for sweep in sweeps]
             self.changes[axis.name] = np.asarray(np.any(changed, axis=0))
-            ratios = [times[0, sweep[-1]] / times[0, sweep[0]] for sweep in sweeps if times[0, sweep].all()]
-            steady = bool(ratios) and 1 / _SAME_TIME < np.median(ratios) < _SAME_TIME
-            if steady and not self.changes[axis.name].any() and not axis.is_ranks:
+            if _is_steady(times[0], sweeps) and not self.changes[axis.name].any() and not axis.is_ranks:
                 self.idle.add(axis.name)
 
     def affecting(self, region: str) -> Group:
-        row = self.row[region]
+        if (row := self.row.get(region)) is None:
+            return frozenset(self.design.parameters)
         return frozenset(
             name for name in self.design.parameters if name not in self.changes or self.changes[name][row]
         )
@@ -93,6 +97,46 @@ class _Measured:
         return bool(rank(np.column_stack([additive, *products])) == rank(additive) + len(products))
 
 
+def _entries(code: Report | None, of_runs: Report | None) -> list[RegionReport]:
+    """The regions that ran, and those that only the code has."""
+    entries = list(of_runs.regions) if of_runs else []
+    if code is None:
+        return entries
+    seen = {entry.region.id for entry in entries}
+    # With runs at hand, a call path with a hole that none of them took is likely never taken.
+    with_holes = set() if of_runs else {region for hole in code.holes for region in hole.regions}
+    unseen = (entry for entry in code.regions if entry.region.id not in seen)
+    return entries + [entry for entry in unseen if _formulas(entry) or entry.region.id in with_holes]
+
+
+def _read_parameters(entries: list[RegionReport], parameters: tuple[str, ...]) -> set[str]:
+    """Those that can affect some region."""
+    affecting = [entry.expected.affected_by if entry.expected else None for entry in entries]
+    if not entries or None in affecting:
+        return set(parameters)
+    return {name for names in affecting for name in names or ()}
+
+
+def _groups(
+    entries: list[RegionReport], everything: Group, measured: _Measured | None
+) -> tuple[set[Group], list[str]]:
+    """The parameters that share a term, or may; and the regions whose terms are not known."""
+    groups: set[Group] = set() if entries else {everything}
+    unknown = []
+    for entry in entries:
+        counts = _counts(entry)
+        groups |= {frozenset(term.bases) & everything for term in _terms(entry)}
+        groups |= {group for model in counts if model.exact for group in _groups_of(model)}
+        if entry.expected and entry.expected.expr and entry.verdict != "unexpected-work":
+            continue
+        suspects = measured.affecting(entry.region.id) if measured else everything
+        if not (measured and counts and all(model.exact for model in counts) and measured.crossed(suspects)):
+            groups.add(suspects)
+            if len(suspects) > 1:
+                unknown.append(entry.region.name)
+    return groups, unknown
+
+
 def find_structure(
     parameters: tuple[str, ...],
     code: Report | None,
@@ -100,30 +144,9 @@ def find_structure(
     runs: tuple[Experiment, Report] | None = None,
 ) -> ParameterStructure:
     """`located` holds the parameters that have a variable in the source."""
-    everything, measured = frozenset(parameters), _Measured(runs[0]) if runs else None
-    entries = [*(runs[1].regions if runs else ())]
-    seen = {entry.region.id for entry in entries}
-    with_holes = {region for hole in code.holes for region in hole.regions} if code else set()
-    # With runs at hand, a call path with a hole that none of them took is likely never taken.
-    entries += [
-        entry
-        for entry in (code.regions if code else ())
-        if entry.region.id not in seen and (_formulas(entry) or (not runs and entry.region.id in with_holes))
-    ]
-    groups: set[Group] = set() if entries else {everything}
-    read: set[str] = set() if entries else set(parameters)
-    unknown = []
-    for entry in entries:
-        expected, counts = entry.expected, _counts(entry)
-        groups |= {frozenset(term.bases) & everything for term in _terms(entry)}
-        groups |= {group for model in counts if model.exact for group in _groups_of(model)}
-        read |= set(parameters if expected is None or expected.affected_by is None else expected.affected_by)
-        if expected and expected.expr and entry.verdict != "unexpected-work":
-            continue
-        suspects = measured.affecting(entry.region.id) if measured and entry.region.id in seen else everything
-        if not (measured and counts and all(model.exact for model in counts) and measured.crossed(suspects)):
-            groups.add(suspects)
-            unknown += [entry.region.name] * (len(suspects) > 1)
+    measured, entries = _Measured(runs[0]) if runs else None, _entries(code, runs[1] if runs else None)
+    groups, unknown = _groups(entries, frozenset(parameters), measured)
+    read = _read_parameters(entries, parameters)
     ranks = rank_parameter(parameters)
     # A thread count reaches the OpenMP runtime, where no analysis follows it.
     unread = {name for name in located if name not in read and name != ranks and "thread" not in name.lower()}
@@ -131,6 +154,11 @@ def find_structure(
     linear = next((name for name in parameters if name != ranks and _repeats_work(name, entries)), None)
     kept = frozenset(group - unread - idle for group in groups)
     return ParameterStructure(frozenset(unread), frozenset(idle), kept, linear, tuple(dict.fromkeys(unknown)))
+
+
+def _is_linear(model: Model, name: str) -> bool:
+    factors = {term[model.parameters.index(name)] for term in without_shapes(model.terms)}
+    return factors <= {UNIT, *(Factor(1, 0, shift) for shift in (-1, 0, 1))}
 
 
 def _repeats_work(name: str, entries: list[RegionReport]) -> bool:
@@ -147,10 +175,7 @@ def _repeats_work(name: str, entries: list[RegionReport]) -> bool:
                 expected.per_visit or name
             )
         elif counts:
-            factors = {
-                term[model.parameters.index(name)] for model in counts for term in without_shapes(model.terms)
-            }
-            if not factors <= {UNIT, *(Factor(1, 0, shift) for shift in (-1, 0, 1))}:
+            if not all(_is_linear(model, name) for model in counts):
                 return False
             using = {key for key, m in entry.models.items() if any(name in group for group in _groups_of(m))}
             if "bytes" in using and "visits" not in using:

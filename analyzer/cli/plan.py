@@ -17,6 +17,8 @@ from scalejudge.analyzer.support.settings import setting
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.campaign.plan_file import Plan
+    from scalejudge.analyzer.campaign.recipe import Recipe
+    from scalejudge.analyzer.data.experiment import Experiment
     from scalejudge.analyzer.data.report import Report
 
 
@@ -83,25 +85,46 @@ def _read_code(
     if analysis.expectation.holes and (
         unbound := [name for name in parameters if name not in analysis.bound]
     ):
-        known = f"; the inputs are {', '.join(analysis.unbound_inputs[:12])}" * bool(analysis.unbound_inputs)
+        known = (
+            f"; the inputs are {', '.join(analysis.unbound_inputs[:12])}" if analysis.unbound_inputs else ""
+        )
         warn(f"no variable is bound to {', '.join(unbound)}, and --bind may make the plan cheaper{known}")
     return assess_code(analysis.expectation), located
 
 
-def _plan(arguments: argparse.Namespace) -> int:
-    from scalejudge.analyzer import api
-    from scalejudge.analyzer.campaign.constraints import Constraint, parse_values
-    from scalejudge.analyzer.campaign.folder import recorded_recipe, summaries_of
-    from scalejudge.analyzer.campaign.planner import Planner, PlanRequest
-    from scalejudge.analyzer.data.parameters import parse_value
+def _summaries(
+    recipe: Recipe, values: dict[str, list[float]] | None, earlier: Experiment | None
+) -> tuple[str, ...]:
+    from scalejudge.analyzer.campaign.folder import summaries_of
     from scalejudge.analyzer.data.placeholders import names_in
 
+    # One size's program says nothing of a size that is compiled in.
+    if recipe.build or any(map(names_in, recipe.command[:1])):
+        return ()
+    if earlier:
+        return earlier.summaries
+    if recipe.command and values:
+        return summaries_of(recipe.job({name: each[0] for name, each in values.items()}).command)
+    return ()
+
+
+def _check(arguments: argparse.Namespace) -> None:
     if not arguments.param and not arguments.runs:
         raise InputError("give the allowed values with --param, earlier runs with --runs, or both")
     if arguments.cores is not None and arguments.cores < 1:
         raise InputError(f"--cores must be at least 1, not {arguments.cores}")
     if arguments.output:
         refuse_overwriting(arguments.output, [*arguments.runs, *arguments.command[:1]])
+
+
+def _plan(arguments: argparse.Namespace) -> int:
+    from scalejudge.analyzer import api
+    from scalejudge.analyzer.campaign.constraints import Constraint, parse_values
+    from scalejudge.analyzer.campaign.folder import recorded_recipe
+    from scalejudge.analyzer.campaign.planner import Planner, PlanRequest
+    from scalejudge.analyzer.data.parameters import parse_value
+
+    _check(arguments)
     budget = parse_value(arguments.budget, "the budget", "--budget") if arguments.budget else None
     recipe = launching.chosen_recipe(
         arguments, recorded_recipe(Path(arguments.runs[0])) if arguments.runs else None
@@ -118,15 +141,7 @@ def _plan(arguments: argparse.Namespace) -> int:
     for name in filter(None, [arguments.linear, *arguments.keep]):
         if name not in parameters:
             raise InputError(f"{name!r} is not a parameter (those are {', '.join(parameters)})")
-    if runs:
-        summaries = runs[0].summaries
-    elif recipe.command and values and not recipe.build:
-        summaries = summaries_of(recipe.job({name: v[0] for name, v in values.items()}).command)
-    else:
-        summaries = ()
-    # One size's program says nothing of a size that is compiled in.
-    is_compiled_in = bool(recipe.build or any(map(names_in, recipe.command[:1])))
-    code, located = _read_code(() if is_compiled_in else summaries, binds, parameters)
+    code, located = _read_code(_summaries(recipe, values, runs[0] if runs else None), binds, parameters)
     constraints = [Constraint.parse(text, parameters) for text in arguments.where]
     request = PlanRequest(
         parameters, values, constraints, code, located, runs, budget, arguments.cores, arguments.linear,
@@ -143,19 +158,20 @@ def _plan(arguments: argparse.Namespace) -> int:
 
 def _show(plan: Plan, arguments: argparse.Namespace) -> None:
     from scalejudge.analyzer.data.jobs import plain
-    from scalejudge.analyzer.support.phrases import printable
+    from scalejudge.analyzer.support.phrases import counted, printable
     from scalejudge.analyzer.support.units import number
 
     timed = plan.core_hours is not None
-    rows = [[*plan.runs[0].point, *["core-hours"] * timed, "for"]] if plan.runs else []
-    for run in plan.runs:
-        rows.append([*map(plain, run.point.values()), *[number(run.core_hours or 0)] * timed, run.purpose])
+    rows = [[*plan.runs[0].point, "core-hours", "for"]] if plan.runs else []
+    rows += [[*map(plain, run.point.values()), number(run.core_hours or 0), run.purpose] for run in plan.runs]
+    if not timed:
+        rows = [[*values, purpose] for *values, _, purpose in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for *figures, purpose in rows:
         print(printable("  ".join([*map(str.rjust, figures, widths), purpose])))
     if plan.runs:
-        cost = f", about {number(plan.core_hours or 0)} core-hours without start-up" * timed
-        print(f"\n{len(plan.runs)} run{'s' * (len(plan.runs) != 1)}{cost}.")
+        cost = f", about {number(plan.core_hours or 0)} core-hours without start-up" if timed else ""
+        print(f"\n{counted(len(plan.runs), 'run')}{cost}.")
     print("\n".join(f"- {printable(note)}" for note in plan.notes), flush=True)
     if plan.runs and arguments.output:
         folder = (

@@ -110,6 +110,14 @@ def test_the_runs_that_it_adds_settle_what_was_inconclusive(planned):
     assert planned("--runs=runs.json")["runs"] == []
 
 
+def test_no_time_is_asked_of_more_ranks_than_cores(planned):
+    api.export(experiment({"f": {"time": "3*n + p"}}, p=(2, 4), n=(10, 20, 40, 80)), "runs.json")
+    assert max(point["p"] for point in points(planned("--runs=runs.json"), "times")) > 8
+    assert {point["p"] for point in points(planned("--runs=runs.json", "--cores=8"), "times")} == {8}
+    plan = planned("--runs=runs.json", "--cores=4")
+    assert not plan["runs"] and "a core for each rank" in str(plan["notes"])
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
