@@ -22,7 +22,9 @@ from scalejudge.analyzer.modeling import sums
 from scalejudge.analyzer.modeling.constraints import Constraints, Rulings
 from scalejudge.analyzer.modeling.estimates import Estimate
 from scalejudge.analyzer.modeling.forms import POWER_RATE, Forms
-from scalejudge.analyzer.modeling.sums import Counts, Sums
+from scalejudge.analyzer.modeling.scoring import Observations, consensus
+from scalejudge.analyzer.modeling.solver import held_out_misses
+from scalejudge.analyzer.modeling.sums import Sums
 from scalejudge.analyzer.modeling.sweeps import Sweeps
 
 SURE_SPARE = 2  # points beyond its coefficients, with which an exact sum shows a growth
@@ -55,7 +57,7 @@ class CandidateModels:
         forms: Forms,
         rulings: Rulings,
         sweeps: Sweeps,
-        counts: Counts,
+        counts: Observations,
         constraints: list[Constraints],
         terms: Indices,
         costs: Array,
@@ -131,7 +133,7 @@ class CandidateModels:
         admitted = np.where(is_unshown, np.inf, score)
         last_resort = np.where(found.terms[:, :, 1] < 0, sums.BARRED * self.rises + found.residual, np.inf)
         admitted = np.where(np.isfinite(admitted).any(axis=1, keepdims=True), admitted, last_resort)
-        best = self._shared(admitted, ahead)
+        best = consensus(admitted, self._without_target(ahead))
 
         exact = found.exact[rows, best] | (self.counts.size == 1)
         value, residual = ahead[rows, best], np.where(exact, 0.0, found.residual[rows, best])
@@ -205,16 +207,6 @@ class CandidateModels:
     def _without_target(ahead: Array | Mask) -> Array:
         return np.asarray(np.delete(ahead, 1, axis=2) if ahead.shape[2] > 1 else ahead, dtype=np.float64)
 
-    def _shared(self, score: Array, ahead: Array) -> Indices:
-        """By series: the likely sum whose predictions the other candidates come nearest to."""
-        logs = np.log(self._without_target(ahead)).astype(np.float32)
-        gaps = sum(
-            np.minimum(np.abs(each[:, :, None] - each[:, None, :]), 1) for each in np.moveaxis(logs, 2, 0)
-        )
-        loss = np.einsum("shk,sk->sh", gaps, sums.weights(score)) / logs.shape[2]
-        best: Indices = np.argmin(loss + 0.01 * (score - score.min(axis=1, keepdims=True)), axis=1)
-        return best
-
     def _nearest(self) -> Indices:
         """Series by predictions: the measured point that is nearest."""
         design = self.design
@@ -230,14 +222,11 @@ class CandidateModels:
         for number, axis in enumerate(design.axes):
             if not is_varied[:, axis.index].any():
                 continue
-            level = np.where(self.known, design.levels[axis.index], -1)
-            last = level == level.max(axis=1, keepdims=True)
-            smaller = replace(counts, weight=counts.weight * ~last)
-            coefficients, _, is_determined = sums.least_squares(smaller, self.table, terms)
-            guess = np.maximum(np.einsum("shk,shkm->shm", coefficients, self.table[terms]), 1e-300)
-            compared = (last & (counts.values > 0))[:, None, :]
-            miss = np.clip(np.where(compared, np.log(guess / counts.values[:, None, :]), 0), -2, 2)
-            miss = np.sqrt((miss**2).sum(axis=2) / np.maximum(compared.sum(axis=2), 1))
+            misses, is_determined = held_out_misses(
+                counts.values, counts.weight, self.table[terms], terms >= 0, design.levels[axis.index]
+            )
+            compared = np.maximum((~np.isnan(misses)).sum(axis=2), 1)
+            miss = np.sqrt(np.nansum(np.clip(misses, -2, 2) ** 2, axis=2) / compared)
             miss = np.where(is_determined, miss, np.minimum(miss, _FORESEEN))
             errors[:, :, number] = miss * is_varied[:, axis.index, None]
         return errors
@@ -309,10 +298,9 @@ class CandidateModels:
         distances = self.design.distances(np.ones_like(self.known[:1]))[0]
         variance = residual[:, None] ** 2 * np.ones(len(distances))
         for number, axis in enumerate(self.design.axes):
-            step = np.log(axis.values[-1] / axis.values[-2]) if axis.values[-2] > 0 else 1.0
             distance = distances[:, axis.index]
             distance = np.minimum(distance, np.log(_LEVELLED)) if axis.is_ranks else distance
-            variance += (errors[:, number] ** 2 + residual**2)[:, None] * distance / step
+            variance += (errors[:, number] ** 2 + residual**2)[:, None] * distance / axis.last_step
         margin: Array = np.minimum(_NINETY * np.sqrt(variance), 30)
         return margin
 
@@ -322,7 +310,7 @@ class CandidateModels:
         if ranks is None:
             return estimates
         steps = self.sweeps.step(np.where(self.known, self.counts.values, np.nan))
-        slopes = np.nan_to_num(np.log(steps) / np.log(ranks.values[-1] / ranks.values[-2]))
+        slopes = np.nan_to_num(np.log(steps) / ranks.last_step)
         powers = np.clip(np.round(slopes * STEPS) / STEPS, -1, 2).tolist()
         is_missed = errors[:, design.axes.index(ranks)] > _FORESEEN
         for row, (estimate, power) in enumerate(zip(estimates, powers, strict=True)):

@@ -50,41 +50,25 @@ def compose(modeler: CountModeler, counts: Sequence[Count]) -> ComposedCounts:
         if count.outer:
             outer = sum(weight * values[other] for weight, other in count.outer)
             np.divide(values[index], outer, out=ratios[index], where=np.asarray(outer) > 0)
-    highest, lowest = np.fmax.reduce(ratios, axis=1), np.fmin.reduce(ratios, axis=1)
-    is_multiple = (highest - lowest <= 1e-9 * highest) & ((values > 0) <= (ratios > 0)).all(axis=1)
-    # What the code shows of a multiple may be more than it shows of the outer count.
-    follows = (is_multiple | modeler.sweeps.ignores_ranks(ratios)) & ((values > 0) <= (ratios > 0)).all(
-        axis=1
-    )
-    follows |= np.array([count.is_composed for count in counts]) & (highest > 0)
-    own = np.flatnonzero(~follows | [count.whole.order is not None for count in counts])
-    varied = np.flatnonzero((~is_multiple | [count.each.shows_growth for count in counts]) & (highest > 0))
-    constraints = [
-        *(counts[index].whole for index in own.tolist()),
-        *(counts[index].each for index in varied.tolist()),
-    ]
-    fitted = modeler.fit(np.vstack([values[own], ratios[varied]]), constraints)
-    direct = dict(zip(own.tolist(), fitted, strict=False))
-    each: list[Estimate | None] = [None] * len(counts)
-    for index, ratio in zip(varied.tolist(), fitted[len(own) :], strict=True):
-        most = counts[index].most
-        each[index] = ratio and _owned(ratio if most is None else ratio.capped(most, modeler.design), index)
+    direct, each = _fitted(modeler, counts, values, ratios)
 
     whole: list[Estimate | None] = []
-    thins_out = modeler.sweeps.step(ratios) < _FALLS
+    highest, thins_out = np.fmax.reduce(ratios, axis=1), modeler.sweeps.step(ratios) < _FALLS
     for index, count in enumerate(counts):
         alone, ratio = direct.get(index), each[index]
         parts = [part.scaled(weight) for weight, other in count.outer if (part := whole[other])]
-        if not parts or not highest[index] > 0:
-            whole.append(alone and _owned(alone, index))
-            continue
-        around = total(modeler.design, parts)
-        composed = product(modeler.design, around, ratio) if ratio else around.scaled(float(highest[index]))
+        composed = None
+        if parts and highest[index] > 0:
+            around = total(modeler.design, parts)
+            composed = (
+                product(modeler.design, around, ratio) if ratio else around.scaled(float(highest[index]))
+            )
         if alone and composed:
-            is_sure = not ratio or ratio.rises or not (around.rises and thins_out[index])
             alone = _owned(alone, index, composed)
-            if alone.rises and around.rises and not (ratio and ratio.rises):
+            ratio_rises = ratio is not None and ratio.rises
+            if alone.rises and around.rises and not ratio_rises:
                 alone = replace(alone, grows_by=around.grows_by)
+            is_sure = ratio_rises or not (ratio and around.rises and thins_out[index])
             composed = _better(
                 alone, composed, ratio, modeler.rulings.rate(count.whole), count.whole, is_sure
             )
@@ -92,6 +76,30 @@ def compose(modeler: CountModeler, counts: Sequence[Count]) -> ComposedCounts:
                 composed = _with_floor(modeler.design, composed, parts, count)
         whole.append(composed or (alone and _owned(alone, index)))
     return ComposedCounts(whole, each, ratios)
+
+
+def _fitted(
+    modeler: CountModeler, counts: Sequence[Count], values: Array, ratios: Array
+) -> tuple[dict[int, Estimate | None], list[Estimate | None]]:
+    """The counts that do not simply follow their outer count, each on its own; and the ratios that vary."""
+    highest, lowest = np.fmax.reduce(ratios, axis=1), np.fmin.reduce(ratios, axis=1)
+    is_inside = ((values > 0) <= (ratios > 0)).all(axis=1)
+    is_multiple = (highest - lowest <= 1e-9 * highest) & is_inside
+    follows = is_multiple | (modeler.sweeps.ignores_ranks(ratios) & is_inside)
+    follows |= np.array([count.is_composed for count in counts]) & (highest > 0)
+    # What the code shows of a multiple may be more than it shows of the outer count.
+    own = np.flatnonzero(~follows | [count.whole.order is not None for count in counts])
+    varied = np.flatnonzero((~is_multiple | [count.each.shows_growth for count in counts]) & (highest > 0))
+    constraints = [
+        *(counts[index].whole for index in own.tolist()),
+        *(counts[index].each for index in varied.tolist()),
+    ]
+    fitted = modeler.fit(np.vstack([values[own], ratios[varied]]), constraints)
+    each: list[Estimate | None] = [None] * len(counts)
+    for index, ratio in zip(varied.tolist(), fitted[len(own) :], strict=True):
+        most = counts[index].most
+        each[index] = ratio and _owned(ratio if most is None else ratio.capped(most, modeler.design), index)
+    return dict(zip(own.tolist(), fitted, strict=False)), each
 
 
 def _with_floor(design: ExperimentDesign, falling: Estimate, parts: list[Estimate], count: Count) -> Estimate:

@@ -1,4 +1,4 @@
-"""The fitter's own numbering of factors, and how usual each is.
+"""The basis for times: factors `x**i * log2(x)**j`, and how usual each is.
 
 A factor is a small integer code, so that thousands of hypotheses fit in one array. Codes never leave this
 package. Costs are in nats: minus the logarithm of a prior probability.
@@ -6,7 +6,7 @@ package. Costs are in nats: minus the logarithm of a prior probability.
 
 from __future__ import annotations
 
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 
@@ -17,44 +17,36 @@ from scalejudge.analyzer.data.normal_form import (
     LOWEST_POWER,
     STEPS,
     Factor,
-    Monomial,
     normal_factor,
 )
 
 TermCodes = tuple[int, ...]  # one code for each parameter
 
-_SHIFTS = (0, -1, 1, 2, -2)
-CODES = ((HIGHEST_POWER - LOWEST_POWER) * STEPS + 1) * LOG_POWERS * len(_SHIFTS)
+CODES = ((HIGHEST_POWER - LOWEST_POWER) * STEPS + 1) * LOG_POWERS
 
 
-def code_of(power: float, log: int = 0, shift: int = 0) -> int:
-    factor = normal_factor(power, log, shift)
+def code_of(power: float, log: int = 0) -> int:
+    factor = normal_factor(power, log)
     assert factor is not None
     steps = round((factor.power - LOWEST_POWER) * STEPS)
-    return (steps * LOG_POWERS + log) * len(_SHIFTS) + _SHIFTS.index(factor.shift)
-
-
-@lru_cache(maxsize=65536)
-def encode(term: Monomial) -> TermCodes:
-    return tuple(code_of(*factor[:3]) for factor in term)
+    return steps * LOG_POWERS + log
 
 
 UNIT = code_of(0)
 _ALL = np.arange(CODES)
-_POWER = (_ALL // (LOG_POWERS * len(_SHIFTS)) + LOWEST_POWER * STEPS) / STEPS
-_LOG = _ALL // len(_SHIFTS) % LOG_POWERS
-_SHIFT = np.array(_SHIFTS)[_ALL % len(_SHIFTS)]
+_POWER = (_ALL // LOG_POWERS + LOWEST_POWER * STEPS) / STEPS
+_LOG = _ALL % LOG_POWERS
 
 
 @cache
 def decode(code: int) -> Factor:
-    return Factor(float(_POWER[code]), int(_LOG[code]), int(_SHIFT[code]))
+    return Factor(float(_POWER[code]), int(_LOG[code]))
 
 
 def factor_values(x: Array) -> Array:
     """Codes by values of `x`; not finite where a factor is undefined."""
     with np.errstate(all="ignore"):
-        values: Array = (x + _SHIFT[:, None]) ** _POWER[:, None] * np.log2(x) ** _LOG[:, None]
+        values: Array = x ** _POWER[:, None] * np.log2(x) ** _LOG[:, None]
     return values
 
 
@@ -65,14 +57,12 @@ _POWER_COSTS = {
     9 / 4: 5.5, 7 / 3: 5.5, 8 / 3: 5.5, 11 / 4: 5.5, -3 / 2: 6.0, 7 / 2: 6.5, -3: 6.5, 5: 6.5, 6: 7.0,
 }  # fmt: skip
 _LOG_COSTS = (0.0, 1.3, 3.6)
-_SHIFT_COST = 3.0
-_FRACTION_COST = 4.0  # loops give whole powers, and the roots of process grids; hardly any other
 UNUSUAL = 12.0
 
 
 @cache
-def factor_costs(counts: bool) -> Array:
-    """By code; infinite for factors that are not searched. Counts also try halos and `p - 1`."""
+def factor_costs() -> Array:
+    """By code; infinite for factors that are not searched."""
     costs = np.full(CODES, np.inf)
     for power, cost in _POWER_COSTS.items():
         for log, log_cost in enumerate(_LOG_COSTS):
@@ -80,10 +70,4 @@ def factor_costs(counts: bool) -> Array:
                 costs[code_of(power, log)] = cost + log_cost
             elif log == 1 and power >= -1:
                 costs[code_of(power, log)] = cost + log_cost + 1.0  # rare, and not even monotonic
-    if counts:
-        costs[(np.round(_POWER * STEPS) % 2 == 1) | ((_POWER > 1.5) & (_POWER % 1 != 0))] += _FRACTION_COST
-        costs[_POWER >= 4] += _FRACTION_COST / 2
-        for power in (1, 2, 3):
-            for shift in _SHIFTS[1:]:
-                costs[code_of(power, 0, shift)] = _POWER_COSTS[power] + _SHIFT_COST + abs(shift) / 2
     return costs

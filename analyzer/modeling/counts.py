@@ -28,26 +28,27 @@ nearest measured run, so it can differ from the formula by the fit's error there
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from scalejudge.analyzer.data.arrays import Array, Mask
+from scalejudge.analyzer.data.arrays import Array, Indices, Mask
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.normal_form import has_shapes
 from scalejudge.analyzer.modeling import sums
 from scalejudge.analyzer.modeling.candidates import SURE_SPARE, CandidateModels
 from scalejudge.analyzer.modeling.constraints import Constraints, Rulings
+from scalejudge.analyzer.modeling.design import ExperimentDesign
 from scalejudge.analyzer.modeling.estimates import Estimate
 from scalejudge.analyzer.modeling.fitting import fit
 from scalejudge.analyzer.modeling.forms import Forms, rate_of
+from scalejudge.analyzer.modeling.learning import LEAST_COST, Trait, learn, pilot_of
 from scalejudge.analyzer.modeling.samples import Samples
+from scalejudge.analyzer.modeling.scoring import Observations
 from scalejudge.analyzer.modeling.sweeps import Sweeps
 
 _BATCH = 48
-_PILOT, _FEWEST_TO_LEARN_FROM = 120, 8
-_PRIOR_SERIES = 20.0  # the usual costs weigh as much as this many series
 _KEPT_TERMS = 400  # once their costs are learnt
 _ROUNDING = 2e-4
 _TELLING = 0.02  # a sum with this residual teaches half as much as an exact one
@@ -135,7 +136,7 @@ class CountModeler:
             np.nan_to_num(values[series]), known * 1.0, np.zeros(len(series)), np.zeros(len(series))
         )
         found = {}
-        for row, points, model in zip(series, known, fit(self.design, samples, counts=True), strict=True):
+        for row, points, model in zip(series, known, fit(self.design, samples), strict=True):
             if model and not model.regime and _is_whole_formula(model, int(points.sum())):
                 value, low, high = np.array([model.far, *model.predictions]).T
                 factors = [term[ranks.index] for term, c in model.terms.items() if c > 0] if ranks else []
@@ -143,27 +144,44 @@ class CountModeler:
                 found[row] = Estimate(model.terms, value, low, high, high, model.residual, model.exact, rate)
         return found
 
-    def _learnt_costs(self, counts: sums.Counts, varies: Mask) -> Array | None:
+    def _learnt_costs(self, counts: Observations, varies: Mask) -> Array | None:
         """The counts of one program share their decomposition and their exponents (empirical Bayes)."""
-        forms, telling = self.forms, np.flatnonzero(varies.any(axis=1) & (counts.size > 3))
-        if len(telling) < _FEWEST_TO_LEARN_FROM:
+        forms, pilot = self.forms, pilot_of(np.flatnonzero(varies.any(axis=1) & (counts.size > 3)))
+        if not len(pilot):
             return None
-        pilot = telling[:: -(-len(telling) // _PILOT)]
         costs = np.where((forms.uses & ~varies[pilot, None]).any(axis=2), sums.BARRED, forms.costs)
         table, counts = forms.values[:, : self.design.size], counts.take(pilot)
         found = sums.solve(counts, table, costs, sums.search(counts, table, costs))
-        weights, used = sums.weights(found.score) / (1 + (found.residual / _TELLING) ** 2), found.terms >= 0
-        seen = np.bincount(
-            found.terms[used], (np.nan_to_num(weights)[:, :, None] * used)[used], len(forms.terms)
+        kinds = [_numbered(labels) for labels in (forms.layouts, *zip(*forms.terms, strict=True))]
+        traits = [
+            Trait(
+                np.asarray(np.bincount(kind, np.exp(-forms.costs)), float),
+                np.where(found.terms >= 0, kind[found.terms], -1),
+            )
+            for kind in kinds
+        ]
+        changes = learn(traits, found.score, trust=1 / (1 + (found.residual / _TELLING) ** 2))
+        # The first term is the constant, which stays free.
+        learnt = forms.costs + sum(
+            change[kind] - change[0] for change, kind in zip(changes, kinds, strict=True)
         )
-        learnt = forms.costs.copy()
-        for labels in (forms.layouts, *zip(*forms.terms, strict=True)):
-            numbers: dict[object, int] = {}
-            group = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
-            expected = np.bincount(group, np.exp(-learnt)) / np.exp(-learnt).sum()
-            # One series is taken off each count, so that none can vouch for itself.
-            usual = _PRIOR_SERIES * expected + np.maximum(np.bincount(group, seen) - 1, 0)
-            change = np.log(expected / usual)
-            learnt += (change - change[0])[group]
-        floored: Array = np.maximum(learnt, 0.5 * (forms.costs > 0))
+        floored: Array = np.maximum(learnt, LEAST_COST * (forms.costs > 0))
         return floored
+
+
+def _numbered(labels: Sequence[Hashable]) -> Indices:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(label, len(numbers)) for label in labels])
+
+
+def fit_free_counts(design: ExperimentDesign, samples: Samples) -> list[Model | None]:
+    """Models of counts of which no code tells, and any of which may grow with p. None without a value."""
+    modeler = CountModeler(Forms(design), tries_any_power=True)
+    values = np.where(samples.present, samples.mean, np.nan)
+    estimates = modeler.fit(values, [Constraints(follows_ranks=True)] * len(values))
+    zeros = np.zeros(1 + len(design.targets))
+    nothing = Estimate({}, zeros, zeros, zeros, zeros, exact=True)
+    return [
+        (estimate or nothing).model(design.parameters) if size else None
+        for estimate, size in zip(estimates, samples.size, strict=True)
+    ]

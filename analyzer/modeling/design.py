@@ -29,6 +29,11 @@ class Axis:
     values: tuple[float, ...]
     is_ranks: bool
 
+    @property
+    def last_step(self) -> float:
+        """Between its two largest values, in logarithms."""
+        return float(np.log(self.values[-1] / self.values[-2])) if self.values[-2] > 0 else 1.0
+
 
 class ExperimentDesign:
     """`targets` are the points at which every model is to predict."""

@@ -20,10 +20,10 @@ from scalejudge.analyzer.data.normal_form import (
 from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.modeling.design import Axis, ExperimentDesign
 from scalejudge.analyzer.modeling.forms import POWER_RATE
+from scalejudge.analyzer.modeling.scoring import POOR_RESIDUAL, misfit
 
 _NEGLIGIBLE = 0.002  # of the count, in every run and at every target
 _MANY_TERMS = 6
-_POOR = 0.15  # a typical error above this is no fit
 _TINY = 1e-300
 
 
@@ -124,10 +124,9 @@ class Estimate:
 
     def model(self, parameters: tuple[str, ...], noise: float | None = None) -> Model:
         far, *predictions = map(Prediction, self.value.tolist(), self.low.tolist(), self.rising.tolist())
-        is_poor = self.residual > _POOR
-        misfit = f"the best formula is off by {self.residual:.0%} at a typical point" if is_poor else None
+        warning = misfit(self.residual) if self.residual > POOR_RESIDUAL else None
         return Model(
-            parameters, self.terms, tuple(predictions), far, self.residual, noise, self.exact, misfit
+            parameters, self.terms, tuple(predictions), far, self.residual, noise, self.exact, warning
         )
 
 

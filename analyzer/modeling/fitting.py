@@ -1,53 +1,47 @@
-"""Fits every series from its own values, allowing for a change of regime or one outlying point."""
+"""Fits times to their own values, allowing for a change of regime or one outlying point."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array, Indices, Mask
 from scalejudge.analyzer.data.model import Model
+from scalejudge.analyzer.data.normal_form import Polynomial
 from scalejudge.analyzer.modeling.codes import UNIT, code_of, decode
 from scalejudge.analyzer.modeling.design import ExperimentDesign
-from scalejudge.analyzer.modeling.learning import learn_costs
-from scalejudge.analyzer.modeling.posterior import choose
+from scalejudge.analyzer.modeling.learning import pilot_of
+from scalejudge.analyzer.modeling.posterior import averaged
 from scalejudge.analyzer.modeling.reach import held_out_error
 from scalejudge.analyzer.modeling.samples import Samples
 from scalejudge.analyzer.modeling.search import Hypotheses, TermSearch
-from scalejudge.analyzer.modeling.solver import orthonormalise
+from scalejudge.analyzer.modeling.solver import regress
 
 _BATCH_POINTS = 6400
-_PILOT, _FEWEST_TO_LEARN_FROM = 200, 8
 _REGIME_COST = 5.0
 _OUTLIER_COST = 6.0
-_NEARLY = 0.005
+_NEARLY, _TOLERATED = 0.005, 0.02  # residuals: that no subset could better; that needs no explanation
 _MAX_CUTS = 6
 _EXPONENT_ERROR = np.array([0.0, 0.0, 0.4, 0.12, 0.03, 0.0])  # by the number of values measured
 
 
-def fit(
-    design: ExperimentDesign,
-    samples: Samples,
-    *,
-    counts: bool = False,
-    allowed: Mask | None = None,
-) -> list[Model | None]:
+def fit(design: ExperimentDesign, samples: Samples, *, allowed: Mask | None = None) -> list[Model | None]:
     """A model for each series, or None where it has no value.
 
-    `counts` marks series without noise. `allowed` (series by parameters) keeps parameters out.
+    `allowed` (series by parameters) keeps parameters out.
     """
     models: list[Model | None] = [None] * len(samples)
     measured = np.flatnonzero(samples.size > 0)
     if not len(measured):
         return models
-    search = TermSearch(design, counts)
+    search = TermSearch(design)
     step = max(8, _BATCH_POINTS // max(design.size, 16))
     with np.errstate(all="ignore"):
-        if len(measured) >= _FEWEST_TO_LEARN_FROM:
-            search = _adapted(search, samples.take(measured[:: -(-len(measured) // min(_PILOT, step))]))
+        if len(pilot := pilot_of(measured)[:step]):
+            search = _adapted(search, samples.take(pilot))
         for start in range(0, len(measured), step):
             series = measured[start : start + step]
             permitted = (
@@ -62,7 +56,7 @@ def fit(
 def _adapted(search: TermSearch, pilot: Samples) -> TermSearch:
     design = search.design
     pilot, allowed = _without_copies(design, pilot, design.distinct_values(pilot.present) > 1)
-    return TermSearch(design, search.counts, learn_costs(search.costs, search.run(pilot, allowed, rounds=1)))
+    return search.learnt_from(search.run(pilot, allowed, rounds=1))
 
 
 @dataclass(frozen=True)
@@ -82,7 +76,6 @@ class _Batch:
         self.kept = samples.present.copy()
         self.regimes: dict[int, tuple[str, float]] = {}
         self.ignored: dict[int, int] = {}
-        self.settled = np.zeros(len(samples), dtype=bool)  # no later regime can be better
         self.fitted, self.found = self._search(np.arange(len(samples)), self.kept)
 
     def _search(self, series: Indices, points: Mask) -> tuple[Mask, Hypotheses]:
@@ -104,41 +97,24 @@ class _Batch:
         if self.search.diffuse:  # more candidates are plausible than were kept
             standard_error = np.hypot(standard_error, 0.5 * np.sqrt(samples.noise)[:, None] * distance)
         standard_error += 3 * distance * exponential[:, None]
-        if not self.search.counts:
-            standard_error = np.hypot(standard_error, held_out_error(self.design, samples, self._columns()))
-        choice = choose(samples, self.search.counts, solutions, distance, standard_error)
-        rows = np.arange(len(samples))
-        codes = self.found.codes[rows, choice.hypothesis].tolist()
-        coefficients = (solutions.coefficients[rows, choice.hypothesis] * choice.correction[:, None]).tolist()
-        unvarying = (samples.size == 1) & (self.kept.sum(axis=1) > 1) & ~exponential
-        exact = (solutions.exact[rows, choice.hypothesis] | unvarying).tolist()
-        noise = np.sqrt(samples.variance).tolist()
-        unit = (decode(UNIT),) * self.design.dimensions
-        models = []
-        for row, residual in enumerate(choice.residual.tolist()):
-            terms = {unit: coefficients[row][-1]} if coefficients[row][-1] else {}
-            terms.update(
-                (tuple(map(decode, t)), c) for t, c in zip(codes[row], coefficients[row], strict=False) if c
-            )
-            misfit = (
-                f"the best formula is off by {residual:.0%} at a typical point" if choice.poor[row] else None
-            )
-            models.append(
-                Model(
-                    self.design.parameters,
-                    terms,
-                    tuple(choice.predictions[row][1:]),
-                    choice.predictions[row][0],
-                    residual,
-                    noise[row] if samples.freedom[row] else None,
-                    exact[row],
-                    "the growth looks exponential" if exponential[row] else misfit,
-                    self.regimes.get(row),
-                    self.ignored.get(row),
-                    float(solutions.score[row, 0]),
-                )
+        standard_error = np.hypot(standard_error, held_out_error(self.design, samples, self._columns()))
+        models = averaged(self.design, samples, solutions, distance, standard_error, self._formula)
+        for row in np.flatnonzero((samples.size == 1) & (self.kept.sum(axis=1) > 1) & ~exponential).tolist():
+            models[row] = replace(models[row], exact=True)  # the same value in every run
+        for row in np.flatnonzero(exponential).tolist():
+            models[row] = replace(models[row], misfit="the growth looks exponential")
+        for row in self.regimes.keys() | self.ignored.keys():
+            models[row] = replace(
+                models[row], regime=self.regimes.get(row), ignored_point=self.ignored.get(row)
             )
         return models
+
+    def _formula(self, row: int, hypothesis: int, coefficients: list[float]) -> Polynomial:
+        terms = [[UNIT] * self.design.dimensions, *self.found.codes[row, hypothesis].tolist()]
+        amounts = [coefficients[-1], *coefficients[:-1]]
+        return {
+            tuple(map(decode, term)): amount for term, amount in zip(terms, amounts, strict=True) if amount
+        }
 
     def _columns(self) -> Array:
         """Series by terms by points: those of the likeliest hypothesis, and then its constant."""
@@ -156,13 +132,8 @@ class _Batch:
         enough = self.design.distinct_values(present) >= 4
         ones = present.astype(float)
         for axis in self.design.axes:
-            columns = [ones.copy()] + [
-                ones * self.design.logs[:, a.index] for a in self.design.axes if a != axis
-            ]
-            basis, recipes, _ = orthonormalise([*columns, ones * self.design.points[:, axis.index]])
-            amounts = [(vector * logs).sum(axis=1) for vector in basis]
-            squares = np.abs((logs**2).sum(axis=1) - sum(amount**2 for amount in amounts))
-            growth = amounts[-1] * recipes[-1, :, -1] * (axis.values[-1] - axis.values[0])
+            slope, _, squares, _ = regress(self.design, axis, logs, ones, self.design.points[:, axis.index])
+            growth = slope * (axis.values[-1] - axis.values[0])
             better = 4 * (squares + samples.noise * samples.size) < solutions.squares[:, 0]
             result[enough[:, axis.index] & (growth > np.log(20)) & better & ~solutions.exact[:, 0]] = (
                 axis.index
@@ -172,16 +143,14 @@ class _Batch:
     def _try_subsets(self, eligible: Mask) -> None:
         samples, solutions = self.samples.keeping(self.fitted), self.found.solutions
         variance = solutions.squares[:, 0] / np.maximum(solutions.spare[:, 0], 1)
-        tolerated = 1e-7 if self.search.counts else 0.02
         terms = (self.found.codes[:, 0] != UNIT).any(axis=2).sum(axis=1)
         contrived = (terms > 1) & (solutions.coefficients[:, 0] < 0).any(axis=1)
-        suspect = (variance > tolerated**2 + 3 * samples.noise) | contrived | (solutions.spare[:, 0] < 2)
-        if not self.search.counts and self.design.size > 4:
+        suspect = (variance > _TOLERATED**2 + 3 * samples.noise) | contrived | (solutions.spare[:, 0] < 2)
+        if self.design.size > 4:
             several = np.flatnonzero(terms > 1)
             suspect[several] |= self._lone_support(several).any(axis=1)
-        self.settled = solutions.exact[:, 0] & ~contrived
-        suspect &= self.search.counts | (variance > _NEARLY**2)
-        series = np.flatnonzero(eligible & suspect & ~self.settled & (samples.size > 2))
+        suspect &= variance > _NEARLY**2
+        series = np.flatnonzero(eligible & suspect & (samples.size > 2))
         if not len(series):
             return
         best = solutions.score[:, 0].copy()
@@ -192,7 +161,7 @@ class _Batch:
             score = found.solutions.score[:, 0] + attempt.cost
             wins = score < best[attempt.series]
             if attempt.regime is not None:
-                wins = self._is_regime(attempt, fitted, found, wins, variance[attempt.series])
+                wins = self._is_regime(attempt, found, wins, variance[attempt.series])
             winners = attempt.series[wins]
             best[winners] = np.minimum(score[wins], best[winners])
             self.found.put(winners, found.take(np.flatnonzero(wins)))
@@ -204,23 +173,13 @@ class _Batch:
                 else:
                     self.ignored[row] = int(np.argmax(self.samples.present[row] & ~self.kept[row]))
 
-    def _is_regime(
-        self, attempt: _Attempt, fitted: Mask, found: Hypotheses, likelier: Mask, variance: Array
-    ) -> Mask:
-        """A late regime needs three values, or two if a count has stopped changing altogether."""
+    def _is_regime(self, attempt: _Attempt, found: Hypotheses, likelier: Mask, variance: Array) -> Mask:
+        """A late regime needs three values."""
         assert attempt.regime is not None
-        parameter = attempt.regime[0]
-        values = self.design.distinct_values(attempt.points)[:, parameter]
-        level = self.design.distinct_values(fitted)[:, parameter] == 1
-        varied = self.design.distinct_values(self.fitted[attempt.series])[:, parameter] > 1
-        plateau = level & varied & (values >= 2) & self.search.counts
-        inexact = ~self.found.solutions.exact[attempt.series, 0]
-        exact = found.solutions.exact[:, 0] & (values >= 3) & (self.search.counts | (variance > _NEARLY**2))
+        is_long = self.design.distinct_values(attempt.points)[:, attempt.regime[0]] >= 3
         closer = found.solutions.squares[:, 0] / np.maximum(found.solutions.spare[:, 0], 1) < variance / 4
-        # Some power plus a constant passes close to any three counts, so those must fit exactly.
-        result: Mask = plateau | inexact & (exact | likelier & closer & (values >= 3 + self.search.counts))
-        result &= ~self.settled[attempt.series]
-        self.settled[attempt.series[result & plateau]] = True
+        inexact = ~self.found.solutions.exact[attempt.series, 0]
+        result: Mask = inexact & is_long & (found.solutions.exact[:, 0] | likelier & closer)
         return result
 
     def _patterned(self, series: Indices, parameter: int) -> Mask:
@@ -245,19 +204,11 @@ class _Batch:
 
     def _regimes(self, suspects: Indices) -> Iterator[_Attempt]:
         for axis in self.design.axes:
-            last = len(axis.values) - (2 if self.search.counts else 3)
-            series = suspects if self.search.counts else suspects[self._patterned(suspects, axis.index)]
+            last = len(axis.values) - 3
+            series = suspects[self._patterned(suspects, axis.index)]
             for cut in sorted({round(cut) for cut in np.linspace(1, last, _MAX_CUTS * (last >= 1))}):
                 points = self.samples.present[series] & (self.design.levels[axis.index] >= cut)
                 changed = (points != self.samples.present[series]).any(axis=1) & (points.sum(axis=1) > 1)
-                changed &= ~self.settled[series]
-                if self.search.counts and not (cut == 1 and axis.values[0] == 1):
-                    # A count that is nearly right can only be mended by a plateau, or by leaving out p=1.
-                    close = self.found.solutions.squares[series, 0] < _NEARLY**2 * self.samples.size[series]
-                    close &= (self.found.solutions.coefficients[series, 0, :-1] >= 0).all(axis=1)
-                    changed &= ~close | _unchanging(
-                        self.design, axis.index, self.samples.mean[series], points
-                    )
                 yield _Attempt(series[changed], points[changed], _REGIME_COST, (axis.index, axis.values[cut]))
 
     def _contributions(self, series: Indices) -> tuple[Array, Array]:
@@ -280,7 +231,7 @@ class _Batch:
     def _outliers(self, series: Indices) -> Iterator[_Attempt]:
         """Leaves out the worst point, or the next. Never a parameter's only largest: that may be growth."""
         series = series[self.samples.size[series] >= 5]
-        if self.search.counts or not len(series):
+        if not len(series):
             return
         error = np.abs(np.log(np.abs(self.samples.mean[series] / self._contributions(series)[1])))
         error = (np.nan_to_num(error, posinf=50) + self._lone_support(series)) * self.kept[series]

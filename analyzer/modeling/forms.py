@@ -164,22 +164,22 @@ class Forms:
             [[factor != UNIT for factor in term] for term in self.terms]
         )  # by parameters
         self.is_shaped: Mask = np.array([any(factor.shapes for factor in term) for term in self.terms])
-        # Terms by parameters.
         self.powers: Array = np.array(
             [[rate_of(factor.power, factor.log) for factor in term] for term in self.terms]
+        )  # by parameters
+        self.rates: Array = (
+            np.zeros(len(self.terms)) if design.ranks is None else self.powers[:, design.ranks]
         )
-        of_ranks = [UNIT if design.ranks is None else term[design.ranks] for term in self.terms]
-        # For a term that changes with p, a number for its other factors; else -1.
-        rests: dict[Monomial, int] = {}
-        self.rest_of_ranked: Indices = np.array(
-            [
-                -1
-                if own == UNIT
-                else rests.setdefault(tuple(f for i, f in enumerate(term) if i != design.ranks), len(rests))
-                for term, own in zip(self.terms, of_ranks, strict=True)
-            ]
-        )
-        self.rates: Array = np.array([rate_of(factor.power, factor.log) for factor in of_ranks])
+        self.rest_of_ranked = self._rests()
+
+    def _rests(self) -> Indices:
+        """For a term that changes with p, a number for its other factors; else -1."""
+        ranks, rests = self.design.ranks, dict[Monomial, int]()
+        numbers = np.full(len(self.terms), -1)
+        for index, term in enumerate(self.terms):
+            if ranks is not None and term[ranks] != UNIT:
+                numbers[index] = rests.setdefault(term[:ranks] + term[ranks + 1 :], len(rests))
+        return numbers
 
     def _choices(self, axis: Axis | None) -> list[BasisFactor]:
         if axis is None:

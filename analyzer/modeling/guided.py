@@ -35,10 +35,11 @@ from scalejudge.analyzer.data.normal_form import (
     single,
 )
 from scalejudge.analyzer.modeling.design import ExperimentDesign
-from scalejudge.analyzer.modeling.posterior import choose
+from scalejudge.analyzer.modeling.posterior import averaged
 from scalejudge.analyzer.modeling.reach import held_out_error
 from scalejudge.analyzer.modeling.samples import Samples
-from scalejudge.analyzer.modeling.solver import regress, solve
+from scalejudge.analyzer.modeling.solver import regress
+from scalejudge.analyzer.modeling.time_scores import solve
 
 _MAX_COLUMNS = 4
 _RISE = 0.1  # in logarithms, over the measured range
@@ -158,7 +159,7 @@ def _fit(
     flat = np.zeros((cost.size * width, len(design.columns)))
     flat[filled] = np.add.reduceat(values, starts, axis=0)
     columns: Array = flat.reshape(*cost.shape, width, -1)
-    solutions = solve(samples, False, columns, (columns != 0).any(axis=3), cost)
+    solutions = solve(samples, columns, (columns != 0).any(axis=3), cost)
     solutions.score[(solutions.coefficients < 0).any(axis=2)] = np.inf  # no work takes negative time
 
     distance = np.sqrt((design.distances(samples.present) ** 2).sum(axis=2))
@@ -167,26 +168,13 @@ def _fit(
     constant = (solutions.coefficients[rows, likeliest, -1] != 0)[:, None, None] * np.ones(design.size)
     own = np.concatenate([columns[rows, likeliest, :, : design.size], constant], axis=1)
     standard_error = np.hypot(standard_error, held_out_error(design, samples, own))
-    choice = choose(samples, False, solutions, distance, standard_error)
-    unit = single(design.dimensions, 0, UNIT)
-    models: list[Model | None] = []
-    for row, best in enumerate(choice.hypothesis.tolist()):
-        if not np.isfinite(solutions.score[row, best]):
-            models.append(None)
-            continue
-        *weights, offset = (solutions.coefficients[row, best] * choice.correction[row]).tolist()
-        residual = float(choice.residual[row])
-        models.append(
-            Model(
-                design.parameters,
-                combine([(offset, {unit: 1.0}), *zip(weights, hypotheses[row][best][1], strict=False)]),
-                tuple(choice.predictions[row][1:]),
-                choice.predictions[row][0],
-                residual,
-                float(np.sqrt(samples.variance[row])) if samples.freedom[row] else None,
-                bool(solutions.exact[row, best]),
-                f"the best formula is off by {residual:.0%} at a typical point" if choice.poor[row] else None,
-                score=float(solutions.score[row].min()),
-            )
+
+    def formula(row: int, hypothesis: int, coefficients: list[float]) -> Polynomial:
+        *factors, offset = coefficients
+        parts = hypotheses[row][hypothesis][1] if hypothesis < len(hypotheses[row]) else []
+        return combine(
+            [(offset, {single(design.dimensions, 0, UNIT): 1.0}), *zip(factors, parts, strict=False)]
         )
-    return models
+
+    models = averaged(design, samples, solutions, distance, standard_error, formula)
+    return [model if np.isfinite(model.score) else None for model in models]

@@ -1,4 +1,4 @@
-"""Finds the likeliest hypotheses of each series: a screen of the usual ones, then a local search.
+"""Finds the likeliest hypotheses for each time: a screen of the usual ones, then a local search.
 
 The screen needs a few matrix products for a whole batch. Only series that it leaves unexplained pay for
 the local search, which adds, swaps and edits terms.
@@ -13,15 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scalejudge.analyzer.data.arrays import Array, Indices, Mask
-from scalejudge.analyzer.modeling.codes import UNIT, UNUSUAL, TermCodes, code_of, factor_costs
+from scalejudge.analyzer.modeling.codes import CODES, UNIT, UNUSUAL, TermCodes, factor_costs
 from scalejudge.analyzer.modeling.design import ExperimentDesign
+from scalejudge.analyzer.modeling.learning import LEAST_COST, Trait, learn
 from scalejudge.analyzer.modeling.samples import Samples
-from scalejudge.analyzer.modeling.solver import Evidence, Solutions, orthonormalise, solve
+from scalejudge.analyzer.modeling.scoring import NoiseModel, Solutions
+from scalejudge.analyzer.modeling.solver import COLLINEAR, orthonormalise
+from scalejudge.analyzer.modeling.time_scores import NEGATIVE_COST, observations_of, solve
 
 MAX_TERMS = 6
 KEPT = 32  # hypotheses a series; together they give its interval
 _TERM_COST = 0.5
-_TRAILING_COST = 0.3
 _DICTIONARY = 2000
 _PAIRED_TERMS = 400
 _PAIRS, _PAIRS_WITHOUT_NOISE = 2500, 12000
@@ -68,21 +70,12 @@ def _smallest(scores: Array | NDArray[np.float32], count: int) -> Indices:
     return np.argpartition(scores, count, axis=-1)[..., :count]
 
 
-def _trailing(codes: Indices) -> Mask:
-    """The terms that are another term with one power lowered by one, as `n**2` follows `n**3` in counts."""
-    step = codes[:, :, None] - codes[:, :, :, None]
-    trailing: Mask = (
-        (np.abs(step).sum(axis=4) == step.max(axis=4)) & (step.max(axis=4) == code_of(1) - UNIT)
-    ).any(axis=3)
-    return trailing
-
-
 class TermSearch:
     """The hypotheses for one design."""
 
-    def __init__(self, design: ExperimentDesign, counts: bool, learnt: Array | None = None) -> None:
-        self.design, self.counts = design, counts
-        usual = np.where(design.usable & design.free[:, None], factor_costs(counts), np.inf)
+    def __init__(self, design: ExperimentDesign, learnt: Array | None = None) -> None:
+        self.design = design
+        usual = np.where(design.usable & design.free[:, None], factor_costs(), np.inf)
         self.costs = usual if learnt is None else learnt
         self.costs[:, UNIT] = 0
         codes, cost = np.zeros((1, 0), dtype=np.intp), np.zeros(1)
@@ -118,7 +111,7 @@ class TermSearch:
         found = self._screened(samples, allowed, _PAIRS)
         found = found.merged(self._edited(samples, allowed, found)) if self.diffuse else found
         pending = np.flatnonzero(self.unexplained(samples, found.solutions))
-        quiet = pending[self._quiet(samples, found, 0.1 if self.counts else 0.02)[pending]]
+        quiet = pending[self._quiet(samples, found, 0.02)[pending]]
         if rounds and len(quiet) and len(self._pairs[0]) > _PAIRS:
             wider = self._screened(samples.take(quiet), allowed[quiet], _PAIRS_WITHOUT_NOISE)
             found.put(quiet, found.take(quiet).merged(wider))
@@ -158,6 +151,17 @@ class TermSearch:
         trail.solutions.score[~trail.solutions.exact | (trail.solutions.spare < 2)] = np.inf
         return found.merged(trail)
 
+    def learnt_from(self, pilot: Hypotheses) -> TermSearch:
+        """The search with the costs of factors that these series teach."""
+        is_searched = np.isfinite(self.costs) & (np.arange(CODES) != UNIT)
+        codes = self._best_terms(pilot, KEPT)
+        traits = [
+            Trait(np.exp(-self.costs[i]) * is_searched[i], np.where(codes[..., i] == UNIT, -1, codes[..., i]))
+            for i in range(self.design.dimensions)
+        ]
+        learnt = np.maximum(self.costs + learn(traits, pilot.solutions.score), LEAST_COST)
+        return TermSearch(self.design, np.where(is_searched, learnt, self.costs))
+
     def only(self, samples: Samples, term: TermCodes) -> Hypotheses:
         """No search: this term is the one hypothesis."""
         codes = np.tile(np.array(term, dtype=np.intp), (len(samples), KEPT, 1, 1))
@@ -178,12 +182,10 @@ class TermSearch:
         varies = codes != UNIT
         used = varies.any(axis=3)
         factors = np.minimum(self.costs[np.arange(design.dimensions), codes], UNUSUAL).sum(axis=3)
-        if self.counts and codes.shape[2] > 1:
-            factors = np.where(_trailing(codes), np.minimum(factors, _TRAILING_COST), factors)
         cost = ((factors + _TERM_COST) * used).sum(axis=2)
         cost[(varies & ~allowed[:, None, None, :]).any(axis=(2, 3))] = np.inf
         room = self._room(samples, codes, used) if codes.shape[2] > 1 else None
-        solutions = solve(samples, self.counts, design.term_values(codes), used, cost, room)
+        solutions = solve(samples, design.term_values(codes), used, cost, room)
         padded = np.full((*codes.shape[:2], MAX_TERMS, design.dimensions), UNIT, dtype=np.intp)
         padded[:, :, : codes.shape[2]] = codes
         coefficients = np.zeros((*codes.shape[:2], MAX_TERMS + 1))
@@ -214,7 +216,7 @@ class TermSearch:
         first, second, pair_cost = self._pairs[0][:pairs], self._pairs[1][:pairs], self._pairs[2][:pairs]
         products = self.values[first] * self.values[second]
         cost = np.concatenate([self.term_cost, pair_cost]).astype(np.float32)
-        evidence = Evidence.of(samples, self.counts)
+        noise = observations_of(samples).noise
         step = max(4, _SCREEN_CELLS // max(len(self.terms), len(first)))
         best = np.empty((len(samples), KEPT), dtype=np.intp)
         weight = samples.weight**2
@@ -226,7 +228,7 @@ class TermSearch:
         for start in range(0, len(samples), step):
             rows = slice(start, start + step)
             scores = self._screen_scores(
-                share[rows].T, pull[rows].T, variation[rows], evidence, rows, first, second, products
+                share[rows].T, pull[rows].T, variation[rows], noise, rows, first, second, products
             )
             scores += cost
             if not allowed[rows][:, self.design.free].all():
@@ -245,7 +247,7 @@ class TermSearch:
         share: Array,
         pull: Array,
         variation: Array,
-        evidence: Evidence,
+        noise: NoiseModel,
         rows: slice,
         first: Indices,
         second: Indices,
@@ -264,16 +266,16 @@ class TermSearch:
         explained = z1 * z1 + b2 * b2 / np.maximum(1 - r * r, 1e-10)
         parts = []
         for terms, gain, negative in ((1, z * z, z < 0), (2, explained, np.minimum(b1, b2) < 0)):
-            freedom = np.maximum(evidence.freedom[rows] - terms - 1, 0.25)
-            base = evidence.squares[rows] + evidence.floor * freedom / 100
+            freedom = np.maximum(noise.freedom[rows] - terms - 1, 0.25)
+            base = noise.squares[rows] + noise.floor[rows] * freedom / 100
             score = (variation - gain).astype(np.float32)
             np.abs(score, out=score)  # rounding can explain more than there is
             score += base.astype(np.float32)
             np.log(score, out=score)
             score *= (freedom / 2).astype(np.float32)
             score -= (freedom / 2 * np.log(freedom)).astype(np.float32)
-            score += np.float32(evidence.negative_cost) * negative
-            score[:, (evidence.freedom[rows] < 4) & (terms == 2)] = np.inf
+            score += np.float32(NEGATIVE_COST) * negative
+            score[:, (noise.freedom[rows] < 4) & (terms == 2)] = np.inf
             parts.append(score.T)
         return np.concatenate(parts, axis=1)
 
@@ -300,7 +302,7 @@ class TermSearch:
         target = (samples.weight * samples.mean)[:, None, :]
         residual = target - np.einsum("sbk,sbkm->sbm", (basis * target[:, :, None]).sum(axis=3), basis)
         probes = np.concatenate([basis, residual[:, :, None]], axis=2) * weight[:, :, None]
-        evidence = Evidence.of(samples, self.counts)
+        noise = observations_of(samples).noise
         cost = self.term_cost + _FORBIDDEN * (~allowed @ self.uses.T)
         lengths = samples.weight**2 @ self.squared.T
         added = np.zeros((*bases.shape[:2], 5), dtype=np.intp)  # the last stays the constant: nothing added
@@ -309,12 +311,10 @@ class TermSearch:
                 *probes.shape[1:3], -1
             )
             novel = lengths[row] - np.einsum("bkt,bkt->bt", overlaps[:, :-1], overlaps[:, :-1])
-            gain = overlaps[:, -1] ** 2 / np.where(novel > 1e-12 * lengths[row], novel, np.inf)
-            left = np.abs((residual[row] ** 2).sum(axis=1)[:, None] - gain) + evidence.squares[row] + 1e-14
-            scores = (
-                max(evidence.freedom[row] - width - 1, 1) / 2 * np.log(left.astype(np.float32)) + cost[row]
-            )
-            added[row, :, :-1] = _smallest(scores + evidence.negative_cost * (overlaps[:, -1] < 0), 4)
+            gain = overlaps[:, -1] ** 2 / np.where(novel > COLLINEAR * lengths[row], novel, np.inf)
+            left = np.abs((residual[row] ** 2).sum(axis=1)[:, None] - gain) + noise.squares[row] + 1e-14
+            scores = max(noise.freedom[row] - width - 1, 1) / 2 * np.log(left.astype(np.float32)) + cost[row]
+            added[row, :, :-1] = _smallest(scores + NEGATIVE_COST * (overlaps[:, -1] < 0), 4)
         grown = np.repeat(bases[:, :, None], added.shape[2], axis=2)
         grown = np.concatenate([grown, self.terms[added][:, :, :, None]], axis=3)
         grown = grown.reshape(count, -1, width + 1, dimensions)
@@ -329,7 +329,7 @@ class TermSearch:
         count, width, _ = leading.shape
         size, weight = self.design.size, samples.weight
         values = self.design.term_values(leading)[..., :size]
-        evidence = Evidence.of(samples, self.counts)
+        noise = observations_of(samples).noise
         candidates = [leading[:, None]]
         for j in range(width):
             columns = [weight.copy()] + [values[:, k] * weight for k in range(width) if k != j]
@@ -344,9 +344,11 @@ class TermSearch:
                 scale = self.design.term_values(rest)[:, :size] * weight
                 lengths = scale**2 @ table**2
                 novel = lengths - (((basis * scale[:, None]) @ table) ** 2).sum(axis=1)
-                gain = ((residual * scale) @ table) ** 2 / np.where(novel > 1e-12 * lengths, novel, np.inf)
-                left = np.abs((residual**2).sum(axis=1)[:, None] - gain) + evidence.squares[:, None] + 1e-14
-                scores = evidence.freedom[:, None] / 2 * np.log(left) + self.costs[axis.index, factors]
+                gain = ((residual * scale) @ table) ** 2 / np.where(
+                    novel > COLLINEAR * lengths, novel, np.inf
+                )
+                left = np.abs((residual**2).sum(axis=1)[:, None] - gain) + noise.squares[:, None] + 1e-14
+                scores = noise.freedom[:, None] / 2 * np.log(left) + self.costs[axis.index, factors]
                 edited = np.repeat(leading[:, None], 3, axis=1)
                 edited[np.arange(count)[:, None], np.arange(3), j, axis.index] = factors[_smallest(scores, 3)]
                 candidates.append(edited)

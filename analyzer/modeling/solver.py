@@ -1,86 +1,26 @@
-"""Weighted least squares for many hypotheses of many series at once, and the evidence for each.
-
-A score is minus the logarithm of a hypothesis' posterior probability, up to a constant. Residuals are
-relative, so a free coefficient costs log(1/noise), and so does a point that is left out: scores of fits
-to different subsets of one series can be compared.
-"""
+"""Weighted least squares, for many hypotheses of many series at once."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array, Indices, Mask
 from scalejudge.analyzer.modeling.design import Axis, ExperimentDesign
-from scalejudge.analyzer.modeling.samples import Samples
 
-_EXACT = 1e-18  # mean squared relative residual that only rounding leaves
-_ROUNDED = 1e-9  # the most that may be put down to rounding
-_THIRD_TERM_COST = 4.0  # of counts that depend on the data, whose errors are far from independent
-_USUAL_VARIANCE = 0.04
-_COLLINEAR = 1e-14
-_NO_CONSTANT_BONUS = 0.5
-_NEGATIVE_PREDICTION_COST = 15.0
-_MAX_TRUSTED_FREEDOM = 12.0
+COLLINEAR = 1e-12  # a column adds nothing if less of its squared length lies outside the others
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """What is known of each series' errors before any fit."""
-
-    freedom: Array  # points, plus what the repetitions are worth
-    squares: Array  # the repetitions' part of the sum of squares
-    floor: float  # variance below which an inexact fit earns nothing more
-    negative_cost: float  # of each negative coefficient
-
-    @staticmethod
-    def of(samples: Samples, counts: bool) -> Evidence:
-        # Repetitions cannot vouch for the form of the model, so they never outweigh the points.
-        trusted = np.minimum(samples.freedom, np.minimum(samples.size, _MAX_TRUSTED_FREEDOM))
-        trusted = np.where(samples.variance > 0, trusted, 0)
-        # What a formula misses in a count recurs along the grid, so its points are worth less.
-        points = (
-            np.minimum(samples.size, 4 + samples.size / 4) if counts and not samples.literal else samples.size
-        )
-        freedom = points + np.maximum(trusted, 1.5 if counts else 0.5)
-        floor = 1e-16 if samples.literal else 0.002**2 if counts else 0.0005**2
-        return Evidence(freedom, trusted * samples.noise, floor, 2.0 if counts else 5.0)
-
-
-@dataclass(frozen=True)
-class Solutions:
+class LinearFit(NamedTuple):
     """Series by hypotheses."""
 
-    score: Array
-    squares: Array  # sum of squared relative residuals
-    spare: Array  # points less coefficients
-    exact: Mask
-    coefficients: Array  # one for each column, then the constant
-    value: Array  # at each point of prediction
+    coefficients: Array  # then by terms
+    squares: Array  # sum of squared weighted residuals
+    is_determined: Mask  # whether the points fix every coefficient
+    value: Array  # then by the points to predict
     leverage: Array  # variance of `value`, for a unit of residual variance
-
-    def pick(self, hypotheses: Indices) -> Solutions:
-        rows = np.arange(len(hypotheses))[:, None]
-        return Solutions(*(getattr(self, field.name)[rows, hypotheses] for field in fields(self)))
-
-    def take(self, series: Indices) -> Solutions:
-        return Solutions(*(getattr(self, field.name)[series] for field in fields(self)))
-
-    def put(self, series: Indices, other: Solutions) -> None:
-        for field in fields(self):
-            getattr(self, field.name)[series] = getattr(other, field.name)
-
-    def join(self, other: Solutions) -> Solutions:
-        names = [field.name for field in fields(self)]
-        return Solutions(*(np.concatenate([getattr(self, n), getattr(other, n)], axis=1) for n in names))
-
-
-def _rounding(samples: Samples) -> Array:
-    """The sum of squares that writing values as whole numbers, or with six digits, can leave."""
-    whole = (samples.mean == np.round(samples.mean)).all(axis=1)
-    steps = np.where(whole, (samples.weight**2).sum(axis=1) / 4, 5e-12 * samples.size)
-    return np.minimum(steps, _ROUNDED * samples.size)
 
 
 def _dot(left: Array, right: Array) -> Array:
@@ -101,103 +41,70 @@ def orthonormalise(columns: list[Array]) -> tuple[list[Array], Array, Mask]:
             column -= overlap * columns[i]
             recipes[j] -= overlap * recipes[i]
         after = _dot(column, column) if j else before
-        independent[j] = after > _COLLINEAR * before
+        independent[j] = after > COLLINEAR * before
         scale = (independent[j] / np.sqrt(np.where(independent[j], after, 1)))[..., None]
         column *= scale
         recipes[j] *= scale
     return columns, recipes, independent
 
 
-def regress(
-    design: ExperimentDesign, axis: Axis, ratio: Array, weight: Array
-) -> tuple[Array, Array, Array, Array]:
-    """The slope along `axis`, its error for a unit of variance, the sum of squares, and its freedom."""
-    columns = [weight.copy()] + [
-        weight * design.logs[:, other.index] for other in design.axes if other != axis
-    ]
-    basis, recipes, independent = orthonormalise([*columns, weight * design.logs[:, axis.index]])
-    residual = weight * ratio
-    for vector in basis:
-        amount = (vector * residual).sum(axis=1)
-        residual = residual - amount[:, None] * vector
-    scale = recipes[-1, :, -1]
-    return (
-        amount * scale,
-        scale,
-        (residual**2).sum(axis=1),
-        (weight > 0).sum(axis=1) - independent.sum(axis=0),
-    )
+def nested_fits(values: Array, weight: Array, columns: Array, used: Mask) -> Iterator[LinearFit]:
+    """The fits of the first term, of the first two, and so on up to all.
 
-
-def solve(
-    samples: Samples, counts: bool, columns: Array, used: Mask, cost: Array, room: Array | None = None
-) -> Solutions:
-    """Fits each hypothesis with and without a constant, and keeps the likelier.
-
-    `columns` is series by hypotheses by terms by points: the measured ones, then those to predict.
-    `room` holds, without and with a constant, how many more terms the measured values could tell apart.
+    `values` and `weight` are series by points. `columns` is series by hypotheses by terms by points: the
+    measured ones, then any to predict. `used` tells the terms of a hypothesis from its empty slots.
     """
-    evidence = Evidence.of(samples, counts)
-    size, terms = samples.mean.shape[1], columns.shape[2]
-    weight = samples.weight[:, None, :]
-    weighted = [columns[:, :, j, :size] * (weight * used[:, :, j, None]) for j in range(terms)]
-    weighted.append(np.repeat(weight, columns.shape[1], axis=1))
-    basis, recipes, independent = orthonormalise(weighted)
-    ahead = np.concatenate([columns[..., size:], np.ones((*cost.shape, 1, columns.shape[3] - size))], axis=2)
-
-    residual = np.repeat(weight * samples.mean[:, None, :], columns.shape[1], axis=1)
-    coefficients = np.zeros((*cost.shape, terms + 1))
-    value = np.zeros((*cost.shape, ahead.shape[3]))
-    leverage = np.zeros_like(value)
-    active = used.sum(axis=2)
-    cost = np.where((np.moveaxis(independent[:terms], 0, 2) == used).all(axis=2), cost, np.inf)
-    rounding = _rounding(samples)
-    variants = []
+    size, terms = values.shape[1], columns.shape[2]
+    basis, recipes, independent = orthonormalise(
+        [columns[:, :, j, :size] * (weight[:, None] * used[:, :, j, None]) for j in range(terms)]
+    )
+    residual = np.repeat((weight * values)[:, None], columns.shape[1], axis=1)
+    ahead = columns[..., size:]
+    coefficients, is_determined = np.zeros(used.shape), np.ones(used.shape[:2], dtype=bool)
+    value = leverage = np.zeros((*used.shape[:2], ahead.shape[3]))
     for j, vector in enumerate(basis):
         amount = _dot(vector, residual)[..., None]
         residual -= amount * vector
         extended = np.einsum("shk,shkt->sht", recipes[j], ahead)
         coefficients = coefficients + amount * recipes[j]
         value, leverage = value + amount * extended, leverage + extended**2
-        if j < terms - 1:
-            continue
-        constant = j == terms
-        squares = _dot(residual, residual)
-        spare = samples.size[:, None] - active - constant
-        # Any multiple of log2(p) meets a zero at p=1, so zeros test no sum of terms.
-        tested = spare - (active > 1) * (samples.present & (samples.mean == 0)).sum(axis=1)[:, None]
-        tested = tested if room is None else np.minimum(tested, room[int(constant)])
-        exact = (squares < _EXACT * samples.size[:, None]) & (tested > 0)
-        exact |= (squares < rounding[:, None]) & (tested > 3)
-        exact &= (evidence.squares == 0)[:, None]
-        # On powers of two, some difference of terms often meets one spare point by coincidence.
-        exact &= (tested > 1) | (active < 2) | (coefficients[:, :, :-1] >= 0).all(axis=2)
-        freedom = np.maximum(
-            np.where(exact, samples.size[:, None] + 1, evidence.freedom[:, None]) - active - 1, 0.25
-        )
-        variance = (squares + evidence.squares[:, None]) / freedom + np.where(exact, _EXACT, evidence.floor)
-        score = cost + freedom / 2 * np.log(variance)
-        # Noise this large is rare unless the repetitions show it, and a wrong form is the likelier reason.
-        score += (
-            np.clip(squares / np.maximum(spare, 1) - 2 * samples.noise[:, None], 0, 0.5) / _USUAL_VARIANCE
-        )
-        score += evidence.negative_cost * (coefficients < 0).sum(axis=2)
-        score += _THIRD_TERM_COST * np.maximum(active - 2, 0) * (~exact & counts & (not samples.literal))
-        if not counts:  # a negative constant may only shift a curve; a negative term needs far more evidence
-            score += evidence.negative_cost * (coefficients[:, :, :-1] < 0).sum(axis=2)
-        score += _NEGATIVE_PREDICTION_COST * (value[:, :, 0] < 0)
-        # Some pair among thousands will pass near any few points; that is no evidence for it.
-        possible = (spare >= 0) & ((active < 2) | (tested > 0) & (exact | (spare > 1)))
-        possible &= independent[j] if constant else active > 0
-        score = np.where(possible & np.isfinite(score), score - _NO_CONSTANT_BONUS * (not constant), np.inf)
-        variants.append(Solutions(score, squares, spare, exact, coefficients, value, leverage))
-    return _likelier(*variants)
+        is_determined = is_determined & (independent[j] | ~used[:, :, j])
+        yield LinearFit(coefficients, _dot(residual, residual), is_determined, value, leverage)
 
 
-def _likelier(first: Solutions, second: Solutions) -> Solutions:
-    better = first.score < second.score
-    chosen = []
-    for field in fields(first):
-        a, b = getattr(first, field.name), getattr(second, field.name)
-        chosen.append(np.where(better if a.ndim == 2 else better[:, :, None], a, b))
-    return Solutions(*chosen)
+def least_squares(values: Array, weight: Array, columns: Array, used: Mask) -> LinearFit:
+    *_, of_all_terms = nested_fits(values, weight, columns, used)
+    return of_all_terms
+
+
+def regress(
+    design: ExperimentDesign, axis: Axis, values: Array, weight: Array, along: Array | None = None
+) -> tuple[Array, Array, Array, Array]:
+    """The slope along `axis`, its error for a unit of variance, the sum of squares, and its freedom.
+
+    The regressors are the logarithms of the parameters; for this axis, `along` may take that place.
+    """
+    others = [weight * design.logs[:, other.index] for other in design.axes if other != axis]
+    own = weight * (design.logs[:, axis.index] if along is None else along)
+    basis, recipes, independent = orthonormalise([weight.copy(), *others, own])
+    residual = weight * values
+    for vector in basis:
+        amount = _dot(vector, residual)
+        residual = residual - amount[:, None] * vector
+    scale = recipes[-1, :, -1]
+    return amount * scale, scale, _dot(residual, residual), (weight > 0).sum(axis=1) - independent.sum(axis=0)
+
+
+def held_out_misses(
+    values: Array, weight: Array, columns: Array, used: Mask, levels: Indices
+) -> tuple[Array, Mask]:
+    """Fits without the runs at a parameter's largest value, and predicts those.
+
+    `levels` ranks the points by that parameter. Gives the logarithm of each prediction over its value, as
+    series by hypotheses by points with NaN at all other points; and whether the smaller runs fix the fit.
+    """
+    level = np.where(weight > 0, levels, -1)
+    last = level == level.max(axis=1, keepdims=True)
+    fit = least_squares(values, weight * ~last, columns, used)
+    predicted = np.maximum(np.einsum("shk,shkm->shm", fit.coefficients, columns), 1e-300)
+    return np.log(predicted / np.where(last & (values > 0), values, np.nan)[:, None]), fit.is_determined

@@ -1,4 +1,8 @@
-"""What counts look like along the sweeps of a design, and so what each of their points is worth."""
+"""What counts look like along the sweeps of a design, and the noise model that follows from it.
+
+A sweep is a set of runs that differ in one parameter alone. A count has no noise of its own. Its errors are
+what a formula misses, and those recur from sweep to sweep.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +10,13 @@ import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.modeling.design import ExperimentDesign
-from scalejudge.analyzer.modeling.sums import Counts
+from scalejudge.analyzer.modeling.scoring import NoiseModel, Observations
 
 _EMPHASIS = 0.4  # the power of p by which larger runs weigh more
 _ONE_RANK = 0.3  # the weight of a run on one rank, where programs take other paths
 _FINEST_STEPS = 250
+_FLOOR = 0.002**2
+_HIDDEN_ERROR = 0.05
 
 
 class Sweeps:
@@ -46,13 +52,13 @@ class Sweeps:
         typical: Array = np.exp(steps.sum(axis=1) / np.maximum(known.sum(axis=1), 1))
         return typical
 
-    def weighed(self, values: Array) -> tuple[Counts, Mask]:
+    def weighed(self, values: Array) -> tuple[Observations, Mask]:
         """The series made ready to fit, and the parameters that each changes with."""
         design, emphasis = self.design, np.ones(self.design.size)
         measured, values = np.nan_to_num(values), values.copy()
         if self.ranks:
             ranks = design.points[:, self.ranks.index]
-            emphasis = (ranks / ranks.max()) ** _EMPHASIS * np.where(ranks == 1, _ONE_RANK, 1)
+            emphasis = np.maximum(ranks, 1) ** _EMPHASIS * np.where(ranks == 1, _ONE_RANK, 1)
             # Code that few ranks never reach says nothing there of how it grows.
             values[ranks < np.where(measured > 0, ranks, np.inf).min(axis=1, keepdims=True)] = np.nan
         varies = (design.distinct_values(np.isfinite(values)) > 1) & design.free
@@ -71,9 +77,15 @@ class Sweeps:
         # What a formula misses recurs along the grid, so a point is worth less than a value of a parameter.
         worth = np.clip((design.distinct_values(known) * varies).sum(axis=1), size / 2, size)
         weight = emphasis / np.maximum(measured, smallest)
-        return Counts(
-            measured, weight, worth, self._facts(values, varies), self._steps(measured, varies)
-        ), varies
+        noise = NoiseModel(
+            worth=worth,
+            repeated=np.zeros(len(values)),
+            squares=np.zeros(len(values)),
+            floor=np.full(len(values), _FLOOR),
+            hidden=np.full(len(values), _HIDDEN_ERROR),
+            precision=np.log(self._steps(measured, varies)),
+        )
+        return Observations(measured, weight, self._facts(values, varies), noise), varies
 
     def _facts(self, values: Array, varies: Mask) -> Array:
         ordered = np.sort(values, axis=1)

@@ -19,6 +19,7 @@ from scalejudge.analyzer.data.region_report import RegionPrediction
 from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.data.thresholds import LEAST_SLOPE
 from scalejudge.analyzer.modeling import ExperimentDesign, fit, summarise
+from scalejudge.analyzer.modeling.counts import fit_free_counts
 from scalejudge.analyzer.modeling.design import REACH
 from scalejudge.analyzer.support.units import MIB
 
@@ -57,7 +58,7 @@ class IoModels:
         )
         self._is_timed = np.array([not run.oversubscribed for run in measured.runs])
         self._models = {
-            name: fit(self._design, summarise(self._design, metric.maximum), counts=True)
+            name: fit_free_counts(self._design, summarise(self._design, metric.maximum))
             for name, metric in measured.metrics.items()
             if name != "time"
         }

@@ -38,19 +38,21 @@ _IN_STEP = 1.1
 _FEWEST_RANK_COUNTS = 3  # with a core for each rank; two times lie on any curve
 
 
+def _check(experiment: Experiment) -> None:
+    if not experiment.runs or not experiment.regions or not experiment.metrics:
+        raise InputError("the input holds no measurements")
+    if not experiment.parameters:
+        raise InputError("the runs have no parameter, so nothing can be said about growth")
+    kinds = {run.simulated: run.origin for run in experiment.runs}
+    if len(kinds) > 1:
+        raise InputError(f"{kinds[True]} is simulated, but {kinds[False]} is not; analyse each kind apart")
+
+
 class Measurements:
     """Metrics with a role go by its name: time, blocks, visits or bytes."""
 
     def __init__(self, experiment: Experiment, expectation: Expectation, at: str | None) -> None:
-        if not experiment.runs or not experiment.regions or not experiment.metrics:
-            raise InputError("the input holds no measurements")
-        if not experiment.parameters:
-            raise InputError("the runs have no parameter, so nothing can be said about growth")
-        kinds = {run.simulated: run.origin for run in experiment.runs}
-        if len(kinds) > 1:
-            raise InputError(
-                f"{kinds[True]} is simulated, but {kinds[False]} is not; analyse each kind apart"
-            )
+        _check(experiment)
         self.experiment = experiment
         self.regions, self.parameters = experiment.regions, experiment.parameters
         self.original_names = roles(experiment.metrics)

@@ -55,13 +55,7 @@ class TimeFits:
         if data.polls[region] or here.name in START_AND_END or here.foreign_calls:
             return None, None
         if data.regions[region].kind == "mpi" and data.counted(region):
-            messages, traffic = self._traffic.messages(region), self._traffic.bytes(region)
-            calls = data.model("visits", region)
-            parts = [messages, combine((1.0, model.terms) for model in traffic)]
-            if calls and calls.terms != messages:
-                parts.append(calls.terms)
-            error = log_error(traffic + ([calls] if calls else []))
-            return Prior(tuple(part for part in parts if part), error), Guide.TRAFFIC
+            return self._traffic_prior(region), Guide.TRAFFIC
         if blocks := data.model("blocks", region):
             if data.is_threaded(region) and (name := data.experiment.thread_parameter):
                 each = {single(len(data.parameters), data.parameters.index(name), Factor(-1)): 1.0}
@@ -73,6 +67,16 @@ class TimeFits:
             if expanded and all(np.isfinite(data.design.evaluate(part)).all() for part in expanded):
                 return Prior(expanded, (0.0,) * (1 + len(data.design.targets))), Guide.EXPECTATION
         return None, None
+
+    def _traffic_prior(self, region: int) -> Prior:
+        messages, traffic = self._traffic.messages(region), self._traffic.bytes(region)
+        calls = self.data.model("visits", region)
+        parts = [messages, combine((1.0, model.terms) for model in traffic)]
+        if calls and calls.terms != messages:
+            parts.append(calls.terms)
+        return Prior(
+            tuple(part for part in parts if part), log_error([*traffic, calls] if calls else traffic)
+        )
 
     def _without_prior(self, values: Array, alone: list[Model | None]) -> list[tuple[Model, Basis] | None]:
         """Where the work was not counted the visits still were, and the time of one may be simpler."""

@@ -10,7 +10,7 @@ import numpy as np
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.model import Model, weighted_sum
 from scalejudge.analyzer.data.network import Network
-from scalejudge.analyzer.data.prediction import add_up, shares
+from scalejudge.analyzer.data.prediction import Prediction, add_up, shares
 from scalejudge.analyzer.data.region_report import RegionPrediction, Total
 from scalejudge.analyzer.data.thresholds import DECISIVE_SCORE, WIDEST_TIME
 from scalejudge.analyzer.modeling import fit, summarise
@@ -85,15 +85,17 @@ def whole_run(
     total = add_up(entry.outcome for entry in parts)
     if total.known is None:
         return None
-    if path:
-        found = _along_path(data, entries, path)
-    else:
-        known = [(1.0, each.models["time"]) for each in parts if each.prediction]
-        ids = tuple(each.region.id for each in parts)
-        basis = "the sum of each region's busiest rank"
-        found = Total(weighted_sum(data.parameters, known), total.known, basis, parts=ids)
+    found = _along_path(data, entries, path) if path else _sum_of_regions(data, parts, total.known)
     best = None if is_undecided else best_rank_count(found.model, data.at)
     return replace(found, best_p=best, left_out=len(total.left_out))
+
+
+def _sum_of_regions(data: Measurements, parts: list[RegionPrediction], total: Prediction) -> Total:
+    known = [(1.0, each.models["time"]) for each in parts if each.prediction]
+    ids = tuple(each.region.id for each in parts)
+    return Total(
+        weighted_sum(data.parameters, known), total, "the sum of each region's busiest rank", parts=ids
+    )
 
 
 def _along_path(data: Measurements, entries: list[RegionPrediction], path: PathCosts) -> Total:

@@ -144,6 +144,9 @@ class UnitCosts:
             return TimeView(drifts=True)
         if self.data.polls[region] or len(trends) < len(self.trends):
             return TimeView()
+        return self._without_rise(region, trends)
+
+    def _without_rise(self, region: int, trends: list[Trend]) -> TimeView:
         if any(
             max(t.high[region] / _RULED_OUT, t.growth[region]) > self._least_growth(t.axis) for t in trends
         ):
@@ -189,14 +192,17 @@ class UnitCosts:
         is_message = self.data.regions[region].kind == "mpi" and trend.axis.is_ranks
         if is_message and trend.growth_at_the_end[region] < min(trend.growth[region] ** 0.25, least):
             return False
+        return not self._is_normal_for_its_work(region, trend)
+
+    def _is_normal_for_its_work(self, region: int, trend: Trend) -> bool:
         guided, blocks = self.fits.guided[region], self.data.model("blocks", region)
         uncounted = self.data.waits(region) or (blocks is not None and not blocks.varying_terms)
         if uncounted and not trend.axis.is_ranks and not self._gains_on_computation(region, trend.axis):
-            return False
+            return True
         # One loop's blocks may simply cost more than another's, which also moves the time a block.
         if guided and guided.growing and blocks and len(blocks.varying_terms) > 1:
-            return guided.growing.score < guided.steady.score + 1
-        return True
+            return guided.growing.score >= guided.steady.score + 1
+        return False
 
     def _gains_on_computation(self, region: int, axis: Axis) -> bool:
         """Waiting, allocation and page faults grow with the data, which is normal unless their share does."""

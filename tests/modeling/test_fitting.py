@@ -9,6 +9,7 @@ from synthetic import N, P, same_function
 from scalejudge.analyzer.data.normal_form import Factor, polynomial_text, without_shifts
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.modeling import ExperimentDesign, fit, summarise
+from scalejudge.analyzer.modeling.counts import fit_free_counts
 
 FACTORS = ["log2({0})", "sqrt({0})", "{0}", "{0}*log2({0})", "{0}**1.5", "{0}**2", "{0}**3"]
 
@@ -23,8 +24,9 @@ def exact(design, text, points=None):
     return np.array([formula.evaluate(text, dict(zip(design.parameters, p, strict=True))) for p in points])
 
 
-def fit_one(design, values, **options):
-    return fit(design, summarise(design, np.array([values], dtype=float)), **options)[0]
+def fit_one(design, values, counts=False, **options):
+    fitter = fit_free_counts if counts else fit
+    return fitter(design, summarise(design, np.array([values], dtype=float)), **options)[0]
 
 
 @pytest.mark.parametrize(
@@ -90,7 +92,7 @@ def test_neighbour_counts_level_off():
     design = design_of("pn", [1, 8, 27, 64], [10, 15, 20])
     neighbours = np.repeat([0, 7, 26, 26], 3)
     model = fit_one(design, neighbours * exact(design, "n**2"), counts=True)
-    assert (model.expr, model.regime) == ("26*n**2", ("p", 27))
+    assert model.expr == "26*n**2" and model.predictions[0].value == pytest.approx(26 * 160**2)
 
 
 def test_a_change_of_regime_is_modelled_from_the_change_on():
@@ -174,9 +176,10 @@ def test_any_data_gives_an_ordered_interval_that_matches_the_formula(rows, count
         return
     value, low, high = model.predictions[0]
     assert 0 <= low <= value <= high < np.inf
-    assert model.value({"p": 128, "n": 40}) == pytest.approx(
-        value, rel=1e-4, abs=1e-9 * np.nanmax(table[:, 2])
-    )
+    if not counts:  # a count's prediction starts from the nearest run, and not from the formula
+        assert model.value({"p": 128, "n": 40}) == pytest.approx(
+            value, rel=1e-4, abs=1e-9 * np.nanmax(table[:, 2])
+        )
 
 
 def test_shifted_powers_multiply_out():
