@@ -37,7 +37,6 @@ _EXPLAINED, _SHAPELESS = 0.03, 0.1  # residuals: of a sum that shows a count to 
 _GOES_ON = 4.0  # times the largest run, for which a rise that no form explains is followed
 _LEVELLED = 16.0  # this many times the largest run on, a count that levels off has done so
 _NEW_WORK = 6.0  # times its size, that work which has only just begun may reach even if it is bounded
-_MANY_RANK_COUNTS = 7
 _NINETY = 1.645  # standard deviations
 
 
@@ -90,20 +89,9 @@ class CandidateModels:
         is_proved &= self.must_grow[:, None] & ~self.outside
         costs = np.where(is_proved, usual / 2, usual)
         costs += sums.BARRED * (self.is_collective[:, None] & self.forms.is_shaped[self.terms])
-        # The edge of a grid takes so few values that it can stand in for any step of a count that falls.
-        falls = self.sweeps.step(np.where(self.known, self.counts.values, np.nan), 0) < 1
-        costs += sums.BARRED * (falls[:, None] & self.is_rising & self.forms.is_shaped[self.terms])
         costs += sums.BARRED * (self.is_firm[:, None] & self.outside)
         terms = sums.search(self.counts, self.table, costs)
-        first = sums.solve(self.counts, self.table, costs, terms)
-        best = first.score.argmin(axis=1)
-        seeds = np.maximum(terms[self.rows, best], 0)
-        unsure = np.flatnonzero(~first.exact[self.rows, best] | (seeds[:, 2] > 0))
-        if len(unsure):
-            seeded = sums.search(self.counts.take(unsure), self.table, costs[unsure], seeds[unsure])
-            both = np.concatenate([terms[unsure], seeded], axis=1)
-            found = sums.solve(self.counts.take(unsure), self.table, costs[unsure], both)
-            terms[unsure] = _best_of(both, found.score, terms.shape[1])
+        terms = self._searched_again(costs, terms)
         barred, modest = self.outside | (self.is_rising & ~self.is_in_code[:, None]), terms.copy()
         again = np.flatnonzero((barred[self.rows[:, None, None], terms] & (terms >= 0)).any(axis=(1, 2)))
         if len(again):
@@ -117,6 +105,19 @@ class CandidateModels:
             found,
             score=np.where(sums.is_repeated(terms), np.inf, found.score + _AGAINST_THE_CODE * falls_short),
         )
+
+    def _searched_again(self, costs: Array, terms: Indices) -> Indices:
+        """Where no short sum is exact, the search starts again from each term of the best one."""
+        first = sums.solve(self.counts, self.table, costs, terms)
+        best = first.score.argmin(axis=1)
+        seeds = np.maximum(terms[self.rows, best], 0)
+        unsure = np.flatnonzero(~first.exact[self.rows, best] | (seeds[:, 2] > 0))
+        if len(unsure):
+            seeded = sums.search(self.counts.take(unsure), self.table, costs[unsure], seeds[unsure])
+            both = np.concatenate([terms[unsure], seeded], axis=1)
+            found = sums.solve(self.counts.take(unsure), self.table, costs[unsure], both)
+            terms[unsure] = _best_of(both, found.score, terms.shape[1])
+        return terms
 
     def estimates(self, may_be_neighbours: bool) -> list[Estimate]:
         found, rows, size = self.found, self.rows, self.design.size
@@ -164,7 +165,7 @@ class CandidateModels:
             estimates.append(
                 Estimate(formula, value[row], *ends, float(residual[row]), bool(exact[row]), rates[row])
             )
-        return self._following_the_end(estimates, errors[rows, best])
+        return self._following_the_end(estimates)
 
     def _scores(self, everywhere: Array, errors: Array) -> Array:
         """A sum must foresee the largest runs, and its terms must not cancel further out."""
@@ -173,35 +174,8 @@ class CandidateModels:
         stays = everywhere[:, :, size:] >= 0.2 * gross
         # Only the targets that every report has may decide, so that a formula does not depend on `--at`.
         score = np.where(self._without_target(stays).all(axis=2), found.score, np.inf)
-        score[~self._is_sound()] = np.inf
         scores: Array = score + np.log1p((errors.max(axis=2) / ROUGH_RESIDUAL) ** 2) / 4 * ~found.exact
         return scores
-
-    def _is_sound(self) -> Mask:
-        """The term that grows fastest with a size must add to the count, and be a main part of it."""
-        found, is_sound = self.found, np.ones(self.found.score.shape, dtype=bool)
-        largest = (self.design.logs.sum(axis=1) - 1e6 * ~self.known).argmax(axis=1)
-        parts = found.coefficients * self.table[found.terms, largest[:, None, None]]
-        shares = parts / np.maximum(np.abs(parts).sum(axis=2, keepdims=True), 1e-300)
-        if self.ranks and len(self.ranks.values) < _MANY_RANK_COUNTS:
-            # Three forms of p that share all else pass through any few rank counts.
-            rest = np.where(found.terms >= 0, self.forms.rest_of_ranked[self.terms][found.terms], -1)
-            alike = (rest[..., :, None] == rest[..., None, :]) & (rest >= 0)[..., None]
-            is_sound &= alike.sum(axis=3).max(axis=2) < 3
-        for axis in self.design.axes:
-            powers = np.where(
-                found.terms >= 0, self.forms.powers[self.terms, axis.index][found.terms], -np.inf
-            )
-            is_steepest = powers == powers.max(axis=2, keepdims=True)
-            is_sound &= (is_steepest & (found.coefficients > 0)).any(axis=2)
-            if not axis.is_ranks:
-                share = (shares * is_steepest).sum(axis=2)
-                is_sound &= (
-                    found.exact
-                    | (share > np.clip(_VISIBLE * found.residual, MAIN_PART, 0.75))
-                    | (powers.max(axis=2) <= 0)
-                )
-        return is_sound
 
     @staticmethod
     def _without_target(ahead: Array | Mask) -> Array:
@@ -241,9 +215,7 @@ class CandidateModels:
         )
         stands = is_exact | ((within > _TOLERATED) & (within > 3 * found.residual))
         stands &= ~self.is_firm[:, None]
-        # Within the bound only sums that are far off are left, so those give way.
-        gives_way = is_within & (breaks & stands & np.isfinite(score)).any(axis=1, keepdims=True)
-        return np.where(breaks & ~stands, np.inf, score + _AS_WELL * gives_way)
+        return np.where(breaks & ~stands, np.inf, score)
 
     def _is_visible(self, least: float = 0.0) -> Mask:
         """Whether the terms that rise with p are larger than the error of the fit, in some run."""
@@ -304,21 +276,18 @@ class CandidateModels:
         margin: Array = np.minimum(_NINETY * np.sqrt(variance), 30)
         return margin
 
-    def _following_the_end(self, estimates: list[Estimate], errors: Array) -> list[Estimate]:
-        """Where no sum explains a count, its last step along p is the best guide to the next."""
+    def _following_the_end(self, estimates: list[Estimate]) -> list[Estimate]:
+        """Where no sum explains a rising count, its last step along p is the best guide to the next."""
         ranks, design = self.ranks, self.design
         if ranks is None:
             return estimates
         steps = self.sweeps.step(np.where(self.known, self.counts.values, np.nan))
         slopes = np.nan_to_num(np.log(steps) / ranks.last_step)
-        powers = np.clip(np.round(slopes * STEPS) / STEPS, -1, 2).tolist()
-        is_missed = errors[:, design.axes.index(ranks)] > _FORESEEN
+        powers = np.clip(np.round(slopes * STEPS) / STEPS, 0, 2).tolist()
         for row, (estimate, power) in enumerate(zip(estimates, powers, strict=True)):
-            if estimate.exact or estimate.rises or self.is_in_code[row] or steps[row] < 1e-3:
+            if estimate.exact or estimate.rises or self.is_in_code[row]:
                 continue
-            if power < -LEAST_FITTED_POWER and (is_missed[row] or estimate.residual > ROUGH_RESIDUAL):
-                estimates[row] = estimate.following(design, ranks, power)
-            elif power > 0 and self.proved_rate[row] > POWER_RATE:
+            if power > 0 and self.proved_rate[row] > POWER_RATE:
                 if estimate.residual > _SHAPELESS:
                     estimates[row] = estimate = estimate.following(design, ranks, power, _GOES_ON)
                 if estimate.residual > _EXPLAINED and power > LEAST_FITTED_POWER:

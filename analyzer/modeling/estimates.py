@@ -97,15 +97,15 @@ class Estimate:
     def or_rising(self, design: ExperimentDesign, ranks: Axis, power: float) -> Estimate:
         return replace(self, rising=np.maximum(self.rising, self._along(design, ranks, power, np.inf)))
 
-    def following(
-        self, design: ExperimentDesign, ranks: Axis, power: float, reach: float = np.inf
-    ) -> Estimate:
-        """With one power of p in place of its own forms. The interval spans both."""
-        most, factor = ranks.values[-1], Factor(power)
-        if reach < np.inf:
-            if not design.has_plain_names:
-                return self
-            factor = Factor(0.0, shapes=(f"min({ranks.name}/{most * reach:.17g}, 1)**{power:.6g}",))
+    def following(self, design: ExperimentDesign, ranks: Axis, power: float, reach: float) -> Estimate:
+        """With one power of p, for `reach` times the most ranks, in place of its own forms.
+
+        The interval spans both.
+        """
+        if not design.has_plain_names:
+            return self
+        most = ranks.values[-1]
+        factor = Factor(0.0, shapes=(f"min({ranks.name}/{most * reach:.17g}, 1)**{power:.6g}",))
         largest = np.where(np.arange(design.dimensions) == ranks.index, most, design.largest)
         there = design.evaluator_at(largest[None])
         parts = []
@@ -118,9 +118,7 @@ class Estimate:
         change = value / (self.value + _TINY)
         low, high = self.low * np.minimum(change, 1), np.maximum(self.high, value)
         rising = np.maximum(self.rising, high)
-        return replace(
-            self, terms=combine(parts), value=value, low=low, high=high, rising=rising, rate=factor.power
-        )
+        return replace(self, terms=combine(parts), value=value, low=low, high=high, rising=rising, rate=0.0)
 
     def model(self, parameters: tuple[str, ...], noise: float | None = None) -> Model:
         far, *predictions = map(Prediction, self.value.tolist(), self.low.tolist(), self.rising.tolist())

@@ -17,13 +17,13 @@ from scalejudge.analyzer.modeling.learning import pilot_of
 from scalejudge.analyzer.modeling.posterior import averaged
 from scalejudge.analyzer.modeling.reach import held_out_error
 from scalejudge.analyzer.modeling.samples import Samples
-from scalejudge.analyzer.modeling.search import Hypotheses, TermSearch
+from scalejudge.analyzer.modeling.search import NEARLY, Hypotheses, TermSearch
 from scalejudge.analyzer.modeling.solver import regress
 
 _BATCH_POINTS = 6400
 _REGIME_COST = 5.0
 _OUTLIER_COST = 6.0
-_NEARLY, _TOLERATED = 0.005, 0.02  # residuals: that no subset could better; that needs no explanation
+_TOLERATED = 0.02  # a residual that needs no explanation
 _MAX_CUTS = 6
 _EXPONENT_ERROR = np.array([0.0, 0.0, 0.4, 0.12, 0.03, 0.0])  # by the number of values measured
 
@@ -146,10 +146,7 @@ class _Batch:
         terms = (self.found.codes[:, 0] != UNIT).any(axis=2).sum(axis=1)
         contrived = (terms > 1) & (solutions.coefficients[:, 0] < 0).any(axis=1)
         suspect = (variance > _TOLERATED**2 + 3 * samples.noise) | contrived | (solutions.spare[:, 0] < 2)
-        if self.design.size > 4:
-            several = np.flatnonzero(terms > 1)
-            suspect[several] |= self._lone_support(several).any(axis=1)
-        suspect &= variance > _NEARLY**2
+        suspect &= variance > NEARLY**2
         series = np.flatnonzero(eligible & suspect & (samples.size > 2))
         if not len(series):
             return
@@ -182,59 +179,28 @@ class _Batch:
         result: Mask = inexact & is_long & (found.solutions.exact[:, 0] | likelier & closer)
         return result
 
-    def _patterned(self, series: Indices, parameter: int) -> Mask:
-        """Whether the residuals depend on a parameter, or too few points share its values to tell."""
-        levels = self.design.levels[parameter]
-        members = (levels[:, None] == np.unique(levels)).astype(float)
-        kept = self.fitted[series]
-        residual = (
-            np.nan_to_num(
-                (self.samples.mean[series] - self._contributions(series)[1]) * self.samples.weight[series]
-            )
-            * kept
-        )
-        sizes = kept @ members
-        between = ((residual @ members) ** 2 / np.maximum(sizes, 1)).sum(axis=1)
-        groups = (sizes > 0).sum(axis=1)
-        spare = kept.sum(axis=1) - groups
-        within = ((residual**2).sum(axis=1) - between) / np.maximum(spare, 1)
-        contrived = (self.found.solutions.coefficients[series, 0, :-1] < 0).any(axis=1)
-        patterned: Mask = (spare < groups) | (between > 2.5 * (groups - 1) * within) | contrived
-        return patterned
-
-    def _regimes(self, suspects: Indices) -> Iterator[_Attempt]:
+    def _regimes(self, series: Indices) -> Iterator[_Attempt]:
         for axis in self.design.axes:
             last = len(axis.values) - 3
-            series = suspects[self._patterned(suspects, axis.index)]
             for cut in sorted({round(cut) for cut in np.linspace(1, last, _MAX_CUTS * (last >= 1))}):
                 points = self.samples.present[series] & (self.design.levels[axis.index] >= cut)
                 changed = (points != self.samples.present[series]).any(axis=1) & (points.sum(axis=1) > 1)
                 yield _Attempt(series[changed], points[changed], _REGIME_COST, (axis.index, axis.values[cut]))
 
-    def _contributions(self, series: Indices) -> tuple[Array, Array]:
-        """Each term of the best hypothesis at each point, and their sum."""
+    def _fitted_values(self, series: Indices) -> Array:
+        """Of the best hypothesis, at each point."""
         codes, coefficients = self.found.codes[series, 0], self.found.solutions.coefficients[series, 0]
         amounts = coefficients[:, :-1] * self.design.term_scales(codes)
         terms = self.design.term_values(codes)[..., : self.design.size] * amounts[..., None]
-        return terms, terms.sum(axis=1) + coefficients[:, -1:]
-
-    def _lone_support(self, series: Indices) -> Mask:
-        """Series by points: those for which alone some term exists."""
-        terms, fitted = self._contributions(series)
-        share = np.abs(terms / fitted[:, None]) * self.kept[series, None]
-        second, first = np.moveaxis(np.sort(share, axis=2)[..., -2:], 2, 0)
-        lone: Mask = ((share == first[..., None]) & ((first > 0.3) & (first > 2 * second))[..., None]).any(
-            axis=1
-        )
-        return lone
+        return np.asarray(terms.sum(axis=1) + coefficients[:, -1:])
 
     def _outliers(self, series: Indices) -> Iterator[_Attempt]:
         """Leaves out the worst point, or the next. Never a parameter's only largest: that may be growth."""
         series = series[self.samples.size[series] >= 5]
         if not len(series):
             return
-        error = np.abs(np.log(np.abs(self.samples.mean[series] / self._contributions(series)[1])))
-        error = (np.nan_to_num(error, posinf=50) + self._lone_support(series)) * self.kept[series]
+        error = np.abs(np.log(np.abs(self.samples.mean[series] / self._fitted_values(series))))
+        error = np.nan_to_num(error, posinf=50) * self.kept[series]
         for axis in self.design.axes:
             level = np.where(self.samples.present[series], self.design.levels[axis.index], -1)
             last = level == level.max(axis=1, keepdims=True)

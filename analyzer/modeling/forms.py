@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scalejudge.analyzer.data.arrays import Array, Indices, Mask
+from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.normal_form import UNIT, Factor, Monomial, order_of
 from scalejudge.analyzer.modeling.design import Axis, ExperimentDesign
 
@@ -54,6 +54,7 @@ _OF_SIZES = _forms(
     (1 / 3, 0, 0, 4.5), (2 / 3, 0, 0, 4.5), (5 / 2, 0, 0, 5.5), (4, 0, 0, 5.0), (6, 0, 0, 7.0),
     (1, 1, 0, 3.0), (2, 1, 0, 4.0), (3, 1, 0, 4.0), (-1, 0, 0, 4.0), (1, 0, -1, 4.0), (2, 0, 1, 4.0),
     (3, 0, 1, 4.0), (2, 0, -1, 4.5), (3, 0, -1, 4.5), (2, 0, 2, 4.5), (3, 0, 2, 4.5), (0, 1, 0, 3.0),
+    (2, 0, -2, 4.5), (3, 0, -2, 4.5),
 )  # fmt: skip
 
 
@@ -164,22 +165,8 @@ class Forms:
             [[factor != UNIT for factor in term] for term in self.terms]
         )  # by parameters
         self.is_shaped: Mask = np.array([any(factor.shapes for factor in term) for term in self.terms])
-        self.powers: Array = np.array(
-            [[rate_of(factor.power, factor.log) for factor in term] for term in self.terms]
-        )  # by parameters
-        self.rates: Array = (
-            np.zeros(len(self.terms)) if design.ranks is None else self.powers[:, design.ranks]
-        )
-        self.rest_of_ranked = self._rests()
-
-    def _rests(self) -> Indices:
-        """For a term that changes with p, a number for its other factors; else -1."""
-        ranks, rests = self.design.ranks, dict[Monomial, int]()
-        numbers = np.full(len(self.terms), -1)
-        for index, term in enumerate(self.terms):
-            if ranks is not None and term[ranks] != UNIT:
-                numbers[index] = rests.setdefault(term[:ranks] + term[ranks + 1 :], len(rests))
-        return numbers
+        of_ranks = (UNIT if design.ranks is None else term[design.ranks] for term in self.terms)
+        self.rates: Array = np.array([rate_of(factor.power, factor.log) for factor in of_ranks])
 
     def _choices(self, axis: Axis | None) -> list[BasisFactor]:
         if axis is None:

@@ -43,7 +43,6 @@ from scalejudge.analyzer.modeling.time_scores import solve
 
 _MAX_COLUMNS = 4
 _RISE = 0.1  # in logarithms, over the measured range
-_TILTS = (3.0, 10.0)
 _BATCH_POINTS = 3200
 # How the cost of a unit of work may grow: power, logarithm, and the prior cost of each.
 _GROWTHS = (
@@ -81,8 +80,8 @@ def fit_guided(
         batch = [prior for i in series if (prior := priors[i])]
         part = samples.take(np.array(series))
         with np.errstate(all="ignore"):
-            steady = _fit(design, part, batch, [_steady(prior) for prior in batch], 0.0)
-            growing = _fit(design, part, batch, _growing(design, part, steady, batch), 0.06)
+            steady = _fit(design, part, batch, [_steady(prior) for prior in batch])
+            growing = _fit(design, part, batch, _growing(design, part, steady, batch))
         for i, model, other in zip(series, steady, growing, strict=True):
             results[i] = None if model is None else Guided(model, other)
     return results
@@ -100,11 +99,6 @@ def _steady(prior: Prior) -> list[_Hypothesis]:
         hypotheses.append((1.5, [varying]))
     if 1 < len(varying) <= _MAX_COLUMNS and min(varying.values()) > 0:
         hypotheses.append((1.0, [{term: coefficient} for term, coefficient in varying.items()]))
-        hypotheses += [
-            (2.0 + tilt / 10, [varying | {term: coefficient * tilt}])
-            for term, coefficient in varying.items()
-            for tilt in _TILTS
-        ]
     return hypotheses
 
 
@@ -132,13 +126,8 @@ def _growing(
 
 
 def _fit(
-    design: ExperimentDesign,
-    samples: Samples,
-    priors: list[Prior],
-    hypotheses: list[list[_Hypothesis]],
-    drift: float,
+    design: ExperimentDesign, samples: Samples, priors: list[Prior], hypotheses: list[list[_Hypothesis]]
 ) -> list[Model | None]:
-    """`drift` is the standard error of the exponents, which only a trend that was fitted has."""
     most = max(map(len, hypotheses))
     if not most:
         return [None] * len(hypotheses)
@@ -163,7 +152,7 @@ def _fit(
     solutions.score[(solutions.coefficients < 0).any(axis=2)] = np.inf  # no work takes negative time
 
     distance = np.sqrt((design.distances(samples.present) ** 2).sum(axis=2))
-    standard_error = np.hypot(np.array([prior.standard_error for prior in priors]), drift * distance)
+    standard_error = np.array([prior.standard_error for prior in priors])
     rows, likeliest = np.arange(len(samples)), solutions.score.argmin(axis=1)
     constant = (solutions.coefficients[rows, likeliest, -1] != 0)[:, None, None] * np.ones(design.size)
     own = np.concatenate([columns[rows, likeliest, :, : design.size], constant], axis=1)

@@ -17,6 +17,7 @@ from scalejudge.analyzer.modeling.solver import LinearFit
 POOR_RESIDUAL = 0.15  # a typical error above this is no fit
 _EXACT = 1e-18  # mean squared relative residual that only floating-point arithmetic leaves
 _ROUNDED = 1e-10  # the most that may be put down to values that were rounded
+_CLOSE = 0.15  # predictions this near, in logarithms, support each other
 _TEMPERATURE = 1.5  # scores overstate what correlated errors tell
 
 
@@ -109,18 +110,17 @@ def scored(
     fit: LinearFit,
     length: Array,
     cost: Array,
-    tests: Array | None = None,
     unused: int = 0,
 ) -> Solutions:
     """Arrays are series by hypotheses.
 
     `length` is the number of coefficients. `cost` is the prior's, in nats, and infinite for a hypothesis that
-    breaks a constraint. `tests` limits how many of the values could have refuted it. `unused` coefficients
+    breaks a constraint. `unused` coefficients
     are paid for, though it does without them.
     """
     noise, size = observed.noise, observed.size[:, None]
     spare = size - length
-    tests = np.minimum(observed.facts[:, None] - length, np.inf if tests is None else tests)
+    tests = observed.facts[:, None] - length  # the values that could have refuted it
     exact = (fit.squares < _EXACT * size) | ((fit.squares < observed.rounding[:, None]) & (spare > 3))
     exact &= (tests > 0) & (noise.squares == 0)[:, None]
     # Among thousands of sums, some pass through a few values by chance.
@@ -151,13 +151,13 @@ def weights(score: Array) -> Array:
 
 
 def consensus(score: Array, predictions: Array) -> Indices:
-    """By series: the likely hypothesis whose predictions the others come nearest to.
+    """By series: the likely hypothesis whose predictions most of the others share.
 
     The likeliest one may stand alone. `predictions` is series by hypotheses by points.
     """
-    logs = np.log(predictions + 1e-300).astype(np.float32)
-    gaps = sum(np.minimum(np.abs(each[:, :, None] - each[:, None, :]), 1) for each in np.moveaxis(logs, 2, 0))
-    loss = np.einsum("shk,sk->sh", gaps, weights(score).astype(np.float32)) / logs.shape[2]
-    score = np.minimum(score, 1e30)
-    best: Indices = np.argmin(loss + 0.01 * (score - score.min(axis=1, keepdims=True)), axis=1)
+    logs, weight = np.log(predictions + 1e-300).astype(np.float32), weights(score)
+    gaps = ((each[:, :, None] - each[:, None, :]) / np.float32(_CLOSE) for each in np.moveaxis(logs, 2, 0))
+    nearness = sum(1 / (1 + np.square(np.square(gap))) for gap in gaps)
+    support = np.einsum("shk,sk->sh", nearness, weight.astype(np.float32))
+    best: Indices = np.argmax(support * weight**0.2, axis=1)
     return best

@@ -23,10 +23,11 @@ from scalejudge.analyzer.modeling.time_scores import NEGATIVE_COST, observations
 
 MAX_TERMS = 6
 KEPT = 32  # hypotheses a series; together they give its interval
+NEARLY = 0.005  # a residual so small that only a further small term could lower it
 _TERM_COST = 0.5
 _DICTIONARY = 2000
 _PAIRED_TERMS = 400
-_PAIRS, _PAIRS_WITHOUT_NOISE = 2500, 12000
+_PAIRS = 2500
 _SCREEN_CELLS = 40_000  # hypotheses times series: keeps the screen's arrays in cache
 _PAIR_CELLS = 5_000_000
 _ROUNDS = 8
@@ -99,32 +100,23 @@ class TermSearch:
         first, second = np.triu_indices(min(len(self.terms), _PAIRED_TERMS) - 1, 1)
         first, second = first + 1, second + 1
         cost = self.term_cost[first] + self.term_cost[second]
-        # One term a parameter is the commonest sum, so those get into the screen first.
-        apart = (self.uses[first] * self.uses[second]).sum(axis=1) == 0
-        order = np.argsort(cost - 2.0 * apart, kind="stable")[
-            : min(_PAIRS_WITHOUT_NOISE, _PAIR_CELLS // self.design.size)
-        ]
+        order = np.argsort(cost, kind="stable")[: min(_PAIRS, _PAIR_CELLS // self.design.size)]
         return first[order], second[order], cost[order]
 
     def run(self, samples: Samples, allowed: Mask, rounds: int = _ROUNDS) -> Hypotheses:
         """`allowed` is series by parameters."""
-        found = self._screened(samples, allowed, _PAIRS)
+        found = self._screened(samples, allowed)
         found = found.merged(self._edited(samples, allowed, found)) if self.diffuse else found
         pending = np.flatnonzero(self.unexplained(samples, found.solutions))
-        quiet = pending[self._quiet(samples, found, 0.02)[pending]]
-        if rounds and len(quiet) and len(self._pairs[0]) > _PAIRS:
-            wider = self._screened(samples.take(quiet), allowed[quiet], _PAIRS_WITHOUT_NOISE)
-            found.put(quiet, found.take(quiet).merged(wider))
         self._refine(samples, allowed, found, pending, rounds)
-        nearly = self._quiet(samples, found, 0.005) & ~found.solutions.exact[:, 0] & (samples.variance == 0)
+        nearly = (
+            (found.solutions.squares[:, 0] < NEARLY**2 * samples.size)
+            & ~found.solutions.exact[:, 0]
+            & (samples.variance == 0)
+        )
         if rounds > 1 and len(series := np.flatnonzero(nearly & (found.solutions.spare[:, 0] > 2))):
             found.put(series, self._pursued(samples.take(series), allowed[series], found.take(series)))
         return found
-
-    @staticmethod
-    def _quiet(samples: Samples, found: Hypotheses, residual: float) -> Mask:
-        quiet: Mask = (found.solutions.squares[:, 0] < residual**2 * samples.size) & (samples.noise < 0.01**2)
-        return quiet
 
     def _refine(
         self, samples: Samples, allowed: Mask, found: Hypotheses, pending: Indices, rounds: int
@@ -184,8 +176,7 @@ class TermSearch:
         factors = np.minimum(self.costs[np.arange(design.dimensions), codes], UNUSUAL).sum(axis=3)
         cost = ((factors + _TERM_COST) * used).sum(axis=2)
         cost[(varies & ~allowed[:, None, None, :]).any(axis=(2, 3))] = np.inf
-        room = self._room(samples, codes, used) if codes.shape[2] > 1 else None
-        solutions = solve(samples, design.term_values(codes), used, cost, room)
+        solutions = solve(samples, design.term_values(codes), used, cost)
         padded = np.full((*codes.shape[:2], MAX_TERMS, design.dimensions), UNIT, dtype=np.intp)
         padded[:, :, : codes.shape[2]] = codes
         coefficients = np.zeros((*codes.shape[:2], MAX_TERMS + 1))
@@ -193,27 +184,8 @@ class TermSearch:
         coefficients[:, :, -1] = solutions.coefficients[:, :, -1]
         return Hypotheses(padded, replace(solutions, coefficients=coefficients))
 
-    def _room(self, samples: Samples, codes: Indices, used: Mask) -> Array | None:
-        """Three terms that differ in n alone fit any three values of n, however many values p takes."""
-        values = self.design.distinct_values(samples.present & (samples.mean != 0))
-        if values[:, self.design.free].min(initial=MAX_TERMS + 2) > codes.shape[2] + 1:
-            return None
-        room = np.full((2, *codes.shape[:2]), np.inf)
-        same = codes[:, :, :, None, :] == codes[:, :, None, :, :]
-        agreements, units = same.sum(axis=4), (codes == UNIT).sum(axis=3)
-        others = self.design.dimensions - 1
-        for axis in self.design.axes:
-            i = axis.index
-            alike = ((agreements - same[..., i] == others) & used[:, :, None, :]).sum(axis=3)
-            with_constant = alike + (units - (codes[..., i] == UNIT) == others)
-            for variant, group in enumerate((alike, with_constant)):
-                largest = (group * used).max(axis=2)
-                left = np.where(largest > 1, np.maximum(values[:, i, None], 3) - largest, np.inf)
-                room[variant] = np.minimum(room[variant], left)
-        return room
-
-    def _screened(self, samples: Samples, allowed: Mask, pairs: int) -> Hypotheses:
-        first, second, pair_cost = self._pairs[0][:pairs], self._pairs[1][:pairs], self._pairs[2][:pairs]
+    def _screened(self, samples: Samples, allowed: Mask) -> Hypotheses:
+        first, second, pair_cost = self._pairs
         products = self.values[first] * self.values[second]
         cost = np.concatenate([self.term_cost, pair_cost]).astype(np.float32)
         noise = observations_of(samples).noise

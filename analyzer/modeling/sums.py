@@ -14,7 +14,6 @@ BARRED = 1e4  # the cost of a term that is taken only if no other is left
 _MOST_TERMS, _BEAM = 4, 6
 _TERM_COST = 1.0
 _NEGATIVE_COST = 4.0
-_NEARLY_EXACT = 0.003  # with a larger residual, a negative term would only bend the curve
 _COLLINEAR = 1e-10
 
 
@@ -114,6 +113,6 @@ def solve(counts: Observations, table: Array, costs: Array, terms: Indices) -> S
     residual = np.sqrt(found.variance) * (counts.size > 1)[:, None]
     sizes = np.abs(fit.coefficients) * (columns * counts.weight[:, None, None, :]).max(axis=3)
     is_possible = (~used | (sizes > 1e-9)).all(axis=2)
-    is_possible &= (negative == 0) | found.exact | (residual < _NEARLY_EXACT)
+    is_possible &= (negative == 0) | found.exact  # or else a negative term would only bend the curve
     score = np.where(is_possible, found.score, np.inf)
     return Sums(terms, fit.coefficients, score, residual, found.exact, found.spare)
