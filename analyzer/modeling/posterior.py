@@ -20,6 +20,7 @@ from scalejudge.analyzer.modeling.time_scores import observations_of
 _NODES = np.array([NormalDist().inv_cdf((node + 0.5) / 10) for node in range(10)])
 _TAIL = 0.04  # a little under 5%: the hypotheses that were not kept lie in the tails
 _POOR_WITHOUT_REPETITIONS = 0.35
+_UNSEEN_LACK = 0.12  # without repetitions, larger residuals are taken for noise
 _LARGEST = 1e150
 
 
@@ -52,7 +53,10 @@ def averaged(
     # What the repetitions do not explain is an error of form, and that grows with the extrapolation.
     chance = 1 + 2 * np.sqrt(2 / np.maximum(spare, 1) + 2 / np.maximum(samples.freedom, 1))
     lack = np.maximum(residual**2 - chance * samples.noise, 0)
+    lack = np.where(repeated, lack, np.minimum(lack, _UNSEEN_LACK**2))
     further = lack[:, None] * (1 + distance) ** 2 + (standard_error + poor[:, None] * distance * 0.6) ** 2
+    # Without repetitions, all that a fit misses in the runs may be missed again.
+    further += (~repeated * residual**2)[:, None]
     low, high = _quantiles(samples, solutions, values, np.where(exact[:, None], 0, further))
     value = values[rows, best]
     margin = (1 + 1e-9 + 100 * residual * exact)[:, None]  # what rounding may have hidden
