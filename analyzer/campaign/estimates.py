@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from scalejudge.analyzer.data.normal_form import Evaluator, combine
 from scalejudge.analyzer.data.parameters import THREADS
 from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.growth.formula import is_over
-from scalejudge.analyzer.modeling import Design
+from scalejudge.analyzer.modeling import ExperimentDesign
 from scalejudge.analyzer.modeling.expansion import expand
 
 
@@ -31,6 +32,9 @@ class Estimator:
         counts_cores = [name in (rank_parameter(self.parameters), THREADS) for name in self.parameters]
         cores: Array = points[:, counts_cores].prod(axis=1)
         return (self._seconds(points) / 3600 if self.in_core_hours else self._work(points)) * cores
+
+    def total(self, points: Sequence[Sequence[float]]) -> float:
+        return float(self.costs(np.array(points)).sum()) if points else 0.0
 
     def _work(self, points: Array) -> Array:
         """The code's terms, all of equal weight. What it does not explain counts as linear."""
@@ -63,6 +67,6 @@ class Estimator:
         scale = wall[timed].sum() / fitted[timed].sum() if timed.any() else 1.0
         seconds = scale * np.maximum(Evaluator(self.parameters, points)(total), max(fitted.min(), 1e-9))
         # The models are blind to a parameter that the runs never varied on its own.
-        design = Design(self.parameters, measured)
+        design = ExperimentDesign(self.parameters, measured)
         seen = points if design.free.all() else np.array([design.nearest_seen(point) for point in points])
         return np.asarray(seconds * self._work(points) / self._work(seen))

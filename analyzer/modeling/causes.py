@@ -16,7 +16,7 @@ import numpy as np
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.modeling.constraints import UNCONSTRAINED, Constraints
 from scalejudge.analyzer.modeling.counts import CountModeler
-from scalejudge.analyzer.modeling.design import Design
+from scalejudge.analyzer.modeling.design import ExperimentDesign
 from scalejudge.analyzer.modeling.estimates import Estimate, product, total
 
 _FALLS = 0.9  # a ratio whose last step along p is smaller is thinning out
@@ -35,7 +35,7 @@ class Count:
 
 
 @dataclass(frozen=True)
-class Composition:
+class ComposedCounts:
     """By count. None for one that is zero throughout."""
 
     whole: list[Estimate | None]
@@ -43,18 +43,51 @@ class Composition:
     ratios: Array
 
 
-def compose(modeler: CountModeler, counts: Sequence[Count]) -> Composition:
+def compose(modeler: CountModeler, counts: Sequence[Count]) -> ComposedCounts:
     values = np.array([count.values for count in counts])
     ratios = np.full(values.shape, np.nan)
     for index, count in enumerate(counts):
         if count.outer:
             outer = sum(weight * values[other] for weight, other in count.outer)
             np.divide(values[index], outer, out=ratios[index], where=np.asarray(outer) > 0)
+    direct, each = _fitted(modeler, counts, values, ratios)
+
+    whole: list[Estimate | None] = []
+    highest, thins_out = np.fmax.reduce(ratios, axis=1), modeler.sweeps.step(ratios) < _FALLS
+    for index, count in enumerate(counts):
+        alone, ratio = direct.get(index), each[index]
+        parts = [part.scaled(weight) for weight, other in count.outer if (part := whole[other])]
+        composed = None
+        if parts and highest[index] > 0:
+            around = total(modeler.design, parts)
+            composed = (
+                product(modeler.design, around, ratio) if ratio else around.scaled(float(highest[index]))
+            )
+        if alone and composed:
+            alone = _owned(alone, index, composed)
+            ratio_rises = ratio is not None and ratio.rises
+            if alone.rises and around.rises and not ratio_rises:
+                alone = replace(alone, grows_by=around.grows_by)
+            is_sure = ratio_rises or not (ratio and around.rises and thins_out[index])
+            composed = _better(
+                alone, composed, ratio, modeler.rulings.rate(count.whole), count.whole, is_sure
+            )
+            if composed.terms is alone.terms and alone.rate < 0:
+                composed = _with_floor(modeler.design, composed, parts, count)
+        whole.append(composed or (alone and _owned(alone, index)))
+    return ComposedCounts(whole, each, ratios)
+
+
+def _fitted(
+    modeler: CountModeler, counts: Sequence[Count], values: Array, ratios: Array
+) -> tuple[dict[int, Estimate | None], list[Estimate | None]]:
+    """The counts that do not simply follow their outer count, each on its own; and the ratios that vary."""
     highest, lowest = np.fmax.reduce(ratios, axis=1), np.fmin.reduce(ratios, axis=1)
-    is_multiple = (highest - lowest <= 1e-9 * highest) & ((values > 0) <= (ratios > 0)).all(axis=1)
-    # What the code shows of a multiple may be more than it shows of the outer count.
-    follows = (is_multiple | modeler.lines.ignores_ranks(ratios)) & ((values > 0) <= (ratios > 0)).all(axis=1)
+    is_inside = ((values > 0) <= (ratios > 0)).all(axis=1)
+    is_multiple = (highest - lowest <= 1e-9 * highest) & is_inside
+    follows = is_multiple | (modeler.sweeps.ignores_ranks(ratios) & is_inside)
     follows |= np.array([count.is_composed for count in counts]) & (highest > 0)
+    # What the code shows of a multiple may be more than it shows of the outer count.
     own = np.flatnonzero(~follows | [count.whole.order is not None for count in counts])
     varied = np.flatnonzero((~is_multiple | [count.each.shows_growth for count in counts]) & (highest > 0))
     constraints = [
@@ -62,37 +95,14 @@ def compose(modeler: CountModeler, counts: Sequence[Count]) -> Composition:
         *(counts[index].each for index in varied.tolist()),
     ]
     fitted = modeler.fit(np.vstack([values[own], ratios[varied]]), constraints)
-    direct = dict(zip(own.tolist(), fitted, strict=False))
     each: list[Estimate | None] = [None] * len(counts)
     for index, ratio in zip(varied.tolist(), fitted[len(own) :], strict=True):
         most = counts[index].most
         each[index] = ratio and _owned(ratio if most is None else ratio.capped(most, modeler.design), index)
-
-    whole: list[Estimate | None] = []
-    thins_out = modeler.lines.step(ratios) < _FALLS
-    for index, count in enumerate(counts):
-        alone, ratio = direct.get(index), each[index]
-        parts = [part.scaled(weight) for weight, other in count.outer if (part := whole[other])]
-        if not parts or not highest[index] > 0:
-            whole.append(alone and _owned(alone, index))
-            continue
-        around = total(modeler.design, parts)
-        composed = product(modeler.design, around, ratio) if ratio else around.scaled(float(highest[index]))
-        if alone and composed:
-            is_sure = not ratio or ratio.rises or not (around.rises and thins_out[index])
-            alone = _owned(alone, index, composed)
-            if alone.rises and around.rises and not (ratio and ratio.rises):
-                alone = replace(alone, grows_by=around.grows_by)
-            composed = _better(
-                alone, composed, ratio, modeler.rulings.rate(count.whole), count.whole, is_sure
-            )
-            if composed.terms is alone.terms and alone.rate < 0:
-                composed = _with_floor(modeler.design, composed, parts, count)
-        whole.append(composed or (alone and _owned(alone, index)))
-    return Composition(whole, each, ratios)
+    return dict(zip(own.tolist(), fitted, strict=False)), each
 
 
-def _with_floor(design: Design, falling: Estimate, parts: list[Estimate], count: Count) -> Estimate:
+def _with_floor(design: ExperimentDesign, falling: Estimate, parts: list[Estimate], count: Count) -> Estimate:
     """A sum that falls with p still holds those of its parts that do not, however small they are as yet."""
     if len(count.outer) < 2:
         return falling
@@ -103,12 +113,12 @@ def _with_floor(design: Design, falling: Estimate, parts: list[Estimate], count:
 
 
 def _owned(estimate: Estimate, index: int, composed: Estimate | None = None) -> Estimate:
-    """Names the count that its growth and its doubt come from: one further out if that has them too."""
+    """Names the counts that make it grow and leave it unsettled: one further out, if that does too."""
     if estimate.rate <= 0 and estimate.is_settled:
         return estimate
     grows_by = composed.grows_by if composed and composed.rises else index
-    doubted_by = composed.doubted_by if composed and not composed.is_settled else index
-    return replace(estimate, grows_by=grows_by, doubted_by=doubted_by)
+    unsettled_by = composed.unsettled_by if composed and not composed.is_settled else index
+    return replace(estimate, grows_by=grows_by, unsettled_by=unsettled_by)
 
 
 def _better(
@@ -138,4 +148,4 @@ def _better(
     rising = np.maximum(np.minimum(alone.rising, composed.rising), chosen.high)
     if alone.is_settled or composed.is_settled:
         rising = chosen.high
-    return replace(chosen, rising=rising, doubted_by=alone.doubted_by)
+    return replace(chosen, rising=rising, unsettled_by=alone.unsettled_by)

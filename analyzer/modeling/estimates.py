@@ -18,12 +18,12 @@ from scalejudge.analyzer.data.normal_form import (
     single,
 )
 from scalejudge.analyzer.data.prediction import Prediction
-from scalejudge.analyzer.modeling.design import Axis, Design
+from scalejudge.analyzer.modeling.design import Axis, ExperimentDesign
 from scalejudge.analyzer.modeling.forms import POWER_RATE
+from scalejudge.analyzer.modeling.scoring import POOR_RESIDUAL, misfit
 
 _NEGLIGIBLE = 0.002  # of the count, in every run and at every target
 _MANY_TERMS = 6
-_POOR = 0.15  # a typical error above this is no fit
 _TINY = 1e-300
 
 
@@ -40,7 +40,7 @@ class Estimate:
     exact: bool = False
     rate: float = 0.0  # of its steepest term along p
     grows_by: int | None = None  # the count whose growth with p this one owes its own to
-    doubted_by: int | None = None  # the count that makes `rising` larger than `high`
+    unsettled_by: int | None = None  # the count that makes `rising` larger than `high`
 
     @property
     def rises(self) -> bool:
@@ -65,10 +65,10 @@ class Estimate:
             self.exact,
             self.rate,
             self.grows_by,
-            self.doubted_by,
+            self.unsettled_by,
         )
 
-    def capped(self, most: float, design: Design) -> Estimate:
+    def capped(self, most: float, design: ExperimentDesign) -> Estimate:
         """For trips that the code lets rise to a number and no further."""
         if self.rising.max() <= most:
             return self
@@ -83,7 +83,7 @@ class Estimate:
             capped, terms={single(design.dimensions, 0, PmnfFactor(0.0, shapes=(shape,))): most}, rate=0.0
         )
 
-    def _along(self, design: Design, ranks: Axis, power: float, reach: float) -> Array:
+    def _along(self, design: ExperimentDesign, ranks: Axis, power: float, reach: float) -> Array:
         """As it is on the most ranks that ran, times a power of p that holds for `reach` times as many."""
         columns = design.columns[design.size :].copy()
         beyond = np.maximum(columns[:, ranks.index] / ranks.values[-1], 1)
@@ -94,16 +94,18 @@ class Estimate:
         along: Array = last * np.minimum(beyond, reach) ** power
         return along
 
-    def or_rising(self, design: Design, ranks: Axis, power: float) -> Estimate:
+    def or_rising(self, design: ExperimentDesign, ranks: Axis, power: float) -> Estimate:
         return replace(self, rising=np.maximum(self.rising, self._along(design, ranks, power, np.inf)))
 
-    def following(self, design: Design, ranks: Axis, power: float, reach: float = np.inf) -> Estimate:
-        """With one power of p in place of its own forms. The interval spans both."""
-        most, factor = ranks.values[-1], PmnfFactor(power)
-        if reach < np.inf:
-            if not design.has_plain_names:
-                return self
-            factor = PmnfFactor(0.0, shapes=(f"min({ranks.name}/{most * reach:.17g}, 1)**{power:.6g}",))
+    def following(self, design: ExperimentDesign, ranks: Axis, power: float, reach: float) -> Estimate:
+        """With one power of p, for `reach` times the most ranks, in place of its own forms.
+
+        The interval spans both.
+        """
+        if not design.has_plain_names:
+            return self
+        most = ranks.values[-1]
+        factor = Factor(0.0, shapes=(f"min({ranks.name}/{most * reach:.17g}, 1)**{power:.6g}",))
         largest = np.where(np.arange(design.dimensions) == ranks.index, most, design.largest)
         there = design.evaluator_at(largest[None])
         parts = []
@@ -116,20 +118,17 @@ class Estimate:
         change = value / (self.value + _TINY)
         low, high = self.low * np.minimum(change, 1), np.maximum(self.high, value)
         rising = np.maximum(self.rising, high)
-        return replace(
-            self, terms=combine(parts), value=value, low=low, high=high, rising=rising, rate=factor.power
-        )
+        return replace(self, terms=combine(parts), value=value, low=low, high=high, rising=rising, rate=0.0)
 
     def model(self, parameters: tuple[str, ...], noise: float | None = None) -> Model:
         far, *predictions = map(Prediction, self.value.tolist(), self.low.tolist(), self.rising.tolist())
-        is_poor = self.residual > _POOR
-        misfit = f"the best formula is off by {self.residual:.0%} at a typical point" if is_poor else None
+        warning = misfit(self.residual) if self.residual > POOR_RESIDUAL else None
         return Model(
-            parameters, self.terms, tuple(predictions), far, self.residual, noise, self.exact, misfit
+            parameters, self.terms, tuple(predictions), far, self.residual, noise, self.exact, warning
         )
 
 
-def product(design: Design, outer: Estimate, each: Estimate) -> Estimate | None:
+def product(design: ExperimentDesign, outer: Estimate, each: Estimate) -> Estimate | None:
     """The two err independently. None if the normal form cannot hold it."""
     terms = multiply(outer.terms, each.terms)
     if terms is None:
@@ -157,11 +156,11 @@ def product(design: Design, outer: Estimate, each: Estimate) -> Estimate | None:
         exact,
         outer.rate + each.rate,
         each.grows_by if each.rises else outer.grows_by,
-        _most_doubted([(outer, each.value), (each, outer.value)]),
+        _most_unsettled([(outer, each.value), (each, outer.value)]),
     )
 
 
-def total(design: Design, parts: Sequence[Estimate]) -> Estimate:
+def total(design: ExperimentDesign, parts: Sequence[Estimate]) -> Estimate:
     """The parts err together."""
     if len(parts) == 1:
         return parts[0]
@@ -178,18 +177,20 @@ def total(design: Design, parts: Sequence[Estimate]) -> Estimate:
         exact,
         steepest.rate,
         steepest.grows_by,
-        _most_doubted([(part, 1.0) for part in parts]),
+        _most_unsettled([(part, 1.0) for part in parts]),
     )
 
 
-def _most_doubted(parts: Sequence[tuple[Estimate, Array | float]]) -> int | None:
+def _most_unsettled(parts: Sequence[tuple[Estimate, Array | float]]) -> int | None:
     gaps = [
-        (((part.rising - part.high) * by).max(), part.doubted_by) for part, by in parts if not part.is_settled
+        (((part.rising - part.high) * by).max(), part.unsettled_by)
+        for part, by in parts
+        if not part.is_settled
     ]
     return max(gaps, key=lambda gap: gap[0])[1] if gaps else None
 
 
-def _pruned(design: Design, terms: Polynomial) -> Polynomial:
+def _pruned(design: ExperimentDesign, terms: Polynomial) -> Polynomial:
     """Products of sums have many terms that never matter. One that rises with p is kept, however small."""
     if len(terms) <= _MANY_TERMS:
         return terms

@@ -1,7 +1,7 @@
 """Models of time that take their shape from noise-free evidence: blocks, calls, bytes or the code.
 
 Time is fitted as a multiple of the work, with each term of the work free to cost more or less than the
-others. Rival hypotheses let the cost of a unit of work grow, so that the prior cannot hide a bottleneck.
+others. Other candidates let the cost of a unit of work grow, so that the prior cannot hide a bottleneck.
 
 By what is at hand, time is fitted as:
 
@@ -34,15 +34,15 @@ from scalejudge.analyzer.data.normal_form import (
     multiply,
     single,
 )
-from scalejudge.analyzer.modeling.design import Design
-from scalejudge.analyzer.modeling.posterior import choose
-from scalejudge.analyzer.modeling.reach import held_out_doubt
+from scalejudge.analyzer.modeling.design import ExperimentDesign
+from scalejudge.analyzer.modeling.posterior import averaged
+from scalejudge.analyzer.modeling.reach import held_out_error
 from scalejudge.analyzer.modeling.samples import Samples
-from scalejudge.analyzer.modeling.solver import regress, solve
+from scalejudge.analyzer.modeling.solver import regress
+from scalejudge.analyzer.modeling.time_scores import solve
 
 _MAX_COLUMNS = 4
 _RISE = 0.1  # in logarithms, over the measured range
-_TILTS = (3.0, 10.0)
 _BATCH_POINTS = 3200
 # How the cost of a unit of work may grow: power, logarithm, and the prior cost of each.
 _GROWTHS = (
@@ -56,7 +56,7 @@ class Prior:
     """Kinds of work that each take an unknown time a unit, such as messages and bytes."""
 
     parts: tuple[Polynomial, ...]
-    doubt: tuple[float, ...]  # error of the work itself, in logs: at the far point, then at the targets
+    standard_error: tuple[float, ...]  # of the work itself, in logs: at the far point, then at the targets
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,9 @@ class Guided:
 _Hypothesis = tuple[float, list[Polynomial]]  # prior cost, columns
 
 
-def fit_guided(design: Design, samples: Samples, priors: Sequence[Prior | None]) -> list[Guided | None]:
+def fit_guided(
+    design: ExperimentDesign, samples: Samples, priors: Sequence[Prior | None]
+) -> list[Guided | None]:
     """None where a series has no prior or no values, or where the prior is zero at all of them."""
     results: list[Guided | None] = [None] * len(priors)
     wanted = [i for i, prior in enumerate(priors) if prior and any(prior.parts) and samples.size[i]]
@@ -78,10 +80,10 @@ def fit_guided(design: Design, samples: Samples, priors: Sequence[Prior | None])
         batch = [prior for i in series if (prior := priors[i])]
         part = samples.take(np.array(series))
         with np.errstate(all="ignore"):
-            steady = _fit(design, part, batch, [_steady(prior) for prior in batch], 0.0)
-            growing = _fit(design, part, batch, _growing(design, part, steady, batch), 0.06)
-        for i, model, rival in zip(series, steady, growing, strict=True):
-            results[i] = None if model is None else Guided(model, rival)
+            steady = _fit(design, part, batch, [_steady(prior) for prior in batch])
+            growing = _fit(design, part, batch, _growing(design, part, steady, batch))
+        for i, model, other in zip(series, steady, growing, strict=True):
+            results[i] = None if model is None else Guided(model, other)
     return results
 
 
@@ -97,16 +99,11 @@ def _steady(prior: Prior) -> list[_Hypothesis]:
         hypotheses.append((1.5, [varying]))
     if 1 < len(varying) <= _MAX_COLUMNS and min(varying.values()) > 0:
         hypotheses.append((1.0, [{term: coefficient} for term, coefficient in varying.items()]))
-        hypotheses += [
-            (2.0 + tilt / 10, [varying | {term: coefficient * tilt}])
-            for term, coefficient in varying.items()
-            for tilt in _TILTS
-        ]
     return hypotheses
 
 
 def _growing(
-    design: Design, samples: Samples, steady: list[Model | None], priors: list[Prior]
+    design: ExperimentDesign, samples: Samples, steady: list[Model | None], priors: list[Prior]
 ) -> list[list[_Hypothesis]]:
     """Hypotheses for each axis along which the time of a unit of work rises at all."""
     works = [
@@ -116,7 +113,7 @@ def _growing(
     amounts = np.array([design.evaluate(work)[: design.size] for work in works])
     valid = samples.present & (samples.mean > 0) & (amounts > 0)
     ratio, varied = np.log(np.where(valid, samples.mean / amounts, 1)), design.distinct_values(valid) > 2
-    rivals: list[list[_Hypothesis]] = [[] for _ in works]
+    candidates: list[list[_Hypothesis]] = [[] for _ in works]
     for axis in design.axes:
         rise = regress(design, axis, ratio, valid.astype(np.float64))[0] * np.ptp(design.logs[:, axis.index])
         for row in np.flatnonzero(varied[:, axis.index] & (rise > _RISE)):
@@ -124,14 +121,13 @@ def _growing(
                 if grown := multiply(
                     works[row], {single(design.dimensions, axis.index, PmnfFactor(power, log)): 1.0}
                 ):
-                    rivals[row] += [(cost, [grown]), (cost, [works[row], grown])]
-    return rivals
+                    candidates[row] += [(cost, [grown]), (cost, [works[row], grown])]
+    return candidates
 
 
 def _fit(
-    design: Design, samples: Samples, priors: list[Prior], hypotheses: list[list[_Hypothesis]], drift: float
+    design: ExperimentDesign, samples: Samples, priors: list[Prior], hypotheses: list[list[_Hypothesis]]
 ) -> list[Model | None]:
-    """`drift` is the doubt in the exponents, which only a trend that was fitted has."""
     most = max(map(len, hypotheses))
     if not most:
         return [None] * len(hypotheses)
@@ -152,35 +148,22 @@ def _fit(
     flat = np.zeros((cost.size * width, len(design.columns)))
     flat[filled] = np.add.reduceat(values, starts, axis=0)
     columns: Array = flat.reshape(*cost.shape, width, -1)
-    solutions = solve(samples, False, columns, (columns != 0).any(axis=3), cost)
+    solutions = solve(samples, columns, (columns != 0).any(axis=3), cost)
     solutions.score[(solutions.coefficients < 0).any(axis=2)] = np.inf  # no work takes negative time
 
     distance = np.sqrt((design.distances(samples.present) ** 2).sum(axis=2))
-    doubt = np.hypot(np.array([prior.doubt for prior in priors]), drift * distance)
+    standard_error = np.array([prior.standard_error for prior in priors])
     rows, likeliest = np.arange(len(samples)), solutions.score.argmin(axis=1)
     constant = (solutions.coefficients[rows, likeliest, -1] != 0)[:, None, None] * np.ones(design.size)
     own = np.concatenate([columns[rows, likeliest, :, : design.size], constant], axis=1)
-    doubt = np.hypot(doubt, held_out_doubt(design, samples, own))
-    choice = choose(samples, False, solutions, distance, doubt)
-    unit = single(design.dimensions, 0, UNIT)
-    models: list[Model | None] = []
-    for row, best in enumerate(choice.hypothesis.tolist()):
-        if not np.isfinite(solutions.score[row, best]):
-            models.append(None)
-            continue
-        *weights, offset = (solutions.coefficients[row, best] * choice.correction[row]).tolist()
-        residual = float(choice.residual[row])
-        models.append(
-            Model(
-                design.parameters,
-                combine([(offset, {unit: 1.0}), *zip(weights, hypotheses[row][best][1], strict=False)]),
-                tuple(choice.predictions[row][1:]),
-                choice.predictions[row][0],
-                residual,
-                float(np.sqrt(samples.variance[row])) if samples.freedom[row] else None,
-                bool(solutions.exact[row, best]),
-                f"the best formula is off by {residual:.0%} at a typical point" if choice.poor[row] else None,
-                score=float(solutions.score[row].min()),
-            )
+    standard_error = np.hypot(standard_error, held_out_error(design, samples, own))
+
+    def formula(row: int, hypothesis: int, coefficients: list[float]) -> Polynomial:
+        *factors, offset = coefficients
+        parts = hypotheses[row][hypothesis][1] if hypothesis < len(hypotheses[row]) else []
+        return combine(
+            [(offset, {single(design.dimensions, 0, UNIT): 1.0}), *zip(factors, parts, strict=False)]
         )
-    return models
+
+    models = averaged(design, samples, solutions, distance, standard_error, formula)
+    return [model if np.isfinite(model.score) else None for model in models]

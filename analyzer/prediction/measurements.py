@@ -15,7 +15,7 @@ from scalejudge.analyzer.data.regions import Expectation, Expected
 from scalejudge.analyzer.data.target import parse_target
 from scalejudge.analyzer.data.thresholds import ROUGH_RESIDUAL
 from scalejudge.analyzer.growth import mpi_costs
-from scalejudge.analyzer.modeling import Axis, Design, fit, summarise
+from scalejudge.analyzer.modeling import Axis, ExperimentDesign, fit, summarise
 from scalejudge.analyzer.modeling.estimates import Estimate
 from scalejudge.analyzer.prediction.call_tree import CallTree
 from scalejudge.analyzer.prediction.counts import CountModels
@@ -38,19 +38,21 @@ _IN_STEP = 1.1
 _FEWEST_RANK_COUNTS = 3  # with a core for each rank; two times lie on any curve
 
 
+def _check(experiment: Experiment) -> None:
+    if not experiment.runs or not experiment.regions or not experiment.metrics:
+        raise InputError("the input holds no measurements")
+    if not experiment.parameters:
+        raise InputError("the runs have no parameter, so nothing can be said about growth")
+    kinds = {run.simulated: run.origin for run in experiment.runs}
+    if len(kinds) > 1:
+        raise InputError(f"{kinds[True]} is simulated, but {kinds[False]} is not; analyse each kind apart")
+
+
 class Measurements:
     """Metrics with a role go by its name: time, blocks, visits or bytes."""
 
     def __init__(self, experiment: Experiment, expectation: Expectation, at: str | None) -> None:
-        if not experiment.runs or not experiment.regions or not experiment.metrics:
-            raise InputError("the input holds no measurements")
-        if not experiment.parameters:
-            raise InputError("the runs have no parameter, so nothing can be said about growth")
-        kinds = {run.simulated: run.origin for run in experiment.runs}
-        if len(kinds) > 1:
-            raise InputError(
-                f"{kinds[True]} is simulated, but {kinds[False]} is not; analyse each kind apart"
-            )
+        _check(experiment)
         self.experiment = experiment
         self.regions, self.parameters = experiment.regions, experiment.parameters
         self.original_names = roles(experiment.metrics)
@@ -60,10 +62,10 @@ class Measurements:
         self.predicted = "time" if "time" in self.metrics else (others or list(self.metrics))[0]
 
         points = experiment.points()
-        measured = Design(self.parameters, points)
+        measured = ExperimentDesign(self.parameters, points)
         self.at, self.at_formulas = parse_target(at, self.named(measured.largest))
         targets = [list(self.at.values()), *measured.landmarks]
-        self.design = Design(self.parameters, points, np.array(targets))
+        self.design = ExperimentDesign(self.parameters, points, np.array(targets))
         self.ranks: Axis | None = self.design.rank_axis
         self.oversubscribed: Mask = np.array([run.oversubscribed for run in experiment.runs])
         self.rank_counts = np.ones(len(points)) if self.design.ranks is None else points[:, self.design.ranks]

@@ -8,14 +8,15 @@ from synthetic import N, P, same_function
 
 from scalejudge.analyzer.data.normal_form import PmnfFactor, polynomial_text, without_shifts
 from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.modeling import Design, fit, summarise
+from scalejudge.analyzer.modeling import ExperimentDesign, fit, summarise
+from scalejudge.analyzer.modeling.counts import fit_free_counts
 
 FACTORS = ["log2({0})", "sqrt({0})", "{0}", "{0}*log2({0})", "{0}**1.5", "{0}**2", "{0}**3"]
 
 
 def design_of(names, *values, repeat=1):
     points = np.array(list(product(*values)), dtype=float)
-    return Design(names, np.repeat(points, repeat, axis=0), 8 * points.max(axis=0, keepdims=True))
+    return ExperimentDesign(names, np.repeat(points, repeat, axis=0), 8 * points.max(axis=0, keepdims=True))
 
 
 def exact(design, text, points=None):
@@ -23,8 +24,9 @@ def exact(design, text, points=None):
     return np.array([formula.evaluate(text, dict(zip(design.parameters, p, strict=True))) for p in points])
 
 
-def fit_one(design, values, **options):
-    return fit(design, summarise(design, np.array([values], dtype=float)), **options)[0]
+def fit_one(design, values, counts=False, **options):
+    fitter = fit_free_counts if counts else fit
+    return fitter(design, summarise(design, np.array([values], dtype=float)), **options)[0]
 
 
 @pytest.mark.parametrize(
@@ -66,13 +68,13 @@ def test_counts_in_two_parameters(truth):
 def test_four_parameters_on_a_scattered_design():
     random, truth = np.random.default_rng(0), "5 + 2*p*n + 3*a**2*log2(b)"
     points = random.choice([2.0, 4, 8, 16, 32], (60, 4))
-    design = Design("pnab", points)
+    design = ExperimentDesign("pnab", points)
     assert same_function(fit_one(design, exact(design, truth)).expr, truth, "pnab")
 
 
 def test_lines_and_one_more_point_tell_a_sum_from_a_product():
     points = np.array([(p, 10) for p in P] + [(4, n) for n in N[1:]] + [(16, 40)], dtype=float)
-    design = Design("pn", points)
+    design = ExperimentDesign("pn", points)
     for truth in ("2*p + n**2", "2*p*n**2"):
         assert same_function(fit_one(design, exact(design, truth)).expr, truth)
 
@@ -90,7 +92,7 @@ def test_neighbour_counts_level_off():
     design = design_of("pn", [1, 8, 27, 64], [10, 15, 20])
     neighbours = np.repeat([0, 7, 26, 26], 3)
     model = fit_one(design, neighbours * exact(design, "n**2"), counts=True)
-    assert (model.expr, model.regime) == ("26*n**2", ("p", 27))
+    assert model.expr == "26*n**2" and model.predictions[0].value == pytest.approx(26 * 160**2)
 
 
 def test_a_change_of_regime_is_modelled_from_the_change_on():
@@ -167,16 +169,17 @@ def test_noisy_predictions_are_close_and_their_intervals_honest(seed):
 )
 def test_any_data_gives_an_ordered_interval_that_matches_the_formula(rows, counts):
     table = np.array(rows, dtype=float)
-    design = Design("pn", table[:, :2], np.array([[128.0, 40.0]]))
+    design = ExperimentDesign("pn", table[:, :2], np.array([[128.0, 40.0]]))
     model = fit_one(design, table[:, 2], counts=counts)
     if np.isnan(table[:, 2]).all():
         assert model is None
         return
     value, low, high = model.predictions[0]
     assert 0 <= low <= value <= high < np.inf
-    assert model.value({"p": 128, "n": 40}) == pytest.approx(
-        value, rel=1e-4, abs=1e-9 * np.nanmax(table[:, 2])
-    )
+    if not counts:  # a count's prediction starts from the nearest run, and not from the formula
+        assert model.value({"p": 128, "n": 40}) == pytest.approx(
+            value, rel=1e-4, abs=1e-9 * np.nanmax(table[:, 2])
+        )
 
 
 def test_shifted_powers_multiply_out():

@@ -1,4 +1,4 @@
-"""From the rival sums for a batch of counts to estimates that obey the code and know their reach.
+"""From the candidate sums for a batch of counts to estimates that obey the code and know their reach.
 
 A power of p enters an estimate only if the code or the runs show it. Where a count still rises in the largest
 runs and neither does, the estimate levels off, and `rising` says where the count would be if it went on.
@@ -22,8 +22,10 @@ from scalejudge.analyzer.modeling import sums
 from scalejudge.analyzer.modeling.constraints import Constraints, Rulings
 from scalejudge.analyzer.modeling.estimates import Estimate
 from scalejudge.analyzer.modeling.forms import POWER_RATE, Forms
-from scalejudge.analyzer.modeling.lines import Lines
-from scalejudge.analyzer.modeling.sums import Counts, Sums
+from scalejudge.analyzer.modeling.scoring import Observations, consensus
+from scalejudge.analyzer.modeling.solver import held_out_misses
+from scalejudge.analyzer.modeling.sums import Sums
+from scalejudge.analyzer.modeling.sweeps import Sweeps
 
 SURE_SPARE = 2  # points beyond its coefficients, with which an exact sum shows a growth
 _AS_WELL = 3.0  # nats within which another sum fits as well
@@ -35,7 +37,6 @@ _EXPLAINED, _SHAPELESS = 0.03, 0.1  # residuals: of a sum that shows a count to 
 _GOES_ON = 4.0  # times the largest run, for which a rise that no form explains is followed
 _LEVELLED = 16.0  # this many times the largest run on, a count that levels off has done so
 _NEW_WORK = 6.0  # times its size, that work which has only just begun may reach even if it is bounded
-_MANY_RANK_COUNTS = 7
 _NINETY = 1.645  # standard deviations
 
 
@@ -47,21 +48,21 @@ def _best_of(terms: Indices, score: Array, count: int) -> Indices:
     return np.take_along_axis(terms, np.argsort(order, axis=1, kind="stable")[:, :count, None], axis=1)
 
 
-class Rivals:
+class CandidateModels:
     """Arrays are series by hypotheses, unless they say otherwise."""
 
     def __init__(
         self,
         forms: Forms,
         rulings: Rulings,
-        lines: Lines,
-        counts: Counts,
+        sweeps: Sweeps,
+        counts: Observations,
         constraints: list[Constraints],
         terms: Indices,
         costs: Array,
     ) -> None:
         """`terms` are those of `forms` to try, and `costs` is for all of those."""
-        self.forms, self.lines, self.counts, self.terms = forms, lines, counts, terms
+        self.forms, self.sweeps, self.counts, self.terms = forms, sweeps, counts, terms
         self.design, self.ranks = forms.design, forms.design.rank_axis
         self.rows, self.known = np.arange(len(constraints)), counts.weight > 0
         self.values, self.is_rising = forms.values[terms], forms.rates[terms] > POWER_RATE
@@ -88,20 +89,9 @@ class Rivals:
         is_proved &= self.must_grow[:, None] & ~self.outside
         costs = np.where(is_proved, usual / 2, usual)
         costs += sums.BARRED * (self.is_collective[:, None] & self.forms.is_shaped[self.terms])
-        # The edge of a grid takes so few values that it can stand in for any step of a count that falls.
-        falls = self.lines.step(np.where(self.known, self.counts.values, np.nan), 0) < 1
-        costs += sums.BARRED * (falls[:, None] & self.is_rising & self.forms.is_shaped[self.terms])
         costs += sums.BARRED * (self.is_firm[:, None] & self.outside)
         terms = sums.search(self.counts, self.table, costs)
-        first = sums.solve(self.counts, self.table, costs, terms)
-        best = first.score.argmin(axis=1)
-        seeds = np.maximum(terms[self.rows, best], 0)
-        unsure = np.flatnonzero(~first.exact[self.rows, best] | (seeds[:, 2] > 0))
-        if len(unsure):
-            seeded = sums.search(self.counts.take(unsure), self.table, costs[unsure], seeds[unsure])
-            both = np.concatenate([terms[unsure], seeded], axis=1)
-            found = sums.solve(self.counts.take(unsure), self.table, costs[unsure], both)
-            terms[unsure] = _best_of(both, found.score, terms.shape[1])
+        terms = self._searched_again(costs, terms)
         barred, modest = self.outside | (self.is_rising & ~self.is_in_code[:, None]), terms.copy()
         again = np.flatnonzero((barred[self.rows[:, None, None], terms] & (terms >= 0)).any(axis=(1, 2)))
         if len(again):
@@ -115,6 +105,19 @@ class Rivals:
             found,
             score=np.where(sums.is_repeated(terms), np.inf, found.score + _AGAINST_THE_CODE * falls_short),
         )
+
+    def _searched_again(self, costs: Array, terms: Indices) -> Indices:
+        """Where no short sum is exact, the search starts again from each term of the best one."""
+        first = sums.solve(self.counts, self.table, costs, terms)
+        best = first.score.argmin(axis=1)
+        seeds = np.maximum(terms[self.rows, best], 0)
+        unsure = np.flatnonzero(~first.exact[self.rows, best] | (seeds[:, 2] > 0))
+        if len(unsure):
+            seeded = sums.search(self.counts.take(unsure), self.table, costs[unsure], seeds[unsure])
+            both = np.concatenate([terms[unsure], seeded], axis=1)
+            found = sums.solve(self.counts.take(unsure), self.table, costs[unsure], both)
+            terms[unsure] = _best_of(both, found.score, terms.shape[1])
+        return terms
 
     def estimates(self, may_be_neighbours: bool) -> list[Estimate]:
         found, rows, size = self.found, self.rows, self.design.size
@@ -131,14 +134,16 @@ class Rivals:
         admitted = np.where(is_unshown, np.inf, score)
         last_resort = np.where(found.terms[:, :, 1] < 0, sums.BARRED * self.rises + found.residual, np.inf)
         admitted = np.where(np.isfinite(admitted).any(axis=1, keepdims=True), admitted, last_resort)
-        best = self._shared(admitted, ahead)
+        best = consensus(admitted, self._without_target(ahead))
 
         exact = found.exact[rows, best] | (self.counts.size == 1)
         value, residual = ahead[rows, best], np.where(exact, 0.0, found.residual[rows, best])
-        is_rival = (admitted <= admitted[rows, best, None] + _AS_WELL)[:, :, None]
+        is_plausible = (admitted <= admitted[rows, best, None] + _AS_WELL)[:, :, None]
         margin = np.where(exact[:, None], 1e-9, self._margin(residual, errors[rows, best]))
-        low = value * np.exp(-np.hypot(np.log(value / np.where(is_rival, ahead, np.inf).min(axis=1)), margin))
-        high = value * np.exp(np.hypot(np.log(np.where(is_rival, ahead, 0).max(axis=1) / value), margin))
+        low = value * np.exp(
+            -np.hypot(np.log(value / np.where(is_plausible, ahead, np.inf).min(axis=1)), margin)
+        )
+        high = value * np.exp(np.hypot(np.log(np.where(is_plausible, ahead, 0).max(axis=1) / value), margin))
         goes_on = is_unshown & (score <= score[rows, best, None] + _AS_WELL) & self._is_visible()
         rising = np.maximum(np.where(goes_on[:, :, None], ahead, 0).max(axis=1), high)
         unseen = self._unseen_growth()
@@ -160,7 +165,7 @@ class Rivals:
             estimates.append(
                 Estimate(formula, value[row], *ends, float(residual[row]), bool(exact[row]), rates[row])
             )
-        return self._following_the_end(estimates, errors[rows, best])
+        return self._following_the_end(estimates)
 
     def _scores(self, everywhere: Array, errors: Array) -> Array:
         """A sum must foresee the largest runs, and its terms must not cancel further out."""
@@ -169,49 +174,12 @@ class Rivals:
         stays = everywhere[:, :, size:] >= 0.2 * gross
         # Only the targets that every report has may decide, so that a formula does not depend on `--at`.
         score = np.where(self._without_target(stays).all(axis=2), found.score, np.inf)
-        score[~self._is_sound()] = np.inf
         scores: Array = score + np.log1p((errors.max(axis=2) / ROUGH_RESIDUAL) ** 2) / 4 * ~found.exact
         return scores
-
-    def _is_sound(self) -> Mask:
-        """The term that grows fastest with a size must add to the count, and be a main part of it."""
-        found, is_sound = self.found, np.ones(self.found.score.shape, dtype=bool)
-        largest = (self.design.logs.sum(axis=1) - 1e6 * ~self.known).argmax(axis=1)
-        parts = found.coefficients * self.table[found.terms, largest[:, None, None]]
-        shares = parts / np.maximum(np.abs(parts).sum(axis=2, keepdims=True), 1e-300)
-        if self.ranks and len(self.ranks.values) < _MANY_RANK_COUNTS:
-            # Three forms of p that share all else pass through any few rank counts.
-            rest = np.where(found.terms >= 0, self.forms.rest_of_ranked[self.terms][found.terms], -1)
-            alike = (rest[..., :, None] == rest[..., None, :]) & (rest >= 0)[..., None]
-            is_sound &= alike.sum(axis=3).max(axis=2) < 3
-        for axis in self.design.axes:
-            powers = np.where(
-                found.terms >= 0, self.forms.powers[self.terms, axis.index][found.terms], -np.inf
-            )
-            is_steepest = powers == powers.max(axis=2, keepdims=True)
-            is_sound &= (is_steepest & (found.coefficients > 0)).any(axis=2)
-            if not axis.is_ranks:
-                share = (shares * is_steepest).sum(axis=2)
-                is_sound &= (
-                    found.exact
-                    | (share > np.clip(_VISIBLE * found.residual, MAIN_PART, 0.75))
-                    | (powers.max(axis=2) <= 0)
-                )
-        return is_sound
 
     @staticmethod
     def _without_target(ahead: Array | Mask) -> Array:
         return np.asarray(np.delete(ahead, 1, axis=2) if ahead.shape[2] > 1 else ahead, dtype=np.float64)
-
-    def _shared(self, score: Array, ahead: Array) -> Indices:
-        """By series: the likely sum whose predictions its rivals come nearest to."""
-        logs = np.log(self._without_target(ahead)).astype(np.float32)
-        gaps = sum(
-            np.minimum(np.abs(each[:, :, None] - each[:, None, :]), 1) for each in np.moveaxis(logs, 2, 0)
-        )
-        loss = np.einsum("shk,sk->sh", gaps, sums.weights(score)) / logs.shape[2]
-        best: Indices = np.argmin(loss + 0.01 * (score - score.min(axis=1, keepdims=True)), axis=1)
-        return best
 
     def _nearest(self) -> Indices:
         """Series by predictions: the measured point that is nearest."""
@@ -228,14 +196,11 @@ class Rivals:
         for number, axis in enumerate(design.axes):
             if not is_varied[:, axis.index].any():
                 continue
-            level = np.where(self.known, design.levels[axis.index], -1)
-            last = level == level.max(axis=1, keepdims=True)
-            smaller = replace(counts, weight=counts.weight * ~last)
-            coefficients, _, is_determined = sums.least_squares(smaller, self.table, terms)
-            guess = np.maximum(np.einsum("shk,shkm->shm", coefficients, self.table[terms]), 1e-300)
-            compared = (last & (counts.values > 0))[:, None, :]
-            miss = np.clip(np.where(compared, np.log(guess / counts.values[:, None, :]), 0), -2, 2)
-            miss = np.sqrt((miss**2).sum(axis=2) / np.maximum(compared.sum(axis=2), 1))
+            misses, is_determined = held_out_misses(
+                counts.values, counts.weight, self.table[terms], terms >= 0, design.levels[axis.index]
+            )
+            compared = np.maximum((~np.isnan(misses)).sum(axis=2), 1)
+            miss = np.sqrt(np.nansum(np.clip(misses, -2, 2) ** 2, axis=2) / compared)
             miss = np.where(is_determined, miss, np.minimum(miss, _FORESEEN))
             errors[:, :, number] = miss * is_varied[:, axis.index, None]
         return errors
@@ -250,9 +215,7 @@ class Rivals:
         )
         stands = is_exact | ((within > _TOLERATED) & (within > 3 * found.residual))
         stands &= ~self.is_firm[:, None]
-        # Within the bound only sums that are far off are left, so those give way.
-        gives_way = is_within & (breaks & stands & np.isfinite(score)).any(axis=1, keepdims=True)
-        return np.where(breaks & ~stands, np.inf, score + _AS_WELL * gives_way)
+        return np.where(breaks & ~stands, np.inf, score)
 
     def _is_visible(self, least: float = 0.0) -> Mask:
         """Whether the terms that rise with p are larger than the error of the fit, in some run."""
@@ -276,8 +239,8 @@ class Rivals:
         settled = design.distinct_values(self.known & (design.points[:, index] >= NEIGHBOURS_SETTLE))[
             :, index, None
         ]
-        has_exact_rival = (found.exact & ~self.rises & np.isfinite(score)).any(axis=1, keepdims=True)
-        is_exact = found.exact & (found.spare >= SURE_SPARE) & ~has_exact_rival
+        has_exact_level = (found.exact & ~self.rises & np.isfinite(score)).any(axis=1, keepdims=True)
+        is_exact = found.exact & (found.spare >= SURE_SPARE) & ~has_exact_level
         is_clear = score < np.where(self.rises, np.inf, score).min(axis=1, keepdims=True) - _AS_WELL
         is_settled = (settled >= 2) & ((found.residual <= _EXPLAINED) | (not may_be_neighbours))
         is_steady = is_clear & (is_settled | self.is_collective[:, None]) & self._is_visible(MAIN_PART)
@@ -307,28 +270,24 @@ class Rivals:
         distances = self.design.distances(np.ones_like(self.known[:1]))[0]
         variance = residual[:, None] ** 2 * np.ones(len(distances))
         for number, axis in enumerate(self.design.axes):
-            step = np.log(axis.values[-1] / axis.values[-2]) if axis.values[-2] > 0 else 1.0
             distance = distances[:, axis.index]
             distance = np.minimum(distance, np.log(_LEVELLED)) if axis.is_ranks else distance
-            variance += (errors[:, number] ** 2 + residual**2)[:, None] * distance / step
+            variance += (errors[:, number] ** 2 + residual**2)[:, None] * distance / axis.last_step
         margin: Array = np.minimum(_NINETY * np.sqrt(variance), 30)
         return margin
 
-    def _following_the_end(self, estimates: list[Estimate], errors: Array) -> list[Estimate]:
-        """Where no sum explains a count, its last step along p is the best guide to the next."""
+    def _following_the_end(self, estimates: list[Estimate]) -> list[Estimate]:
+        """Where no sum explains a rising count, its last step along p is the best guide to the next."""
         ranks, design = self.ranks, self.design
         if ranks is None:
             return estimates
-        steps = self.lines.step(np.where(self.known, self.counts.values, np.nan))
-        slopes = np.nan_to_num(np.log(steps) / np.log(ranks.values[-1] / ranks.values[-2]))
-        powers = np.clip(np.round(slopes * STEPS) / STEPS, -1, 2).tolist()
-        is_missed = errors[:, design.axes.index(ranks)] > _FORESEEN
+        steps = self.sweeps.step(np.where(self.known, self.counts.values, np.nan))
+        slopes = np.nan_to_num(np.log(steps) / ranks.last_step)
+        powers = np.clip(np.round(slopes * STEPS) / STEPS, 0, 2).tolist()
         for row, (estimate, power) in enumerate(zip(estimates, powers, strict=True)):
-            if estimate.exact or estimate.rises or self.is_in_code[row] or steps[row] < 1e-3:
+            if estimate.exact or estimate.rises or self.is_in_code[row]:
                 continue
-            if power < -LEAST_FITTED_POWER and (is_missed[row] or estimate.residual > ROUGH_RESIDUAL):
-                estimates[row] = estimate.following(design, ranks, power)
-            elif power > 0 and self.proved_rate[row] > POWER_RATE:
+            if power > 0 and self.proved_rate[row] > POWER_RATE:
                 if estimate.residual > _SHAPELESS:
                     estimates[row] = estimate = estimate.following(design, ranks, power, _GOES_ON)
                 if estimate.residual > _EXPLAINED and power > LEAST_FITTED_POWER:
