@@ -44,7 +44,8 @@ def compare(real, emulated, shown):
         lines = printed(real, name)
         missing = list(lines - printed(emulated, name))
         print(
-            f"{real.name} {name}: {len(paths) - len(differing)} of {len(paths)} regions outside polling are equal;"
+            f"{real.name} {name}: {len(paths) - len(differing)} of {len(paths)} regions outside polling"
+            " are equal;"
             f" {len(missing)} of {len(lines)} lines differ"
         )
         for path in differing[:shown]:

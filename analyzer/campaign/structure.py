@@ -158,7 +158,7 @@ def find_structure(
 
 def _is_linear(model: Model, name: str) -> bool:
     factors = {term[model.parameters.index(name)] for term in without_shapes(model.terms)}
-    return factors <= {UNIT, *(Factor(1, 0, shift) for shift in (-1, 0, 1))}
+    return factors <= {UNIT, *(PmnfFactor(1, 0, shift) for shift in (-1, 0, 1))}
 
 
 def _repeats_work(name: str, entries: list[RegionReport]) -> bool:

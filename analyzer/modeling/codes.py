@@ -16,7 +16,7 @@ from scalejudge.analyzer.data.normal_form import (
     LOG_POWERS,
     LOWEST_POWER,
     STEPS,
-    Factor,
+    PmnfFactor,
     normal_factor,
 )
 
@@ -39,8 +39,8 @@ _LOG = _ALL % LOG_POWERS
 
 
 @cache
-def decode(code: int) -> Factor:
-    return Factor(float(_POWER[code]), int(_LOG[code]))
+def decode(code: int) -> PmnfFactor:
+    return PmnfFactor(float(_POWER[code]), int(_LOG[code]))
 
 
 def factor_values(x: Array) -> Array:

@@ -105,7 +105,7 @@ class Estimate:
         if not design.has_plain_names:
             return self
         most = ranks.values[-1]
-        factor = Factor(0.0, shapes=(f"min({ranks.name}/{most * reach:.17g}, 1)**{power:.6g}",))
+        factor = PmnfFactor(0.0, shapes=(f"min({ranks.name}/{most * reach:.17g}, 1)**{power:.6g}",))
         largest = np.where(np.arange(design.dimensions) == ranks.index, most, design.largest)
         there = design.evaluator_at(largest[None])
         parts = []

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array, Mask
-from scalejudge.analyzer.data.normal_form import UNIT, Factor, Monomial, order_of
+from scalejudge.analyzer.data.normal_form import UNIT, Monomial, PmnfFactor, order_of
 from scalejudge.analyzer.modeling.design import Axis, ExperimentDesign
 
 POWER_RATE = 0.1  # a rate above this holds a power of p
@@ -32,14 +32,16 @@ def rate_of(power: float | Fraction, log: float | Fraction) -> float:
 
 
 class BasisFactor(NamedTuple):
-    factor: Factor
+    factor: PmnfFactor
     cost: float
     layout: str = ""  # the decomposition that it belongs to
     extent: int | None = None  # the power of a box's edge that goes with it: 2 for a face of a cube
 
 
 def _forms(*rows: tuple[float, int, int, float]) -> list[BasisFactor]:
-    return [BasisFactor(Factor(round(power * 12) / 12, log, shift), cost) for power, log, shift, cost in rows]
+    return [
+        BasisFactor(PmnfFactor(round(power * 12) / 12, log, shift), cost) for power, log, shift, cost in rows
+    ]
 
 
 # Power, logarithm, shift, cost.
@@ -61,7 +63,7 @@ _OF_SIZES = _forms(
 def _shaped(
     power: float, shape: str, cost: float, layout: str, log: int = 0, extent: int | None = None
 ) -> BasisFactor:
-    return BasisFactor(Factor(round(power * 12) / 12, log, 0, (shape,)), cost, layout, extent)
+    return BasisFactor(PmnfFactor(round(power * 12) / 12, log, 0, (shape,)), cost, layout, extent)
 
 
 class _Grid:
