@@ -19,7 +19,6 @@ from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.output import output_folder, write_json
 
 MODEL = "Qwen/Qwen2.5-Coder-7B-Instruct"
-PROGRAMS = 42
 
 
 def _at_least(least: float, kind: Callable[[str], float] = int) -> Callable[[str], float]:
@@ -65,16 +64,7 @@ def add_parser(subparsers: Any) -> None:
 
     add = command("dataset", "label a code's open quantities by their counted trips", _dataset)
     add("-o", "--output", metavar="DIR", type=output_folder, required=True, help="the data set's folder")
-    add(
-        "--programs",
-        metavar="N",
-        type=_at_least(0),
-        default=PROGRAMS,
-        help=f"to generate and run (default {PROGRAMS})",
-    )
-    add("--family", metavar="NAME", action="append", help="generate only this family; may be repeated")
-    add("--seed", type=_at_least(0), default=0, help="of the first program (default 0)")
-    add("--from", dest="own", metavar="RUNS", action="append", default=[], help="train on your own code too")
+    add("--from", dest="own", metavar="RUNS", action="append", default=[], help="a code to train on")
     add(
         "--corpus",
         metavar="DIR",
@@ -83,7 +73,7 @@ def add_parser(subparsers: Any) -> None:
         default=[],
         help="C, C++ and Fortran to learn from",
     )
-    add("--hold-out", metavar="RUNS", action="append", default=[], help="test on your own code too")
+    add("--hold-out", metavar="RUNS", action="append", default=[], help="a code to test on")
     add(
         "--per-code",
         metavar="N",
@@ -174,38 +164,36 @@ def _corpus(folders: list[Path], output: Path) -> None:
 def _dataset(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.training.dataset import Dataset
 
+    if not (arguments.own or arguments.hold_out or arguments.corpus):
+        raise InputError("there is nothing to make a data set of; give --from, --hold-out or --corpus")
     if arguments.corpus:
         _corpus(arguments.corpus, arguments.output)
-        if not (
-            arguments.own or arguments.hold_out or arguments.family or arguments.programs not in (0, PROGRAMS)
-        ):
-            return 0
+    if not (arguments.own or arguments.hold_out):
+        return 0
     dataset = Dataset(arguments.max_tokens)
     for split, inputs in (("test", arguments.hold_out), ("train", arguments.own)):
         for runs in inputs:
-            dataset.add_own(runs, split, arguments.per_code)
-    for seed in range(arguments.seed, arguments.seed + arguments.programs):
-        dataset.add_generated(seed, arguments.family, arguments.output / "programs" / str(seed))
-        _say(f"[{seed - arguments.seed + 1}/{arguments.programs}] programs measured")
+            dataset.add_code(runs, split, arguments.per_code)
     for cause, count in dataset.left_out.most_common():
         _say(f"{count} quantities were left out: {cause}")
     if not any(dataset.splits.values()):
         raise InputError("no quantity could be labelled, so nothing was written")
     dataset.write(arguments.output)
     for split, examples in dataset.splits.items():
-        print(f"{split}: {len(examples)} quantities of {len({e.family for e in examples})} codes or families")
+        print(f"{split}: {len(examples)} quantities of {len({e.family for e in examples})} codes")
     return 0
 
 
 def _train(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.training.corpus import path_of, read_samples
-    from scalejudge.analyzer.training.examples import read_split
+    from scalejudge.analyzer.training.examples import read_split, require_current
 
     samples = read_samples(path_of(arguments.dataset, "train"))
     is_only_corpus = samples and not (arguments.dataset / "train.jsonl").exists()
     examples = [] if is_only_corpus else read_split(arguments.dataset, "train")
     if not (examples or samples):
         raise InputError(f"{arguments.dataset}: holds no examples to train on")
+    require_current(examples, "training")
     extras.require("train", "training")
     from scalejudge.analyzer.training.tuning import Recipe, train
 
@@ -268,7 +256,7 @@ def _eval(arguments: argparse.Namespace) -> int:
         document = {"schema": 1, "families": families, "methods": list(map(asdict, rows))}
         write_json(arguments.json, document)
     if arguments.json != "-":
-        print(f"Share that is right, with 95% intervals, in {families} codes or families\n")
+        print(f"Share that is right, with 95% intervals, in {families} codes\n")
         columns = f"all {rows[0].all.of} | the {rows[0].open.of} open | of its answers to those | answered"
         print(f"| method | {columns} | the best guess on its answers |\n|---|---|---|---|---|---|")
         for row in rows:

@@ -12,12 +12,12 @@ from scalejudge.analyzer.comparison.result import Change, Opinion
 from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.data.sources import Sources
 from scalejudge.analyzer.judge import Judge
-from scalejudge.analyzer.judge.prompt import REASON_LENGTH
 from scalejudge.analyzer.llm.client import Client, Request, ServerError, json_object
 from scalejudge.analyzer.llm.prompts import estimate_tokens, inert, object_schema
 from scalejudge.analyzer.support.phrases import one_line, some
 from scalejudge.passes.summary import Function
 
+REASON_LENGTH = 160
 ANSWERS = ("slower", "not slower")
 SYSTEM = (
     "Two versions of one function of an MPI program follow. Judge whether the new one is slower than the old "

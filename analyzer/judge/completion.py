@@ -65,7 +65,7 @@ class Completion:
                 completed = self._completed(analysis.accounts[keys], expectation.expected[region.id])
                 if completed.judgement:
                     expectation.guessed[region.id] = completed
-        said = {name: fill.answer.cost for name, fill in self._by_quantity.items()}
+        said = {name: fill.answer.order for name, fill in self._by_quantity.items()}
         at = {place: said[name] for name, places in self._places.items() for place in places}
         expectation.holes = [
             replace(hole, llm=said.get(hole.quantity or "") or at.get(hole.name))
@@ -94,7 +94,7 @@ class Completion:
 
         def fill_in(growth: Growth) -> str | None:
             fills = {base: self._by_hole[base] for base in sorted(growth.holes) if base in self._by_hole}
-            texts = {base: str(fill.answer.cost) for base, fill in fills.items()}
+            texts = {base: str(fill.answer.order) for base, fill in fills.items()}
             text = orders.filled(text_of(growth), texts) if growth.upper else None
             used.update(fills.values() if text else ())
             return text
@@ -119,7 +119,7 @@ class Completion:
         names = dict.fromkeys(_NAME.findall(symbolic or ""))
         fills = [self._by_quantity[name] for name in names if name in self._by_quantity]
         known = {name: name for name in self._analysis.request.parameters} | self._proved
-        known |= {name: str(answer.cost) for name, answer in fills}
+        known |= {name: str(answer.order) for name, answer in fills}
         if not symbolic or not fills or not names.keys() <= known.keys():
             return None
         text = orders.filled(_NAME.sub(lambda name: f"(1 + {known[name[0]]})", symbolic), {})
@@ -141,7 +141,7 @@ class Completion:
             "; ".join(f"{name}: {answer.reason}" for name, answer in used.items()),
             weakest.votes,
             weakest.samples,
-            tuple((name, str(answer.cost)) for name, answer in used.items()),
+            tuple((name, str(answer.order)) for name, answer in used.items()),
             round(weakest.confidence, 3),
         )
         assumes = {*parse_assumptions(old.assumes), *(account.cost.total.assumes if total else ())}

@@ -62,7 +62,7 @@ class Describer:
         self._keys = {region.id: keys for keys, region in analysis.regions.items()}
 
     def subjects(self) -> list[Subject]:
-        """Those that proof leaves open and some region's cost waits for, the costliest first."""
+        """Those that proof leaves open and some region's cost waits for, the most expensive first."""
         expected, found = self._analysis.expectation.expected, dict[object, Subject]()
         for quantity in (*self._analysis.expectation.quantities, *self._unnamed()):
             waiting = [expected[region] for region in quantity.regions if expected[region].expr is None]
@@ -125,7 +125,6 @@ class Describer:
             tuple(elsewhere),
             division=self._division,
             values=self._values(sorted(shown)),
-            asks_cost=False,
             choices=choices_for(self.share),
         )
 

@@ -142,7 +142,9 @@ class Excerpts:
             if is_continued or not _is_statement(text):
                 continue
             if _indent(text) <= depth and found:
-                return found + [line] * bool(self.header(loop) == "do" and _CLOSING_TEST.match(text))
+                if self.header(loop) == "do" and _CLOSING_TEST.match(text):
+                    found.append(line)
+                return found
             found.append(line)
         return found
 

@@ -16,12 +16,12 @@ from scalejudge.analyzer.growth.covering import covers
 from scalejudge.analyzer.growth.terms import EXPONENTIAL, RANKS, Term, format_terms
 from scalejudge.analyzer.support.errors import InputError
 
-HOLE_PATTERN = re.compile(r"\?\d+")
+_UNKNOWN = re.compile(r"\?\d+")
 _MAX_LENGTH, _MAX_EXPONENT, _MAX_TERMS = 200, 9, 8
 
 
 class NoOrderError(ValueError):
-    """The message completes "the answer ..."."""
+    """The message completes "the formula ..."."""
 
 
 @lru_cache(maxsize=1 << 14)
@@ -39,7 +39,7 @@ def canonical(text: str) -> str:
 
 
 def read(text: object, parameters: Iterable[str]) -> str:
-    """A model's formula in its one spelling. It is parsed, and never run."""
+    """A formula of a setting or a data set, in its one spelling. It is parsed, and never run."""
     if isinstance(text, bool) or not isinstance(text, str | int) or len(str(text)) > _MAX_LENGTH:
         raise NoOrderError("is no formula")
     known = set(parameters)
@@ -101,11 +101,11 @@ def coarse(text: str) -> str:
 
 
 def filled(text: str, holes: Mapping[str, str]) -> str | None:
-    """The formula with its holes put in; None if one is left open."""
-    if not set(HOLE_PATTERN.findall(text)) <= holes.keys():
+    """The formula with its unknown trip counts put in; None if one is left open."""
+    if not set(_UNKNOWN.findall(text)) <= holes.keys():
         return None
     try:
         # A loop over ranks costs p, even where the loop inside it has few trips.
-        return _main_terms(growth(HOLE_PATTERN.sub(lambda found: f"(1 + {holes[found[0]]})", text)).upper)
+        return _main_terms(growth(_UNKNOWN.sub(lambda found: f"(1 + {holes[found[0]]})", text)).upper)
     except NoOrderError:
         return None

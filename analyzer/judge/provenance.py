@@ -182,8 +182,9 @@ class Provenance:
         stem = here.file.rpartition(".")[0]
 
         def distance(line: Line) -> tuple[bool, bool, int]:
-            is_here = line.file == here.file
-            return not is_here, not line.file.startswith(stem), abs(line.number - here.number) * is_here
+            if line.file == here.file:
+                return False, False, abs(line.number - here.number)
+            return True, not line.file.startswith(stem), 0
 
         return sorted(
             (

@@ -16,34 +16,18 @@ class Quoted(NamedTuple):
 
     text: str
     rank: int
-    number: int = 0  # counted from the function's first line, so that moving the function changes nothing
-    place: str = ""  # for a line elsewhere: the function that holds it
-
-
-class Unknown(NamedTuple):
-    label: str  # ?1, ?2, ... within this question
-    what: str
-    why: str
+    number: int = 0  # within its function; only stored data sets have one, and no prompt shows it
+    place: str = ""  # the heading above it, such as "set in main:"
 
 
 @dataclass(frozen=True)
 class Question:
-    """Without `choices` it is of format 1, which asks about a whole function; only data sets hold those."""
-
-    function: str  # or the quantity's name
+    loop: str  # the header of the loop that is asked about
     parameters: tuple[tuple[str, str], ...]  # each with what it stands for
-    source: tuple[Quoted, ...] = ()
-    elsewhere: tuple[Quoted, ...] = ()
-    callers: tuple[str, ...] = ()
-    division: str = ""
+    source: tuple[Quoted, ...] = ()  # that loop, and another with the same bound
+    elsewhere: tuple[Quoted, ...] = ()  # the lines that declare and set the bound
+    division: str = ""  # how the data is divided among ranks, in words
     values: tuple[str, ...] = ()
-    loops: tuple[str, ...] = ()
-    calls: tuple[str, ...] = ()
-    holes: tuple[Unknown, ...] = ()
-    # The cost of one call as far as it is proved: it lies between these two.
-    at_least: str = "1"
-    at_most: str | None = None  # over the holes; None where even its form is unknown
-    asks_cost: bool = True
     choices: tuple[Choice, ...] = ()
 
     @property
@@ -55,7 +39,3 @@ class Question:
         """The items on one rank."""
         found = re.match(r"a rank holds (\S+) items", self.division)
         return found[1] if found else None
-
-    def source_only(self) -> Question:
-        """For comparison: what a model is given without the analysis."""
-        return Question(self.function, self.parameters, self.source, choices=self.choices)

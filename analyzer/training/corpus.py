@@ -83,7 +83,8 @@ def loops_in(text: str, is_fortran: bool) -> Iterator[tuple[str, str]]:
             and (length := _loop_length(after, is_fortran))
         ):
             question = "\n".join(before + after[:length])
-            yield from [(question, directive)] * (estimate_tokens(question) <= _TOKENS)
+            if estimate_tokens(question) <= _TOKENS:
+                yield question, directive
 
 
 def clauses_of(directive: str) -> frozenset[str]:

@@ -1,18 +1,14 @@
-"""Makes a data set: the costliest open quantities of each code, labelled by the trips that its runs counted.
+"""Makes a data set: each code's most expensive open quantities, labelled by the trips that its runs counted.
 
 A code goes whole into training with `--from`, or into the test with `--hold-out`; it needs three values of
 each parameter. A quantity whose trips fit none of the orders on offer is left out. So are repeats, by a hash
 of the prompt, and prompts over `--max-tokens`.
-
-`--programs` adds MPI programs that are written from 59 families of kernels, under strong and weak scaling in
-one to three dimensions. Each is built, and run 11 times on 2 to 16 ranks. Each family belongs to one split.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -24,20 +20,15 @@ from scalejudge.analyzer.judge.prompt import request_for
 from scalejudge.analyzer.judge.provenance import variables_in
 from scalejudge.analyzer.profiles.load import load
 from scalejudge.analyzer.support.errors import InputError
-from scalejudge.analyzer.support.mpirun import Mpirun
 from scalejudge.analyzer.training.examples import SPLITS, Example, write_examples
-from scalejudge.analyzer.training.generator import families, generate
 from scalejudge.analyzer.training.labels import Labeller
-from scalejudge.analyzer.training.measuring import measure
 
 PER_CODE = 30
 
 
-def labelled(
-    experiment: Experiment, origin: str, left_out: Counter[str], binds: Iterable[str] = ()
-) -> Iterator[Example]:
-    """The costliest first. Its family is the name of its first loop's file."""
-    analysis = for_experiment(experiment, list(binds), explains=True)
+def labelled(experiment: Experiment, origin: str, code: str, left_out: Counter[str]) -> Iterator[Example]:
+    """The most expensive first. `left_out` counts the others by cause."""
+    analysis = for_experiment(experiment, explains=True)
     if analysis is None:
         raise InputError(f"{origin}: these are no profiles of a program built with scalejudge's wrappers")
     labeller, describer = Labeller(experiment), Describer(analysis, experiment)
@@ -50,11 +41,11 @@ def labelled(
             left_out["their source is missing"] += 1
         elif (order := labeller.order(labeller.readings(subject.quantities), question.choices)) is None:
             left_out["their loops did not run, or fit no one order on offer"] += 1
-        elif (spelling := (order, *sorted({name for name, _ in variables_in(question.function)}))) in seen:
+        elif (spelling := (order, *sorted({name for name, _ in variables_in(question.loop)}))) in seen:
             left_out["they repeat another"] += 1
         else:
             seen.add(spelling)
-            yield Example(Path(loop.line.file).stem, question, order, {}, is_nested=loop.depth > 0)
+            yield Example(code, question, order, is_nested=loop.depth > 0)
 
 
 class Dataset:
@@ -64,23 +55,15 @@ class Dataset:
         self.splits: dict[str, list[Example]] = {split: [] for split in SPLITS}
         self.left_out = Counter[str]()  # by cause
 
-    def add_generated(self, seed: int, chosen: list[str] | None, folder: Path) -> None:
-        if unknown := [name for name in chosen or () if name not in families()]:
-            raise InputError(f"--family {unknown[0]}: the families are {', '.join(families())}")
-        program = generate(seed, chosen)
-        experiment = measure(program, folder, Mpirun.find())
-        for example in labelled(experiment, str(folder), self.left_out, [program.parameter]):
-            self._add(example, families()[example.family].split)
-
-    def add_own(self, runs: str, split: str, most: int = PER_CODE) -> None:
+    def add_code(self, runs: str, split: str, most: int = PER_CODE) -> None:
         """A whole code goes into one split, since its files resemble each other."""
         path = Path(runs).resolve()
         code = path.parent.name if path.name == "runs" else path.name
-        for example in islice(labelled(load(runs), runs, self.left_out), most):
-            self._add(replace(example, family=code), split)
+        for example in islice(labelled(load(runs), runs, code, self.left_out), most):
+            self._add(example, split)
 
     def _add(self, example: Example, split: str) -> None:
-        fitted, whole = (request_for(example.question, budget)[1] for budget in (self._max_tokens, 10**9))
+        fitted, whole = (request_for(example.question, budget) for budget in (self._max_tokens, 10**9))
         if fitted.user != whole.user:
             self.left_out[f"they are longer than {self._max_tokens} tokens"] += 1
         elif example.digest in self._digests:

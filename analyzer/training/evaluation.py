@@ -1,11 +1,11 @@
-"""Accuracy against measured counts: of models, of proof, and of guesses that need neither."""
+"""Accuracy against measured counts: of models, and of guesses that need none."""
 
 from __future__ import annotations
 
 import random
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -13,13 +13,12 @@ import numpy as np
 
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.judge import Judge, orders
-from scalejudge.analyzer.judge.answers import Answer, NoAnswer, consult, vote
-from scalejudge.analyzer.judge.prompt import request_for
+from scalejudge.analyzer.judge.answers import Answer, NoAnswer, consult
 from scalejudge.analyzer.judge.question import Question
-from scalejudge.analyzer.llm.client import Client, ServerError
+from scalejudge.analyzer.llm.client import Client
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.progress import counting
-from scalejudge.analyzer.training.examples import Example
+from scalejudge.analyzer.training.examples import Example, require_current
 
 _RESAMPLES = 2000
 _Item = TypeVar("_Item")
@@ -74,9 +73,11 @@ def scored(method: str, examples: Sequence[Example], guesses: Guesses) -> Row:
     return Row(
         method,
         among(lambda example, guess: True),
-        among(lambda example, guess: not example.proved),
-        among(lambda example, guess: not example.proved and guess),
-        accuracy([(e.family, bool(g)) for e, g in zip(examples, guesses, strict=True) if not e.proved]),
+        among(lambda example, guess: not example.function.proved),
+        among(lambda example, guess: not example.function.proved and guess),
+        accuracy(
+            [(e.family, bool(g)) for e, g in zip(examples, guesses, strict=True) if not e.function.proved]
+        ),
     )
 
 
@@ -91,47 +92,33 @@ def evaluate(
 ) -> list[Row]:
     """`known` are the examples from which the commonest answer is taken."""
     questions = [example.question for example in examples]
-    methods: dict[str, Guesses] = {
+    guesses: dict[str, Guesses] = {
         "the commonest answer": _commonest(questions, known),
         "always a rank's share of the data": [question.share for question in questions],
+        "a rank's share, or 1 inside another loop": [
+            (not example.is_nested and example.question.share) or "1" for example in examples
+        ],
     }
-    if all(question.choices for question in questions):
-        return _about_quantities(examples, methods, tuned, base)
-    if any(question.choices for question in questions):
-        raise InputError(
-            "the examples are of formats 1 and 2, which ask different things; measure each apart"
-        )
-    if base:
-        methods["the base model on raw source"], _ = _ask(base, [q.source_only() for q in questions])
-        methods["the base model on the summary"], _ = _ask(base, questions)
-    name = "the tuned model" if base else "the model"
-    if tuned:
-        methods[f"{name} on the summary"], checked = _ask(tuned, questions)
-    methods["proof alone"] = [example.proved for example in examples]
-    methods["proof, with 1 for each hole"] = [e.proved or _with_constants(e.question) for e in examples]
-    if tuned:
-        methods[f"proof plus {name}"] = [e.proved or cost for e, cost in zip(examples, checked, strict=True)]
-    return [scored(method, examples, guesses) for method, guesses in methods.items()]
-
-
-def _about_quantities(
-    examples: Sequence[Example], guesses: dict[str, Guesses], tuned: Judge | None, base: Judge | None
-) -> list[Row]:
-    guesses["a rank's share, or 1 inside another loop"] = [
-        (not example.is_nested and example.question.share) or "1" for example in examples
-    ]
+    if any(proved := [example.function.proved for example in examples]):
+        guesses["proof alone"] = proved
     rows = [scored(method, examples, each) for method, each in guesses.items()]
     best = guesses[max(rows, key=lambda row: row.open.right).method]
-    for name, judge in (("the base model", base), ("the tuned model" if base else "the model", tuned)):
-        answers = _consult(judge, [example.question for example in examples]) if judge else []
-        for least in sorted({0.0, 0.5, 0.7, 0.9, judge.confidence}) if judge else ():
-            said = [a.cost if isinstance(a, Answer) and a.confidence >= least else None for a in answers]
-            same_ones = [(guess or "0") if own else None for guess, own in zip(best, said, strict=True)]
-            row = scored(
-                f"{name}, from {least:.0%} sure" if least else f"{name} on the summary", examples, said
-            )
-            rows.append(replace(row, best_guess=scored("", examples, same_ones).answered))
+    if base:
+        rows += _by_confidence("the base model", base, examples, best)
+    if tuned:
+        rows += _by_confidence("the tuned model" if base else "the model", tuned, examples, best)
     return rows
+
+
+def _by_confidence(name: str, judge: Judge, examples: Sequence[Example], baseline: Guesses) -> Iterator[Row]:
+    """A row for each threshold of confidence, with the baseline's accuracy on the same examples."""
+    require_current(examples, "measuring a model")
+    answers = _consult(judge, [example.question for example in examples])
+    for least in sorted({0.0, 0.5, 0.7, 0.9, judge.confidence}):
+        said = [a.order if isinstance(a, Answer) and a.confidence >= least else None for a in answers]
+        same_ones = [(guess or "0") if own else None for guess, own in zip(baseline, said, strict=True)]
+        row = scored(f"{name}, from {least:.0%} sure" if least else f"{name} on the summary", examples, said)
+        yield replace(row, best_guess=scored("", examples, same_ones).answered)
 
 
 def _consult(judge: Judge, questions: Sequence[Question]) -> list[Answer | NoAnswer]:
@@ -142,10 +129,6 @@ def _consult(judge: Judge, questions: Sequence[Question]) -> list[Answer | NoAns
     return answers
 
 
-def _with_constants(question: Question) -> str | None:
-    return question.at_most and orders.filled(question.at_most, {hole.label: "1" for hole in question.holes})
-
-
 def _commonest(questions: Sequence[Question], known: Sequence[Example]) -> Guesses:
     """Whatever each program calls its size."""
 
@@ -154,19 +137,3 @@ def _commonest(questions: Sequence[Question], known: Sequence[Example]) -> Guess
 
     ((commonest, _),) = Counter(orders.coarse(renamed(e.cost, "n")) for e in known).most_common(1)
     return [renamed(commonest, next((name for name in q.names if name != RANKS), "1")) for q in questions]
-
-
-def _ask(judge: Judge, questions: Sequence[Question]) -> tuple[Guesses, Guesses]:
-    """The model's costs as it gave them, and as the judge accepts them."""
-    asked = [request_for(question, judge.budget, judge.samples) for question in questions]
-    with counting("asking the language model", len(asked)) as advance:
-        replies = Client(judge.endpoint, advance, checks_name=True).ask([request for _, request in asked])
-    given: Guesses = []
-    checked: Guesses = []
-    for (question, _), reply in zip(asked, replies, strict=True):
-        if isinstance(reply, ServerError):
-            raise InputError(f"{judge.endpoint.url}: {reply}. The answers so far are cached")
-        for costs, limits in ((given, replace(question, at_least="1", at_most=None)), (checked, question)):
-            answer = vote(limits, reply)
-            costs.append(answer.cost if isinstance(answer, Answer) else None)
-    return given, checked

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from scalejudge.analyzer.judge import BUDGET, orders
 from scalejudge.analyzer.judge.choices import MEANINGS, Choice
 from scalejudge.analyzer.judge.orders import NoOrderError
 from scalejudge.analyzer.judge.prompt import request_for
-from scalejudge.analyzer.judge.question import FORMAT, Question, Quoted, Unknown
+from scalejudge.analyzer.judge.question import FORMAT, Question, Quoted
 from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
 
@@ -22,28 +22,74 @@ SPLITS = ("train", "validation", "test")
 
 
 @dataclass(frozen=True)
+class FunctionFacts:
+    """What an example of format 1 holds about a whole function. Format 2 stores these fields empty."""
+
+    callers: tuple[str, ...] = ()
+    loops: tuple[str, ...] = ()
+    calls: tuple[str, ...] = ()
+    unknowns: tuple[tuple[str, str, str], ...] = ()  # each trip count's label, what it is, and why it is open
+    at_least: str = "1"
+    at_most: str | None = None
+    asks_cost: bool = False
+    measured: tuple[tuple[str, str], ...] = ()  # each unknown's order, by its label
+    proved: str | None = None  # the function's cost, where proof gives it
+
+
+@dataclass(frozen=True)
 class Example:
-    family: str
+    family: str  # the code that it comes from
     question: Question
     cost: str  # the quantity's order, as measured; in format 1, that of a function's cost
-    holes: dict[str, str]  # in format 1: likewise, by label
-    proved: str | None = None  # in format 1: the cost, where proof gives it
     is_nested: bool = False  # whether the quantity's first loop lies in another
+    function: FunctionFacts = FunctionFacts()
 
     @property
     def format(self) -> int:
         return FORMAT if self.question.choices else 1
 
     def record(self) -> dict[str, Any]:
-        fields = {"format": self.format, **asdict(self)}
-        if self.format == 1:
-            del fields["is_nested"], fields["question"]["choices"]
-        return fields
+        question, function = self.question, self.function
+        asked = {
+            "function": question.loop,
+            "parameters": question.parameters,
+            "source": question.source,
+            "elsewhere": question.elsewhere,
+            "callers": function.callers,
+            "division": question.division,
+            "values": question.values,
+            "loops": function.loops,
+            "calls": function.calls,
+            "holes": function.unknowns,
+            "at_least": function.at_least,
+            "at_most": function.at_most,
+            "asks_cost": function.asks_cost,
+        }
+        record = {
+            "format": self.format,
+            "family": self.family,
+            "question": asked,
+            "cost": self.cost,
+            "holes": dict(function.measured),
+            "proved": function.proved,
+        }
+        if self.format > 1:
+            asked["choices"], record["is_nested"] = question.choices, self.is_nested
+        return record
 
     @property
     def digest(self) -> str:
         """Of what the model reads."""
-        return hashlib.sha256(request_for(self.question, BUDGET)[1].user.encode()).hexdigest()
+        return hashlib.sha256(request_for(self.question, BUDGET).user.encode()).hexdigest()
+
+
+def require_current(examples: Iterable[Example], purpose: str) -> None:
+    """A model is only ever asked about a loop, so an example about a function has no prompt."""
+    if any(example.format < FORMAT for example in examples):
+        raise InputError(
+            f"{purpose} needs examples of format {FORMAT}, and this data set has some of format 1;"
+            " make it again with `scalejudge judge dataset --from RUNS`"
+        )
 
 
 def write_examples(path: Path, examples: Iterable[Example]) -> None:
@@ -76,21 +122,34 @@ def _example(record: Any) -> Example:
     if not 1 <= int(record["format"]) <= FORMAT:
         raise ValueError(f"its format is {int(record['format'])}, and this scalejudge reads up to {FORMAT}")
     question = _question(record["question"])
-    proved = record.get("proved")
     return Example(
         _text(record["family"]),
         question,
         orders.read(_text(record["cost"]), question.names),
-        {h.label: orders.read(_text(record["holes"][h.label]), question.names) for h in question.holes},
-        None if proved is None else orders.canonical(_text(proved)),
         bool(record.get("is_nested")),
+        _function_facts(record, question.names),
+    )
+
+
+def _function_facts(record: Any, names: list[str]) -> FunctionFacts:
+    asked, proved = record["question"], record.get("proved")
+    if not isinstance(asked["asks_cost"], bool):
+        raise TypeError("asks_cost is neither true nor false")
+    unknowns = tuple((_text(label), _text(what), _text(why)) for label, what, why in asked["holes"])
+    return FunctionFacts(
+        _texts(asked["callers"]),
+        _texts(asked["loops"]),
+        _texts(asked["calls"]),
+        unknowns,
+        orders.canonical(_text(asked["at_least"])),
+        None if asked["at_most"] is None else _text(asked["at_most"]),
+        asked["asks_cost"],
+        tuple((label, orders.read(_text(record["holes"][label]), names)) for label, _, _ in unknowns),
+        None if proved is None else orders.canonical(_text(proved)),
     )
 
 
 def _question(record: Any) -> Question:
-    def texts(name: str) -> tuple[str, ...]:
-        return tuple(map(_text, record[name]))
-
     def quoted(name: str) -> tuple[Quoted, ...]:
         return tuple(Quoted(_text(t), int(rank), int(line), _text(at)) for t, rank, line, at in record[name])
 
@@ -104,24 +163,19 @@ def _question(record: Any) -> Question:
     choices = [Choice(_text(word), orders.read(text, names)) for word, text in record.get("choices", ())]
     if unknown := [word for word, _ in choices if word not in MEANINGS]:
         raise ValueError(f"{unknown[0]!r} is no order of growth")
-    if not isinstance(record["asks_cost"], bool):
-        raise TypeError("asks_cost is neither true nor false")
     return Question(
         _text(record["function"]),
         parameters,
         quoted("source"),
         quoted("elsewhere"),
-        texts("callers"),
         _text(record["division"]),
-        texts("values"),
-        texts("loops"),
-        texts("calls"),
-        tuple(Unknown(*map(_text, hole)) for hole in record["holes"]),
-        orders.canonical(_text(record["at_least"])),
-        None if record["at_most"] is None else _text(record["at_most"]),
-        record["asks_cost"],
+        _texts(record["values"]),
         tuple(choices),
     )
+
+
+def _texts(values: Any) -> tuple[str, ...]:
+    return tuple(map(_text, values))
 
 
 def _text(value: Any) -> str:

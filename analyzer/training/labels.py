@@ -65,10 +65,10 @@ class Labeller:
         for _, text in choices:
             values = np.array([formula.evaluate(text, point) for point in self._points]).clip(1e-9)
             distances[text] = np.abs(self._exponents(values, runs) - measured).max(axis=1)
-        (best, (nearest, overall)), (_, (rival, _)), *_ = sorted(
+        (best, (nearest, overall)), (_, (runner_up, _)), *_ = sorted(
             distances.items(), key=lambda pair: pair[1][0]
         )
-        is_clear = nearest < _FARTHEST and overall < _FARTHEST_OVERALL and rival > 2 * nearest + _MARGIN
+        is_clear = nearest < _FARTHEST and overall < _FARTHEST_OVERALL and runner_up > 2 * nearest + _MARGIN
         return (float(nearest), best) if is_clear else None
 
     def order(self, readings: Sequence[Array], choices: Sequence[Choice]) -> str | None:

@@ -67,8 +67,9 @@ class LocalModel:
 
     def _tokens(self, lesson: Lesson) -> tuple[list[int], list[int]]:
         encode = partial(self._tokenizer.encode, add_special_tokens=False)
-        answer = encode(lesson.answer) + [self._tokenizer.eos_token_id] * bool(lesson.messages)
-        return encode(self.prompt(lesson.messages) if lesson.messages else "\n"), answer
+        if not lesson.messages:
+            return encode("\n"), encode(lesson.answer)
+        return encode(self.prompt(lesson.messages)), [*encode(lesson.answer), self._tokenizer.eos_token_id]
 
     def _forward(self, tokens: Sequence[int], kept: int, past: DynamicCache | None) -> Any:
         given = torch.tensor([tokens], device=self._device)

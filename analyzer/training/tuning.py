@@ -24,7 +24,7 @@ from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.files import write_atomically
 from scalejudge.analyzer.training.corpus import Sample
 from scalejudge.analyzer.training.examples import Example
-from scalejudge.analyzer.training.lessons import Lesson, course
+from scalejudge.analyzer.training.lessons import Lesson, training_order
 from scalejudge.analyzer.training.local_model import LocalModel
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -49,11 +49,11 @@ def train(
     say: Callable[[str], None],
     samples: Sequence[Sample] = (),
 ) -> None:
-    lessons = course(examples, samples, recipe.epochs, recipe.seed)
+    lessons = training_order(examples, samples, recipe.epochs, recipe.seed)
     steps = math.ceil(len(lessons) / recipe.batch)
     taught = "".join(lesson.digest + lesson.answer for lesson in lessons)
     record = {
-        "format": max((example.format for example in examples), default=FORMAT),
+        "format": FORMAT,
         **asdict(recipe),
         "data": hashlib.sha256(taught.encode()).hexdigest(),
     }
@@ -61,26 +61,26 @@ def train(
         say(f"{folder} already holds this adapter")
         return
     step, stored = _read_checkpoint(folder, record)
-    student = _Student(recipe)
+    trainer = _Trainer(recipe)
     if step:
-        student.restore(stored)
+        trainer.restore(stored)
         say(f"going on from step {step} of {steps}")
     saved_at, losses = -math.inf, []
     with _deferring_signals() as is_interrupted:
         while step < steps:
             rate = recipe.learning_rate * min((step + 1) / (_WARM_UP * steps + 1), 1 - step / steps)
-            losses.append(student.learn(lessons[step * recipe.batch :][: recipe.batch], rate))
+            losses.append(trainer.learn(lessons[step * recipe.batch :][: recipe.batch], rate))
             step += 1
             if is_interrupted() or step == steps or time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
                 # Safetensors, and not torch.save, so that resuming unpickles nothing.
                 metadata = {"step": str(step), "record": json.dumps(record)}
-                write_atomically(folder / CHECKPOINT, save(student.state(), metadata))
+                write_atomically(folder / CHECKPOINT, save(trainer.state(), metadata))
                 say(f"step {step} of {steps}: loss {sum(losses) / len(losses):.4f}")
                 saved_at, losses = time.monotonic(), []
             if is_interrupted():
                 say("the same command goes on from here")
                 raise KeyboardInterrupt
-        student.model.save_pretrained(folder, save_embedding_layers=False)
+        trainer.model.save_pretrained(folder, save_embedding_layers=False)
         (folder / "README.md").unlink(missing_ok=True)  # an empty model card
         write_atomically(folder / RECORD, json.dumps(record, indent=1).encode())
         (folder / CHECKPOINT).unlink()
@@ -133,7 +133,7 @@ def _deferring_signals() -> Iterator[Callable[[], bool]]:
             signal.signal(number, handler)
 
 
-class _Student:
+class _Trainer:
     def __init__(self, recipe: Recipe) -> None:
         self._local = LocalModel(recipe.model)
         torch.manual_seed(recipe.seed)

@@ -74,7 +74,7 @@ def test_every_command_runs(installed, tmp_path):
         "batch all.toml -o reports",
         "io job.txt --json io.json",
         "ask io.json 'What is slow?'",
-        "judge dataset --programs 0 --corpus . -o examples",
+        "judge dataset --corpus . -o examples",
         f"suggest runs --build '{build}' --check true --no-openmp --most-ranks 1 -o patches",
     ]
     assert {line.split()[0] for line in lines} == {module.__name__.rpartition(".")[2] for module in COMMANDS}

@@ -1,75 +1,78 @@
-"""A model's text is parsed, checked against proof, and voted on."""
+"""A model's samples are read and weighed, and a formula is parsed to one spelling."""
 
 import ast
 import json
 import math
 import re
+from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.growth.terms import terms_in
 from scalejudge.analyzer.judge import orders
-from scalejudge.analyzer.judge.answers import Answer, NoAnswer, vote
-from scalejudge.analyzer.judge.prompt import formula_pattern
-from scalejudge.analyzer.judge.question import Question, Unknown
+from scalejudge.analyzer.judge.answers import Answer, NoAnswer, choose
+from scalejudge.analyzer.judge.choices import choices_for
+from scalejudge.analyzer.judge.question import Question
 
 ROWS = Question(
-    "multiply",
-    (("n", "input"), ("p", "ranks")),
-    holes=(Unknown("?1", "trips at line 4", ""),),
-    at_least="n/p",
-    at_most="?1*n/p",
+    "for (int k = 0; k < row; k++)", (("n", "input"), ("p", "ranks")), choices=choices_for(terms_in("n/p")[0])
 )
+_FACTOR = r"(n|p|log2\((n|p)(/(n|p))?\))(\*\*([2-9]|\([1-9]/[2-4]\)))?"
+_TERM = f"(1|{_FACTOR}([*/]{_FACTOR}){{0,3}})"
+NORMAL_FORM = re.compile(rf"{_TERM}( \+ {_TERM}){{0,2}}")
 
 
-def said(hole, cost, reason="because"):
-    return json.dumps({"reason": reason, "holes": {"?1": hole}, "cost": cost})
+def said(kind, counts="some things"):
+    return json.dumps({"counts": counts, "kind": kind})
 
 
-def test_the_majority_wins_whatever_its_spelling():
-    texts = [said("n", "n**2/p"), said("27", "O(3*n/p + 1)", "short rows"), said("1", "n/p")]
-    assert vote(ROWS, texts) == Answer("short rows", {"?1": "1"}, "n/p", votes=2)
+def test_words_of_the_same_order_vote_together():
+    texts = [said("subdomain"), said("one", "a short row"), said("neighbours")]
+    assert choose(ROWS, texts, 3) == Answer("a short row", "1", 2, 3, pytest.approx(2 / 3))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [said("nnz"), said(None), said(["one"]), said("one")[:-9], "[" * 5000],
+    ids=lambda text: text[-20:],
+)
+def test_an_answer_that_is_not_on_offer_is_rejected(text):
+    assert choose(ROWS, [text], 1) == NoAnswer("the model's answer is cut off, or none of those on offer")
+
+
+def test_rejected_samples_lower_the_confidence():
+    assert choose(ROWS, [said("ranks"), said("k"), "no"], 3).confidence == pytest.approx(1 / 3)
+
+
+def test_an_answer_is_found_in_prose_and_its_reason_is_one_plain_line():
+    answer = said("subdomain", "\x1b[2Ja\nb")
+    text = f'<think>{{"kind": "one"}}</think>Sure:\n```json\n{answer}\n```'
+    assert choose(ROWS, [text], 1) == Answer("[2Ja b", "n/p", 1, 1, 1)
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (said("nnz", "n/p"), "names an unknown parameter"),
-        (said("1", "1"), "contradicts what is proved"),
-        (said("1", "n**2"), "contradicts what is proved"),
-        (said("2**n", "n/p"), "no sum of powers"),
-        (said("n**99999", "n/p"), "no sum of powers"),
-        (said("1/0", "n/p"), "no sum of powers"),
-        (said(None, "n/p"), "no formula"),
-        (said(["n"], "n/p"), "no formula"),
-        (said("1", "n/p")[:-9], "cut off"),
-        ("[" * 5000, "cut off"),
+        ("nnz", "names an unknown parameter"),
+        ("2**n", "no sum of powers"),
+        ("n**99999", "no sum of powers"),
+        ("1/0", "no sum of powers"),
+        (None, "no formula"),
+        (["n"], "no formula"),
     ],
 )
-def test_rejections_name_their_cause(text, cause):
-    refusal = vote(ROWS, [text])
-    assert isinstance(refusal, NoAnswer) and cause in refusal.cause
+def test_a_rejected_formula_names_its_cause(text, cause):
+    with pytest.raises(orders.NoOrderError, match=cause):
+        orders.read(text, ["n", "p"])
 
 
-def test_an_answer_is_never_run(tmp_path):
-    code = f"open({str(tmp_path / 'x')!r}, 'w')"
-    assert isinstance(vote(ROWS, [said(code, code)]), NoAnswer)
+def test_a_formula_is_never_run(tmp_path):
+    with pytest.raises(orders.NoOrderError):
+        orders.read(f"open({str(tmp_path / 'x')!r}, 'w')", ["n", "p"])
     assert not list(tmp_path.iterdir())
-
-
-def test_rejected_samples_count_against_the_majority():
-    assert isinstance(vote(ROWS, [said("1", "n/p"), said("k", "n/p"), "no"]), NoAnswer)
-    assert vote(ROWS, [said("1", "n/p"), said("p", "n"), said("n", "n**2/p")]) == NoAnswer(
-        "the model's samples disagree"
-    )
-
-
-def test_an_answer_is_found_in_prose_and_its_reason_is_one_plain_line():
-    answer = said("1", "n/p", "\x1b[2Ja\nb")
-    text = f'<think>{{"cost": "1"}}</think>Sure:\n```json\n{answer}\n```'
-    assert vote(ROWS, [text]) == Answer("[2Ja b", {"?1": "1"}, "n/p")
 
 
 def bits_of(node, bits):
@@ -88,8 +91,8 @@ def bits_of(node, bits):
 
 
 @settings(max_examples=200)
-@given(st.from_regex(re.compile(formula_pattern(["n", "p"])), fullmatch=True))
-def test_what_the_schema_allows_is_read_to_one_spelling_or_rejected(text):
+@given(st.from_regex(NORMAL_FORM, fullmatch=True))
+def test_a_sum_in_normal_form_is_read_to_one_spelling_or_rejected(text):
     try:
         spelling = orders.read(text, ["n", "p"])
     except orders.NoOrderError:
@@ -103,10 +106,9 @@ def test_what_the_schema_allows_is_read_to_one_spelling_or_rejected(text):
 
 
 @given(st.text("np12()*/+-. logsqrt,e", max_size=24))
-def test_any_text_gives_an_answer_or_a_refusal(text):
-    result = vote(ROWS, [said(text, text)])
-    if not isinstance(result, NoAnswer):
-        assert formula.evaluate(result.cost, {"n": 2.0**40, "p": 2.0**10}) >= 2.0**30
+def test_any_text_gives_an_order_or_a_refusal(text):
+    with suppress(orders.NoOrderError):
+        assert formula.evaluate(orders.read(text, ["n", "p"]), {"n": 2.0**40, "p": 2.0**10}) >= 1
 
 
 @pytest.mark.parametrize(

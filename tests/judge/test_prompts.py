@@ -1,7 +1,6 @@
 """What the model is shown, and what it is not."""
 
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +20,7 @@ from scalejudge.analyzer.judge.choices import choices_for, share_of
 from scalejudge.analyzer.judge.counted_share import counted_share
 from scalejudge.analyzer.judge.describe import Describer
 from scalejudge.analyzer.judge.prompt import request_for
-from scalejudge.analyzer.judge.question import Question, Quoted, Unknown
+from scalejudge.analyzer.judge.question import Question, Quoted
 from scalejudge.analyzer.llm.prompts import estimate_tokens
 from scalejudge.analyzer.profiles.load import load
 
@@ -39,7 +38,7 @@ def questions(analysis):
 
 def prompts(binary, budget=BUDGET):
     found = questions(for_program(read_program(binary), ["n"], explains=True))
-    return {name: request_for(question, budget)[1].user for name, question in found.items()}
+    return {name: request_for(question, budget).user for name, question in found.items()}
 
 
 def test_the_summary_is_the_one_in_the_docs(sparse):
@@ -181,7 +180,7 @@ def test_a_huge_function_fits_the_budget_of_a_real_tokenizer_and_keeps_its_loop(
     binary = build_text(tmp_path, SPARSE.replace("    double sum = 0;\n", "    double sum = 0;\n" + filler))
     question = questions(for_program(read_program(binary), ["n"], explains=True))["multiply"]
     for budget in (MIN_BUDGET, BUDGET):
-        _, request = request_for(question, budget)
+        request = request_for(question, budget)
         text = tokenizer.apply_chat_template(request.messages, add_generation_prompt=True, tokenize=False)
         assert len(tokenizer.encode(text)) <= budget
         assert "k < start[i + 1]" in request.user
@@ -194,12 +193,8 @@ TEXTS = st.lists(st.text(max_size=300), max_size=30).map(tuple)
 @given(st.text(), TEXTS, TEXTS, st.integers(MIN_BUDGET, 1200))
 def test_any_question_fits_any_budget(name, lines, facts, budget):
     quoted = tuple(Quoted(text, at % 5, at, name) for at, text in enumerate(lines))
-    holes = tuple(Unknown(f"?{at}", text, text) for at, text in enumerate(facts[:8], 1))
-    question = Question(name, (("p", name),), quoted, quoted, facts, name, facts, facts, facts, holes)
-    asked, request = request_for(question, budget)
-    assert estimate_tokens(request.system + request.user) <= budget
-    assert all(f"\n{hole.label}: " in request.user for hole in asked.holes)
-    _, request = request_for(replace(question, choices=choices_for(terms_in("n**3")[0])), budget)
+    question = Question(name, (("p", name),), quoted, quoted, name, facts, choices_for(terms_in("n**3")[0]))
+    request = request_for(question, budget)
     assert estimate_tokens(request.system + request.user) <= budget
 
 

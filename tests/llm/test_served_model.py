@@ -33,7 +33,7 @@ def training(data, folder, model=SMALL_MODEL, epochs=10):
 @pytest.fixture(scope="module")
 def data(sparse_runs, tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
-    scalejudge("judge", "dataset", "-o", folder, "--programs", 0, "--from", sparse_runs)
+    scalejudge("judge", "dataset", "-o", folder, "--from", sparse_runs)
     return folder
 
 

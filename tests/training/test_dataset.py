@@ -2,12 +2,12 @@
 
 import json
 import random
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from toolchain import ROOT, run, scalejudge
+from served import faulty_server
+from toolchain import ROOT, scalejudge
 
 from scalejudge.analyzer.data.experiment import Experiment, Run
 from scalejudge.analyzer.growth import formula
@@ -15,76 +15,60 @@ from scalejudge.analyzer.growth.terms import terms_in
 from scalejudge.analyzer.judge import orders
 from scalejudge.analyzer.judge.answers import choose
 from scalejudge.analyzer.judge.choices import choices_for
+from scalejudge.analyzer.llm.adapters import Adapter
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.training.evaluation import accuracy
-from scalejudge.analyzer.training.examples import SPLITS, read_split, write_examples
-from scalejudge.analyzer.training.generator import MAIN, families, generate
+from scalejudge.analyzer.training.examples import read_split, write_examples
 from scalejudge.analyzer.training.labels import Labeller
-from scalejudge.analyzer.training.lessons import answer_text, syllabus
+from scalejudge.analyzer.training.lessons import answer_text
 
 SAMPLE = ROOT / "tests" / "data" / "version-1" / "examples.jsonl"
 
 
 @pytest.fixture(scope="module")
-def dataset(tmp_path_factory):
-    """One program of every family."""
+def dataset(sparse_runs, tmp_path_factory):
+    """The same code is offered to both splits."""
     folder = tmp_path_factory.mktemp("dataset")
-    scalejudge("judge", "dataset", "-o", folder, "--programs", 1)
+    scalejudge("judge", "dataset", "-o", folder, "--from", sparse_runs, "--hold-out", sparse_runs)
     return folder
 
 
-def test_each_family_is_in_one_split_and_no_prompt_repeats(dataset):
-    splits = {split: read_split(dataset, split) for split in SPLITS}
-    assert all(families()[e.family].split == split for split, examples in splits.items() for e in examples)
-    digests = Counter(example.digest for examples in splits.values() for example in examples)
-    assert len(digests) > 10 and max(digests.values()) == 1
-    assert all(any(not example.proved for example in examples) for examples in splits.values())
-
-
 def test_what_is_taught_is_what_the_judge_accepts(dataset):
-    for example in syllabus(read_split(dataset, "train"), 1, seed=0):
-        assert choose(example.question, [answer_text(example, example.question)], 1).cost == example.cost
+    example = read_split(dataset, "test")[0]
+    for _, order in example.question.choices:
+        assert choose(example.question, [answer_text(replace(example, cost=order))], 1).order == order
 
 
 def test_the_phrase_that_is_taught_does_not_give_the_kind_away(dataset):
-    example = read_split(dataset, "train")[0]
-    taught = [json.loads(answer_text(replace(example, cost=cost), example.question)) for cost in ("1", "p")]
+    example = read_split(dataset, "test")[0]
+    taught = [json.loads(answer_text(replace(example, cost=cost))) for cost in ("1", "p")]
     assert taught[0]["counts"] == taught[1]["counts"] and taught[0]["kind"] != taught[1]["kind"]
 
 
-def test_a_second_attempt_keeps_the_runs_and_applies_the_size_limit(dataset, tmp_path):
-    (tmp_path / "programs").symlink_to(dataset / "programs")
-    made = {path: path.stat().st_mtime_ns for path in dataset.glob("programs/0/*")}
-    done = scalejudge("judge", "dataset", "-o", tmp_path, "--programs", 1, "--max-tokens", 400)
-    assert made == {path: path.stat().st_mtime_ns for path in dataset.glob("programs/0/*")}
-    assert "longer than 400 tokens" in done.stderr
-    assert 0 < len(read_split(tmp_path, "train")) < len(read_split(dataset, "train"))
-
-
-def test_a_users_code_is_labelled_and_never_in_two_splits(sparse_runs, tmp_path):
-    scalejudge(
-        "judge", "dataset", "-o", tmp_path, "--programs", 0, "--from", sparse_runs, "--hold-out", sparse_runs
+def test_a_prompt_over_the_size_limit_is_left_out(sparse_runs, tmp_path):
+    done = scalejudge(
+        "judge", "dataset", "-o", tmp_path, "--from", sparse_runs, "--max-tokens", 250, check=False
     )
-    found = [(e.question.function.split()[0], e.cost, e.is_nested) for e in read_split(tmp_path, "test")]
+    assert "2 quantities were left out: they are longer than 250 tokens" in done.stderr
+
+
+def test_a_data_set_of_nothing_is_refused(tmp_path):
+    done = scalejudge("judge", "dataset", "-o", tmp_path, check=False)
+    assert done.returncode == 2 and "give --from, --hold-out or --corpus" in done.stderr
+
+
+def test_a_users_code_is_labelled_and_never_in_two_splits(dataset):
+    found = [(e.question.loop.split()[0], e.cost, e.is_nested) for e in read_split(dataset, "test")]
     assert found == [("for", "1", True), ("while", "1", False)]
-    assert read_split(tmp_path, "train") == []
+    assert read_split(dataset, "train") == []
 
 
 def test_too_few_runs_give_no_labels(sparse_runs, tmp_path):
     (tmp_path / "few").mkdir()
     for path in sparse_runs.glob("p=1.*"):
         (tmp_path / "few" / path.name).write_bytes(path.read_bytes())
-    done = scalejudge(
-        "judge", "dataset", "-o", tmp_path, "--programs", 0, "--from", tmp_path / "few", check=False
-    )
+    done = scalejudge("judge", "dataset", "-o", tmp_path, "--from", tmp_path / "few", check=False)
     assert done.returncode == 2 and "three values each" in done.stderr
-
-
-@pytest.mark.parametrize("seed", range(1, 4))
-def test_generated_programs_are_valid_c(seed, tmp_path):
-    for name, text in generate(seed).files.items():
-        (tmp_path / name).write_text(text)
-    assert not run("mpicc", "-fsyntax-only", "-Wall", "-Wno-unused", tmp_path / MAIN).stderr
 
 
 CHOICES = choices_for(terms_in("n**3")[0])
@@ -128,10 +112,23 @@ def test_eval_scores_plain_guesses_without_a_model(dataset):
     assert max(row["open"]["right"] for row in rows) > 0
 
 
-def test_eval_still_scores_proof_on_a_set_of_format_1():
+def test_eval_scores_proof_on_a_set_of_format_1():
     rows = json.loads(scalejudge("judge", "eval", SAMPLE, "--json", "-").stdout)["methods"]
     proof = next(row for row in rows if row["method"] == "proof alone")
     assert (proof["all"]["right"], proof["all"]["of"], proof["open"]["of"]) == (1, 3, 2)
+
+
+def test_no_model_is_asked_or_taught_in_format_1(tmp_path):
+    with faulty_server(lambda body: None) as (url, requests):
+        for command in (["train", "-o", tmp_path], ["eval", "--llm", url]):
+            done = scalejudge("judge", *command, SAMPLE, check=False)
+            assert done.returncode == 2 and "make it again with `scalejudge judge dataset" in done.stderr
+    assert not requests
+
+
+def test_the_stored_adapter_opens():
+    adapter = Adapter.read(SAMPLE.with_name("adapter"))
+    assert (adapter.base, adapter.rank) == ("tiny", 1)
 
 
 def test_intervals_hold_the_truth_when_families_stand_or_fall_together():
@@ -148,7 +145,9 @@ def test_intervals_hold_the_truth_when_families_stand_or_fall_together():
 
 def test_the_stored_sample_opens_whole(tmp_path):
     examples = read_split(SAMPLE, "test")
-    assert [(e.question.function, e.cost, e.holes) for e in examples if not e.proved] == [
+    assert [
+        (e.question.loop, e.cost, dict(e.function.measured)) for e in examples if not e.function.proved
+    ] == [
         ("solve", "1", {"?1": "1"}),
         ("multiply", "n", {"?1": "1"}),
     ]

@@ -1,1 +1,0 @@
-"""Templates of program families, which generator.py reads."""
