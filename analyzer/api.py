@@ -107,7 +107,7 @@ def _expectation(
         assert analysis is not None
         if judge:
             progress("asking the language model", 0)
-            judge.complete(analysis, experiment)
+            analysis = judge.completed(analysis, experiment)
         return analysis.expectation
 
     if link(experiment.summaries).main is None or not experiment.is_one_program:
@@ -116,7 +116,7 @@ def _expectation(
         expectation = prove() if judge else cache.remembered(experiment.summaries, binds, experiment, prove)
     except NoProofError as error:
         expectation = Expectation(
-            experiment.parameters, warnings=[f"{error}. The report rests on the runs alone"]
+            experiment.parameters, warnings=(f"{error}. The report rests on the runs alone",)
         )
     release_memory()
     return expectation

@@ -8,6 +8,7 @@ import pytest
 from scalejudge.analyzer.data.experiment import Experiment, Metric, RankTotals, Run
 from scalejudge.analyzer.data.regions import Expectation, Expected
 from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.growth.assumptions import parse_assumptions, strongest
 from scalejudge.analyzer.profiles.table import imported_region
 
 P, N = (4, 8, 16, 32, 64), (10, 20, 40, 80, 160)
@@ -64,7 +65,11 @@ def expectation(measured, **by_name):
     }
     guessed = {id_: claim for id_, claim in expected.items() if claim.source == "llm"}
     expected |= dict.fromkeys(guessed, Expected(None, None, "unknown"))
-    return Expectation(measured.parameters, list(measured.regions), expected, guessed=guessed)
+    return Expectation(measured.parameters, tuple(measured.regions), expected, guessed=guessed)
+
+
+def assuming(*texts):
+    return strongest(parse_assumptions(texts))
 
 
 def entry(report, name):

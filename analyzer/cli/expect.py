@@ -74,7 +74,7 @@ def _expect(arguments: argparse.Namespace) -> int:
         with stages() as progress:
             analysis = for_program(program, arguments.bind, bool(arguments.explain or judge), progress)
         if judge:
-            judge.complete(analysis)
+            analysis = judge.completed(analysis)
         if arguments.explain:
             stream = sys.stderr if arguments.json == "-" else sys.stdout
             print(explain(analysis, arguments.explain), file=stream)

@@ -195,10 +195,12 @@ def _train(arguments: argparse.Namespace) -> int:
         raise InputError(f"{arguments.dataset}: holds no examples to train on")
     require_current(examples, "training")
     extras.require("train", "training")
-    from scalejudge.analyzer.training.tuning import Recipe, train
+    from scalejudge.analyzer.training.tuning import Hyperparameters, train
 
     model = str(Path(arguments.model).absolute()) if Path(arguments.model).is_dir() else arguments.model
-    recipe = Recipe(model, arguments.epochs, arguments.learning_rate, arguments.rank, arguments.batch)
+    recipe = Hyperparameters(
+        model, arguments.epochs, arguments.learning_rate, arguments.rank, arguments.batch
+    )
     train(examples, recipe, arguments.output, _say, samples)
     print(f"serve it with: scalejudge judge serve --adapter {arguments.output}")
     return 0

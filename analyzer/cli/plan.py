@@ -58,7 +58,7 @@ def _read_code(
     """What the source says, and the parameters that have a variable there."""
     from scalejudge.analyzer.api import assess_code
     from scalejudge.analyzer.data.program import link
-    from scalejudge.analyzer.expectation.analysis import NoProofError, Request
+    from scalejudge.analyzer.expectation.analysis import NoProofError, ProofRequest
     from scalejudge.analyzer.expectation.binding.options import analyse_with_binds, parse_binds
     from scalejudge.analyzer.expectation.dependence.whole import Dependence
     from scalejudge.analyzer.support.progress import stages
@@ -67,7 +67,7 @@ def _read_code(
         return None, frozenset()
     try:
         with stages() as progress:
-            request = Request(parameters, progress=progress)
+            request = ProofRequest(parameters, progress=progress)
             analysis = analyse_with_binds(
                 Dependence(link(summaries)), request, parse_binds(binds, parameters)
             )

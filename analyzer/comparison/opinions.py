@@ -12,7 +12,7 @@ from scalejudge.analyzer.comparison.result import Change, Opinion
 from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.data.sources import Sources
 from scalejudge.analyzer.judge import Judge
-from scalejudge.analyzer.llm.client import Client, Request, ServerError, json_object
+from scalejudge.analyzer.llm.client import ChatRequest, Client, ServerError, json_object
 from scalejudge.analyzer.llm.prompts import estimate_tokens, inert, object_schema
 from scalejudge.analyzer.support.phrases import one_line, some
 from scalejudge.passes.summary import Function
@@ -83,7 +83,7 @@ def add_opinions(changes: list[Change], matching: Matching, judge: Judge) -> lis
         elif estimate_tokens(SYSTEM + text) > judge.budget:
             unasked.setdefault("it is longer than --llm-budget", []).append(edited.region.name)
         else:
-            asked[change] = Request(SYSTEM, text, _SCHEMA, judge.samples)
+            asked[change] = ChatRequest(SYSTEM, text, _SCHEMA, judge.samples)
     client = Client(judge.endpoint)
     for change, reply in zip(asked, client.ask(list(asked.values())), strict=True):
         if not isinstance(reply, ServerError):

@@ -177,7 +177,7 @@ def _from_analysis(analysis: Analysis, path: str) -> Version:
     expectation = analysis.expectation
     return Version(
         path, "binary", expectation.parameters, nodes, frozenset(assumes), holes,
-        warnings=expectation.warnings, program=analysis.program,
+        warnings=list(expectation.warnings), program=analysis.program,
     )  # fmt: skip
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from scalejudge.analyzer.data.limits import Obligation
+from scalejudge.analyzer.growth.assumptions import Assumption
 
 Kind = Literal["function", "mpi", "library", "io"]
 Source = Literal["proved", "declared", "llm", "unknown"]
@@ -43,9 +44,8 @@ class Region:
     parent: str | None = None  # the caller's id
     # Each call of it in its caller: the file, the line, and the number of the loop around it.
     sites: tuple[tuple[str, int, int | None], ...] = ()
-    hides_loops: bool = (
-        True  # recursion or templates may repeat its blocks, beside the loops that are counted
-    )
+    # Recursion or templates may repeat its blocks, beside the loops that are counted.
+    hides_loops: bool = True
     foreign_calls: tuple[str, ...] = ()  # into libraries without counters, where its time seems to lie
     is_timed: bool = True  # one that is too short has its time in its caller's, and 0 as its own
 
@@ -80,7 +80,7 @@ class Expected:
     per_visit: str | None
     source: Source
     bound: Bound = "tight"
-    assumes: tuple[str, ...] = ()  # comparisons over the parameters, such as "p <= n"
+    assumptions: tuple[Assumption, ...] = ()  # comparisons over the parameters, such as p <= n
     reason: str | None = None  # why `expr` is unknown
     per_visit_source: Source = "unknown"
     per_visit_bound: Bound = "tight"
@@ -94,10 +94,15 @@ class Expected:
     judgement: Judgement | None = None  # set where any of the formulas rests on a language model
     symbolic: str | None = None  # one visit's cost at most, over quantities and p
 
+    @property
+    def assumes(self) -> tuple[str, ...]:
+        """The assumptions as text, for a reader."""
+        return tuple(map(str, self.assumptions))
+
 
 @dataclass(frozen=True)
 class Hole:
-    """A loop or call whose cost cannot be read from the code."""
+    """An unknown trip count: a loop or call whose cost cannot be read from the code."""
 
     name: str
     function: str
@@ -135,7 +140,7 @@ class Repeats(NamedTuple):
     loop: int | None  # its number among the region's loops; None for the visits
     expr: str
     bound: Bound = "upper"
-    assumes: tuple[str, ...] = ()
+    assumptions: tuple[Assumption, ...] = ()
     most: float | None = None  # a number that a loop's trips never pass
 
 
@@ -151,23 +156,26 @@ class Quantity:
     loops: tuple[BoundedLoop, ...] = ()
     regions: tuple[str, ...] = ()  # ids of those whose `symbolic` holds it
     # Of a language model's answer: its loops, as a declaration names them, and whether their counts agree.
-    places: Sequence[str] = ()
+    places: tuple[str, ...] = ()
     borne_out: bool | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
 class Expectation:
-    """What the code says about a whole program."""
+    """What the code says about a whole program. A stage that learns more returns a new one."""
 
     parameters: tuple[str, ...]
-    regions: list[Region] = field(default_factory=list)  # callers before callees
-    expected: dict[str, Expected] = field(default_factory=dict)  # by region id
-    holes: list[Hole] = field(default_factory=list)  # the one that most depends on first
-    warnings: list[str] = field(default_factory=list)
-    over_ranks: list[OverRanks] = field(default_factory=list)
-    quantities: list[Quantity] = field(default_factory=list)
-    repeats: dict[str, tuple[Repeats, ...]] = field(default_factory=dict)  # by region id
-    obligations: list[Obligation] = field(default_factory=list)
+    regions: tuple[Region, ...] = ()  # callers before callees
+    expected: Mapping[str, Expected] = field(default_factory=dict)  # by region id
+    holes: tuple[Hole, ...] = ()  # the one that most depends on first
+    warnings: tuple[str, ...] = ()
+    over_ranks: tuple[OverRanks, ...] = ()
+    quantities: tuple[Quantity, ...] = ()
+    repeats: Mapping[str, tuple[Repeats, ...]] = field(default_factory=dict)  # by region id
+    obligations: tuple[Obligation, ...] = ()
     # By region id, completed by a language model. Kept apart, so that no prediction or hazard rests on them.
-    guessed: dict[str, Expected] = field(default_factory=dict)
+    guessed: Mapping[str, Expected] = field(default_factory=dict)
     is_hurried: bool = False  # the clock cut it short, so another try may prove more
+
+    def with_warnings(self, *warnings: str) -> Expectation:
+        return replace(self, warnings=(*self.warnings, *warnings))

@@ -12,12 +12,13 @@ import numpy as np
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.program import Definition, Program, link
+from scalejudge.analyzer.data.regions import Expectation, Hole, Quantity
 from scalejudge.analyzer.expectation.analysis import (
     UNREACHED,
     Analysis,
     NoProofError,
     Progress,
-    Request,
+    ProofRequest,
     within_budget,
 )
 from scalejudge.analyzer.expectation.binding import runs
@@ -37,14 +38,17 @@ __all__ = ["NoProofError", "check_binds", "for_experiment", "for_program", "func
 
 
 def for_program(
-    program: Program, binds: Sequence[str] = (), explains: bool = False, progress: Progress = Request.progress
+    program: Program,
+    binds: Sequence[str] = (),
+    explains: bool = False,
+    progress: Progress = ProofRequest.progress,
 ) -> Analysis:
     """From the code alone: the parameters are p and those that are bound."""
     sources = parse_binds(binds)
-    request = Request((RANKS, *sources), explains=explains, progress=progress)
+    request = ProofRequest((RANKS, *sources), explains=explains, progress=progress)
     analysis = analyse_with_binds(Dependence(program), request, sources)
     if not sources and analysis.unbound_inputs and analysis.expectation.holes:
-        analysis.expectation.warnings.append(
+        return analysis.with_warnings(
             f"no parameter but p is bound. {suggestions(program, analysis, 'n', 'n')}"
         )
     return analysis
@@ -74,14 +78,14 @@ def check_binds(summaries: tuple[str, ...], binds: Sequence[str], parameters: tu
     program, sources = link(summaries), parse_binds(binds, parameters)
     found = [locate(program, name, source, True) for name, listed in sources.items() for source in listed]
     if not all(found) and program.main is not None:
-        analyse_with_binds(Dependence(program), Request(parameters), sources)  # raises, with suggestions
+        analyse_with_binds(Dependence(program), ProofRequest(parameters), sources)  # raises, with suggestions
 
 
 def for_experiment(
     experiment: Experiment,
     binds: Sequence[str] = (),
     explains: bool = False,
-    progress: Progress = Request.progress,
+    progress: Progress = ProofRequest.progress,
     deadline: float = math.inf,
 ) -> Analysis | None:
     """The runs say what the inputs were, and can void a binding; no formula comes from their counts."""
@@ -91,7 +95,7 @@ def for_experiment(
     sources = parse_binds((), experiment.parameters)  # the settings', which later ones override
     for options in filter(None, (experiment.binds, binds)):
         sources |= parse_binds(options, experiment.parameters)
-    request = Request(
+    request = ProofRequest(
         experiment.parameters,
         command=runs.command_line(experiment),
         varied=frozenset(
@@ -106,18 +110,12 @@ def for_experiment(
         deadline=deadline,
     )
     analysis, checks = _checked(Dependence(program), request, sources, experiment)
-    expectation = analysis.expectation
-    proved = dict(expectation.expected)
-    runs.void_contradicted(expectation, checks)
-    analysis.withdrawn = {id_ for id_, old in proved.items() if expectation.expected[id_] is not old}
-    for region in experiment.regions:
-        expectation.expected.setdefault(region.id, UNREACHED)
-    _rank_by_work(analysis, experiment)
-    return analysis
+    analysis = runs.without_contradicted(analysis, checks)
+    return replace(analysis, expectation=_over_measured_regions(analysis.expectation, experiment))
 
 
 def _checked(
-    dependence: Dependence, request: Request, sources: dict[str, list[str]], experiment: Experiment
+    dependence: Dependence, request: ProofRequest, sources: dict[str, list[str]], experiment: Experiment
 ) -> tuple[Analysis, list[runs.Check]]:
     """A parameter's own name gives way to what the runs recorded. A binding that the user gave does not."""
     program, warnings = dependence.program, dict[str, str]()
@@ -136,13 +134,13 @@ def _checked(
         doubted = overruled | mismatched.keys() & (request.voided | sources.keys())
         observed = request.observed and request.observed.without(doubted)
         request = replace(request, command=None, voided=request.voided.union(mismatched), observed=observed)
-    analysis.expectation.warnings += [
+    unbound = [
         f"the binding of {name} to {', '.join(sources.get(name, [name]))} does not match the runs,"
         f" so nothing is proved from it: {example}. {suggestions(program, analysis, name, name)}"
         for name, example in warnings.items()
         if name not in analysis.bound
     ]
-    return analysis, checks
+    return analysis.with_warnings(*unbound), checks
 
 
 def _work_below(experiment: Experiment) -> dict[str, float]:
@@ -153,9 +151,18 @@ def _work_below(experiment: Experiment) -> dict[str, float]:
     return below
 
 
-def _rank_by_work(analysis: Analysis, experiment: Experiment) -> None:
+def _over_measured_regions(expectation: Expectation, experiment: Experiment) -> Expectation:
+    """With an entry for each region of the runs, and first the unknowns on which most work depends."""
     blocks = np.nansum(experiment.metrics["blocks"].maximum, axis=1)
     work = dict(zip((region.id for region in experiment.regions), blocks.tolist(), strict=True))
-    expectation = analysis.expectation
-    expectation.holes.sort(key=lambda hole: -sum(work.get(region, 0) for region in hole.regions))
-    expectation.quantities.sort(key=lambda quantity: -sum(work.get(region, 0) for region in quantity.regions))
+
+    def most_work_first(unknown: Hole | Quantity) -> float:
+        return -float(sum(work.get(region, 0) for region in unknown.regions))
+
+    unreached = {region: UNREACHED for region in work if region not in expectation.expected}
+    return replace(
+        expectation,
+        expected={**expectation.expected, **unreached},
+        holes=tuple(sorted(expectation.holes, key=most_work_first)),
+        quantities=tuple(sorted(expectation.quantities, key=most_work_first)),
+    )

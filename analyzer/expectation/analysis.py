@@ -1,7 +1,7 @@
 """One analysis of a program, at three levels, each useful where the next one fails.
 
-Dependence finds what can reach what. Each function is summarised over the sizes that it is given.
-Interpretation from `main` then binds those to the parameters.
+Points-to and taint analysis find what can reach what. Each function is summarised over the sizes that it is
+given. Symbolic execution from `main` then binds those to the parameters.
 
 Each level has a budget of work, past which it gives a coarser result. Work is no exact measure of time or
 memory, so those are watched too: late levels hurry, and an analysis that still passes them gives no proof.
@@ -66,7 +66,7 @@ class NoProofError(InputError):
 
 
 @dataclass(frozen=True)
-class Request:
+class ProofRequest:
     parameters: tuple[str, ...]
     variables: Mapping[str, list[Candidate]] = field(default_factory=dict)  # by parameter
     command: CommandLine | None = None
@@ -82,7 +82,7 @@ class Request:
     deadline: float = math.inf  # by time.monotonic
 
 
-@dataclass
+@dataclass(frozen=True)
 class Analysis:
     expectation: Expectation
     regions: dict[Keys, Region]
@@ -92,15 +92,18 @@ class Analysis:
     bound: set[str]  # parameters that reached the program
     rank: Atom
     dependence: Dependence
-    request: Request
+    request: ProofRequest
     readings: Readings  # kept only where the request `explains`
     assumes: set[Assumption]  # what every expectation rests on
     unbound_inputs: list[str] = field(default_factory=list)
-    withdrawn: set[str] = field(default_factory=set)  # regions whose proof a run contradicted
+    withdrawn: frozenset[str] = frozenset()  # regions whose proof a run contradicted
 
     @property
     def program(self) -> Program:
         return self.dependence.program
+
+    def with_warnings(self, *warnings: str) -> Analysis:
+        return replace(self, expectation=self.expectation.with_warnings(*warnings))
 
 
 @contextmanager
@@ -138,7 +141,7 @@ def within_budget(program: Program, deadline: float = math.inf) -> Iterator[floa
         raise NoProofError(f"nothing is proved from the code, for a fault in scalejudge ({fault})") from error
 
 
-def analyse(dependence: Dependence, request: Request) -> Analysis:
+def analyse(dependence: Dependence, request: ProofRequest) -> Analysis:
     program, started = dependence.program, time.monotonic()
     with within_budget(program, request.deadline) as seconds:
         parameters = {name: algebra.symbol(algebra.PARAMETER, name).poly for name in request.parameters}
@@ -173,20 +176,15 @@ def analyse(dependence: Dependence, request: Request) -> Analysis:
         costs.run(items, values, partial(request.progress, "summing loops"), started + _COUNTED_BY * seconds)
         readings.substitute(values)
         request.progress("summarising functions", 0)
-        expectation = Expectation(request.parameters, warnings=declarations.warnings)
-        expectation.is_hurried = machine.budget.ran_out_of_time or costs.ran_out_of_time
-        if expectation.is_hurried:
-            expectation.warnings.append("time ran short for the proofs, so less is proved than could be")
-        if dependence.is_coarse:
-            expectation.warnings.append(
-                "the program's pointers are too entangled to follow one by one, so the objects that they mix"
-                " were taken as one; nothing is proved from the values in those"
-            )
+        is_hurried = machine.budget.ran_out_of_time or costs.ran_out_of_time
         obligations = Obligations(
             machine.demands, values, machine.rank, machine.assumes, partial(_was_run, request)
+        ).found()
+        stated, regions = _state(dependence, request, costs, holes, machine.assumes)
+        warnings = (*declarations.warnings, *_cautions(is_hurried, dependence, costs, request))
+        expectation = replace(
+            stated, warnings=warnings, obligations=tuple(obligations), is_hurried=is_hurried
         )
-        expectation.obligations = obligations.found()
-        regions = _state(expectation, dependence, request, costs, holes, machine.assumes)
     names = [atom.info.name for atom in bindings.inputs if atom.info.name and atom not in values]
     suggestions = [
         name for name in dict.fromkeys(sorted(names, key=lambda name: ":" in name)) if name != "argc"
@@ -207,12 +205,24 @@ def analyse(dependence: Dependence, request: Request) -> Analysis:
     )
 
 
-def _was_run(request: Request, callers: tuple[Definition, ...]) -> bool:
+def _cautions(is_hurried: bool, dependence: Dependence, costs: Costs, request: ProofRequest) -> Iterator[str]:
+    if is_hurried:
+        yield "time ran short for the proofs, so less is proved than could be"
+    if dependence.is_coarse:
+        yield (
+            "the program's pointers are too entangled to follow one by one, so the objects that they mix"
+            " were taken as one; nothing is proved from the values in those"
+        )
+    if costs.left_paths_out and request.measured is None:
+        yield "the program has too many call paths to follow; the deepest are left out"
+
+
+def _was_run(request: ProofRequest, callers: tuple[Definition, ...]) -> bool:
     keys = dict.fromkeys(each.function.key for each in callers if each.function.role == "region")
     return region_id(keys) in (request.measured or ())
 
 
-def _watch(bindings: Bindings, declarations: Declarations, request: Request) -> dict[str, list[Watch]]:
+def _watch(bindings: Bindings, declarations: Declarations, request: ProofRequest) -> dict[str, list[Watch]]:
     for candidate, value in declarations.values:
         bindings.watch(candidate, Watch(value, is_declared=True))
     watches: dict[str, list[Watch]] = {}
@@ -225,17 +235,11 @@ def _watch(bindings: Bindings, declarations: Declarations, request: Request) -> 
     return watches
 
 
-def _state(
-    expectation: Expectation,
-    dependence: Dependence,
-    request: Request,
-    costs: Costs,
-    holes: Holes,
-    assumes: set[Assumption],
-) -> dict[Keys, Region]:
-    program, accounts = dependence.program, costs.accounts
-    summaries = Summaries(dependence.sizes, Quantities(dependence.scales, request.parameters))
-    summarised: dict[Keys, SummarisedCost] = {}
+def _summarise(
+    summaries: Summaries, request: ProofRequest, costs: Costs
+) -> tuple[dict[Keys, SummarisedCost], set[Keys]]:
+    """Each call path's summarised cost, and the paths that only the summaries reach. Those get an account."""
+    accounts = costs.accounts
 
     def is_wanted(keys: Keys) -> bool:
         if keys in accounts or request.measured is not None:
@@ -244,47 +248,57 @@ def _state(
         costs.left_paths_out |= is_open and len(accounts) >= MAX_LISTED
         return is_open and len(accounts) < MAX_LISTED
 
-    unreached = set()
+    summarised, unreached = {}, set()
     for keys, kind, cost in call_paths(summaries, is_wanted):
         if keys not in accounts:
             accounts[keys] = Account(kind)
             unreached.add(keys)
         if cost is not None:
             summarised[keys] = cost
+    return summarised, unreached
+
+
+def _state(
+    dependence: Dependence, request: ProofRequest, costs: Costs, holes: Holes, assumes: set[Assumption]
+) -> tuple[Expectation, dict[Keys, Region]]:
+    program, accounts = dependence.program, costs.accounts
+    summaries = Summaries(dependence.sizes, Quantities(dependence.scales, request.parameters))
+    summarised, unreached = _summarise(summaries, request, costs)
     regions: dict[Keys, Region] = {}
     for keys in sorted(accounts, key=len):
         regions[keys] = program.region(keys, accounts[keys].kind, regions.get(keys[:-1]))
     reach = Reach(dependence, request.parameters, request.observed, request.variables)
+    by_region, repeats = {}, {}
     for keys, account in accounts.items():
         cost = summarised.get(keys)
+        is_constant = cost is not None and cost.is_constant
         _mark_unfinished(account, _holes_above(keys, costs.unfinished))
-        if (
-            cost is not None
-            and cost.is_constant
-            and (account.cost.per_visit.holes or not account.visits.upper)
-        ):
+        if is_constant and (account.cost.per_visit.holes or not account.visits.upper):
             account.cost = account.cost._replace(per_visit=growth_of(algebra.ONE))
         expected = statements.expected_of(account, holes, assumes, request.parameters)
         if keys in unreached and account.is_complete:
-            each = "1" if cost is not None and cost.is_constant else None
-            expected = replace(UNREACHED, per_visit=each, per_visit_source="proved" if each else "unknown")
-        expectation.expected[regions[keys].id] = replace(
+            expected = (
+                replace(UNREACHED, per_visit="1", per_visit_source="proved") if is_constant else UNREACHED
+            )
+        by_region[regions[keys].id] = replace(
             expected,
             symbolic=cost and format_terms(cost.order),
             affected_by=reach.parameters_of(keys) if expected.affected_by is None else expected.affected_by,
         )
-        if repeats := statements.repeats_of(account):
-            expectation.repeats[regions[keys].id] = repeats
-    expectation.regions, expectation.over_ranks = _in_tree_order(regions), dependence.over_ranks
-    expectation.quantities = statements.quantities(
-        summaries.quantities.declared, regions, accounts, summarised
+        if found := statements.repeats_of(account):
+            repeats[regions[keys].id] = found
+    expectation = Expectation(
+        request.parameters,
+        tuple(_in_tree_order(regions)),
+        by_region,
+        over_ranks=tuple(dependence.over_ranks),
+        quantities=tuple(statements.quantities(summaries.quantities.declared, regions, accounts, summarised)),
+        holes=tuple(
+            statements.by_quantity(statements.ranked_holes(regions, accounts, holes), summarised.values())
+        ),
+        repeats=repeats,
     )
-    expectation.holes = statements.by_quantity(
-        statements.ranked_holes(regions, accounts, holes), summarised.values()
-    )
-    if costs.left_paths_out and request.measured is None:
-        expectation.warnings.append("the program has too many call paths to follow; the deepest are left out")
-    return regions
+    return expectation, regions
 
 
 def _in_tree_order(regions: Mapping[Keys, Region]) -> list[Region]:

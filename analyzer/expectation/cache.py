@@ -7,6 +7,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ from scalejudge.analyzer.data.regions import (
     Repeats,
 )
 from scalejudge.analyzer.expectation.binding.declarations import TABLES
+from scalejudge.analyzer.growth.assumptions import Assumption, Side
+from scalejudge.analyzer.growth.terms import Exponent, Powers, Term
 from scalejudge.analyzer.support import files, settings
 from scalejudge.analyzer.support.errors import InputError
 
@@ -41,12 +44,12 @@ def remembered(
     for part in (*_prover(), *summaries, *_choices(binds), *(_runs(experiment) if experiment else ())):
         digest.update(part if isinstance(part, bytes) else ascii(part).encode())
     path = settings.cache_folder("proofs") / f"{digest.hexdigest()}.json"
-    with contextlib.suppress(OSError, ValueError, TypeError, LookupError, AttributeError):
+    with contextlib.suppress(OSError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
         return _expectation(json.loads(path.read_bytes()))
     if (expectation := prove()).is_hurried:
         return expectation
     with contextlib.suppress(OSError, InputError):
-        files.write_atomically(path, json.dumps(asdict(expectation)).encode())
+        files.write_atomically(path, json.dumps(asdict(expectation), default=_fraction_text).encode())
         for old in sorted(path.parent.glob("*.json"), key=lambda file: file.stat().st_mtime)[:-_KEPT]:
             old.unlink()
     return expectation
@@ -76,21 +79,53 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
+def _fraction_text(exponent: Fraction) -> str:
+    """JSON has no exact fractions."""
+    return f"{exponent.numerator}/{exponent.denominator}"
+
+
+def _exponent(stored: int | str) -> Exponent:
+    return Fraction(stored) if isinstance(stored, str) else stored
+
+
+def _powers(stored: Any) -> Powers:
+    return tuple((base, _exponent(exponent)) for base, exponent in stored)
+
+
+def _side(stored: Any) -> Side:
+    return tuple(
+        (factor, Term(_powers(powers), tuple((_powers(of), _exponent(exponent)) for of, exponent in logs)))
+        for factor, (powers, logs) in stored
+    )
+
+
+def _assumptions(stored: Any) -> tuple[Assumption, ...]:
+    return tuple(
+        Assumption(_side(each["smaller"]), _side(each["larger"]), each["is_strict"]) for each in stored
+    )
+
+
+def _repeats(stored: Any) -> Repeats:
+    repeats = Repeats(*stored)
+    return repeats._replace(assumptions=_assumptions(repeats.assumptions))
+
+
 def _expectation(document: Any) -> Expectation:
     stored = _tuples(document)
     return Expectation(
         stored["parameters"],
-        [Region(**fields) for fields in stored["regions"]],
-        {region: Expected(**fields) for region, fields in stored["expected"].items()},
-        [Hole(**fields) for fields in stored["holes"]],
-        list(stored["warnings"]),
-        [OverRanks(**fields) for fields in stored["over_ranks"]],
-        [
-            Quantity(
-                **fields | {"loops": tuple(BoundedLoop(*loop) for loop in fields["loops"]), "places": ()}
-            )
+        tuple(Region(**fields) for fields in stored["regions"]),
+        {
+            region: Expected(**fields | {"assumptions": _assumptions(fields["assumptions"])})
+            for region, fields in stored["expected"].items()
+        },
+        tuple(Hole(**fields) for fields in stored["holes"]),
+        stored["warnings"],
+        tuple(OverRanks(**fields) for fields in stored["over_ranks"]),
+        tuple(
+            Quantity(**fields | {"loops": tuple(BoundedLoop(*loop) for loop in fields["loops"])})
             for fields in stored["quantities"]
-        ],
-        {region: tuple(Repeats(*each) for each in listed) for region, listed in stored["repeats"].items()},
-        [Obligation(**fields) for fields in stored["obligations"]],
+        ),
+        {region: tuple(map(_repeats, listed)) for region, listed in stored["repeats"].items()},
+        tuple(Obligation(**fields) for fields in stored["obligations"]),
     )

@@ -20,7 +20,7 @@ from scalejudge.analyzer.data.regions import (
 from scalejudge.analyzer.expectation.counting.costs import Account, Keys
 from scalejudge.analyzer.expectation.counting.holes import Holes
 from scalejudge.analyzer.expectation.summarising.costs import Cost
-from scalejudge.analyzer.growth.assumptions import Assumption, stated_assumptions
+from scalejudge.analyzer.growth.assumptions import Assumption, strongest
 from scalejudge.analyzer.growth.bounds import Growth, tidied
 from scalejudge.analyzer.growth.terms import HOLE, Term, format_terms
 from scalejudge.passes.summary import Name
@@ -42,7 +42,7 @@ def expected_of(
     account: Account, holes: Holes, everywhere: set[Assumption], parameters: Sequence[str]
 ) -> Expected:
     if not account.visits.upper:
-        needed = " and ".join(stated_assumptions(account.cost.total.assumes))
+        needed = " and ".join(map(str, strongest(account.cost.total.assumes)))
         return Expected(None, None, "unknown", reason=f"only small runs call it: none with {needed}")
     total, per_visit, calls, moved, moved_per_call = map(
         tidied, (*account.cost, account.visits, *account.bytes)
@@ -56,9 +56,6 @@ def expected_of(
     assumes = everywhere.union(*(growth.assumes for growth in stated))
     if is_mpi and not (calls.is_tight and moved.is_tight):
         bound = "upper"
-    is_closed = expr is not None and not account.follows_data
-    mentioned = account.parameters.union(*(term.bases for term in total.upper))
-    together = {tuple(name for name in parameters if name in term.bases) for term in total.upper}
 
     def amount(growth: Growth) -> str | None:
         return None if not is_mpi or growth.holes else format_terms(growth.upper) if growth.upper else "0"
@@ -68,21 +65,31 @@ def expected_of(
         per_visit=each,
         source=source,
         bound=bound if expr is not None else each_bound,
-        assumes=stated_assumptions(assumes),
+        assumptions=strongest(assumes),
         reason="; ".join(list(dict.fromkeys(map(str, holes.among(total.holes))))[:3]) or None,
         per_visit_source=each_source,
         per_visit_bound=each_bound,
         calls=amount(calls),
         bytes=amount(moved),
         bytes_per_call=amount(moved_per_call),
-        affected_by=tuple(name for name in parameters if name in mentioned or (is_mpi and name == RANKS))
-        if is_closed
-        else None,
-        interactions=tuple(sorted(names for names in together if len(names) > 1))
-        if expr is not None
-        else None,
+        affected_by=None
+        if expr is None or account.follows_data
+        else _affected_by(account, total, parameters),
+        interactions=None if expr is None else _interactions(total, parameters),
         waits=account.waits,
     )
+
+
+def _affected_by(account: Account, total: Growth, parameters: Sequence[str]) -> tuple[str, ...]:
+    mentioned = account.parameters.union(*(term.bases for term in total.upper))
+    return tuple(
+        name for name in parameters if name in mentioned or (account.kind == "mpi" and name == RANKS)
+    )
+
+
+def _interactions(total: Growth, parameters: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+    together = {tuple(name for name in parameters if name in term.bases) for term in total.upper}
+    return tuple(sorted(names for names in together if len(names) > 1))
 
 
 def repeats_of(account: Account) -> tuple[Repeats, ...]:
@@ -95,7 +102,7 @@ def repeats_of(account: Account) -> tuple[Repeats, ...]:
         if not growth.holes and (growth.upper or number is not None):
             growth, most = tidied(growth), math.inf if number is None else account.most.get(number, math.inf)
             bound: Bound = "tight" if growth.upper and growth.is_tight else "upper"
-            assumes = stated_assumptions(growth.assumes)
+            assumes = strongest(growth.assumes)
             found.append(
                 Repeats(number, format_terms(growth.upper), bound, assumes, most if most < math.inf else None)
             )

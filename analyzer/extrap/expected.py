@@ -10,6 +10,7 @@ from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.regions import Expectation, Expected
 from scalejudge.analyzer.data.report_json import SCHEMA
 from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.growth.assumptions import parse_assumptions, strongest
 from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.phrases import short
@@ -38,6 +39,7 @@ def read_claims(path: Path) -> Claims:
             raise InputError(f"{path}: report schema {document['schema']:g} needs a newer scalejudge")
         for region in document["regions"]:
             given = {name: _frozen(value) for name, value in region["expected"].items() if name in known}
+            given["assumptions"] = strongest(parse_assumptions(region["expected"].get("assumes", ())))
             expected = Expected(**{"expr": None, "per_visit": None, "source": "declared", **given})
             formulas = (
                 expected.expr,
@@ -46,7 +48,7 @@ def read_claims(path: Path) -> Claims:
                 expected.bytes,
                 expected.bytes_per_call,
             )
-            for text in filter(None, (*formulas, *expected.assumes)):
+            for text in filter(None, (*formulas, *region["expected"].get("assumes", ()))):
                 formula.parse(text)
             claims[_comparable(tuple(region["callpath"]))] = expected
     except (KeyError, TypeError, AttributeError) as error:
@@ -55,7 +57,7 @@ def read_claims(path: Path) -> Claims:
 
 
 def attach(claims: Claims, experiment: Experiment) -> Expectation:
-    expectation = Expectation(experiment.parameters)
+    matched, warnings = {}, []
     for region in experiment.regions:
         expected = claims.get(_comparable(region.callpath))
         if expected is None:
@@ -63,12 +65,10 @@ def attach(claims: Claims, experiment: Experiment) -> Expectation:
         used = formula.names(expected.expr or expected.per_visit or "1")
         if missing := sorted(used - set(experiment.parameters)):
             known = ", ".join(experiment.parameters)
-            expectation.warnings.append(
-                f"expectations in {missing[0]} are not used: the runs have only {known}"
-            )
-            continue
-        expectation.regions.append(region)
-        expectation.expected[region.id] = expected
-    if not expectation.expected:
-        expectation.warnings.append("no measured call path matches an expectation")
-    return expectation
+            warnings.append(f"expectations in {missing[0]} are not used: the runs have only {known}")
+        else:
+            matched[region.id] = expected
+    if not matched:
+        warnings.append("no measured call path matches an expectation")
+    regions = tuple(region for region in experiment.regions if region.id in matched)
+    return Expectation(experiment.parameters, regions, matched, warnings=tuple(warnings))

@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
 from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.growth.terms import HOLE, RANKS, UNIT, NoOrderError, Powers, Term, weighted_terms
+from scalejudge.analyzer.growth.terms import (
+    EXPONENTIAL,
+    HOLE,
+    RANKS,
+    UNIT,
+    NoOrderError,
+    Powers,
+    Term,
+    weighted_terms,
+)
 from scalejudge.analyzer.support.errors import InputError
 
 Side = tuple[tuple[float, Term], ...]  # a sum of terms, each with a positive factor
@@ -53,6 +63,17 @@ class Assumption:
     def bases(self) -> set[str]:
         return {base for _, term in (*self.smaller, *self.larger) for base in term.bases}
 
+    def is_over(self, parameters: Iterable[str]) -> bool:
+        """Whether it names these parameters alone, and no unknown trip count."""
+        return self.bases <= set(parameters)
+
+    def holds_at(self, point: Mapping[str, float]) -> bool:
+        smaller, larger = (
+            sum(factor * _value(term, point) for factor, term in side) for side in (self.smaller, self.larger)
+        )
+        # Roots are rounded, so 27**(1/3) must still count as equal to 3.
+        return not self.is_strict if math.isclose(smaller, larger) else smaller < larger
+
     def __str__(self) -> str:
         return f"{_text(self.smaller)} {'<' if self.is_strict else '<='} {_text(self.larger)}"
 
@@ -72,6 +93,23 @@ class Assumption:
         return None
 
 
+def _value(term: Term, point: Mapping[str, float]) -> float:
+    def product(powers: Powers) -> float:
+        return math.prod(math.pow(value_of(base), exponent) for base, exponent in powers)
+
+    def value_of(base: str) -> float:
+        value = point[base.removeprefix(EXPONENTIAL)]
+        return math.exp2(value) if base.startswith(EXPONENTIAL) else value
+
+    try:
+        logs = math.prod(math.pow(math.log2(product(of)), exponent) for of, exponent in term.logs)
+        return product(term.powers) * logs
+    except OverflowError:
+        return math.inf
+    except ValueError:  # a logarithm or a root outside its domain, with which no comparison holds
+        return math.nan
+
+
 def _text(side: Side) -> str:
     return " + ".join(
         f"{factor:.10g}" if term == UNIT else str(term) if factor == 1 else f"{factor:.10g}*{term}"
@@ -80,7 +118,7 @@ def _text(side: Side) -> str:
 
 
 def parse_assumptions(texts: Iterable[str]) -> frozenset[Assumption]:
-    """Leaving one out only makes what is concluded from them more cautious."""
+    """For those of a stored report. Leaving one out only makes what is concluded from them more cautious."""
     return frozenset(filter(None, map(Assumption.parse, texts)))
 
 
@@ -99,8 +137,11 @@ def weakest(assumptions: Iterable[Assumption | None]) -> Assumption | None:
     return min(filter(None, assumptions), key=lambda one: (one.demand or ("", 1))[1], default=None)
 
 
-def stated_assumptions(assumptions: Iterable[Assumption]) -> tuple[str, ...]:
-    """As text, without those that another implies."""
-    demands = {text: one.demand or (text, 0) for text, one in sorted((str(one), one) for one in assumptions)}
-    strongest = {demands[text][0]: text for text in sorted(demands, key=lambda text: demands[text][1])}
-    return tuple(sorted(strongest.values()))
+def strongest(assumptions: Iterable[Assumption]) -> tuple[Assumption, ...]:
+    """Without those that another implies, in the order of their text."""
+    kept: dict[str, tuple[float, Assumption]] = {}
+    for one in sorted(assumptions, key=lambda one: (str(one), one)):
+        subject, amount = one.demand or (str(one), 0)
+        if subject not in kept or amount >= kept[subject][0]:
+            kept[subject] = amount, one
+    return tuple(sorted((one for _, one in kept.values()), key=str))

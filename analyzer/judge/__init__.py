@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.llm.endpoint import Endpoint, positive_setting
@@ -45,8 +45,8 @@ class Judge:
             positive_setting("llm_confidence", confidence, CONFIDENCE, 0, 1),
         )
 
-    def complete(self, analysis: Analysis, experiment: Experiment | None = None) -> None:
-        """Fills in what the analysis left unknown. Whatever goes wrong at the server becomes a warning."""
+    def completed(self, analysis: Analysis, experiment: Experiment | None = None) -> Analysis:
+        """With what it left unknown filled in. Whatever goes wrong at the server becomes a warning."""
         from scalejudge.analyzer.judge.completion import Completion
 
-        Completion(self, analysis, experiment).run()
+        return replace(analysis, expectation=Completion(self, analysis, experiment).run())

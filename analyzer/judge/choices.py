@@ -36,7 +36,7 @@ MEANINGS = {
 }
 
 
-class Choice(NamedTuple):
+class OfferedOrder(NamedTuple):
     word: str
     formula: str
 
@@ -65,7 +65,7 @@ def _degree(term: Term) -> Fraction:
     return sum((Fraction(power) for name, power in term.powers if name != RANKS), Fraction())
 
 
-def choices_for(share: Term | None) -> tuple[Choice, ...]:
+def choices_for(share: Term | None) -> tuple[OfferedOrder, ...]:
     formulas = dict.fromkeys(("components", "bookkeeping", "iterations", "one", "neighbours"), "1")
     formulas |= {"levels": f"log2({RANKS})", "ranks": RANKS}
     if share is not None:
@@ -78,10 +78,14 @@ def choices_for(share: Term | None) -> tuple[Choice, ...]:
             "axis": f"{RANKS}**(1/{sides})",
             "world": f"({share})*{RANKS}",
         }
-    return tuple(Choice(word, orders.canonical(formulas[word])) for word in MEANINGS if word in formulas)
+    return tuple(
+        OfferedOrder(word, orders.canonical(formulas[word])) for word in MEANINGS if word in formulas
+    )
 
 
-def chances(choices: Iterable[Choice], tokens: Iterable[tuple[str, Mapping[str, float]]]) -> dict[str, float]:
+def chances(
+    choices: Iterable[OfferedOrder], tokens: Iterable[tuple[str, Mapping[str, float]]]
+) -> dict[str, float]:
     """By word, from the token at which the answer's value starts. Empty if none of them was likely."""
     words, before = [*(choice.word for choice in choices), UNKNOWN], ""
     for token, others in tokens:

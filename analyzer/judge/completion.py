@@ -1,4 +1,4 @@
-"""Asks about the costliest quantities that proof left open, and carries each answer to every region."""
+"""Asks about the most expensive quantities that proof left open, and applies each answer everywhere."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.experiment import Experiment
-from scalejudge.analyzer.data.regions import Expected, Judgement
+from scalejudge.analyzer.data.regions import Expectation, Expected, Judgement
 from scalejudge.analyzer.expectation.analysis import Analysis
 from scalejudge.analyzer.expectation.counting.costs import Account
-from scalejudge.analyzer.growth.assumptions import parse_assumptions, stated_assumptions
+from scalejudge.analyzer.growth.assumptions import strongest
 from scalejudge.analyzer.growth.bounds import Growth
 from scalejudge.analyzer.judge import Judge, orders
 from scalejudge.analyzer.judge.answers import Answer, NoAnswer, consult
-from scalejudge.analyzer.judge.describe import Describer, Subject, text_of
+from scalejudge.analyzer.judge.describe import Describer, OpenQuantity, text_of
 from scalejudge.analyzer.llm.client import Client
 from scalejudge.analyzer.support.phrases import one_line
 from scalejudge.analyzer.support.progress import counting
@@ -36,15 +36,32 @@ class Completion:
         self._by_quantity: dict[str, _Fill] = {}
         self._by_hole: dict[str, _Fill] = {}
         self._proved = {each.name: each.expr for each in analysis.expectation.quantities if each.expr}
-        self._places: dict[str, list[str]] = {}
+        self._places: dict[str, tuple[str, ...]] = {}
         self._model = ""
 
-    def run(self) -> None:
-        analysis, expectation = self._analysis, self._analysis.expectation
-        subjects = self._describer.subjects()
-        questions = (
-            (subject, self._describer.question(subject)) for subject in subjects[: self._judge.prompts]
+    def run(self) -> Expectation:
+        proved, subjects = self._analysis.expectation, self._describer.subjects()
+        warnings = self._ask(subjects[: self._judge.prompts])
+        said = {name: fill.answer.order for name, fill in self._by_quantity.items()}
+        at = {place: said[name] for name, places in self._places.items() for place in places}
+        answered = (each for subject in subjects for each in subject.quantities if each.name in said)
+        return replace(
+            proved.with_warnings(*warnings),
+            guessed=self._guessed(),
+            holes=tuple(
+                replace(hole, llm=said.get(hole.quantity or "") or at.get(hole.name)) for hole in proved.holes
+            ),
+            quantities=tuple(
+                replace(each, expr=said[name], source="llm", places=self._places[name])
+                if name in said
+                else each
+                for name, each in {each.name: each for each in (*proved.quantities, *answered)}.items()
+            ),
         )
+
+    def _ask(self, subjects: list[OpenQuantity]) -> list[str]:
+        """Keeps the answers that are sure enough, and returns warnings about the rest."""
+        questions = ((subject, self._describer.question(subject)) for subject in subjects)
         # Without its source, a model would have nothing but a name to go by.
         asked = [(subject, question) for subject, question in questions if question.source]
         with counting("asking the language model", len(asked)) as advance:
@@ -60,28 +77,21 @@ class Completion:
                 )
             else:
                 self._keep(subject, result)
-        for keys, region in analysis.regions.items():
-            if region.id not in analysis.withdrawn:
-                completed = self._completed(analysis.accounts[keys], expectation.expected[region.id])
-                if completed.judgement:
-                    expectation.guessed[region.id] = completed
-        said = {name: fill.answer.order for name, fill in self._by_quantity.items()}
-        at = {place: said[name] for name, places in self._places.items() for place in places}
-        expectation.holes = [
-            replace(hole, llm=said.get(hole.quantity or "") or at.get(hole.name))
-            for hole in expectation.holes
-        ]
-        answered = (each for subject in subjects for each in subject.quantities if each.name in said)
-        expectation.quantities = [
-            replace(each, expr=said[name], source="llm", places=self._places[name]) if name in said else each
-            for name, each in {each.name: each for each in (*expectation.quantities, *answered)}.items()
-        ]
-        expectation.warnings += self._warnings(refusals, len(asked), subjects[: self._judge.prompts])
+        return list(self._warnings(refusals, len(asked), subjects))
 
-    def _keep(self, subject: Subject, answer: Answer) -> None:
+    def _guessed(self) -> dict[str, Expected]:
+        analysis = self._analysis
+        completed = {
+            region.id: self._completed(analysis.accounts[keys], analysis.expectation.expected[region.id])
+            for keys, region in analysis.regions.items()
+            if region.id not in analysis.withdrawn
+        }
+        return {region: expected for region, expected in completed.items() if expected.judgement}
+
+    def _keep(self, subject: OpenQuantity, answer: Answer) -> None:
         self._by_quantity |= {each.name: _Fill(each.name, answer) for each in subject.quantities}
         lines = {loop.line for loop in subject.loops}
-        places = [f"{os.path.basename(file)}:{number}" for file, number in sorted(lines)]
+        places = tuple(f"{os.path.basename(file)}:{number}" for file, number in sorted(lines))
         self._places |= {each.name: places for each in subject.quantities}
         for base, hole in self._analysis.holes.by_base.items():
             if hole.is_factor and not hole.polls and (hole.site.file, hole.site.line) in lines:
@@ -144,14 +154,14 @@ class Completion:
             tuple((name, str(answer.order)) for name, answer in used.items()),
             round(weakest.confidence, 3),
         )
-        assumes = {*parse_assumptions(old.assumes), *(account.cost.total.assumes if total else ())}
+        assumes = {*old.assumptions, *(account.cost.total.assumes if total else ())}
         assumes.update(each for text in (total, per_visit) if text for each in orders.growth(text).assumes)
-        new = replace(old, judgement=judgement, assumes=stated_assumptions(assumes))
+        new = replace(old, judgement=judgement, assumptions=strongest(assumes))
         if per_visit and old.per_visit is None:
             new = replace(new, per_visit=per_visit, per_visit_source="llm", per_visit_bound="upper")
         return replace(new, expr=total, source="llm", bound="upper", reason=None) if total else new
 
-    def _warnings(self, refusals: list[NoAnswer], asked: int, subjects: list[Subject]) -> Iterator[str]:
+    def _warnings(self, refusals: list[NoAnswer], asked: int, subjects: list[OpenQuantity]) -> Iterator[str]:
         for is_fault in (True, False):
             if causes := Counter(each.cause for each in refusals if each.is_fault == is_fault):
                 what = f"{self._judge.endpoint.url} failed" if is_fault else "no answer was accepted"

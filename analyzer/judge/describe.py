@@ -21,8 +21,8 @@ from scalejudge.analyzer.growth.terms import Term, format_terms, terms_in
 from scalejudge.analyzer.judge import orders
 from scalejudge.analyzer.judge.choices import choices_for, share_of
 from scalejudge.analyzer.judge.counted_share import counted_share
-from scalejudge.analyzer.judge.excerpts import Excerpts, Line
-from scalejudge.analyzer.judge.orders import NoOrderError
+from scalejudge.analyzer.judge.excerpts import FileLine, LoopExcerpts
+from scalejudge.analyzer.judge.orders import BadFormulaError
 from scalejudge.analyzer.judge.provenance import Provenance, variables_in
 from scalejudge.analyzer.judge.question import Question, Quoted
 from scalejudge.analyzer.support.errors import InputError
@@ -33,12 +33,12 @@ _MOST_LOOPS, _MOST_FOUND, _MOST_VALUES, _BODY_LINES = 2, 4, 4, 2
 
 
 class BoundLoop(NamedTuple):
-    line: Line
+    line: FileLine
     depth: int  # the loops around it in its function
     keys: Keys
 
 
-class Subject(NamedTuple):
+class OpenQuantity(NamedTuple):
     """The quantities that one declaration stands for. Each call path may give it a name of its own."""
 
     quantities: list[Quantity]
@@ -58,29 +58,29 @@ class Describer:
     def __init__(self, analysis: Analysis, experiment: Experiment | None = None) -> None:
         self._analysis, self._experiment = analysis, experiment
         self.sources = Sources(analysis.program)
-        self._excerpts, self._provenance = Excerpts(self.sources), Provenance(self.sources, self._value)
+        self._excerpts, self._provenance = LoopExcerpts(self.sources), Provenance(self.sources, self._value)
         self._keys = {region.id: keys for keys, region in analysis.regions.items()}
 
-    def subjects(self) -> list[Subject]:
+    def subjects(self) -> list[OpenQuantity]:
         """Those that proof leaves open and some region's cost waits for, the most expensive first."""
-        expected, found = self._analysis.expectation.expected, dict[object, Subject]()
+        expected, found = self._analysis.expectation.expected, dict[object, OpenQuantity]()
         for quantity in (*self._analysis.expectation.quantities, *self._unnamed()):
             waiting = [expected[region] for region in quantity.regions if expected[region].expr is None]
             loops = [loop for loop in self._loops(quantity) if not self._excerpts.is_implied(loop.line)]
             if quantity.expr is None and loops and not all(each.waits for each in waiting):
                 place = quantity.file, quantity.line, re.sub(r"_\d+$", "", quantity.name.rpartition(".")[2])
-                subject = found.setdefault(place, Subject([], []))
+                subject = found.setdefault(place, OpenQuantity([], []))
                 subject.quantities.append(quantity)
                 subject.loops.extend(loops)
         return list(found.values())
 
     def _unnamed(self) -> Iterator[Quantity]:
         """For the loops that stop a proof, though their function's summary names no size for them."""
-        analysis, loops = self._analysis, dict[Line, list[BoundedLoop]]()
-        holes = {Line(h.file, h.line): h for h in analysis.expectation.holes if h.quantity is None}
+        analysis, loops = self._analysis, dict[FileLine, list[BoundedLoop]]()
+        holes = {FileLine(h.file, h.line): h for h in analysis.expectation.holes if h.quantity is None}
         for keys, account in analysis.accounts.items():
             for step in account.steps if account.kind == "function" else ():
-                line = Line(step.site.file, step.site.line)
+                line = FileLine(step.site.file, step.site.line)
                 if line in holes and step.loop is not None and step.trips and step.trips.holes:
                     loops.setdefault(line, []).append(BoundedLoop(analysis.regions[keys].id, step.loop))
         for line, bounded in loops.items():
@@ -94,12 +94,12 @@ class Describer:
             loop = outer = loops[bounded.number]
             while outer.parent is not None:
                 outer, depth = loops[outer.parent], depth + 1
-            yield BoundLoop(Line(self._function(keys).file, loop.line), depth, keys)
+            yield BoundLoop(FileLine(self._function(keys).file, loop.line), depth, keys)
 
     def _function(self, keys: Keys) -> Function:
         return self._analysis.program.regions_by_key[keys[-1]].function
 
-    def question(self, subject: Subject) -> Question:
+    def question(self, subject: OpenQuantity) -> Question:
         excerpts = self._excerpts
         quoted = {excerpts.loop(loop.line): loop.keys for loop in subject.loops if excerpts.text(loop.line)}
         # A second loop tells more only if it spells its bound another way.
@@ -128,12 +128,12 @@ class Describer:
             choices=choices_for(self.share),
         )
 
-    def _nest(self, loop: Line, is_first: bool) -> list[Line]:
+    def _nest(self, loop: FileLine, is_first: bool) -> list[FileLine]:
         excerpts = self._excerpts
         lines = [*excerpts.comment_above(loop), loop, *excerpts.body(loop)[: _BODY_LINES if is_first else 1]]
         return sorted({*lines, *excerpts.around(loop)[-2:], *excerpts.exits(loop)}) if is_first else lines
 
-    def _quoted(self, lines: list[Line], rank: int, what: str) -> list[Quoted]:
+    def _quoted(self, lines: list[FileLine], rank: int, what: str) -> list[Quoted]:
         texts = dedent("\n".join(map(self._excerpts.statement, lines))).split("\n")
         place = "".join(f"{what}{_name_of(self.sources.function_at(*line))}:" for line in lines[-1:])
         return [Quoted(text, rank, place=place) for text in texts if text.strip()]
@@ -148,7 +148,7 @@ class Describer:
         if stated := setting("llm_share"):
             try:
                 return share_of(terms_in(orders.read(stated, self._analysis.request.parameters)) or ())
-            except NoOrderError as error:
+            except BadFormulaError as error:
                 raise InputError(f"the setting llm_share {error}; write one such as n**3/p") from None
         if self._experiment and (counted := counted_share(self._experiment)):
             return counted
@@ -170,7 +170,7 @@ class Describer:
     def _value(self, scope: Function | None, name: str, is_field: bool) -> str | None:
         return self._analysis.readings.growth(scope.name if scope else "", name, is_field)
 
-    def _values(self, lines: list[Line]) -> tuple[str, ...]:
+    def _values(self, lines: list[FileLine]) -> tuple[str, ...]:
         found = (
             (name, self._value(self.sources.function_at(*line), name, is_field))
             for line in lines

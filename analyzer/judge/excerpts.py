@@ -23,7 +23,7 @@ _ENDLESS = re.compile(r"(?:\w+\s*:\s*)?do|while\s*\(\s*(?:1|true)\s*\)|for\s*\([
 _CLOSING_TEST = re.compile(r"\s*}?\s*while\s*\(.*\)\s*;")
 
 
-class Line(NamedTuple):
+class FileLine(NamedTuple):
     file: str
     number: int
 
@@ -50,15 +50,15 @@ def _goes_on(text: str) -> bool:
     return code.count("(") > code.count(")") or code.endswith(("&", "=", "+", "*", "|", "?"))
 
 
-class Excerpts:
+class LoopExcerpts:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
 
-    def text(self, line: Line) -> str:
+    def text(self, line: FileLine) -> str:
         lines = self._sources.lines(line.file)
         return lines[line.number] if 0 < line.number < len(lines) else ""
 
-    def statement(self, line: Line) -> str:
+    def statement(self, line: FileLine) -> str:
         """With the lines that continue it."""
         text = self.text(line)
         for following in self._after(line, _MAX_CONTINUED):
@@ -69,11 +69,11 @@ class Excerpts:
             )
         return text
 
-    def _after(self, line: Line, count: int) -> Iterator[Line]:
+    def _after(self, line: FileLine, count: int) -> Iterator[FileLine]:
         end = min(line.number + 1 + count, len(self._sources.lines(line.file)))
-        return (Line(line.file, number) for number in range(line.number + 1, end))
+        return (FileLine(line.file, number) for number in range(line.number + 1, end))
 
-    def loop(self, line: Line) -> Line:
+    def loop(self, line: FileLine) -> FileLine:
         """A compiler places an OpenMP loop at its directive, or at the macro that holds one."""
         candidates = (line, *self._after(line, _MAX_CONTINUED))
         for each in candidates:
@@ -83,20 +83,22 @@ class Excerpts:
                 break
         return line
 
-    def is_implied(self, loop: Line) -> bool:
+    def is_implied(self, loop: FileLine) -> bool:
         """A Fortran statement on arrays or strings makes loops that no line of source tells apart."""
         text = self.text(self.loop(loop))
         return bool(text) and is_fortran(PurePath(loop.file)) and not _LOOP.search(code_of(text))
 
-    def header(self, loop: Line) -> str:
+    def header(self, loop: FileLine) -> str:
         """Without a body on the same line."""
         code = code_of(self.statement(loop))
         found = re.search(r"\b(for|while)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)", code)
         return " ".join((found[0] if found else code.strip(" {")).split())
 
-    def comment_above(self, line: Line) -> list[Line]:
+    def comment_above(self, line: FileLine) -> list[FileLine]:
         """Its first line and its last, if they hold words."""
-        above = (Line(line.file, number) for number in range(line.number - 1, max(line.number - 7, 0), -1))
+        above = (
+            FileLine(line.file, number) for number in range(line.number - 1, max(line.number - 7, 0), -1)
+        )
         block = takewhile(lambda each: not _is_statement(self.text(each)), above)
         worded = [
             each
@@ -105,7 +107,7 @@ class Excerpts:
         ]
         return sorted({*worded[:1], *worded[-1:]})
 
-    def comment_of_declaration(self, line: Line) -> list[Line]:
+    def comment_of_declaration(self, line: FileLine) -> list[FileLine]:
         """Unless it has one of its own: one that goes on below it, further right, or else one right above."""
         text = self.text(line)
         if code_of(text) != text:
@@ -120,24 +122,24 @@ class Excerpts:
             if each.number == line.number - 1 and _indent(self.text(each)) <= _indent(text) + 1
         ]
 
-    def around(self, line: Line) -> list[Line]:
+    def around(self, line: FileLine) -> list[FileLine]:
         """The loops and tests that hold a line, the outermost first."""
         function, lines = self._sources.function_at(*line), self._sources.lines(line.file)
-        depth, found = _indent(self.text(line)), list[Line]()
+        depth, found = _indent(self.text(line)), list[FileLine]()
         for number in range(line.number - 1, function.line if function else line.number, -1):
             if _is_statement(lines[number]) and _indent(lines[number]) < depth:
                 depth = _indent(lines[number])
                 if _CONTROL.match(lines[number].strip()):
-                    found.insert(0, Line(line.file, number))
+                    found.insert(0, FileLine(line.file, number))
         return found
 
-    def body(self, loop: Line) -> list[Line]:
+    def body(self, loop: FileLine) -> list[FileLine]:
         """Its statements, and the test that closes a do-while."""
         if code_of(self.statement(loop)).rstrip().endswith((";", "}")):
             return []
-        found, depth, is_continued = list[Line](), _indent(self.text(loop)), False
+        found, depth, is_continued = list[FileLine](), _indent(self.text(loop)), False
         for line in self._after(loop, _MAX_BODY):
-            text, above = self.text(line), self.text(Line(line.file, line.number - 1))
+            text, above = self.text(line), self.text(FileLine(line.file, line.number - 1))
             is_continued = _goes_on(above) or (is_continued and code_of(above).rstrip().endswith(","))
             if is_continued or not _is_statement(text):
                 continue
@@ -148,7 +150,7 @@ class Excerpts:
             found.append(line)
         return found
 
-    def exits(self, loop: Line) -> list[Line]:
+    def exits(self, loop: FileLine) -> list[FileLine]:
         """What ends a loop whose header does not: the first two ways out, each under its test."""
         if not _ENDLESS.fullmatch(self.header(loop)):
             return []

@@ -20,7 +20,7 @@ _UNKNOWN = re.compile(r"\?\d+")
 _MAX_LENGTH, _MAX_EXPONENT, _MAX_TERMS = 200, 9, 8
 
 
-class NoOrderError(ValueError):
+class BadFormulaError(ValueError):
     """The message completes "the formula ..."."""
 
 
@@ -31,7 +31,7 @@ def growth(text: str) -> Growth:
         parameters = {name: algebra.symbol(algebra.PARAMETER, name).poly for name in formula.names(text)}
         return tidied(growth_of(as_polynomial(text, parameters) + 1))
     except (InputError, NotSupportedError, ArithmeticError, ValueError):
-        raise NoOrderError("is no sum of powers and logarithms") from None
+        raise BadFormulaError("is no sum of powers and logarithms") from None
 
 
 def canonical(text: str) -> str:
@@ -41,15 +41,15 @@ def canonical(text: str) -> str:
 def read(text: object, parameters: Iterable[str]) -> str:
     """A formula of a setting or a data set, in its one spelling. It is parsed, and never run."""
     if isinstance(text, bool) or not isinstance(text, str | int) or len(str(text)) > _MAX_LENGTH:
-        raise NoOrderError("is no formula")
+        raise BadFormulaError("is no formula")
     known = set(parameters)
     text = re.sub(r"^O\((.*)\)$", r"\1", str(text).strip())
     text = re.sub(r"\b(log|lg|ln)\(", "log2(", text)
     try:
         if formula.names(text) - known:
-            raise NoOrderError("names an unknown parameter")
+            raise BadFormulaError("names an unknown parameter")
     except InputError:
-        raise NoOrderError("is no formula") from None
+        raise BadFormulaError("is no formula") from None
     terms = growth(text).upper
     powers = [factor for term in terms for factor in term.powers]
     logs = [factor for term in terms for factor in term.logs]
@@ -61,7 +61,7 @@ def read(text: object, parameters: Iterable[str]) -> str:
         )
         or any(exponent < 0 or algebra.magnitude(exponent) > _MAX_EXPONENT for _, exponent in logs)
     ):
-        raise NoOrderError("is no sum of powers and logarithms")
+        raise BadFormulaError("is no sum of powers and logarithms")
     return format_terms(terms)
 
 
@@ -107,5 +107,5 @@ def filled(text: str, holes: Mapping[str, str]) -> str | None:
     try:
         # A loop over ranks costs p, even where the loop inside it has few trips.
         return _main_terms(growth(_UNKNOWN.sub(lambda found: f"(1 + {holes[found[0]]})", text)).upper)
-    except NoOrderError:
+    except BadFormulaError:
         return None

@@ -22,7 +22,7 @@ from typing import Literal, NamedTuple
 
 from scalejudge.analyzer.judge.choices import ANSWER, COUNTS, MEANINGS, UNKNOWN
 from scalejudge.analyzer.judge.question import Question, Quoted
-from scalejudge.analyzer.llm.client import Request
+from scalejudge.analyzer.llm.client import ChatRequest
 from scalejudge.analyzer.llm.prompts import estimate_tokens, inert, object_schema
 
 _TASK = (
@@ -123,10 +123,10 @@ def _text(entries: list[_Entry]) -> str:
     return "\n".join(lines)
 
 
-def request_for(question: Question, budget: int, samples: int = 1) -> Request:
+def request_for(question: Question, budget: int, samples: int = 1) -> ChatRequest:
     """Asks as much of the question as fits the budget."""
     words = {"type": "string", "enum": [*(choice.word for choice in question.choices), UNKNOWN]}
-    return Request(
+    return ChatRequest(
         _system(question, budget),
         _text(_fitted(question, budget)),
         object_schema({COUNTS: {"type": "string", "maxLength": COUNTS_LENGTH}, ANSWER: words}),

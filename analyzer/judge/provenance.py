@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.sources import Sources
-from scalejudge.analyzer.judge.excerpts import Excerpts, Line, code_of, is_comment
+from scalejudge.analyzer.judge.excerpts import FileLine, LoopExcerpts, code_of, is_comment
 from scalejudge.passes.summary import Function
 
 _MAX_HOPS, _WRITES_PER_NAME, _MAX_ARGUMENT_LINES, _WIDEST_DECLARATION, _WIDEST_CALL = 4, 2, 40, 120, 80
@@ -47,16 +47,16 @@ _KEYWORD = re.compile(
 )
 
 
-class _Use(NamedTuple):
+class _NameUse(NamedTuple):
     name: str
     is_shared: bool  # a field or an array, which other functions may set under the same name
-    line: Line
+    line: FileLine
     hops: int
 
 
 class Found(NamedTuple):
     what: str  # "declared" or "set"
-    lines: list[Line]
+    lines: list[FileLine]
     hops: int
     abridged: str = ""  # to show in place of a long call
 
@@ -99,23 +99,23 @@ def _plain_name(function: Function) -> str:
 
 class Provenance:
     def __init__(self, sources: Sources, is_known: Callable[[Function | None, str, bool], object]) -> None:
-        self._sources, self._excerpts, self._is_known = sources, Excerpts(sources), is_known
+        self._sources, self._excerpts, self._is_known = sources, LoopExcerpts(sources), is_known
 
     @cached_property
-    def _index(self) -> dict[tuple[str, str], list[Line]]:
+    def _index(self) -> dict[tuple[str, str], list[FileLine]]:
         """By "set" or "declared", and a name."""
-        index: dict[tuple[str, str], list[Line]] = {}
+        index: dict[tuple[str, str], list[FileLine]] = {}
         for file in (*sorted(self._sources.checksums), *self._sources.unchecked_headers()):
             for number, text in enumerate(self._sources.lines(file)):
                 keys = [("set", name) for name in _written_by(text)]
-                keys += [("declared", name) for name in self._explained_by(Line(file, number), text)]
+                keys += [("declared", name) for name in self._explained_by(FileLine(file, number), text)]
                 if _RETURN.search(code_of(text)) and (function := self._sources.function_at(file, number)):
                     keys.append(("set", _plain_name(function)))
                 for key in dict.fromkeys(keys):
-                    index.setdefault(key, []).append(Line(file, number))
+                    index.setdefault(key, []).append(FileLine(file, number))
         return index
 
-    def trace(self, loop: Line, callers: list[Function]) -> Iterator[Found]:
+    def trace(self, loop: FileLine, callers: list[Function]) -> Iterator[Found]:
         """The most direct first. `callers` starts at main."""
         excerpts, header = self._excerpts, self._excerpts.header(loop)
         counter = found[1] if (found := _COUNTER.match(header)) else None
@@ -146,7 +146,7 @@ class Provenance:
                     yield Found("set", [*around, line], use.hops, abridged)
                     queue += self._uses(value, line, use.hops + 1)
 
-    def _explained_by(self, line: Line, text: str) -> list[str]:
+    def _explained_by(self, line: FileLine, text: str) -> list[str]:
         """The names of a declaration that has a comment, or the one that a comment lists."""
         if is_comment(text):
             return [name for name in found.groups() if name] if (found := _GLOSSARY.match(text)) else []
@@ -156,32 +156,32 @@ class Provenance:
             return []
         return re.findall(r"(?<![\w\[(])[A-Za-z_]\w*", found[1] or found[2])
 
-    def _value_in(self, line: Line, use: _Use) -> str:
+    def _value_in(self, line: FileLine, use: _NameUse) -> str:
         """The part of a statement that gives the value."""
         code = code_of(self._excerpts.statement(line))
         found = re.search(rf"\b{use.name}{_INDICES}\s*(?:[-+*/|]?=(?!=)|\.(?:push_back|resize))([^;]*)", code)
         found = found or _RETURN.search(code)
         return found[1] if found else ""
 
-    def _uses(self, text: str, line: Line, hops: int) -> list[_Use]:
+    def _uses(self, text: str, line: FileLine, hops: int) -> list[_NameUse]:
         scope, counters = (
             self._sources.function_at(*line),
             map(self._excerpts.text, self._excerpts.around(line)),
         )
         skipped = {found[1] for each in counters if (found := _COUNTER.match(each))}
         return [
-            _Use(name, bool(member or indexed), line, hops)
+            _NameUse(name, bool(member or indexed), line, hops)
             for member, name, indexed in _USE.findall(_SUBSCRIPT.sub("[]", _EXTENT.sub("[]", text)))
             if not (_KEYWORD.fullmatch(name) or name in skipped or self._is_known(scope, name, bool(member)))
         ]
 
-    def _nearest(self, what: str, use: _Use, is_own: bool) -> list[Line]:
+    def _nearest(self, what: str, use: _NameUse, is_own: bool) -> list[FileLine]:
         """A function's own variable is looked for there alone. Another's own is no match for a short name."""
         scope, here = self._sources.function_at(*use.line), use.line
         span = self._sources.span(scope) if scope else range(0)
         stem = here.file.rpartition(".")[0]
 
-        def distance(line: Line) -> tuple[bool, bool, int]:
+        def distance(line: FileLine) -> tuple[bool, bool, int]:
             if line.file == here.file:
                 return False, False, abs(line.number - here.number)
             return True, not line.file.startswith(stem), 0
@@ -196,29 +196,29 @@ class Provenance:
             key=distance,
         )
 
-    def _is_anothers(self, line: Line, name: str) -> bool:
+    def _is_anothers(self, line: FileLine, name: str) -> bool:
         code = code_of(self._excerpts.text(line))
         declares = re.match(rf"\s*(?!return|else)(?:[\w:<>]+[\s*&]+)+{name}\b", code)
         scope = self._sources.function_at(*line) if declares else None
         # A constructor that the compiler wrote starts at its class, and so seems to hold the fields.
-        return scope is not None and not _CLASS.search(self._excerpts.text(Line(scope.file, scope.line)))
+        return scope is not None and not _CLASS.search(self._excerpts.text(FileLine(scope.file, scope.line)))
 
-    def _passed(self, use: _Use, callers: list[Function]) -> Iterator[tuple[Line, str]]:
+    def _passed(self, use: _NameUse, callers: list[Function]) -> Iterator[tuple[FileLine, str]]:
         scope = self._sources.function_at(*use.line)
         if scope is None or scope not in callers[1:]:
             return
         name, caller = _plain_name(scope), callers[callers.index(scope, 1) - 1]
-        declared = _arguments(self._whole(Line(scope.file, scope.line)), name)
+        declared = _arguments(self._whole(FileLine(scope.file, scope.line)), name)
         position = next(
             (at for at, text in enumerate(declared) if (use.name, False) in variables_in(text)), None
         )
         if position is None:
             return
         for number in self._sources.span(caller):
-            line = Line(caller.file, number)
+            line = FileLine(caller.file, number)
             if number > caller.line and _arguments(code_of(self._excerpts.text(line)) + " ", name) != [""]:
                 yield line, "".join(_arguments(self._whole(line), name)[position : position + 1])
                 return
 
-    def _whole(self, line: Line) -> str:
+    def _whole(self, line: FileLine) -> str:
         return " ".join(map(code_of, self._sources.lines(line.file)[line.number :][:_MAX_ARGUMENT_LINES]))

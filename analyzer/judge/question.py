@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from scalejudge.analyzer.judge.choices import Choice
+from scalejudge.analyzer.judge.choices import OfferedOrder
 
 FORMAT = 2  # of the summary that the model reads; described in prompt.py
 
@@ -28,7 +28,7 @@ class Question:
     elsewhere: tuple[Quoted, ...] = ()  # the lines that declare and set the bound
     division: str = ""  # how the data is divided among ranks, in words
     values: tuple[str, ...] = ()
-    choices: tuple[Choice, ...] = ()
+    choices: tuple[OfferedOrder, ...] = ()
 
     @property
     def names(self) -> list[str]:

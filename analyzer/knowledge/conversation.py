@@ -12,7 +12,7 @@ from scalejudge.analyzer.knowledge import grounding
 from scalejudge.analyzer.knowledge.facts import Fact
 from scalejudge.analyzer.knowledge.grounding import UngroundedError
 from scalejudge.analyzer.knowledge.index import Index
-from scalejudge.analyzer.llm.client import Client, Request, ServerError, json_object
+from scalejudge.analyzer.llm.client import ChatRequest, Client, ServerError, json_object
 from scalejudge.analyzer.llm.prompts import estimate_tokens, inert
 
 _SYSTEM = (
@@ -75,7 +75,7 @@ class Conversation:
         asked = f"earlier question: {inert(context, 300)}\n" * follows + f"question: {inert(question, 500)}"
         offered = grounding.fitting(passages, self._judge.budget - estimate_tokens(_SYSTEM + asked) - 40)
         prompt = "\n".join(["facts and notes:", *map(grounding.quoted, offered), asked])
-        request = Request(_SYSTEM, prompt, grounding.statement_schema(offered), 1, grounding.LENGTH)
+        request = ChatRequest(_SYSTEM, prompt, grounding.statement_schema(offered), 1, grounding.LENGTH)
         (reply,) = Client(self._judge.endpoint).ask([request])
         if isinstance(reply, ServerError):
             return Reply(passages, warning=f"--llm: {self._judge.endpoint.url} failed: {reply}")

@@ -14,7 +14,7 @@ from scalejudge.analyzer.data.io_report import Diagnosis, IoFinding, Summary, fa
 from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.knowledge import grounding
 from scalejudge.analyzer.knowledge.grounding import UngroundedError
-from scalejudge.analyzer.llm.client import Client, Request, ServerError, json_object
+from scalejudge.analyzer.llm.client import ChatRequest, Client, ServerError, json_object
 from scalejudge.analyzer.llm.prompts import estimate_tokens, inert, object_schema
 from scalejudge.analyzer.support.phrases import one_line
 from scalejudge.analyzer.support.units import percent
@@ -73,7 +73,7 @@ class Diagnostician:
                 f"--llm: {self._rejections.total()} of the model's statements were rejected: {causes}"
             )
 
-    def _ask(self, requests: Sequence[Request]) -> list[dict[str, Any] | None]:
+    def _ask(self, requests: Sequence[ChatRequest]) -> list[dict[str, Any] | None]:
         """None where the server failed."""
         replies = self._client.ask(requests)
         self._faults.update(str(reply) for reply in replies if isinstance(reply, ServerError))
@@ -90,13 +90,13 @@ class Diagnostician:
 
     def _request(
         self, system: str, facts: str, passages: Sequence[Passage], keys: Sequence[str]
-    ) -> tuple[list[Passage], Request]:
+    ) -> tuple[list[Passage], ChatRequest]:
         offered = grounding.fitting(
             passages, self._judge.budget - estimate_tokens(system + facts) - _FRAME_TOKENS
         )
         prompt = "\n".join(["notes:", *map(grounding.quoted, offered), facts])
         schema = object_schema(dict.fromkeys(keys, grounding.statement_schema(offered)))
-        return offered, Request(system, prompt, schema, 1, grounding.LENGTH * len(keys))
+        return offered, ChatRequest(system, prompt, schema, 1, grounding.LENGTH * len(keys))
 
     def _by_module(self, report: LogReport) -> list[Diagnosis]:
         subjects: list[tuple[Summary, list[IoFinding]]] = []

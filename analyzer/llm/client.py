@@ -25,7 +25,7 @@ _Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
-class Request:
+class ChatRequest:
     system: str
     user: str
     schema: dict[str, Any]  # of the JSON that is wanted
@@ -98,10 +98,10 @@ class Client:
         self._takes_extras = True
         self._checks_name = checks_name
 
-    def ask(self, requests: Sequence[Request]) -> list[Reply]:
+    def ask(self, requests: Sequence[ChatRequest]) -> list[Reply]:
         return _run(self._ask(requests)) if requests else []
 
-    async def _ask(self, requests: Sequence[Request]) -> list[Reply]:
+    async def _ask(self, requests: Sequence[ChatRequest]) -> list[Reply]:
         endpoint = self.endpoint
         try:
             # A site's proxy must not be handed source that was meant for this machine.
@@ -177,7 +177,7 @@ class Client:
                 raise ServerError(f"it does not serve {self.model}, but {one_line(', '.join(names), 200)}")
         raise ServerError("it lists no model; name one with --llm-model")
 
-    def _body(self, request: Request) -> dict[str, Any]:
+    def _body(self, request: ChatRequest) -> dict[str, Any]:
         schema = {"name": "answer", "schema": request.schema, "strict": True}
         return {
             "model": self.model,
@@ -188,12 +188,12 @@ class Client:
             "n": request.samples,
         }
 
-    def _extras(self, request: Request) -> dict[str, Any]:
+    def _extras(self, request: ChatRequest) -> dict[str, Any]:
         wanted = {"logprobs": True, "top_logprobs": _ALTERNATIVES} if request.wants_probabilities else {}
         return _EXTRAS | wanted if self._takes_extras else {}
 
     async def _fetch(
-        self, http: httpx.AsyncClient, slots: asyncio.Semaphore, key: str, request: Request
+        self, http: httpx.AsyncClient, slots: asyncio.Semaphore, key: str, request: ChatRequest
     ) -> list[str]:
         texts, probabilities = list[str](), list[str]()
         async with slots:

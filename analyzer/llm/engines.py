@@ -34,7 +34,7 @@ _WITHOUT_GPU = "Without a GPU, use --engine llama.cpp"
 
 
 @dataclass(frozen=True)
-class Launch:
+class ServerCommand:
     words: list[str]
     variables: dict[str, str]
 
@@ -44,7 +44,7 @@ def _key_as(variable: str) -> dict[str, str]:
     return {variable: key} if (key := os.environ.get(KEY_VARIABLE, "").strip()) else {}
 
 
-def vllm(program: str, model: str, adapter: Adapter | None, port: int) -> Launch:
+def vllm(program: str, model: str, adapter: Adapter | None, port: int) -> ServerCommand:
     # Given the choice, small models write blanks until the token limit.
     grammar = json.dumps({"backend": "xgrammar", "disable_any_whitespace": True})
     words = [program, "serve", model, "--host", HOST, "--port", str(port), "--max-model-len", str(CONTEXT)]
@@ -55,7 +55,7 @@ def vllm(program: str, model: str, adapter: Adapter | None, port: int) -> Launch
         words += ["--enable-lora", "--max-lora-rank", str(rank), "--lora-modules", module]
     # vLLM calls build tools that lie beside it.
     path = f"{Path(program).parent}{os.pathsep}{os.environ.get('PATH', '')}"
-    return Launch(words, _VLLM_VARIABLES | {"PATH": path} | _key_as("VLLM_API_KEY"))
+    return ServerCommand(words, _VLLM_VARIABLES | {"PATH": path} | _key_as("VLLM_API_KEY"))
 
 
 def find_vllm(may_install: Callable[[str], bool]) -> str:
@@ -75,7 +75,7 @@ def find_vllm(may_install: Callable[[str], bool]) -> str:
     return str(program)
 
 
-def llama_cpp(model: str, adapter: Adapter | None, port: int) -> Launch:
+def llama_cpp(model: str, adapter: Adapter | None, port: int) -> ServerCommand:
     program = shutil.which("llama-server")
     if program is None:
         raise InputError(
@@ -107,4 +107,4 @@ def llama_cpp(model: str, adapter: Adapter | None, port: int) -> Launch:
         from scalejudge.analyzer.llm.conversion import adapter_file
 
         words += ["--lora", str(adapter_file(adapter))]
-    return Launch(words, _key_as("LLAMA_API_KEY"))
+    return ServerCommand(words, _key_as("LLAMA_API_KEY"))

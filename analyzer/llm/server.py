@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx
 
-from scalejudge.analyzer.llm.engines import HOST, Launch
+from scalejudge.analyzer.llm.engines import HOST, ServerCommand
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.phrases import one_line
 from scalejudge.analyzer.support.processes import Process, process_group
@@ -37,7 +37,7 @@ def last_words(log: Path) -> str:
 
 
 @contextmanager
-def serving(launch: Launch, port: int, log: Path, wait: float) -> Iterator[Process]:
+def serving(launch: ServerCommand, port: int, log: Path, wait: float) -> Iterator[Process]:
     with ExitStack() as stack:
         try:
             log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -33,6 +33,7 @@ from scalejudge.analyzer.data.thresholds import (
     WHOLE_POWER,
 )
 from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.growth.assumptions import Assumption
 from scalejudge.analyzer.growth.terms import UNIT, Term, terms_in
 from scalejudge.analyzer.modeling import Axis, Samples, summarise
 from scalejudge.analyzer.modeling.constraints import Constraints
@@ -102,7 +103,7 @@ class Agreement:
         self.data = data
         self._lines: dict[tuple[int, bytes], tuple[Array, Indices]] = {}
         self._growth = VisibleGrowth(data.design)
-        self._holds: dict[tuple[str, ...], Mask] = {}
+        self._holds: dict[tuple[Assumption, ...], Mask] = {}
         self.claims = [self._claims(region) for region in range(len(data.regions))]
 
     def _claims(self, region: int) -> list[Claim]:
@@ -153,7 +154,7 @@ class Agreement:
             usable = (visits > 0) & np.array([claim is not None for claim in wanted])[:, None]
             samples = summarise(data.design, data.metrics[metric].maximum / np.where(usable, visits, np.nan))
             constraints = [
-                constraints_of(claim.text, claim.bound, expected.assumes, data.parameters)
+                constraints_of(claim.text, claim.bound, expected.assumptions, data.parameters)
                 if claim and expected and claim.source != "llm"
                 else Constraints()
                 for claim, expected in zip(wanted, data.expected, strict=True)
@@ -165,13 +166,13 @@ class Agreement:
     def _assumed(self, expected: Expected) -> Mask:
         """The points at which the expectation's assumptions hold."""
         data = self.data
-        if expected.assumes not in self._holds:
-            known = [text for text in expected.assumes if formula.is_over(text, data.parameters)]
+        if expected.assumptions not in self._holds:
+            known = [each for each in expected.assumptions if each.is_over(data.parameters)]
             points = map(data.named, data.design.points)
-            self._holds[expected.assumes] = np.array(
-                [all(formula.evaluate(t, p) == 1 for t in known) for p in points]
+            self._holds[expected.assumptions] = np.array(
+                [all(each.holds_at(point) for each in known) for point in points]
             )
-        return self._holds[expected.assumes]
+        return self._holds[expected.assumptions]
 
     def _longest_lines(self, axis: Axis, usable: Mask) -> tuple[Array, Indices]:
         """The usable values of a parameter, and the lines along it that have the most usable points."""
@@ -273,7 +274,7 @@ class Agreement:
 
     def _uncovered(self, claim: Claim, expected: Expected, model: Model) -> dict[Monomial, Term]:
         parameters = self.data.parameters
-        constraints = constraints_of(claim.text, claim.bound, expected.assumes, parameters)
+        constraints = constraints_of(claim.text, claim.bound, expected.assumptions, parameters)
         orders = ((term, order_of(term, parameters)) for term in model.varying_terms if model.terms[term] > 0)
         return {
             term: order
@@ -296,7 +297,7 @@ class Agreement:
     ) -> Axis | None:
         """The parameter in which the count outgrows the expectation most clearly, if there is one."""
         terms, design, growth = claim.terms, self.data.design, self._growth
-        assuming = constraints_of(claim.text, claim.bound, expected.assumes, design.parameters).assuming
+        assuming = constraints_of(claim.text, claim.bound, expected.assumptions, design.parameters).assuming
         uncovered = self._uncovered(claim, expected, model)
         steepness = {
             axis: step.slope_without_constant - max(_slope(term, step, axis.name) for term in terms)
@@ -304,7 +305,7 @@ class Agreement:
         }
         for axis in sorted(steps, key=lambda axis: -steepness[axis]):
             faster = all(growth.leading_rate(model, axis) > growth.rate(term, axis) for term in terms)
-            if faster and steepness[axis] > _SLOPE_TOLERANCE and (uncovered or not expected.assumes):
+            if faster and steepness[axis] > _SLOPE_TOLERANCE and (uncovered or not expected.assumptions):
                 return axis
         top = int(np.argmax((design.points == design.largest).all(axis=1)))
         for term, order in uncovered.items():

@@ -8,8 +8,6 @@ from collections.abc import Iterator, Mapping
 from scalejudge.analyzer.data.places import path
 from scalejudge.analyzer.data.region_report import RegionPrediction
 from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
-from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.growth.formula import is_over
 from scalejudge.analyzer.modeling import Samples
 from scalejudge.analyzer.prediction.basis import Basis
 from scalejudge.analyzer.prediction.measurements import Measurements
@@ -95,9 +93,9 @@ def about_models(
             misfits.append(f"{entry.region.name} ({model.misfit})")
         if model and model.regime and notable and bases[entry.region.id] is Basis.ALONE:
             regimes.append(f"{entry.region.name} (from {model.regime[0]}={model.regime[1]:.10g})")
-        for text in entry.expected.assumes if entry.expected else ():
-            if is_over(text, data.parameters) and formula.evaluate(text, data.at) != 1:
-                broken.setdefault(text, []).append(entry.region.name)
+        for assumption in entry.expected.assumptions if entry.expected else ():
+            if assumption.is_over(data.parameters) and not assumption.holds_at(data.at):
+                broken.setdefault(str(assumption), []).append(entry.region.name)
     if misfits:
         yield f"no model fits {some(misfits)}; do not rely on the prediction"
     if regimes:

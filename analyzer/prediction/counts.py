@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -15,7 +15,7 @@ from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.regions import Bound, Expectation, Expected, Quantity, Repeats
 from scalejudge.analyzer.data.thresholds import NEIGHBOURS_SETTLE, ROUGH_RESIDUAL
 from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.growth.assumptions import parse_assumptions
+from scalejudge.analyzer.growth.assumptions import Assumption
 from scalejudge.analyzer.growth.covering import covers, leading
 from scalejudge.analyzer.growth.terms import UNIT, format_terms, terms_in
 from scalejudge.analyzer.modeling import Design, Samples, summarise
@@ -91,7 +91,7 @@ class CountModels:
     def estimate(self, metric: str, region: int) -> Estimate | None:
         return self.composition.whole[self.of_metric[metric][region]] if metric in self.of_metric else None
 
-    def measured(self, quantities: list[Quantity]) -> list[Quantity]:
+    def measured(self, quantities: Sequence[Quantity]) -> list[Quantity]:
         """Those that the code leaves open get the growth of the busiest loop that they bound."""
         position = {region.id: index for index, region in enumerate(self._regions)}
 
@@ -130,7 +130,7 @@ class CountModels:
         self.counts.append(count)
         return len(self.counts) - 1
 
-    def _constraints(self, text: str | None, bound: Bound, assumes: tuple[str, ...]) -> Constraints:
+    def _constraints(self, text: str | None, bound: Bound, assumes: tuple[Assumption, ...]) -> Constraints:
         if text is not None:
             self._formulas.add(text)
         return constraints_of(text, bound, assumes, self._design.parameters)
@@ -173,9 +173,9 @@ class CountModels:
     ) -> Count:
         whole = Constraints()
         if repeats:
-            whole = self._constraints(repeats.expr, repeats.bound, repeats.assumes)
+            whole = self._constraints(repeats.expr, repeats.bound, repeats.assumptions)
         elif expected:
-            whole = self._constraints(expected.calls, expected.bound, expected.assumes)
+            whole = self._constraints(expected.calls, expected.bound, expected.assumptions)
         parent = self._tree.parents[region]
         outer = self._around(parent, *(loop for _, _, loop in self._regions[region].sites))
         if self._within(values, outer):
@@ -190,7 +190,9 @@ class CountModels:
             else Count(entries, outer)
         )
         entered = self._add(Subject(region, "entries", loop), count)
-        each = self._constraints(repeats.expr, repeats.bound, repeats.assumes) if repeats else Constraints()
+        each = (
+            self._constraints(repeats.expr, repeats.bound, repeats.assumptions) if repeats else Constraints()
+        )
         each = each._replace(
             follows_ranks=("loop", self._regions[region].file, loop.line) in self._over_ranks,
             is_collective=self._tree.is_collective(region, loop.number),
@@ -225,8 +227,8 @@ class CountModels:
             else (expected.expr, expected.per_visit)
         )
         return (
-            self._constraints(texts[0], expected.bound, expected.assumes),
-            self._constraints(texts[1], expected.per_visit_bound, expected.assumes),
+            self._constraints(texts[0], expected.bound, expected.assumptions),
+            self._constraints(texts[1], expected.per_visit_bound, expected.assumptions),
         )
 
     def _bytes(self, region: int, values: Array, expected: Expected | None) -> Count:
@@ -257,11 +259,11 @@ class CountModels:
 
 @lru_cache(maxsize=4096)
 def constraints_of(
-    text: str | None, bound: Bound, assumes: tuple[str, ...], parameters: tuple[str, ...]
+    text: str | None, bound: Bound, assumes: tuple[Assumption, ...], parameters: tuple[str, ...]
 ) -> Constraints:
     if not formula.is_over(text, parameters) or (order := terms_in(text)) is None:
         return Constraints()
-    assuming = parse_assumptions(each for each in assumes if formula.is_over(each, parameters))
+    assuming = (each for each in assumes if each.is_over(parameters))
     return Constraints(order or (UNIT,), bound == "tight", frozenset(assuming))
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.knowledge.index import Index, open_notes
-from scalejudge.analyzer.llm.client import Client, Request, ServerError, json_object
+from scalejudge.analyzer.llm.client import ChatRequest, Client, ServerError, json_object
 from scalejudge.analyzer.llm.prompts import estimate_tokens, inert, inert_lines, object_schema, reaches_out
 from scalejudge.analyzer.suggest.edits import BYTES, Candidate, Edit, NoRewriteError, source_of
 from scalejudge.analyzer.suggest.observation import HOT_LOOP
@@ -60,7 +60,7 @@ class Rewriter:
                 parts.insert(len(parts) if extra in extras else 1, extra)
         schema = object_schema({"function": {"type": "string"}})
         (reply,) = self._client.ask(
-            [Request(_SYSTEM, "\n\n".join(parts), schema, 1, 2 * estimate_tokens(code) + 200)]
+            [ChatRequest(_SYSTEM, "\n\n".join(parts), schema, 1, 2 * estimate_tokens(code) + 200)]
         )
         if isinstance(reply, ServerError):
             raise NoRewriteError(f"the language model gave no answer: {reply}")

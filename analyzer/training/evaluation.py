@@ -37,7 +37,7 @@ class Accuracy:
 
 
 @dataclass(frozen=True)
-class Row:
+class MethodScore:
     method: str
     all: Accuracy
     open: Accuracy  # on those that proof cannot settle
@@ -63,14 +63,14 @@ def accuracy(outcomes: Sequence[tuple[str, bool]]) -> Accuracy:
     return Accuracy(right, count, min(float(low), wilson[0]), max(float(high), wilson[1]))
 
 
-def scored(method: str, examples: Sequence[Example], guesses: Guesses) -> Row:
+def scored(method: str, examples: Sequence[Example], guesses: Guesses) -> MethodScore:
     def among(is_counted: Callable[[Example, str | None], object]) -> Accuracy:
         pairs = zip(examples, guesses, strict=True)
         return accuracy(
             [(e.family, bool(g and orders.same(g, e.cost))) for e, g in pairs if is_counted(e, g)]
         )
 
-    return Row(
+    return MethodScore(
         method,
         among(lambda example, guess: True),
         among(lambda example, guess: not example.function.proved),
@@ -89,7 +89,7 @@ def sample(examples: Sequence[_Item], limit: int | None) -> list[_Item]:
 
 def evaluate(
     examples: Sequence[Example], known: Sequence[Example], tuned: Judge | None, base: Judge | None
-) -> list[Row]:
+) -> list[MethodScore]:
     """`known` are the examples from which the commonest answer is taken."""
     questions = [example.question for example in examples]
     guesses: dict[str, Guesses] = {
@@ -110,7 +110,9 @@ def evaluate(
     return rows
 
 
-def _by_confidence(name: str, judge: Judge, examples: Sequence[Example], baseline: Guesses) -> Iterator[Row]:
+def _by_confidence(
+    name: str, judge: Judge, examples: Sequence[Example], baseline: Guesses
+) -> Iterator[MethodScore]:
     """A row for each threshold of confidence, with the baseline's accuracy on the same examples."""
     require_current(examples, "measuring a model")
     answers = _consult(judge, [example.question for example in examples])

@@ -11,8 +11,8 @@ from typing import Any
 
 from scalejudge.analyzer.data.parameters import check_name
 from scalejudge.analyzer.judge import BUDGET, orders
-from scalejudge.analyzer.judge.choices import MEANINGS, Choice
-from scalejudge.analyzer.judge.orders import NoOrderError
+from scalejudge.analyzer.judge.choices import MEANINGS, OfferedOrder
+from scalejudge.analyzer.judge.orders import BadFormulaError
 from scalejudge.analyzer.judge.prompt import request_for
 from scalejudge.analyzer.judge.question import FORMAT, Question, Quoted
 from scalejudge.analyzer.support import files
@@ -107,7 +107,7 @@ def read_split(location: Path, split: str) -> list[Example]:
         if line.strip() and not line.lstrip().startswith(("#", "//")):
             try:
                 examples.append(_example(files.parse_json(line, path, number)))
-            except NoOrderError as error:
+            except BadFormulaError as error:
                 raise InputError(f"{path}:{number}: a label {error}") from None
             except KeyError as error:
                 raise InputError(f"{path}:{number}: the field {error} is missing") from None
@@ -160,7 +160,9 @@ def _question(record: Any) -> Question:
     except InputError as error:
         raise ValueError(str(error)) from None
     names = [name for name, _ in parameters]
-    choices = [Choice(_text(word), orders.read(text, names)) for word, text in record.get("choices", ())]
+    choices = [
+        OfferedOrder(_text(word), orders.read(text, names)) for word, text in record.get("choices", ())
+    ]
     if unknown := [word for word, _ in choices if word not in MEANINGS]:
         raise ValueError(f"{unknown[0]!r} is no order of growth")
     return Question(

@@ -11,7 +11,7 @@ from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.regions import Quantity
 from scalejudge.analyzer.growth import formula
-from scalejudge.analyzer.judge.choices import Choice
+from scalejudge.analyzer.judge.choices import OfferedOrder
 
 _FEWEST_RUNS = 6
 _FARTHEST, _MARGIN = 0.35, 0.03  # in exponents: of the nearest order, and by which it must beat the next
@@ -57,7 +57,7 @@ class Labeller:
         at_top, overall = (np.linalg.lstsq(each, counts, rcond=None)[0] for each in (table, straight))
         return at_top[1 : len(overall)], overall[1:]
 
-    def _nearest(self, sizes: Array, choices: Sequence[Choice]) -> tuple[float, str] | None:
+    def _nearest(self, sizes: Array, choices: Sequence[OfferedOrder]) -> tuple[float, str] | None:
         runs = self._used & np.isfinite(sizes) & (sizes > 0)
         if not self._spans(runs):
             return None
@@ -71,7 +71,7 @@ class Labeller:
         is_clear = nearest < _FARTHEST and overall < _FARTHEST_OVERALL and runner_up > 2 * nearest + _MARGIN
         return (float(nearest), best) if is_clear else None
 
-    def order(self, readings: Sequence[Array], choices: Sequence[Choice]) -> str | None:
+    def order(self, readings: Sequence[Array], choices: Sequence[OfferedOrder]) -> str | None:
         """Of the reading that fits an order best."""
         return min(filter(None, (self._nearest(sizes, choices) for sizes in readings)), default=(0, None))[1]
 

@@ -33,7 +33,7 @@ _WARM_UP = 0.05
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Hyperparameters:
     model: str
     epochs: float
     learning_rate: float
@@ -44,7 +44,7 @@ class Recipe:
 
 def train(
     examples: Sequence[Example],
-    recipe: Recipe,
+    recipe: Hyperparameters,
     folder: Path,
     say: Callable[[str], None],
     samples: Sequence[Sample] = (),
@@ -134,7 +134,7 @@ def _deferring_signals() -> Iterator[Callable[[], bool]]:
 
 
 class _Trainer:
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Hyperparameters) -> None:
         self._local = LocalModel(recipe.model)
         torch.manual_seed(recipe.seed)
         lora = LoraConfig(

@@ -4,7 +4,7 @@ import inspect
 import re
 
 import pytest
-from synthetic import expectation, experiment
+from synthetic import assuming, expectation, experiment
 from toolchain import ROOT
 
 from scalejudge.analyzer import api
@@ -37,7 +37,9 @@ COLUMNS = "callpath name kind file line verdict cause hazard expected prediction
 @pytest.fixture(scope="module")
 def instances():
     measured = experiment({"main": {"time": "1e-3*n*p", "blocks": "n*p"}}, memory="1e6*n")
-    claim = api.Expected("n", "n", "llm", assumes=("1 <= n",), judgement=Judgement("model", "why", 1, 1))
+    claim = api.Expected(
+        "n", "n", "llm", assumptions=assuming("1 <= n"), judgement=Judgement("model", "why", 1, 1)
+    )
     report = assess(measured, expectation(measured, main=claim), "p=128")
     (entry,) = report.regions
     parts = entry.region, entry.expected, entry.models["time"], entry.prediction, entry.findings[0]

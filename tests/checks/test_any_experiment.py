@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 import pytest
-from synthetic import expectation, experiment
+from synthetic import assuming, expectation, experiment
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.api import assess
@@ -34,7 +34,7 @@ def test_the_report_keeps_its_contract(seed):
         return (text, f"({text})/{pick([1, 2, 3])}", "0") if by_rank else text
 
     def claim():
-        bound, assumes = pick(["tight", "upper"]), pick([(), ("p <= n",)])
+        bound, assumes = pick(["tight", "upper"]), pick([(), assuming("p <= n")])
         return Expected(
             pick(CLAIMS), pick(CLAIMS), "proved", bound, assumes, calls=pick(CLAIMS), bytes=pick(CLAIMS)
         )

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from synthetic import entry, expectation, experiment
+from synthetic import assuming, entry, expectation, experiment
 
 from scalejudge.analyzer.api import assess
 from scalejudge.analyzer.data.experiment import LoopCounts
@@ -29,9 +29,9 @@ def proved(text, **fields):
         ("n**2 + 3*p", "n**2 + p"),
         ("n**2", "n**2 + p"),
         ("n", proved("n**2", bound="upper")),
-        ("9*n**2/p + 4*n + 3*p", proved("n**2/p", assumes=("p <= n",))),
+        ("9*n**2/p + 4*n + 3*p", proved("n**2/p", assumptions=assuming("p <= n"))),
         ("10*n*log2(n) + 4*n", "n*log2(n)"),
-        (lambda p, n: 5 * -(-101 * n // p), proved("n/p", assumes=("p <= n",))),
+        (lambda p, n: 5 * -(-101 * n // p), proved("n/p", assumptions=assuming("p <= n"))),
     ],
 )
 def test_counts_that_agree(blocks, expected):
@@ -47,7 +47,7 @@ def test_counts_that_agree(blocks, expected):
         ("n**2", proved("n*log2(n)", bound="upper"), "n"),
         ("n**3 + 2*p", "n**3", "p"),
         ("n*p", "n + p", "p"),
-        ("n**2", proved("n**2/p", assumes=("p <= n",)), "p"),
+        ("n**2", proved("n**2/p", assumptions=assuming("p <= n")), "p"),
         ("n", "n**2", "n"),
     ],
 )
@@ -113,7 +113,9 @@ def test_weak_scaling_is_judged_along_its_own_line():
 
 def test_a_target_outside_the_assumptions_warns():
     measured = experiment({"f": {"time": "n/p", "blocks": "64*n/p"}})
-    report = assess(measured, expectation(measured, f=proved("n/p", assumes=("p <= n",))), "p=4096")
+    report = assess(
+        measured, expectation(measured, f=proved("n/p", assumptions=assuming("p <= n"))), "p=4096"
+    )
     assert any("assumes p <= n" in warning for warning in report.warnings)
 
 

@@ -1,4 +1,7 @@
-"""Every command line of release 0.1 is still accepted. flags-0.1.json is never regenerated."""
+"""The flags that the manual of release 0.1 showed are still accepted.
+
+One leaves flags-0.1.json only together with an upgrade step in CHANGELOG.md.
+"""
 
 import argparse
 import json
@@ -26,6 +29,7 @@ def described(parser):
                 "default": str(action.default),
                 "required": action.required,
                 "choices": list(action.choices or ()),
+                "spellings": action.option_strings,
             }
             arguments |= dict.fromkeys(action.option_strings or [f"position {next(positions)}"], facts)
     return {parser.prog: arguments} | commands
@@ -42,7 +46,8 @@ def test_a_command_takes_what_it_took(command):
         assert all(found[key] == was[key] for key in ("values", "repeats", "default")), name
         assert not found["choices"] or set(found["choices"]) >= set(was["choices"]) != set(), name
     required = {name for name, was in RELEASED[command].items() if was["required"]}
-    assert {name for name, found in now.items() if found["required"]} <= required
+    for name, found in now.items():
+        assert not found["required"] or required & {name, *found["spellings"]}, name
 
 
 def test_every_program_is_installed():

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from scalejudge.analyzer.growth.assumptions import Assumption, parse_assumptions, stated_assumptions
+from scalejudge.analyzer.growth.assumptions import Assumption, parse_assumptions, strongest
 from scalejudge.analyzer.growth.covering import covers
 from scalejudge.analyzer.growth.terms import NoOrderError, Term, format_terms, parse_terms
 
@@ -94,4 +94,21 @@ def test_formulas_are_multiplied_out():
 
 def test_only_the_strongest_assumptions_are_stated():
     texts = ["p <= n", "p**2 <= n", "4 <= n", "n > 4", "2*p < m", "not a comparison"]
-    assert stated_assumptions(parse_assumptions(texts)) == ("2*p < m", "4 < n", "p**2 <= n")
+    assert tuple(map(str, strongest(parse_assumptions(texts)))) == ("2*p < m", "4 < n", "p**2 <= n")
+
+
+@pytest.mark.parametrize(
+    ("text", "n", "holds"),
+    [
+        ("p <= n", 64, True),
+        ("p < n", 64, False),
+        ("n <= p**(1/3)", 4, True),
+        ("2*p + 1 <= n", 128, False),
+        ("p*log2(p) <= n**2/p", 157, True),
+        ("p*log2(p) <= n**2/p", 156, False),
+        ("p <= 2**n", 5, False),
+        ("p <= 2**n", 5000, True),
+    ],
+)
+def test_an_assumption_is_tested_at_a_point(text, n, holds):
+    assert Assumption.parse(text).holds_at({"p": 64, "n": n}) == holds

@@ -65,12 +65,12 @@ def test_an_answer_is_found_in_prose_and_its_reason_is_one_plain_line():
     ],
 )
 def test_a_rejected_formula_names_its_cause(text, cause):
-    with pytest.raises(orders.NoOrderError, match=cause):
+    with pytest.raises(orders.BadFormulaError, match=cause):
         orders.read(text, ["n", "p"])
 
 
 def test_a_formula_is_never_run(tmp_path):
-    with pytest.raises(orders.NoOrderError):
+    with pytest.raises(orders.BadFormulaError):
         orders.read(f"open({str(tmp_path / 'x')!r}, 'w')", ["n", "p"])
     assert not list(tmp_path.iterdir())
 
@@ -95,7 +95,7 @@ def bits_of(node, bits):
 def test_a_sum_in_normal_form_is_read_to_one_spelling_or_rejected(text):
     try:
         spelling = orders.read(text, ["n", "p"])
-    except orders.NoOrderError:
+    except orders.BadFormulaError:
         return
     assert orders.read(spelling, ["n", "p"]) == spelling
     is_positive = not re.search(r"log2\((p/.|n/n)\)", text)
@@ -107,7 +107,7 @@ def test_a_sum_in_normal_form_is_read_to_one_spelling_or_rejected(text):
 
 @given(st.text("np12()*/+-. logsqrt,e", max_size=24))
 def test_any_text_gives_an_order_or_a_refusal(text):
-    with suppress(orders.NoOrderError):
+    with suppress(orders.BadFormulaError):
         assert formula.evaluate(orders.read(text, ["n", "p"]), {"n": 2.0**40, "p": 2.0**10}) >= 1
 
 

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scalejudge.analyzer.judge.excerpts import Excerpts, Line
+from scalejudge.analyzer.judge.excerpts import FileLine, LoopExcerpts
 
 
 def excerpts(text):
     lines, function = ["", *text.split("\n")], SimpleNamespace(line=1)
-    return Excerpts(SimpleNamespace(lines=lambda file: lines, function_at=lambda file, number: function))
+    return LoopExcerpts(SimpleNamespace(lines=lambda file: lines, function_at=lambda file, number: function))
 
 
 @pytest.mark.parametrize(
@@ -25,17 +25,19 @@ def excerpts(text):
 )
 def test_a_loop_is_asked_about_by_its_whole_header(file, text, header):
     found = excerpts(text)
-    assert found.header(found.loop(Line(file, 1))) == header
+    assert found.header(found.loop(FileLine(file, 1))) == header
 
 
 def test_fortran_s_statements_on_arrays_are_no_loops_to_ask_about():
     found = excerpts("outer: DO i = 1, n\n  flux(:, i) = 0\nEND DO outer")
-    assert [found.is_implied(Line("a.f90", number)) for number in (1, 2)] == [False, True]
+    assert [found.is_implied(FileLine("a.f90", number)) for number in (1, 2)] == [False, True]
 
 
 def test_a_declaration_gets_its_own_comment_and_not_its_neighbour_s():
     found = excerpts("// rows here\nint rows;\nint ghosts;\n      // from others\nint peers;")
-    comments = [[line.number for line in found.comment_of_declaration(Line("a.h", at))] for at in (2, 3, 5)]
+    comments = [
+        [line.number for line in found.comment_of_declaration(FileLine("a.h", at))] for at in (2, 3, 5)
+    ]
     assert comments == [[1], [4], []]
 
 
@@ -63,7 +65,7 @@ PIECES = [
 def test_only_lines_of_the_file_are_picked_and_on_the_right_side_of_the_loop(pieces, file, number):
     text = "".join(pieces)
     found, count = excerpts(text), text.count("\n") + 1
-    loop = found.loop(Line(file, min(number, count)))
+    loop = found.loop(FileLine(file, min(number, count)))
     assert all(0 < line.number < loop.number for line in (*found.around(loop), *found.comment_above(loop)))
     assert all(loop.number < line.number <= count for line in found.body(loop))
     assert "\n" not in found.header(loop)

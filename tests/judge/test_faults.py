@@ -1,5 +1,6 @@
 """Whatever the server does, the analysis ends with what is proved and a warning."""
 
+import copy
 import json
 import math
 import socket
@@ -28,7 +29,7 @@ def judged(binary, url, timeout="20"):
     judge = Judge.configured(url, timeout=timeout) if url else None
     analysis = for_program(read_program(binary), ["n"], explains=True)
     if judge:
-        judge.complete(analysis)
+        analysis = judge.completed(analysis)
     expectation = analysis.expectation
     return replace(expectation, expected=expectation.expected | expectation.guessed)
 
@@ -108,6 +109,14 @@ def test_a_model_s_end_of_thought_does_not_cut_the_server_s_reply(sparse, where)
     with faulty_server(lambda body: (200, {"choices": [choice] * 3})) as (url, _):
         found = judged(sparse, url)
     assert not found.warnings and any(each.source == "llm" for each in found.expected.values())
+
+
+def test_the_answers_leave_the_proof_as_it_was(sparse):
+    analysis = for_program(read_program(sparse), ["n"], explains=True)
+    before = copy.deepcopy(analysis.expectation)
+    with faulty_server(SURE) as (url, _):
+        completed = Judge.configured(url).completed(analysis)
+    assert completed.expectation.guessed and analysis.expectation == before
 
 
 def test_a_busy_server_is_asked_again(sparse):

@@ -30,6 +30,10 @@ def training(data, folder, model=SMALL_MODEL, epochs=10):
     return [BIN / "scalejudge", "judge", "train", data, "-o", folder, *map(str, recipe)]
 
 
+def in_process(words):
+    return main(list(map(str, words[1:])))
+
+
 @pytest.fixture(scope="module")
 def data(sparse_runs, tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
@@ -42,7 +46,7 @@ def adapter(data):
     """It learns the two answers by heart, which shows that it is loaded and not that it is clever."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lessons, "BUDGET", MIN_BUDGET)
-        assert main(list(map(str, training(data, data / "adapter")[1:]))) == 0
+        assert in_process(training(data, data / "adapter")) == 0
     return data / "adapter"
 
 
@@ -92,8 +96,9 @@ def test_an_untuned_model_answers_within_the_schema_and_is_measured(data):
     )
 
 
-def test_an_interrupted_training_ends_with_the_same_weights(data, tiny_model, tmp_path):
-    subprocess.run(training(data, tmp_path / "whole", tiny_model, 12), check=True)
+def test_an_interrupted_training_ends_with_the_same_weights(data, tiny_model, tmp_path, capsys):
+    """Only the training that is interrupted needs a process of its own, in which torch is slow to load."""
+    assert in_process(training(data, tmp_path / "whole", tiny_model, 12)) == 0
     words = training(data, tmp_path / "parts", tiny_model, 12)
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if line.startswith("step 1 of 12"))
@@ -103,9 +108,8 @@ def test_an_interrupted_training_ends_with_the_same_weights(data, tiny_model, tm
         "no finished adapter"
         in scalejudge("judge", "serve", "--adapter", tmp_path / "parts", check=False).stderr
     )
-    other = scalejudge(*words[1:], "--rank", 4, check=False)
-    assert other.returncode == 2 and "another rank" in other.stderr
-    assert "going on from step" in scalejudge(*words[1:]).stderr
+    assert in_process([*words, "--rank", 4]) == 2 and "another rank" in capsys.readouterr().err
+    assert in_process(words) == 0 and "going on from step" in capsys.readouterr().err
     assert Adapter.read(tmp_path / "parts").name == Adapter.read(tmp_path / "whole").name
 
 

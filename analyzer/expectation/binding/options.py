@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from scalejudge.analyzer.data.parameters import RANKS, check_name
 from scalejudge.analyzer.data.program import Program
-from scalejudge.analyzer.expectation.analysis import Analysis, Request, analyse
+from scalejudge.analyzer.expectation.analysis import Analysis, ProofRequest, analyse
 from scalejudge.analyzer.expectation.binding.variables import Candidate, find_variables, similar_names
 from scalejudge.analyzer.expectation.dependence.whole import Dependence
 from scalejudge.analyzer.expectation.symbolic import algebra
@@ -57,7 +57,9 @@ def suggestions(program: Program, analysis: Analysis, name: str, source: str) ->
     )
 
 
-def analyse_with_binds(dependence: Dependence, request: Request, binds: dict[str, list[str]]) -> Analysis:
+def analyse_with_binds(
+    dependence: Dependence, request: ProofRequest, binds: dict[str, list[str]]
+) -> Analysis:
     """Parameters without a binding try their own name. One that binds to nothing is reported."""
     program = dependence.program
     sources = {
@@ -90,7 +92,7 @@ def analyse_with_binds(dependence: Dependence, request: Request, binds: dict[str
                 )
         if name not in analysis.bound and (name in binds or name in request.varied):
             seen = next((watch.seen for watch in analysis.watches.get(name, ()) if watch.seen), None)
-            analysis.expectation.warnings.append(
+            analysis = analysis.with_warnings(
                 f"the parameter {name} binds to nothing: {_why_not(listed[0], any(located[name]), seen)}."
                 f" {suggestions(program, analysis, name, listed[0])}"
             )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from scalejudge.analyzer.data.experiment import Experiment, LoopCounts
 from scalejudge.analyzer.data.parameters import RANKS
-from scalejudge.analyzer.data.regions import Expectation, Expected
+from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.expectation.analysis import Analysis
 from scalejudge.analyzer.expectation.binding.bindings import CommandLine
 from scalejudge.analyzer.expectation.symbolic import algebra
@@ -139,15 +139,21 @@ def mismatched_parameters(checks: list[Check]) -> dict[str, str]:
     return found
 
 
-def void_contradicted(expectation: Expectation, checks: list[Check]) -> None:
+def without_contradicted(analysis: Analysis, checks: list[Check]) -> Analysis:
     """A proof that a run contradicts is withdrawn, with all that was counted under that loop."""
+    proved = analysis.expectation
     reasons = {check.region: check.failure for check in checks if check.failure}
-    expectation.warnings += [f"a proof is withdrawn: {reason}" for reason in dict.fromkeys(reasons.values())]
-    for region in expectation.regions:
+    warnings = [f"a proof is withdrawn: {reason}" for reason in dict.fromkeys(reasons.values())]
+    withdrawn = {}
+    for region in proved.regions:
         if (reason := reasons.get(region.id) or reasons.get(region.parent or "")) is not None:
-            reasons[region.id] = reason
-            expectation.repeats.pop(region.id, None)
-            old = expectation.expected[region.id]
-            expectation.expected[region.id] = replace(
-                Expected(None, None, "unknown"), reason=reason, waits=old.waits, symbolic=old.symbolic
+            reasons[region.id], old = reason, proved.expected[region.id]
+            withdrawn[region.id] = Expected(
+                None, None, "unknown", reason=reason, waits=old.waits, symbolic=old.symbolic
             )
+    remaining = replace(
+        proved.with_warnings(*warnings),
+        expected={**proved.expected, **withdrawn},
+        repeats={region: found for region, found in proved.repeats.items() if region not in withdrawn},
+    )
+    return replace(analysis, expectation=remaining, withdrawn=frozenset(withdrawn))
