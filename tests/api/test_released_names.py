@@ -1,4 +1,4 @@
-"""Every name that docs/api.md gave in release 0.1. The lists here only ever grow."""
+"""Every name that docs/api.md gives, and no other. One leaves only with an upgrade step in CHANGELOG.md."""
 
 import inspect
 import re
@@ -16,18 +16,20 @@ FUNCTIONS = {
     "analyze": {"inputs": REQUIRED, "at": None, "bind": (), "llm": None, "network": None},
     "load": {"inputs": REQUIRED, "cores": None},
     "export": {"experiment": REQUIRED, "destination": REQUIRED, "format": None, "license": None},
-    "print_report": {"report": REQUIRED},
+    "print_report": {"report": REQUIRED, "source": True},
     "render_html": {"report": REQUIRED, "source": True, "name": None},
 }
 TYPES = {
-    "Report": "parameters at regions warnings holes whole_run peak_memory simulated to_json to_dataframe",
+    "Report": "parameters at regions warnings holes whole_run peak_memory simulated to_json to_dataframe"
+    " findings",
     "RegionReport": "region expected models prediction basis share best_p views verdict cause hazard"
     " hazard_reason findings borne_out refusal",
     "Region": "id callpath name kind file line",
     "Expected": "expr per_visit source bound assumes reason calls bytes judgement",
     "Model": "expr value exact residual noise misfit regime",
     "Prediction": "value low high",
-    "Finding": "verdict cause message certainty evidence culprit",
+    "Finding": "verdict cause message certainty evidence culprit rule severity site remedy first_p"
+    " fingerprint",
     "Experiment": "parameters regions warnings",
 }
 JUDGEMENT = "model reason votes samples holes"

@@ -7,7 +7,7 @@ import shutil
 import pytest
 from toolchain import BIN, ROOT, run
 
-PAGES = [ROOT / "README.md", ROOT / "apps/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "apps/README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def followed(page, folder):
@@ -45,6 +45,11 @@ def test_the_tutorial_tells_what_happens(tmp_path):
         assert line in studied
     assert "the gate tripped" in gated and "global_norm" in (tmp_path / "summary.md").read_text()
     assert "improvement" in compared
+
+
+def test_the_worked_example_quotes_the_check_as_it_is():
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text(), re.S)
+    assert blocks and all(block in (ROOT / "analyzer/checks/output.py").read_text() for block in blocks)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
