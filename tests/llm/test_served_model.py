@@ -24,9 +24,9 @@ from scalejudge.analyzer.training.examples import read_split
 SHORT = "--llm-budget", MIN_BUDGET
 
 
-def training(data, folder, model=SMALL_MODEL, epochs=10):
+def training(data, folder, model=SMALL_MODEL, epochs=6):
     pytest.importorskip("peft")
-    recipe = "--model", model, "--epochs", epochs, "--batch", 2, "--learning-rate", 1e-3, "--rank", 8
+    recipe = "--model", model, "--epochs", epochs, "--batch", 2, "--learning-rate", 2e-3, "--rank", 8
     return [BIN / "scalejudge", "judge", "train", data, "-o", folder, *map(str, recipe)]
 
 
@@ -69,7 +69,7 @@ def tiny_model(tmp_path_factory):
 
 
 def test_a_tuned_model_fills_the_holes_and_the_counts_bear_it_out(data, adapter, sparse, sparse_runs):
-    options = *SHORT, "--llm-confidence", 0.5
+    options = *SHORT, "--llm-samples", 1, "--llm-confidence", 0.5
     with serve_process("--adapter", adapter) as (_, url):
         report = json.loads(scalejudge("analyze", sparse_runs, "--llm", url, *options, "--json", "-").stdout)
     regions = {region["callpath"][-1]: region for region in report["regions"]}
