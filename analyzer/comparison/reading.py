@@ -187,8 +187,8 @@ def _from_analysis(analysis: Analysis, path: str) -> Version:
     ]
     expectation = analysis.expectation
     return Version(
-        path, "binary", expectation.parameters, nodes, frozenset(assumes), unknown_trips,
-        warnings=expectation.warnings, program=analysis.program,
+        path, "binary", expectation.parameters, nodes, frozenset(assumes), holes,
+        warnings=list(expectation.warnings), program=analysis.program,
     )  # fmt: skip
 
 

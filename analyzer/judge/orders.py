@@ -16,12 +16,12 @@ from scalejudge.analyzer.growth.covering import covers
 from scalejudge.analyzer.growth.terms import EXPONENTIAL, RANKS, Term, format_terms
 from scalejudge.analyzer.support.errors import InputError
 
-HOLE_PATTERN = re.compile(r"\?\d+")
+_UNKNOWN = re.compile(r"\?\d+")
 _MAX_LENGTH, _MAX_EXPONENT, _MAX_TERMS = 200, 9, 8
 
 
-class NoOrderError(ValueError):
-    """The message completes "the answer ..."."""
+class BadFormulaError(ValueError):
+    """The message completes "the formula ..."."""
 
 
 @lru_cache(maxsize=1 << 14)
@@ -31,7 +31,7 @@ def growth(text: str) -> Growth:
         parameters = {name: algebra.symbol(algebra.PARAMETER, name).poly for name in formula.names(text)}
         return tidied(growth_of(as_polynomial(text, parameters) + 1))
     except (InputError, NotSupportedError, ArithmeticError, ValueError):
-        raise NoOrderError("is no sum of powers and logarithms") from None
+        raise BadFormulaError("is no sum of powers and logarithms") from None
 
 
 def canonical(text: str) -> str:
@@ -39,17 +39,17 @@ def canonical(text: str) -> str:
 
 
 def read(text: object, parameters: Iterable[str]) -> str:
-    """A model's formula in its one spelling. It is parsed, and never run."""
+    """A formula of a setting or a data set, in its one spelling. It is parsed, and never run."""
     if isinstance(text, bool) or not isinstance(text, str | int) or len(str(text)) > _MAX_LENGTH:
-        raise NoOrderError("is no formula")
+        raise BadFormulaError("is no formula")
     known = set(parameters)
     text = re.sub(r"^O\((.*)\)$", r"\1", str(text).strip())
     text = re.sub(r"\b(log|lg|ln)\(", "log2(", text)
     try:
         if formula.names(text) - known:
-            raise NoOrderError("names an unknown parameter")
+            raise BadFormulaError("names an unknown parameter")
     except InputError:
-        raise NoOrderError("is no formula") from None
+        raise BadFormulaError("is no formula") from None
     terms = growth(text).upper
     powers = [factor for term in terms for factor in term.powers]
     logs = [factor for term in terms for factor in term.logs]
@@ -61,7 +61,7 @@ def read(text: object, parameters: Iterable[str]) -> str:
         )
         or any(exponent < 0 or algebra.magnitude(exponent) > _MAX_EXPONENT for _, exponent in logs)
     ):
-        raise NoOrderError("is no sum of powers and logarithms")
+        raise BadFormulaError("is no sum of powers and logarithms")
     return format_terms(terms)
 
 
@@ -101,11 +101,11 @@ def coarse(text: str) -> str:
 
 
 def filled(text: str, holes: Mapping[str, str]) -> str | None:
-    """The formula with its holes put in; None if one is left open."""
-    if not set(HOLE_PATTERN.findall(text)) <= holes.keys():
+    """The formula with its unknown trip counts put in; None if one is left open."""
+    if not set(_UNKNOWN.findall(text)) <= holes.keys():
         return None
     try:
         # A loop over ranks costs p, even where the loop inside it has few trips.
-        return _main_terms(growth(HOLE_PATTERN.sub(lambda found: f"(1 + {holes[found[0]]})", text)).upper)
-    except NoOrderError:
+        return _main_terms(growth(_UNKNOWN.sub(lambda found: f"(1 + {holes[found[0]]})", text)).upper)
+    except BadFormulaError:
         return None

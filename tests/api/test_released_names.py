@@ -1,10 +1,10 @@
-"""Every name that docs/api.md gave in release 0.1. The lists here only ever grow."""
+"""Every name that docs/api.md gives, and no other. One leaves only with an upgrade step in CHANGELOG.md."""
 
 import inspect
 import re
 
 import pytest
-from synthetic import expectation, experiment
+from synthetic import assuming, expectation, experiment
 from toolchain import ROOT
 
 from scalejudge.analyzer import api
@@ -16,18 +16,20 @@ FUNCTIONS = {
     "analyze": {"inputs": REQUIRED, "at": None, "bind": (), "llm": None, "network": None},
     "load": {"inputs": REQUIRED, "cores": None},
     "export": {"experiment": REQUIRED, "destination": REQUIRED, "format": None, "license": None},
-    "print_report": {"report": REQUIRED},
+    "print_report": {"report": REQUIRED, "source": True},
     "render_html": {"report": REQUIRED, "source": True, "name": None},
 }
 TYPES = {
-    "Report": "parameters at regions warnings holes whole_run peak_memory simulated to_json to_dataframe",
+    "Report": "parameters at regions warnings holes whole_run peak_memory simulated to_json to_dataframe"
+    " findings",
     "RegionReport": "region expected models prediction basis share best_p views verdict cause hazard"
     " hazard_reason findings borne_out refusal",
     "Region": "id callpath name kind file line",
     "Expected": "expr per_visit source bound assumes reason calls bytes judgement",
     "Model": "expr value exact residual noise misfit regime",
     "Prediction": "value low high",
-    "Finding": "verdict cause message certainty evidence culprit",
+    "Finding": "verdict cause message certainty evidence culprit rule severity site remedy first_p"
+    " fingerprint",
     "Experiment": "parameters regions warnings",
 }
 JUDGEMENT = "model reason votes samples holes"
@@ -37,7 +39,9 @@ COLUMNS = "callpath name kind file line verdict cause hazard expected prediction
 @pytest.fixture(scope="module")
 def instances():
     measured = experiment({"main": {"time": "1e-3*n*p", "blocks": "n*p"}}, memory="1e6*n")
-    claim = api.Expected("n", "n", "llm", assumes=("1 <= n",), judgement=Judgement("model", "why", 1, 1))
+    claim = api.Expected(
+        "n", "n", "llm", assumptions=assuming("1 <= n"), judgement=Judgement("model", "why", 1, 1)
+    )
     report = assess(measured, expectation(measured, main=claim), "p=128")
     (entry,) = report.regions
     parts = entry.region, entry.expected, entry.models["time"], entry.prediction, entry.findings[0]
