@@ -187,7 +187,7 @@ def _from_analysis(analysis: Analysis, path: str) -> Version:
     ]
     expectation = analysis.expectation
     return Version(
-        path, "binary", expectation.parameters, nodes, frozenset(assumes), holes,
+        path, "binary", expectation.parameters, nodes, frozenset(assumes), unknown_trips,
         warnings=list(expectation.warnings), program=analysis.program,
     )  # fmt: skip
 

@@ -11,10 +11,10 @@ from fractions import Fraction
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.terms import (
     EXPONENTIAL,
-    HOLE,
     RANKS,
     UNIT,
-    NoOrderError,
+    UNKNOWN_TRIPS,
+    NoNormalFormError,
     Powers,
     Term,
     weighted_terms,
@@ -141,7 +141,7 @@ def strongest(assumptions: Iterable[Assumption]) -> tuple[Assumption, ...]:
     """Without those that another implies, in the order of their text."""
     kept: dict[str, tuple[float, Assumption]] = {}
     for one in sorted(assumptions, key=lambda one: (str(one), one)):
-        subject, amount = one.demand or (str(one), 0)
+        subject, amount = one.strength or (str(one), 0)
         if subject not in kept or amount >= kept[subject][0]:
             kept[subject] = amount, one
     return tuple(sorted((one for _, one in kept.values()), key=str))

@@ -116,7 +116,7 @@ class Diagnostician:
 
     def _about_module(
         self, report: LogReport, summary: Summary, findings: list[IoFinding]
-    ) -> tuple[str, list[Passage], Request]:
+    ) -> tuple[str, list[Passage], ChatRequest]:
         """The facts, the notes that fit beside them, and the request that holds both."""
         told = " ".join(summary.sentences)
         # The label finds the note on its kind, and the evidence one on the case at hand.

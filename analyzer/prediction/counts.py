@@ -189,7 +189,7 @@ class CountModels:
             if self._within(entries, outer)
             else Count(entries, outer)
         )
-        entered = self._add(Subject(region, "entries", loop), count)
+        entered = self._add(CountSubject(region, "entries", loop), count)
         each = (
             self._constraints(repeats.expr, repeats.bound, repeats.assumptions) if repeats else Constraints()
         )
