@@ -24,7 +24,6 @@ from scalejudge.analyzer.support.settings import setup_errors
 from scalejudge.instrument.emulator.library import library_for
 from scalejudge.instrument.toolchain import find_mpi
 
-RANKS_PER_HOST = 128
 _MPI_LIBRARY = re.compile(r"lib(mpi|mpich)\.so")
 # The bytes from which a send waits for its receive, within one host.
 _EAGER_LIMITS = {"libmpi.so.40": 4 << 10}

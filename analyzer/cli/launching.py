@@ -143,7 +143,7 @@ def interrupt_on_requests_to_end() -> None:
 
 
 def _ranks_per_host(chosen: str | None) -> int:
-    from scalejudge.analyzer.campaign.emulation import RANKS_PER_HOST
+    from scalejudge.analyzer.data.thresholds import RANKS_PER_HOST
 
     text = setting("ranks_per_host", chosen) or str(RANKS_PER_HOST)
     if not text.isdecimal() or not 0 < int(text) < 2**31:
@@ -283,7 +283,7 @@ class Launch:
     @property
     def _emulated_cluster(self) -> str | None:
         """The default goes unnamed, so that a study resumes a folder whose runs were all real."""
-        from scalejudge.analyzer.campaign.emulation import RANKS_PER_HOST
+        from scalejudge.analyzer.data.thresholds import RANKS_PER_HOST
 
         return None if self._ranks_per_host == RANKS_PER_HOST else f"ranks-per-host={self._ranks_per_host}"
 

@@ -75,6 +75,7 @@ class CandidateModels:
         self.is_in_code = (self.must_grow & (self.proved_rate > POWER_RATE)) | self.follows_ranks
         self.is_collective = np.array([each.is_collective for each in constraints])
         self.is_firm = np.array([each.is_firm for each in constraints])
+        self.is_loose = np.array([each.is_loose for each in constraints])
         self.found = self._sums(costs[terms])
         self.rises = self._any(self.found, self.is_rising)
 
@@ -129,7 +130,8 @@ class CandidateModels:
         ahead = np.maximum(everywhere[:, :, size:] * moved, 1e-300)
 
         errors = self._held_out()
-        score = self._obeying(self._scores(everywhere, errors))
+        unruled = self._scores(everywhere, errors)
+        score = self._obeying(unruled)
         is_unshown = self.rises & ~self._shown(score, may_be_neighbours)
         admitted = np.where(is_unshown, np.inf, score)
         last_resort = np.where(found.terms[:, :, 1] < 0, sums.BARRED * self.rises + found.residual, np.inf)
@@ -145,6 +147,13 @@ class CandidateModels:
         )
         high = value * np.exp(np.hypot(np.log(np.where(is_plausible, ahead, 0).max(axis=1) / value), margin))
         goes_on = is_unshown & (score <= score[rows, best, None] + _AS_WELL) & self._is_visible()
+        # A bound such as `n` also holds for `min(p, n)`, so it does not rule out an exact formula in p.
+        goes_on |= (
+            self.is_loose[:, None]
+            & self.rises
+            & found.exact
+            & (unruled <= score[rows, best, None] + _AS_WELL)
+        )
         rising = np.maximum(np.where(goes_on[:, :, None], ahead, 0).max(axis=1), high)
         unseen = self._unseen_growth()
         high = np.maximum(high, value * np.minimum(unseen, _NEW_WORK))

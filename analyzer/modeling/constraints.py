@@ -8,7 +8,7 @@ import numpy as np
 
 from scalejudge.analyzer.data.arrays import Mask
 from scalejudge.analyzer.growth.assumptions import Assumption
-from scalejudge.analyzer.growth.terms import RANKS, Term
+from scalejudge.analyzer.growth.terms import RANKS, UNIT, Term
 from scalejudge.analyzer.modeling.forms import Forms, rate_of
 from scalejudge.analyzer.modeling.visible_growth import VisibleGrowth
 
@@ -20,6 +20,11 @@ class Constraints(NamedTuple):
     follows_ranks: bool = False  # a size in it grows with that of a communicator
     is_collective: bool = False  # all ranks take each of these steps together, so they are no neighbours
     is_firm: bool = False  # the order follows from the program's structure, so no fit can overrule it
+
+    @property
+    def is_loose(self) -> bool:
+        """Whether it is only an upper bound, and no constant."""
+        return not self.is_tight and any(term != UNIT for term in self.order or ())
 
     @property
     def shows_growth(self) -> bool:

@@ -131,6 +131,13 @@ def _of_ranks(p: str) -> list[BasisFactor]:
     ]
 
 
+def _of_a_host(p: str, most: int | None) -> list[BasisFactor]:
+    """The ranks on a host, and those beside one."""
+    if most is None or most < 2:
+        return []
+    return [_shaped(0, f"(min({p}, {most}) - {less})/{most - less}", 4.0, "") for less in (0, 1)]
+
+
 def _cost(forms: tuple[BasisFactor, ...]) -> float:
     """On powers of two up to 16, a square's edges, a cube's faces and log2(p) are alike. The size decides."""
     cost, sizes = sum(form.cost for form in forms), sum(f.factor.power for f in forms if f.extent is None)
@@ -142,10 +149,14 @@ class Forms:
     """The terms for one design. The first is the constant."""
 
     def __init__(
-        self, design: ExperimentDesign, proved: Iterable[Monomial] = (), is_strong: bool | None = None
+        self,
+        design: ExperimentDesign,
+        proved: Iterable[Monomial] = (),
+        is_strong: bool | None = None,
+        ranks_per_host: int | None = None,
     ) -> None:
         """`proved` are terms that the code names. `is_strong` if the ranks share a fixed problem."""
-        self.design = design
+        self.design, self._ranks_per_host = design, ranks_per_host
         found = self._products() | dict(self._shares())
         other = {None: (), True: ("weak",), False: ("strong",)}[is_strong]
         found = {
@@ -176,7 +187,7 @@ class Forms:
         if not self.design.has_plain_names:
             return _OF_RANKS if axis.is_ranks else _OF_SIZES
         if axis.is_ranks:
-            return _of_ranks(axis.name)
+            return [*_of_ranks(axis.name), *_of_a_host(axis.name, self._ranks_per_host)]
         # The inside of a box, as a part of it: a mean row of a stencil's matrix fills up so.
         inside = [
             _shaped(0, f"1 - {layers}/{axis.name}", 3.5, "") for layers in (1, 2) if axis.values[0] > layers

@@ -209,6 +209,8 @@ class Agreement:
         return _Step(before, after, slope, bare, len(values))
 
     def compare(self, region: int) -> WorkView:
+        if self.data.counts and region in self.data.counts.idle_loops:  # the runs are too small to tell
+            return WorkView()
         claims = sorted(self.claims[region], key=lambda claim: (claim.source == "llm", not claim.per_visit))
         outcomes = [self._compare(region, claim) for claim in claims if claim.source != "llm"]
         guesses = [self._check_guess(region, claim) for claim in claims if claim.source == "llm"]

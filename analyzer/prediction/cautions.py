@@ -10,6 +10,7 @@ from scalejudge.analyzer.data.region_report import RegionPrediction
 from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
 from scalejudge.analyzer.modeling import Samples
 from scalejudge.analyzer.prediction.basis import Basis
+from scalejudge.analyzer.prediction.chains import used_paths
 from scalejudge.analyzer.prediction.measurements import Measurements
 from scalejudge.analyzer.support.phrases import counted, point, some
 
@@ -49,7 +50,7 @@ def about_clock(data: Measurements) -> Iterator[str]:
     runs = data.experiment.runs
     for reason, count in Counter(run.path_failure for run in runs if run.path_failure).items():
         yield f"{count} of {len(runs)} runs have no critical path, since {reason}"
-    if cut := [run.path.covered for run in runs if run.path and run.path.covered < 1]:
+    if cut := [path.covered for path in used_paths(runs) if path and path.covered < 1]:
         yield (
             f"in {len(cut)} of {len(runs)} runs the logical clock reached its limit, after"
             f" {min(cut):.0%} of the"

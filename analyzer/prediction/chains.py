@@ -7,7 +7,7 @@ chain, a path of 1.3 times the busiest rank's blocks shows phases that are uneve
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -16,8 +16,11 @@ import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.critical_path import TRACED, CriticalPath, Measure
+from scalejudge.analyzer.data.experiment import Run
+from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.shapes import process_grid
 from scalejudge.analyzer.data.thresholds import NEIGHBOURS_SETTLE
+from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.prediction.measurements import Measurements
 
 _SHORTEST_CHAIN = 3
@@ -108,10 +111,17 @@ def _longest_walk(ranks: Array, depth: Array) -> ChainGrowth:
     return next(filter(is_walked, (w for w in _WALKS if w.is_factored or w.dimensions == 1)), _WALKS[-1])
 
 
+def used_paths(runs: Sequence[Run]) -> list[CriticalPath | None]:
+    """The largest runs reach the limit on events first, and would hide a chain that comes late."""
+    whole = {run.point.get(RANKS, 0) for run in runs if run.path and run.path.covered == 1}
+    has_enough = len(whole) > _SHORTEST_CHAIN and max(whole) >= NEIGHBOURS_SETTLE
+    return [None if has_enough and run.path and run.path.covered < 1 else run.path for run in runs]
+
+
 class Chains:
     def __init__(self, data: Measurements) -> None:
         self.data = data
-        self.paths = [run.path for run in data.experiment.runs]
+        self.paths = used_paths(data.experiment.runs)
         self.is_known = np.isfinite(self.series(lambda path: 0.0))
         self.unsure: list[int] = []  # regions whose chain grows in a way that the runs do not settle
         self.found = self._find() if self.is_usable and data.ranks else []
@@ -121,7 +131,17 @@ class Chains:
         """Runs on few ranks alone say nothing of the path on many."""
         ranks, points = self.data.ranks, self.data.design.points
         is_last = points[:, ranks.index] == ranks.values[-1] if ranks else True
-        return bool((self.is_known & is_last).any())
+        is_many = points[:, ranks.index] >= NEIGHBOURS_SETTLE if ranks else False
+        return bool((self.is_known & (is_last | is_many)).any())
+
+    def is_beyond_the_clock(self, region: int) -> bool:
+        """Whether a call that could be a link of a chain came only after the limit on events."""
+        here, runs = self.data.regions[region], self.data.experiment.runs
+        if here.kind != "mpi" or not mpi_costs.is_point_to_point(here.name) or not self.is_usable:
+            return False
+        path = self.last_path
+        has_events = any(here.id in run.peaks.get("members", ()) for run in runs if run.path is path)
+        return has_events and path.covered < 1 and here.id not in path.waits["blocks"]
 
     def series(self, read: Callable[[CriticalPath], float]) -> Array:
         """By point."""

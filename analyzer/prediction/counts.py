@@ -27,6 +27,7 @@ from scalejudge.analyzer.modeling.expansion import expand
 from scalejudge.analyzer.modeling.forms import Forms
 from scalejudge.analyzer.modeling.sweeps import Sweeps
 from scalejudge.analyzer.prediction.call_tree import CallTree
+from scalejudge.analyzer.prediction.hosts import HostLoops, ranks_on_a_full_host
 
 _BOUNDED = Constraints((UNIT,), is_firm=True)
 _USUAL_BLOCKS_A_TRIP = 3.0  # the test, the body and the step
@@ -59,6 +60,9 @@ class CountModels:
         self._expectation = expectation
         self._formulas: set[str] = set()
         self._below_cap: set[int] = set()
+        self._host_loops = HostLoops(experiment)
+        # By region: a loop that made no trip, though the code shows that its trips grow with p.
+        self.idle_loops: dict[int, LoopCounts] = {}
         self.counts: list[Count] = []
         self.subjects: list[CountSubject] = []
         self.of_metric: dict[str, list[int]] = {name: [] for name in samples}
@@ -73,6 +77,8 @@ class CountModels:
         for loop, pair in zip(experiment.loops, pairs, strict=True):
             if (pair[1] > 0).any():
                 loops.setdefault(loop.region, []).append((loop, pair))
+            elif (pair[0] > 0).any() and self._is_proved_to_grow(loop):
+                self.idle_loops.setdefault(loop.region, loop)
         for region in range(len(self._regions)):
             self._add_region(
                 region, {name: each[region] for name, each in values.items()}, loops.get(region, [])
@@ -82,7 +88,7 @@ class CountModels:
         if design.rank_axis and "blocks" in samples:
             self.is_strong = bool(Sweeps(design).step(samples["blocks"].mean.sum(axis=0)[None])[0] < _SHARED)
         self.modeler = CountModeler(
-            Forms(design, self._proved_terms(), self.is_strong),
+            Forms(design, self._proved_terms(), self.is_strong, ranks_on_a_full_host(experiment)),
             tries_any_power=not experiment.summaries,
             gains_neighbours=_gains_neighbours(experiment),
         )
@@ -120,6 +126,14 @@ class CountModels:
     def is_below_cap(self, metric: str, region: int) -> bool:
         """Whether it follows a loop that the code caps, and that ended sooner. Below the cap it is free."""
         return self.of_metric[metric][region] in self._below_cap
+
+    def _is_proved_to_grow(self, loop: LoopCounts) -> bool:
+        repeats = self._expectation.repeats.get(self._regions[loop.region].id, ())
+        return any(
+            constraints_of(each.expr, each.bound, each.assumptions, self._design.parameters).shows_growth
+            for each in repeats
+            if each.loop == loop.number
+        )
 
     def _add(self, subject: CountSubject, count: Count) -> int:
         if not self._below_cap.isdisjoint(index for _, index in count.outer):
@@ -208,6 +222,9 @@ class CountModels:
             and most > _FEW_TRIPS
         ):
             each = each._replace(order=None)
+            self._below_cap.add(len(self.counts))
+        if self._host_loops.holds(loop):
+            each, most = Constraints(follows_ranks=True), self._host_loops.most_trips
             self._below_cap.add(len(self.counts))
         self.of_loop[region, loop.number] = self._add(
             CountSubject(region, "trips", loop), Count(trips, ((1.0, entered),), each=each, most=most)

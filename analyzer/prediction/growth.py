@@ -102,6 +102,8 @@ class GrowthCauses:
         here, order = self.data.regions[subject.region], self._order(estimate.terms)
         sure = _certainty(estimate, constraints.follows_ranks or constraints.shows_growth)
         if subject.loop is not None:
+            if whole and whole.rate > estimate.rate:  # the loops around it grow too
+                order = self._order(whole.terms)
             is_solver = constraints.is_collective and not (constraints.follows_ranks or constraints.is_tight)
             site = self._loop_site(subject.region, subject.loop.line)
             return GrowthCause("iterations" if is_solver else "loop", site, here.name, order, *sure)
@@ -136,7 +138,7 @@ class GrowthCauses:
 
     def _own_loops(self, region: int) -> Iterator[GrowthCause]:
         counts = self.data.counts
-        for number in self.tree.loops.get(region, ()):
+        for number in sorted(self.tree.loops.get(region, {}).keys() - self._around_rising_loops(region)):
             index = counts.of_loop.get((region, number)) if counts else None
             if counts is None or index is None or (ratio := counts.composition.each[index]) is None:
                 continue
@@ -146,6 +148,21 @@ class GrowthCauses:
             elif constraints.is_collective and (seen := self._more_iterations(index)):
                 site = self._loop_site(region, self.tree.loops[region][number].line)
                 yield GrowthCause("iterations", site, self.data.regions[region].name, None, seen, "counts")
+
+    def _around_rising_loops(self, region: int) -> set[int]:
+        """A nest is told once, at its innermost loop that grows.
+
+        A solver's iterations are a cause of their own.
+        """
+        counts, loops, found = self.data.counts, self.tree.loops.get(region, {}), set[int]()
+        for number, loop in loops.items():
+            index = counts.of_loop.get((region, number)) if counts else None
+            if counts and index is not None and (ratio := counts.composition.each[index]) and ratio.rises:
+                outer = loop.parent
+                while outer is not None and outer in loops:
+                    found.add(outer)
+                    outer = loops[outer].parent
+        return {number for number in found if not self.tree.is_collective(region, number)}
 
     def _more_iterations(self, index: int) -> str | None:
         """Too slow a rise for a power of p, yet a steady one, that all ranks pay for."""

@@ -42,6 +42,14 @@ class Refusals:
         data = self.data
         if data.polls[region] and (metric != "visits" or data.is_polled[region]):
             return Judged(_POLLS)
+        if metric == "blocks" and data.counts and (idle := data.counts.idle_loops.get(region)):
+            place = f"{data.regions[region].file}:{idle.line}"
+            return Judged(
+                Refusal(
+                    f"the loop at {place} made no trip in these runs, but its trips are proved to grow with p"
+                ),
+                self.coverage.further_runs(data.ranks, for_counts=True) if data.ranks else (),
+            )
         model, estimate = data.model(metric, region), data.estimate(metric, region)
         if model is None or estimate is None:
             return Judged(Prediction(0.0, 0.0, 0.0))

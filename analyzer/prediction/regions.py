@@ -137,6 +137,10 @@ def _judged(
         return Judged(Refusal(f"no run measured its {data.predicted}"))
     if data.predicted in counts:
         return counts[data.predicted]
+    if analysis.chains.is_beyond_the_clock(region):
+        return Judged(
+            Refusal("the logical clock had reached its limit by then, so its wait states are unknown")
+        )
     if data.counts_only and (reason := _why_counts_cannot_tell(analysis, region, model)):
         return Judged(Refusal(reason))
     is_guided = not (basis and basis.rests_on_time_alone)

@@ -132,8 +132,11 @@ struct sj_communicator sj_window(MPI_Win win) {
   return known;
 }
 
-void scalejudge_made_communicator(MPI_Comm comm) {
-  if (comm != MPI_COMM_NULL && record_of(comm, 1)) sj_raise(SJ_COMMUNICATORS, ++live_communicators);
+void scalejudge_made_communicator(MPI_Comm comm, MPI_Comm parent, int splits_by_host) {
+  struct sj_communicator *made = comm == MPI_COMM_NULL ? NULL : record_of(comm, 1), *from = sj_communicator(parent);
+  if (!made) return;
+  made->is_on_a_host = splits_by_host || (from && from->is_on_a_host && !sj_is_intercommunicator(comm));
+  sj_raise(SJ_COMMUNICATORS, ++live_communicators);
 }
 
 void scalejudge_count_windows(int change) {

@@ -10,6 +10,7 @@ struct sj_communicator {
   uint32_t id;        /* the same on all its members; only while events are recorded */
   int rank, members;  /* of both groups, in an intercommunicator */
   int peers, is_made; /* `is_made` if it counts among the live ones */
+  int is_on_a_host;   /* by how it was made, so that it stays small on any number of ranks */
   int world[];        /* each peer's rank in the world plus one, or 0 until that is needed */
 };
 
@@ -20,7 +21,7 @@ int sj_world_rank(struct sj_communicator *known, MPI_Comm comm, int peer);
 /* The members of a window, which synchronise as those of a communicator do. */
 struct sj_communicator sj_window(MPI_Win win);
 
-SCALEJUDGE_API void scalejudge_made_communicator(MPI_Comm comm);
+SCALEJUDGE_API void scalejudge_made_communicator(MPI_Comm comm, MPI_Comm parent, int splits_by_host);
 SCALEJUDGE_API void scalejudge_count_windows(int change);
 
 #endif

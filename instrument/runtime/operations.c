@@ -73,6 +73,16 @@ static void meet(int rank) {
   if (rank >= 0 && met && !met[rank] && !atomic_exchange(&met[rank], 1)) sj_raise(SJ_PEERS, ++peers);
 }
 
+/* Peers that share the host by design are no load on the network, and do not grow with p. */
+static void meet_in(const struct sj_communicator *known, int rank) {
+  if (!known->is_on_a_host) meet(rank);
+}
+
+static void note_members(const struct sj_communicator *known) {
+  sj_raise(SJ_MEMBERS, known->members);
+  if (known->is_on_a_host) sj_raise(SJ_MEMBERS_ON_HOST, known->members);
+}
+
 static void start_event(struct sj_event event) {
   int32_t position = sj_add_event(event);
   if (position >= 0 && !by_this_call.count++) by_this_call.first = position;
@@ -81,11 +91,11 @@ static void start_event(struct sj_event event) {
 static void start_message(MPI_Comm comm, enum sj_event_kind kind, int peer, int tag, int64_t bytes) {
   struct sj_communicator *known = peer == MPI_PROC_NULL ? NULL : sj_communicator(comm);
   if (!known) return;
-  sj_raise(SJ_MEMBERS, known->members);
+  note_members(known);
   int rank = peer == MPI_ANY_SOURCE ? -1 : sj_world_rank(known, comm, peer);
   if (tag != NEIGHBOURS_TAG) {
     sj_raise(SJ_TAG, tag);
-    meet(rank);
+    meet_in(known, rank);
   }
   if (peer == MPI_ANY_SOURCE) receives_from_any = comm;
   if (!sj_may_record()) return;
@@ -109,7 +119,7 @@ static void enter_collective(const struct sj_communicator *known, enum sj_event_
 
 void scalejudge_collective(MPI_Comm comm, enum sj_event_kind kind, int root) {
   const struct sj_communicator *known = sj_communicator(comm);
-  if (known) sj_raise(SJ_MEMBERS, known->members);
+  if (known) note_members(known);
   if (known && sj_may_record()) enter_collective(known, kind, (kind == SJ_ALL_FOR_ROOT || kind == SJ_ROOT_FOR_ALL) && sj_is_root(root, comm));
 }
 
@@ -152,7 +162,7 @@ static void end_operations(struct started started, const MPI_Status *status) {
     if (event->kind == SJ_RECEIVE && status && started.wildcard_in) {
       event->peer = sj_world_rank(started.wildcard_in, MPI_COMM_NULL, status->MPI_SOURCE);
       event->tag = status->MPI_TAG;
-      meet(event->peer);
+      meet_in(started.wildcard_in, event->peer);
     }
     if (event->kind >= SJ_SYNCHRONOUS_SEND) sj_add_event((struct sj_event){.kind = SJ_COMPLETION, .peer = position});
   }
@@ -160,7 +170,7 @@ static void end_operations(struct started started, const MPI_Status *status) {
 
 void scalejudge_finish(const MPI_Status *status) {
   struct sj_communicator *known = status && receives_from_any != MPI_COMM_NULL ? sj_communicator(receives_from_any) : NULL;
-  if (known) meet(sj_world_rank(known, receives_from_any, status->MPI_SOURCE));
+  if (known) meet_in(known, sj_world_rank(known, receives_from_any, status->MPI_SOURCE));
   receives_from_any = MPI_COMM_NULL;
   if (!sj_may_record()) return;
   struct started started = take_started();

@@ -1,4 +1,4 @@
-/* Writes the profile as JSON (see profiles/native.py). It gets its name only once it is whole. */
+/* Writes the profile as JSON (see profiles/native_format.py). It gets its name only once it is whole. */
 #include "emulation.h"
 #include "json.h"
 #include "profile.h"
@@ -51,7 +51,8 @@ static void write_peaks(FILE *file, const struct sj_path *path, int ranks) {
       [SJ_TAG] = "tag", [SJ_COUNT] = "count", [SJ_DISPLACEMENT] = "displacement", [SJ_SUM] = "sum",
       [SJ_REQUESTS] = "requests", [SJ_COMMUNICATORS] = "communicators", [SJ_PEERS] = "peers",
       [SJ_PATH_READ] = "path_read", [SJ_PATH_WRITTEN] = "path_written", [SJ_READS] = "reads", [SJ_WRITES] = "writes",
-      [SJ_FILES_WRITTEN] = "files_written", [SJ_PRINTS] = "prints", [SJ_PRINT_LINE] = "print_line", "members",
+      [SJ_FILES_WRITTEN] = "files_written", [SJ_PRINTS] = "prints", [SJ_PRINT_LINE] = "print_line", [SJ_MEMBERS] = "members",
+      [SJ_MEMBERS_ON_HOST] = "members_on_host",
       [SJ_ALLOCATION_LINE] = "allocation_line", [SJ_ALLOCATED] = "allocated", [SJ_HELD_AT_PEAK] = "held_at_peak"};
   int count = 0;
   for (size_t peak = 0; peak < SJ_PEAKS; peak++) {
@@ -62,8 +63,9 @@ static void write_peaks(FILE *file, const struct sj_path *path, int ranks) {
   if (count) fputc('}', file);
 }
 
+/* Zeros tell a call that never waited from one that the clock did not reach. */
 static void write_waits(FILE *file, const struct sj_site *site) {
-  if (site->waited[SJ_IN_BLOCKS] <= 0 && site->waited[SJ_IN_ROUNDS] <= 0) return;
+  if (!site->id) return;
   for (int i = 0; i < SJ_TRACED; i++)
     fprintf(file, "%s[%.0f,%.0f,%.0f]", i ? ",\"rounds\":" : ",\"waits\":{\"blocks\":", site->waited[i], site->delay[i],
             site->turns[i]);

@@ -25,6 +25,7 @@ enum sj_peak {
   SJ_PRINTS,
   SJ_PRINT_LINE,
   SJ_MEMBERS, /* of the largest communicator that an MPI call was given */
+  SJ_MEMBERS_ON_HOST, /* the same, of those that were split by host */
   /* These add up over a rank's threads. */
   SJ_FILES_WRITTEN,
   SJ_ALLOCATED,
