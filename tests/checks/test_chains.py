@@ -71,7 +71,7 @@ def test_the_whole_run_is_the_chain_on_the_given_network(orders):
     report = orders("wildcard", network="latency=10us,bandwidth=1GBps,block=2ns")
     blocks = next(entry for entry in report.regions if entry.region.name == "work").predicted["blocks"].value
     assert report.whole_run.prediction.value == pytest.approx(10000 * (10e-6 + 2e-9 * blocks), rel=0.03)
-    assert report.whole_run.basis == "the critical path, on the given network"
+    assert report.whole_run.basis == "the critical path, on the given LogGP network"
     assert orders("wildcard").whole_run.basis == "the critical path, on an assumed LogGP network"
 
 
