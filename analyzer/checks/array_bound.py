@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from scalejudge.analyzer.checks.common.limits import breaches
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.limits import Obligation
 
-RULE = Rule(
+RULE = CheckRule(
     "array-bound",
     "An index or a receive passes the end of an array of fixed length.",
     "Allocate the array once its length is known, or stop with a message if it is too short.",

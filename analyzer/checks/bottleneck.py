@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from scalejudge.analyzer.checks.common import remedies
 from scalejudge.analyzer.checks.common.alarms import placed
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.checks.common.slowdowns import SlowdownCauses, told_imbalance
 from scalejudge.analyzer.data.critical_path import TRACED
 from scalejudge.analyzer.data.findings import Finding
@@ -18,7 +18,7 @@ from scalejudge.analyzer.prediction.imbalance import Imbalance
 from scalejudge.analyzer.prediction.unit_costs import Slowdown
 from scalejudge.analyzer.support.phrases import counted, joined, point
 
-RULE = Rule("bottleneck", "Time grows faster than the work, or ranks wait for each other.")
+RULE = CheckRule("bottleneck", "Time grows faster than the work, or ranks wait for each other.")
 
 
 def check(case: Case) -> Iterator[Finding]:

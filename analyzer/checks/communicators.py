@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from scalejudge.analyzer.checks.common.limits import breaches
 from scalejudge.analyzer.checks.common.peaks import modelled, of_mpi_calls, with_calls
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.findings import Finding
 
-RULE = Rule(
+RULE = CheckRule(
     "communicators",
     "More communicators and windows are alive than MPI has context ids for.",
     "Free each one after use, or tell messages apart by tags within a few communicators.",

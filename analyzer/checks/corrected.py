@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from scalejudge.analyzer.checks.common.places import named, site_of
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.findings import Finding
 
-RULE = Rule("corrected", "Time alone suggested a growth that the counts or the code rule out.")
+RULE = CheckRule("corrected", "Time alone suggested a growth that the counts or the code rule out.")
 WORTH_TELLING = 1.5  # the factor between the two models, far out
 
 

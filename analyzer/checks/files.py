@@ -15,11 +15,11 @@ from scalejudge.analyzer.checks.common.peaks import (
     runs_of,
     series,
 )
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.prediction.measurements import Measurements
 
-RULE = Rule(
+RULE = CheckRule(
     "files",
     "More ranks open one path, or make files of their own, than a file system's metadata server takes.",
     "Let one rank read and broadcast. Write one file with MPI-IO, or one for each node.",

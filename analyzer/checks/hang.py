@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from scalejudge.analyzer.checks.common.failed_runs import REMEDY, failures
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.findings import Finding
 
-RULE = Rule("hang", "A run did not end in its time.", REMEDY)
+RULE = CheckRule("hang", "A run did not end in its time.", REMEDY)
 
 
 def check(case: Case) -> Iterator[Finding]:

@@ -13,14 +13,14 @@ from scalejudge.analyzer.checks import bottleneck, io, unexpected_work
 from scalejudge.analyzer.checks.common import remedies
 from scalejudge.analyzer.checks.common.costs import cost_of, part_of_run
 from scalejudge.analyzer.checks.common.places import named, site_of
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.findings import HAZARD, Finding
 from scalejudge.analyzer.data.region_report import GrowthCause, RegionPrediction
 from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
 from scalejudge.analyzer.prediction.predictions import Predictions
 from scalejudge.analyzer.support.phrases import short, some
 
-RULE = Rule(HAZARD, "One rank's work or traffic grows as a power of the number of ranks.")
+RULE = CheckRule(HAZARD, "One rank's work or traffic grows as a power of the number of ranks.")
 _COMMON_CAUSE = 3  # functions whose visits grow alike, from which one outer loop is the likely cause
 _LOOP = "Give each rank only its part of what the loop goes through, or keep a list of the ranks that matter."
 

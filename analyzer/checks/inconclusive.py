@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from scalejudge.analyzer.checks import io
 from scalejudge.analyzer.checks.common.places import named, site_of
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.checks.corrected import WORTH_TELLING
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.prediction import Refusal
@@ -19,7 +19,7 @@ from scalejudge.analyzer.prediction.predictions import Predictions
 from scalejudge.analyzer.prediction.regions import OwnCost
 from scalejudge.analyzer.support.phrases import counted, joined, point, sentence
 
-RULE = Rule("inconclusive", "The runs cannot decide; the finding names those that would.")
+RULE = CheckRule("inconclusive", "The runs cannot decide; the finding names those that would.")
 _ENOUGH_VALUES = _REPETITIONS = 5
 
 

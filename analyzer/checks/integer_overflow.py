@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from scalejudge.analyzer.checks.common.limits import breaches
 from scalejudge.analyzer.checks.common.peaks import modelled, of_mpi_calls, over_ranks
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.limits import LARGEST_INT
 from scalejudge.analyzer.modeling.estimates import Estimate
 from scalejudge.analyzer.prediction.measurements import Measurements
 
-RULE = Rule(
+RULE = CheckRule(
     "integer-overflow",
     "A signed value, or an MPI count, displacement or sum, leaves 32 bits.",
     "Work it out in 64 bits from the first operand on, with an MPI datatype to match. "

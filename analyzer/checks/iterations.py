@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from scalejudge.analyzer.checks.common import remedies
 from scalejudge.analyzer.checks.common.costs import cost_of, part_of_run
 from scalejudge.analyzer.checks.common.places import site_of
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
 from scalejudge.analyzer.support.phrases import short
 
-RULE = Rule("iterations", "A loop makes more iterations on more ranks, though by no power of their number.")
+RULE = CheckRule(
+    "iterations", "A loop makes more iterations on more ranks, though by no power of their number."
+)
 
 
 def check(case: Case) -> Iterator[Finding]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from scalejudge.analyzer.checks.common.limits import breaches
 from scalejudge.analyzer.checks.common.peaks import obligation, runs_of
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.limits import Obligation
 from scalejudge.analyzer.support import units
 
-RULE = Rule(
+RULE = CheckRule(
     "memory",
     "A rank allocates more memory than it has.",
     "Keep only what this rank needs: its own rows, or its neighbours' entries. "

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from scalejudge.analyzer.checks.common.limits import breaches
 from scalejudge.analyzer.checks.common.peaks import modelled, of_mpi_calls
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.modeling.estimates import Estimate
 from scalejudge.analyzer.prediction.measurements import Measurements
 
-RULE = Rule(
+RULE = CheckRule(
     "mpi-tag",
     "A message's tag passes what MPI allows.",
     "A receive names its sender, and messages keep their order, so a few fixed tags will do. "

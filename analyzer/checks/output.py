@@ -15,11 +15,11 @@ from scalejudge.analyzer.checks.common.peaks import (
     runs_of,
     series,
 )
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.prediction.measurements import Measurements
 
-RULE = Rule(
+RULE = CheckRule(
     "output",
     "More ranks print than the launcher can pass on.",
     "Print from one rank, after a reduction if need be. Keep each rank's lines for a debugging option.",

@@ -6,10 +6,10 @@ import numpy as np
 
 from scalejudge.analyzer.checks.common.limits import breaches
 from scalejudge.analyzer.checks.common.peaks import modelled, of_mpi_calls, with_calls
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.findings import Finding
 
-RULE = Rule(
+RULE = CheckRule(
     "peers",
     "One rank has more partners or open requests than a network holds.",
     "Use a collective, or pass the messages along a tree or by way of one rank on each node.",

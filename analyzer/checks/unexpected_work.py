@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from scalejudge.analyzer.checks.common.alarms import placed
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.prediction.agreement import Mismatch
 from scalejudge.analyzer.support.phrases import closeness
 
-RULE = Rule("unexpected-work", "Blocks, calls or bytes grow differently from the expectation.")
+RULE = CheckRule("unexpected-work", "Blocks, calls or bytes grow differently from the expectation.")
 
 
 def check(case: Case) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from scalejudge.analyzer.checks.common.rules import Rule, all_rules
+from scalejudge.analyzer.checks.common.rules import CheckRule, all_rules
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.regions import Site
 from scalejudge.analyzer.data.report import Report
@@ -51,7 +51,7 @@ def _message(text: str) -> dict[str, str]:
     return {"text": re.sub(r"\](?=\()", "] ", text)}
 
 
-def _rule(rule: Rule) -> dict[str, Any]:
+def _rule(rule: CheckRule) -> dict[str, Any]:
     return {
         "id": rule.name,
         "shortDescription": {"text": rule.summary},

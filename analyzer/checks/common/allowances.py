@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from scalejudge.analyzer.checks.common.rules import Rule, all_rules
+from scalejudge.analyzer.checks.common.rules import CheckRule, all_rules
 from scalejudge.analyzer.data.findings import FAILED_RUN, LIMIT, Finding
 from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.support import settings, units
@@ -36,7 +36,7 @@ class Allowances:
                 accepted += [(place, *rule) for rule in rules or [()]]
         return replace(self, accepted=tuple(accepted))
 
-    def limit_of(self, rule: Rule) -> float | None:
+    def limit_of(self, rule: CheckRule) -> float | None:
         return self.limits.get(rule.name, rule.limit)
 
     def accepts(self, finding: Finding) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.failures import FailedRun
 from scalejudge.analyzer.data.findings import FAILED_RUN, Finding
 from scalejudge.analyzer.data.parameters import RANKS
@@ -13,7 +13,7 @@ from scalejudge.analyzer.support.phrases import joined, point, sentence, some
 REMEDY = "Mend it, and study the new build. If these values need not work, rule them out with --where."
 
 
-def failures(case: Case, rule: Rule, kinds: Collection[str], happened: str) -> Iterator[Finding]:
+def failures(case: Case, rule: CheckRule, kinds: Collection[str], happened: str) -> Iterator[Finding]:
     """Runs that failed alike are one finding, which stands on the smallest."""
     alike: dict[str, list[FailedRun]] = {}
     for run in sorted(case.predictions.evidence.failed_runs, key=lambda run: tuple(run.point.values())):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.findings import LIMIT, Finding
 from scalejudge.analyzer.data.limits import Breach, Obligation
@@ -27,7 +27,7 @@ def passing(obligation: Obligation, limit: float) -> str:
 
 def breaches(
     case: Case,
-    rule: Rule,
+    rule: CheckRule,
     measured: Iterable[Obligation] = (),
     wording: Callable[[Obligation, float], str] = passing,
     either_sign: bool = False,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.limits import Obligation
 from scalejudge.analyzer.data.normal_form import polynomial_text, without_shapes
@@ -67,7 +67,7 @@ def series(data: Measurements, name: str, region: int, statistic: str = "most") 
     return np.array([getattr(spread, statistic) if spread else 0.0 for spread in spreads])
 
 
-def of_mpi_calls(case: Case, rule: Rule, name: str, what: str) -> Iterator[Peak]:
+def of_mpi_calls(case: Case, rule: CheckRule, name: str, what: str) -> Iterator[Peak]:
     """The peak of that name at each MPI call, unless it never changes or the code says what it is."""
     if (data := runs_of(case)) is None:
         return
@@ -89,7 +89,7 @@ def first_call(case: Case, region: Region, callee: re.Pattern[str]) -> Site:
     )
 
 
-def modelled(case: Case, rule: Rule, peaks: Iterable[Peak], may_rise: MayRise) -> Iterator[Obligation]:
+def modelled(case: Case, rule: CheckRule, peaks: Iterable[Peak], may_rise: MayRise) -> Iterator[Obligation]:
     data, peaks = runs_of(case), list(peaks)
     if data is None or data.counts is None or not peaks:
         return
@@ -105,7 +105,7 @@ def modelled(case: Case, rule: Rule, peaks: Iterable[Peak], may_rise: MayRise) -
 
 
 def obligation(
-    data: Measurements, rule: Rule, estimate: Estimate, what: str, callpath: tuple[str, ...], site: Site
+    data: Measurements, rule: CheckRule, estimate: Estimate, what: str, callpath: tuple[str, ...], site: Site
 ) -> Obligation:
     return Obligation(
         rule.name,

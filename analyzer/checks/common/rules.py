@@ -20,7 +20,7 @@ Check = Callable[["Case"], Iterable[Finding]]
 
 
 @dataclass(frozen=True)
-class Rule:
+class CheckRule:
     name: str
     summary: str  # one sentence, for a reader who meets the name for the first time
     remedy: str = ""  # where one serves for all of its findings
@@ -41,11 +41,11 @@ class Case:
 
 
 @cache
-def all_checks() -> Mapping[Check, Rule]:
+def all_checks() -> Mapping[Check, CheckRule]:
     names = sorted(each.name for each in pkgutil.iter_modules(checks.__path__) if not each.ispkg)
     modules = (importlib.import_module(f"{checks.__name__}.{name}") for name in names)
     return {module.check: module.RULE for module in modules}
 
 
-def all_rules() -> dict[str, Rule]:
+def all_rules() -> dict[str, CheckRule]:
     return {rule.name: rule for rule in all_checks().values()}
