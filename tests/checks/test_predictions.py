@@ -187,7 +187,8 @@ def test_memory_is_refused_where_resident_sizes_cannot_show_it(at, allocates, re
     for each in measured.runs:
         each.ranks.peak_memory[:] *= random.uniform(1, 1.1) * (1 + each.point["p"] / 400)
     code = expectation(measured)
-    code.over_ranks += [OverRanks("allocation", "main", "app.c", 7, "p")] * allocates
+    if allocates:
+        code = replace(code, over_ranks=(OverRanks("allocation", "main", "app.c", 7, "p"),))
     report = assess(measured, code, at)
     if reason is None:
         assert 1e7 < report.peak_memory.prediction.value < report.peak_memory.prediction.high < 1e8

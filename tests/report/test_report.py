@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -79,7 +80,7 @@ def test_names_stay_text(capsys):
 def test_a_report_of_the_code_alone(capsys):
     measured = experiment({"main": {"time": "1"}, "main/f": {"time": "1"}})
     code = expectation(measured, main="n*p", f=Expected(None, None, "unknown", reason="a list"))
-    code.holes.append(Hole("h", "f", "app.c", 21, "walks a list", (measured.regions[1].id,)))
+    code = replace(code, holes=(Hole("h", "f", "app.c", 21, "walks a list", (measured.regions[1].id,)),))
     report = assess_code(code)
     document = report.to_json()
     assert [(r["prediction"], r["verdict"], r["hazard"]) for r in document["regions"]] == [
