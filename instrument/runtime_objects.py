@@ -55,16 +55,16 @@ def runtime_for(
 ) -> Runtime:
     clang = find_clang()
     flags = [*_FLAGS, *(flag for flag in mpi.compile_flags if flag.startswith(("-I", "-D")))]
-    flags += ["-DSCALEJUDGE_SIMGRID"] * mpi.is_simulated + shlex.split(setting("runtime_flags") or "")
+    flags += ["-DSCALEJUDGE_SIMGRID"] if mpi.is_simulated else []
+    flags += shlex.split(setting("runtime_flags") or "")
     flags += ["-DSCALEJUDGE_SCOREP", *scorep.compile_flags] if scorep else []
     files = [*sorted(SOURCES.glob("*.[ch]")), *(Path(folder, "mpi.h") for folder in mpi.include_directories)]
     inputs = fingerprint((os.path.realpath(clang), flags), files)
 
     def unit(sources: list[str], is_ahead: bool = False, ending: str = "") -> Path:
         # As one file, it compiles in half the time.
-        text = (
-            "#define SCALEJUDGE_AHEAD\n" * is_ahead + "".join(f'#include "{n}"\n' for n in sources) + ending
-        )
+        opening = "#define SCALEJUDGE_AHEAD\n" if is_ahead else ""
+        text = opening + "".join(f'#include "{name}"\n' for name in sources) + ending
 
         def make(output: Path) -> None:
             command = [clang, *flags, f"-I{SOURCES}", "-c", "-x", "c", "-", "-o", str(output)]
@@ -74,7 +74,7 @@ def runtime_for(
 
         return cached(f"scalejudge-runtime-{fingerprint((inputs, text), ())}.o", make, scratch)
 
-    wrappers = ["mpi_c.c", *["mpi_fortran.c"] * has_fortran]
+    wrappers = ["mpi_c.c", "mpi_fortran.c"] if has_fortran else ["mpi_c.c"]
     apart = ("mpi_c.c", "mpi_fortran.c", "fortran_stack.c")
     common = [path.name for path in files if path.suffix == ".c" and path.name not in apart]
     first = [unit(common, ending=scorep.start_up if scorep else "")]

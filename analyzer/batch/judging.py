@@ -10,6 +10,7 @@ import traceback
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element
 
 from scalejudge.analyzer import api
@@ -20,7 +21,7 @@ from scalejudge.analyzer.data.network import read_network
 from scalejudge.analyzer.data.report import Ending, Report
 from scalejudge.analyzer.data.target import completed
 from scalejudge.analyzer.judge import Judge
-from scalejudge.analyzer.report import gates, junit, markdown, wording
+from scalejudge.analyzer.report import gates, junit, markdown, sarif, wording
 from scalejudge.analyzer.report.web import scaling
 from scalejudge.analyzer.support import units
 from scalejudge.analyzer.support.errors import InputError
@@ -43,6 +44,7 @@ class Result:
     tripped: dict[str, int] = field(default_factory=dict)
     markdown: str = ""
     suite: Element | None = None
+    sarif_run: dict[str, Any] | None = None
     log: str | None = None  # the file in its folder that tells more of the fault
 
     @property
@@ -107,6 +109,7 @@ def _judged(entry: BatchEntry, folder: Path, fail_on: list[str] | None, source: 
         summary="" if found else wording.all_clear(report),
         warnings=len(report.warnings),
         tripped=gates.tripped(report, fail_on),
+        sarif_run=sarif.run_of(report, entry.name),
         markdown="\n\n".join(markdown.findings(report, source, 3)) if found else "",
         suite=junit.suite(entry.name, report, fail_on),
     )

@@ -208,7 +208,8 @@ class Campaign:
         )
         identity["build"] = stored.get("build") if is_same_build else next(iter(builds.values()))
         differing = [name for name, value in identity.items() if stored and stored.get(name) != value]
-        differing += ["build"] * bool(stored and not is_same_build)
+        if stored and not is_same_build:
+            differing.append("build")
         # The queue is asked first, since a job that leaves it meanwhile leaves a profile.
         if differing and (
             (stored["launcher"] == "slurm" and is_queued(str(stored.get("id"))))

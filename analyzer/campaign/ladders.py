@@ -38,7 +38,8 @@ _LARGEST_TRIED_IN_TURN = 4096
 def ladders(options: Sequence[str], conditions: Sequence[str], most_ranks: int) -> dict[str, Ladder]:
     """From `--param` and `--where`. Without a `p`, ranks go up to `most_ranks`."""
     is_ranked = any(option.partition("=")[0].strip() == RANKS for option in options)
-    options = [*options, *[f"{RANKS}=1..{most_ranks}"] * (not is_ranked)]
+    if not is_ranked:
+        options = [*options, f"{RANKS}=1..{most_ranks}"]
     values, ranges = parse_values(options, conditions), parse_ranges(options)
     found: dict[str, Ladder] = {}
     for name, listed in values.items():

@@ -38,7 +38,7 @@ _FIRST_PROOF, _LATER_PROOF, _LEAST_PROOF_SECONDS = 0.7, 0.9, 5
 Analyse = Callable[[Experiment, float], Report]  # with the deadline of its proof
 
 
-class Launch(Protocol):
+class Attempting(Protocol):
     name: str
     timeout: float | None
     emulates: bool
@@ -67,7 +67,7 @@ class Study:
         campaign: Campaign,
         ladders: dict[str, Ladder],
         constraints: Sequence[Constraint],
-        launch: Launch,
+        launch: Attempting,
         seconds: float,
         tell: Callable[[str], None],
         started: float,

@@ -51,7 +51,8 @@ class Entry(NamedTuple):
 
     @property
     def description(self) -> str:
-        return self.state.lower() + f" ({self.reason})" * (self.is_waiting and self.reason != "None")
+        has_reason = self.is_waiting and self.reason != "None"
+        return f"{self.state.lower()} ({self.reason})" if has_reason else self.state.lower()
 
 
 def _call(words: Sequence[str]) -> str:

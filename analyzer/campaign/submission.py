@@ -16,6 +16,7 @@ from scalejudge.analyzer.campaign.slurm import Entry, Slurm, SlurmError, outcome
 from scalejudge.analyzer.data.failures import FailedRun
 from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.phrases import counted
 from scalejudge.analyzer.support.processes import Failure
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0  # seconds; squeue burdens a controller that many people share
@@ -90,7 +91,7 @@ class Submission:
             self.unsent.pop(0)
         if sent := len(self.queued) - before:
             held = f"; {len(self.unsent)} more wait for room in the queue" if self.unsent else ""
-            self.console.print(f"Submitted {sent} job{'s' * (sent != 1)}{held}")
+            self.console.print(f"Submitted {counted(sent, 'job')}{held}")
 
     def _collect(self, tally: Tally) -> bool:
         """Whether any job has ended."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from scalejudge.analyzer.checks.common.rules import Case, Rule
+from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.failures import FailedRun
 from scalejudge.analyzer.data.findings import FAILED_RUN, Finding
 from scalejudge.analyzer.data.parameters import RANKS
@@ -12,7 +12,9 @@ from scalejudge.analyzer.data.regions import Site
 from scalejudge.analyzer.support.phrases import joined, point, sentence, short, some
 from scalejudge.analyzer.support.processes import Waiting
 
-RULE = Rule("deadlock", "No rank can go on.", "See that every rank makes the calls that the others wait for.")
+RULE = CheckRule(
+    "deadlock", "No rank can go on.", "See that every rank makes the calls that the others wait for."
+)
 _SENDS = "A large send waits for its receive. Post the receives first with MPI_Irecv, or use MPI_Sendrecv."
 
 

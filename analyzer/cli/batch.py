@@ -41,6 +41,7 @@ def _batch(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.batch import index
     from scalejudge.analyzer.batch.manifest import read_manifest
     from scalejudge.analyzer.batch.stages import Batch
+    from scalejudge.analyzer.report import sarif
     from scalejudge.analyzer.report.gates import parse_gates
     from scalejudge.analyzer.support.phrases import nearby, printable
 
@@ -64,6 +65,8 @@ def _batch(arguments: argparse.Namespace) -> int:
         write_text(arguments.markdown, index.as_markdown(outcomes))
     if arguments.junit:
         write_text(arguments.junit, index.as_junit(outcomes))
+    if arguments.sarif:
+        write_text(arguments.sarif, sarif.render([each.sarif_run for each in outcomes if each.sarif_run]))
     tell(f"{index.tally(outcomes)} See {page}")
     if any(outcome.fault for outcome in outcomes):
         return 3

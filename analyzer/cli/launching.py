@@ -302,7 +302,7 @@ class Launch:
         described = cluster.describe(setting("cluster", self._arguments.cluster), ranks)
         summaries_of(campaign.jobs[0].command)  # names a missing program as such
         launcher = Simgrid.find(described, campaign.jobs[0].command)
-        name = described.name + ",compute=timed" * (not described.counts_blocks)
+        name = described.name if described.counts_blocks else f"{described.name},compute=timed"
         if not self._has_named_cluster:
             self.console.print(f"Times are simulated by SimGrid, on the cluster {name}")
         self._has_named_cluster = True
@@ -338,9 +338,10 @@ class Launch:
                 failures = None
         if failures is None or submission.queued:
             numbers = " ".join(str(number) for _, number in submission.queued.values())
+            opening = "scalejudge: interrupted. " if failures is None else ""
             self.console.print(
-                f"{'scalejudge: interrupted. ' * (failures is None)}Submitted jobs go on, and file their own"
-                " profiles; the same command reattaches."
-                + (f"\nTo end them: scancel {numbers}" * bool(numbers))
+                f"{opening}Submitted jobs go on, and file their own profiles; the same command reattaches."
             )
+            if numbers:
+                self.console.print(f"To end them: scancel {numbers}")
         return Ended(failures, bool(submission.queued))

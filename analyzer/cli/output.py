@@ -113,7 +113,7 @@ def emit(report: Report, arguments: argparse.Namespace) -> None:
     if arguments.sarif:
         from scalejudge.analyzer.report import sarif
 
-        write_text(arguments.sarif, sarif.render(report))
+        write_text(arguments.sarif, sarif.render([sarif.run_of(report)]))
 
 
 def exit_status(report: Report, chosen: list[str]) -> int:

@@ -30,7 +30,7 @@ from scalejudge.analyzer.expectation.binding.options import (
     suggestions,
 )
 from scalejudge.analyzer.expectation.dependence.whole import Dependence
-from scalejudge.analyzer.expectation.summarising.costs import Cost, Summaries
+from scalejudge.analyzer.expectation.summarising.costs import Summaries, SummarisedCost
 from scalejudge.analyzer.expectation.summarising.quantities import Quantities
 from scalejudge.analyzer.expectation.symbolic import algebra
 
@@ -54,13 +54,15 @@ def for_program(
     return analysis
 
 
-def function_costs(program: Program, parameters: tuple[str, ...]) -> Callable[[Definition], Cost | None]:
+def function_costs(
+    program: Program, parameters: tuple[str, ...]
+) -> Callable[[Definition], SummarisedCost | None]:
     """Gives a function's own cost over quantities, or None if nothing calls it."""
     dependence = Dependence(program)
     with within_budget(program):
         summaries = Summaries(dependence.sizes, Quantities(dependence.scales, parameters))
 
-    def cost(definition: Definition) -> Cost | None:
+    def cost(definition: Definition) -> SummarisedCost | None:
         with within_budget(program):
             return summaries.cost(definition, ()) if definition in summaries.aliasing.instances else None
 

@@ -38,8 +38,7 @@ from scalejudge.analyzer.expectation.counting.obligations import Obligations
 from scalejudge.analyzer.expectation.dependence.whole import Dependence
 from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
 from scalejudge.analyzer.expectation.summarising.call_paths import call_paths
-from scalejudge.analyzer.expectation.summarising.costs import Cost as SummarisedCost
-from scalejudge.analyzer.expectation.summarising.costs import Summaries
+from scalejudge.analyzer.expectation.summarising.costs import Summaries, SummarisedCost
 from scalejudge.analyzer.expectation.summarising.quantities import Quantities
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly

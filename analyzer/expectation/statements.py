@@ -19,7 +19,7 @@ from scalejudge.analyzer.data.regions import (
 )
 from scalejudge.analyzer.expectation.counting.costs import Account, Keys
 from scalejudge.analyzer.expectation.counting.holes import Holes
-from scalejudge.analyzer.expectation.summarising.costs import Cost
+from scalejudge.analyzer.expectation.summarising.costs import SummarisedCost
 from scalejudge.analyzer.growth.assumptions import Assumption, strongest
 from scalejudge.analyzer.growth.bounds import Growth, tidied
 from scalejudge.analyzer.growth.terms import UNKNOWN_TRIPS, Term, format_terms
@@ -136,7 +136,7 @@ def quantities(
     declared: Mapping[str, Name],
     regions: Mapping[Keys, Region],
     accounts: Mapping[Keys, Account],
-    summarised: Mapping[Keys, Cost],
+    summarised: Mapping[Keys, SummarisedCost],
 ) -> list[Quantity]:
     """A quantity has a formula if proof bounds every loop that it bounds."""
     users: dict[str, list[str]] = {}
@@ -167,7 +167,7 @@ def quantities(
     return sorted(found, key=lambda quantity: -len(quantity.regions))
 
 
-def by_quantity(holes: Iterable[Hole], summarised: Iterable[Cost]) -> list[Hole]:
+def by_quantity(holes: Iterable[Hole], summarised: Iterable[SummarisedCost]) -> list[Hole]:
     """Loops that stop at one size are one hole."""
     names = {place: name for cost in summarised for place, name in cost.lines.items()}
     merged: dict[object, Hole] = {}

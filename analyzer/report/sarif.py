@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -22,10 +23,15 @@ _LEVELS = {"breaks": "error", "slows": "warning", "note": "note"}
 _ROOT, _MOST_RELATED = "SRCROOT", 100
 
 
-def render(report: Report) -> str:
+def render(runs: Sequence[dict[str, Any]]) -> str:
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": runs}, indent=1) + "\n"
+
+
+def run_of(report: Report, name: str | None = None) -> dict[str, Any]:
+    """`name` tells the runs of one file apart."""
     rules = list(all_rules().values())
     results = _Results(report, [rule.name for rule in rules])
-    run = {
+    run: dict[str, Any] = {
         "tool": {
             "driver": {
                 "name": "scalejudge",
@@ -42,7 +48,7 @@ def render(report: Report) -> str:
         ],
         "results": list(map(results.of, report.findings)),
     }
-    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
+    return run | {"automationDetails": {"id": f"{name}/"}} if name else run
 
 
 def _message(text: str) -> dict[str, str]:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from scalejudge.analyzer.campaign.folder import Campaign
-from scalejudge.analyzer.campaign.rounds import Launch
+from scalejudge.analyzer.campaign.rounds import Attempting
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.jobs import Job
@@ -62,7 +62,7 @@ class PatchTrials:
     build: str
     check: str
     campaign: Campaign  # the small runs, with the copy's paths
-    launcher: Callable[[], Launch]  # a new one, which has built nothing yet
+    launcher: Callable[[], Attempting]  # a new one, which has built nothing yet
     analyse: Callable[[Experiment], Report]
 
     def start(self) -> Observation:
@@ -191,7 +191,7 @@ class PatchTrials:
             raise RejectedError(f"{what} fails ({step.failure}; see {step.log})", step.complaint)
         return step
 
-    def _run(self, job: Job, name: str, launch: Launch, seconds: float) -> Campaign:
+    def _run(self, job: Job, name: str, launch: Attempting, seconds: float) -> Campaign:
         """In a folder of its own, in which no earlier run can have left a link."""
         folder = Path(tempfile.mkdtemp(prefix=_RUNS, dir=self.workspace.open))
         campaign = replace(self.campaign, folder=folder, jobs=[job], surroundings=self.workspace.surroundings)

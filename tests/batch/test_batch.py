@@ -60,6 +60,7 @@ def folder(tmp_path):
 def test_a_failure_does_not_stop_the_rest(folder):
     (folder / "app/fail2").touch()
     options = ["-o", folder / "out", "-j", "2", "--junit", folder / "j.xml", "--markdown", "-"]
+    options += ["--sarif", folder / "findings.sarif"]
     done = scalejudge("batch", folder / "batch.toml", *options, check=False)
     assert done.returncode == 3 and "Traceback" not in done.stderr
     assert "batch.toml:13: unknown key 'input'; did you mean inputs?" in done.stderr
@@ -68,6 +69,8 @@ def test_a_failure_does_not_stop_the_rest(folder):
     assert (folder / "out/unbuilt/build.log").read_text() == "no rule\n"
     results = JUnitXml.fromfile(str(folder / "j.xml"))
     assert (results.failures, results.errors) == (1, 4)
+    first, *_ = json.loads((folder / "findings.sarif").read_text())["runs"]
+    assert "hazard" in [each["ruleId"] for each in first["results"]]
     with chromium() as browser, opened(browser, folder / "out/index.html") as page:
         statuses = page.locator("td.verdict").all_inner_texts()
         assert statuses == ["tripped hazard", "failed", "failed", "failed", "incomplete"]

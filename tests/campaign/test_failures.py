@@ -108,7 +108,7 @@ def test_a_deadlock_trips_every_gate_until_its_run_ends(tmp_path):
     (tmp_path / "mended").touch()
     done, report = study(tmp_path, binary)
     assert (done.returncode, report["failed_runs"]) == (0, []) and 20 in report["measured"]["n"]
-    assert api.analyze(tmp_path / "runs").failed_runs == []
+    assert api.analyze(tmp_path / "runs").failed_runs == ()
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from scalejudge.analyzer import api
 from scalejudge.analyzer.data.binaries import read_program
 from scalejudge.analyzer.expectation import analysis, for_program
 from scalejudge.analyzer.expectation.dependence import whole
-from scalejudge.analyzer.expectation.dependence.pointers import Bounds, Pointers, Site
+from scalejudge.analyzer.expectation.dependence.pointers import AllocationSite, Bounds, Pointers
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.support import progress
 from scalejudge.analyzer.support.watchdog import OverBudgetError, bounded
@@ -26,7 +26,7 @@ OFFSETS = (0, 8, 16, 24)
 def solved(seed, bounds):
     """What each variable of a random program of pointers may lead to: objects by number, with offsets."""
     rng, pointers = random.Random(seed), Pointers(bounds, lambda site: None)
-    sites, variables = [Site(number) for number in range(12)], [pointers.node() for _ in range(25)]
+    sites, variables = [AllocationSite(number) for number in range(12)], [pointers.node() for _ in range(25)]
     for _ in range(55):
         one, other = rng.sample(variables, 2)
         kind, offset, site = rng.randrange(6), rng.choice(OFFSETS), rng.choice(sites)
@@ -65,7 +65,10 @@ def test_merging_loses_no_target(bounds):
 
 
 def test_a_copy_from_a_table_reaches_every_field():
-    pointers, (table, record, target) = Pointers(Bounds(9, 9, math.inf), print), (Site(), Site(), Site())
+    pointers, (table, record, target) = (
+        Pointers(Bounds(9, 9, math.inf), print),
+        (AllocationSite(), AllocationSite(), AllocationSite()),
+    )
     table.is_flat = True
     pointers.store(pointers.pointer_to(table, 8), pointers.pointer_to(target))
     pointers.copy(pointers.pointer_to(record), pointers.pointer_to(table), 16)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from scalejudge.analyzer.data.regions import Kind
 from scalejudge.analyzer.expectation.counting.holes import Holes
 from scalejudge.analyzer.expectation.counting.nests import Counter, Level, atoms_of
-from scalejudge.analyzer.expectation.interpreting.work import Call, Gap, Item, Leaf, Loop, Site
+from scalejudge.analyzer.expectation.interpreting.work import Call, Gap, Item, Leaf, Loop, WorkSite
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, PARAMETER, UNKNOWN, ZERO, Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS, Literal, Path
@@ -54,7 +54,7 @@ class Step(NamedTuple):
     """A line of a derivation."""
 
     depth: int
-    site: Site
+    site: WorkSite
     what: What | str  # or the name of a template
     trips: Growth | None
     cost: Cost
@@ -137,7 +137,7 @@ class Costs:
         while self._queue:
             call, context = self._queue.popleft()
             function = call.definition.function
-            site = Site(function.name, function.file, function.line)
+            site = WorkSite(function.name, function.file, function.line)
             self._visits += 1
             progress(self._visits / (self._visits + len(self._queue)))
             self.ran_out_of_time = time.monotonic() > ends_at
@@ -158,7 +158,7 @@ class Costs:
     def _account(self, keys: Keys, kind: Kind) -> Account:
         return self.accounts.get(keys) or self.accounts.setdefault(keys, Account(kind))
 
-    def _visit(self, call: Call, context: _Context, site: Site) -> None:
+    def _visit(self, call: Call, context: _Context, site: WorkSite) -> None:
         entered = self._count(ONE, context, site)
         if not entered.total.upper:
             self._note_absence(context, entered.total)
@@ -395,7 +395,7 @@ class Costs:
             else self._step(context, Step(depth, loop.site, what, trips, cost, loop.number), position)
         )
 
-    def _count(self, amount: Poly, context: _Context, site: Site) -> Cost:
+    def _count(self, amount: Poly, context: _Context, site: WorkSite) -> Cost:
         outer, inner = context.nest[: context.outer_levels], context.nest[context.outer_levels :]
         if (account := self.accounts.get(context.keys)) is not None:
             tests = [test for test, _ in context.guards] + [
@@ -428,7 +428,9 @@ class Costs:
                 seen |= _variables(atoms_of(level))
         return Cost(total, self._sum(amount, guards, (*kept, *inner), site, is_upper))
 
-    def _sum(self, amount: Poly, guards: Path, nest: tuple[Level, ...], site: Site, is_upper: bool) -> Growth:
+    def _sum(
+        self, amount: Poly, guards: Path, nest: tuple[Level, ...], site: WorkSite, is_upper: bool
+    ) -> Growth:
         # A test on data that bounds nothing here can only be dropped; doing so now lets sums be reused.
         used = amount.atoms.union(*map(atoms_of, nest))
         needed = frozenset(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from scalejudge.analyzer.expectation.interpreting.work import Site
+from scalejudge.analyzer.expectation.interpreting.work import WorkSite
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.values import Origin
@@ -14,7 +14,7 @@ from scalejudge.analyzer.growth.terms import UNKNOWN_TRIPS
 
 class OpenHole(NamedTuple):
     name: str
-    site: Site
+    site: WorkSite
     reason: str
     value: Poly
     is_factor: bool  # one loop's trips or one call's size; otherwise it stands for a whole sum
@@ -45,7 +45,7 @@ class Holes:
         self.by_base: dict[str, OpenHole] = {}
         self._by_site: dict[tuple[str, int, str, bool], str] = {}
 
-    def at(self, site: Site, cause: Atom | str, is_factor: bool = False) -> Poly:
+    def at(self, site: WorkSite, cause: Atom | str, is_factor: bool = False) -> Poly:
         reason = cause if isinstance(cause, str) else explain_unknown(cause)
         reason = f"inside {site.inside}, {reason}" if site.inside else reason
         key = site.file, site.line, reason, is_factor

@@ -15,7 +15,7 @@ from functools import cache
 from scalejudge.analyzer.expectation.counting.elements import Elements
 from scalejudge.analyzer.expectation.counting.extent import Extent, unbounded_unknowns
 from scalejudge.analyzer.expectation.counting.roughening import rough_slack
-from scalejudge.analyzer.expectation.interpreting.work import Site
+from scalejudge.analyzer.expectation.interpreting.work import WorkSite
 from scalejudge.analyzer.expectation.symbolic import algebra, paths, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import EQ, FRAC, ONE, SHARE, TESTS, ZERO, Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.asymptotics import NotSupportedError, growth_of
@@ -33,7 +33,7 @@ _MAX_TESTS_ON_DATA = 1
 _MAX_TESTS_GONE_THROUGH = 3
 _TYPICAL = Fraction(7, 19)  # of the way through a range; no program singles this point out
 # Names the hole at a site, given the unknown value to blame or else a reason, and whether it is a factor.
-HoleMaker = Callable[[Site, Atom | str, bool], Poly]
+HoleMaker = Callable[[WorkSite, Atom | str, bool], Poly]
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Level:
     """One loop of a nest, as seen from a point in its body."""
 
     counter: Atom
-    site: Site
+    site: WorkSite
     conditions: tuple[Literal, ...]  # hold at this trip and held at all earlier ones
     ends_early: bool = False
     is_summed: bool = True  # otherwise the costliest trip is wanted
@@ -120,14 +120,14 @@ class Counter:
         self._ranks, self._hole = ranks, hole
         below = paths.as_literal(algebra.at_least_zero(ranks - rank.poly - 1))
         assert not isinstance(below, bool)
-        self._every_rank = Level(rank, Site("", "", 0), (below,), is_summed=False)
+        self._every_rank = Level(rank, WorkSite("", "", 0), (below,), is_summed=False)
         self._steps, self._reserve = 0, RESERVE_STEPS
         self._at_ranks: dict[tuple[Literal, Poly], Path | None] = {}
         self._roughened = cache(Level.roughened)  # so that sums over one loop are shared
         self._stated: frozenset[Atom] = frozenset()
         self._known: dict[tuple[Poly, Path, tuple[Level, ...]], Growth] = {}
 
-    def count(self, cost: Poly, guards: Path, nest: tuple[Level, ...], site: Site) -> Growth:
+    def count(self, cost: Poly, guards: Path, nest: tuple[Level, ...], site: WorkSite) -> Growth:
         rough = tuple(map(self._roughened, nest))
         if rough == nest:
             return self._count(cost, guards, nest, site)
@@ -138,7 +138,7 @@ class Counter:
         exact = self._count(cost, guards, nest, site)
         return exact if near.holes or (not exact.holes and covers(near.upper, exact.upper)) else near
 
-    def _count(self, cost: Poly, guards: Path, nest: tuple[Level, ...], site: Site) -> Growth:
+    def _count(self, cost: Poly, guards: Path, nest: tuple[Level, ...], site: WorkSite) -> Growth:
         # Once a program has used up its reserve, each sum gets only what an ordinary one needs.
         self._reserve -= max(0, self._steps - USUAL_STEPS)
         self._steps, self._site = 0, site

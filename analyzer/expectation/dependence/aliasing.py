@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from scalejudge.analyzer.data.program import Definition, Program, Symbol
-from scalejudge.analyzer.expectation.dependence.pointers import Bounds, Pointers, Site
+from scalejudge.analyzer.expectation.dependence.pointers import AllocationSite, Bounds, Pointers
 from scalejudge.analyzer.expectation.libraries import effects
 from scalejudge.analyzer.expectation.libraries.effects import Effect
 from scalejudge.passes.loops import reverse_postorder
@@ -34,7 +34,7 @@ class Instance:
     parameters: list[int]
     result: int
     nodes: dict[str, int] = field(default_factory=dict)  # of the registers that may hold a pointer
-    sites: dict[int, Site] = field(default_factory=dict)  # these three by the id of an operation
+    sites: dict[int, AllocationSite] = field(default_factory=dict)  # these three by the id of an operation
     callees: dict[int, dict[Definition, Instance]] = field(default_factory=dict)
     externals: dict[int, list[tuple[str, Effect]]] = field(default_factory=dict)
     open_calls: set[int] = field(default_factory=set)  # through merged memory, so to any escaped function
@@ -56,11 +56,11 @@ class Aliasing:
             set()
         )  # merged memory holds their address, so not all callers are known
         self.instances: dict[Definition, list[Instance]] = {}
-        self.outside = Site(is_flat=True, may_merge=False)
+        self.outside = AllocationSite(is_flat=True, may_merge=False)
         self.outside_pointer = self.pointers.pointer_to(self.outside)
         self.pointers.store(self.outside_pointer, self.outside_pointer)
         self.shared_by_all: dict[Definition, Instance] = {}
-        self._globals: dict[Symbol, Site] = {}
+        self._globals: dict[Symbol, AllocationSite] = {}
         self._addresses: dict[tuple[Symbol, int], int] = {}
         self._sizes: dict[Definition, int] = {}
         self._orders: dict[Definition, list[int]] = {}
@@ -72,11 +72,13 @@ class Aliasing:
             if self._unread:
                 _Reader(self, self._unread.pop()).read()
         self.pointers.finish()
-        tables: list[dict[Any, Site]] = [each.sites for found in self.instances.values() for each in found]
+        tables: list[dict[Any, AllocationSite]] = [
+            each.sites for found in self.instances.values() for each in found
+        ]
         for sites in (self._globals, *tables):
             sites.update({key: self.pointers.merged_site for key, site in sites.items() if site.is_merged})
 
-    def _on_merge(self, site: Site) -> None:
+    def _on_merge(self, site: AllocationSite) -> None:
         """A call through merged memory leaves its arguments there, and finds its result there."""
         if isinstance(site.owner, tuple) and (definition := self.program.functions.get(site.owner)):
             if effects.is_modelled(definition.function):
@@ -123,9 +125,9 @@ class Aliasing:
             )
         return self._orders[definition]
 
-    def global_site(self, symbol: Symbol) -> Site:
+    def global_site(self, symbol: Symbol) -> AllocationSite:
         if symbol not in self._globals:
-            self._globals[symbol] = Site(symbol)
+            self._globals[symbol] = AllocationSite(symbol)
             variable, module = self.program.globals.get(symbol, (None, 0))
             if variable is not None and variable.points_to and not self.pointers.is_finished:
                 # Tables are short of cells, and their indices are constants that no type tells from fields.
@@ -133,7 +135,7 @@ class Aliasing:
                 self._initialize(self._globals[symbol], variable.points_to, module)
         return self._globals[symbol]
 
-    def _initialize(self, site: Site, pointees: list[str], module: int) -> None:
+    def _initialize(self, site: AllocationSite, pointees: list[str], module: int) -> None:
         anywhere = self.pointers.node()
         for name in pointees:
             self.pointers.flow(self.address(self.program.resolve(name, module), 0), anywhere)
@@ -287,7 +289,7 @@ class _Reader:
         if opcode == "store":
             self._store(*operation[2:6])
         elif opcode == "local":
-            site = self._instance.sites[id(operation)] = Site(self._instance.definition)
+            site = self._instance.sites[id(operation)] = AllocationSite(self._instance.definition)
             return pointers.pointer_to(site)
         elif opcode == "call":
             return self._call(operation)
@@ -392,7 +394,7 @@ class _Reader:
         pointers, given = self._pointers, dict(enumerate(arguments))
         first = given.get(0)
         if effect.allocates is not None or effect.is_container:
-            site = self._instance.sites[id(call)] = Site(is_flat=effect.is_container)
+            site = self._instance.sites[id(call)] = AllocationSite(is_flat=effect.is_container)
             made = pointers.pointer_to(site)
             if effect.allocates == -1:
                 pointers.flow(made, result)

@@ -30,7 +30,7 @@ class TooMuchWorkError(Exception):
 _EDGE, _NODE = 2, 5  # their work
 
 
-class Site:
+class AllocationSite:
     """All that one global, local or allocation stands for."""
 
     __slots__ = ("anywhere", "fields", "is_flat", "is_merged", "may_merge", "owner", "watchers")
@@ -43,22 +43,22 @@ class Site:
 
 
 class Pointers:
-    def __init__(self, bounds: Bounds, on_merge: Callable[[Site], None]) -> None:
+    def __init__(self, bounds: Bounds, on_merge: Callable[[AllocationSite], None]) -> None:
         self.targets: list[set[int]] = []
-        self.place: dict[int, tuple[Site, int]] = {}  # of each location
+        self.place: dict[int, tuple[AllocationSite, int]] = {}  # of each location
         self.copied: set[tuple[int, int]] = set()  # nodes from and to which a block copy moves values
         self.work, self._bounds, self._on_merge = 0, bounds, on_merge
         self._successors: list[set[int]] = []
         self._users: dict[int, list[Callable[[Iterable[int]], None]]] = {}
         self._news: dict[int, set[int]] = {}
         self._queue: deque[int] = deque()
-        self._new_fields: list[tuple[Site, int, int, int]] = []
+        self._new_fields: list[tuple[AllocationSite, int, int, int]] = []
         self._shifted: dict[tuple[int, int], int] = {}
         self._loaded: dict[int, int] = {}
-        self._to_merge: list[Site] = []
+        self._to_merge: list[AllocationSite] = []
         self._replaced: set[int] = set()  # the locations of merged objects
         self.merged_objects, self.is_finished = 0, False
-        self.merged_site = Site(is_flat=True, may_merge=False)
+        self.merged_site = AllocationSite(is_flat=True, may_merge=False)
         self.merged = self.location(self.merged_site, 0)
         self._saturated = {self.merged}  # nodes that had too many targets, and now merge each new one
 
@@ -73,7 +73,7 @@ class Pointers:
         self._successors.append(set())
         return len(self.targets) - 1
 
-    def location(self, site: Site, offset: int) -> int:
+    def location(self, site: AllocationSite, offset: int) -> int:
         if site.is_merged:
             return self.merged
         found = site.fields.get(offset)
@@ -90,11 +90,11 @@ class Pointers:
             self._tell_watchers(site, ANYWHERE if site.is_flat else offset, found)
         return found
 
-    def _tell_watchers(self, site: Site, offset: int, node: int) -> None:
+    def _tell_watchers(self, site: AllocationSite, offset: int, node: int) -> None:
         if site.watchers:
             self._new_fields.append((site, offset, node, len(site.watchers)))
 
-    def _anywhere_in(self, site: Site) -> int:
+    def _anywhere_in(self, site: AllocationSite) -> int:
         if site.is_flat or site.is_merged:
             return self.location(site, 0)
         if site.anywhere is None:
@@ -104,7 +104,7 @@ class Pointers:
             self._tell_watchers(site, ANYWHERE, site.anywhere)
         return site.anywhere
 
-    def pointer_to(self, site: Site, offset: int = 0) -> int:
+    def pointer_to(self, site: AllocationSite, offset: int = 0) -> int:
         node = self.node()
         self.add(node, {self.location(site, offset)})
         return node
@@ -181,7 +181,7 @@ class Pointers:
 
     def copy(self, to: int, source: int, length: int | None) -> None:
         """Through a buffer, so that the work is the sum of both sides' targets and not their product."""
-        buffer = Site()
+        buffer = AllocationSite()
 
         def read(locations: Iterable[int]) -> None:
             for site, start in map(self.place.__getitem__, locations):
@@ -197,7 +197,7 @@ class Pointers:
         def write(locations: Iterable[int]) -> None:
             for site, start in map(self.place.__getitem__, locations):
 
-                def scatter(offset: int, field: int, site: Site = site, start: int = start) -> None:
+                def scatter(offset: int, field: int, site: AllocationSite = site, start: int = start) -> None:
                     self._link(
                         field,
                         self._anywhere_in(site)
@@ -210,7 +210,7 @@ class Pointers:
         self.for_targets(source, read)
         self.for_targets(to, write)
 
-    def watch(self, site: Site, watcher: Callable[[int, int], None]) -> None:
+    def watch(self, site: AllocationSite, watcher: Callable[[int, int], None]) -> None:
         self._charge(_EDGE)
         if site.is_merged:
             watcher(ANYWHERE, self.merged)
@@ -244,7 +244,7 @@ class Pointers:
             locations if self._replaced.isdisjoint(locations) else locations - self._replaced | {self.merged}
         )
 
-    def _merge(self, site: Site) -> None:
+    def _merge(self, site: AllocationSite) -> None:
         if site.is_merged:
             return
         site.is_merged = True

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.expectation.dependence.aliasing import EVERYTHING, Aliasing, Instance, operations_of
-from scalejudge.analyzer.expectation.dependence.pointers import Site
+from scalejudge.analyzer.expectation.dependence.pointers import AllocationSite
 from scalejudge.analyzer.expectation.libraries.effects import Effect
 from scalejudge.passes.summary import Operation
 
@@ -131,13 +131,13 @@ class Writes:
 class Touched(NamedTuple):
     mask: bytes
     bits: dict[int, int]  # of each location
-    by_site: dict[Site, dict[int, int]]
+    by_site: dict[AllocationSite, dict[int, int]]
 
     def _holds(self, location: int) -> bool:
         bit = self.bits.get(location)
         return bit is not None and bool(self.mask[bit >> 3] >> (bit & 7) & 1)
 
-    def fields(self, site: Site) -> dict[int, int]:
+    def fields(self, site: AllocationSite) -> dict[int, int]:
         """The locations, by offset."""
         if site not in self.by_site:
             self.by_site[site] = {at: place for at, place in site.fields.items() if self._holds(place)}

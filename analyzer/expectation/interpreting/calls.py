@@ -21,7 +21,7 @@ from scalejudge.analyzer.expectation.interpreting.demands import Caller
 from scalejudge.analyzer.expectation.interpreting.memory import places
 from scalejudge.analyzer.expectation.interpreting.plan import Scope, make_plan
 from scalejudge.analyzer.expectation.interpreting.recursion import run_recursion
-from scalejudge.analyzer.expectation.interpreting.work import Call, Gap, Item, Site
+from scalejudge.analyzer.expectation.interpreting.work import Call, Gap, Item, WorkSite
 from scalejudge.analyzer.expectation.libraries.externals import Externals
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, Poly
@@ -79,7 +79,7 @@ class Calls:
     def run_program(self) -> list[Item]:
         machine, program = self.machine, self.machine.program
         assert program.main is not None
-        start = Site("main", program.main.function.file, program.main.function.line)
+        start = WorkSite("main", program.main.function.file, program.main.function.line)
         outside = Frame(program.main, {}, 0, BUDGET, start)
         for definition in program.starters:
             arguments = self.externals.inputs.command_line() if definition is program.main else []

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.expectation.dependence.aliasing import Instance
 from scalejudge.analyzer.expectation.interpreting.contents import Store, join_stores
-from scalejudge.analyzer.expectation.interpreting.work import Site
+from scalejudge.analyzer.expectation.interpreting.work import WorkSite
 from scalejudge.analyzer.expectation.symbolic import paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ZERO, Poly
 from scalejudge.analyzer.expectation.symbolic.paths import Path
@@ -33,17 +33,17 @@ class Frame:
     context: dict[Any, Any]
     depth: int
     deadline: int
-    caller: Site
+    caller: WorkSite
     instance: Instance | None = None  # what the analysis of dependence knows it as
     last_load: tuple[str, Poly, int, str] = ("", ZERO, 0, "")  # its register, address, size and kind
     registers: dict[str, Value] = field(default_factory=dict)
     locals: list[Object] = field(default_factory=list)
 
-    def site(self, line: int) -> Site:
+    def site(self, line: int) -> WorkSite:
         """Work inside a library template is placed at the user's call of it."""
         function = self.definition.function
         if function.role != "library":
-            return Site(function.name, function.file, line or function.line)
+            return WorkSite(function.name, function.file, line or function.line)
         return self.caller if self.caller.inside else self.caller._replace(inside=function.name.split("<")[0])
 
 
@@ -61,7 +61,7 @@ class Invocation:
     name: str
     values: list[Value]
     extents: list[int]
-    site: Site
+    site: WorkSite
     frame: Frame
     context: dict[Any, Any]
     operation: Operation | None = None

@@ -9,7 +9,7 @@ from scalejudge.analyzer.data.limits import LARGEST_INT
 from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.expectation.interpreting.control import Frame, Invocation
 from scalejudge.analyzer.expectation.interpreting.memory import places
-from scalejudge.analyzer.expectation.interpreting.work import Loop, Site
+from scalejudge.analyzer.expectation.interpreting.work import Loop, WorkSite
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Poly
 from scalejudge.analyzer.expectation.symbolic.paths import Path
@@ -30,7 +30,7 @@ class Demand(NamedTuple):
     what: str
     value: Poly
     limit: float | None
-    site: Site
+    site: WorkSite
     guards: tuple[list[Path], ...]  # one of each list's paths holds
     own_guards: int  # where those of the innermost region start
     loops: tuple[Loop, ...]
@@ -40,7 +40,7 @@ class Demand(NamedTuple):
 class Caller(NamedTuple):
     definition: Definition
     outer_guards: int  # how many lie outside it
-    called_at: Site
+    called_at: WorkSite
 
 
 def _is_known(value: Poly) -> bool:
@@ -54,14 +54,14 @@ class Demands:
         self.noted: list[Demand] = []
         self.callers: list[Caller] = []
         self.careful: set[Definition] = set()  # those that compare a number with the end of its type
-        self._narrowed: dict[Poly, Site] = {}
+        self._narrowed: dict[Poly, WorkSite] = {}
 
     def note(
         self,
         kind: str | None,
         what: str,
         value: Poly,
-        site: Site,
+        site: WorkSite,
         limit: float | None = None,
         call: str = "",
     ) -> None:

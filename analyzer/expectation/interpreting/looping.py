@@ -17,7 +17,7 @@ from scalejudge.analyzer.expectation.interpreting.contents import UNSET, Content
 from scalejudge.analyzer.expectation.interpreting.control import Edge, Frame, OutOfBudgetError, join
 from scalejudge.analyzer.expectation.interpreting.memory import Memory
 from scalejudge.analyzer.expectation.interpreting.plan import Scope
-from scalejudge.analyzer.expectation.interpreting.work import Gap, Item, Loop, Site
+from scalejudge.analyzer.expectation.interpreting.work import Gap, Item, Loop, WorkSite
 from scalejudge.analyzer.expectation.symbolic import algebra, integers, paths, recurrences, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import CARRIED, SHARE, UNKNOWN, ZERO, Atom, Poly, symbol
 from scalejudge.analyzer.expectation.symbolic.asymptotics import NotSupportedError
@@ -152,7 +152,7 @@ def _operations(frame: Frame, scope: Scope) -> list[Operation]:
     return [operation for block in sorted(scope.blocks) for operation in blocks[block].operations]
 
 
-def _line(frame: Frame, scope: Scope) -> Site:
+def _line(frame: Frame, scope: Scope) -> WorkSite:
     return frame.site(0 if scope.number is None else frame.definition.function.loops[scope.number].line)
 
 

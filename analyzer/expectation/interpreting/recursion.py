@@ -15,7 +15,7 @@ from scalejudge.analyzer.expectation.interpreting.work import Call, Item, Loop, 
 from scalejudge.analyzer.expectation.symbolic import algebra, paths, recurrences, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import CARRIED, ONE, Atom, Number, Poly, symbol
 from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS, Path
-from scalejudge.analyzer.expectation.symbolic.recurrences import Step
+from scalejudge.analyzer.expectation.symbolic.recurrences import RecursionStep
 from scalejudge.analyzer.expectation.symbolic.values import Object, Origin, Value, blur, targets_of, unknown
 
 if TYPE_CHECKING:
@@ -198,7 +198,11 @@ def _always_recurses(branches: list[Path], measure: Poly, variables: set[Atom]) 
 
 
 def _other_arguments(
-    followings: list[dict[Atom, Poly]], firsts: dict[Atom, Poly], loop: Loop, measure: Poly, steps: list[Step]
+    followings: list[dict[Atom, Poly]],
+    firsts: dict[Atom, Poly],
+    loop: Loop,
+    measure: Poly,
+    steps: list[RecursionStep],
 ) -> dict[Atom, Poly]:
     """Those that every call changes alike, such as a depth or a second extent."""
     forms = {}
@@ -220,7 +224,9 @@ def _other_arguments(
     return forms
 
 
-def _calls_at_level(branches: list[list[Step]], steps: list[Step], counter: Atom) -> tuple[Poly, bool]:
+def _calls_at_level(
+    branches: list[list[RecursionStep]], steps: list[RecursionStep], counter: Atom
+) -> tuple[Poly, bool]:
     """How many calls work on a problem of the size that level `counter` has, and whether that is tight."""
     most = max(map(len, branches))
     if most == 1:

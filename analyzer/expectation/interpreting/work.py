@@ -12,7 +12,7 @@ from scalejudge.analyzer.expectation.symbolic.paths import Path
 from scalejudge.analyzer.expectation.symbolic.values import Value
 
 
-class Site(NamedTuple):
+class WorkSite(NamedTuple):
     """A place in the user's code; `inside` names the library function that it calls, if the work is there."""
 
     function: str
@@ -32,7 +32,7 @@ class Item(NamedTuple):
 class Loop:
     """A loop, or the levels of a recursion."""
 
-    site: Site
+    site: WorkSite
     counter: Atom
     body: list[Item]
     closed_forms: dict[Atom, Poly] = field(default_factory=dict)  # of carried values, by the counter
@@ -63,7 +63,7 @@ class Leaf:
 
     kind: Kind
     name: str
-    site: Site
+    site: WorkSite
     cost: Poly  # bytes for MPI, otherwise operations
     ranks: Poly = ONE  # in the communicator
     is_upper: bool = False
@@ -74,7 +74,7 @@ class Leaf:
 class Gap:
     """A call or a loop that was not followed."""
 
-    site: Site
+    site: WorkSite
     reason: str
     callee: Definition | None = None
     is_over_budget: bool = False

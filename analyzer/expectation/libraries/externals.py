@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 from scalejudge.analyzer.expectation.interpreting.contents import EMPTY, END, FRESH, Contents
 from scalejudge.analyzer.expectation.interpreting.control import Invocation, NoReturnError
 from scalejudge.analyzer.expectation.interpreting.memory import places
-from scalejudge.analyzer.expectation.interpreting.work import Gap, Leaf, Site
+from scalejudge.analyzer.expectation.interpreting.work import Gap, Leaf, WorkSite
 from scalejudge.analyzer.expectation.libraries.communication import Communication
 from scalejudge.analyzer.expectation.libraries.containers import Containers
 from scalejudge.analyzer.expectation.libraries.effects import ALLOCATORS, HARMLESS
@@ -55,7 +55,7 @@ class Externals:
         self.inputs, self._mpi = Inputs(machine), Communication(machine)
         self._fortran = FortranRuntime(machine, self)
         self.outside = Object("memory of a library")
-        self._allocated: dict[tuple[Site, Site], list[Object]] = {}
+        self._allocated: dict[tuple[WorkSite, WorkSite], list[Object]] = {}
         self._escaped: set[Object] = set()
         self._models: dict[Object, Model | None] = {}
         self._teams, self._containers = Teams(machine), Containers(machine, self)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.data.regions import Kind
 from scalejudge.analyzer.expectation.dependence.aliasing import operations_of
-from scalejudge.analyzer.expectation.summarising.costs import Arguments, Cost, Summaries
+from scalejudge.analyzer.expectation.summarising.costs import Arguments, Summaries, SummarisedCost
 from scalejudge.passes import libraries
 from scalejudge.passes.mpi import MPI_CALLS
 
@@ -17,7 +17,7 @@ Keys = tuple[str, ...]
 
 def call_paths(
     summaries: Summaries, is_wanted: Callable[[Keys], bool]
-) -> Iterator[tuple[Keys, Kind, Cost | None]]:
+) -> Iterator[tuple[Keys, Kind, SummarisedCost | None]]:
     """The shortest first. A path that is not wanted is left out with all below it."""
     aliasing = summaries.aliasing
     first = (

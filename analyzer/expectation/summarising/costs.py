@@ -40,7 +40,7 @@ class Factor(NamedTuple):
     container: Name | None = None  # the trips are the logarithm of this one's size
 
 
-class Cost(NamedTuple):
+class SummarisedCost(NamedTuple):
     """One visit's cost on one call path."""
 
     order: Order
@@ -60,7 +60,7 @@ class Summaries:
         self._factors: dict[Definition, list[Factor]] = {}
         self._callees: dict[Definition, dict[Definition, list[tuple[Definition, Operation]]]] = {}
         self._loops_inside: dict[Definition, bool] = {}
-        self._costs: dict[tuple[Definition, Arguments], Cost] = {}
+        self._costs: dict[tuple[Definition, Arguments], SummarisedCost] = {}
         self._passed: dict[tuple[Definition, Definition, Arguments], Arguments] = {}
         self._uncertain: set[Definition] = set()
 
@@ -113,13 +113,13 @@ class Summaries:
         value = self._sizes[caller].value(passed[position])
         return None if any(atom.info.form is Form.COUNTER for atom in sizes_in(value)) else value
 
-    def cost(self, region: Definition, arguments: Arguments) -> Cost:
+    def cost(self, region: Definition, arguments: Arguments) -> SummarisedCost:
         factors = self._factors_of(region)
         used = frozenset().union(*(factor.trips.size.atoms for factor in factors if factor.trips.size))
         arguments = tuple(pair for pair in arguments if pair[0] in used)
         if (region, arguments) not in self._costs:
             products: list[Term] = []
-            cost = Cost(frozenset(), {}, {}, False, [], [])
+            cost = SummarisedCost(frozenset(), {}, {}, False, [], [])
             for factor in factors:
                 term = self._term(factor, dict(arguments), cost)
                 products.append(term if factor.outer is None else term.times(products[factor.outer]))
@@ -137,7 +137,7 @@ class Summaries:
             self._costs[region, arguments] = cost._replace(order=order, is_constant=is_constant)
         return self._costs[region, arguments]
 
-    def _term(self, factor: Factor, arguments: Mapping[Atom, Poly], into: Cost) -> Term:
+    def _term(self, factor: Factor, arguments: Mapping[Atom, Poly], into: SummarisedCost) -> Term:
         sizes, line, trips = factor[:3]
         size = trips.size and without_counters(trips.size)
         is_measure = trips.is_exact and not trips.is_geometric and size == trips.size

@@ -28,7 +28,7 @@ ADDRESS = "address"
 CONSTANT = "constant"  # not known, but the same in every run
 SHARE = "share"  # somewhere from 0 to 1
 HOLE = "hole"
-GRID = "grid"  # an edge of a process grid; `info` is an Edge
+GRID = "grid"  # an edge of a process grid; `info` is a GridEdge
 # Functions of one polynomial.
 FRAC, LOG, EXP, GROUP, WHOLE = "frac", "log", "exp", "group", "whole"
 GE, REAL_GE, EQ = "ge", "real_ge", "eq"
@@ -101,7 +101,7 @@ def apply(kind: str, argument: Poly) -> Poly:
     return atom.poly
 
 
-class Edge(NamedTuple):
+class GridEdge(NamedTuple):
     grows_like: Poly
     quotient: Poly  # the whole number that is left of what it divides
     may_be_less: bool = False  # down to 1
@@ -109,13 +109,13 @@ class Edge(NamedTuple):
 
 def grid_edge(grows_like: Poly, divides: Poly) -> Poly:
     atom = symbol(GRID)
-    atom.info = Edge(grows_like, divides / atom.poly)
+    atom.info = GridEdge(grows_like, divides / atom.poly)
     return atom.poly
 
 
 def any_divisor(whole: Poly) -> Poly:
     atom = symbol(GRID)
-    atom.info = Edge(whole, whole / atom.poly, may_be_less=True)
+    atom.info = GridEdge(whole, whole / atom.poly, may_be_less=True)
     return atom.poly
 
 

@@ -33,7 +33,7 @@ class Carried(NamedTuple):
     is_real: bool = False
 
 
-class Step(NamedTuple):
+class RecursionStep(NamedTuple):
     """One way in which a value changes: to ratio * value + offset, less at most `rounding`."""
 
     ratio: Number
@@ -51,7 +51,7 @@ def alternatives(value: Poly) -> list[Poly] | None:
     return list(dict.fromkeys(case for _, case in found)) if len(found) <= MAX_CASES else None
 
 
-def step_of(measure: Poly, following: Poly, variables: set[Atom]) -> Step | None:
+def step_of(measure: Poly, following: Poly, variables: set[Atom]) -> RecursionStep | None:
     """How a linear form in the variables changes, if it depends on nothing else that does."""
     rounding = Poly(
         {
@@ -66,7 +66,7 @@ def step_of(measure: Poly, following: Poly, variables: set[Atom]) -> Step | None
     offset = smooth - measure * ratio
     if not offset.atoms.isdisjoint(variables) or not 0 <= ratio <= MAX_RATIO:
         return None
-    return Step(ratio.numerator if ratio.denominator == 1 else ratio, offset, rounding)
+    return RecursionStep(ratio.numerator if ratio.denominator == 1 else ratio, offset, rounding)
 
 
 def scaled(ratio: Number, counter: Atom) -> Poly:
@@ -216,7 +216,7 @@ def measures_of(literal: Literal, variables: set[Atom]) -> list[Poly]:
 
 def steps_of(
     measure: Poly, followings: Iterable[Mapping[Atom, Poly]], variables: set[Atom], start: int
-) -> list[Step] | None:
+) -> list[RecursionStep] | None:
     steps = []
     for following in followings:
         if any(atom not in following for atom in measure.factors):
@@ -232,7 +232,7 @@ def steps_of(
 
 
 def slowest_decline(
-    steps: Sequence[Step], first: Poly, counter: Atom, floor: Poly | None
+    steps: Sequence[RecursionStep], first: Poly, counter: Atom, floor: Poly | None
 ) -> tuple[Poly, bool] | None:
     """A measure at trip `counter` if it falls as slowly as it can, and whether it always falls so, roughly.
 
