@@ -7,8 +7,8 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from scalejudge.analyzer.campaign.folder import summaries_of
@@ -56,6 +56,8 @@ def _mpi_libraries(path: Path) -> set[str]:
 class Emulator:
     library: Path
     ranks_per_host: int
+    # By the keys of a call path: the bytes from which its sends wait, whatever the eager limit.
+    waiting_sends: Mapping[tuple[str, ...], int] = field(default_factory=dict)
 
     @classmethod
     def find(cls, command: Sequence[str], ranks_per_host: int, scratch: str) -> Emulator:
@@ -74,14 +76,18 @@ class Emulator:
                 )
         return cls(library, ranks_per_host)
 
-    def variables(self, ranks: int) -> dict[str, str]:
+    @property
+    def eager_limit(self) -> int:
         limits = (_EAGER_LIMITS.get(name, _USUAL_EAGER_LIMIT) for name in _mpi_libraries(self.library))
+        return next(limits, _USUAL_EAGER_LIMIT)
+
+    def variables(self, ranks: int) -> dict[str, str]:
         return {
             **_ONE_RANK_ALONE,
             "LD_PRELOAD": " ".join([*os.environ.get("LD_PRELOAD", "").split(), str(self.library)]),
             "SCALEJUDGE_EMULATOR_RANKS": str(ranks),
             "SCALEJUDGE_EMULATOR_RANKS_PER_HOST": str(self.ranks_per_host),
-            "SCALEJUDGE_EMULATOR_EAGER_LIMIT": str(next(limits, _USUAL_EAGER_LIMIT)),
+            "SCALEJUDGE_EMULATOR_EAGER_LIMIT": str(self.eager_limit),
         }
 
     def run(
@@ -100,6 +106,10 @@ class Emulator:
         with tempfile.TemporaryDirectory(prefix="scalejudge-") as scratch:
             report = Path(scratch, "report")
             own = self.variables(job.ranks) | {"SCALEJUDGE_EMULATOR_REPORT": str(report)}
+            if self.waiting_sends:
+                lines = ["\t".join([*keys, "", str(least)]) for keys, least in self.waiting_sends.items()]
+                (listed := Path(scratch, "waiting-sends")).write_bytes(os.fsencode("\n".join(["", *lines])))
+                own["SCALEJUDGE_EMULATOR_WAITING_SENDS"] = str(listed)
             # The real MPI is never finalized, so it leaves its files.
             own |= {"OMPI_MCA_orte_tmpdir_base": scratch, "PRTE_MCA_prte_tmpdir_base": scratch}
             # Through env, so that the library is not loaded into a sandbox's own program.
@@ -144,8 +154,8 @@ def _waiting(stuck: list[list[str]], job: Job) -> Iterator[Waiting]:
         counts[key := tuple(position)] += 1
         lowest[key] = min(lowest.get(key, job.ranks), int(rank))
     program = link(summaries) if (summaries := summaries_of(job.command)) else None
-    for key in sorted(counts, key=lambda key: (key[0] == "MPI_Finalize", lowest[key])):
-        call, line, *keys = key
+    for key in sorted(counts, key=lambda key: (key[-1] == "MPI_Finalize", lowest[key])):
+        line, *keys, call = key
         region: Region | None = None
         for depth in range(1, len(keys) + 1) if program else ():
             assert program is not None

@@ -49,6 +49,8 @@ class Attempting(Protocol):
     def attempt(self, campaign: Campaign, timeout: float, patience: float) -> dict[str, FailedRun]:
         """The failed jobs, by name."""
 
+    def deadlock_at_target(self, campaign: Campaign, report: Report, timeout: float) -> FailedRun | None: ...
+
 
 def open_regions(report: Report) -> list[RegionReport]:
     """Those that could change the answer: without a prediction, or inconclusive and costly or growing."""
@@ -132,6 +134,8 @@ class Study:
                 )
                 self._lacked_time = True
                 break
+        if deadlock := self._launch.deadlock_at_target(self._campaign, report, max(self._left, 1)):
+            self.trials.note(Job(deadlock.point, 1, ()), deadlock, None)
         return self.concluded(report, self._ending(len(regions), rounds))
 
     def concluded(self, report: Report, ending: Ending | None) -> Report:

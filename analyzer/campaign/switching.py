@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 from scalejudge.analyzer.campaign.emulation import Emulator
 from scalejudge.analyzer.campaign.folder import Campaign
+from scalejudge.analyzer.campaign.rendezvous import waiting_sends
 from scalejudge.analyzer.campaign.runner import Launcher, run_job
 from scalejudge.analyzer.data.failures import FailedRun
 from scalejudge.analyzer.data.jobs import Job
+from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.mpirun import Mpirun
 
@@ -55,6 +58,27 @@ class Switching:
         if (real := under(self._mpirun)) is None:
             self._give_up(f"{job.name} works under mpirun, but not in the emulator ({emulated.cause})")
         return real
+
+    def deadlock_at_target(self, campaign: Campaign, report: Report, timeout: float) -> FailedRun | None:
+        """`campaign` has a job whose program is built."""
+        emulator = self._emulator(campaign.jobs[0])
+        if (
+            emulator is None
+            or report.at is None
+            or not (sends := waiting_sends(report, emulator.eager_limit))
+        ):
+            return None
+        job = campaign.recipe.job(sends.run.point, 0)  # no repetition has that number
+        failure = run_job(campaign, replace(emulator, waiting_sends=sends.least_bytes), job, timeout)
+        campaign.profile(job).unlink(missing_ok=True)
+        if failure is None or failure.kind != "deadlock":
+            return None
+        cause = (
+            f"at these sizes a send passes {emulator.eager_limit:,} bytes, and waits for its receive;"
+            f" made to wait so on {job.ranks} ranks, {failure.cause}"
+        )
+        failed = campaign.failure(job, failure._replace(cause=cause))
+        return replace(failed, name=Job(report.at, 1, ()).name, point=dict(report.at))
 
     def _is_doubtful(self, failure: FailedRun) -> bool:
         return failure.kind in ("emulator", "crash") or (

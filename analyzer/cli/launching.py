@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from scalejudge.analyzer.campaign.runner import Launcher
     from scalejudge.analyzer.data.failures import FailedRun
     from scalejudge.analyzer.data.jobs import Job
+    from scalejudge.analyzer.data.report import Report
 
 # The options that belong to some launchers only.
 LAUNCHERS = {
@@ -245,6 +246,12 @@ class Launch:
                 elif launcher and (failure := runner.run_job(campaign, launcher, job, timeout)):
                     failures[job.name] = campaign.failure(job, failure)
         return failures
+
+    def deadlock_at_target(self, campaign: Campaign, report: Report, timeout: float) -> FailedRun | None:
+        """Not where each size has a build of its own, since the last one built may be of any."""
+        if self._switching is None or campaign.recipe.build:
+            return None
+        return self._switching.deadlock_at_target(campaign, report, timeout)
 
     def show(self, campaign: Campaign) -> None:
         """Prints the commands or job scripts of the runs that are still to make."""

@@ -75,7 +75,7 @@ struct real_call {
 
 /* --- turns.c --- */
 
-enum { SMALL_CLASSES = 12, LARGE_CLASSES = 32 };
+enum { SMALL_CLASSES = 12, LARGE_CLASSES = 32, LONGEST_POSITION = 16384 };
 enum rank_state { RUNNABLE, WAITING, POLLING, ENDED };
 
 /* The part of a request that other ranks see, and complete. */
@@ -124,6 +124,9 @@ bool enter_call(const char *name);
 void leave_call(const bool *is_outermost);
 /* Whether this is a rank's main thread, outside MPI and before its end. */
 bool may_take_turns(void);
+
+/* The line of the current call, its callers and its name, between tabs. */
+void describe_call(char *text, size_t size);
 
 void start_turns(void);
 void wait_for_turn(void);
@@ -321,6 +324,8 @@ void set_status(MPI_Status *status, int source, int tag, size_t bytes);
 
 /* --- messages.c --- */
 
+/* Reads the launcher's list of the call paths whose sends are to wait, as they would at the target's sizes. */
+void read_waiting_sends(const char *path);
 struct request sending(struct comm *comm, struct buffer data, int peer, int tag, enum send_mode mode);
 struct request receiving(struct comm *comm, struct buffer data, int peer, int tag);
 int receiving_matched(MPI_Message *message, struct buffer data, struct request *request);

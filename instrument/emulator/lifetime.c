@@ -28,6 +28,7 @@ static void start_ranks(void) {
   map_arena(ranks);
   job->ranks_per_host = setting("SCALEJUDGE_EMULATOR_RANKS_PER_HOST");
   job->eager_limit = (size_t)setting("SCALEJUDGE_EMULATOR_EAGER_LIMIT");
+  read_waiting_sends(getenv("SCALEJUDGE_EMULATOR_WAITING_SENDS"));
   start_turns();
   start_groups();
   REAL(Comm_dup)(MPI_COMM_SELF, &real_self);

@@ -1,6 +1,8 @@
 /* Point-to-point messages. The sender packs the data into the arena at once, and looks for a posted receive itself. */
 #include "emulator.h"
 
+#include <stdio.h>
+
 struct message {
   struct message *next;
   uint64_t channel;
@@ -44,6 +46,27 @@ static void deliver(struct message *message, struct operation *receive) {
   complete_operation(receive);
 }
 
+/* Each line holds a call path as describe_call gives it, without the line, then two tabs and the least bytes. */
+static char *waiting_sends;
+
+void read_waiting_sends(const char *path) {
+  FILE *file = path ? fopen(path, "re") : NULL;
+  if (file && getdelim(&waiting_sends, &(size_t){0}, '\0', file) < 0) waiting_sends = NULL;
+  if (file) fclose(file);
+}
+
+static bool waits_for_receive(const struct request *request, size_t bytes) {
+  if (request->mode != STANDARD) return request->mode == SYNCHRONOUS;
+  if (bytes >= job->eager_limit || !waiting_sends) return bytes >= job->eager_limit;
+  char position[LONGEST_POSITION];
+  describe_call(position, sizeof position - 2);
+  char *path = strchr(position, '\t');
+  if (!path) return false;
+  *path = '\n';
+  const char *found = strstr(waiting_sends, strcat(path, "\t\t"));
+  return found && bytes >= strtoul(found + strlen(path), NULL, 10);
+}
+
 static void start_send(struct request *request) {
   if (request->peer == MPI_PROC_NULL) return;
   size_t bytes = bytes_of(request->data);
@@ -62,7 +85,7 @@ static void start_send(struct request *request) {
   *receiver->unexpected_end = message;
   receiver->unexpected_end = &message->next;
   note_arrival(number);
-  if (request->mode == SYNCHRONOUS || (request->mode == STANDARD && bytes >= job->eager_limit))
+  if (waits_for_receive(request, bytes))
     message->sender = request->operation = new_operation();
   else
     ran_ahead(bytes);

@@ -5,7 +5,7 @@
  *   started
  *   lacks      WHAT
  *   exhausted  WHAT
- *   waits      RANK  CALL  POSITION    for each rank of a deadlock; `polls` for one that spins
+ *   waits      RANK  LINE  CALLERS...  CALL    for each rank of a deadlock; `polls` for one that spins
  */
 #include "emulator.h"
 

@@ -109,14 +109,20 @@ static void give_turn(int number) {
   syscall(SYS_futex, &job->ranks[number].has_turn, FUTEX_WAKE, 1, NULL, NULL, 0);
 }
 
+void describe_call(char *text, size_t size) {
+  snprintf(text, size, "0");
+  if (describe_position) describe_position(text, size);
+  snprintf(text + strlen(text), size - strlen(text), "\t%s", current_call);
+}
+
 /* Each rank in turn tells where it waits. The last one ends the run. */
 static _Noreturn void report_deadlock(void) {
-  char position[4096] = "";
+  char position[LONGEST_POSITION];
   job->is_deadlocked = true;
   fflush(NULL);
-  if (describe_position) describe_position(position, sizeof position);
+  describe_call(position, sizeof position);
   bool polls = job->ranks[world_rank].state != WAITING;
-  report("%s\t%d\t%s\t%s\n", polls ? "polls" : "waits", world_rank, current_call, position);
+  report("%s\t%d\t%s\n", polls ? "polls" : "waits", world_rank, position);
   job->ranks[world_rank].state = ENDED;
   for (int step = 1; step < job->size; step++) {
     int next = (world_rank + step) % job->size;

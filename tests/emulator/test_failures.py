@@ -91,6 +91,14 @@ def test_sends_that_grow_past_the_eager_limit_are_a_deadlock_on_their_line(tmp_p
     ]
 
 
+@pytest.mark.parametrize(("at", "lines"), [("p=40", []), ("p=100000", [9])])
+def test_a_study_lets_sends_wait_as_they_would_at_the_target(tmp_path, binary, at, lines):
+    words = "--launcher=emulate", "--param=p=2,4,8,16,27,36", f"--at={at}", "--json=-", "--", binary, "swap"
+    report = json.loads(scalejudge("study", *words, cwd=tmp_path, check=False).stdout)
+    assert [each["line"] for each in report["findings"] if each["rule"] == "deadlock"] == lines
+    assert report["measured"]["p"] == [2, 4, 8, 16, 27, 36]
+
+
 @needs("flang-new-19|flang-new|flang")
 def test_a_deadlock_in_fortran(tmp_path):
     text = (
