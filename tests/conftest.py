@@ -20,6 +20,51 @@ ONE_HOST = {
 }
 
 
+# Only `scripts/test --all` runs these. They start first, the longest in front, so that the workers end
+# together.
+SLOW = (
+    "suggest/test_suggest",
+    "llm/",
+    "cli/test_manual",
+    "checks/test_chains",
+    "report/test_page",
+    "training/",
+    "checks/test_limits",
+    "checks/test_predictions",
+    "knowledge/",
+    "expectation/test_random_programs",
+    "instrument/test_build_systems",
+    "instrument/test_same_behaviour",
+    "campaign/test_simgrid",
+    "campaign/test_slurm",
+    "instrument/test_command_lines",
+    "cli/test_wheel",
+    "emulator/test_like_real_mpi",
+    "campaign/test_recipes",
+    "instrument/test_fortran",
+    "judge/test_faults",
+    "campaign/test_failures",
+    "campaign/test_calibrate",
+    "batch/",
+    "darshan/",
+    "profiles/darshan/",
+    "bridge/",
+    "judge/test_prompts",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    def place(item):
+        path = str(item.path.relative_to(Path(__file__).parent))
+        return next((at for at, start in enumerate(SLOW) if path.startswith(start)), len(SLOW))
+
+    items.sort(key=place)
+    for item in items:
+        if place(item) < len(SLOW):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_settings(tmp_path_factory):
     """The developer's settings must not reach the tests, nor the tests their cache."""

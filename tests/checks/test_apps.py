@@ -42,7 +42,8 @@ int main(int argc, char **argv) {
 
 def measured(binary, ranks, sizes):
     runs = binary.parent / "runs"
-    scalejudge("run", "--param", f"p={ranks}", "--param", f"n={sizes}", "-o", runs, "--", binary, "{n}")
+    grid = "--launcher=emulate", f"--param=p={ranks}", f"--param=n={sizes}"
+    scalejudge("run", *grid, "-o", runs, "--", binary, "{n}")
     # Only counts may decide here, however many cores the machine has and however busy it is.
     experiment = api.load(runs)
     experiment.runs = [replace(run, oversubscribed=True) for run in experiment.runs]

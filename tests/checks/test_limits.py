@@ -53,7 +53,7 @@ SOURCES = ["limits.c", "limits.cpp", pytest.param("limits.F90", marks=FORTRAN)]
 def runs_of(source, folder, *flags):
     folder.mkdir(exist_ok=True)
     binary = build(source, folder / "program", "-O2", *flags)
-    grid = "--param=p=2,4,6,8", "--param=n=10000,20000,40000"
+    grid = "--launcher=emulate", "--param=p=2,4,6,8", "--param=n=10000,20000,40000"
     scalejudge("run", *grid, "-o", folder / "runs", "--", binary, "{n}", folder)
     return folder / "runs"
 
