@@ -1,10 +1,10 @@
 """Measures the emulator's processor time and memory on a real program, beside SimGrid's.
 
-    python benchmarks/emulation.py --ranks 216,1000,4096 [--simgrid PROGRAM --simgrid-ranks 216,1000] -- PROGRAM ...
+    python benchmarks/emulation.py --ranks 216,1000,4096 [--simgrid PROGRAM] -- PROGRAM ...
 
 Both programs are built with the wrappers, the one for --simgrid with SCALEJUDGE_MPI=simgrid; it gets the same
-arguments. Time is that of the whole `scalejudge run`, with the kernel's. Memory is the fall in what the machine
-has available, so it holds page tables too, and the machine should be idle.
+arguments. Time is that of the whole `scalejudge run`, with the kernel's. Memory is the fall in what the
+machine has available, so it holds page tables too, and the machine should be idle.
 """
 
 import argparse

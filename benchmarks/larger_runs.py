@@ -29,12 +29,14 @@ def predicted_blocks(small, point):
     }
 
 
-def straight_line(small, blocks, point):
+def baselines(small, blocks, point):
+    """The straight line, and no change from the most ranks."""
     along = [k for k, run in enumerate(small.runs) if run.point | {"p": point["p"]} == point]
     before, last = sorted({small.runs[k].point["p"]: k for k in along}.items())[-2:]
     with np.errstate(all="ignore"):
         slope = np.log(blocks[:, last[1]] / blocks[:, before[1]]) / np.log(last[0] / before[0])
-    return blocks[:, last[1]] * (point["p"] / last[0]) ** np.where(np.isfinite(slope), slope, 0)
+    unchanged = blocks[:, last[1]]
+    return unchanged * (point["p"] / last[0]) ** np.where(np.isfinite(slope), slope, 0), unchanged
 
 
 def extrap(small, rows, blocks, point):
@@ -50,7 +52,7 @@ def extrap(small, rows, blocks, point):
 
 
 def compare(small, large, column, with_peer):
-    """Rows of truth, value, low, high, the line's value and Extra-P's; and the ratio far out."""
+    """Rows of truth, value, low, high, the two baselines and Extra-P's value; and the ratio far out."""
     point, position = large.runs[column].point, {region.id: row for row, region in enumerate(small.regions)}
     counted = zip(large.regions, large.metrics["blocks"].maximum[:, column], strict=True)
     truth = {
@@ -62,7 +64,7 @@ def compare(small, large, column, with_peer):
     table = [
         list(truth.values()),
         *np.array([ours[key] for key in truth]).T,
-        straight_line(small, blocks, point),
+        *baselines(small, blocks, point),
         theirs,
     ]
     far = np.nansum([value for value, _, _ in predicted_blocks(small, point | {"p": FAR}).values()])
@@ -70,10 +72,10 @@ def compare(small, large, column, with_peer):
 
 
 def row(name, table, far):
-    truth, value, low, high, line, theirs = table
+    truth, value, low, high, line, unchanged, theirs = table
     is_inside = (low <= truth * (1 + 1e-6)) & (truth <= high * (1 + 1e-6))
     is_wrong = ~is_inside & ((value > 2 * truth) | (value < truth / 2))
-    close = (f"{np.mean(np.abs(each / truth - 1) <= CLOSE):.1%}" for each in (value, line, theirs))
+    close = (f"{np.mean(np.abs(each / truth - 1) <= CLOSE):.1%}" for each in (value, line, unchanged, theirs))
     with np.errstate(all="ignore"):
         width = np.nanmedian(high / low)
     cells = [
@@ -95,8 +97,11 @@ def main():
     arguments = parser.parse_args()
     if len(arguments.folders) % 2:
         parser.error("give the folders in pairs")
-    print("| program | regions | within 25% | line | Extra-P | 2x off, outside | inside | high/low | far |")
-    print("|---|---|---|---|---|---|---|---|---|")
+    print(
+        "| program | regions | within 25% | line | no change | Extra-P | 2x off, outside | inside |"
+        " high/low | far |"
+    )
+    print("|---|---|---|---|---|---|---|---|---|---|")
     tables = []
     for folder, larger in zip(arguments.folders[::2], arguments.folders[1::2], strict=True):
         small, large = api.load(folder), api.load(larger)

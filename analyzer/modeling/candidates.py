@@ -35,6 +35,7 @@ _VISIBLE = 5.0  # times its residual, that a sum's rising terms must be of the c
 _FORESEEN = 0.1  # the error at the most ranks, when those runs are left out, of a sum that foresees them
 _EXPLAINED, _SHAPELESS = 0.03, 0.1  # residuals: of a sum that shows a count to level off; that shows nothing
 _GOES_ON = 4.0  # times the largest run, for which a rise that no form explains is followed
+_STRETCH = 2.0  # the least factor in p over which that rise is taken
 _LEVELLED = 16.0  # this many times the largest run on, a count that levels off has done so
 _NEW_WORK = 6.0  # times its size, that work which has only just begun may reach even if it is bounded
 _NINETY = 1.645  # standard deviations
@@ -290,8 +291,10 @@ class CandidateModels:
         ranks, design = self.ranks, self.design
         if ranks is None:
             return estimates
-        steps = self.sweeps.step(np.where(self.known, self.counts.values, np.nan))
-        slopes = np.nan_to_num(np.log(steps) / ranks.last_step)
+        # Over a shorter stretch, the slope of an irregular count is mostly chance.
+        first = max(np.searchsorted(ranks.values, ranks.values[-1] / _STRETCH, "right") - 1, 0)
+        steps = self.sweeps.step(np.where(self.known, self.counts.values, np.nan), int(first))
+        slopes = np.nan_to_num(np.log(steps) / np.log(ranks.values[-1] / ranks.values[first]))
         powers = np.clip(np.round(slopes * STEPS) / STEPS, 0, 2).tolist()
         for row, (estimate, power) in enumerate(zip(estimates, powers, strict=True)):
             if estimate.exact or estimate.rises or self.is_in_code[row]:

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 enum { USUAL_EVENTS = 1 << 23, MOST_EVENTS = 1 << 30, SPIN_BLOCKS = 256, EVENTS_TAG = 20 };
+enum { IS_OPEN = -1 }; /* in place of the visits that a node had at the last look */
 enum trouble { NO_TROUBLE, IS_CUT, HAS_THREADS, HAS_NO_MEMORY, IS_OFF };
 
 int scalejudge_records_events;
@@ -55,15 +56,16 @@ static int64_t new_blocks_below(struct sj_node *node) {
   return added;
 }
 
+/* Nothing has run outside a visit that was open at the last look and still is. */
 static int64_t blocks_since_last_look(void) {
-  static const struct sj_node *last_call;
-  static int64_t last_visit;
-  struct sj_node *call = sj_node_of(scalejudge_current);
-  if (call == last_call && sj_visits(call) == last_visit && call->counts.region->kind == SCALEJUDGE_MPI) return 0;
-  last_call = call->counts.region ? call : NULL;
-  last_visit = sj_visits(call);
-  int64_t added = new_blocks_below(sj_own_root());
-  for (struct sj_node *open = call; open; open = open->parent) open->visits_seen = -1;
+  struct sj_node *call = scalejudge_current->region ? sj_node_of(scalejudge_current) : sj_own_root(), *top = call;
+  while (top->parent && (top->visits_seen != IS_OPEN || top->open_visit != sj_visits(top) || top->folds_into)) top = top->parent;
+  if (top == call && call->counts.region && call->counts.region->kind == SCALEJUDGE_MPI) return 0;
+  int64_t added = new_blocks_below(top);
+  for (struct sj_node *open = call; open != top->parent; open = open->parent) {
+    open->visits_seen = IS_OPEN;
+    open->open_visit = sj_visits(open);
+  }
   return added;
 }
 

@@ -45,7 +45,7 @@ struct sj_node {
   _Atomic int64_t held; /* bytes that it allocated and that are not freed yet; any thread may free them */
   int64_t largest_allocation, peaks_known;
 
-  int64_t blocks_seen, visits_seen; /* by the logical clock */
+  int64_t blocks_seen, visits_seen, open_visit; /* by the logical clock */
   uint32_t site;
 
   uint64_t started; /* the clock plus one, while a visit is being timed */
