@@ -36,7 +36,6 @@ _FORESEEN = 0.1  # the error at the most ranks, when those runs are left out, of
 _EXPLAINED, _SHAPELESS = 0.03, 0.1  # residuals: of a sum that shows a count to level off; that shows nothing
 _GOES_ON = 4.0  # times the largest run, for which a rise that no form explains is followed
 _LEVELLED = 16.0  # this many times the largest run on, a count that levels off has done so
-_NEW_WORK = 6.0  # times its size, that work which has only just begun may reach even if it is bounded
 _NINETY = 1.645  # standard deviations
 
 
@@ -147,7 +146,6 @@ class CandidateModels:
         goes_on = is_unshown & (score <= score[rows, best, None] + _AS_WELL) & self._is_visible()
         rising = np.maximum(np.where(goes_on[:, :, None], ahead, 0).max(axis=1), high)
         unseen = self._unseen_growth()
-        high = np.maximum(high, value * np.minimum(unseen, _NEW_WORK))
         rising = np.maximum(rising, np.where(self.proved_rate[:, None] > POWER_RATE, value * unseen, 0))
         rising, exact = np.maximum(rising, high), exact & (unseen[:, 0] == 1)
         is_gone = (measured[:, 0] == 0) & self._has_vanished()[:, None]

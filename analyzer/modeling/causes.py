@@ -45,11 +45,7 @@ class ComposedCounts:
 
 def compose(modeler: CountModeler, counts: Sequence[Count]) -> ComposedCounts:
     values = np.array([count.values for count in counts])
-    ratios = np.full(values.shape, np.nan)
-    for index, count in enumerate(counts):
-        if count.outer:
-            outer = sum(weight * values[other] for weight, other in count.outer)
-            np.divide(values[index], outer, out=ratios[index], where=np.asarray(outer) > 0)
+    ratios = _ratios(counts, values)
     direct, each = _fitted(modeler, counts, values, ratios)
 
     whole: list[Estimate | None] = []
@@ -65,10 +61,10 @@ def compose(modeler: CountModeler, counts: Sequence[Count]) -> ComposedCounts:
             )
         if alone and composed:
             alone = _owned(alone, index, composed)
-            ratio_rises = ratio is not None and ratio.rises
-            if alone.rises and around.rises and not ratio_rises:
-                alone = replace(alone, grows_by=around.grows_by)
-            is_sure = ratio_rises or not (ratio and around.rises and thins_out[index])
+            is_sure = True
+            if around.rises and not (ratio and ratio.rises):
+                alone = replace(alone, grows_by=around.grows_by) if alone.rises else alone
+                is_sure = not (ratio and thins_out[index])
             composed = _better(
                 alone, composed, ratio, modeler.rulings.rate(count.whole), count.whole, is_sure
             )
@@ -76,6 +72,16 @@ def compose(modeler: CountModeler, counts: Sequence[Count]) -> ComposedCounts:
                 composed = _with_floor(modeler.design, composed, parts, count)
         whole.append(composed or (alone and _owned(alone, index)))
     return ComposedCounts(whole, each, ratios)
+
+
+def _ratios(counts: Sequence[Count], values: Array) -> Array:
+    """Each count over its outer count; NaN where it has none."""
+    ratios = np.full(values.shape, np.nan)
+    for index, count in enumerate(counts):
+        if count.outer:
+            outer = sum(weight * values[other] for weight, other in count.outer)
+            np.divide(values[index], outer, out=ratios[index], where=np.asarray(outer) > 0)
+    return ratios
 
 
 def _fitted(

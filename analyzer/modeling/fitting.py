@@ -19,6 +19,7 @@ from scalejudge.analyzer.modeling.reach import held_out_error
 from scalejudge.analyzer.modeling.samples import Samples
 from scalejudge.analyzer.modeling.search import NEARLY, Hypotheses, TermSearch
 from scalejudge.analyzer.modeling.solver import regress
+from scalejudge.analyzer.modeling.sweeps import Sweeps
 
 _BATCH_POINTS = 6400
 _REGIME_COST = 5.0
@@ -232,16 +233,6 @@ class _Batch:
             self.found.put(chosen, self.search.only(self.samples.take(chosen).keeping(last[None]), term))
 
 
-def _unchanging(design: ExperimentDesign, parameter: int, values: Array, present: Mask) -> Mask:
-    """The series that have the very same value all along every sweep of this parameter."""
-    sweeps = design.sweeps(parameter)
-    present, values = present[:, sweeps] & (sweeps >= 0), values[:, sweeps]
-    high, low = np.where(present, values, -np.inf).max(axis=2), np.where(present, values, np.inf).min(axis=2)
-    compared = present.sum(axis=2) > 1
-    unchanging: Mask = (~compared | (high - low <= 1e-12 * np.abs(high))).all(axis=1) & compared.any(axis=1)
-    return unchanging
-
-
 def _without_copies(design: ExperimentDesign, samples: Samples, allowed: Mask) -> tuple[Samples, Mask]:
     """Where a parameter changes nothing at all, its runs repeat one fact, and must count as one."""
     noiseless = np.flatnonzero(samples.variance == 0)
@@ -249,7 +240,8 @@ def _without_copies(design: ExperimentDesign, samples: Samples, allowed: Mask) -
         return samples, allowed
     keep, allowed = samples.present.copy(), allowed.copy()
     for axis in design.axes:
-        series = noiseless[_unchanging(design, axis.index, samples.mean[noiseless], keep[noiseless])]
+        values = np.where(keep[noiseless], samples.mean[noiseless], np.nan)
+        series = noiseless[Sweeps(design).is_level(values, axis.index)]
         sweeps = design.sweeps(axis.index)
         present = keep[series][:, sweeps] & (sweeps >= 0)
         row, sweep, position = np.nonzero(present & (present.cumsum(axis=2) > 1))

@@ -35,7 +35,7 @@ class Sweeps:
         along = self.along(values, parameter)
         high, low = np.fmax.reduce(along, axis=2), np.fmin.reduce(along, axis=2)
         compared = np.isfinite(along).sum(axis=2) > 1
-        is_level: Mask = (~compared | (high - low <= 1e-12 * high)).all(axis=1) & compared.any(axis=1)
+        is_level: Mask = (~compared | (high - low <= 1e-12 * np.abs(high))).all(axis=1) & compared.any(axis=1)
         return is_level
 
     def ignores_ranks(self, values: Array) -> Mask:

@@ -22,7 +22,6 @@ from scalejudge.analyzer.prediction.measurements import Measurements
 COUNTS_RANGE = 1.5  # the cost of a block changes at least this much between a laptop run and a large one
 _GUESSED_BLOCK_COST = 1e-9
 _UNCOUNTED_RANGE = (0.1, 3.0)  # for a library call, whose size may change with p unseen
-_SIMPLER = 0.1  # scatter, in logarithms, by which a later shape must win
 _EXPENSIVE_BLOCK = (
     3.0  # times the usual cost; more is spent outside the blocks, in the C library or the kernel
 )
@@ -112,7 +111,7 @@ class BlockCosts:
             usable = np.isfinite(times) & (times > 0) & (work > 0)
             if usable.any():
                 costs = times[usable] / work[usable]
-                fits.append((np.log(costs).std() + _SIMPLER * number, number, times[usable], work[usable]))
+                fits.append((np.log(costs).std(), number, times[usable], work[usable]))
         if not fits:
             return None
         _, number, times, work = min(fits, key=lambda each: each[:2])

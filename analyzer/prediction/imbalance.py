@@ -21,7 +21,6 @@ from scalejudge.analyzer.prediction.measurements import Measurements
 _IMBALANCED = 1.3  # the busiest rank's work over the mean
 _COSTLY = 0.2  # of the busiest rank's work, that the others spend waiting
 _SERIAL = 4.0  # the busiest rank's calls over the mean
-_EVEN = 1.05  # up to this ratio, rows that do not divide by the ranks explain it
 _CULPRIT_IMBALANCE, _CULPRIT_LEAD = 1.15, 0.3  # for timed waiting: the ratio, and the part of it explained
 _RANKS_DIFFER = 1.2  # the same ratio over a rank's whole work, in which the even regions dilute it
 _EVENS_OUT = 1.1  # a ratio that was this much larger on fewer ranks is going away
@@ -67,7 +66,7 @@ class Imbalances:
         )
         peak, typical = np.nan_to_num(most[:, at]) * works, np.nan_to_num(mean[:, at]) * works
         excess = peak - typical
-        uneven = np.flatnonzero((typical > 0) & (peak > _EVEN * typical))
+        uneven = np.flatnonzero((typical > 0) & (peak > typical))
         return [
             Imbalance(r, metric, float(peak[r] / typical[r]), float(excess[r] / (typical.sum() + excess[r])))
             for r in sorted(uneven.tolist(), key=lambda r: -excess[r])

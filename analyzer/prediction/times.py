@@ -20,7 +20,7 @@ from scalejudge.analyzer.prediction.measurements import START_AND_END, Measureme
 from scalejudge.analyzer.prediction.network import Traffic
 
 # Nats by which a model with more evidence behind it may lose to time alone, and still be chosen.
-NEAR_SCORE, _NEAR_SCORE_OF_MEANS = 2.0, 3.0
+NEAR_SCORE = 2.0
 
 
 class TimeFits:
@@ -126,7 +126,7 @@ class TimeFits:
         ):
             if guided and alone:
                 best = min(guided.steady, guided.growing or guided.steady, key=lambda model: model.score)
-                if best.score < alone.score + _NEAR_SCORE_OF_MEANS:
+                if best.score < alone.score + NEAR_SCORE:
                     results[region] = best, Basis.BY_MEAN
         return results
 
