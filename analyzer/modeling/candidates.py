@@ -36,6 +36,7 @@ _FORESEEN = 0.1  # the error at the most ranks, when those runs are left out, of
 _EXPLAINED, _SHAPELESS = 0.03, 0.1  # residuals: of a sum that shows a count to level off; that shows nothing
 _GOES_ON = 4.0  # times the largest run, for which a rise that no form explains is followed
 _LEVELLED = 16.0  # this many times the largest run on, a count that levels off has done so
+_NEW_WORK = 6.0  # times its size, that work which has only just begun may reach even if it is bounded
 _NINETY = 1.645  # standard deviations
 
 
@@ -86,8 +87,7 @@ class CandidateModels:
         """The best of all, and the best of those that claim no more than the code shows."""
         is_proved = np.abs(self.forms.rates[self.terms] - self.proved_rate[:, None]) < 1e-6
         is_proved &= self.must_grow[:, None] & ~self.outside
-        costs = np.where(is_proved, usual / 2, usual)
-        costs += sums.BARRED * (self.is_collective[:, None] & self.forms.is_shaped[self.terms])
+        costs = usual + sums.BARRED * (self.is_collective[:, None] & self.forms.is_shaped[self.terms])
         costs += sums.BARRED * (self.is_firm[:, None] & self.outside)
         terms = sums.search(self.counts, self.table, costs)
         terms = self._searched_again(costs, terms)
@@ -146,6 +146,7 @@ class CandidateModels:
         goes_on = is_unshown & (score <= score[rows, best, None] + _AS_WELL) & self._is_visible()
         rising = np.maximum(np.where(goes_on[:, :, None], ahead, 0).max(axis=1), high)
         unseen = self._unseen_growth()
+        high = np.maximum(high, value * np.minimum(unseen, _NEW_WORK))
         rising = np.maximum(rising, np.where(self.proved_rate[:, None] > POWER_RATE, value * unseen, 0))
         rising, exact = np.maximum(rising, high), exact & (unseen[:, 0] == 1)
         is_gone = (measured[:, 0] == 0) & self._has_vanished()[:, None]

@@ -19,6 +19,7 @@ from scalejudge.analyzer.modeling.time_scores import observations_of
 
 _NODES = np.array([NormalDist().inv_cdf((node + 0.5) / 10) for node in range(10)])
 _TAIL = 0.04  # a little under 5%: the hypotheses that were not kept lie in the tails
+_SELECTION = 1.25  # choosing a formula by its fit leaves its variance too small by about this factor
 _POOR_WITHOUT_REPETITIONS = 0.35
 _UNSEEN_LACK = 0.12  # without repetitions, larger residuals are taken for noise
 _LARGEST = 1e150
@@ -49,6 +50,9 @@ def averaged(
     poor = (residual > np.where(repeated, POOR_RESIDUAL, _POOR_WITHOUT_REPETITIONS)) & (
         residual**2 > 5 * samples.noise
     )
+    # Weighing by 1/value favours the points that came out low, by twice their variance.
+    correction = 1 + 2 * np.minimum(squares / np.maximum(samples.size, 1), 0.1) * ~poor
+    values *= correction[:, None, None]
 
     # What the repetitions do not explain is an error of form, and that grows with the extrapolation.
     chance = 1 + 2 * np.sqrt(2 / np.maximum(spare, 1) + 2 / np.maximum(samples.freedom, 1))
@@ -64,7 +68,7 @@ def averaged(
         [value, np.minimum(low, value) / margin, np.maximum(high, value) * margin], axis=2
     ).tolist()
 
-    coefficients = solutions.coefficients[rows, best].tolist()
+    coefficients = (solutions.coefficients[rows, best] * correction[:, None]).tolist()
     models = []
     for row, (hypothesis, error) in enumerate(zip(best.tolist(), residual.tolist(), strict=True)):
         far, *predictions = (Prediction(*each) for each in bounds[row])
@@ -93,7 +97,12 @@ def _quantiles(samples: Samples, solutions: Solutions, values: Array, further: A
     freedom = np.maximum(solutions.spare + noise.repeated[:, None] - 0.5, 1.3)
     variance = (solutions.squares + noise.squares[:, None]) / freedom
     variance = np.where((solutions.spare < 1) & (noise.squares == 0)[:, None], 0.05**2, variance)
-    spread = variance[:, :, None] * np.nan_to_num(solutions.leverage) / np.maximum(values, 1e-150) ** 2
+    spread = (
+        _SELECTION
+        * variance[:, :, None]
+        * np.nan_to_num(solutions.leverage)
+        / np.maximum(values, 1e-150) ** 2
+    )
     # Wallace's approximation of Student's quantiles spares the import of scipy.
     nodes = np.sign(_NODES) * np.sqrt(freedom[..., None] * np.expm1(_NODES**2 / (freedom[..., None] - 0.5)))
     mass = np.repeat(weights(solutions.score), len(_NODES), axis=1) / len(_NODES)
