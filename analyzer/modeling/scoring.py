@@ -8,6 +8,7 @@ to different subsets of one series can be compared.
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -50,12 +51,12 @@ class Observations:
     facts: Array  # by series: how many of its values do not follow from the others
     noise: NoiseModel
 
-    @property
+    @cached_property
     def size(self) -> Array:
         size: Array = (self.weight > 0).sum(axis=1).astype(float)
         return size
 
-    @property
+    @cached_property
     def rounding(self) -> Array:
         """The sum of squares that writing values as whole numbers, or with six digits, can leave."""
         is_whole = (self.values == np.round(self.values)).all(axis=1)
@@ -105,18 +106,11 @@ class Solutions:
         )
 
 
-def scored(
-    observed: Observations,
-    fit: LinearFit,
-    length: Array,
-    cost: Array,
-    unused: int = 0,
-) -> Solutions:
+def scored(observed: Observations, fit: LinearFit, length: Array, cost: Array, unused: int = 0) -> Solutions:
     """Arrays are series by hypotheses.
 
-    `length` is the number of coefficients. `cost` is the prior's, in nats, and infinite for a hypothesis that
-    breaks a constraint. `unused` coefficients
-    are paid for, though it does without them.
+    `length` is the number of coefficients, and `unused` that of further ones which take a degree of freedom
+    all the same. `cost` is the prior's, in nats, and infinite for a hypothesis that breaks a constraint.
     """
     noise, size = observed.noise, observed.size[:, None]
     spare = size - length

@@ -100,7 +100,9 @@ class TermSearch:
         first, second = np.triu_indices(min(len(self.terms), _PAIRED_TERMS) - 1, 1)
         first, second = first + 1, second + 1
         cost = self.term_cost[first] + self.term_cost[second]
-        order = np.argsort(cost, kind="stable")[: min(_PAIRS, _PAIR_CELLS // self.design.size)]
+        # One term a parameter is the commonest sum, so those get into the screen first.
+        apart = (self.uses[first] * self.uses[second]).sum(axis=1) == 0
+        order = np.argsort(cost - 2.0 * apart, kind="stable")[: min(_PAIRS, _PAIR_CELLS // self.design.size)]
         return first[order], second[order], cost[order]
 
     def run(self, samples: Samples, allowed: Mask, rounds: int = _ROUNDS) -> Hypotheses:
