@@ -89,8 +89,7 @@ class CandidateModels:
         """The best of all, and the best of those that claim no more than the code shows."""
         is_proved = np.abs(self.forms.rates[self.terms] - self.proved_rate[:, None]) < 1e-6
         is_proved &= self.must_grow[:, None] & ~self.outside
-        costs = np.where(is_proved, usual / 2, usual)
-        costs += sums.BARRED * (self.is_collective[:, None] & self.forms.is_shaped[self.terms])
+        costs = usual + sums.BARRED * (self.is_collective[:, None] & self.forms.is_shaped[self.terms])
         costs += sums.BARRED * (self.is_firm[:, None] & self.outside)
         terms = sums.search(self.counts, self.table, costs)
         terms = self._searched_again(costs, terms)
