@@ -291,8 +291,8 @@ class CandidateModels:
         if ranks is None:
             return estimates
         # Over a shorter stretch, the slope of an irregular count is mostly chance.
-        first = max(np.searchsorted(ranks.values, ranks.values[-1] / _STRETCH, "right") - 1, 0)
-        steps = self.sweeps.step(np.where(self.known, self.counts.values, np.nan), int(first))
+        first = max(sum(value * _STRETCH <= ranks.values[-1] for value in ranks.values) - 1, 0)
+        steps = self.sweeps.step(np.where(self.known, self.counts.values, np.nan), first)
         slopes = np.nan_to_num(np.log(steps) / np.log(ranks.values[-1] / ranks.values[first]))
         powers = np.clip(np.round(slopes * STEPS) / STEPS, 0, 2).tolist()
         for row, (estimate, power) in enumerate(zip(estimates, powers, strict=True)):
