@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-enum { SHARD_BITS = 4, FIRST_SLOTS = 256 };
+enum { SHARD_BITS = 4, FIRST_SLOTS = 128 };
 
 struct allocation {
   uintptr_t address;
@@ -38,7 +38,7 @@ static struct allocation *allocation_slot(const struct shard *shard, uintptr_t a
 static int enlarge(struct shard *shard) {
   struct shard larger = {.size = shard->size ? 2 * shard->size : FIRST_SLOTS};
   int program_errno = errno;
-  larger.slots = mmap(NULL, larger.size * sizeof *larger.slots, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  larger.slots = mmap(NULL, larger.size * sizeof *larger.slots, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
   errno = program_errno;
   if (larger.slots == MAP_FAILED) return 0;
   for (size_t i = 0; i < shard->size; i++)

@@ -7,46 +7,50 @@
 #include <string.h>
 
 enum { CAPACITY = 1 << 13, MAX_STEPS = 64, BATCH = 256 };
-enum state { FILLING, STEADY, VARIES };
 
+/* Probes lie side by side, and a small table finds them. Every page that is touched costs each emulated rank a fault. */
 static struct probe {
-  _Atomic uint64_t number; /* 0 while the slot is free */
-  _Atomic uint64_t state;
+  uint64_t number;
+  _Atomic int varies;
   double value;
-} table[CAPACITY];
-static _Atomic int has_overflowed;
+} probes[CAPACITY];
+static _Atomic uint16_t positions[CAPACITY]; /* in `probes`, plus one; 0 while the slot is free */
+static _Atomic int probes_made, has_overflowed;
 
-static struct probe *find(uint64_t number) {
+static struct probe *probe_in(const _Atomic uint16_t *slot) { return slot && *slot ? &probes[*slot - 1] : NULL; }
+
+/* Its own slot, or the free one that it would take. */
+static _Atomic uint16_t *slot_for(uint64_t number) {
   for (uint64_t step = 0; step < MAX_STEPS; step++) {
-    struct probe *slot = &table[((number >> 1) + step) % CAPACITY];
-    if (slot->number == number || !slot->number) return slot;
+    _Atomic uint16_t *slot = &positions[((number >> 1) + step) % CAPACITY];
+    if (!*slot || probe_in(slot)->number == number) return slot;
   }
   return NULL;
 }
 
 void scalejudge_record(uint64_t number, double value) {
-  for (struct probe *slot; (slot = find(number));) {
-    uint64_t owner = slot->number, filling = FILLING;
-    if (!owner && atomic_compare_exchange_strong(&slot->number, &owner, number)) {
-      slot->value = value;
-      atomic_compare_exchange_strong(&slot->state, &filling, STEADY);
+  for (_Atomic uint16_t *slot; !has_overflowed && (slot = slot_for(number));) {
+    struct probe *known = probe_in(slot);
+    if (known && known->number != number) continue; /* another thread has just taken the slot */
+    if (known) {
+      if (known->value != value) known->varies = 1;
       return;
     }
-    if (owner == number) {
-      uint64_t state = slot->state;
-      if (state == FILLING || (state == STEADY && slot->value != value)) slot->state = VARIES;
-      return;
-    }
+    int position = probes_made++;
+    if (position >= CAPACITY) break;
+    probes[position].number = number;
+    probes[position].value = value;
+    if (atomic_compare_exchange_strong(slot, &(uint16_t){0}, (uint16_t)(position + 1))) return;
   }
   has_overflowed = 1;
 }
 
 /* A rank that never ran the probe has the empty range. The upper end is negated, so one minimum gives both. */
 static void describe(uint64_t number, double range[2]) {
-  const struct probe *slot = find(number);
-  int is_absent = slot && !slot->number, is_steady = slot && slot->state == STEADY && isfinite(slot->value);
-  range[0] = is_absent ? INFINITY : is_steady ? slot->value : -INFINITY;
-  range[1] = is_absent ? INFINITY : is_steady ? -slot->value : -INFINITY;
+  const struct probe *probe = probe_in(slot_for(number));
+  int is_absent = !probe && !has_overflowed, is_steady = probe && !has_overflowed && !probe->varies && isfinite(probe->value);
+  range[0] = is_absent ? INFINITY : is_steady ? probe->value : -INFINITY;
+  range[1] = is_absent ? INFINITY : is_steady ? -probe->value : -INFINITY;
 }
 
 void sj_reduce_probes(MPI_Comm world) {
@@ -56,12 +60,12 @@ void sj_reduce_probes(MPI_Comm world) {
     uint64_t numbers[BATCH] = {0};
     double own[BATCH][2], all[BATCH][2];
     for (count = 0; rank == 0 && next < CAPACITY && count < BATCH; next++)
-      if (table[next].number) numbers[count++] = table[next].number;
+      if (positions[next]) numbers[count++] = probe_in(&positions[next])->number;
     PMPI_Bcast(numbers, (int)sizeof numbers, MPI_BYTE, 0, world);
     for (count = 0; count < BATCH && numbers[count]; count++) describe(numbers[count], own[count]);
     if (count) PMPI_Reduce(own, all, 2 * count, MPI_DOUBLE, MPI_MIN, 0, world);
     for (int i = 0; rank == 0 && i < count; i++)
-      if (all[i][0] != -all[i][1]) find(numbers[i])->state = VARIES;
+      if (all[i][0] != -all[i][1]) probe_in(slot_for(numbers[i]))->varies = 1;
   }
 }
 
@@ -73,11 +77,12 @@ void sj_write_probes(FILE *file) {
   }
   fputc('{', file);
   for (int i = 0, count = 0; i < CAPACITY; i++) {
-    uint64_t bits, number = table[i].number;
-    if (!number) continue;
-    memcpy(&bits, &table[i].value, sizeof bits);
-    fprintf(file, "%s\"%" PRIu64 "\":", count++ ? "," : "", number);
-    if (table[i].state == STEADY)
+    const struct probe *probe = probe_in(&positions[i]);
+    if (!probe) continue;
+    uint64_t bits;
+    memcpy(&bits, &probe->value, sizeof bits);
+    fprintf(file, "%s\"%" PRIu64 "\":", count++ ? "," : "", probe->number);
+    if (!probe->varies)
       fprintf(file, "\"%016" PRIx64 "\"", bits);
     else
       fputs("null", file);
