@@ -3,8 +3,8 @@
     python benchmarks/emulation.py --ranks 216,1000,4096 [--simgrid PROGRAM] -- PROGRAM ...
 
 Both programs are built with the wrappers, the one for --simgrid with SCALEJUDGE_MPI=simgrid; it gets the same
-arguments. Time is that of the whole `scalejudge run`, with the kernel's. Memory is the fall in what the
-machine has available, so it holds page tables too, and the machine should be idle.
+arguments. Time is that of the whole `scalejudge run`, with the kernel's. Memory is the rise in what the
+machine's processes hold, with their page tables and the kernel's records, so the machine should be idle.
 """
 
 import argparse
@@ -15,7 +15,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from scalejudge.analyzer.support import memory
+HELD = ("AnonPages:", "Shmem:", "PageTables:", "KernelStack:", "SUnreclaim:")
+
+
+def held_bytes():
+    rows = map(str.split, Path("/proc/meminfo").read_text().splitlines())
+    return 1024 * sum(int(row[1]) for row in rows if row[0] in HELD)
 
 
 def processor_seconds():
@@ -26,16 +31,16 @@ def processor_seconds():
 def measure(launcher, ranks, command):
     with tempfile.TemporaryDirectory() as folder:
         words = ["run", f"--launcher={launcher}", f"--param=p={ranks}", "-o", folder, "--", *command]
-        seconds, before = processor_seconds(), memory.available()
-        least = before
+        seconds, before = processor_seconds(), held_bytes()
+        most = before
         program = Path(sys.executable).with_name("scalejudge")
         with subprocess.Popen([program, *words], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
             while run.poll() is None:
-                least = min(least, memory.available())
+                most = max(most, held_bytes())
                 time.sleep(0.1)
         if run.returncode:
             sys.exit(f"{launcher} failed on {ranks} ranks")
-    return processor_seconds() - seconds, (before - least) / 1e9
+    return processor_seconds() - seconds, (most - before) / 1e9
 
 
 def main():

@@ -19,6 +19,7 @@ from scalejudge.analyzer.checks.common.reporting import with_failed_runs
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.failures import FailedRun
 from scalejudge.analyzer.data.jobs import Job
+from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.region_report import RegionReport
 from scalejudge.analyzer.data.report import Ending, Report
 from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
@@ -29,6 +30,7 @@ from scalejudge.analyzer.support.watchdog import OverBudgetError, bounded
 # Parts of the whole time.
 _FIRST_RUNS, _ONE_FIRST_RUN, _UNESTIMATED_RUN, _LEAST_PATIENCE = 0.5, 0.08, 0.25, 0.05
 _CLIMB, _ONE_CLIMB, _ALL_RUNS = 0.6, 0.2, 0.8
+_CLIMB_A_ROUND = 4.1  # times the most ranks so far
 _FIRST_CLIMB = 1448  # ranks. Most real jobs have fewer, and more are run only for what is then undecided
 _PATIENCE = 6  # times its estimate, after which a run is taken to hang
 _MOMENT = 10  # seconds that any run is given, since a start may take that long
@@ -162,7 +164,8 @@ class Study:
 
     def _climb_on(self, title: str, until: float) -> bool:
         lacked_time = self._lacked_time
-        made = self._make(title, lambda: self._design.climb(math.inf), until, _ONE_CLIMB * self._seconds)
+        most = _CLIMB_A_ROUND * max(run.point[RANKS] for run in self.trials.runs.values())
+        made = self._make(title, lambda: self._design.climb(most), until, _ONE_CLIMB * self._seconds)
         self._lacked_time |= lacked_time
         return made > 0
 

@@ -76,6 +76,8 @@ def _doubts(predictions: Predictions, entry: RegionPrediction) -> Iterator[_Doub
         if region in analysis.chains.unsure:
             reason = "Ranks are serialised here, and the runs do not show whether the chain of them grows."
             yield _Doubt(reason, analysis.coverage.runs_past_neighbours())
+        if analysis.data.polls[region] and any(run.emulated for run in analysis.data.experiment.runs):
+            return  # its time is waiting, which no further run on this machine would show
         cost = predictions.own_costs[region]
         if cost.entry.needed_runs and isinstance(cost.entry.outcome, Refusal):
             yield _Doubt(sentence(cost.entry.outcome.reason), cost.entry.needed_runs, is_refusal=True)

@@ -227,11 +227,14 @@ class CandidateModels:
         return np.where(breaks & ~stands, np.inf, score)
 
     def _is_visible(self, least: float = 0.0) -> Mask:
-        """Whether the terms that rise with p are larger than the error of the fit, in some run."""
+        """Whether the terms that rise fastest with p are larger than the error of the fit, in some run.
+
+        A steep term that is no more than that only bends the sum through the largest run.
+        """
         found = self.found
-        rising = replace(found, coefficients=found.coefficients * self.is_rising[found.terms]).values(
-            self.table
-        )
+        rates = np.where(found.coefficients > 0, self.forms.rates[self.terms][found.terms], 0)
+        is_steepest = self.is_rising[found.terms] & (rates > rates.max(axis=2, keepdims=True) - POWER_RATE)
+        rising = replace(found, coefficients=found.coefficients * is_steepest).values(self.table)
         shares = np.where(self.known[:, None, :], rising / np.maximum(found.values(self.table), 1e-300), 0)
         visible: Mask = found.exact | (
             shares.max(axis=2) > np.maximum(np.minimum(_VISIBLE * found.residual, 0.75), least)
