@@ -26,7 +26,7 @@ APPS = {
     "nbody": _App("nbody.cpp", "512..1536", "p=4096,n=1000000"),
     "samplesort": _App("samplesort.c", "2000..16000", "p=4096,n=1000000"),
 }
-_RANKS, _MINUTES = "1..36", "2"
+_RANKS, _MINUTES = "1..216", "2"
 
 
 def add_parser(subparsers: Any) -> None:

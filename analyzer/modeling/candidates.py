@@ -296,7 +296,7 @@ class CandidateModels:
         # Over a shorter stretch, the slope of an irregular count is mostly chance.
         first = max(sum(value * _STRETCH <= ranks.values[-1] for value in ranks.values) - 1, 0)
         steps = self.sweeps.step(np.where(self.known, self.counts.values, np.nan), first)
-        slopes = np.nan_to_num(np.log(steps) / np.log(ranks.values[-1] / ranks.values[first]))
+        slopes = np.nan_to_num(np.log(steps) / np.log(np.divide(ranks.values[-1], ranks.values[first])))
         powers = np.clip(np.round(slopes * STEPS) / STEPS, 0, 2).tolist()
         for row, (estimate, power) in enumerate(zip(estimates, powers, strict=True)):
             if estimate.exact or estimate.rises or self.is_in_code[row]:

@@ -17,9 +17,15 @@ class OverBudgetError(Exception):
     """The message says what ran out."""
 
 
-def _raise_in(thread: int, error: type[BaseException] | None) -> None:
-    """None withdraws an error that the thread has not met yet."""
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), error and ctypes.py_object(error))
+def _raise_in(thread: int, error: type[BaseException]) -> None:
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(error))
+
+
+def _meet_pending_error() -> None:
+    """Python raises it on entering any function.
+
+    It must not be withdrawn instead. Python 3.11 would go on looking for it, for ever under a tracer.
+    """
 
 
 @contextmanager
@@ -56,7 +62,6 @@ def bounded(seconds: float, more_bytes: float = float("inf")) -> Iterator[None]:
         finally:
             is_running = False
             with firing:
-                if reason:
-                    _raise_in(worker, None)
+                _meet_pending_error()
     except Stop:
         raise OverBudgetError(reason) from None

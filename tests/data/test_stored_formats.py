@@ -62,12 +62,12 @@ def test_a_version_1_adapter():
 
 def test_a_finished_version_1_training_is_not_done_again(tmp_path):
     pytest.importorskip("peft")
-    from scalejudge.analyzer.training.tuning import Recipe, train
+    from scalejudge.analyzer.training.tuning import Hyperparameters, train
 
     folder, said = shutil.copytree(VERSION_1 / "adapter", tmp_path / "adapter"), []
     train(
         read_split(VERSION_1 / "examples.jsonl", "train"),
-        Recipe("tiny", 1.0, 1e-3, 1, 1),
+        Hyperparameters("tiny", 1.0, 1e-3, 1, 1),
         folder,
         said.append,
     )

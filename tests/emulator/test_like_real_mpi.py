@@ -6,6 +6,8 @@ import pytest
 from toolchain import build, build_text, by_path, needs, scalejudge, use_mpi
 
 from scalejudge.analyzer import api
+from scalejudge.instrument.emulator.library import library_for
+from scalejudge.instrument.toolchain import find_mpi
 
 HERE = Path(__file__).parent
 
@@ -37,6 +39,13 @@ def test_a_random_program(tmp_path, monkeypatch, mpi, ranks, seed):
     assert sorted(printed) == sorted(line for line in real if line.startswith("step"))
     assert counts(emulated) == counts(measured)
     assert emulated.runs[0].emulated and emulated.runs[0].oversubscribed and not measured.runs[0].emulated
+
+
+@pytest.mark.parametrize("mpi", ["default", "mpich"])
+def test_the_emulator_compiles_without_a_warning(tmp_path, monkeypatch, mpi):
+    use_mpi(monkeypatch, mpi)
+    monkeypatch.setenv("SCALEJUDGE_RUNTIME_FLAGS", "-Wall -Wextra -Werror -O0")
+    assert library_for(find_mpi("c"), str(tmp_path)).read_bytes().startswith(b"\x7fELF")
 
 
 FORTRAN = """use {module}

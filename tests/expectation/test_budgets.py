@@ -3,6 +3,8 @@
 import math
 import random
 import re
+import subprocess
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -194,6 +196,24 @@ def test_a_bound_holds_even_if_its_first_stop_is_lost():
 
     with pytest.raises(OverBudgetError), bounded(0.05):
         careless()
+
+
+AFTER_A_STOP = """
+import sys
+from contextlib import suppress
+from scalejudge.analyzer.support.watchdog import OverBudgetError, bounded
+
+with suppress(OverBudgetError), bounded(0):
+    while True:
+        pass
+sys.settrace(lambda *event: None)
+(lambda: print("went on"))()
+"""
+
+
+def test_a_debugger_goes_on_after_a_stop():
+    done = subprocess.run([sys.executable, "-c", AFTER_A_STOP], capture_output=True, text=True, timeout=120)
+    assert done.stdout == "went on\n"
 
 
 def test_only_long_work_shows_progress_and_a_stuck_stage_does_too(capsys):

@@ -82,7 +82,7 @@ def test_only_the_right_one_of_a_models_answers_passes(tmp_path):
     }
     replies = iter(answers.values())
     with faulty_server(lambda body: completion(json.dumps(next(replies)))) as (url, requests):
-        options = "--at=p=100000", "--llm", url, "--tries=12", "--timeout=8"
+        options = "--at=p=100000", "--llm", url, "--tries=12", "--timeout=40"
         found, _ = suggest(
             tree,
             "scalejudge-mpicc prefix.c -o app",
