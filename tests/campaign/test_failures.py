@@ -102,7 +102,7 @@ def test_a_deadlock_trips_every_gate_until_its_run_ends(tmp_path):
     assert done.returncode == 3 and "Settled" not in done.stdout
     assert [each["kind"] for each in report["failed_runs"]] == ["deadlock"]
     assert JUnitXml.fromfile(str(tmp_path / "tests.xml")).failures == 1
-    assert all("a run did not end" in (tmp_path / name).read_text() for name in ("summary.md", "page.html"))
+    assert all("rank 0 waits in" in (tmp_path / name).read_text() for name in ("summary.md", "page.html"))
     gated = scalejudge("analyze", "runs", "--fail-on", "hazard", cwd=tmp_path, check=False)
     assert gated.returncode == 1 and "1 failed run" in gated.stderr
     (tmp_path / "mended").touch()
