@@ -92,17 +92,22 @@ def test_a_program_that_stops_itself_makes_a_rule_only_between_runs_that_work(tm
     assert done.returncode == 3 and "seems to need" not in done.stderr
 
 
-def test_a_deadlock_trips_every_gate_until_its_run_ends(tmp_path):
-    binary = faulty(
-        tmp_path, "if (n == 20) MPI_Recv(&n, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE)"
-    )
+@pytest.mark.parametrize(
+    ("stuck", "kind", "told"),
+    [
+        ("MPI_Recv(&n, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE)", "deadlock", "rank 0 waits in"),
+        ("pause()", "timeout", "a run did not end"),
+    ],
+)
+def test_a_stuck_run_trips_every_gate_until_it_ends(tmp_path, stuck, kind, told):
+    binary = faulty(tmp_path, f"if (n == 20) {stuck}")
     done, report = study(
         tmp_path, binary, "--junit", "tests.xml", "--markdown", "summary.md", "--html", "page.html"
     )
     assert done.returncode == 3 and "Settled" not in done.stdout
-    assert [each["kind"] for each in report["failed_runs"]] == ["deadlock"]
+    assert [each["kind"] for each in report["failed_runs"]] == [kind]
     assert JUnitXml.fromfile(str(tmp_path / "tests.xml")).failures == 1
-    assert all("rank 0 waits in" in (tmp_path / name).read_text() for name in ("summary.md", "page.html"))
+    assert all(told in (tmp_path / name).read_text() for name in ("summary.md", "page.html"))
     gated = scalejudge("analyze", "runs", "--fail-on", "hazard", cwd=tmp_path, check=False)
     assert gated.returncode == 1 and "1 failed run" in gated.stderr
     (tmp_path / "mended").touch()

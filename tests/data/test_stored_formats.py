@@ -18,6 +18,7 @@ from scalejudge.analyzer.data.campaign_record import read_record
 from scalejudge.analyzer.expectation import for_experiment
 from scalejudge.analyzer.llm.adapters import Adapter
 from scalejudge.analyzer.profiles.load import load
+from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.training.examples import read_split
 
 VERSION_1 = Path(__file__).parent / "version-1"
@@ -60,18 +61,16 @@ def test_a_version_1_adapter():
     assert (adapter.base, adapter.rank, adapter.alpha, adapter.name) == ("tiny", 1, 2, "scalejudge-6979a46d")
 
 
-def test_a_finished_version_1_training_is_not_done_again(tmp_path):
+def test_a_version_1_adapter_is_never_overwritten(tmp_path):
     pytest.importorskip("peft")
     from scalejudge.analyzer.training.tuning import Hyperparameters, train
 
-    folder, said = shutil.copytree(VERSION_1 / "adapter", tmp_path / "adapter"), []
-    train(
-        read_split(VERSION_1 / "examples.jsonl", "train"),
-        Hyperparameters("tiny", 1.0, 1e-3, 1, 1),
-        folder,
-        said.append,
-    )
-    assert said == [f"{folder} already holds this adapter"]
+    folder = shutil.copytree(VERSION_1 / "adapter", tmp_path / "adapter")
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    examples = read_split(VERSION_1 / "examples.jsonl", "train")
+    with pytest.raises(InputError, match=r"another format.*name a new folder"):
+        train(examples, Hyperparameters("tiny", 1.0, 1e-3, 1, 1), folder, print)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
 def test_an_io_report_still_has_the_fields_of_version_1(tmp_path, capsys):

@@ -9,7 +9,7 @@ from browser import chromium, opened
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from synthetic import entry, expectation, experiment, partly_timed
-from toolchain import ROOT, build, build_text, scalejudge
+from toolchain import ROOT, SHARED, build, build_text, scalejudge
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.api import assess
@@ -275,8 +275,13 @@ def test_odd_experiments_draw_without_faults(show, options):
 
 
 def test_lulesh_has_one_finding_for_its_longer_time_loop(reference, show):
-    page = show(api.analyze(reference("data/cube/lulesh"), "p=4096"))
-    assert titles(page) == ["1. hazard: 9 regions are called more often on more ranks"]
+    folder = reference("data/cube/lulesh")
+    page = show(api.analyze(folder, "p=4096"))
+    # In the published runs, the time of a reduction grows no faster than its log2(p) rounds.
+    waiting = (
+        [] if folder.is_relative_to(SHARED) else ["2. bottleneck (waiting): MPI_Allreduce in TimeIncrement"]
+    )
+    assert titles(page) == ["1. hazard: 9 regions are called more often on more ranks", *waiting]
 
 
 FORMULAS = st.recursive(
