@@ -54,7 +54,7 @@ def runtime_for(
     mpi: Mpi, scorep: Scorep | None, has_fortran: bool, is_program: bool, scratch: str
 ) -> Runtime:
     clang = find_clang()
-    flags = [*_FLAGS, *(flag for flag in mpi.compile_flags if flag.startswith(("-I", "-D")))]
+    flags = [*_FLAGS, *mpi.preprocessor_flags]
     flags += ["-DSCALEJUDGE_SIMGRID"] if mpi.is_simulated else []
     flags += shlex.split(setting("runtime_flags") or "")
     flags += ["-DSCALEJUDGE_SCOREP", *scorep.compile_flags] if scorep else []

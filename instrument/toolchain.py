@@ -41,6 +41,10 @@ class Mpi(NamedTuple):
     def include_directories(self) -> list[str]:
         return [flag[2:] for flag in self.compile_flags if flag.startswith("-I")]
 
+    @property
+    def preprocessor_flags(self) -> list[str]:
+        return [flag for flag in self.compile_flags if flag.startswith(("-I", "-D"))]
+
 
 def _find_compiler(name: str, usual_names: Iterable[str], remedy: str) -> str:
     chosen = setting(name.lower())

@@ -41,7 +41,7 @@ def _stops(declarations: str) -> str:
 
 
 def library_for(mpi: Mpi, scratch: str) -> Path:
-    flags = [*_FLAGS, *(flag for flag in mpi.compile_flags if flag.startswith(("-I", "-D")))]
+    flags = [*_FLAGS, *mpi.preprocessor_flags]
     compiler = [find_clang(), *flags, *shlex.split(setting("runtime_flags") or "")]
     sources = sorted(SOURCES.glob("*.c"))
     inputs = [
