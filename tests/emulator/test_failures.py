@@ -1,8 +1,10 @@
 """An emulated run that cannot end says why, and leaves nothing behind."""
 
 import json
+import os
 import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -57,7 +59,12 @@ def emulate(folder, ranks, *command):
 
 
 def running(binary):
-    return [path for path in Path("/proc").glob("[0-9]*/exe") if path.exists() and path.resolve() == binary]
+    found = []
+    for process in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):  # any process may end meanwhile
+            if Path("/proc", process, "exe").readlink() == binary:
+                found.append(process)
+    return found
 
 
 @pytest.mark.parametrize(
