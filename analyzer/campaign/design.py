@@ -169,9 +169,16 @@ class Design:
             name: next(i for i, rung in enumerate(self._ladders[name]) if base[name] in rung)
             for name in self._sizes
         }
+        # A rung that the program refuses is no step.
+        higher = {
+            name: [i for i, rung in enumerate(self._ladders[name]) if i == now[name] or self._value(name, rung)]
+            for name in self._sizes
+        }
+        higher = {name: [i for i in levels if i >= now[name]] for name, levels in higher.items()}
         groups = [self._sizes, *([name] for name in self._sizes if each_alone and len(self._sizes) > 1)]
         seen = [base]
         for step, group in itertools.product(steps, groups):
-            if (point := self._at(base, {name: now[name] + step for name in group})) and point not in seen:
+            levels = {name: higher[name][: step + 1][-1] for name in group}
+            if (point := self._at(base, levels)) and point not in seen:
                 seen.append(point)
                 yield point

@@ -112,7 +112,7 @@ class _Hazards:
             region.callpath,
             remedy,
             cause.certainty if cause else _certainty(entry),
-            "proved" if is_proved else "measured",
+            "proved" if is_proved else "observed" if predictions.has_run_target else "measured",
             cause.expr if cause else None,
             cost=cost_of(predictions, driven),
             regions=(region.id,),

@@ -69,6 +69,7 @@ class CandidateModels:
         self.values, self.is_rising = forms.values[terms], forms.rates[terms] > POWER_RATE
         self.table = np.ascontiguousarray(self.values[:, : self.design.size])
         self.outside = np.array([rulings.outside(each)[terms] for each in constraints])
+        self.reaching = [[mask[terms] for mask in rulings.reaching(each)] for each in constraints]
         self.proved_rate = np.array(list(map(rulings.rate, constraints)))
         self.must_grow = np.array([each.shows_growth for each in constraints]) & (self.proved_rate > 0)
         self.must_grow &= np.isfinite(self.proved_rate)
@@ -102,6 +103,9 @@ class CandidateModels:
         terms = np.concatenate([terms, modest], axis=1)
         found = sums.solve(self.counts, self.table, costs, terms)
         falls_short = self.must_grow[:, None] & ~self._any(found, is_proved)
+        for row, masks in enumerate(self.reaching):
+            for reaches in masks:
+                falls_short[row] |= ~(reaches[found.terms[row]] & (found.coefficients[row] > 0)).any(axis=1)
         return replace(
             found,
             score=np.where(sums.is_repeated(terms), np.inf, found.score + _AGAINST_THE_CODE * falls_short),

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array
+from scalejudge.analyzer.data.thresholds import ROUGH_RESIDUAL
 from scalejudge.analyzer.modeling.constraints import UNCONSTRAINED, Constraints
 from scalejudge.analyzer.modeling.counts import CountModeler
 from scalejudge.analyzer.modeling.design import ExperimentDesign
@@ -142,6 +143,11 @@ def _better(
         return alone
     if composed.rises:
         is_same = abs(alone.rate - composed.rate) < 1e-6
+        # In a nest whose bounds depend on each other, the ratios are irregular and their errors multiply.
+        if alone.rises and min(alone.residual, composed.residual) > ROUGH_RESIDUAL and not is_same:
+            return alone if alone.rate < composed.rate else composed
+        if alone.rises and alone.residual < composed.residual:
+            return alone
         return alone if (alone.exact and is_same) or not (is_sure or composed.exact) else composed
     if alone.rises:
         return composed if composed.is_settled and composed.exact else alone

@@ -39,6 +39,8 @@ class Rulings:
 
     def __init__(self, forms: Forms) -> None:
         self._growth, self._ranks = VisibleGrowth(forms.design), forms.design.rank_axis
+        self._sizes = [axis.name for axis in forms.design.axes if not axis.is_ranks]
+        self._reaching: dict[tuple[tuple[Term, ...] | None, bool], list[Mask]] = {}
         numbers: dict[Term, int] = {}
         self._order_of_term = np.array([numbers.setdefault(order, len(numbers)) for order in forms.orders])
         self._orders = list(numbers)
@@ -54,6 +56,19 @@ class Rulings:
             beyond = [self._growth.outgrows(order, *key) for order in self._orders]
             self._outside[key] = np.array(beyond)[self._order_of_term]
         return self._outside[key]
+
+    def reaching(self, constraints: Constraints) -> list[Mask]:
+        """For each size with which it is proved to grow, the terms that grow as fast."""
+        key = constraints.order, constraints.is_tight
+        if key in self._reaching:
+            return self._reaching[key]
+        found = self._reaching[key] = []
+        for name in self._sizes if constraints.is_tight else ():
+            power = max((term.along({name: 1})[0] for term in constraints.order or ()), default=0)
+            if power > 0:
+                reaches = [order.along({name: 1})[0] >= power for order in self._orders]
+                found.append(np.array(reaches)[self._order_of_term])
+        return found
 
     def rate(self, constraints: Constraints) -> float:
         """How fast the code lets it grow with p."""

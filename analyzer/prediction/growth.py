@@ -99,11 +99,11 @@ class GrowthCauses:
         ratio, whole = counts.composition.each[index], counts.composition.whole[index]
         estimate = ratio if ratio and ratio.rises else whole
         assert estimate is not None
+        if subject.loop is not None and whole and whole.rises:  # a finding tells of the whole nest
+            estimate = whole
         here, order = self.data.regions[subject.region], self._order(estimate.terms)
         sure = _certainty(estimate, constraints.follows_ranks or constraints.shows_growth)
         if subject.loop is not None:
-            if whole and whole.rate > estimate.rate:  # the loops around it grow too
-                order = self._order(whole.terms)
             is_solver = constraints.is_collective and not (constraints.follows_ranks or constraints.is_tight)
             site = self._loop_site(subject.region, subject.loop.line)
             return GrowthCause("iterations" if is_solver else "loop", site, here.name, order, *sure)
@@ -196,6 +196,8 @@ class GrowthCauses:
 
 def _certainty(estimate: Estimate, is_in_code: bool) -> tuple[str, ShownBy]:
     counted = closeness(estimate.exact, estimate.residual)
+    if is_in_code and estimate.residual > _ROUGH:
+        return f"The code shows growth with p, but the counts follow that power only {counted}.", "code"
     if is_in_code:
         return f"The code shows it, and the counts follow that {counted}.", "code"
     if estimate.residual > _ROUGH:

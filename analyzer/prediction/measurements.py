@@ -63,7 +63,10 @@ class Measurements:
 
         points = experiment.points()
         measured = ExperimentDesign(self.parameters, points)
-        self.at, self.at_formulas = parse_target(at, self.named(measured.largest))
+        # The runs on the most ranks have the least sizes, which nobody means by leaving a size out.
+        has_emulated = any(run.emulated for run in experiment.runs)
+        usual = points.max(axis=0) if has_emulated else measured.largest
+        self.at, self.at_formulas = parse_target(at, self.named(usual))
         targets = [list(self.at.values()), *measured.landmarks]
         self.design = ExperimentDesign(self.parameters, points, np.array(targets))
         self.ranks: Axis | None = self.design.rank_axis

@@ -37,6 +37,11 @@ class Predictions:
     def by_id(self) -> dict[str, RegionPrediction]:
         return {entry.region.id: entry for entry in self.regions}
 
+    @cached_property
+    def has_run_target(self) -> bool:
+        experiment = self.evidence.experiment
+        return experiment is not None and any(run.point == self.at for run in experiment.runs)
+
     def with_callees(self, entry: RegionPrediction) -> list[RegionPrediction]:
         path = entry.region.callpath
         return [other for other in self.regions if other.region.callpath[: len(path)] == path]

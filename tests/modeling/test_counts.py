@@ -119,6 +119,24 @@ def test_a_rise_that_nothing_explains_stays_open():
     assert not estimate.rises and estimate.rising[2] > 50 * estimate.value[2]
 
 
+def test_a_proved_size_is_followed_through_three_small_values():
+    design = ExperimentDesign("pn", np.array(list(product(RANKS, (4, 6, 8))), float), np.array([(64, 100)]))
+    fitter = CountModeler(Forms(design))
+    (estimate,) = fitter.fit(series(fitter, lambda p, n: n + 2)[None], [Constraints(terms_in("n"), True)])
+    assert estimate.value[1] == pytest.approx(102, rel=0.25)
+
+
+def test_irregular_loops_do_not_multiply_their_errors():
+    """A loop over the prime factors of p, and in it one over the groups so far, which are fewer than p."""
+    ranks = (1, 2, 4, 8, 16, 27, 36, 64, 125, 216, 512)
+    factors = dict(zip(ranks, (1, 1, 2, 3, 4, 3, 4, 6, 3, 6, 9), strict=True))
+    groups = dict(zip(ranks, (1, 1, 3, 7, 15, 13, 31, 63, 31, 202, 511), strict=True))
+    fitter = modeler(ranks)
+    outer, inner = (series(fitter, lambda p, n, table=table: table[p]) for table in (factors, groups))
+    whole = compose(fitter, [Count(outer), Count(inner, ((1, 0),))]).whole[1]
+    assert whole.value[2] < 3 * FAR[0]
+
+
 def test_a_nest_gives_more_terms_than_one_search_would():
     fitter = modeler()
 
