@@ -9,7 +9,9 @@ from pathlib import Path
 
 from scalejudge.analyzer.checks.common.allowances import Allowances
 from scalejudge.analyzer.data.evidence import Evidence
+from scalejudge.analyzer.data.examination import Examination
 from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.failures import FailedRun
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.network import Network, read_network
@@ -157,6 +159,17 @@ def assess_code(
 
     predictions = predicting.from_code(Evidence(expectation, program), *(target or ()))
     return checked(predictions, allowances or Allowances())
+
+
+def assess_target_runs(
+    examination: Examination, failed_runs: Sequence[FailedRun], program: Program, allowances: Allowances
+) -> Report:
+    """The same with target runs alone. Not public."""
+    from scalejudge.analyzer.checks.common.reporting import checked
+    from scalejudge.analyzer.prediction import predicting
+
+    evidence = Evidence(Expectation(tuple(examination.at)), program, None, tuple(failed_runs), examination)
+    return checked(predicting.from_code(evidence, examination.at, examination.at_formulas), allowances)
 
 
 def export(

@@ -177,10 +177,8 @@ class _Compilation:
         with open(self._plain, encoding="utf-8", errors="surrogateescape") as file:
             rewriting = Rewriting(file.read(), self._source.words[0], self._call)
         if is_summary_late:
-            self._summary = late_summary.begin(rewriting.summary)
-        return rewriting.with_counters(None if is_summary_late else rewriting.summary()).encode(
-            errors="surrogateescape"
-        )
+            self._summary = late_summary.begin(lambda: f"{rewriting.summary()}\n{rewriting.kept()}")
+        return rewriting.with_counters(is_summary_late).encode(errors="surrogateescape")
 
     def _lto_flags(self, words: list[str]) -> list[str]:
         """The site's `ar` and `gcc-ar` cannot index LLVM's bitcode, so objects always hold machine code."""
@@ -207,7 +205,7 @@ class _Compilation:
 
             built, is_whole = self._back_end(command, True), False
             try:
-                is_whole = bool(built.status) or insert(self._summary(), self._output)
+                is_whole = bool(built.status) or insert(*self._summary().split("\n"), path=self._output)
             finally:
                 if not is_whole:
                     os.unlink(self._output)

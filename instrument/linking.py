@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import re
 import subprocess
+from contextlib import suppress
 
+from scalejudge.instrument.checking import kept
 from scalejudge.instrument.flags import Argument, Role
 from scalejudge.instrument.invocation import CompilerInvocation, CompilerResult, attempt, run, warn
 from scalejudge.instrument.runtime_objects import SOURCES, is_runtime, runtime_for
@@ -23,9 +25,34 @@ _VERSION_SCRIPT = re.compile(r"(--?version-script[=,](?:-Wl,)?)([^,]+)")
 def link(call: CompilerInvocation, arguments: list[Argument], scratch: str) -> int:
     # libtool and CMake repeat what they saw on an earlier link line.
     arguments = [argument for argument in arguments if not is_runtime(argument.words[0])]
-    words = call.command.words(Role.LINK)
-    if "-r" in words:
+    if "-r" in call.command.words(Role.LINK):
         return run(call.as_given(arguments, links=True))
+    record = [] if call.mpi.is_simulated else _record_of(call, arguments, scratch)
+    return linked(call, [*record, *arguments], scratch).finish()
+
+
+def _record_of(call: CompilerInvocation, arguments: list[Argument], scratch: str) -> list[Argument]:
+    """An object that holds what a checked program must be linked with, beside its own modules."""
+
+    def has_kept_ir(argument: Argument) -> bool:
+        if argument.role is not Role.INPUT or not argument.words[0].endswith(".o"):
+            return False
+        with suppress(OSError), open(argument.words[0], "rb") as file:
+            return kept.MARKER.encode() in file.read()
+        return False
+
+    rest = (each for each in arguments if each.role is not Role.OUTPUT and not has_kept_ir(each))
+    listed = [(each.role.name, each.words) for each in rest]
+    facts = {"language": call.language, "folder": os.getcwd(), "arguments": listed}
+    lines = kept.assembly(kept.record("link", facts))
+    text = "\n".join([*lines, '.section .note.GNU-stack,""', ""])
+    path = os.path.join(scratch, "kept-link.o")
+    done = attempt([find_clang(), "-c", "-x", "assembler", "-", "-o", path], text.encode)
+    return [] if done.status else [Argument(Role.LINK, (path,))]
+
+
+def linked(call: CompilerInvocation, arguments: list[Argument], scratch: str) -> CompilerResult:
+    words = call.command.words(Role.LINK)
     is_library, mpi = "-shared" in words, call.mpi
     if is_library:
         arguments = _exporting_the_runtime(arguments, scratch)
@@ -38,15 +65,15 @@ def link(call: CompilerInvocation, arguments: list[Argument], scratch: str) -> i
     flags = tuple(f for f in mpi.link_flags if not (is_library and mpi.is_simulated and f == "-Wl,-z,defs"))
     if call.language == "fortran":
         arguments = [_for_flang(a) for a in arguments if a.role not in (Role.PREPROCESS, Role.DEPENDENCY)]
-        return _link_with_llvm(call, arguments, _for_flang(Argument(Role.LINK, flags)).words).finish()
+        return _link_with_llvm(call, arguments, _for_flang(Argument(Role.LINK, flags)).words)
     if call.command.having(Role.SITE_BUILDS):
-        return _link_as_the_site(call, arguments).finish()
-    linked = _link_with_llvm(call, arguments, flags)
+        return _link_as_the_site(call, arguments)
+    result = _link_with_llvm(call, arguments, flags)
     # Only the site's compiler knows its own flags, its support libraries and its form of LTO.
-    if linked.status and not (retried := _link_as_the_site(call, arguments)).status:
-        warn(f"{mpi.wrapper} did the linking, since Clang could not: {linked.cause}")
-        return retried.finish()
-    return linked.finish()
+    if result.status and not (retried := _link_as_the_site(call, arguments)).status:
+        warn(f"{mpi.wrapper} did the linking, since Clang could not: {result.cause}")
+        return retried
+    return result
 
 
 def _link_as_the_site(call: CompilerInvocation, arguments: list[Argument]) -> CompilerResult:
@@ -57,16 +84,16 @@ def _link_with_llvm(
     call: CompilerInvocation, arguments: list[Argument], flags: tuple[str, ...]
 ) -> CompilerResult:
     command = [*call.as_given(arguments, links=True), *flags]
-    linked = attempt(command)
+    result = attempt(command)
     # The objects hold machine code too, so they link without LLVM's plug-in.
-    if linked.status and any(word.startswith("-flto") for word in command):
+    if result.status and any(word.startswith("-flto") for word in command):
         command.append("-fno-lto")
-        linked = attempt(command)
+        result = attempt(command)
     # conda's linker looks in its own system root only, and misses what the site's MPI library needs.
-    if linked.status and re.search(rb"needed by \S*libmpi\S*, not found", linked.diagnostics):
-        linked = attempt([*command, "-Wl,--allow-shlib-undefined"])
-        return linked._replace(diagnostics=re.sub(rb".*needed by .*, not found.*\n", b"", linked.diagnostics))
-    return linked
+    if result.status and re.search(rb"needed by \S*libmpi\S*, not found", result.diagnostics):
+        result = attempt([*command, "-Wl,--allow-shlib-undefined"])
+        return result._replace(diagnostics=re.sub(rb".*needed by .*, not found.*\n", b"", result.diagnostics))
+    return result
 
 
 def _for_flang(argument: Argument) -> Argument:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from scalejudge.instrument.checking import kept
 from scalejudge.instrument.counters import InsertCounters
 from scalejudge.instrument.flags import Role
 from scalejudge.instrument.invocation import CompilerInvocation
@@ -35,6 +36,7 @@ def _system_directories(call: CompilerInvocation) -> tuple[str, ...]:
 
 class Rewriting:
     def __init__(self, ir: str, source: str, call: CompilerInvocation) -> None:
+        self._plain = ir
         if call.language == "fortran":
             from scalejudge.instrument.mpi_f08_calls import with_direct_calls
 
@@ -61,7 +63,23 @@ class Rewriting:
         }
         return encode(Summarize(os.path.basename(self._source), build, _read_source).apply(self._structure))
 
-    def with_counters(self, summary: str | None) -> str:
+    def kept(self) -> str:
+        """The IR as it came, for a checked program."""
+        facts = {
+            "language": self._call.language,
+            "source": os.path.basename(self._source),
+            "zeroes_locals": bool(self._call.command.having(Role.OURS)),
+        }
+        return kept.record("module", facts, self._plain)
+
+    def with_counters(self, is_late: bool) -> str:
+        """With `is_late`, the sections for the summary and the kept IR are left empty."""
+        if is_late:
+            return self._counted(None) + kept.in_ir(None)
+        has_assembler = self._call.language != "fortran"  # Flang has none for a module's own assembly
+        return self._counted(self.summary()) + (kept.in_ir(self.kept()) if has_assembler else "")
+
+    def _counted(self, summary: str | None) -> str:
         call = self._call
         flags = call.command.words(Role.COMMON)
         keeps_debug_info = list(filter(_DEBUG_LEVEL.fullmatch, flags))[-1:] not in ([], ["-g0"])

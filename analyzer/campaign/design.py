@@ -171,7 +171,9 @@ class Design:
         }
         # A rung that the program refuses is no step.
         higher = {
-            name: [i for i, rung in enumerate(self._ladders[name]) if i == now[name] or self._value(name, rung)]
+            name: [
+                i for i, rung in enumerate(self._ladders[name]) if i == now[name] or self._value(name, rung)
+            ]
             for name in self._sizes
         }
         higher = {name: [i for i in levels if i >= now[name]] for name, levels in higher.items()}

@@ -65,9 +65,7 @@ class Emulator:
             mpi = find_mpi("c")
             if mpi.is_simulated:
                 raise InputError("the emulator needs a real MPI, and SCALEJUDGE_MPI names SimGrid")
-            library = library_for(mpi, scratch)
-        if re.search(r"[\s:]", str(library)):  # which end a name in LD_PRELOAD
-            library = Path(shutil.copy(library, scratch))
+            library = _for_preloading(library_for(mpi, scratch), scratch)
         for program in filter(None, map(shutil.which, command)):
             if other := _mpi_libraries(Path(program)) - _mpi_libraries(library):
                 raise InputError(
@@ -103,7 +101,24 @@ class Emulator:
             return Failure(
                 "memory", f"it needs {needed:,} processes and threads, and {spare:,} may be started"
             )
-        with tempfile.TemporaryDirectory(prefix="scalejudge-") as scratch:
+        failure, report = self.start(job, variables, log, timeout, folder)
+        return _outcome(failure, report, job)
+
+    def start(
+        self,
+        job: Job,
+        variables: dict[str, str],
+        log: Path,
+        timeout: float | None,
+        folder: Path | None,
+        also_preloaded: Sequence[Path] = (),
+        prelude: str = "",
+    ) -> tuple[Failure | None, list[list[str]]]:
+        """Gives the fields of the emulator's report too.
+
+        `prelude` is for the shell that starts the program.
+        """
+        with tempfile.TemporaryDirectory(prefix="scalejudge-", dir=variables.get("TMPDIR")) as scratch:
             report = Path(scratch, "report")
             own = self.variables(job.ranks) | {"SCALEJUDGE_EMULATOR_REPORT": str(report)}
             if self.waiting_sends:
@@ -112,22 +127,32 @@ class Emulator:
                 own["SCALEJUDGE_EMULATOR_WAITING_SENDS"] = str(listed)
             # The real MPI is never finalized, so it leaves its files.
             own |= {"OMPI_MCA_orte_tmpdir_base": scratch, "PRTE_MCA_prte_tmpdir_base": scratch}
+            preloaded = [
+                own.pop("LD_PRELOAD"),
+                *(str(_for_preloading(each, scratch)) for each in also_preloaded),
+            ]
             # Through env, so that the library is not loaded into a sandbox's own program.
             unset = [f"--unset={name}" for name in os.environ if _OF_A_LAUNCHER.fullmatch(name)]
             words = [
                 "env",
                 *unset,
-                f"LD_PRELOAD={own.pop('LD_PRELOAD')}",
+                f"LD_PRELOAD={' '.join(preloaded)}",
                 "sh",
                 "-c",
-                'exec "$@"',
+                f'{prelude}exec "$@"',
                 "-",
-                *job.command,
             ]
             surroundings = job.surroundings._replace(guards_machine=True)
-            failure = execute(words, with_threads(variables) | own, log, timeout, folder, surroundings)
+            failure = execute(
+                [*words, *job.command], with_threads(variables) | own, log, timeout, folder, surroundings
+            )
             lines = report.read_text(errors="replace").splitlines() if report.exists() else []
-        return _outcome(failure, [line.split("\t") for line in lines], job)
+        return failure, [line.split("\t") for line in lines]
+
+
+def _for_preloading(library: Path, scratch: str) -> Path:
+    """A space or a colon would end its name in LD_PRELOAD."""
+    return Path(shutil.copy(library, scratch)) if re.search(r"[\s:]", str(library)) else library
 
 
 def _outcome(failure: Failure | None, report: list[list[str]], job: Job) -> Failure | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from scalejudge.analyzer.checks.common.limits import breaches
+from scalejudge.analyzer.checks.common.observed import observed
 from scalejudge.analyzer.checks.common.peaks import modelled, of_mpi_calls, over_ranks
 from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.findings import Finding
@@ -17,6 +18,18 @@ RULE = CheckRule(
     "For a count or displacement, use a larger datatype or send it in parts.",
     LARGEST_INT,
 )
+_PASSES = "is {value}, and passes {limit}"
+_WORDINGS = {
+    "add": f"the sum {_PASSES}",
+    "sub": f"the difference {_PASSES}",
+    "mul": f"the product {_PASSES}",
+    "power": f"the power {_PASSES}",
+    "shifted": f"the shifted value {_PASSES}",
+    "sum": f"the sum over all ranks {_PASSES}",
+    "widened": f"the unsigned product {_PASSES} before it is made wider",
+    "convert": f"the number that is made an integer {_PASSES}",
+    "shift": "a value is shifted by {value} bits, where its type allows {limit}",
+}
 
 
 def check(case: Case) -> list[Finding]:
@@ -26,7 +39,7 @@ def check(case: Case) -> list[Finding]:
         *of_mpi_calls(case, RULE, "sum", "the reduced sum"),
     ]
     measured = [*modelled(case, RULE, counts, _with_bytes), *modelled(case, RULE, sums, over_ranks)]
-    return breaches(case, RULE, measured, either_sign=True)
+    return [*breaches(case, RULE, measured, either_sign=True), *observed(case, RULE, _WORDINGS)]
 
 
 def _with_bytes(data: Measurements, region: int, rising: Estimate, levelling: Estimate) -> bool:

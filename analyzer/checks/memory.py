@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from scalejudge.analyzer.checks.common.limits import breaches
+from scalejudge.analyzer.checks.common.observed import observed
 from scalejudge.analyzer.checks.common.peaks import obligation, runs_of
 from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.findings import Finding
@@ -16,13 +17,14 @@ RULE = CheckRule(
     "If a rank has more memory, say so with --memory.",
     2**31,
 )
+_WORDINGS = {"heap": "this allocation takes the rank to {bytes}, past {room}"}
 
 
 def check(case: Case) -> list[Finding]:
     data, analysis, measured = runs_of(case), case.predictions.analysis, []
     if data and analysis and (held := analysis.allocations).are_known:
         measured.append(obligation(data, RULE, held.peak, "what a rank holds", *held.largest))
-    return breaches(case, RULE, measured, _wording)
+    return [*breaches(case, RULE, measured, _wording), *observed(case, RULE, _WORDINGS)]
 
 
 def _wording(obligation: Obligation, limit: float) -> str:

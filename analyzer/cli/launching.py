@@ -39,7 +39,7 @@ INTERRUPTED = 130
 _PAUSE_BEFORE_INPUT, _PAUSE_IN_INPUT = 2, 30  # seconds
 
 
-def add_recipe_arguments(parser: argparse.ArgumentParser) -> None:
+def add_recipe_arguments(parser: argparse.ArgumentParser, builds: bool = True) -> None:
     group = parser.add_argument_group(
         "the program",
         "{n} and {n*p} stand for values, and {px} {py} {pz} {pt} for the edges of a process grid; in"
@@ -60,9 +60,10 @@ def add_recipe_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="what else a run needs in its working folder",
     )
-    group.add_argument(
-        "--build", metavar="COMMAND", help="for sizes that are compiled in, such as 'make N={n}'"
-    )
+    if builds:
+        group.add_argument(
+            "--build", metavar="COMMAND", help="for sizes that are compiled in, such as 'make N={n}'"
+        )
     group.add_argument(
         "command", nargs="*", metavar="-- PROGRAM", help="with its arguments; no shell is involved"
     )
@@ -143,7 +144,7 @@ def interrupt_on_requests_to_end() -> None:
             signal.signal(request, signal.default_int_handler)
 
 
-def _ranks_per_host(chosen: str | None) -> int:
+def ranks_per_host(chosen: str | None) -> int:
     from scalejudge.analyzer.data.thresholds import RANKS_PER_HOST
 
     text = setting("ranks_per_host", chosen) or str(RANKS_PER_HOST)
@@ -187,7 +188,7 @@ class Launch:
         self.timeout = parse_value(limit, "the time limit", "--timeout") if limit else None
         self._has_named_cluster = False
         self._builder = Builder(self.console.print)
-        self._ranks_per_host = _ranks_per_host(arguments.ranks_per_host)
+        self._ranks_per_host = ranks_per_host(arguments.ranks_per_host)
         self._switching = None
         if is_for_study and self.emulates:
             cores = 0 if name == "emulate" else machine.cores()

@@ -15,6 +15,7 @@ from scalejudge.analyzer.cli import (
     ask,
     batch,
     calibrate,
+    check,
     demo,
     diff,
     doctor,
@@ -34,6 +35,7 @@ from scalejudge.analyzer.support.errors import InputError
 
 COMMANDS = (
     study,
+    check,
     run,
     analyze,
     expect,

@@ -54,6 +54,8 @@ class Loaded(NamedTuple):
     summaries: tuple[str, ...]
     without_summary: dict[str, Path]
     missing: list[str]
+    program: Path  # behind any script of libtool's
+    with_summary: list[Path]
 
 
 def _is_installed(name: str) -> bool:
@@ -74,7 +76,7 @@ def _behind_libtool(path: Path) -> Path:
 def load(binary: Path) -> Loaded:
     found: set[str] = set()
     binary, plain, missing = _behind_libtool(binary), dict[str, Path](), []
-    pending, seen = [binary], {binary.resolve()}
+    pending, seen, measured = [binary], {binary.resolve()}, list[Path]()
     while pending:
         path = pending.pop()
         try:
@@ -82,6 +84,7 @@ def load(binary: Path) -> Loaded:
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
         plain |= {} if embedded or path == binary else {path.name: path}
+        measured += [path] if embedded else []
         needed, search = dependencies(path)
         search += filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
         # A build tree or a CI job's artefacts keep a library beside the program, and off its run path.
@@ -97,7 +100,7 @@ def load(binary: Path) -> Loaded:
                 pending.append(library)
             elif not (library or _is_installed(name) or _SYSTEM_LIBRARY.match(name)) and embedded:
                 missing.append(name)
-    return Loaded(tuple(sorted(found)), plain, sorted(set(missing)))
+    return Loaded(tuple(sorted(found)), plain, sorted(set(missing)), binary, measured)
 
 
 def summaries_in(binary: Path) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from scalejudge.analyzer.data.examination import Examination
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.failures import FailedRun
 from scalejudge.analyzer.data.program import Program, link
@@ -16,6 +17,7 @@ class Evidence:
     program: Program | None = None
     experiment: Experiment | None = None  # the runs that ended
     failed_runs: tuple[FailedRun, ...] = ()
+    examination: Examination | None = None  # the target runs
 
     @staticmethod
     def of_runs(experiment: Experiment, expectation: Expectation | None = None) -> Evidence:
@@ -24,4 +26,5 @@ class Evidence:
             link(experiment.summaries) if experiment.summaries else None,
             experiment,
             tuple(experiment.failed_runs),
+            experiment.examination,
         )

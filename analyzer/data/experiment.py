@@ -9,6 +9,7 @@ import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.critical_path import CriticalPath
+from scalejudge.analyzer.data.examination import Examination
 from scalejudge.analyzer.data.failures import FailedRun
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.regions import Region
@@ -108,6 +109,7 @@ class Experiment:
     io: Experiment | None = None  # what Darshan logs of the same campaign hold
     is_one_program: bool = True  # if not, the summaries name the regions, but are true of one size only
     failed_runs: list[FailedRun] = field(default_factory=list)  # that a study left in the same folder
+    examination: Examination | None = None  # its target runs
 
     @property
     def thread_parameter(self) -> str | None:

@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from scalejudge.analyzer.data.examination import Examination
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.failures import FailedRun
 from scalejudge.analyzer.data.findings import Finding, Section
@@ -50,6 +51,7 @@ class Report:
     program: Program | None = field(default=None, repr=False, compare=False)
     failed_runs: tuple[FailedRun, ...] = ()
     ending: Ending | None = None
+    examination: Examination | None = None  # the target runs
 
     @property
     def runs(self) -> int:

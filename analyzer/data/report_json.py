@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from scalejudge.analyzer.data.critical_path import CriticalPath
+from scalejudge.analyzer.data.examination import Examination
 from scalejudge.analyzer.data.findings import Finding, FindingCost
 from scalejudge.analyzer.data.metrics import COUNTS
 from scalejudge.analyzer.data.model import Model
@@ -31,6 +32,7 @@ def report_json(report: Report) -> dict[str, Any]:
         "runs": report.runs,
         "emulated_runs": report.emulated_runs,
         "study": report.ending and report.ending._asdict(),
+        "target_runs": report.examination and _examination(report.examination),
         "failed_runs": [asdict(each) for each in report.failed_runs],
         "measured": {name: [_plain(value) for value in values] for name, values in report.measured.items()},
         "metric": report.metric,
@@ -46,6 +48,17 @@ def report_json(report: Report) -> dict[str, Any]:
         "quantities": [_quantity(quantity) for quantity in report.quantities],
         "holes": [asdict(hole) | {"regions": list(hole.regions)} for hole in report.holes],
         "regions": [_region(entry) for entry in report.regions],
+    }
+
+
+def _examination(examination: Examination) -> dict[str, Any]:
+    has_run = examination.failure is None
+    return {
+        "message": examination.extent,
+        "p": examination.ranks or None,
+        "ranks": list(examination.present),
+        "ended": has_run and examination.ending is None,
+        "unreached": round(examination.unreached, 4),
     }
 
 

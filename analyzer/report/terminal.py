@@ -39,11 +39,25 @@ _STYLES = {
 def print_report(report: Report, source: bool) -> None:
     screen = Screen(report, source)
     with printing() as console:
-        if report.experiment is None:
+        if report.experiment is None and report.examination:
+            _print_from_target_runs(report, screen, console)
+        elif report.experiment is None:
             _print_from_code(report, screen, console)
         else:
             _print_from_runs(report, screen, console)
         _print_judgements(report, console)
+
+
+def _print_from_target_runs(report: Report, screen: Screen, console: Console) -> None:
+    for section in (Section.BREAKS, Section.SLOWS, Section.NOTES):
+        if findings := report.section(section):
+            console.print(plain(HEADINGS[section], "bold"))
+            _print_lines(findings, console) if section is Section.NOTES else _print_cards(
+                findings, screen, console
+            )
+            console.print()
+    nothing = None if report.limits else f"Nothing was seen to break at {phrases.point(report.at or {})}."
+    console.print(plain(phrases.joined(nothing, wording.examined(report))))
 
 
 def _print_from_code(report: Report, screen: Screen, console: Console) -> None:

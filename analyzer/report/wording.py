@@ -13,7 +13,7 @@ from scalejudge.analyzer.data.places import place
 from scalejudge.analyzer.data.region_report import RegionReport, Total
 from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.data.report import Report
-from scalejudge.analyzer.support.phrases import counted, point, short, some
+from scalejudge.analyzer.support.phrases import counted, joined, point, short, some
 from scalejudge.analyzer.support.units import amount
 
 if TYPE_CHECKING:
@@ -114,7 +114,11 @@ def target(report: Report) -> str:
 
 
 def ending(report: Report) -> str:
-    return report.ending.message if report.ending else ""
+    return joined(report.ending and report.ending.message, examined(report))
+
+
+def examined(report: Report) -> str:
+    return report.examination.extent if report.examination else ""
 
 
 def metric_name(report: Report) -> str:

@@ -3,16 +3,6 @@
  * about one switch of ranks for each member, and no more memory than its data. */
 #include "emulator.h"
 
-struct bytes {
-  size_t length;
-  size_t each; /* in what is routed: the length of every part; 0 if a header comes before each */
-  char data[];
-};
-
-struct header {
-  size_t rank, length;
-};
-
 struct collective {
   struct collective *next;
   uint64_t sequence;
@@ -70,7 +60,7 @@ static struct bytes *new_bytes(size_t length) {
   return bytes;
 }
 
-static struct bytes *packed(const struct plan *plan) {
+struct bytes *packed(const struct plan *plan) {
   struct layout layout = plan->pattern == SPLIT ? whole(BUFFER(&plan->wish, sizeof plan->wish, MPI_BYTE)) : joined_up(plan->given);
   size_t header = plan->pattern == ROUTE && layout.counts ? sizeof(struct header) : 0, length = length_of(&layout, header);
   if (!length) return NULL;
@@ -116,7 +106,7 @@ static void release_waiting(struct collective *collective, int members) {
 }
 
 /* Blocking collectives are counted apart from the others, since the real MPIs let programs mix up their order. */
-static uint64_t next_sequence(const struct request *request) {
+uint64_t next_sequence(const struct request *request) {
   if (request->is_persistent) return request->plan->sequence++;
   return (uint64_t)request->is_in_use << 32 | request->comm->collectives[request->is_in_use]++;
 }
@@ -332,6 +322,7 @@ static void finish_collective(struct request *request) {
 }
 
 struct request collective(struct comm *comm, struct plan *plan) {
+  if (job->is_target) return played_collective(comm, plan);
   return (struct request){.comm = comm, .start = start_collective, .finish = finish_collective, .plan = plan};
 }
 

@@ -14,7 +14,10 @@ struct comm *new_comm(struct context *context, int side, int rank) {
   return own_copy(&comm, sizeof comm);
 }
 
+static int live_handles;
+
 static MPI_Comm with_real_handle(struct comm *comm, MPI_Comm handle) {
+  watch(COMMUNICATORS, ++live_handles - 2); /* without the two that MPI starts with */
   add_entry(&comm->entry, COMMS, (uintptr_t)handle);
   return comm->handle = handle;
 }
@@ -58,23 +61,36 @@ int raise_on_comm(const struct comm *comm, const char *call, int error) {
   return error;
 }
 
-static struct comm *split_by(struct comm *parent, struct wish wish) {
-  struct plan plan = {.name = "Comm_split", .pattern = SPLIT, .made = new_comm(NULL, 0, 0), .wish = wish};
+static struct comm *split_as(struct comm *parent, struct plan plan) {
+  plan.name = "Comm_split", plan.pattern = SPLIT, plan.made = new_comm(NULL, 0, 0);
   run_request(collective(parent, &plan), MPI_STATUS_IGNORE);
   if (plan.made->context) return plan.made;
   release_comm(plan.made);
   return NULL;
 }
 
-struct comm *split_comm(struct comm *parent, int colour, int64_t key) { return split_by(parent, (struct wish){colour, false, key}); }
-struct comm *private_copy(struct comm *parent) { return split_comm(parent, 0, 0); }
+struct comm *split_comm(struct comm *parent, wish_of_rank *wish_of, const void *facts) {
+  return split_as(parent, (struct plan){.wish = wish_of(parent, parent->rank, facts), .wish_of = wish_of, .facts = facts});
+}
+
+struct wish all_together(const struct comm *parent, int rank, const void *facts) { return (void)parent, (void)rank, (void)facts, (struct wish){0}; }
+struct comm *private_copy(struct comm *parent) { return split_comm(parent, all_together, NULL); }
+
+int leader_of(struct group *group) {
+  int first = job->is_target ? group->size : 0;
+  for (int seat = 0; first && seat < job->present_count; seat++) {
+    int rank = rank_in(group, job->present[seat]);
+    if (rank != MPI_UNDEFINED && rank < first) first = rank;
+  }
+  return first;
+}
 
 #define MADE (MPI_Comm *, made)
 #define INFO (MPI_Info, info)
 
 /* The real MPI copies the attributes, through the program's callbacks. */
 static int duplicate(struct comm *parent, const MPI_Info *info, MPI_Comm *made, MPI_Request *request) {
-  struct plan plan = {.name = "Comm_split", .pattern = SPLIT, .made = new_comm(NULL, 0, 0)};
+  struct plan plan = {.name = "Comm_split", .pattern = SPLIT, .made = new_comm(NULL, 0, 0), .wish_of = all_together};
   if (request)
     defer_request(collective(parent, &plan), request);
   else
@@ -94,22 +110,32 @@ ON_COMM(Comm_idup_with_info, COMM, INFO, MADE, (MPI_Request *, request)) { retur
 
 ON_COMM(Comm_split, COMM, (int, colour), (int, key), MADE) {
   if (colour < 0 && colour != MPI_UNDEFINED) return MPI_ERR_ARG;
-  *made = publish_comm(split_comm(own, colour, key), own);
+  *made = publish_comm(split_as(own, (struct plan){.wish = {colour, false, key}}), own);
   return MPI_SUCCESS;
+}
+
+/* Of an absent rank, the key is taken to be this rank's, which keeps their order. */
+static struct wish by_host(const struct comm *parent, int rank, const void *key) {
+  return (struct wish){group_of(parent)->members[rank] / job->ranks_per_host, false, *(const int *)key};
 }
 
 ON_COMM(Comm_split_type, COMM, (int, kind), (int, key), INFO, MADE) {
   if (kind != MPI_UNDEFINED && kind != MPI_COMM_TYPE_SHARED) lacks("MPI_Comm_split_type by anything but the host");
-  *made = publish_comm(split_comm(own, kind == MPI_UNDEFINED ? kind : world_rank / job->ranks_per_host, key), own);
+  *made = publish_comm(kind == MPI_UNDEFINED ? split_as(own, (struct plan){.wish = {.colour = kind}}) : split_comm(own, by_host, &key), own);
   return MPI_SUCCESS;
 }
 
 /* Ranks may give different groups, if those are disjoint. */
+static struct wish by_group(const struct comm *parent, int rank, const void *given) {
+  struct group *group = (struct group *)given;
+  int place = rank_in(group, group_of(parent)->members[rank]);
+  return (struct wish){place == MPI_UNDEFINED ? place : is_inter(parent) ? 0 : group->members[0], false, place};
+}
+
 ON_COMM(Comm_create, COMM, (MPI_Group, handle), MADE) {
   struct group *group = find_group(handle);
   if (!group) return MPI_ERR_GROUP;
-  int rank = rank_in(group, world_rank), colour = is_inter(own) || !group->size ? 0 : group->members[0];
-  *made = publish_comm(split_comm(own, rank == MPI_UNDEFINED ? rank : colour, rank), own);
+  *made = publish_comm(split_comm(own, by_group, group), own);
   return MPI_SUCCESS;
 }
 
@@ -122,10 +148,12 @@ ON_COMM(Comm_create_group, COMM, (MPI_Group, handle), (int, tag), MADE) {
   int rank = rank_in(group, world_rank);
   *made = MPI_COMM_NULL;
   if (rank == MPI_UNDEFINED) return MPI_SUCCESS;
-  struct context *context = rank ? NULL : new_context(hold_group(group), NULL);
-  for (int other = 1; !rank && other < group->size; other++)
-    pass_pointer(internal(sending(own, POINTER(context), rank_in(group_of(own), group->members[other]), CREATION_TAG, BUFFERED)));
-  if (rank) pass_pointer(internal(receiving(own, POINTER(context), rank_in(group_of(own), group->members[0]), CREATION_TAG)));
+  int leader = leader_of(group);
+  struct context *context = rank == leader ? new_context(hold_group(group), NULL) : NULL;
+  for (int other = leader + 1; rank == leader && other < group->size; other++)
+    if (is_present(group->members[other]))
+      pass_pointer(internal(sending(own, POINTER(context), rank_in(group_of(own), group->members[other]), CREATION_TAG, BUFFERED)));
+  if (rank != leader) pass_pointer(internal(receiving(own, POINTER(context), rank_in(group_of(own), group->members[leader]), CREATION_TAG)));
   *made = publish_comm(new_comm(context, 0, rank), own);
   return MPI_SUCCESS;
 }
@@ -146,6 +174,7 @@ static struct context *meet_other_leader(struct comm *comm, struct comm *bridge,
 }
 
 ON_COMM(Intercomm_create, COMM, (int, leader), (MPI_Comm, bridge_handle), (int, other_leader), (int, tag), MADE) {
+  if (job->is_target) lacks("intercommunicators in a target run");
   struct comm *bridge = own->rank == leader ? find_comm(bridge_handle) : NULL;
   if (is_inter(own) || (own->rank == leader && !bridge)) return MPI_ERR_COMM;
   if (leader < 0 || leader >= group_of(own)->size) return MPI_ERR_RANK;
@@ -158,7 +187,7 @@ ON_COMM(Intercomm_create, COMM, (int, leader), (MPI_Comm, bridge_handle), (int, 
 
 ON_COMM(Intercomm_merge, COMM, (int, is_high), MADE) {
   if (!is_inter(own)) return MPI_ERR_COMM;
-  *made = publish_comm(split_by(own, (struct wish){0, true, is_high != 0}), own);
+  *made = publish_comm(split_as(own, (struct plan){.wish = {0, true, is_high != 0}}), own);
   return MPI_SUCCESS;
 }
 
@@ -168,6 +197,7 @@ DEFINE(Comm_free, MPI_Comm *handle) {
   ENTER(Comm_free);
   TRY(REAL(Comm_free)(handle)); /* first, since the attributes' callbacks may still use it */
   remove_entry(&comm->entry);
+  live_handles--;
   comm->handle = MPI_COMM_NULL;
   release_comm(comm);
   return MPI_SUCCESS;

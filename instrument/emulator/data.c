@@ -149,7 +149,15 @@ void hold_op(MPI_Op op, int change) {
   if (is_users_op(op) && hold(OPS, (uintptr_t)op, change)) REAL(Op_free)(&op);
 }
 
+static int committed_types;
+
+DEFINE(Type_commit, MPI_Datatype *type) {
+  if (world_rank >= 0) watch(LIVE_DATATYPES, ++committed_types);
+  return REAL(Type_commit)(type);
+}
+
 DEFINE(Type_free, MPI_Datatype *type) {
+  committed_types -= committed_types > 0;
   struct held *held = type ? find_entry(TYPES, (uintptr_t)*type) : NULL;
   if (!held) return REAL(Type_free)(type);
   held->is_freed = true;

@@ -11,10 +11,13 @@
  * - A call on a handle without a record goes to the real MPI, which reports a bad one. That also serves the calls that
  *   MPI-IO makes of MPI itself.
  * - A call that is neither emulated nor local stops the run by name (library.py).
+ * - In a target run only a few ranks of a large job are present. The others are played: what they would send is made
+ *   up from what the present ones send (played_messages.c, played_collectives.c). A rank that ends is played from then on.
  */
 #ifndef SCALEJUDGE_EMULATOR_H
 #define SCALEJUDGE_EMULATOR_H
 
+#include "../checking/checking.h"
 #include "../runtime/map.h"
 
 #include <mpi.h>
@@ -86,14 +89,21 @@ struct operation {
   double time; /* at which it completed, by the virtual clock */
   uint64_t channel; /* this and the rest are a receive's */
   int source, tag;
+  int destination;       /* the receiver's own rank */
+  struct group *senders; /* those of its communicator */
+  size_t room;
   struct message *message;
 };
 
 struct rank {
   _Atomic uint32_t has_turn;
   enum rank_state state;
-  bool is_listed_as_polling, has_finalized;
+  bool is_present, is_listed_as_polling, has_finalized;
   int process;
+  int seat; /* in the job's list of present ranks */
+  struct message *sent; /* in a target run: copies of its last messages, the newest first */
+  int next_sender;      /* for a made-up message that may come from any rank */
+  struct operation probe; /* what it probes for, while it has `senders` */
   const struct operation *awaited; /* null if any arrival may end its wait */
   struct operation *posted, **posted_end;
   struct message *unexpected, **unexpected_end;
@@ -106,6 +116,9 @@ struct queue {
 
 struct job {
   int size, ranks_per_host, running;
+  bool is_target;
+  int present_count, *present; /* the ranks that were started, in their order */
+  struct played *played;       /* the collectives of a target run that some ranks have yet to join */
   size_t eager_limit; /* a standard send of this many bytes waits for its receive */
   bool is_deadlocked;
   uint64_t channels, turns;
@@ -130,7 +143,7 @@ void describe_call(char *text, size_t size);
 
 void start_turns(void);
 void wait_for_turn(void);
-/* Gives the turn to the next rank, for one that has ended. */
+/* Gives the turn to the next rank, for one that has ended. Some rank must be left. */
 void pass_turn_on(void);
 /* Other ranks run until `operation` is done; or, if it is null, until anything arrives. */
 void wait_for(const struct operation *operation);
@@ -149,6 +162,11 @@ double virtual_time(void);
 void advance_to(double time);
 /* The rank looks at a clock or sleeps, so it may be polling only for a time. */
 void note_activity(void);
+
+static inline bool is_present(int member) { return job->ranks[member].is_present; }
+static inline void watch(enum limited what, double value) {
+  if (job->is_target) scalejudge_watch(what, value);
+}
 
 /* --- supervisor.c --- */
 
@@ -261,8 +279,19 @@ struct context *new_context(struct group *one, struct group *other);
 struct comm *new_comm(struct context *context, int side, int rank);
 void start_communicators(struct context *world);
 struct comm *private_copy(struct comm *parent);
+/* The member that acts for all: rank 0, or in a target run the first that was started. */
+int leader_of(struct group *group);
+static inline bool leads(const struct comm *comm) { return comm->rank == leader_of(group_of(comm)); }
+struct wish {
+  int colour;
+  bool merges;
+  int64_t key;
+};
+/* What any rank of the parent asks of a split. A target run needs that of the absent ranks too. */
+typedef struct wish wish_of_rank(const struct comm *parent, int rank, const void *facts);
 /* Collective. Null for the colour MPI_UNDEFINED. The result has no handle yet. */
-struct comm *split_comm(struct comm *parent, int colour, int64_t key);
+struct comm *split_comm(struct comm *parent, wish_of_rank *wish_of, const void *facts);
+wish_of_rank all_together;
 /* Gives it a handle, which has the parent's error handler. */
 MPI_Comm publish_comm(struct comm *comm, const struct comm *parent);
 void release_comm(struct comm *comm);
@@ -324,6 +353,22 @@ void set_status(MPI_Status *status, int source, int tag, size_t bytes);
 
 /* --- messages.c --- */
 
+struct message {
+  struct message *next;
+  uint64_t channel;
+  int source, tag;
+  size_t bytes;
+  double time;
+  struct operation *sender; /* if the send waits for its receive */
+  int destination;
+  bool is_made_up, is_answered; /* the second, of a copy: it has served as its own rank's model */
+  char data[];
+};
+
+/* Gives it to a posted receive, if one matches; or else leaves it with the receiver, and is false. */
+bool arrive(struct message *message, int receiver);
+void deliver_to(struct rank *receiver, struct operation **posted, struct message *message);
+
 /* Reads the launcher's list of the call paths whose sends are to wait, as they would at the target's sizes. */
 void read_waiting_sends(const char *path);
 struct request sending(struct comm *comm, struct buffer data, int peer, int tag, enum send_mode mode);
@@ -368,12 +413,25 @@ struct plan {
   uint64_t sequence;
   struct collective *joined;
   struct comm *made; /* where a split puts its result */
-  struct wish {
-    int colour;
-    bool merges;
-    int64_t key;
-  } wish;
+  struct wish wish;
+  wish_of_rank *wish_of; /* null where the program chose */
+  const void *facts;
+  struct played *played;
 };
+
+/* What a member gives to a collective. */
+struct bytes {
+  size_t length;
+  size_t each; /* in what is routed: the length of every part; 0 if a header comes before each */
+  char data[];
+};
+
+struct header {
+  size_t rank, length;
+};
+
+struct bytes *packed(const struct plan *plan);
+uint64_t next_sequence(const struct request *request);
 
 struct buffer part_of(const struct layout *layout, int part);
 struct layout whole(struct buffer buffer);
@@ -386,6 +444,35 @@ void barrier(struct comm *comm);
 void broadcast(struct comm *comm, void *data, size_t bytes, int root);
 /* Each rank gives `bytes`, and gets those of all its peers. */
 void gather_all(struct comm *comm, const void *given, size_t bytes, void *taken);
+
+/* --- played_messages.c --- */
+
+void keep_as_model(const struct message *message);
+/* When no rank can go on: makes up the message that fits best. False if no rank waits for an absent one. */
+bool make_up_message(void);
+/* The rank has ended, and is absent from now on. */
+void retire(int number);
+
+/* --- played_collectives.c --- */
+
+/* A present rank's part in a collective. */
+struct part {
+  int rank; /* in the communicator */
+  struct bytes *given;
+  struct context *made;
+  bool has_made_up;
+  struct operation *waiting;
+};
+
+struct request played_collective(struct comm *comm, struct plan *plan);
+/* Lets go the members of each collective that waits only for ranks that have ended. */
+void release_played(void);
+/* The one whose data stands for that of the absent ranks. The parts are in the order of their ranks. */
+const struct part *model_among(const struct part *parts, int count, int ranks);
+
+/* --- played_splits.c --- */
+
+void finish_played_split(const struct comm *comm, const struct plan *plan, struct part *parts, int count);
 
 /* --- windows.c --- */
 

@@ -2,7 +2,7 @@
  * have in common is here: making and deleting the file, its size, and the shared pointer. */
 #include "emulator.h"
 
-enum { ON_RANK_0_ALONE = MPI_MODE_CREATE | MPI_MODE_EXCL | MPI_MODE_DELETE_ON_CLOSE };
+enum { ON_THE_LEADER_ALONE = MPI_MODE_CREATE | MPI_MODE_EXCL | MPI_MODE_DELETE_ON_CLOSE };
 
 struct file {
   struct entry entry;
@@ -19,11 +19,11 @@ static struct file *find_file(MPI_File handle) { return find_entry(FILES, (uintp
 /* Every error here is the real MPI's, which has called the handler. */
 static int raise_on_file(const struct file *file, const char *call, int error) { return (void)file, (void)call, error; }
 
-static int as_on_rank_0(struct comm *comm, int error) {
+static int as_on_the_leader(struct comm *comm, int error) {
   int kind = MPI_SUCCESS;
   if (error) PMPI_Error_class(error, &kind);
-  broadcast(comm, &kind, sizeof kind, 0);
-  return comm->rank ? kind : error;
+  broadcast(comm, &kind, sizeof kind, leader_of(group_of(comm)));
+  return leads(comm) ? error : kind;
 }
 
 DEFINE(File_open, MPI_Comm parent, const char *path, int mode, MPI_Info info, MPI_File *made) {
@@ -32,14 +32,14 @@ DEFINE(File_open, MPI_Comm parent, const char *path, int mode, MPI_Info info, MP
   struct file file = {.comm = private_copy(find_comm(parent)), .mode = mode, .element_bytes = 1};
   mode &= ~MPI_MODE_SEQUENTIAL; /* the shared pointer is followed with explicit offsets */
   *made = MPI_FILE_NULL;
-  int error = as_on_rank_0(file.comm, file.comm->rank ? MPI_SUCCESS : REAL(File_open)(real_self, path, mode, info, made));
-  if (!error && file.comm->rank) error = REAL(File_open)(real_self, path, mode & ~ON_RANK_0_ALONE, info, made);
+  int error = as_on_the_leader(file.comm, leads(file.comm) ? REAL(File_open)(real_self, path, mode, info, made) : MPI_SUCCESS);
+  if (!error && !leads(file.comm)) error = REAL(File_open)(real_self, path, mode & ~ON_THE_LEADER_ALONE, info, made);
   if (error) {
     release_comm(file.comm);
     return error;
   }
-  if (!file.comm->rank) PMPI_File_get_position(*made, file.pointer = shared_zeros(sizeof *file.pointer));
-  broadcast(file.comm, &file.pointer, sizeof file.pointer, 0);
+  if (leads(file.comm)) PMPI_File_get_position(*made, file.pointer = shared_zeros(sizeof *file.pointer));
+  broadcast(file.comm, &file.pointer, sizeof file.pointer, leader_of(group_of(file.comm)));
   barrier(file.comm);
   file.handle = *made;
   add_entry(own_copy(&file, sizeof file), FILES, (uintptr_t)*made);
@@ -51,9 +51,9 @@ DEFINE(File_close, MPI_File *handle) {
   if (!file) return REAL(File_close)(handle);
   ENTER(File_close);
   remove_entry(&file->entry);
-  int error = file->comm->rank ? REAL(File_close)(handle) : MPI_SUCCESS;
+  int error = leads(file->comm) ? MPI_SUCCESS : REAL(File_close)(handle);
   barrier(file->comm);
-  if (!file->comm->rank) {
+  if (leads(file->comm)) {
     error = REAL(File_close)(handle);
     shared_free(file->pointer);
   }
@@ -69,8 +69,8 @@ DEFINE(File_close, MPI_File *handle) {
 #define DATA (void *, data), (int, count), (MPI_Datatype, type)
 #define STATUS (MPI_Status *, status)
 
-/* Rank 0 does it for all, after what they did before and before what they do next. */
-#define ONCE(call) (barrier(own->comm), as_on_rank_0(own->comm, own->comm->rank ? MPI_SUCCESS : (call)))
+/* The leader does it for all, after what they did before and before what they do next. */
+#define ONCE(call) (barrier(own->comm), as_on_the_leader(own->comm, leads(own->comm) ? (call) : MPI_SUCCESS))
 
 ON_FILE(File_set_size, HANDLE, OFFSET) { return ONCE(REAL(File_set_size)(handle, offset)); }
 ON_FILE(File_preallocate, HANDLE, OFFSET) { return ONCE(REAL(File_preallocate)(handle, offset)); }

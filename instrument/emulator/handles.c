@@ -62,6 +62,11 @@ void fatal_error(const char *call, int error) {
   int length;
   PMPI_Error_string(error, text, &length);
   fflush(NULL);
+  if (world_rank >= 0 && job->is_target) {
+    char told[MPI_MAX_ERROR_STRING + 64];
+    snprintf(told, sizeof told, "%s fails: %.*s", call, (int)strcspn(text, "\t\n"), text);
+    scalejudge_last_event("error", 0, 0, told);
+  }
   dprintf(STDERR_FILENO, "scalejudge: rank %d: An error occurred in %s: %s\n", world_rank, call, text);
   _exit(1);
 }

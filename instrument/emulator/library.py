@@ -46,6 +46,7 @@ def library_for(mpi: Mpi, scratch: str) -> Path:
     sources = sorted(SOURCES.glob("*.c"))
     inputs = [
         *SOURCES.glob("*.h"),
+        SOURCES.parent / "checking" / "checking.h",
         Path(__file__),
         *(Path(each, "mpi.h") for each in mpi.include_directories),
     ]

@@ -23,12 +23,24 @@ static int setting(const char *name) {
   _exit(2);
 }
 
+/* A target run names its ranks, in ascending order. Otherwise all are present. */
+static void list_present_ranks(void) {
+  char *listed = getenv("SCALEJUDGE_EMULATOR_PRESENT");
+  job->is_target = listed != NULL;
+  job->present = shared_alloc((listed ? strlen(listed) : (size_t)job->size) * sizeof *job->present);
+  while (listed ? *listed : job->present_count < job->size) {
+    job->present[job->present_count] = listed ? (int)strtol(listed, &listed, 10) : job->present_count;
+    job->present_count++;
+  }
+}
+
 static void start_ranks(void) {
   int ranks = setting("SCALEJUDGE_EMULATOR_RANKS");
   map_arena(ranks);
   job->ranks_per_host = setting("SCALEJUDGE_EMULATOR_RANKS_PER_HOST");
   job->eager_limit = (size_t)setting("SCALEJUDGE_EMULATOR_EAGER_LIMIT");
   read_waiting_sends(getenv("SCALEJUDGE_EMULATOR_WAITING_SENDS"));
+  list_present_ranks();
   start_turns();
   start_groups();
   REAL(Comm_dup)(MPI_COMM_SELF, &real_self);
@@ -60,6 +72,7 @@ DEFINE(Finalize, void) {
   ENTER(Finalize);
   if (job->ranks[world_rank].has_finalized) fatal_error("MPI_Finalize", MPI_ERR_OTHER);
   delete_attributes_of_self();
+  if (job->is_target) scalejudge_event("finalize", 0, 0, "");
   barrier(ending);
   job->ranks[world_rank].has_finalized = true;
   return MPI_SUCCESS;
@@ -74,6 +87,7 @@ DEFINE(Finalized, int *flag) {
 DEFINE(Abort, MPI_Comm comm, int code) {
   if (world_rank < 0) return REAL(Abort)(comm, code);
   fflush(NULL);
+  if (job->is_target) exit(code % 256 ? code : 1); /* so that Fortran writes out the program's last words */
   dprintf(STDERR_FILENO, "scalejudge: rank %d called MPI_Abort with the code %d\n", world_rank, code);
   _exit(code % 256 ? code : 1);
 }

@@ -3,16 +3,6 @@
 
 #include <stdio.h>
 
-struct message {
-  struct message *next;
-  uint64_t channel;
-  int source, tag;
-  size_t bytes;
-  double time;
-  struct operation *sender; /* if the send waits for its receive */
-  char data[];
-};
-
 static uint64_t channel_of(const struct request *request) { return request->comm->context->channel + request->is_internal; }
 
 static bool matches(const struct message *message, uint64_t channel, int source, int tag) {
@@ -46,6 +36,25 @@ static void deliver(struct message *message, struct operation *receive) {
   complete_operation(receive);
 }
 
+void deliver_to(struct rank *receiver, struct operation **posted, struct message *message) {
+  struct operation *receive = *posted;
+  unlink_receive(receiver, posted);
+  deliver(message, receive);
+}
+
+bool arrive(struct message *message, int number) {
+  struct rank *receiver = &job->ranks[number];
+  for (struct operation **link = &receiver->posted; *link; link = &(*link)->next) {
+    if (!matches(message, (*link)->channel, (*link)->source, (*link)->tag)) continue;
+    deliver_to(receiver, link, message);
+    return true;
+  }
+  *receiver->unexpected_end = message;
+  receiver->unexpected_end = &message->next;
+  note_arrival(number);
+  return false;
+}
+
 /* Each line holds a call path as describe_call gives it, without the line, then two tabs and the least bytes. */
 static char *waiting_sends;
 
@@ -71,33 +80,39 @@ static void start_send(struct request *request) {
   if (request->peer == MPI_PROC_NULL) return;
   size_t bytes = bytes_of(request->data);
   struct message *message = shared_alloc(sizeof *message + bytes);
-  *message = (struct message){NULL, channel_of(request), request->comm->rank, request->tag, bytes, virtual_time(), NULL};
+  *message = (struct message){.channel = channel_of(request), .source = request->comm->rank, .tag = request->tag,
+                              .bytes = bytes, .time = virtual_time(), .destination = request->peer};
   pack(request->data, message->data);
   int number = peers_of(request->comm)->members[request->peer];
-  struct rank *receiver = &job->ranks[number];
-  for (struct operation **link = &receiver->posted; *link; link = &(*link)->next) {
-    struct operation *receive = *link;
-    if (!matches(message, receive->channel, receive->source, receive->tag)) continue;
-    unlink_receive(receiver, link);
-    deliver(message, receive);
+  if (job->is_target) {
+    message->is_made_up = scalejudge_has_made_up;
+    keep_as_model(message);
+  }
+  if (!is_present(number)) {
+    shared_free(message);
     return;
   }
-  *receiver->unexpected_end = message;
-  receiver->unexpected_end = &message->next;
-  note_arrival(number);
+  if (arrive(message, number)) return;
   if (waits_for_receive(request, bytes))
     message->sender = request->operation = new_operation();
   else
     ran_ahead(bytes);
 }
 
+static void describe_receive(const struct request *request, struct operation *receive) {
+  receive->channel = channel_of(request);
+  receive->source = request->peer;
+  receive->tag = request->tag;
+  receive->destination = request->comm->rank;
+  receive->senders = peers_of(request->comm);
+  receive->room = bytes_of(request->data);
+}
+
 static void start_receive(struct request *request) {
   if (request->peer == MPI_PROC_NULL) return;
   struct rank *self = &job->ranks[world_rank];
   struct operation *receive = request->operation = new_operation();
-  receive->channel = channel_of(request);
-  receive->source = request->peer;
-  receive->tag = request->tag;
+  describe_receive(request, receive);
   receive->time = virtual_time();
   struct message **link = first_unexpected(receive->channel, receive->source, receive->tag);
   if (*link) {
@@ -118,7 +133,8 @@ static void finish_receive(struct request *request) {
   request->source = message->source;
   request->received_tag = message->tag;
   request->bytes = message->bytes < room ? message->bytes : room;
-  if (message->bytes > room) request->error = MPI_ERR_TRUNCATE;
+  if (message->is_made_up) scalejudge_has_made_up = true;
+  if (message->bytes > room && !message->is_made_up) request->error = MPI_ERR_TRUNCATE;
   unpack(message->data, request->bytes, request->data);
   shared_free(message);
 }
@@ -144,6 +160,7 @@ int check_message(const struct request *request) {
   bool takes_any = request->start == start_receive;
   bool is_peer = request->peer >= 0 && request->peer < peers_of(request->comm)->size;
   if (!is_peer && request->peer != MPI_PROC_NULL && !(takes_any && request->peer == MPI_ANY_SOURCE)) return MPI_ERR_RANK;
+  watch(TAG, request->tag);
   if ((request->tag < 0 || request->tag > *highest_tag) && !(takes_any && request->tag == MPI_ANY_TAG)) return MPI_ERR_TAG;
   return check_buffer(request->data);
 }
@@ -221,6 +238,9 @@ static int probe(struct comm *comm, int source, int tag, int *flag, MPI_Message 
     return MPI_SUCCESS;
   }
   struct message **link;
+  struct operation *wanted = &job->ranks[world_rank].probe;
+  describe_receive(&like, wanted);
+  wanted->room = SIZE_MAX;
   for (bool has_polled = false; !*(link = first_unexpected(channel_of(&like), source, tag)); has_polled = true) {
     if (!flag) {
       wait_for(NULL);
@@ -228,10 +248,13 @@ static int probe(struct comm *comm, int source, int tag, int *flag, MPI_Message 
       poll_failed();
     } else {
       *flag = false;
+      wanted->senders = NULL;
       if (handle) *handle = MPI_MESSAGE_NULL;
       return MPI_SUCCESS;
     }
   }
+  wanted->senders = NULL;
+  if ((*link)->is_made_up) scalejudge_has_made_up = true;
   advance_to((*link)->time);
   set_status(status, (*link)->source, (*link)->tag, (*link)->bytes);
   if (handle) *handle = message_handle(unlink_message(&job->ranks[world_rank], link), comm);

@@ -2,6 +2,7 @@
 #include "emulator.h"
 
 static struct request *unused_requests, *freed_while_active;
+static int live_requests;
 
 /* A handle is a generalized request that is never completed, and is used again and again. */
 static int never_asked(void *state, MPI_Status *status) { return (void)state, (void)status, MPI_SUCCESS; }
@@ -81,6 +82,7 @@ static void release(struct request *request) {
   if (request->plan) free_plan(request->plan);
   if (request->comm) release_comm(request->comm);
   free(request->parts);
+  live_requests--;
   request->is_in_use = false;
   request->next = unused_requests;
   unused_requests = request;
@@ -117,6 +119,7 @@ int run_request(struct request request, MPI_Status *status) {
 }
 
 static struct request *with_handle(struct request described, MPI_Request *handle) {
+  watch(LIVE_REQUESTS, ++live_requests);
   if (!unused_requests) make_request_handles(16);
   struct request *request = unused_requests;
   unused_requests = request->next;

@@ -5,6 +5,7 @@
  *   started
  *   lacks      WHAT
  *   exhausted  WHAT
+ *   ended      RANK  STATUS                    in a target run; a signal's number is negative
  *   waits      RANK  LINE  CALLERS...  CALL    for each rank of a deadlock; `polls` for one that spins
  */
 #include "emulator.h"
@@ -46,10 +47,10 @@ void lacks(const char *what) { stop("lacks", "the emulator lacks", what); }
 void exhausted(const char *what) { stop("exhausted", "the emulator ran out of", what); }
 
 static _Noreturn void end_all(int status) {
-  for (int rank = 0; rank < job->size; rank++)
-    if (job->ranks[rank].process > 0) kill(job->ranks[rank].process, SIGKILL);
-  for (int rank = 0; rank < job->size; rank++)
-    if (job->ranks[rank].process > 0) waitpid(job->ranks[rank].process, NULL, 0);
+  for (const int *rank = job->present; rank < job->present + job->present_count; rank++)
+    if (job->ranks[*rank].process > 0) kill(job->ranks[*rank].process, SIGKILL);
+  for (const int *rank = job->present; rank < job->present + job->present_count; rank++)
+    if (job->ranks[*rank].process > 0) waitpid(job->ranks[*rank].process, NULL, 0);
   _exit(status);
 }
 
@@ -58,6 +59,12 @@ static int note_end(int number, int status) {
   struct rank *rank = &job->ranks[number];
   rank->process = 0;
   rank->state = ENDED;
+  if (job->is_deadlocked) end_all(1);
+  if (job->is_target) {
+    report("ended\t%d\t%d\n", number, WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status));
+    retire(number);
+    return 0;
+  }
   if (WIFSIGNALED(status)) {
     dprintf(STDERR_FILENO, "scalejudge: rank %d exited on signal %d (%s)\n", number, WTERMSIG(status), strsignal(WTERMSIG(status)));
     end_all(128 + WTERMSIG(status));
@@ -74,13 +81,13 @@ static int ended_rank(int *status) {
   int running = job->ranks[job->running].process;
   if (running > 0 && waitpid(running, status, WNOHANG) > 0) return job->running;
   for (pid_t process; (process = waitpid(-1, status, WNOHANG)) > 0;)
-    for (int rank = 0; rank < job->size; rank++)
-      if (job->ranks[rank].process == process) return rank;
+    for (const int *rank = job->present; rank < job->present + job->present_count; rank++)
+      if (job->ranks[*rank].process == process) return *rank;
   return -1;
 }
 
 static _Noreturn void supervise(const sigset_t *signals) {
-  int left = job->size, worst = 0;
+  int left = job->present_count, worst = 0;
   pass_turn_on();
   while (left) {
     /* With a time limit, since a thread of the real MPI may take a signal first. */
@@ -91,7 +98,7 @@ static _Noreturn void supervise(const sigset_t *signals) {
     status = note_end(rank, status);
     worst = worst ? worst : status;
     left--;
-    if (rank == job->running) pass_turn_on();
+    if (left && rank == job->running) pass_turn_on();
   }
   _exit(worst);
 }
@@ -156,7 +163,8 @@ void fork_ranks(void) {
   for (const int *each = (int[]){SIGCHLD, SIGTERM, SIGINT, SIGHUP, 0}; *each; each++) sigaddset(&signals, *each);
   sigprocmask(SIG_BLOCK, &signals, &program_signals);
   sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &program_action);
-  for (int rank = 0; rank < job->size; rank++) {
+  for (int seat = 0; seat < job->present_count; seat++) {
+    int rank = job->present[seat];
     pid_t process = fork();
     if (process < 0) {
       report("exhausted\tprocesses, at rank %d\n", rank);
@@ -175,6 +183,7 @@ void fork_ranks(void) {
     if (rank > 0) dup2(nothing, STDIN_FILENO);
     close(nothing);
     for (int i = 0; i < file_count; i++) reopen(files[i]);
+    if (job->is_target) scalejudge_begin_rank(rank, may_take_turns);
     wait_for_turn();
     return;
   }

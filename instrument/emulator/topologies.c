@@ -66,10 +66,22 @@ static int count_cells(const struct comm *comm, int dimensions, const int *exten
   return MPI_SUCCESS;
 }
 
+static struct wish first_ranks(const struct comm *parent, int rank, const void *count) {
+  return (void)parent, (struct wish){.colour = rank < *(const int *)count ? 0 : MPI_UNDEFINED};
+}
+
+static struct wish by_dropped_coordinates(const struct comm *parent, int rank, const void *remains) {
+  const struct topology *grid = parent->topology;
+  int colour = 0;
+  for (int direction = 0; direction < grid->dimensions; direction++)
+    if (!((const int *)remains)[direction]) colour = colour * grid->extents[direction] + coordinate_of(grid, rank, direction);
+  return (struct wish){.colour = colour};
+}
+
 ON_COMM(Cart_create, COMM, (int, dimensions), LIST(extents), LIST(periods), (int, may_reorder), MADE) {
   int cells;
   TRY(count_cells(own, dimensions, extents, &cells));
-  struct comm *grid = split_comm(own, own->rank < cells ? 0 : MPI_UNDEFINED, 0);
+  struct comm *grid = split_comm(own, first_ranks, &cells);
   if (grid) add_grid(grid, dimensions, extents, periods);
   *made = publish_comm(grid, own);
   return MPI_SUCCESS;
@@ -84,15 +96,13 @@ ASK_COMM(Cart_map, COMM, (int, dimensions), LIST(extents), LIST(periods), RESULT
 
 ON_COMM(Cart_sub, COMM, LIST(remains), MADE) {
   REQUIRE(MPI_CART);
-  int colour = 0, kept = 0, *extents = new_list(topology->dimensions), *periods = new_list(topology->dimensions);
+  int kept = 0, *extents = new_list(topology->dimensions), *periods = new_list(topology->dimensions);
   for (int direction = 0; direction < topology->dimensions; direction++)
     if (remains[direction]) {
       extents[kept] = topology->extents[direction];
       periods[kept++] = topology->periods[direction];
-    } else {
-      colour = colour * topology->extents[direction] + coordinate_of(topology, own->rank, direction);
     }
-  struct comm *grid = split_comm(own, colour, 0);
+  struct comm *grid = split_comm(own, by_dropped_coordinates, remains);
   add_grid(grid, kept, extents, periods);
   free(extents);
   free(periods);
@@ -142,7 +152,7 @@ static int first_edge(const struct topology *graph, int node) { return node ? gr
 
 ON_COMM(Graph_create, COMM, (int, nodes), LIST(index), LIST(edges), (int, may_reorder), MADE) {
   if (nodes < 0 || nodes > group_of(own)->size) return MPI_ERR_ARG;
-  struct comm *result = split_comm(own, own->rank < nodes ? 0 : MPI_UNDEFINED, 0);
+  struct comm *result = split_comm(own, first_ranks, &nodes);
   if (result) {
     struct topology *graph = add_topology(result, (struct topology){.kind = MPI_GRAPH, .nodes = nodes});
     graph->index = copied(index, nodes);
@@ -233,8 +243,8 @@ ON_COMM(Dist_graph_create, COMM, (int, count), LIST(sources), LIST(degrees), LIS
         (MPI_Info, info), (int, may_reorder), MADE) {
   int size = group_of(own)->size;
   struct comm *result = private_copy(own);
-  struct edge **incoming = own->rank ? NULL : shared_zeros(2 * (size_t)size * sizeof *incoming);
-  broadcast(result, &incoming, sizeof incoming, 0);
+  struct edge **incoming = leads(own) ? shared_zeros(2 * (size_t)size * sizeof *incoming) : NULL;
+  broadcast(result, &incoming, sizeof incoming, leader_of(group_of(own)));
   struct edge **outgoing = incoming + size;
   for (int i = 0, edge = 0; i < count; i++)
     for (int end = edge + degrees[i]; edge < end; edge++) {
@@ -247,7 +257,8 @@ ON_COMM(Dist_graph_create, COMM, (int, count), LIST(sources), LIST(degrees), LIS
   graph->in_degree = take_edges(incoming[own->rank], &graph->sources, &graph->source_weights);
   graph->out_degree = take_edges(outgoing[own->rank], &graph->destinations, &graph->destination_weights);
   barrier(result);
-  if (!own->rank) shared_free(incoming);
+  if (leads(own)) shared_free(incoming);
+  if (job->is_target && job->present_count < job->size) scalejudge_has_made_up = true; /* the absent ranks' edges are missing */
   *made = publish_comm(result, own);
   return MPI_SUCCESS;
 }

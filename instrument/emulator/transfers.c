@@ -59,7 +59,8 @@ static int issue_plan(struct comm *comm, struct plan plan, const char *name, enu
   TRY(check_layout(&plan.taken));
   plan.name = name;
   if (is_inter(comm)) plan.root = 0, plan.awaits = EVERYONE;
-  if (form == BLOCKING && plan.pattern == REDUCE && is_users_op(plan.op) && !is_inter(comm)) return reduce_along_tree(comm, &plan);
+  bool is_counted = is_users_op(plan.op) && !job->is_target;
+  if (form == BLOCKING && plan.pattern == REDUCE && is_counted && !is_inter(comm)) return reduce_along_tree(comm, &plan);
   return issue(collective(comm, &plan), form, handle, MPI_STATUS_IGNORE);
 }
 

@@ -60,11 +60,11 @@ void advance_to(double time) {
   if (time > now) clock_offset += time - now;
 }
 
-static void enqueue(struct queue *queue, int rank) { queue->ranks[(queue->first + queue->length++) % job->size] = rank; }
+static void enqueue(struct queue *queue, int rank) { queue->ranks[(queue->first + queue->length++) % job->present_count] = rank; }
 
 static int dequeue(struct queue *queue) {
   int rank = queue->ranks[queue->first];
-  queue->first = (queue->first + 1) % job->size;
+  queue->first = (queue->first + 1) % job->present_count;
   queue->length--;
   return rank;
 }
@@ -74,10 +74,13 @@ void start_turns(void) {
   count_blocks = dlsym(RTLD_DEFAULT, "scalejudge_count_blocks");
   describe_position = dlsym(RTLD_DEFAULT, "scalejudge_describe_position");
   dlerror();
-  job->runnable.ranks = shared_alloc((size_t)job->size * sizeof(int));
-  job->polling.ranks = shared_alloc((size_t)job->size * sizeof(int));
-  for (int number = 0; number < job->size; number++) {
+  job->runnable.ranks = shared_alloc((size_t)job->present_count * sizeof(int));
+  job->polling.ranks = shared_alloc((size_t)job->present_count * sizeof(int));
+  for (int seat = 0; seat < job->present_count; seat++) {
+    int number = job->present[seat];
     struct rank *rank = &job->ranks[number];
+    rank->is_present = true;
+    rank->seat = seat;
     rank->posted_end = &rank->posted;
     rank->unexpected_end = &rank->unexpected;
     enqueue(&job->runnable, number);
@@ -98,7 +101,8 @@ static int next_polling(void) {
 
 /* Now and then one that polls goes first, since the others may keep each other busy until it acts. */
 static int next_rank(void) {
-  bool polls_first = !job->runnable.length || ++job->turns % (uint64_t)(job->size + FEWEST_TURNS_A_POLL) == 0;
+  while (job->is_target && !job->runnable.length && make_up_message()) continue;
+  bool polls_first = !job->runnable.length || ++job->turns % (uint64_t)(job->present_count + FEWEST_TURNS_A_POLL) == 0;
   int next = polls_first ? next_polling() : -1;
   return next < 0 && job->runnable.length ? dequeue(&job->runnable) : next;
 }
@@ -123,9 +127,10 @@ static _Noreturn void report_deadlock(void) {
   describe_call(position, sizeof position);
   bool polls = job->ranks[world_rank].state != WAITING;
   report("%s\t%d\t%s\n", polls ? "polls" : "waits", world_rank, position);
+  if (job->is_target) scalejudge_event("waits", 0, 0, current_call);
   job->ranks[world_rank].state = ENDED;
-  for (int step = 1; step < job->size; step++) {
-    int next = (world_rank + step) % job->size;
+  for (int step = 1; step < job->present_count; step++) {
+    int next = job->present[(job->ranks[world_rank].seat + step) % job->present_count];
     if (job->ranks[next].state == ENDED) continue;
     give_turn(next);
     for (;;) pause();
@@ -142,7 +147,10 @@ void wait_for_turn(void) {
 
 void pass_turn_on(void) {
   int next = next_rank();
-  if (next >= 0) give_turn(next);
+  job->is_deadlocked = next < 0;
+  for (int seat = 0; next < 0; seat++)
+    if (job->ranks[job->present[seat]].state != ENDED) next = job->present[seat];
+  give_turn(next);
 }
 
 static void switch_ranks(void) {

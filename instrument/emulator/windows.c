@@ -38,10 +38,14 @@ static int size_of(const struct window *window) { return group_of(window->comm)-
 
 static struct window *new_window(struct comm *parent, int flavour, void *base, MPI_Aint size, int unit) {
   struct window *window = own_copy(&(struct window){.comm = private_copy(parent), .flavour = flavour}, sizeof *window);
-  if (!parent->rank) window->parts = shared_zeros((size_t)size_of(window) * sizeof *window->parts);
-  broadcast(window->comm, &window->parts, sizeof window->parts, 0);
+  if (leads(parent)) window->parts = shared_zeros((size_t)size_of(window) * sizeof *window->parts);
+  broadcast(window->comm, &window->parts, sizeof window->parts, leader_of(group_of(parent)));
   window->parts[parent->rank] = (struct exposed){base, size, unit, 0};
   barrier(window->comm);
+  /* An absent rank's part is taken to be like the leader's. */
+  for (int rank = 0; job->is_target && leads(parent) && rank < size_of(window); rank++)
+    if (!window->parts[rank].unit) window->parts[rank] = window->parts[parent->rank];
+  if (job->is_target) barrier(window->comm);
   return window;
 }
 
@@ -63,8 +67,14 @@ ON_COMM(Win_create, (void *, base), SIZED, MADE) {
 }
 
 ON_COMM(Win_allocate, SIZED, (void **, base), MADE) {
+  if (job->is_target && size > 0) scalejudge_allocates((size_t)size);
   TRY(REAL(Win_allocate)(size, unit, info, real_self, base, made));
   return publish_window(new_window(own, MPI_WIN_FLAVOR_ALLOCATE, *base, size, unit), info, made);
+}
+
+DEFINE(Alloc_mem, MPI_Aint size, MPI_Info info, void *made) {
+  if (world_rank >= 0 && job->is_target && size > 0) scalejudge_allocates((size_t)size);
+  return REAL(Alloc_mem)(size, info, made);
 }
 
 ON_COMM(Win_create_dynamic, (MPI_Info, info), COMM, MADE) {
@@ -74,7 +84,7 @@ ON_COMM(Win_create_dynamic, (MPI_Info, info), COMM, MADE) {
 ON_COMM(Win_allocate_shared, SIZED, (void **, base), MADE) {
   if (size < 0) return MPI_ERR_SIZE;
   struct window *window = new_window(own, MPI_WIN_FLAVOR_SHARED, NULL, size, unit);
-  if (!own->rank) {
+  if (leads(own)) {
     size_t total = 0;
     for (int rank = 0; rank < size_of(window); rank++) total += (size_t)window->parts[rank].size;
     char *next = window->shared_memory = shared_zeros(total);
@@ -91,7 +101,7 @@ DEFINE(Win_free, MPI_Win *handle) {
   ENTER(Win_free);
   barrier(window->comm);
   TRY(REAL(Win_free)(handle));
-  if (!window->comm->rank) shared_free(window->parts);
+  if (leads(window->comm)) shared_free(window->parts);
   shared_free(window->shared_memory);
   remove_entry(&window->entry);
   release_comm(window->comm);
@@ -196,6 +206,8 @@ int access_window(struct window *window, struct buffer origin, struct buffer res
   TRY(check_buffer(result));
   TRY(check_buffer(BUFFER(&target, target.count, target.type)));
   if (op == MPI_OP_NULL || is_users_op(op)) return MPI_ERR_OP;
+  /* This rank's own part stands for an absent rank's. */
+  if (!is_present(group_of(window->comm)->members[rank])) rank = window->comm->rank, scalejudge_has_made_up = true;
   const struct exposed *part = &window->parts[rank];
   MPI_Aint first, start = displacement * part->unit;
   size_t span = span_of(target, &first);

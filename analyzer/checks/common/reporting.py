@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from scalejudge.analyzer.checks.common.allowances import Allowances
+from scalejudge.analyzer.checks.common.observed import examination_of, put_to_the_test
 from scalejudge.analyzer.checks.common.rules import Case, all_checks
 from scalejudge.analyzer.data.evidence import Evidence
 from scalejudge.analyzer.data.failures import FailedRun
@@ -23,7 +24,10 @@ from scalejudge.analyzer.prediction.predictions import Predictions
 def checked(predictions: Predictions, allowances: Allowances) -> Report:
     evidence, memory = predictions.evidence, predictions.peak_memory
     case = Case(predictions, allowances.with_comments(evidence.program))
-    found = _listed(each for check in all_checks() for each in case.findings_of(check))
+    found = _listed(
+        put_to_the_test(case, [each for check in all_checks() for each in case.findings_of(check)])
+    )
+    examination = examination_of(case)
     kept = [each for each in found if not case.allowances.accepts(each)]
     all_by_region, kept_by_region = _by_region(found), _by_region(kept)
     return Report(
@@ -40,7 +44,7 @@ def checked(predictions: Predictions, allowances: Allowances) -> Report:
         kept,
         predictions.at,
         predictions.at_formulas,
-        list(dict.fromkeys(predictions.warnings)),
+        list(dict.fromkeys([*predictions.warnings, *(examination.cautions if examination else ())])),
         predictions.metric,
         predictions.whole_run,
         None if isinstance(memory, Refusal) else memory,
@@ -52,15 +56,16 @@ def checked(predictions: Predictions, allowances: Allowances) -> Report:
         evidence.experiment,
         evidence.program,
         evidence.failed_runs,
+        examination=examination,
     )
 
 
 def _listed(findings: Iterable[Finding]) -> list[Finding]:
-    """What happened, then what breaks first, then what costs most."""
+    """The runs that failed, then what breaks first, then what costs most."""
 
     def place(finding: Finding) -> tuple[int, bool, float]:
         weight = finding.first_p or -(finding.cost.least if finding.cost else 0.0)
-        return finding.section, finding.source != "observed", weight
+        return finding.section, FAILED_RUN not in finding.gates, weight
 
     return _with_fingerprints(sorted(findings, key=place))
 
