@@ -36,6 +36,7 @@ class Fault:
     first_p: int  # the fewest ranks on which it was seen
     clean_p: int  # the most ranks below that on which it was not; 0 if no such run was made
     control_p: int = 0  # where it followed a made-up message: the ranks of the control that was clean
+    is_hurried: bool = False  # it was seen in a run whose long loops were cut short
     related: tuple[Site, ...] = ()
 
     @property
@@ -51,6 +52,7 @@ class Examination:
     ranks: int = 0  # of the job: the target's, or the next that the program accepts
     present: tuple[int, ...] = ()  # the ranks that ran
     ending: str | None = None  # why they did not all reach the end
+    is_hurried: bool = False
     unreached: float = 1.0  # the share of the program's lines that none of them executed
     faults: tuple[Fault, ...] = ()
     # Functions that ran to the end with no fault, and as they do in a real run.
@@ -66,6 +68,7 @@ class Examination:
         how_far = f"until {self.ending}" if self.ending else "to the end"
         return joined(
             f"Ran as {len(self.present)} of {self.ranks:,} ranks, with checks on, {how_far}.",
+            "A loop that took too long made only its first and last trips." if self.is_hurried else None,
             f"{self.unreached:.0%} of the program's lines were never reached.",
         )
 

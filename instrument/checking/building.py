@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from scalejudge.instrument import fortran_habits, mpi_f08_calls
 from scalejudge.instrument.cache import cache_directory, fingerprint
 from scalejudge.instrument.checking import kept
-from scalejudge.instrument.checking.insertion import CountedBlock, InsertChecks
+from scalejudge.instrument.checking.insertion import CountedBlock, HurriedLoop, InsertChecks
 from scalejudge.instrument.checking.library import SOURCES, checking_library
 from scalejudge.instrument.flags import Argument, Command, Role
 from scalejudge.instrument.fortran_module import routine_names
@@ -108,7 +108,13 @@ def checked_program(binary: Path, libraries: Sequence[Path], scratch: str, worke
         ):
             shutil.rmtree(old) if old.is_dir() else old.unlink()
         tables = {name: json.loads((folder / f"{name}.json").read_bytes()) for name in names.values()}
-    blocks = {name: [CountedBlock(*each) for each in table["blocks"]] for name, table in tables.items()}
+    blocks = {
+        name: [
+            CountedBlock(function, file, lines, loop and HurriedLoop(*loop))
+            for function, file, lines, loop in table["blocks"]
+        ]
+        for name, table in tables.items()
+    }
     unchecked = [table["unchecked"] for table in tables.values() if table["unchecked"]]
     return CheckedProgram(made / binary.name, library, blocks, bool(sanitizer), unchecked)
 

@@ -3,10 +3,11 @@
  * The library appends lines of fields between tabs to the file `report` in the folder SCALEJUDGE_CHECK_FOLDER:
  *
  *   counters  MODULE  OFFSET  COUNT     where a module's block counters lie in each rank's file RANK.counts
- *   event     RANK  MADE_UP  STEPS  KIND  VALUE  LIMIT  TEXT  FRAME...
+ *   event     RANK  MADE_UP  STEPS  SECONDS  KIND  VALUE  LIMIT  TEXT  FRAME...
  *
  * MADE_UP is 1 once the rank's data may depend on a made-up message. STEPS is the number of collectives that it has
- * passed. A FRAME is FILE+ADDRESS, the innermost first. Each place in the code is reported once by each rank.
+ * passed, and SECONDS its processor time. A FRAME is FILE+ADDRESS, the innermost first.
+ * Each place in the code is reported once by each rank.
  */
 #ifndef SCALEJUDGE_CHECKING_H
 #define SCALEJUDGE_CHECKING_H

@@ -14,6 +14,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { MOST_FRAMES = 48, LONGEST_LINE = 1 << 15, TELLING_FRAMES = 16, MOST_EVENTS = 4096, PAGE = 4096, SIGNAL_STACK = 1 << 18 };
@@ -63,8 +64,8 @@ void scalejudge_event(const char *kind, double value, double limit, const char *
   void *frames[MOST_FRAMES];
   int depth = backtrace(frames, MOST_FRAMES);
   if (!is_new(kind, frames, depth)) depth = 0;
-  size_t used = (size_t)snprintf(line, sizeof line, "event\t%d\t%d\t%lld\t%s\t%.17g\t%.17g\t%.200s", rank, scalejudge_has_made_up,
-                                 (long long)steps, kind, value, limit, text);
+  size_t used = (size_t)snprintf(line, sizeof line, "event\t%d\t%d\t%lld\t%.3f\t%s\t%.17g\t%.17g\t%.200s", rank, scalejudge_has_made_up,
+                                 (long long)steps, (double)clock() / CLOCKS_PER_SEC, kind, value, limit, text);
   for (int i = 0; i < depth && used + PATH_MAX + 64 < sizeof line; i++) {
     Dl_info unused;
     struct link_map *file;
@@ -160,6 +161,9 @@ CHECKING void scalejudge_counts_in(const char *module, void *start, int64_t coun
   if (!added || !own_process || rank >= 0) return;
   *added = (struct counters){modules, start, bytes, modules ? modules->offset + modules->bytes : 0};
   modules = added;
+  /* The flags of the loops that are to hurry lie among the counters. Each is named as MODULE:INDEX. */
+  for (const char *named = getenv("SCALEJUDGE_CHECK_HURRIED"); named && (named = strstr(named, module)); named++)
+    ((int64_t *)start)[atol(named + strlen(module) + 1)] = 1;
   char line[128];
   add_line(line, (size_t)snprintf(line, sizeof line, "counters\t%s\t%zu\t%lld\n", module, added->offset, (long long)count));
 }

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from scalejudge.instrument.checking import arithmetic, printing
+from scalejudge.instrument.checking.hurrying import hurried
 from scalejudge.instrument.checking.operands import Operands
 from scalejudge.passes.layout import Layouts
-from scalejudge.passes.structure import FindStructure
+from scalejudge.passes.structure import FindStructure, Shape
 from scalejudge.passes.text import IrBlock, IrFunction, debug_location, read_module, split_list
 
 _COUNTERS_A_PAGE = 512
@@ -22,10 +23,20 @@ _UNIT_LISTS = re.compile(r", (?:enums|retainedTypes|globals|imports|retainedNode
 _COUNTERS = "@sj.counters"
 
 
+class HurriedLoop(NamedTuple):
+    """The first two are counters, by their distance from the loop's flag."""
+
+    header: int
+    latch: int
+    first_line: int
+    last_line: int
+
+
 class CountedBlock(NamedTuple):
     function: str
     file: str
     lines: list[int]  # in the order of its instructions
+    loop: HurriedLoop | None = None  # where this word is no counter, but the flag that hurries a loop
 
 
 class InsertChecks:
@@ -35,7 +46,9 @@ class InsertChecks:
         self._module, self._debug = self._structure.module, self._structure.debug
         self._name, self._is_fortran = name, is_fortran
         self._layouts = Layouts(self._module.types)
-        blocks = sum(len(function.blocks) for function in self._module.functions.values())
+        blocks = sum(
+            len(each.function.blocks) + len(each.forest.loops) for each in self._structure.shapes.values()
+        )
         self._array = f"[{(blocks // _COUNTERS_A_PAGE + 1) * _COUNTERS_A_PAGE} x i64]"
         self._places: dict[str, tuple[str, int]] = {}
         self.blocks: list[CountedBlock] = []  # by counter
@@ -63,34 +76,70 @@ class InsertChecks:
         yield heading
         operands = Operands(function, self._module, self._debug, self._layouts)
         checks = arithmetic.ValueChecks(operands, self._layouts, self._is_fortran)
-        for block in function.blocks:
+        own = shape if shape and shape.role != "library" else None
+        counters = [self._counter(own.name, block) if own else None for block in function.blocks]
+        replaced = self._hurrying(own, operands, counters) if own else {}
+        for number, (block, counter) in enumerate(zip(function.blocks, counters, strict=True)):
             yield block.heading
-            counting = self._counting(shape.name, block) if shape and shape.role != "library" else []
+            counting = [] if counter is None else self._counting(counter)
             for position, text in enumerate(block.instructions):
                 if text.startswith(_DESCRIBES_VARIABLE):
                     continue
                 if counting and not _FIRST_IN_BLOCK.match(text):
                     yield from counting
                     counting = []
-                yield from checks.checked(text) if shape else [text]
+                yield from replaced.get((number, position)) or (checks.checked(text) if shape else [text])
                 if shape and ("printf" in text or "_FortranAio" in text) and position in block.calls:
                     yield from printing.after(block.calls[position], operands)
         yield "}"
 
-    def _counting(self, function: str, block: IrBlock) -> list[str]:
-        """Volatile, so that the count is in memory when a rank is ended inside a loop."""
+    def _counter(self, function: str, block: IrBlock) -> int | None:
         located = filter(None, map(debug_location, block.instructions))
-        places = [place for place in dict.fromkeys(map(self._place, located)) if place[1]]
-        if not places:
-            return []
-        number, file = len(self.blocks), places[0][0]
+        if not (places := [place for place in dict.fromkeys(map(self._place, located)) if place[1]]):
+            return None
+        file = places[0][0]
         self.blocks.append(CountedBlock(function, file, [line for own, line in places if own == file]))
-        counter = f"{self._pointer('i64')} {self._first(self._array, _COUNTERS, number)}"
+        return len(self.blocks) - 1
+
+    def _word(self, number: int) -> str:
+        return f"{self._pointer('i64')} {self._first(self._array, _COUNTERS, number)}"
+
+    def _counting(self, number: int) -> list[str]:
+        """Volatile, so that the count is in memory when a rank is ended inside a loop."""
         return [
-            f"  %sj.count.{number} = load i64, {counter}",
+            f"  %sj.count.{number} = load i64, {self._word(number)}",
             f"  %sj.counted.{number} = add i64 %sj.count.{number}, 1",
-            f"  store volatile i64 %sj.counted.{number}, {counter}",
+            f"  store volatile i64 %sj.counted.{number}, {self._word(number)}",
         ]
+
+    def _hurrying(
+        self, shape: Shape, operands: Operands, counters: list[int | None]
+    ) -> dict[tuple[int, int], list[str]]:
+        """The instructions that replace others, by block and position."""
+        replaced: dict[tuple[int, int], list[str]] = {}
+        for loop in shape.forest.loops:
+            number, header, latch = len(self.blocks), counters[loop.header], counters[loop.latches[0]]
+            flag = f"%sj.hurries.{number}"
+            if (
+                header is None
+                or latch is None
+                or not (changes := hurried(shape.function, loop, operands, flag))
+            ):
+                continue
+            changes[min(changes)][:0] = [
+                f"  {flag}.word = load i64, {self._word(number)}",
+                f"  {flag} = icmp ne i64 {flag}.word, 0",
+            ]
+            replaced |= {(loop.latches[0], position): lines for position, lines in changes.items()}
+            file, inside = self.blocks[header].file, (counters[block] for block in loop.blocks)
+            blocks = (self.blocks[each] for each in inside if each is not None)
+            lines = [line for block in blocks if block.file == file for line in block.lines]
+            self.blocks.append(
+                CountedBlock(
+                    shape.name, file, [], HurriedLoop(header - number, latch - number, min(lines), max(lines))
+                )
+            )
+        return replaced
 
     def _place(self, location: str) -> tuple[str, int]:
         if location not in self._places:

@@ -80,6 +80,13 @@ class Operands:
             return [value]
         return [text.partition(" = ")[0] for text in self.users(source) if " = load " in text] or [value]
 
+    def source_of(self, value: str) -> str:
+        """The pointer that it was loaded from, and perhaps then made wider; or nothing."""
+        definition = self.definition(value)
+        if definition.startswith(("sext ", "zext ")):
+            definition = self.definition(definition.partition(" to ")[0].rpartition(" ")[2])
+        return self._source_of(definition)
+
     def _source_of(self, load: str) -> str:
         return value_of(split_list(load)[0][1]) if load.startswith("load ") else ""
 

@@ -12,7 +12,7 @@
  *   MPI-IO makes of MPI itself.
  * - A call that is neither emulated nor local stops the run by name (library.py).
  * - In a target run only a few ranks of a large job are present. The others are played: what they would send is made
- *   up from what the present ones send (played_messages.c, played_collectives.c). A rank that ends is played from then on.
+ *   up from what the present ones send (played_*.c). A rank that ends is played from then on.
  */
 #ifndef SCALEJUDGE_EMULATOR_H
 #define SCALEJUDGE_EMULATOR_H
@@ -447,7 +447,7 @@ void gather_all(struct comm *comm, const void *given, size_t bytes, void *taken)
 
 /* --- played_messages.c --- */
 
-void keep_as_model(const struct message *message);
+void keep_as_model(const struct message *message, int receiver);
 /* When no rank can go on: makes up the message that fits best. False if no rank waits for an absent one. */
 bool make_up_message(void);
 /* The rank has ended, and is absent from now on. */
@@ -467,8 +467,17 @@ struct part {
 struct request played_collective(struct comm *comm, struct plan *plan);
 /* Lets go the members of each collective that waits only for ranks that have ended. */
 void release_played(void);
-/* The one whose data stands for that of the absent ranks. The parts are in the order of their ranks. */
+
+/* --- played_data.c --- */
+
+/* The one whose data stands for that of the absent ranks. Parts are always in the order of their ranks. */
 const struct part *model_among(const struct part *parts, int count, int ranks);
+void fill_buffer(const char *data, size_t length, struct buffer buffer);
+void take_gathered(const struct part *parts, int count, const struct layout *taken);
+void take_routed(const struct bytes *given, int rank, struct buffer buffer);
+void take_exchanged(const struct part *parts, int count, const struct plan *plan, int own_rank);
+/* A scan reduces only the first of the ranks. */
+void take_reduced(const struct part *parts, int count, const struct plan *plan, int ranks, int reduced_ranks);
 
 /* --- played_splits.c --- */
 

@@ -86,7 +86,7 @@ static void start_send(struct request *request) {
   int number = peers_of(request->comm)->members[request->peer];
   if (job->is_target) {
     message->is_made_up = scalejudge_has_made_up;
-    keep_as_model(message);
+    keep_as_model(message, number);
   }
   if (!is_present(number)) {
     shared_free(message);

@@ -5,7 +5,7 @@
  * on, since until then a better model may come. */
 #include "emulator.h"
 
-enum { MOST_MODELS = 160, FEWEST_MODELS = 8, MOST_MODEL_BYTES = 1 << 28 };
+enum { MOST_PEERS = 26, MOST_MODELS = 160, FEWEST_MODELS = 8, MOST_MODEL_BYTES = 1 << 28 };
 /* What speaks for a model. */
 enum { SAME_TAG = 16, OWN_AND_UNUSED = 8, SAME_SIZE = 6, SAME_DIRECTION = 4, SAME_PAIR = 3, TOO_LONG = -10 };
 enum { ZEROS = -100, NO_ANSWER = -101, SURE = SAME_TAG + OWN_AND_UNUSED };
@@ -14,8 +14,17 @@ static struct message *copy_of(const struct message *original, size_t bytes) {
   return memcpy(shared_alloc(sizeof *original + bytes), original, sizeof *original + bytes);
 }
 
-void keep_as_model(const struct message *message) {
+/* The launcher may run these too. */
+static void note_peer(int peer) {
+  static int peers[MOST_PEERS], count;
+  for (int i = 0; i < count; i++)
+    if (peers[i] == peer) return;
+  if (count < MOST_PEERS) report("peer\t%d\t%d\n", world_rank, peers[count++] = peer);
+}
+
+void keep_as_model(const struct message *message, int receiver) {
   if (job->present_count == job->size) return;
+  note_peer(receiver);
   struct message **link = &job->ranks[world_rank].sent, *copy = copy_of(message, message->bytes);
   copy->next = *link;
   *link = copy;

@@ -6,6 +6,7 @@
  *   lacks      WHAT
  *   exhausted  WHAT
  *   ended      RANK  STATUS                    in a target run; a signal's number is negative
+ *   peer       RANK  PEER                      in a target run, for the first ranks that it sends to
  *   waits      RANK  LINE  CALLERS...  CALL    for each rank of a deadlock; `polls` for one that spins
  */
 #include "emulator.h"
@@ -62,6 +63,8 @@ static int note_end(int number, int status) {
   if (job->is_deadlocked) end_all(1);
   if (job->is_target) {
     report("ended\t%d\t%d\n", number, WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status));
+    /* A run that has all its ranks makes nothing up. */
+    if (job->present_count == job->size && !rank->has_finalized) end_all(0);
     retire(number);
     return 0;
   }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -62,7 +61,7 @@ class TargetRuns:
                 self.recipe, scale.on(round(self.at[RANKS])), limits, self.ranks_per_host, scratch
             )
             dimensions = len(self.recipe.names.intersection(EDGES))
-            examiner = Examiner(runs, scale, known, dimensions, time.monotonic() + seconds)
+            examiner = Examiner(runs, scale, known, dimensions, seconds)
             stuck = examiner.deadlock() if seeks_deadlock else None
             if stuck is None and (cause := examiner.why_it_never_works()):
                 raise InputError(cause)

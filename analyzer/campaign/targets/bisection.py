@@ -8,6 +8,7 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 _UNEVEN = 1.35  # the most by which the edges of a process grid differ
+_LEAST_POWER, _NEAR = 0.1, 1.03
 _FEW = 12  # up to these ranks, every count is tried
 Family = Callable[[float], list[int]]  # its members that are next to a number, on both sides
 
@@ -74,11 +75,14 @@ class Bisection:
             ranks, (fires, excess) = tried
             # A guess that only nibbles at the end gives way to halving.
             guesses = guess is None or not fires or ranks < 0.9 * self.first or len(self._excesses) < 3
-            if fires:
-                self.first = ranks
-                self._excesses.append((ranks, excess))
-            else:
-                self._below, self.clean = ranks, self.clean if fires is None else ranks
+            self.note(ranks, Probe(fires, excess))
+
+    def note(self, ranks: int, probe: Probe) -> None:
+        if self._below < ranks < self.first and probe.fires:
+            self.first = ranks
+            self._excesses.append((ranks, probe.excess))
+        elif self._below < ranks < self.first:
+            self._below, self.clean = ranks, self.clean if probe.fires is None else ranks
 
     def _guess(self) -> float | None:
         """Just below where the value meets its limit, if it is a power of p."""
@@ -86,17 +90,22 @@ class Bisection:
         power = 1.0
         if len(self._excesses) > 1 and (before := self._excesses[-2])[1] > 0 < excess:
             power = math.log(before[1] / excess) / math.log(before[0] / ranks)
-        if not 1 < excess < math.inf or power < 0.1:
-            return 1 if abs(power) < 1e-9 and excess > 1.01 and not self._below else None
+        if abs(power) < _LEAST_POWER and not self._below:  # it may not depend on the ranks at all
+            return 1
+        if not 1 < excess < math.inf or power < _LEAST_POWER:
+            return None
         guess = min(math.floor(ranks / excess ** (1 / power)) + 1, self.first - 1)
         return max(guess, 1) if guess > self._below or not self._below else None
 
     def _middle(self) -> float:
-        return math.sqrt(max(self._below, 0.5) * self.first)
+        """After a good guess the answer is near, so the steps down start small."""
+        middle = math.sqrt(max(self._below, 0.5) * self.first)
+        is_near = self._excesses[0][1] > _NEAR > self._excesses[-1][1]
+        return max(middle, self.first / _NEAR ** len(self._excesses)) if is_near else middle
 
     def _tried(self, near: float, probe: Callable[[int], Probe], is_coarse: bool) -> tuple[int, Probe] | None:
         """While the ends are far apart it takes powers of two, which few programs object to."""
-        is_coarse &= self.first > 2 * self._below > _FEW
+        is_coarse &= self.first > 2 * near > _FEW
         undecided, refused = None, []
         for family in [_powers_of_two] * (is_coarse and len(self._families) > 2) + self._families:
             inside = [each for each in family(max(near, 1)) if self._below < each < self.first]

@@ -8,12 +8,12 @@ doing.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
-from scalejudge.analyzer.campaign.targets.outcome import MARKS, Event, Outcome
-from scalejudge.analyzer.campaign.targets.running import CheckedRuns, Effort, first_inner_and_last
+from scalejudge.analyzer.campaign.targets.outcome import WRONG_VALUES, Event, Outcome
+from scalejudge.analyzer.campaign.targets.running import CheckedRuns, Effort
 from scalejudge.analyzer.data.parameters import RANKS, THREADS
 from scalejudge.analyzer.data.target import parse_target
 
@@ -24,14 +24,42 @@ _BASELINE_RANKS = (8, 4, 27, 16, 64, 2, 1)
 # one.
 _CONTROL_RANKS = (60, 64, 125)
 _SMALLER = ((1000, 8), (30, 16))  # a divisor of the target's sizes, and their least value
-_BASELINE_SECONDS, _CONTROL_SECONDS, _WHOLE_SECONDS = 4.0, 4.0, 12.0
-_MORE_STEPS = 20
-_AGREES = 1.25
+_PLAYED_RANKS, _MORE_STEPS = 3, 4
+_SLOWER = 2  # times, that a rank of another run may be in coming to the same place
+_MOMENT, _GENEROUS_MOMENT, _MOST_SECONDS = 0.05, 0.3, 6.0  # of the processor: for a rank, and for a run
+_AGREES, _INFLATED = 1.25, 1.5
 
 
-def steps_beyond(steps: int) -> int:
-    """Another run may need more collectives to come to the same place."""
-    return 2 * steps + _MORE_STEPS
+def effort_to_reach(event: Event, ranks: int, is_generous: bool = True) -> Effort:
+    """Another run may need more collectives, and more time, to come to the same place."""
+    steps = 1.25 * event.steps + _MORE_STEPS if is_generous else event.steps
+    return Effort(ranks * (_SLOWER * event.seconds + (_GENEROUS_MOMENT if is_generous else _MOMENT)), steps)
+
+
+class _Runs:
+    """Keeps each run, and makes it again only where it must go further."""
+
+    def __init__(self, run: Callable[[Point, Effort], Outcome]) -> None:
+        self._run = run
+        self._made: dict[tuple[float, ...], tuple[Outcome, Effort]] = {}
+
+    def __call__(self, point: Point, effort: Effort) -> Outcome:
+        key = tuple(point[name] for name in sorted(point))
+        effort = effort._replace(seconds=min(effort.seconds, _MOST_SECONDS))
+        if key in self._made:
+            outcome, spent = self._made[key]
+            limits = [each for each in outcome.endings.values() if each.kind == "limit"]
+            lacks = (
+                _SLOWER * spent.seconds < effort.seconds
+                if each.is_out_of_time
+                else spent.steps < effort.steps
+                for each in limits
+            )
+            if not any(lacks):
+                return outcome
+            effort = Effort(*map(max, effort, spent))
+        self._made[key] = self._run(point, effort), effort
+        return self._made[key][0]
 
 
 class Scale:
@@ -62,88 +90,73 @@ class Scale:
         yield point
 
 
-class Controls:
-    def __init__(self, runs: CheckedRuns, scale: Scale, known: Sequence[Point], steps: int) -> None:
+class Baseline:
+    """The runs that have all their ranks."""
+
+    def __init__(self, runs: CheckedRuns, scale: Scale, known: Sequence[Point]) -> None:
         """`known` are the points at which the program has worked, the smallest first."""
-        self._runs, self._scale, self._known, self._steps = runs, scale, known, steps_beyond(steps)
-        self._made: dict[tuple[object, ...], Outcome] = {}
-        self.refusals: list[Outcome] = []  # of the points that were tried for the baseline
+        self._scale, self._known = scale, known
+        self.whole = _Runs(lambda point, effort: runs.run(point, range(round(point[RANKS])), effort))
+        self._played = _Runs(runs.play)
+        self.refusals: list[Outcome] = []  # of the points that were tried
+        counts = dict.fromkeys([*_BASELINE_RANKS, *(round(point[RANKS]) for point in known[:1])])
+        self._untried = (
+            point for ranks in counts if ranks <= MOST_REAL_RANKS for point in self.points(ranks)
+        )
+        self._point = next(self._untried, None)
+        self.outcome: Outcome | None = None  # that has gone furthest so far
 
-    def _run(self, point: Point, present: Sequence[int], seconds: float) -> Outcome:
-        if (key := (*point.values(), *present)) not in self._made:
-            self._made[key] = self._runs.run(point, present, Effort(seconds, self._steps))
-        return self._made[key]
-
-    def whole(self, point: Point, seconds: float = _WHOLE_SECONDS) -> Outcome:
-        return self._run(point, range(round(point[RANKS])), seconds)
-
-    def _played(self, point: Point) -> Outcome:
-        return self._run(point, first_inner_and_last(round(point[RANKS])), _CONTROL_SECONDS)
-
-    def _points(self, ranks: int) -> list[Point]:
+    def points(self, ranks: int) -> list[Point]:
+        """Those to try on that many ranks, the smallest first."""
         known = [point for point in self._known if point[RANKS] == ranks]
         alike = [point | {RANKS: float(ranks)} for point in self._known[:1]]
-        points = {
-            tuple(sorted(each.items())): each for each in (*known[:1], *alike, *self._scale.smaller(ranks))
-        }
-        return list(filter(self._scale.allows, points.values()))
+        points = (*known[:1], *alike, *self._scale.smaller(ranks))
+        return list(
+            filter(self._scale.allows, {tuple(sorted(each.items())): each for each in points}.values())
+        )
 
-    @cached_property
-    def baseline(self) -> Outcome | None:
-        """None if the program works at no small point."""
-        counts = dict.fromkeys([*_BASELINE_RANKS, *(round(point[RANKS]) for point in self._known[:1])])
-        for point in (each for ranks in counts if ranks <= MOST_REAL_RANKS for each in self._points(ranks)):
-            if not (outcome := self.whole(point, _BASELINE_SECONDS)).is_stopped:
+    def as_far_as(self, event: Event) -> Outcome | None:
+        """None if the program gets that far at no small point."""
+        while self._point:
+            outcome = self.whole(self._point, effort_to_reach(event, round(self._point[RANKS])))
+            if not outcome.is_stopped:
+                self.outcome = outcome
                 return outcome
             self.refusals.append(outcome)
-        return None
+            self._point = next(self._untried, None)
+        return self.outcome
 
-    def fires_on_few_ranks(self, event: Event) -> bool:
-        return self.baseline is not None and self.baseline.find(event.key) is not None
-
-    @cached_property
-    def _controls(self) -> list[Outcome]:
-        """One for each rank count that the program takes, up to two."""
-        found: list[Outcome] = []
-        for ranks in _CONTROL_RANKS:
-            for outcome in map(self._played, self._points(ranks)) if len(found) < 2 else ():
-                is_refused = any(
-                    each.kind in ("stop", "heap") and not each.is_made_up for each in outcome.events
-                )
-                if not is_refused:
-                    found.append(outcome)
-                    break
-        return found
-
-    def clean_control(self, event: Event) -> int | None:
-        """The ranks of a control that vouches for an event after a made-up message."""
-        vouching = None
-        for control in self._controls:
-            if control.find(event.key) is None:
-                vouching = control.ranks if control.has_passed(event) else vouching
-            elif not self._points_to_real_fault(control, event):
-                return None
-            else:
-                return control.ranks
-        return vouching
-
-    def _points_to_real_fault(self, control: Outcome, event: Event) -> bool:
-        """A real fault may begin between the baseline and the control. Only a whole run there shows that."""
-        if self.baseline and self.baseline.ranks > 3 and self._played(self.baseline.point).find(event.key):
+    def has(self, event: Event) -> bool:
+        """Whether it fires here too, or lies in a function that mostly wraps, as a random generator does."""
+        if (outcome := self.as_far_as(event)) is None:
             return False
-        return self.whole(control.point).find(event.key) is not None
+        function = event.site.function
+        wrapping = {
+            each.site
+            for each in outcome.events
+            if each.kind in WRONG_VALUES and each.site.function == function
+        }
+        lines = {line for block in outcome.executed if block.function == function for line in block.lines}
+        is_generator = event.kind in WRONG_VALUES and len(wrapping) > max(len(lines) / 4, 1)
+        return is_generator or outcome.find(event.key) is not None
 
-    def with_even_work(self, is_uneven: Callable[[Outcome], object]) -> int | None:
-        """The ranks of a control, if the work is even in the controls and in the baseline."""
-        runs = [each for each in (self.baseline, *self._controls) if each and not each.is_stopped]
-        return runs[-1].ranks if len(runs) > 1 and not any(map(is_uneven, runs)) else None
+    def _with_played(self, event: Event) -> tuple[Outcome, Outcome] | None:
+        real = self.as_far_as(event)
+        return (real, self._played(real.point, effort_to_reach(event, _PLAYED_RANKS))) if real else None
 
-    def faithful_functions(self) -> set[tuple[str, str]]:
+    def is_played_wrongly(self, event: Event) -> bool:
+        """Whether it fires when the baseline is played; or, for a sum, comes out larger than it is."""
+        if (both := self._with_played(event)) is None:
+            return False
+        real, played = (each.find(replace(event, kind="summed").key) for each in both)
+        is_inflated = event.kind == "sum" and real and played and played.value > _INFLATED * real.value
+        return bool(is_inflated or both[1].find(event.key))
+
+    def faithful_functions(self, end: Event) -> set[tuple[str, str]]:
         """Those that do as much work when the baseline is played as when it is real."""
-        if (real := self.baseline) is None or (played := self._played(real.point)).is_stopped:
+        if (both := self._with_played(end)) is None or not all(each.has_ended for each in both):
             return set()
-        if any(each.kind not in MARKS and not real.find(each.key) for each in played.events):
-            return set()
+        real, played = both
         numbers: dict[tuple[str, str], int] = {}
         owners = [numbers.setdefault((block.file, block.function), len(numbers)) for block in real.blocks]
         agrees = np.ones(len(numbers), dtype=bool)
@@ -151,3 +164,42 @@ class Controls:
             own, true = (np.bincount(owners, each, len(numbers)) for each in (counts, real.counts[rank]))
             agrees &= (own <= _AGREES * true) & (true <= _AGREES * own)
         return {function for function, number in numbers.items() if agrees[number]}
+
+
+class Controls:
+    def __init__(self, runs: CheckedRuns, baseline: Baseline) -> None:
+        self._is_hurried, self._baseline, self._played = bool(runs.hurried), baseline, _Runs(runs.play)
+
+    def _as_far_as(self, event: Event) -> list[Outcome]:
+        """One for each rank count that the program takes, up to two."""
+        found: list[Outcome] = []
+        for ranks in _CONTROL_RANKS:
+            for point in self._baseline.points(ranks) if len(found) < 2 else ():
+                outcome = self._played(point, effort_to_reach(event, _PLAYED_RANKS))
+                refusals = (each for each in outcome.events if each.kind in ("stop", "heap"))
+                if all(each.is_made_up and each.steps for each in refusals):
+                    found.append(outcome)
+                    break
+        return found
+
+    def vouching_for(self, event: Event) -> int | None:
+        """The ranks of a control that bears out an event after a made-up message."""
+        if self._baseline.is_played_wrongly(event):
+            return None
+        controls = self._as_far_as(event)
+        for control in (each for each in controls if each.find(event.key)):
+            # A real fault may begin between the baseline and the control. Only a whole run there shows that.
+            if self._is_hurried or control.ranks * event.seconds > _MOST_SECONDS:
+                return None
+            whole = self._baseline.whole(control.point, effort_to_reach(event, control.ranks))
+            return control.ranks if whole.find(event.key) else None
+        return max((each.ranks for each in controls if each.has_passed(event)), default=None)
+
+    def with_even_work(self, event: Event, is_uneven: Callable[[Outcome], bool]) -> int | None:
+        """The ranks of a control, if the work is even in the controls and in the baseline."""
+        runs = [
+            each
+            for each in (self._baseline.as_far_as(event), *self._as_far_as(event))
+            if each and each.has_ended
+        ]
+        return runs[-1].ranks if len(runs) > 1 and not any(map(is_uneven, runs)) else None

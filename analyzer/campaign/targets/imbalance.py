@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from scalejudge.analyzer.campaign.targets.outcome import Event, Outcome
@@ -40,15 +38,25 @@ def extra_work(outcome: Outcome) -> tuple[Event, int] | None:
         return None
     index = int((most - least).argmax())
     stack = (_site(outcome, index),)
-    return Event("work", pair[0], True, outcome.steps, most[index], least[index], str(pair[1]), stack), index
+    return Event(
+        "work",
+        pair[0],
+        True,
+        outcome.steps,
+        most[index],
+        least[index],
+        str(pair[1]),
+        stack,
+        outcome.endings[pair[1]].seconds,
+    ), index
 
 
-def repeats_more(outcome: Outcome, event: Event, index: int) -> Event | None:
-    """The event as it is in that run, if the last rank has at least twice as much of that block."""
+def repeats_more(outcome: Outcome, index: int) -> bool:
+    """Whether the last rank has more than twice as much of that block."""
     if (pair := _against(outcome)) is None:
-        return None
+        return False
     most, least = (outcome.counts[rank][index] for rank in pair)
-    return replace(event, value=most, limit=least) if most > _TWICE * least else None
+    return bool(most > _TWICE * least)
 
 
 def own_lines(outcome: Outcome) -> list[Site]:

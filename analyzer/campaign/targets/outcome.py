@@ -13,24 +13,13 @@ from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.regions import Site
 from scalejudge.instrument.checking.insertion import CountedBlock
 
+_ARITHMETIC = {"add", "sub", "mul", "power", "shift", "shifted", "widened"}
 # Each leaves a wrong value behind, which may be the cause of whatever else follows.
-WRONG_VALUES = {
-    "add",
-    "sub",
-    "mul",
-    "power",
-    "shift",
-    "shifted",
-    "widened",
-    "convert",
-    "sum",
-    "narrow",
-    "unrounded",
-}
+WRONG_VALUES = {*_ARITHMETIC, "convert", "sum", "narrow", "unrounded"}
 BOUNDS = {"index", "printed", "read", "write"}
 LAST = {"stop", "signal", "error", "divide", "write", "printed"}  # the rank ends with it
-# These only tell where a rank was.
-MARKS = {"finalize", "exit", "limit", "waits", "end"}
+# These are no faults.
+MARKS = {"finalize", "exit", "limit", "waits", "end", "summed"}
 _OF_A_WHOLE_RANK = {"heap", "requests", "datatypes", "communicators"}
 
 
@@ -44,10 +33,15 @@ class Event:
     limit: float
     text: str
     stack: tuple[Site, ...]
+    seconds: float = 0.0  # of the rank's processor time
 
     @property
     def site(self) -> Site:
         return self.stack[-1] if self.stack else Site("", "", 0)
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return self.kind == "limit" and self.text == "its time was up"
 
     @property
     def key(self) -> Hashable:
@@ -55,8 +49,9 @@ class Event:
         if self.kind in _OF_A_WHOLE_RANK:  # any call may be the one too many
             return self.kind
         # One function often makes all of a program's sums, or ends it for whatever reason.
-        places = self.stack[-2:] if self.kind in ("sum", "stop") else self.stack[-1:]
-        return "bounds" if self.kind in BOUNDS else self.kind, tuple(site[1:] for site in places)
+        places = self.stack[-2:] if self.kind in ("sum", "summed", "stop") else self.stack[-1:]
+        family = "bounds" if self.kind in BOUNDS else "integers" if self.kind in _ARITHMETIC else self.kind
+        return family, tuple(site[1:] for site in places)
 
 
 @dataclass(frozen=True)
@@ -67,11 +62,17 @@ class Outcome:
     events: list[Event] = field(default_factory=list)  # in their order. A rank's last says how it ended
     counts: dict[int, Array] = field(default_factory=dict)  # by rank: how often each block ran
     peers: dict[int, list[int]] = field(default_factory=dict)  # by rank: the first that it sent to
+    seconds: float = 0.0
+    is_hurried: bool = False  # some loops were cut short
     failure: str | None = None  # of the emulator or of this machine
 
     @property
     def ranks(self) -> int:
         return round(self.point[RANKS])
+
+    @property
+    def with_peers(self) -> list[int]:
+        return sorted({*self.present, *(peer for peers in self.peers.values() for peer in peers)})
 
     @cached_property
     def endings(self) -> dict[int, Event]:
@@ -95,7 +96,7 @@ class Outcome:
     @cached_property
     def executed(self) -> list[CountedBlock]:
         ran = np.sum(list(self.counts.values()), axis=0) if self.counts else np.zeros(0)
-        return [self.blocks[index] for index in np.flatnonzero(ran).tolist()]
+        return [block for index in np.flatnonzero(ran).tolist() if (block := self.blocks[index]).lines]
 
     @cached_property
     def lines(self) -> set[tuple[str, int]]:
@@ -108,7 +109,23 @@ class Outcome:
     def find(self, key: Hashable) -> Event | None:
         return next((event for event in self.events if event.key == key), None)
 
+    def last_words(self, ending: Event) -> str:
+        """Most often rank 0 says why, for all."""
+        return next((each.text for each in self.events if each.kind == "stop" and each.text), ending.text)
+
+    def _repeats(self, site: Site) -> bool:
+        own = [
+            at for at, block in enumerate(self.blocks) if site.line in block.lines and block.file == site.file
+        ]
+        return any((counts[own] > 1).any() for counts in self.counts.values())
+
     def has_passed(self, event: Event) -> bool:
         """Whether it got beyond the place where another run had that event."""
-        is_further = self.steps > event.steps or (self.steps == event.steps and not self.is_stopped)
+        cut_off = (site for each in self.endings.values() if each.is_out_of_time for site in each.stack)
+        is_still_there = any(site.function == event.site.function for site in cut_off) and self._repeats(
+            event.site
+        )
+        is_further = self.steps > event.steps or (
+            self.steps == event.steps and not (self.is_stopped or is_still_there)
+        )
         return self.has_ended or (is_further and (event.kind == "stop" or event.site[1:] in self.lines))

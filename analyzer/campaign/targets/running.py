@@ -6,7 +6,9 @@ import os
 import resource
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -20,6 +22,7 @@ from scalejudge.analyzer.campaign.targets.frames import Frames
 from scalejudge.analyzer.campaign.targets.outcome import LAST, Event, Outcome
 from scalejudge.analyzer.data import binaries
 from scalejudge.analyzer.data.arrays import Array
+from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.shapes import process_grid
 from scalejudge.analyzer.support import machine, memory
 from scalejudge.analyzer.support.errors import InputError
@@ -74,10 +77,10 @@ class CheckedRuns:
         measured = ((at, path, loaded) for at, path in programs if (loaded := binaries.load(path)).summaries)
         if (found := next(measured, None)) is None:
             raise InputError(f"the command names no program that the wrapper built, only {command[0]}")
-        self._position, binary, loaded = found
+        self._position, _, loaded = found
         if "{" in recipe.command[self._position]:
             raise InputError("each size has a program of its own")
-        self.binary = binary
+        self.hurried, self.with_neighbours = frozenset[int](), False
         self._emulator = Emulator.find(command, ranks_per_host, scratch)
         with setup_errors():
             libraries = [path for path in loaded.with_summary if path != loaded.program]
@@ -87,6 +90,17 @@ class CheckedRuns:
         )
         self.blocks = [block for blocks in self.program.blocks.values() for block in blocks]
         self._frames = Frames(self.program.path, self.blocks)
+
+    def varied(self, hurried: Collection[int] = (), with_neighbours: bool = False) -> CheckedRuns:
+        """`hurried` are the flags of loops that are cut short, after which nothing is certain."""
+        runs = copy(self)
+        runs.hurried, runs.with_neighbours = frozenset(hurried), with_neighbours
+        return runs
+
+    def play(self, point: dict[str, float], effort: Effort) -> Outcome:
+        """Runs a few of the ranks. Which are their neighbours shows only in a run."""
+        alone = self.run(point, first_inner_and_last(round(point[RANKS])), effort)
+        return self.run(point, alone.with_peers, effort) if self.with_neighbours else alone
 
     def run(self, point: dict[str, float], present: Sequence[int], effort: Effort) -> Outcome:
         job = self._recipe.job(point)
@@ -108,11 +122,15 @@ class CheckedRuns:
             limited = f"ulimit -s {_STACK_ROOM * stack >> 10} 2>&-; ulimit -f {_LARGEST_FILE >> 9} 2>&-; "
             variables = self._variables(folder, present, effort, stack)
             variables |= {"OMP_NUM_THREADS": str(job.threads)} if job.threads else {}
-            timeout = _PATIENCE * effort.seconds + _START
+            started, timeout = time.monotonic(), _PATIENCE * effort.seconds + _START
             failure, report = self._emulator.start(
                 job, variables, folder / "log", timeout, working, [self.program.library], limited
             )
-            outcome = self._read(folder, report, Outcome(point, tuple(present), self.blocks))
+            outcome = self._read(
+                folder,
+                report,
+                Outcome(point, tuple(present), self.blocks, seconds=time.monotonic() - started),
+            )
         lacking = [
             f"the emulator {'lacks' if kind == 'lacks' else 'ran out of'} {rest[0]}"
             for kind, *rest in report
@@ -120,7 +138,7 @@ class CheckedRuns:
         ]
         if failure and failure.kind in ("timeout", "memory"):
             lacking.append(failure.cause if failure.kind == "memory" else f"it {failure.cause}")
-        return replace(outcome, failure=next(iter(lacking), None))
+        return replace(outcome, is_hurried=bool(self.hurried), failure=next(iter(lacking), None))
 
     def _variables(self, folder: Path, present: Sequence[int], effort: Effort, stack: int) -> dict[str, str]:
         own, most_heap = self._limits, _PART_OF_MEMORY * memory.available() / len(present)
@@ -140,6 +158,12 @@ class CheckedRuns:
             "SCALEJUDGE_EMULATOR_PRESENT": " ".join(map(str, present)),
             "SCALEJUDGE_CHECK_FOLDER": str(folder),
             "SCALEJUDGE_CHECK_LIMITS": " ".join(f"{each:.17g}" for each in limits),
+            "SCALEJUDGE_CHECK_HURRIED": " ".join(
+                f"{name}:{flag - start}"
+                for name, start in self._starts.items()
+                for flag in self.hurried
+                if 0 <= flag - start < len(self.program.blocks[name])
+            ),
             "ASAN_OPTIONS": _SANITIZER,
             "TMPDIR": str(folder),
         }
@@ -147,20 +171,21 @@ class CheckedRuns:
     def _read(self, folder: Path, of_emulator: list[list[str]], outcome: Outcome) -> Outcome:
         text = os.fsdecode((folder / "report").read_bytes()) if (folder / "report").exists() else ""
         lines = [line.split("\t") for line in text.split("\n")]
-        told = [fields for kind, *fields in lines if kind == "event" and len(fields) >= 7]
-        self._frames.learn(frame for fields in told for frame in fields[7:])
+        told = [fields for kind, *fields in lines if kind == "event" and len(fields) >= 8]
+        self._frames.learn(frame for fields in told for frame in fields[8:])
         events = [
             Event(
                 kind,
                 int(rank),
-                made_up == "1",
+                made_up == "1" or bool(self.hurried),
                 int(steps),
                 float(value),
                 float(limit),
                 said,
                 self._frames.stack(frames),
+                float(seconds),
             )
-            for rank, made_up, steps, kind, value, limit, said, *frames in told
+            for rank, made_up, steps, seconds, kind, value, limit, said, *frames in told
         ]
         statuses = {int(fields[0]): int(fields[1]) for kind, *fields in of_emulator if kind == "ended"}
         modules = [fields for kind, *fields in lines if kind == "counters"]

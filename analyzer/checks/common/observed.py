@@ -86,6 +86,11 @@ def _start(fault: Fault) -> str:
 def _certainty(fault: Fault) -> str:
     if not fault.control_p:
         return "It happened in a target run, before any message was made up."
+    if fault.is_hurried:
+        return (
+            "It happened in a target run, in which a long loop skipped to its last trip. A control"
+            f" on {fault.control_p} ranks bears that out."
+        )
     return (
         "It happened in a target run, in which the absent ranks were taken to be like the present ones."
         f" A control on {fault.control_p} ranks bears that out."
