@@ -152,8 +152,8 @@ class Interface:
         self.word = self.pointer_to("i64")
         self.words = self.pointer_to(self.word)
         self._current = "@scalejudge_current_of_a_simgrid_rank" if is_simulated else "@scalejudge_current"
-        self._storage = "" if is_simulated else " thread_local"
-        self._lines = [f"{self._current} = external{self._storage} global {self.word}"]
+        self.storage = "" if is_simulated else " thread_local"
+        self._lines = [f"{self._current} = external{self.storage} global {self.word}"]
         self._saves_registers = module.triple.startswith("x86_64")
         self._descriptors: dict[str, str] = {}
         self._tags: dict[str, str] = {}
@@ -243,7 +243,7 @@ class Interface:
         steps = _STEPS.format(
             register=REGISTER,
             module=self._record([text, self._string(""), self._string("")]),
-            storage=self._storage,
+            storage=self.storage,
             word=self.word,
             words=self.words,
             region=_REGION,

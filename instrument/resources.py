@@ -8,24 +8,32 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 
 from scalejudge.instrument.interface import Interface
 from scalejudge.passes.structure import ModuleStructure, Shape
-from scalejudge.passes.text import IrCall, debug_location, parse_call, split_list
+from scalejudge.passes.text import IrCall, debug_location, parse_call, split_list, symbols_in
 
 # By allocator, the arguments whose product is its bytes.
 _ALLOCATORS = {
     "malloc": (0,), "calloc": (0, 1), "realloc": (1,), "aligned_alloc": (1,), "memalign": (1,),
-    "valloc": (0,), "posix_memalign": (2,),
+    "valloc": (0,), "posix_memalign": (2,), "MPI_Alloc_mem": (0,),
 }  # fmt: skip
+_GIVEN_BACK_IN = {"posix_memalign": 0, "MPI_Alloc_mem": 2}  # the argument that gets the block
 _NEW = r"_Zn[wa]m(?:St11align_val_t)?(?:RKSt9nothrow_t)?"
-_FREE = r"free|_Zd[la]Pvm?(?:St11align_val_t)?(?:RKSt9nothrow_t)?"
+_FREE = r"free|MPI_Free_mem|_Zd[la]Pvm?(?:St11align_val_t)?(?:RKSt9nothrow_t)?"
 _FORTRAN = r"_FortranA(?:Allocatable|Pointer)"
 _STREAM = (
     r"_ZNSt1[34]basic_(?:filebuf|[io]?fstream)IcSt11char_traitsIcEE(?:C[12]|4open)E"
     r"(?:PKc|RKNSt7__cxx1112basic_stringIc\w+)St13_Ios_Openmode"
 )
 _OPEN = rf"fopen(?:64)?|freopen|open(?:64)?|creat|_FortranAioSetFile|{_STREAM}"
+# These ask the file system's metadata server too. The path is the first argument, but for the last.
+_LOOKS_UP = (
+    r"l?stat(?:64)?|access|mkdir|opendir|_FortranAioBeginInquireFile"
+    r"|_ZNSt10filesystem(?:6status|14symlink_status|1[68]create_director(?:y|ies))ERK\w+|__l?xstat(?:64)?"
+)
+_DATATYPES = {"MPI_Type_commit": 1, "MPI_Type_free": -1, "mpi_type_commit_": 1, "mpi_type_free_": -1}
 _PRINT = r"v?printf|__v?printf_chk|puts|putchar|perror|_ZNSo(?:ls|5write)E\w+|_ZStlsI\w+"
 _STANDARD_STREAM = re.compile(r"@_ZSt4c(?:out|err|log)\b")
 # By function, the argument that is its stream or its Fortran unit.
@@ -34,9 +42,11 @@ _PRINTS_TO = {
     "fputs": 1, "fputc": 1, "putc": 1, "fwrite": 3,
     "_FortranAioBeginExternalListOutput": 0, "_FortranAioBeginExternalFormattedOutput": 3,
 }  # fmt: skip
+_ARRAYS = f"{_FORTRAN}(?:Allocate|AllocateSource|Deallocate)|_FortranAAssign"
 _NOTED = re.compile(
-    "|".join([*_ALLOCATORS, _NEW, _FREE, f"{_FORTRAN}(?:A|Dea)llocate", _OPEN, _PRINT, *_PRINTS_TO])
+    "|".join([*_ALLOCATORS, _NEW, _FREE, _ARRAYS, _OPEN, _LOOKS_UP, _PRINT, *_PRINTS_TO, *_DATATYPES])
 )
+_LINE_OF_CALLER = "@scalejudge_line_of_caller"
 _MAY_BE_NOTED = re.compile(rf" @(?:{_NOTED.pattern})\(")
 _CALLS_MPI = re.compile(
     r"(?:call|invoke) .* @(?:MPI_|mpi_)"
@@ -44,6 +54,7 @@ _CALLS_MPI = re.compile(
 )
 _STACK_ARRAY = re.compile(r"  \S+ = alloca (.+), i64 (%[^,\s]+)(?:,|$)")
 _VALUE = re.compile(r"(\S+)((?: (?:no\w+|signext|zeroext|align \d+|dereferenceable\w*\(\d+\)))*) (.+)")
+_FOR_THE_CALLER = -1  # in place of a line, inside a template
 _WRITES_TO_STREAM = 16  # std::ios::out
 
 _DECLARATIONS = """
@@ -51,6 +62,8 @@ declare void @scalejudge_allocated({word} {unused}, {bytes} {unused}, i64, i32) 
 declare void @scalejudge_allocated_on_stack({word} {unused}, i64, i32) {quiet} inaccessiblememonly
 declare void @scalejudge_freed({bytes} {unused}) {quiet} inaccessiblememonly
 declare void @scalejudge_allocated_array({word}, {bytes} nocapture, i32) {quiet}
+declare void @scalejudge_assigned_array({word}, {bytes} nocapture, {bytes} {unused}, i32) {quiet}
+declare void @scalejudge_counts_datatype({word} {unused}, i32) {quiet} inaccessiblememonly
 declare void @scalejudge_opens({word}, {bytes}, i64, i32) {quiet}
 declare void @scalejudge_opens_stream({word}, {bytes}, {bytes}) {quiet}
 declare void @scalejudge_opens_descriptor({word}, {bytes}, i32) {quiet}
@@ -77,7 +90,16 @@ class Resources:
                 yield text
                 yield from self._on_stack(array[1], array[2], self._line(shape, text))
             elif _MAY_BE_NOTED.search(text) and (call := self._usable(text)):
-                yield from self._around(call, self._line(shape, text))
+                is_for_caller = (
+                    shape is not None and shape.role == "library" and call.callee in self._allocators
+                )
+                yield from self._around(call, _FOR_THE_CALLER if is_for_caller else self._line(shape, text))
+            elif "@_Z" in text and shape and shape.role != "library" and self._may_allocate(text):
+                yield (
+                    f"  store i32 {self._line(shape, text)}, {self._interface.pointer_to('i32')}"
+                    f" {_LINE_OF_CALLER}"
+                )
+                yield text
             elif ("@MPI_" in text or "@mpi_" in text) and _CALLS_MPI.search(text):
                 yield from self._tell("calls_mpi", f"i32 {self._line(shape, text)}")
                 yield text
@@ -91,7 +113,34 @@ class Resources:
             unused="nocapture readnone",
             quiet="nounwind willreturn",
         )
-        return [declared, *self._wrappers.values()]
+        line = f"{_LINE_OF_CALLER} = weak hidden{self._interface.storage} global i32 0"
+        return [declared, *self._wrappers.values(), *([line] if self._wrappers or self._allocating else [])]
+
+    @cached_property
+    def _allocators(self) -> set[str]:
+        return {name for name in symbols_in("\n".join(self._declarations())) if re.fullmatch(_NEW, name)}
+
+    def _declarations(self) -> Iterable[str]:
+        return (item for item in self._structure.module.items if isinstance(item, str) and " @_Zn" in item)
+
+    @cached_property
+    def _allocating(self) -> set[str]:
+        """The templates that lead to an allocation, such as a vector's `resize`."""
+        shapes = self._structure.shapes
+        reaching = self._structure.closure(
+            lambda shape: (
+                shape.role == "library"
+                and any(call.callee in self._allocators for call in shape.function.calls)
+            )
+        )
+        return {symbol for symbol in reaching if shapes[symbol].role == "library"}
+
+    def _may_allocate(self, text: str) -> bool:
+        return (
+            bool(self._allocating)
+            and (call := parse_call(text)) is not None
+            and call.callee in self._allocating
+        )
 
     def _usable(self, text: str) -> IrCall | None:
         """A function of the program's own may have one of these names, and any arguments."""
@@ -137,17 +186,41 @@ class Resources:
         kinds, typed = [match[1] for match in found], [f"{match[1]} {match[3]}" for match in found]
         if re.fullmatch(_FREE, name) and kinds[:1] == [self._bytes]:
             return [f"  call void @scalejudge_freed({typed[0]})", call.text]
-        if name.endswith("Deallocate"):
-            lines, block = self._first_word(*typed[0].split(" ", 1))
-            return [*lines, f"  call void @scalejudge_freed({block})", call.text]
-        if name.endswith("Allocate"):
-            return [call.text, *self._tell("allocated_array", typed[0], f"i32 {line}")]
+        if name.startswith("_FortranA") and not name.startswith("_FortranAio"):
+            return self._of_array(call, typed[0], line)
+        if name in _DATATYPES:
+            return [*self._tell("counts_datatype", f"i32 {_DATATYPES[name]}"), call.text]
+        if re.fullmatch(_LOOKS_UP, name):
+            return [*self._looking_up(name, kinds, typed), call.text]
         if name in _PRINTS_TO or re.fullmatch(_PRINT, name):
             return [*self._printing(name, typed, line), call.text]
         if re.fullmatch(_OPEN, name):
             return [*self._opening(name, kinds, typed), call.text]
+        return self._allocating_call(call, kinds, line)
+
+    def _of_array(self, call: IrCall, descriptor: str, line: int) -> list[str]:
+        if "Allocate" in (name := call.callee or ""):
+            return [call.text, *self._tell("allocated_array", descriptor, f"i32 {line}")]
+        lines, block = self._first_word(*descriptor.split(" ", 1))
+        if name.endswith("Assign"):
+            return [*lines, call.text, *self._tell("assigned_array", descriptor, block, f"i32 {line}")]
+        return [*lines, f"  call void @scalejudge_freed({block})", call.text]
+
+    def _looking_up(self, name: str, kinds: list[str], typed: list[str]) -> list[str]:
+        """It counts as a read of that path."""
+        if name.startswith("_ZN"):
+            lines, path = self._first_word(*typed[0].split(" ", 1))
+            return lines + self._tell("opens", path, "i64 -1", "i32 0")
+        at = name.startswith("__")
+        # Only these types tell the C library's from a function of the program's that has the same name.
+        is_usual = kinds[at : at + 1] == [self._bytes] and name not in self._structure.shapes
+        length = typed[1] if name.startswith("_Fortran") else "i64 -1"
+        return self._tell("opens", typed[at], length, "i32 0") if is_usual else []
+
+    def _allocating_call(self, call: IrCall, kinds: list[str], line: int) -> list[str]:
+        name = call.callee or ""
         sizes = _ALLOCATORS.get(name, (0,))
-        result = "i32" if name == "posix_memalign" else self._bytes
+        result = "i32" if name in _GIVEN_BACK_IN else self._bytes
         is_usual = kinds[sizes[-1] : sizes[-1] + 1] == ["i64"] == kinds[sizes[0] : sizes[0] + 1]
         is_usual &= name != "realloc" or kinds[0] == self._bytes
         if not is_usual or f" {result} @{name}(" not in call.text:
@@ -201,10 +274,15 @@ class Resources:
             f"  %bytes = mul i64 %argument{sizes[0]}, {factor}",
         ]
         block = f"{self._bytes} %result"
-        if name == "posix_memalign":
-            read, stored = self._first_word(kinds[0], "%argument0")
+        if (at := _GIVEN_BACK_IN.get(name)) is not None:
+            read, stored = self._first_word(kinds[at], f"%argument{at}")
             lines += [*read, "  %is_made = icmp eq i32 %result, 0"]
             lines.append(f"  %block = select i1 %is_made, {stored}, {self._bytes} null")
             block = f"{self._bytes} %block"
-        lines += [*self._tell("allocated", block, "i64 %bytes", "i32 %line"), f"  ret {result} %result", "}"]
+        lines += [
+            f"  %outer = load i32, {self._interface.pointer_to('i32')} {_LINE_OF_CALLER}",
+            f"  %is_inner = icmp eq i32 %line, {_FOR_THE_CALLER}",
+            "  %place = select i1 %is_inner, i32 %outer, i32 %line",
+        ]
+        lines += [*self._tell("allocated", block, "i64 %bytes", "i32 %place"), f"  ret {result} %result", "}"]
         return "\n".join(lines)

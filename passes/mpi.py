@@ -75,7 +75,8 @@ _POINT_TO_POINT = {
     **_names("Test Testall Testany Testsome Iprobe Improbe", MpiCall()),
 }
 _NEW_COMMUNICATORS = {
-    "Comm_dup": 1, "Comm_idup": 1, "Comm_split": 3, "Comm_split_type": 4, "Comm_create": 2,
+    "Comm_dup": 1, "Comm_dup_with_info": 2, "Comm_idup": 1,
+    "Comm_split": 3, "Comm_split_type": 4, "Comm_create": 2,
     "Comm_create_group": 3, "Cart_create": 5, "Cart_sub": 2, "Graph_create": 5, "Dist_graph_create": 8,
     "Dist_graph_create_adjacent": 9, "Intercomm_create": 5, "Intercomm_merge": 2,
 }  # fmt: skip
@@ -143,6 +144,12 @@ WRAPPED = (
     "MPI_Finalize",
 )
 MPI_CALLS = {f"MPI_{name}": call for name, call in (_CALLS | _SINCE_MPI_4 | _LARGE).items()}
+_BLOCKING_FORMS = {f"MPI_I{name.lower()}": f"MPI_{name}" for name in _COLLECTIVES}
+
+
+def blocking_form(name: str) -> str:
+    """`MPI_Allreduce` for `MPI_Iallreduce`; any other call's own name."""
+    return _BLOCKING_FORMS.get(name, name)
 
 
 def without_large_counts(name: str) -> str:

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from scalejudge.passes import libraries
-from scalejudge.passes.loops import predecessors_of, reverse_postorder
-from scalejudge.passes.summary import Block, Operation
+from scalejudge.passes.loops import components, predecessors_of, reverse_postorder
+from scalejudge.passes.summary import GIVES_UP, Block, Operation
 
 # A vector's growth is amortised, so only the path with room to spare is followed.
 _VECTOR_GROWTH = re.compile(r"_M_realloc_(insert|append)|_back_slow_path")
@@ -96,7 +96,25 @@ def _without_error_paths(blocks: list[Block], in_library: bool) -> list[Block]:
             return ["switch", end[1], sound[0], [case for case in end[3] if case[1] not in doomed]]
         return end
 
-    return [block._replace(end=pruned(block.end)) for block in blocks]
+    cycles = components(successors)
+
+    def guard(number: int, block: Block) -> list[Operation]:
+        """A test such as `size > 512` still says on how many ranks the rest is never reached."""
+        if in_library or block.end[0] != "branch" or len(doomed.intersection(block.end[2:])) != 1:
+            return []
+        test = next((each for each in reversed(block.operations) if each[1] == block.end[1]), None)
+        if (
+            test is None
+            or test[0] not in ("lt", "le")
+            or any(cycles[number] == cycles[each] for each in block.end[2:])
+        ):
+            return []
+        return [["ne" if block.end[2] in doomed else "eq", f"{GIVES_UP}{number}", test[1], 0, "u1", test[5]]]
+
+    return [
+        Block(block.phis, [*block.operations, *guard(number, block)], pruned(block.end))
+        for number, block in enumerate(blocks)
+    ]
 
 
 def _havoc_arithmetic_on_data(blocks: list[Block]) -> None:
@@ -120,7 +138,11 @@ def _is_one_of(operand: Any, registers: set[str]) -> bool:
 
 def _has_effect(operation: Operation) -> bool:
     is_array = operation[0] == "local" and not isinstance(operation[3], int)
-    return is_array or operation[0] in ("store", "call", "probe") or str(operation[1]).startswith("%record.")
+    return (
+        is_array
+        or operation[0] in ("store", "call", "probe")
+        or str(operation[1]).startswith(("%record.", GIVES_UP))
+    )
 
 
 def _without_unused_values(blocks: list[Block], live_blocks: set[int]) -> list[Block]:

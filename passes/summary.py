@@ -50,6 +50,7 @@ Operand = Any
 Operation = list[Any]
 # These end with a type and a line. A type is a width in bits after `s` (signed), `u` (unsigned), `i` (either,
 # and it may wrap) or `f` (real).
+GIVES_UP = "%stops."  # the start of a register that is 1 where the program stops with an error
 BINARY = frozenset(
     {"add", "sub", "mul", "ratio", "div", "rem", "shl", "shr", "and", "or", "xor", "either"}
     | {"lt", "le", "flt", "fle", "eq", "ne"}

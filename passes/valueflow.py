@@ -267,7 +267,14 @@ class Lowering:
             self._emit("copy", result, arguments[0])
         elif checked := _CHECKED_ARITHMETIC.match(callee):
             self._checked.add(result or "")
-            self._binary(checked[2], result, arguments[0], arguments[1], self._type(texts[0], checked[1]))
+            # With no sign, since the program itself tests for the overflow.
+            self._binary(
+                checked[2],
+                result,
+                arguments[0],
+                arguments[1],
+                self._type(texts[0], checked[1].replace("s", "i")),
+            )
         elif callee.startswith("llvm.fmuladd"):
             self._binary("mul", f"{result}.product", arguments[0], arguments[1], "f64")
             self._binary("add", result, f"{result}.product", arguments[2], "f64")

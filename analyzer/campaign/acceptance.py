@@ -44,6 +44,11 @@ class Acceptance:
             all(rule.holds(run) for rule in rules) for rules in self._explanations or [()]
         )
 
+    def has_right_shape(self, run: Values) -> bool:
+        return any(
+            all(rule.is_ceiling or rule.holds(run) for rule in rules) for rules in self._explanations or [()]
+        )
+
     def refusal(self, run: Values) -> str | None:
         """The condition that a failed run breaks. None where its size alone explains the failure too."""
         if all(run[RANKS] > other[RANKS] for other in self._accepted):

@@ -14,8 +14,10 @@ from scalejudge.analyzer.campaign.constraints import Constraint
 from scalejudge.analyzer.campaign.design import Design, Wanted
 from scalejudge.analyzer.campaign.folder import Campaign
 from scalejudge.analyzer.campaign.ladders import Ladder
+from scalejudge.analyzer.campaign.targets.asking import TargetRuns
 from scalejudge.analyzer.campaign.trials import Trials
 from scalejudge.analyzer.checks.common.reporting import with_failed_runs
+from scalejudge.analyzer.data.examination import Examination, write_examination
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.failures import FailedRun
 from scalejudge.analyzer.data.jobs import Job
@@ -24,12 +26,14 @@ from scalejudge.analyzer.data.region_report import RegionReport
 from scalejudge.analyzer.data.report import Ending, Report
 from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
 from scalejudge.analyzer.support import units
+from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.phrases import counted, point, some
 from scalejudge.analyzer.support.watchdog import OverBudgetError, bounded
 
 # Parts of the whole time.
 _FIRST_RUNS, _ONE_FIRST_RUN, _UNESTIMATED_RUN, _LEAST_PATIENCE = 0.5, 0.08, 0.25, 0.05
 _CLIMB, _ONE_CLIMB, _ALL_RUNS = 0.6, 0.2, 0.8
+_TARGET_RUNS, _MAKING_CHECKS = 0.1, 0.6  # for their searches; and of the time left, for all with their build
 _CLIMB_A_ROUND = 4.1  # times the most ranks so far
 _FIRST_CLIMB = 1448  # ranks. Most real jobs have fewer, and more are run only for what is then undecided
 _PATIENCE = 6  # times its estimate, after which a run is taken to hang
@@ -76,7 +80,9 @@ class Study:
         tell: Callable[[str], None],
         started: float,
         target: dict[str, float] | None = None,
+        target_runs: TargetRuns | None = None,
     ) -> None:
+        self._target_runs = target_runs
         self._started, self._seconds, self._target = started, seconds, target
         self._campaign, self._launch, self._tell = campaign, launch, tell
         self.trials = Trials(campaign, list(ladders), is_local=launch.name != "slurm")
@@ -106,6 +112,7 @@ class Study:
         if not self.trials.runs:
             return None
         self._make("Round 1", self._design.first, _FIRST_RUNS * self._seconds, _ONE_FIRST_RUN * self._seconds)
+        self._examine()
         if self._launch.emulates:
             self._make(
                 "Round 1",
@@ -139,6 +146,28 @@ class Study:
         if deadlock := self._launch.deadlock_at_target(self._campaign, report, max(self._left, 1)):
             self.trials.note(Job(deadlock.point, 1, ()), deadlock, None)
         return self.concluded(report, self._ending(len(regions), rounds))
+
+    def _examine(self) -> None:
+        """After the first runs, which show what the program takes.
+
+        The analysis finds the result in the folder.
+        """
+        if (runs := self._target_runs) is None:
+            return
+        before, trials = self._elapsed, self.trials
+        known = sorted(
+            (run.point for run in trials.runs.values()),
+            key=lambda each: (math.prod(each.values()) / each[RANKS], each[RANKS]),
+        )
+        try:
+            deadline = time.monotonic() + max(_MAKING_CHECKS * self._left, _MOMENT)
+            examination, _ = runs.examine(
+                _TARGET_RUNS * self._seconds, known, trials.may_take, deadline=deadline
+            )
+        except InputError as error:
+            examination = Examination(dict(runs.at), dict(runs.formulas), str(error))
+        write_examination(self._campaign.folder, examination)
+        self._say(f"Target runs, {units.duration(self._elapsed - before)}: {examination.extent}")
 
     def concluded(self, report: Report, ending: Ending | None) -> Report:
         """With what only the study knows."""

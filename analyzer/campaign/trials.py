@@ -97,6 +97,10 @@ class Trials:
         is_too_large = any(self._exceeds(point, each) for each in self.failures.values())
         return not is_too_large and self._worth_trying.allows(self._campaign.recipe.values(point))
 
+    def may_take(self, point: Mapping[str, float]) -> bool:
+        """Whether it meets the conditions that the program's refusals have shown, whatever its size."""
+        return self._accepted.has_right_shape(self._campaign.recipe.values(point))
+
     def _exceeds(self, point: Mapping[str, float], failure: FailedRun) -> bool:
         """Whether the queue or the machine, which could not take that run, cannot take this one either."""
         if failure.kind in ("refused", "emulator"):

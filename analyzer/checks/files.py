@@ -1,4 +1,4 @@
-"""Every rank opens one path, or makes files of its own, outside MPI-IO."""
+"""Every rank opens or looks up one path, or makes files of its own, outside MPI-IO."""
 
 from __future__ import annotations
 
@@ -21,12 +21,14 @@ from scalejudge.analyzer.prediction.measurements import Measurements
 
 RULE = CheckRule(
     "files",
-    "More ranks open one path, or make files of their own, than a file system's metadata server takes.",
-    "Let one rank read and broadcast. Write one file with MPI-IO, or one for each node.",
+    "More ranks open or look up one path, or make files of their own, than a file system's"
+    " metadata server takes.",
+    "Let one rank read or make the folder, and broadcast. Write one file with MPI-IO, or one for each node.",
     10000,
 )
 _OPENS = re.compile(
     r"^(f?open(64)?|freopen|creat|_FortranAioSetFile)$|basic_(filebuf|[io]?fstream)I.*Openmode$"
+    r"|^(l?stat(64)?|access|mkdir|opendir|_FortranAioBeginInquireFile)$|^_ZNSt10filesystem"
 )
 
 
@@ -45,7 +47,7 @@ def _opened(case: Case, data: Measurements) -> Iterator[Peak]:
             # A rank's largest hash stands for its path, so the sum shows whether all had the same.
             is_one_path = (series(data, path, region, "total") == ranks * series(data, path, region)).all()
             if is_one_path and (opened == "reads" or (ranks > 1).any()):
-                yield Peak("the number of ranks that open one path", region, ranks, site)
+                yield Peak("the number of ranks that open or look up one path", region, ranks, site)
             elif opened == "writes":
                 files = series(data, "files_written", region, "total")
                 yield Peak("the number of files that the job opens or creates", region, files, site)

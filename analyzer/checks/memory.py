@@ -22,7 +22,7 @@ _WORDINGS = {"heap": "this allocation takes the rank to {bytes}, past {room}"}
 
 def check(case: Case) -> list[Finding]:
     data, analysis, measured = runs_of(case), case.predictions.analysis, []
-    if data and analysis and (held := analysis.allocations).are_known:
+    if data and analysis and (held := analysis.allocations).are_known and not held.capped:
         measured.append(obligation(data, RULE, held.peak, "what a rank holds", *held.largest))
     return [*breaches(case, RULE, measured, _wording), *observed(case, RULE, _WORDINGS)]
 

@@ -85,7 +85,7 @@ class ConfiguredAnalysis:
         self._gates = gates.chosen_gates(arguments.fail_on)
         self.judge = chosen_judge(arguments)
         self._network = read_network(setting("network", arguments.network))
-        self._allowances = Allowances.configured(arguments.memory, arguments.limit)
+        self.allowances = Allowances.configured(arguments.memory, arguments.limit)
 
     def report(
         self, experiment: Experiment, at: str | None, judges: bool = True, deadline: float = math.inf
@@ -96,7 +96,7 @@ class ConfiguredAnalysis:
         binds, judge = self._arguments.bind, self.judge if judges else None
         with stages() as progress:
             return api.report_on(
-                experiment, at, binds, judge, progress, self._network, self._allowances, deadline
+                experiment, at, binds, judge, progress, self._network, self.allowances, deadline
             )
 
     def conclude(self, report: Report, name: str) -> int:

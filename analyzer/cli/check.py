@@ -59,9 +59,9 @@ def _check(arguments: argparse.Namespace) -> int:
     constraints = [Constraint.parse(text, list(at)) for text in arguments.where]
     summaries = summaries_of(recipe.job(at).command)
     launching.interrupt_on_requests_to_end()
-    runs = TargetRuns(recipe, at, formulas, allowances, launching.ranks_per_host(arguments.ranks_per_host))
-    examination, failed = runs.examine(
-        _SECONDS, (), lambda point: all(each.holds(point) for each in constraints), True
+    per_host = launching.ranks_per_host(arguments.ranks_per_host)
+    examination, failed = TargetRuns(recipe, at, formulas, allowances, per_host, constraints).examine(
+        _SECONDS, seeks_deadlock=True
     )
     report = api.assess_target_runs(examination, failed, link(summaries), allowances)
     emit(report, arguments)

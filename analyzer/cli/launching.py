@@ -188,7 +188,7 @@ class Launch:
         self.timeout = parse_value(limit, "the time limit", "--timeout") if limit else None
         self._has_named_cluster = False
         self._builder = Builder(self.console.print)
-        self._ranks_per_host = ranks_per_host(arguments.ranks_per_host)
+        self.ranks_per_host = ranks_per_host(arguments.ranks_per_host)
         self._switching = None
         if is_for_study and self.emulates:
             cores = 0 if name == "emulate" else machine.cores()
@@ -207,7 +207,7 @@ class Launch:
     def _emulator(self, job: Job) -> Emulator:
         from scalejudge.analyzer.campaign.emulation import Emulator
 
-        return Emulator.find(job.command, self._ranks_per_host, self._scratch.name)
+        return Emulator.find(job.command, self.ranks_per_host, self._scratch.name)
 
     def make(self, campaign: Campaign) -> Ended:
         interrupt_on_requests_to_end()
@@ -293,7 +293,7 @@ class Launch:
         """The default goes unnamed, so that a study resumes a folder whose runs were all real."""
         from scalejudge.analyzer.data.thresholds import RANKS_PER_HOST
 
-        return None if self._ranks_per_host == RANKS_PER_HOST else f"ranks-per-host={self._ranks_per_host}"
+        return None if self.ranks_per_host == RANKS_PER_HOST else f"ranks-per-host={self.ranks_per_host}"
 
     def _launcher(self, campaign: Campaign) -> tuple[Launcher, str | None]:
         """With the name of the cluster, if that is simulated or emulated."""

@@ -47,6 +47,7 @@ def add_parser(subparsers: Any) -> None:
     )
     add("--where", action="append", default=[], metavar="CONDITION", help="such as cube(p), if you know it")
     add("--minutes", metavar="M", help=f"for the whole command (default {MINUTES})")
+    add("--target-runs", metavar="on|off", help="whether to run a few ranks of --at with checks (default on)")
     add("-o", "--output", type=output_folder, metavar="DIR", help="where profiles go (default study-PROGRAM)")
     analyze.add_analysis_arguments(parser)
     launching.add_recipe_arguments(parser)
@@ -58,6 +59,7 @@ def _study(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer.campaign.constraints import Constraint
     from scalejudge.analyzer.campaign.folder import Campaign, holding
     from scalejudge.analyzer.campaign.rounds import Study
+    from scalejudge.analyzer.campaign.targets.asking import TargetRuns
     from scalejudge.analyzer.data.parameters import parse_value
     from scalejudge.analyzer.data.target import completed, parse_target
 
@@ -86,10 +88,17 @@ def _study(arguments: argparse.Namespace) -> int:
     try:
         with holding(campaign.folder, "study"):
             own = seconds * (1 - _FOR_THE_JUDGE if analysis.judge else 1) - min(_FOR_OUTPUT, seconds / 20)
-            target = (
-                parse_target(at, {name: listed[-1] for name, listed in values.items()})[0] if at else None
+            target, formulas = (
+                parse_target(at, {name: listed[-1] for name, listed in values.items()}) if at else (None, {})
             )
-            study = Study(campaign, ladders, constraints, launch, own, launch.console.print, started, target)
+            checks = None
+            if target and _makes_target_runs(arguments) and launch.name != "simgrid":
+                checks = TargetRuns(
+                    recipe, target, formulas, analysis.allowances, launch.ranks_per_host, constraints
+                )
+            study = Study(
+                campaign, ladders, constraints, launch, own, launch.console.print, started, target, checks
+            )
             if (report := study.run(analyse)) is None:
                 return _without_a_run(study, campaign)
             if analysis.judge:  # once, since its answers choose no run
@@ -101,6 +110,12 @@ def _study(arguments: argparse.Namespace) -> int:
     launch.console.print(f"To analyse these runs again: {shlex.join(again)}\n")
     status = analysis.conclude(report, str(folder))
     return 3 if report.failed_runs else status
+
+
+def _makes_target_runs(arguments: argparse.Namespace) -> bool:
+    if (chosen := setting("target_runs", arguments.target_runs) or "on") not in ("on", "off"):
+        raise InputError(f"--target-runs {chosen}: give on or off")
+    return chosen == "on" and "p" in re.findall(r"(\w+)\s*=", setting("at", arguments.at) or "")
 
 
 def _judged(

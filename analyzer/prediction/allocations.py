@@ -11,6 +11,7 @@ from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.prediction import Prediction, Refusal
 from scalejudge.analyzer.data.region_report import Holder, Total
 from scalejudge.analyzer.data.regions import Site
+from scalejudge.analyzer.data.shapes import shape_values
 from scalejudge.analyzer.data.thresholds import WIDEST_COUNT
 from scalejudge.analyzer.modeling.constraints import Constraints
 from scalejudge.analyzer.modeling.estimates import Estimate, total
@@ -22,6 +23,7 @@ _UNSEEN = (
     2.0  # times the change in allocated bytes, by which resident sizes may change before they matter more
 )
 _MPIS_OWN = 64 << 20
+_CAPPED = 10  # times less than its growth in the runs would give
 _LISTED = 10
 _TARGET = 1
 
@@ -107,10 +109,31 @@ class Allocations:
         own = Site(here.name, here.file or "", line or here.line or 0)
         return own if own in growing or not growing else growing[0]
 
+    @cached_property
+    def capped(self) -> Site | None:
+        """An allocation that rises with p in the runs, but that the code caps on some larger number."""
+        data = self.data
+        if data.ranks is None:
+            return None
+        name, most = data.ranks.name, data.ranks.values[-1]
+        ranks = np.array([most / 2, most, max(data.at[name], most)])
+        columns = {each: np.full(3, value) for each, value in data.at.items()} | {name: ranks}
+        for site in (self._site(row, True) for row, estimate in self._parts if estimate.rises):
+            for each in data.obligations:
+                if each.kind == "memory" and each.form and (each.file, each.line) == site[1:]:
+                    half, last, target = shape_values(each.form, columns) * np.ones(3)
+                    if 0 < half < last and _CAPPED * target < last * (ranks[2] / most) ** np.log2(
+                        last / half
+                    ):
+                        return site
+        return None
+
     def total(self) -> Total | Refusal:
         data, peak = self.data, self.peak
         if unseen := self._coverage.reach(np.isfinite(self._peaks)).unseen:
             return Refusal(f"no run shows what {unseen[0]} does to it")
+        if self.capped:
+            return Refusal(f"the code caps what {self.capped} allocates, on more ranks than were run")
         value = float(peak.value[_TARGET])
         row, open_ = max(self._own, key=lambda pair: pair[1].rising[_TARGET])
         if open_.rising[_TARGET] > WIDEST_COUNT * max(value, _MPIS_OWN / WIDEST_COUNT):

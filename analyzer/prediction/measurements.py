@@ -81,6 +81,7 @@ class Measurements:
         self.index_of = {region.id: index for index, region in enumerate(self.regions)}
 
         self.over_ranks, self._repeats = expectation.over_ranks, expectation.repeats
+        self.obligations = expectation.obligations
         self._statistics: dict[tuple[str, str], Array | None] = {}
         self.tree = CallTree(experiment)
         self.samples = {

@@ -50,6 +50,10 @@ class Refusals:
                 ),
                 self.coverage.further_runs(data.ranks, for_counts=True) if data.ranks else (),
             )
+        if metric == "blocks" and (broken := self._broken_assumption(region)):
+            return Judged(
+                Refusal(f"the runs have {broken}, and show nothing of what happens where that fails")
+            )
         model, estimate = data.model(metric, region), data.estimate(metric, region)
         if model is None or estimate is None:
             return Judged(Prediction(0.0, 0.0, 0.0))
@@ -65,6 +69,18 @@ class Refusals:
             text = {"visits": claims.calls or data.proved_visits(region), "bytes": claims.bytes}.get(metric)
             expected = Expected(text, None, claims.source if claims.expr else "proved", claims.bound)
         return self.judge(model, self.coverage.reach(present), expected, WIDEST_COUNT, is_count=True)
+
+    def _broken_assumption(self, region: int) -> str | None:
+        """Such as p**2 <= n, without which the remainder on the last rank outweighs its share."""
+        data, expected = self.data, self.data.expected[region]
+        for each in expected.assumptions if expected else ():
+            if (
+                each.is_over(data.parameters)
+                and not each.holds_at(data.at)
+                and all(each.holds_at(run.point) for run in data.experiment.runs)
+            ):
+                return str(each)
+        return None
 
     def judge(
         self, model: Model, reach: SeriesCoverage, expected: Expected | None, widest: float, is_count: bool

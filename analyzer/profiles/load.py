@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from enum import Enum
 from pathlib import Path
 
+from scalejudge.analyzer.data.examination import read_examination
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.failures import FailedRun, read_failures
 from scalejudge.analyzer.profiles import extrap_json, extrap_text, native, sharing, spreadsheet
@@ -42,6 +43,7 @@ def load(inputs: Inputs, cores: int | None = None) -> Experiment:
     experiment = _read(measurements, cores) if measurements else None
     if experiment is not None:
         experiment.failed_runs = _failed_runs(paths, measurements)
+        experiment.examination = read_examination(paths[0]) if len(paths) == 1 and paths[0].is_dir() else None
     if logs or experiment is None:
         from scalejudge.analyzer.profiles.darshan.campaign import with_logs
 

@@ -16,7 +16,7 @@ from scalejudge.instrument.cache import cache_directory
 NAMES = (
     "mpi", "clang", "flang", "backend", "cache", "runtime_flags",
     "launcher", "mpirun", "timeout", "minutes", "account", "partition", "time", "sbatch", "cluster", "clock",
-    "ranks_per_host",
+    "ranks_per_host", "target_runs",
     "at", "fail_on", "network", "memory", "limits", "accept", "bind", "trips", "cost", "values",
     "llm", "llm_model", "llm_timeout", "llm_concurrency", "llm_samples", "llm_budget", "llm_prompts",
     "llm_confidence", "llm_share", "notes", "embedding", "most_ranks", "tries",

@@ -10,6 +10,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir, contextmanager, suppress
@@ -64,7 +65,9 @@ def section_of(binary: Path) -> bytes:
     return b""
 
 
-def checked_program(binary: Path, libraries: Sequence[Path], scratch: str, workers: int) -> CheckedProgram:
+def checked_program(
+    binary: Path, libraries: Sequence[Path], scratch: str, workers: int, deadline: float
+) -> CheckedProgram:
     """`libraries` are those of its own that the wrapper built. Raises SetupError with the reason."""
     sanitizer, library = _sanitizer_runtime(), checking_library(scratch)
     sections = {path: section_of(path) for path in (*libraries, binary)}
@@ -82,11 +85,9 @@ def checked_program(binary: Path, libraries: Sequence[Path], scratch: str, worke
     names = {each: _digest(tools.encode() + each) for records in modules.values() for each in records}
     with _folder_for(binary, scratch) as folder:
         lacking = sorted((each for each in names if not (folder / f"{names[each]}.json").exists()), key=len)
-        with ProcessPoolExecutor(max(min(workers, len(lacking)), 1)) as pool:
-            for done in [
-                pool.submit(_compile, each, folder / names[each], bool(sanitizer)) for each in lacking[::-1]
-            ]:
-                done.result()
+        _compile_all(
+            {folder / names[each]: each for each in lacking[::-1]}, bool(sanitizer), workers, deadline
+        )
         made = folder / _digest(
             repr((sorted(names.values()), links.values(), library, _stamps(sections))).encode()
         )
@@ -155,6 +156,19 @@ def _sanitizer_runtime() -> list[str]:
     if not archives or not all(map(os.path.isfile, archives)):
         return []
     return [",".join(["-Wl,--whole-archive", *archives, "--no-whole-archive"]), "-lrt", "-lm", "-lresolv"]
+
+
+def _compile_all(records: dict[Path, bytes], sanitizes: bool, workers: int, deadline: float) -> None:
+    pool = ProcessPoolExecutor(max(min(workers, len(records)), 1))
+    try:
+        for compiling in [pool.submit(_compile, each, stem, sanitizes) for stem, each in records.items()]:
+            compiling.result(min(deadline - time.monotonic(), 1e6))
+    except TimeoutError:
+        raise SetupError(
+            "the time was up while the checked program was made; the same command goes on"
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _compile(record: bytes, stem: Path, sanitizes: bool) -> None:

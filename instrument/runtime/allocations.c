@@ -117,6 +117,20 @@ void scalejudge_allocated_array(struct scalejudge_node *counts, const void *arra
   scalejudge_allocated(counts, descriptor->base, bytes, line);
 }
 
+void scalejudge_assigned_array(struct scalejudge_node *counts, const void *array, const void *before, int line) {
+  const struct sj_descriptor *descriptor = array;
+  if (descriptor->base == before) return;
+  scalejudge_freed(before);
+  scalejudge_allocated_array(counts, array, line);
+}
+
+void scalejudge_counts_datatype(struct scalejudge_node *counts, int change) {
+  static _Atomic int64_t live;
+  int64_t *peaks = sj_node_of(counts)->peaks, now = atomic_fetch_add(&live, change) + change;
+  if (now < 0) live = 0; /* the parts of a datatype are freed without having been committed */
+  if (change > 0 && now > peaks[SJ_DATATYPES]) peaks[SJ_DATATYPES] = now;
+}
+
 void scalejudge_allocated_on_stack(struct scalejudge_node *counts, int64_t bytes, int line) {
   struct sj_node *node = sj_node_of(counts);
   if (bytes <= node->largest_allocation) return;

@@ -132,14 +132,44 @@ struct sj_communicator sj_window(MPI_Win win) {
   return known;
 }
 
+static int copies_key = MPI_KEYVAL_INVALID;
+
+static int count_copy(MPI_Comm parent, int key, void *state, void *value, void *copied, int *is_copied) {
+  (void)parent, (void)key, (void)state, (void)value;
+  live_communicators++;
+  *(void **)copied = &copies_key;
+  return *is_copied = 1, MPI_SUCCESS;
+}
+
+static int forget_copy(MPI_Comm comm, int key, void *value, void *state) {
+  (void)comm, (void)key, (void)state;
+  live_communicators -= value != NULL;
+  return MPI_SUCCESS;
+}
+
+static int counts_copies(MPI_Comm comm) {
+  int is_set = 0;
+  if (copies_key != MPI_KEYVAL_INVALID) PMPI_Comm_get_attr(comm, copies_key, &(void *){0}, &is_set);
+  return is_set;
+}
+
+void scalejudge_counts_copies(MPI_Comm parent) {
+  if (parent == MPI_COMM_NULL || SJ_SIMULATED) return;
+  sj_lock(&attribute_lock);
+  if (copies_key == MPI_KEYVAL_INVALID) PMPI_Comm_create_keyval(count_copy, forget_copy, &copies_key, NULL);
+  if (!counts_copies(parent)) PMPI_Comm_set_attr(parent, copies_key, NULL);
+  atomic_flag_clear(&attribute_lock);
+}
+
 void scalejudge_made_communicator(MPI_Comm comm, MPI_Comm parent, int splits_by_host) {
   struct sj_communicator *made = comm == MPI_COMM_NULL ? NULL : record_of(comm, 1), *from = sj_communicator(parent);
   if (!made) return;
+  if (counts_copies(comm)) PMPI_Comm_delete_attr(comm, copies_key); /* its record counts it */
   made->is_on_a_host = splits_by_host || (from && from->is_on_a_host && !sj_is_intercommunicator(comm));
   sj_raise(SJ_COMMUNICATORS, ++live_communicators);
 }
 
 void scalejudge_count_windows(int change) {
   int64_t live = atomic_fetch_add(&live_communicators, change) + change;
-  if (change > 0) sj_raise(SJ_COMMUNICATORS, live);
+  if (change >= 0) sj_raise(SJ_COMMUNICATORS, live);
 }

@@ -22,6 +22,8 @@ int sj_world_rank(struct sj_communicator *known, MPI_Comm comm, int peer);
 struct sj_communicator sj_window(MPI_Win win);
 
 SCALEJUDGE_API void scalejudge_made_communicator(MPI_Comm comm, MPI_Comm parent, int splits_by_host);
+/* Before MPI_Comm_idup, whose result may not be touched yet. It is counted through an attribute that it inherits. */
+SCALEJUDGE_API void scalejudge_counts_copies(MPI_Comm parent);
 SCALEJUDGE_API void scalejudge_count_windows(int change);
 
 #endif

@@ -34,7 +34,11 @@ RECEIVE(Improbe, THEN(0, scalejudge_probed(INT(source), FLAG, 1); if (FLAG) TAKE
 #define MADE MADE_AS(0)
 #define DERIVE(name, ...) BLOCKING(name, WITH_ALL(MADE), comm, __VA_ARGS__, new_comm)
 BLOCKING(Comm_dup, WITH_ALL(MADE), comm, new_comm)
-IMMEDIATE(Comm_idup, WITH_ALL(0), comm, new_comm)
+BLOCKING(Comm_dup_with_info, WITH_ALL(MADE), comm, info, new_comm)
+#define COPYING(name, ...)                                                                  \
+  WRAP(name, SCALEJUDGE_MPI, if (sj_has_world()) scalejudge_counts_copies(COMM(comm)), \
+       THEN(WITH_ALL(0), scalejudge_count_windows(0), scalejudge_defer(REQUEST(request, 0))), comm, __VA_ARGS__, request)
+COPYING(Comm_idup, new_comm)
 DERIVE(Comm_split, mode, key)
 BLOCKING(Comm_split_type, WITH_ALL(MADE_AS(1)), comm, mode, key, info, new_comm)
 DERIVE(Comm_create, group)
@@ -46,7 +50,7 @@ DERIVE(Dist_graph_create, count, offsets, counts, out_offsets, out_counts, info,
 DERIVE(Dist_graph_create_adjacent, in_count, offsets, counts, count, out_offsets, out_counts, info, mode)
 DERIVE(Intercomm_create, source, other_comm, peer, tag)
 DERIVE(Intercomm_merge, mode)
-SINCE_MPI_4(IMMEDIATE(Comm_idup_with_info, WITH_ALL(0), comm, info, new_comm))
+SINCE_MPI_4(COPYING(Comm_idup_with_info, info, new_comm))
 
 #define ELEMENT (INT(peer) == MPI_PROC_NULL ? 0 : sj_payload(1, TYPE(type)))
 CALL(Fetch_and_op, ELEMENT, out, in, type, peer, address, op, win)

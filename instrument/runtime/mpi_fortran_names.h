@@ -15,6 +15,7 @@
 #define LOWER_Comm_create comm_create
 #define LOWER_Comm_create_group comm_create_group
 #define LOWER_Comm_dup comm_dup
+#define LOWER_Comm_dup_with_info comm_dup_with_info
 #define LOWER_Comm_idup comm_idup
 #define LOWER_Comm_split comm_split
 #define LOWER_Comm_split_type comm_split_type

@@ -5,8 +5,15 @@
 
 #include <stdlib.h>
 
-/* Every MPI library makes a message of this size wait for its receive. Some do so far earlier. */
-enum { RENDEZVOUS_BYTES = 1 << 16, NEIGHBOURS_TAG = -7, BUCKET_BITS = 10 };
+/* From this size on, a standard send within a host waits for its receive. */
+#if defined SCALEJUDGE_SIMGRID
+enum { RENDEZVOUS_BYTES = 1 << 16 };
+#elif defined OPEN_MPI
+enum { RENDEZVOUS_BYTES = 1 << 12 };
+#else
+enum { RENDEZVOUS_BYTES = 1 << 14 };
+#endif
+enum { NEIGHBOURS_TAG = -7, BUCKET_BITS = 10 };
 
 /* The events that one call started. */
 struct started {
@@ -30,7 +37,7 @@ SCALEJUDGE_PER_THREAD int scalejudge_frees_request;
 static struct started by_this_call;
 static int has_probed_any;
 static SCALEJUDGE_PER_THREAD MPI_Comm receives_from_any = MPI_COMM_NULL;
-static _Atomic int64_t live_requests;
+static _Atomic int64_t live_requests, persistent_requests;
 
 /* Takes the lock, and leaves it to the caller to release. */
 static struct request **link_to(MPI_Request handle) {
@@ -194,6 +201,7 @@ void scalejudge_keep(MPI_Request handle, int64_t bytes) {
   struct request *request = find_request(handle, 1);
   struct started started = sj_may_record() ? take_started() : (struct started){0};
   receives_from_any = MPI_COMM_NULL;
+  sj_raise(SJ_REQUESTS, live_requests + ++persistent_requests);
   if (!request) return;
   *request = (struct request){handle, 1, bytes, {0}, started.wildcard_in, {0}, request->next};
   if (started.count == 1) request->kept = *sj_event_at(started.first);
@@ -213,7 +221,10 @@ int64_t scalejudge_restart(MPI_Request handle) {
 
 void scalejudge_forget_request(MPI_Request handle) {
   const struct request *request = find_request(handle, 0);
-  if (!request || !request->is_persistent) count_requests(-1);
+  if (request && request->is_persistent)
+    persistent_requests--;
+  else
+    count_requests(-1);
   drop_request(handle);
 }
 

@@ -3,7 +3,7 @@
  * The path is taken in five measures: `blocks`, `rounds` of communication, and the `hops`, `calls` and `bytes`
  * of point-to-point messages.
  *
- * - `MPI_Ssend`; a standard send of 64 KiB or more: waits for its receive.
+ * - `MPI_Ssend`; a standard send past the eager limit (operations.c): waits for its receive.
  * - a poll that fails: up to 256 blocks before the next poll count as waiting, not work.
  * - the answer to a wildcard receive: waits only for its own question.
  * - `MPI_Win_fence`: synchronises. Locks, post and start, and collective file calls are not followed.

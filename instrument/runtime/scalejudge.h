@@ -120,6 +120,9 @@ SCALEJUDGE_API void scalejudge_record(uint64_t probe, double value);
 /* What the program's own code allocates, opens and prints, at the call path `node` (resources.py). */
 SCALEJUDGE_API void scalejudge_allocated(struct scalejudge_node *node, const void *block, int64_t bytes, int line);
 SCALEJUDGE_API void scalejudge_allocated_array(struct scalejudge_node *node, const void *descriptor, int line);
+/* After a Fortran assignment, which allocates its left side if that has another shape. */
+SCALEJUDGE_API void scalejudge_assigned_array(struct scalejudge_node *node, const void *descriptor, const void *before, int line);
+SCALEJUDGE_API void scalejudge_counts_datatype(struct scalejudge_node *node, int change);
 SCALEJUDGE_API void scalejudge_allocated_on_stack(struct scalejudge_node *node, int64_t bytes, int line);
 SCALEJUDGE_API void scalejudge_freed(const void *block);
 /* With a negative length, the path ends in a zero. */

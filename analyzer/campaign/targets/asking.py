@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from scalejudge.analyzer.campaign.constraints import Constraint
 from scalejudge.analyzer.campaign.recipe import Recipe
 from scalejudge.analyzer.campaign.targets.controls import Point, Scale
 from scalejudge.analyzer.campaign.targets.examining import Examiner
@@ -32,6 +34,7 @@ class TargetRuns:
     formulas: Mapping[str, str]
     allowances: Allowances
     ranks_per_host: int
+    constraints: Sequence[Constraint] = ()
 
     def examine(
         self,
@@ -39,10 +42,11 @@ class TargetRuns:
         known: Sequence[Point] = (),
         allows: Callable[[Point], bool] = lambda point: True,
         seeks_deadlock: bool = False,
+        deadline: float = math.inf,
     ) -> tuple[Examination, list[FailedRun]]:
         """`seconds` are for the runs. `known` are points at which the program works, the smallest first.
 
-        Raises InputError where no target run can be made.
+        Raises InputError where no target run can be made, or the checked program is not made by `deadline`.
         """
         if self.recipe.build:
             raise InputError("each size has a build of its own")
@@ -56,9 +60,13 @@ class TargetRuns:
             )
         )
         with tempfile.TemporaryDirectory(prefix="scalejudge-") as scratch:
-            scale = Scale(self.at, self.formulas, allows)
+            scale = Scale(
+                self.at,
+                self.formulas,
+                lambda point: allows(point) and all(each.holds(point) for each in self.constraints),
+            )
             runs = CheckedRuns(
-                self.recipe, scale.on(round(self.at[RANKS])), limits, self.ranks_per_host, scratch
+                self.recipe, scale.on(round(self.at[RANKS])), limits, self.ranks_per_host, scratch, deadline
             )
             dimensions = len(self.recipe.names.intersection(EDGES))
             examiner = Examiner(runs, scale, known, dimensions, seconds)

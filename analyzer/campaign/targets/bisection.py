@@ -100,12 +100,15 @@ class Bisection:
     def _middle(self) -> float:
         """After a good guess the answer is near, so the steps down start small."""
         middle = math.sqrt(max(self._below, 0.5) * self.first)
-        is_near = self._excesses[0][1] > _NEAR > self._excesses[-1][1]
-        return max(middle, self.first / _NEAR ** len(self._excesses)) if is_near else middle
+        return max(middle, self.first / _NEAR ** len(self._excesses)) if self._is_near else middle
+
+    @property
+    def _is_near(self) -> bool:
+        return self._excesses[0][1] > _NEAR > self._excesses[-1][1]
 
     def _tried(self, near: float, probe: Callable[[int], Probe], is_coarse: bool) -> tuple[int, Probe] | None:
-        """While the ends are far apart it takes powers of two, which few programs object to."""
-        is_coarse &= self.first > 2 * near > _FEW
+        """While any lie between the ends it takes powers of two, which few programs object to."""
+        is_coarse &= self.first > _FEW and not self._is_near
         undecided, refused = None, []
         for family in [_powers_of_two] * (is_coarse and len(self._families) > 2) + self._families:
             inside = [each for each in family(max(near, 1)) if self._below < each < self.first]

@@ -42,4 +42,7 @@ class Frames:
 
     def stack(self, frames: Sequence[str]) -> tuple[Site, ...]:
         """From `main` down, without the frames of libraries."""
-        return tuple(site for frame in frames for site in self._sites[frame])[::-1]
+        sites = [site for frame in frames for site in self._sites[frame]]
+        # Flang starts a Fortran program from another `main`.
+        top = next((at for at, site in enumerate(sites) if site.function == "main"), len(sites))
+        return tuple(sites[: top + 1][::-1])

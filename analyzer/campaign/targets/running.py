@@ -68,7 +68,13 @@ def first_inner_and_last(ranks: int) -> tuple[int, ...]:
 
 class CheckedRuns:
     def __init__(
-        self, recipe: Recipe, point: dict[str, float], limits: Limits, ranks_per_host: int, scratch: str
+        self,
+        recipe: Recipe,
+        point: dict[str, float],
+        limits: Limits,
+        ranks_per_host: int,
+        scratch: str,
+        deadline: float,
     ) -> None:
         """Makes the checked program, for the command at `point`. Raises InputError where there is none."""
         self._recipe, self._limits, self._scratch = recipe, limits, os.path.realpath(scratch)
@@ -84,7 +90,7 @@ class CheckedRuns:
         self._emulator = Emulator.find(command, ranks_per_host, scratch)
         with setup_errors():
             libraries = [path for path in loaded.with_summary if path != loaded.program]
-            self.program = checked_program(loaded.program, libraries, scratch, machine.cores())
+            self.program = checked_program(loaded.program, libraries, scratch, machine.cores(), deadline)
         self._starts = dict(
             zip(self.program.blocks, np.cumsum([0, *map(len, self.program.blocks.values())]), strict=False)
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from scalejudge.analyzer.support.phrases import sentence, short
 
 _STEPS_AN_OCTAVE = 8
 _AGREES = 1.25  # a measured first rank count within this factor of a proved one is the same limit
+_FEW_RANKS = 64
+_ON_PURPOSE = "It does so in the smallest runs too, so it may be a hash or a random generator."
 _PROVED = "Proved from the code, with no run."
 
 
@@ -59,21 +62,30 @@ def breaches(
             breach=Breach(each, limit, value),
             gates=(LIMIT,),
         )
+        if either_sign and sweep.is_past_in_any_run(each, limit):
+            finding = replace(finding, severity="note", gates=(), message=f"{finding.message} {_ON_PURPOSE}")
         if not case.allowances.accepts(finding):  # now, since it would hide the next in its function
             found.append(finding)
-    return _first_of_each_function(found)
+    return _without_consequences(found)
 
 
-def _first_of_each_function(findings: list[Finding]) -> list[Finding]:
-    """A value that has passed its limit spoils those made from it."""
+def _without_consequences(findings: list[Finding]) -> list[Finding]:
+    """A value that has passed its limit spoils those made from it, which pass theirs soon after."""
 
     def earliest(finding: Finding) -> tuple[float, int]:
         return (finding.first_p or 0) * (_AGREES if finding.source == "measured" else 1), finding.site.line
 
-    kept: dict[tuple[str, str], Finding] = {}
+    def follows(finding: Finding, earlier: Finding) -> bool:
+        one, other = ((each.site.file, each.site.function.partition("<")[0]) for each in (finding, earlier))
+        is_alike = finding.site.line == earlier.site.line or (finding.first_p or 0) <= _AGREES * (
+            earlier.first_p or 0
+        )
+        return one == other and is_alike
+
+    kept: list[Finding] = []
     for finding in sorted(findings, key=earliest):
-        kept.setdefault((finding.site.file, finding.site.function.partition("<")[0]), finding)
-    return list(kept.values())
+        kept += [] if any(follows(finding, earlier) for earlier in kept) else [finding]
+    return kept
 
 
 class _Sweep:
@@ -101,6 +113,13 @@ class _Sweep:
         """At the target, if even the foot of its interval passes the limit there."""
         (value,), (is_broken,) = self._check(obligation, limit, np.array([self._at[RANKS]]))
         return float(value) if is_broken and abs(value) * obligation.lower_factor > limit else None
+
+    def is_past_in_any_run(self, obligation: Obligation, limit: float) -> bool:
+        """On a few ranks, with every size at 1."""
+        assert obligation.form is not None
+        columns = {name: np.array([_FEW_RANKS if name == RANKS else 1.0]) for name in self._at}
+        with np.errstate(all="ignore"):
+            return bool(np.abs(shape_values(obligation.form, columns)).max() > limit)
 
     def first_past(self, obligation: Obligation, limit: float) -> int:
         most = max(round(self._at[RANKS]), 1)

@@ -76,7 +76,8 @@ def finding_of(fault: Fault, rule: CheckRule, wording: str) -> Finding:
 def _start(fault: Fault) -> str:
     if fault.first_p == 1:
         return "It happens even on one rank."
-    if fault.clean_p == fault.first_p - 1:
+    # A program may refuse some counts, and take larger ones.
+    if fault.clean_p == fault.first_p - 1 and fault.kind != "stop":
         return f"It begins at {fault.first_p:,} ranks."
     if fault.clean_p:
         return f"It happens on {fault.first_p:,} ranks, and not on {fault.clean_p:,}."
@@ -102,16 +103,30 @@ def put_to_the_test(case: Case, findings: list[Finding]) -> list[Finding]:
     if (examination := examination_of(case)) is None:
         return findings
     seen = [each for each in findings if "check" in each.evidence and each.severity == "breaks"]
-    formulas: dict[int, str | None] = {}
+    claims: dict[int, Finding] = {}
     kept = []
     for finding in findings:
         if finding.breach is None or "check" in finding.evidence:
             kept.append(finding)
         elif twin := next((each for each in seen if _is_same(finding, each)), None):
-            formulas.setdefault(id(twin), finding.expr if twin.site[1:] == finding.site[1:] else None)
+            claims.setdefault(id(twin), finding)
         elif not _is_withdrawn(finding, examination, seen):
             kept.append(finding)
-    return [replace(each, expr=expr) if (expr := formulas.get(id(each))) else each for each in kept]
+    return [_joined(each, claims[id(each)]) if id(each) in claims else each for each in kept]
+
+
+def _joined(observation: Finding, claim: Finding) -> Finding:
+    if (
+        observation.rule in _OF_A_WHOLE_RANK
+    ):  # any call may be the one too many, and the counts know which makes most
+        observation = replace(observation, title=claim.title, site=claim.site, callpath=claim.callpath)
+    if observation.site[1:] != claim.site[1:]:
+        return observation
+    return replace(
+        observation,
+        expr=claim.expr,
+        message=joined(observation.message, claim.expr and f"It grows as {claim.expr}."),
+    )
 
 
 def _is_same(claim: Finding, observation: Finding) -> bool:

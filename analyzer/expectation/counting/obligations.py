@@ -6,7 +6,6 @@ A limit is claimed only with a witness: a rank and a trip of each loop at which 
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
 
@@ -19,8 +18,6 @@ from scalejudge.analyzer.expectation.symbolic.paths import Path
 from scalejudge.analyzer.growth.assumptions import Assumption
 
 _MOST_TRIED, _LONGEST = 6000, 2000
-_WRAPS_ON_PURPOSE = re.compile(r"hash|rand|rng|seed|lcg|checksum|crc", re.IGNORECASE)
-_MULTIPLIER = 1 << 15  # an odd factor above this is a generator's, not a size
 _FUNCTIONS = {
     algebra.FRAC: "({0} + ceil(-{0}))",
     algebra.WHOLE: "(-ceil(-{0}))",
@@ -119,10 +116,7 @@ class Obligations:
         )
         site = demand.site
         settled = Obligation(demand.kind, names, site.file, site.line, demand.what, None)
-        if demand.kind == "integer-overflow" and (
-            _WRAPS_ON_PURPOSE.search(site.function)
-            or not self._demands.careful.isdisjoint(demand.callers[-1:])
-        ):
+        if demand.kind == "integer-overflow" and not self._demands.careful.isdisjoint(demand.callers[-1:]):
             yield settled
             return
         for ranks_end, is_last in ((True, True), (False, True), (True, False)):
@@ -134,8 +128,6 @@ class Obligations:
                 is_clamped = any(atom.kind in algebra.BETWEEN_0_AND_1 for atom in value.factors)
                 yield from [settled] * (demand.kind == "mpi-tag" and is_clamped)
                 continue
-            if demand.kind == "integer-overflow" and any(map(_is_multiplier, value.terms.values())):
-                return
             conditions = self._conditions(demand, put)
             if conditions is not None and len(form := text_of(value)) < _LONGEST:
                 assumed = self._assumed if value.has(algebra.FRAC) else ()
@@ -182,9 +174,11 @@ class Obligations:
         for ranks_end in (True, False) if not demand.loops else ():
             put = self._witness(demand, ranks_end, True)
             truths = [_truth(paths.common(reaching), put, False) for reaching in demand.guards[:-1]]
+            if not _is_formula(holds := put(demand.value)):
+                continue
             for path in demand.guards[-1]:
                 known = [each for each in (*truths, _truth(path, put, False)) if each is not None]
-                stops = math.prod(known, start=ONE) if len(known) == len(demand.guards) else ZERO
+                stops = math.prod(known, start=holds) if len(known) == len(demand.guards) else ZERO
                 if stops.atoms and not stops.has(algebra.EQ) and len(text := text_of(ONE - stops)) < _LONGEST:
                     self._stops += [text] * (text not in self._stops)
 
@@ -200,11 +194,6 @@ def _truth(path: Path, put: Callable[[Poly], Poly], skips_data: bool) -> Poly | 
         elif not skips_data or each.has(algebra.PARAMETER):
             return None
     return truth
-
-
-def _is_multiplier(coefficient: algebra.Number) -> bool:
-    size = algebra.magnitude(coefficient)
-    return isinstance(size, int) and size > _MULTIPLIER and size % 2 == 1 and size % 1000 not in (1, 999)
 
 
 def _as_condition(assumption: Assumption) -> str | None:

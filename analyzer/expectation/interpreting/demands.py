@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import re
+from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
 
+from scalejudge.analyzer.data.languages import is_fortran
 from scalejudge.analyzer.data.limits import LARGEST_INT
 from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.expectation.interpreting.control import Frame, Invocation
@@ -15,18 +16,18 @@ from scalejudge.analyzer.expectation.symbolic.algebra import Poly
 from scalejudge.analyzer.expectation.symbolic.paths import Path
 from scalejudge.analyzer.expectation.symbolic.values import Noise, Value, is_input
 from scalejudge.analyzer.growth import mpi_costs
-from scalejudge.passes.summary import BINARY, Operation
+from scalejudge.passes.summary import BINARY, GIVES_UP, Operation
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
 
 _MOST = 60_000
 _NOUNS = {"mul": "the product", "shl": "the shifted value", "add": "the sum", "sub": "the difference"}
-_FORTRAN = re.compile(r"\.[fF]\d*$")
+_CUT, _RECENT = "the value cut to 32 bits", 8
 
 
 class Demand(NamedTuple):
-    kind: str | None  # None: the program stops here
+    kind: str | None  # None: the program stops here, where `value` is 1
     what: str
     value: Poly
     limit: float | None
@@ -85,19 +86,27 @@ class Demands:
 
     def use_as_signed(self, value: Value) -> None:
         if self._narrowed and isinstance(value, Poly) and (site := self._narrowed.pop(value, None)):
-            self.note("integer-overflow", "the value cut to 32 bits", value, site)
+            self.note("integer-overflow", _CUT, value, site)
 
     def arithmetic(self, frame: Frame, operation: Operation, left: Poly, right: Poly, result: Poly) -> None:
         opcode, type_, function = operation[0], operation[4], frame.definition.function
         if type_ == "s32":
             self.use_as_signed(left)
             self.use_as_signed(right)
-        if opcode in ("lt", "le"):
+        if str(operation[1]).startswith(GIVES_UP):
+            self.note(None, "", result, frame.site(0))
+        elif (
+            opcode in ("eq", "ne") and left == right
+        ):  # the program tests whether its cut value is still whole
+            self.noted[-_RECENT:] = (
+                each for each in self.noted[-_RECENT:] if (each.what, each.value) != (_CUT, left)
+            )
+        elif opcode in ("lt", "le"):
             if any(algebra.magnitude(side.terms.get((), 0)) >= LARGEST_INT - 2 for side in (left, right)):
                 self.careful.add(frame.definition)
         elif opcode in _NOUNS and result.atoms and function.role != "library" and type(result) is not Noise:
             # Fortran has no unsigned integers, so Flang does not mark its own as signed.
-            is_signed = type_ == "s32" or (type_ == "i32" and _FORTRAN.search(function.file))
+            is_signed = type_ == "s32" or (type_ == "i32" and is_fortran(PurePath(function.file)))
             is_step = opcode in ("add", "sub") and not (left.atoms and right.atoms)
             if is_signed and not is_step and _is_known(result):
                 self.note("integer-overflow", _NOUNS[opcode], result, frame.site(operation[5]))

@@ -190,7 +190,7 @@ class Interpreter:
             if not following:
                 dead_ends += edge.paths
                 self.paths = edge.paths
-                self.demands.note(None, "", ZERO, frame.site(0))
+                self.demands.note(None, "", ONE, frame.site(0))
             for edge in following:
                 if edge.target == scope.header:
                     around.append(edge)

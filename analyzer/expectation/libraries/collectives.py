@@ -21,6 +21,7 @@ from scalejudge.analyzer.expectation.symbolic.values import (
     unknown,
     with_ranges,
 )
+from scalejudge.passes.mpi import blocking_form
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
@@ -138,26 +139,27 @@ class Collectives:
             if isinstance(own, Poly) and (result := self._reduced(call, group, own)) is not None:
                 machine.store(call[1] + offset, result, offsets.step, kind)
                 is_signed = "unsigned" not in (name := handle_name(call[3]) or "") and "uint" not in name
-                if (kind, size) == ("i", 4) and is_signed and handle_name(call[4]) == "op_sum":
+                if (kind, size) == ("i", 4) and handle_name(call[4]) == "op_sum":
+                    most = None if is_signed else 2**32 - 1
                     machine.demands.note(
-                        "integer-overflow", "the reduced sum", result, call.site, call=call.name
+                        "integer-overflow", "the reduced sum", result, call.site, most, call.name
                     )
 
     def _reduced(self, call: Invocation, group: Communicator, own: Poly) -> Poly | None:
-        rank, operation = self._machine.rank, handle_name(call[4])
+        rank, operation, name = self._machine.rank, handle_name(call[4]), blocking_form(call.name)
         if polls(own):
             return unknown(RECEIVED, polls=True)
         if operation not in ("op_max", "op_min", "op_sum") or not is_uniform(own.substitute({rank: ONE})):
             return None
-        among = {"MPI_Allreduce": group.size, "MPI_Scan": group.rank + 1, "MPI_Exscan": group.rank}[call.name]
+        among = {"MPI_Allreduce": group.size, "MPI_Scan": group.rank + 1, "MPI_Exscan": group.rank}[name]
         if rank not in own.atoms:
-            return own * among if operation == "op_sum" else own if call.name != "MPI_Exscan" else None
+            return own * among if operation == "op_sum" else own if name != "MPI_Exscan" else None
         if group.rank != rank.poly:
             return None
         if operation == "op_sum":
             return _sum_over_ranks(own, rank, among, group.size)
         rough = with_ranges(own)
-        return None if rank in rough.atoms or call.name == "MPI_Exscan" else rough
+        return None if rank in rough.atoms or name == "MPI_Exscan" else rough
 
 
 def _sum_over_ranks(own: Poly, rank: Atom, among: Poly, size: Poly) -> Poly | None:

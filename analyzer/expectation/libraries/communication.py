@@ -26,7 +26,14 @@ from scalejudge.analyzer.expectation.symbolic.values import (
     targets_of,
     unknown,
 )
-from scalejudge.passes.mpi import MPI_CALLS, MpiCall, c_name, last_outputs, without_large_counts
+from scalejudge.passes.mpi import (
+    MPI_CALLS,
+    MpiCall,
+    blocking_form,
+    c_name,
+    last_outputs,
+    without_large_counts,
+)
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
@@ -138,9 +145,10 @@ class Communication:
         self._record(call, described, group, parts)
         call = replace(call, name=without_large_counts(call.name))
         self._note_limits(call, described, group)
-        if call.name == "MPI_Bcast":
+        # The program may read a buffer only once the request is complete, and then it holds the same.
+        if (blocking := blocking_form(call.name)) == "MPI_Bcast":
             self._collectives.broadcast(call, group, partial(self._receive, call, described, 0))
-        elif call.name in ("MPI_Allreduce", "MPI_Scan", "MPI_Exscan"):
+        elif blocking in ("MPI_Allreduce", "MPI_Scan", "MPI_Exscan"):
             self._collectives.reduce(call, group, partial(self._receive, call, described, 1))
         else:
             for position in described.writes:
@@ -191,6 +199,7 @@ class Communication:
         elif described.is_persistent:
             self._exposed.update((call[position], unknown()) for position in described.writes)
         elif call.name.startswith("MPI_Win_allocate"):
+            machine.demands.note("memory", "the window", call[0], call.site, call=call.name)
             memory = machine.allocate(call.context.setdefault("window", Object("a window")))
             machine.store(call[4], memory, 8, "p")
             self._exposed[memory] = unknown()

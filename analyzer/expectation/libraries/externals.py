@@ -230,6 +230,8 @@ class Externals:
             self._machine.store(call[0] + offset, storage, 8, "p")
 
     def _allocate_into(self, call: Invocation, position: int) -> Poly:
+        asked = call[0] if call.name == "MPI_Alloc_mem" else call[2]
+        self._machine.demands.note("memory", "the allocation", asked, call.site)
         self._machine.store(call[position], self.allocate(call), 8, "p")
         return ZERO
 

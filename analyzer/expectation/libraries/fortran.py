@@ -55,6 +55,7 @@ class FortranRuntime:
             r"Trim|Adjust[lr]|Repeat": self._new_result,
             r"(Allocatable|Pointer)SetBounds": self._set_bounds,
             r"(Allocatable|Pointer)Allocate": self._allocate,
+            r"(Allocatable|Pointer)AllocateSource": self._allocate_and_fill,
         }
         name = symbol[len(fortran.RUNTIME_PREFIX) + 1 :]
         found = next((model for pattern, model in models.items() if re.fullmatch(pattern, name)), None)
@@ -160,6 +161,13 @@ class FortranRuntime:
             stride = stride * extent
         self._machine.demands.note("memory", "the allocation", stride, call.site)
         return ZERO
+
+    def _allocate_and_fill(self, call: Invocation) -> Poly:
+        """Only its size is followed. A source that is an array may bring its own shape."""
+        if self._extents(call[1]) == []:
+            asked = self._elements(call[0]) * self._field(call[0], _ELEMENT_BYTES)
+            self._machine.demands.note("memory", "the allocation", asked, call.site)
+        return self._externals.unseen(call, f"a value that {call.name} may change", False)
 
     def _new_result(self, call: Invocation) -> None:
         self._machine.memory.forget_range(call[0], unknown())

@@ -22,6 +22,8 @@ _MPICH = {
     0x58000001: "op_max",
     0x58000002: "op_min",
     0x58000003: "op_sum",
+    0x4C000406: "unsigned",
+    0x4C00043D: "uint32_t",
     0x4C00080B: "double",
     0x4C00040A: "float",
 }
