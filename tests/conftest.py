@@ -77,7 +77,9 @@ def own_settings(tmp_path_factory):
         }:
             if name.startswith("SCALEJUDGE_"):
                 patch.delenv(name)
-        for name, value in {"SCALEJUDGE_CACHE": str(tmp_path_factory.mktemp("cache")), **ONE_HOST}.items():
+        # Target runs would add seconds to every study. The tests of them ask for them.
+        own = {"SCALEJUDGE_CACHE": str(tmp_path_factory.mktemp("cache")), "SCALEJUDGE_TARGET_RUNS": "off"}
+        for name, value in (own | ONE_HOST).items():
             patch.setenv(name, value)
         yield
 

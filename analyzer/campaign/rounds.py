@@ -82,7 +82,7 @@ class Study:
         target: dict[str, float] | None = None,
         target_runs: TargetRuns | None = None,
     ) -> None:
-        self._target_runs = target_runs
+        self._target_runs, self._deadlocks = target_runs, list[FailedRun]()
         self._started, self._seconds, self._target = started, seconds, target
         self._campaign, self._launch, self._tell = campaign, launch, tell
         self.trials = Trials(campaign, list(ladders), is_local=launch.name != "slurm")
@@ -143,7 +143,9 @@ class Study:
                 )
                 self._lacked_time = True
                 break
-        if deadlock := self._launch.deadlock_at_target(self._campaign, report, max(self._left, 1)):
+        if deadlock := next(iter(self._deadlocks), None) or self._launch.deadlock_at_target(
+            self._campaign, report, max(self._left, 1)
+        ):
             self.trials.note(Job(deadlock.point, 1, ()), deadlock, None)
         return self.concluded(report, self._ending(len(regions), rounds))
 
@@ -161,8 +163,8 @@ class Study:
         )
         try:
             deadline = time.monotonic() + max(_MAKING_CHECKS * self._left, _MOMENT)
-            examination, _ = runs.examine(
-                _TARGET_RUNS * self._seconds, known, trials.may_take, deadline=deadline
+            examination, self._deadlocks = runs.examine(
+                _TARGET_RUNS * self._seconds, known, trials.may_take, True, deadline
             )
         except InputError as error:
             examination = Examination(dict(runs.at), dict(runs.formulas), str(error))

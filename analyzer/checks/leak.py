@@ -46,6 +46,7 @@ def _datatypes(case: Case) -> Iterator[Peak]:
 def check(case: Case) -> list[Finding]:
     alive = [
         *of_mpi_calls(case, RULE, "requests", "the number of live requests"),
+        *of_mpi_calls(case, RULE, "persistent_requests", "the number of persistent requests"),
         *_datatypes(case),
     ]
     return [

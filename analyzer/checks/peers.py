@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from scalejudge.analyzer.checks import leak
 from scalejudge.analyzer.checks.common.limits import breaches
 from scalejudge.analyzer.checks.common.peaks import modelled, of_mpi_calls, with_calls
 from scalejudge.analyzer.checks.common.rules import Case, CheckRule
@@ -24,4 +25,7 @@ def check(case: Case) -> list[Finding]:
         for peak in of_mpi_calls(case, RULE, "peers", "the number of a rank's peers")
     )
     requests = of_mpi_calls(case, RULE, "requests", "the number of a rank's open requests")
-    return breaches(case, RULE, modelled(case, RULE, [*peers, *requests], with_calls))
+    found = breaches(case, RULE, modelled(case, RULE, [*peers, *requests], with_calls))
+    # Requests that pile up even on one rank have nothing to do with peers.
+    leaking = {each.site for each in case.findings_of(leak.check) if each.first_p == 1}
+    return [each for each in found if each.site not in leaking]

@@ -137,6 +137,20 @@ def add_arguments(parser: argparse.ArgumentParser, may_detach: bool = False) -> 
     parser.set_defaults(no_wait=False)
 
 
+def add_target_run_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--target-runs", metavar="on|off", help="whether to run a few ranks of --at, with checks (default on)"
+    )
+
+
+def makes_target_runs(arguments: argparse.Namespace, launch: Launch) -> bool:
+    """Only for a target that names its ranks."""
+    if (chosen := setting("target_runs", arguments.target_runs) or "on") not in ("on", "off"):
+        raise InputError(f"--target-runs {chosen}: give on or off")
+    named = (item.partition("=")[0].strip() for item in (setting("at", arguments.at) or "").split(","))
+    return chosen == "on" and "p" in named and launch.name != "simgrid"
+
+
 def interrupt_on_requests_to_end() -> None:
     """So that they too end the running job, and keep what is finished."""
     for request in (signal.SIGTERM, signal.SIGHUP):

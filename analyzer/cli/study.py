@@ -47,10 +47,10 @@ def add_parser(subparsers: Any) -> None:
     )
     add("--where", action="append", default=[], metavar="CONDITION", help="such as cube(p), if you know it")
     add("--minutes", metavar="M", help=f"for the whole command (default {MINUTES})")
-    add("--target-runs", metavar="on|off", help="whether to run a few ranks of --at with checks (default on)")
     add("-o", "--output", type=output_folder, metavar="DIR", help="where profiles go (default study-PROGRAM)")
     analyze.add_analysis_arguments(parser)
     launching.add_recipe_arguments(parser)
+    launching.add_target_run_argument(parser)
     launching.add_arguments(parser)
     parser.set_defaults(handler=_study)
 
@@ -66,6 +66,7 @@ def _study(arguments: argparse.Namespace) -> int:
     started = time.monotonic()
     seconds = 60 * parse_value(setting("minutes", arguments.minutes) or str(MINUTES), "the time", "--minutes")
     launch = launching.Launch(arguments, is_for_study=True)
+    has_target_runs = launching.makes_target_runs(arguments, launch)
     recipe = launching.with_standard_input(launching.chosen_recipe(arguments))
     analysis = analyze.ConfiguredAnalysis(
         arguments, [*recipe.command[:1], *(deck.template for deck in recipe.templates)]
@@ -92,7 +93,7 @@ def _study(arguments: argparse.Namespace) -> int:
                 parse_target(at, {name: listed[-1] for name, listed in values.items()}) if at else (None, {})
             )
             checks = None
-            if target and _makes_target_runs(arguments) and launch.name != "simgrid":
+            if target and has_target_runs:
                 checks = TargetRuns(
                     recipe, target, formulas, analysis.allowances, launch.ranks_per_host, constraints
                 )
@@ -110,12 +111,6 @@ def _study(arguments: argparse.Namespace) -> int:
     launch.console.print(f"To analyse these runs again: {shlex.join(again)}\n")
     status = analysis.conclude(report, str(folder))
     return 3 if report.failed_runs else status
-
-
-def _makes_target_runs(arguments: argparse.Namespace) -> bool:
-    if (chosen := setting("target_runs", arguments.target_runs) or "on") not in ("on", "off"):
-        raise InputError(f"--target-runs {chosen}: give on or off")
-    return chosen == "on" and "p" in re.findall(r"(\w+)\s*=", setting("at", arguments.at) or "")
 
 
 def _judged(

@@ -21,6 +21,8 @@ from scalejudge.analyzer.support.settings import setting
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.campaign.folder import Campaign
+    from scalejudge.analyzer.campaign.targets.asking import TargetRuns
+    from scalejudge.analyzer.checks.common.allowances import Allowances
     from scalejudge.analyzer.data.experiment import Experiment
     from scalejudge.analyzer.data.report import Report
     from scalejudge.analyzer.suggest.search import SearchResult
@@ -56,6 +58,7 @@ def add_parser(subparsers: Any) -> None:
     add("-o", "--output", required=True, type=output_folder, metavar="DIR", help="where patches and logs go")
     add_limit_arguments(parser)
     add_llm_arguments(parser, "let a model write code, which is then built and run in a sandbox", False)
+    launching.add_target_run_argument(parser)
     launching.add_arguments(parser)
     parser.set_defaults(handler=_suggest)
 
@@ -152,6 +155,7 @@ def _suggest(arguments: argparse.Namespace) -> int:
                 campaign,
                 lambda: launching.Launch(arguments),
                 analyse,
+                _target_runs(arguments, campaign, at, largest, allowances, launch),
             )
             before = trials.start()
             search = PatchSearch(trials, before, folder, Rewriter(judge) if judge else None, tries, tell)
@@ -162,6 +166,28 @@ def _suggest(arguments: argparse.Namespace) -> int:
             )
         _conclude(outcomes, arguments, f"{workspace.tree}/", source)
     return 0
+
+
+def _target_runs(
+    arguments: argparse.Namespace,
+    campaign: Campaign,
+    at: str,
+    largest: dict[str, float],
+    allowances: Allowances,
+    launch: launching.Launch,
+) -> TargetRuns | None:
+    """None where the recorded command has no place for the target's sizes."""
+    from scalejudge.analyzer.campaign.targets.asking import TargetRuns
+    from scalejudge.analyzer.data.parameters import RANKS, THREADS
+    from scalejudge.analyzer.data.target import parse_target
+
+    if not launching.makes_target_runs(arguments, launch) or largest.keys() - {
+        RANKS,
+        THREADS,
+        *campaign.recipe.names,
+    }:
+        return None
+    return TargetRuns(campaign.recipe, *parse_target(at, largest), allowances, launch.ranks_per_host)
 
 
 def _why_unconfined(launch: launching.Launch, arguments: argparse.Namespace) -> str | None:

@@ -15,6 +15,8 @@ from pathlib import Path
 
 from scalejudge.analyzer.campaign.folder import Campaign
 from scalejudge.analyzer.campaign.rounds import Attempting
+from scalejudge.analyzer.campaign.targets.asking import TargetRuns
+from scalejudge.analyzer.data.examination import Examination
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.data.jobs import Job
@@ -35,7 +37,7 @@ _OPENMP, _SANITIZER = "-fopenmp", "-g -fopenmp -fsanitize=thread"
 _DETECTING = {"TSAN_OPTIONS": "ignore_noninstrumented_modules=1 exitcode=0", "ARCHER_OPTIONS": "verbose=1"}
 _TIMINGS, _LEAST_GAIN = 3, 1.15
 _SAMPLES, _ODD_RANKS, _LEAST_PATIENCE = 2, (3, 5, 9, 27), 60
-_RUNS = "runs-"
+_RUNS, _TARGET_RUN_SECONDS = "runs-", 10
 _GRAVE = re.compile(
     r"warning: .*\[-W(incompatible-pointer-types|format|int-conversion|return-type|uninitialized)\]"
 )
@@ -64,6 +66,7 @@ class PatchTrials:
     campaign: Campaign  # the small runs, with the copy's paths
     launcher: Callable[[], Attempting]  # a new one, which has built nothing yet
     analyse: Callable[[Experiment], Report]
+    target_runs: TargetRuns | None = None  # its recipe is replaced by that of the copy
 
     def start(self) -> Observation:
         """The program as it is must pass, or no failure would mean anything."""
@@ -216,10 +219,27 @@ class PatchTrials:
     def _observe(self, name: str) -> Observation:
         experiment = self._measured(self.campaign.jobs, name)
         with chdir(self.workspace.running_in):
+            experiment.examination = self._examined()
             try:
                 return Observation(self.analyse(experiment))
             except InputError as error:
                 raise RejectedError(f"its runs cannot be analysed: {error}") from None
+
+    def _examined(self) -> Examination | None:
+        """Where no target run can be made, the small runs decide alone."""
+        if self.target_runs is None:
+            return None
+        workspace, recipe = self.workspace, self.campaign.recipe
+        recipe = replace(recipe, command=workspace.as_built(recipe.command))
+        runs = replace(
+            self.target_runs, recipe=recipe, surroundings=workspace.surroundings, folder=workspace.open
+        )
+        with suppress(InputError):
+            return runs.examine(
+                _TARGET_RUN_SECONDS,
+                sorted((job.point for job in self.campaign.jobs), key=lambda point: tuple(point.values())),
+            )[0]
+        return None
 
     def _compared(self, target: Finding, name: str) -> Observation:
         before, after = self.before, self._observe(name)

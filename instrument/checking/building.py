@@ -73,7 +73,8 @@ def checked_program(
     sections = {path: section_of(path) for path in (*libraries, binary)}
     try:
         modules = {path: kept.records(section, "module") for path, section in sections.items()}
-        links = {path: kept.records(section, "link")[-1:] for path, section in sections.items()}
+        # The wrapper puts its record first, so no source can bring a link command of its own.
+        links = {path: kept.records(section, "link")[:1] for path, section in sections.items()}
     except ValueError as error:
         raise SetupError(f"{binary}: {error}") from None
     if not links[binary]:

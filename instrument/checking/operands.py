@@ -18,7 +18,7 @@ from scalejudge.passes.text import (
     without_pointee_types,
 )
 
-_REGISTER = re.compile(rf"%{NAME}")
+_VALUE = re.compile(rf"[%@]{NAME}")
 _DECLARED = re.compile(rf"dbg.declare\((?:metadata )?ptr (%{NAME}), (?:metadata )?!(\d+)")
 _ADDRESS = re.compile(r"getelementptr (?:inbounds |nuw |nusw )*\(?")
 _USES_SIGN = re.compile(r"(?:\S+ = )?(?:\w+ nsw|sext|sitofp|sdiv|srem|icmp s[lg][te]) ")
@@ -50,7 +50,7 @@ class Operands:
         users: dict[str, list[str]] = {}
         for text in self._instructions:
             if not text.startswith(("#dbg", "call void @llvm.dbg")):
-                for register in _REGISTER.findall(text)[text[0] == "%" :]:
+                for register in _VALUE.findall(text)[text[0] == "%" :]:
                     users.setdefault(register, []).append(text)
         return users
 

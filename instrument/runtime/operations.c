@@ -201,7 +201,7 @@ void scalejudge_keep(MPI_Request handle, int64_t bytes) {
   struct request *request = find_request(handle, 1);
   struct started started = sj_may_record() ? take_started() : (struct started){0};
   receives_from_any = MPI_COMM_NULL;
-  sj_raise(SJ_REQUESTS, live_requests + ++persistent_requests);
+  sj_raise(SJ_PERSISTENT_REQUESTS, ++persistent_requests);
   if (!request) return;
   *request = (struct request){handle, 1, bytes, {0}, started.wildcard_in, {0}, request->next};
   if (started.count == 1) request->kept = *sj_event_at(started.first);

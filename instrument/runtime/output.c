@@ -49,7 +49,8 @@ static void write_statistic(FILE *file, const struct sj_path *path, size_t index
 static void write_peaks(FILE *file, const struct sj_path *path, int ranks) {
   static const char *const names[SJ_PEAKS] = {
       [SJ_TAG] = "tag", [SJ_COUNT] = "count", [SJ_DISPLACEMENT] = "displacement", [SJ_SUM] = "sum",
-      [SJ_REQUESTS] = "requests", [SJ_DATATYPES] = "datatypes", [SJ_COMMUNICATORS] = "communicators", [SJ_PEERS] = "peers",
+      [SJ_REQUESTS] = "requests", [SJ_PERSISTENT_REQUESTS] = "persistent_requests", [SJ_DATATYPES] = "datatypes",
+      [SJ_COMMUNICATORS] = "communicators", [SJ_PEERS] = "peers",
       [SJ_PATH_READ] = "path_read", [SJ_PATH_WRITTEN] = "path_written", [SJ_READS] = "reads", [SJ_WRITES] = "writes",
       [SJ_FILES_WRITTEN] = "files_written", [SJ_PRINTS] = "prints", [SJ_PRINT_LINE] = "print_line", [SJ_MEMBERS] = "members",
       [SJ_MEMBERS_ON_HOST] = "members_on_host",

@@ -7,6 +7,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from scalejudge.analyzer.campaign.constraints import Constraint
 from scalejudge.analyzer.campaign.recipe import Recipe
@@ -22,7 +23,7 @@ from scalejudge.analyzer.data.jobs import Job
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.placeholders import EDGES
 from scalejudge.analyzer.support.errors import InputError
-from scalejudge.analyzer.support.processes import Waiting
+from scalejudge.analyzer.support.processes import PLAIN, Surroundings, Waiting
 
 MOST_RANKS = 1 << 24
 
@@ -35,6 +36,8 @@ class TargetRuns:
     allowances: Allowances
     ranks_per_host: int
     constraints: Sequence[Constraint] = ()
+    surroundings: Surroundings = PLAIN
+    folder: Path | None = None  # for its scratch files, where a sandbox lets it write
 
     def examine(
         self,
@@ -59,7 +62,7 @@ class TargetRuns:
                 for name in ("memory", "mpi-tag", "communicators", "leak")
             )
         )
-        with tempfile.TemporaryDirectory(prefix="scalejudge-") as scratch:
+        with tempfile.TemporaryDirectory(prefix="scalejudge-", dir=self.folder) as scratch:
             scale = Scale(
                 self.at,
                 self.formulas,
@@ -68,6 +71,7 @@ class TargetRuns:
             runs = CheckedRuns(
                 self.recipe, scale.on(round(self.at[RANKS])), limits, self.ranks_per_host, scratch, deadline
             )
+            runs.surroundings = self.surroundings
             dimensions = len(self.recipe.names.intersection(EDGES))
             examiner = Examiner(runs, scale, known, dimensions, seconds)
             stuck = examiner.deadlock() if seeks_deadlock else None

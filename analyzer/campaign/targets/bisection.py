@@ -8,7 +8,7 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 _UNEVEN = 1.35  # the most by which the edges of a process grid differ
-_LEAST_POWER, _NEAR = 0.1, 1.03
+_LEAST_POWER, _NEAR, _JUST_PAST = 0.1, 1.03, 1.001
 _FEW = 12  # up to these ranks, every count is tried
 Family = Callable[[float], list[int]]  # its members that are next to a number, on both sides
 
@@ -90,7 +90,9 @@ class Bisection:
         power = 1.0
         if len(self._excesses) > 1 and (before := self._excesses[-2])[1] > 0 < excess:
             power = math.log(before[1] / excess) / math.log(before[0] / ranks)
-        if abs(power) < _LEAST_POWER and not self._below:  # it may not depend on the ranks at all
+        # A count that has just passed its limit tells nothing, and may not depend on the ranks at all.
+        is_mute = len(self._excesses) == 1 and excess < _JUST_PAST
+        if (is_mute or abs(power) < _LEAST_POWER) and not self._below:
             return 1
         if not 1 < excess < math.inf or power < _LEAST_POWER:
             return None

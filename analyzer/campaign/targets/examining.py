@@ -101,7 +101,7 @@ class Examiner:
             on_few_ranks=tuple({e.site: 0 for e in baseline.events if e.kind not in MARKS})
             if baseline
             else (),
-            cautions=tuple(self._cautions(first)),
+            cautions=tuple(self._cautions(first, witnesses[-1].target)),
         )
 
     def _with_accepted_ranks(self) -> tuple[Witness, list[Fault]]:
@@ -127,9 +127,7 @@ class Examiner:
         """With the loops cut short that took all the time, or with the neighbours whose data was missed."""
         runs, outcome = self._runs, first.target
         for made in range(_MOST_FURTHER_RUNS):
-            is_misled = any(
-                each.kind in LAST and each.key in first.doubted for each in outcome.endings.values()
-            )
+            is_misled = any(each.key in first.doubted for each in outcome.events)
             with_peers = outcome.seconds * len(outcome.with_peers) / len(outcome.present)
             if made and time.monotonic() > self._after(0.5):
                 return
@@ -158,9 +156,17 @@ class Examiner:
             else target.functions
         )
 
-    def _cautions(self, first: Witness) -> Iterator[str]:
+    def _cautions(self, first: Witness, last: Outcome) -> Iterator[str]:
+        """`last` may have had the neighbours, and so have settled a doubt."""
         program = self._runs.program
-        if doubted := [each for each in first.doubted.values() if each.stack and each.kind not in LAST]:
+        doubted = [
+            each
+            for each in first.doubted.values()
+            if each.stack
+            and each.kind not in LAST
+            and (last.is_hurried or not last.has_passed(each) or each.rank in last.ranks_with(each.key))
+        ]
+        if doubted:
             places = some(list(dict.fromkeys(_place(each.site) for each in doubted)))
             yield (
                 f"{counted(len(doubted), 'check')} fired on made-up data, and no control bears that"

@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from scalejudge.analyzer.data.regions import Site
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.instrument.checking.insertion import CountedBlock
+
+# The optimiser leaves some instructions without a line. They take that of the code just before them.
+_BYTES_BACK = range(0, 96, 12)
 
 
 class Frames:
@@ -28,17 +31,11 @@ class Frames:
             if not file or Path(file).parent == self._program.parent:
                 addresses.setdefault(file, []).append(address)
         for file, listed in addresses.items():
-            command = ["addr2line", "--addresses", "--inlines", "-e", file or str(self._program)]
-            try:
-                done = subprocess.run(command, input="\n".join(listed).encode(), capture_output=True)
-            except FileNotFoundError:
-                raise InputError("addr2line is not on PATH; it comes with binutils") from None
-            for address, places in zip(
-                listed, re.split(r"(?m)^0x\w+\n", os.fsdecode(done.stdout))[1:], strict=False
-            ):
-                for path, line in re.findall(r"(?m)^(.*):(\d+)", places):
-                    if function := self._functions.get(place := (os.path.normpath(path), int(line))):
-                        self._sites[f"{file}+{address}"].append(Site(function, *place))
+            places = _places(file or str(self._program), [int(each, 16) for each in listed])
+            for address, found in zip(listed, places, strict=True):
+                self._sites[f"{file}+{address}"] = [
+                    Site(self._functions[place], *place) for place in found if place in self._functions
+                ]
 
     def stack(self, frames: Sequence[str]) -> tuple[Site, ...]:
         """From `main` down, without the frames of libraries."""
@@ -46,3 +43,20 @@ class Frames:
         # Flang starts a Fortran program from another `main`.
         top = next((at for at, site in enumerate(sites) if site.function == "main"), len(sites))
         return tuple(sites[: top + 1][::-1])
+
+
+def _places(file: str, addresses: list[int]) -> Iterator[list[tuple[str, int]]]:
+    """For each address its files and lines, the innermost first."""
+    asked = "\n".join(f"{max(address - back, 0):x}" for address in addresses for back in _BYTES_BACK)
+    try:
+        done = subprocess.run(
+            ["addr2line", "--addresses", "--inlines", "-e", file], input=asked.encode(), capture_output=True
+        )
+    except FileNotFoundError:
+        raise InputError("addr2line is not on PATH; it comes with binutils") from None
+    answers = re.split(r"(?m)^0x\w+\n", os.fsdecode(done.stdout))[1:]
+    for number in range(len(addresses)):
+        own = answers[number * len(_BYTES_BACK) :][: len(_BYTES_BACK)]
+        # "??" is code without debug data, for which no neighbour can stand.
+        answer = next((each for each in own if re.match(r"\?\?|.*:[1-9]", each)), "")
+        yield [(os.path.normpath(path), int(line)) for path, line in re.findall(r"(?m)^(.*):(\d+)", answer)]

@@ -27,7 +27,7 @@ from scalejudge.analyzer.data.shapes import process_grid
 from scalejudge.analyzer.support import machine, memory
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.phrases import one_line
-from scalejudge.analyzer.support.processes import Surroundings
+from scalejudge.analyzer.support.processes import PLAIN
 from scalejudge.analyzer.support.settings import setup_errors
 from scalejudge.instrument.checking.building import checked_program
 
@@ -86,6 +86,7 @@ class CheckedRuns:
         self._position, _, loaded = found
         if "{" in recipe.command[self._position]:
             raise InputError("each size has a program of its own")
+        self.surroundings = PLAIN
         self.hurried, self.with_neighbours = frozenset[int](), False
         self._emulator = Emulator.find(command, ranks_per_host, scratch)
         with setup_errors():
@@ -123,7 +124,9 @@ class CheckedRuns:
                 working, words = _mirrored(Path.cwd(), working), list(job.command)
             words[self._position] = str(self.program.path)
             (given := folder / "input").write_bytes(self._recipe.standard_input(point))
-            job = replace(job, command=tuple(words), surroundings=Surroundings(given))
+            job = replace(
+                job, command=tuple(words), surroundings=self.surroundings._replace(standard_input=given)
+            )
             stack = _stack_limit()
             limited = f"ulimit -s {_STACK_ROOM * stack >> 10} 2>&-; ulimit -f {_LARGEST_FILE >> 9} 2>&-; "
             variables = self._variables(folder, present, effort, stack)

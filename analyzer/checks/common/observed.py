@@ -122,9 +122,19 @@ def _joined(observation: Finding, claim: Finding) -> Finding:
         observation = replace(observation, title=claim.title, site=claim.site, callpath=claim.callpath)
     if observation.site[1:] != claim.site[1:]:
         return observation
+    if (
+        (observation.evidence["clean_p"] or 0)
+        < (claim.first_p or 0)
+        < (observation.first_p or 0) / _SAME_START
+    ):
+        # The search for the first rank count was cut short.
+        observation = replace(
+            observation, first_p=claim.first_p, message=joined(observation.message, claim.message)
+        )
     return replace(
         observation,
         expr=claim.expr,
+        breach=claim.breach,
         message=joined(observation.message, claim.expr and f"It grows as {claim.expr}."),
     )
 
