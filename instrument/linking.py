@@ -45,7 +45,8 @@ def _record_of(call: CompilerInvocation, arguments: list[Argument], scratch: str
     listed = [(each.role.name, each.words) for each in rest]
     facts = {"language": call.language, "folder": os.getcwd(), "arguments": listed}
     lines = kept.assembly(kept.record("link", facts))
-    text = "\n".join([*lines, '.section .note.GNU-stack,""', ""])
+    # --gc-sections drops the record unless it keeps another section of this object, if only an empty one.
+    text = "\n".join([*lines, '.section .init_array,"aw"', '.section .note.GNU-stack,""', ""])
     path = os.path.join(scratch, "kept-link.o")
     done = attempt([find_clang(), "-c", "-x", "assembler", "-", "-o", path], text.encode)
     return [] if done.status else [Argument(Role.LINK, (path,))]

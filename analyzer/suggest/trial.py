@@ -243,6 +243,8 @@ class PatchTrials:
 
     def _compared(self, target: Finding, name: str) -> Observation:
         before, after = self.before, self._observe(name)
+        if before.experiment.examination and not after.experiment.examination:
+            raise RejectedError("no rank of the target can be run with it")
         if target.rule != HOT_LOOP and not after.mends(target, before):
             left = [each for each in after.targets if key(each) == key(target)]
             raise RejectedError("the finding is still there", left[0].message, left)

@@ -447,6 +447,7 @@ void gather_all(struct comm *comm, const void *given, size_t bytes, void *taken)
 
 /* --- played_messages.c --- */
 
+void note_peer(int peer);
 void keep_as_model(const struct message *message, int receiver);
 /* When no rank can go on: makes up the message that fits best. False if no rank waits for an absent one. */
 bool make_up_message(void);

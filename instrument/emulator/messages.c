@@ -106,6 +106,7 @@ static void describe_receive(const struct request *request, struct operation *re
   receive->destination = request->comm->rank;
   receive->senders = peers_of(request->comm);
   receive->room = bytes_of(request->data);
+  if (job->is_target && request->peer >= 0) note_peer(receive->senders->members[request->peer]);
 }
 
 static void start_receive(struct request *request) {

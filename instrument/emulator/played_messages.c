@@ -15,8 +15,9 @@ static struct message *copy_of(const struct message *original, size_t bytes) {
 }
 
 /* The launcher may run these too. */
-static void note_peer(int peer) {
+void note_peer(int peer) {
   static int peers[MOST_PEERS], count;
+  if (job->present_count == job->size) return;
   for (int i = 0; i < count; i++)
     if (peers[i] == peer) return;
   if (count < MOST_PEERS) report("peer\t%d\t%d\n", world_rank, peers[count++] = peer);

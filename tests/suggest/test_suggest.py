@@ -96,6 +96,17 @@ def test_only_the_right_one_of_a_models_answers_passes(tmp_path):
     assert "undeclared identifier 'no'" in requests[1]["messages"][1]["content"]
 
 
+def test_each_patch_is_tried_on_ranks_of_the_target(tmp_path):
+    measured(tree := tmp_path / "tree", "owners.c", ["p=2,3,4,6"])
+    function = (tree / "owners.c").read_text().split("\n\n")[1]
+    replies = ({"function": function.replace("12", bits)} for bits in ("16", "20"))
+    with faulty_server(lambda body: completion(json.dumps(next(replies)))) as (url, _):
+        options = "--at=p=100000", "--llm", url, "--target-runs=on"
+        found, _ = suggest(tree, "scalejudge-mpicc owners.c -o app", f"{MPIRUN} -n 3 ./app", *options)
+    mended = found["truncation in owner_of"]
+    assert "still there" in mended["tried"][-1] and ": 20" in Path(mended["patch"]).read_text()
+
+
 @pytest.mark.parametrize("flags", [(), ("-DRACE",)])
 def test_a_hot_loop_gets_threads_unless_they_race(tmp_path, flags):
     measured(tree := tmp_path / "tree", "hot.c", ["p=1"], "16", flags=flags)

@@ -69,9 +69,14 @@ class TargetRuns:
                 lambda point: allows(point) and all(each.holds(point) for each in self.constraints),
             )
             runs = CheckedRuns(
-                self.recipe, scale.on(round(self.at[RANKS])), limits, self.ranks_per_host, scratch, deadline
+                self.recipe,
+                scale.on(round(self.at[RANKS])),
+                limits,
+                self.ranks_per_host,
+                scratch,
+                deadline,
+                self.surroundings,
             )
-            runs.surroundings = self.surroundings
             dimensions = len(self.recipe.names.intersection(EDGES))
             examiner = Examiner(runs, scale, known, dimensions, seconds)
             stuck = examiner.deadlock() if seeks_deadlock else None

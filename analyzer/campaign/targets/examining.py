@@ -53,7 +53,7 @@ class Examiner:
         if baseline.as_far_as(last) or not all(each.find(last.key) for each in baseline.refusals):
             return None
         said, where = (
-            " ".join(target.last_words(last).split("\n")),
+            " ".join(target.last_words(last).split("\n")) or target.failure,
             f" at {_place(last.site)}" if last.stack else "",
         )
         return f"the program fails{where} at every size that was tried" + (f": {said}" if said else "")

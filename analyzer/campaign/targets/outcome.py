@@ -61,7 +61,7 @@ class Outcome:
     blocks: Sequence[CountedBlock]
     events: list[Event] = field(default_factory=list)  # in their order. A rank's last says how it ended
     counts: dict[int, Array] = field(default_factory=dict)  # by rank: how often each block ran
-    peers: dict[int, list[int]] = field(default_factory=dict)  # by rank: the first that it sent to
+    peers: dict[int, list[int]] = field(default_factory=dict)  # by rank: the first that it named in a message
     seconds: float = 0.0
     is_hurried: bool = False  # some loops were cut short
     failure: str | None = None  # of the emulator or of this machine

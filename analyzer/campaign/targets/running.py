@@ -18,6 +18,7 @@ import numpy as np
 
 from scalejudge.analyzer.campaign.emulation import Emulator
 from scalejudge.analyzer.campaign.recipe import Recipe
+from scalejudge.analyzer.campaign.targets.confined import confined_checked_program
 from scalejudge.analyzer.campaign.targets.frames import Frames
 from scalejudge.analyzer.campaign.targets.outcome import LAST, Event, Outcome
 from scalejudge.analyzer.data import binaries
@@ -27,7 +28,7 @@ from scalejudge.analyzer.data.shapes import process_grid
 from scalejudge.analyzer.support import machine, memory
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.phrases import one_line
-from scalejudge.analyzer.support.processes import PLAIN
+from scalejudge.analyzer.support.processes import Surroundings
 from scalejudge.analyzer.support.settings import setup_errors
 from scalejudge.instrument.checking.building import checked_program
 
@@ -75,6 +76,7 @@ class CheckedRuns:
         ranks_per_host: int,
         scratch: str,
         deadline: float,
+        surroundings: Surroundings,
     ) -> None:
         """Makes the checked program, for the command at `point`. Raises InputError where there is none."""
         self._recipe, self._limits, self._scratch = recipe, limits, os.path.realpath(scratch)
@@ -86,12 +88,17 @@ class CheckedRuns:
         self._position, _, loaded = found
         if "{" in recipe.command[self._position]:
             raise InputError("each size has a program of its own")
-        self.surroundings = PLAIN
+        self._surroundings = surroundings
         self.hurried, self.with_neighbours = frozenset[int](), False
         self._emulator = Emulator.find(command, ranks_per_host, scratch)
+        binary = loaded.program
+        libraries = [path for path in loaded.with_summary if path != binary]
         with setup_errors():
-            libraries = [path for path in loaded.with_summary if path != loaded.program]
-            self.program = checked_program(loaded.program, libraries, scratch, machine.cores(), deadline)
+            self.program = (
+                confined_checked_program(surroundings.confinement, [binary, *libraries], scratch)
+                if surroundings.confinement
+                else checked_program(binary, libraries, scratch, machine.cores(), deadline)
+            )
         self._starts = dict(
             zip(self.program.blocks, np.cumsum([0, *map(len, self.program.blocks.values())]), strict=False)
         )
@@ -125,7 +132,7 @@ class CheckedRuns:
             words[self._position] = str(self.program.path)
             (given := folder / "input").write_bytes(self._recipe.standard_input(point))
             job = replace(
-                job, command=tuple(words), surroundings=self.surroundings._replace(standard_input=given)
+                job, command=tuple(words), surroundings=self._surroundings._replace(standard_input=given)
             )
             stack = _stack_limit()
             limited = f"ulimit -s {_STACK_ROOM * stack >> 10} 2>&-; ulimit -f {_LARGEST_FILE >> 9} 2>&-; "
@@ -145,7 +152,7 @@ class CheckedRuns:
             for kind, *rest in report
             if kind in ("lacks", "exhausted")
         ]
-        if failure and failure.kind in ("timeout", "memory"):
+        if failure and (failure.kind in ("timeout", "memory") or not (report or outcome.events[0].text)):
             lacking.append(failure.cause if failure.kind == "memory" else f"it {failure.cause}")
         return replace(outcome, is_hurried=bool(self.hurried), failure=next(iter(lacking), None))
 
@@ -174,6 +181,7 @@ class CheckedRuns:
                 if 0 <= flag - start < len(self.program.blocks[name])
             ),
             "ASAN_OPTIONS": _SANITIZER,
+            "UCX_MEM_EVENTS": "no",  # its hooks and the sanitizer's crash each other
             "TMPDIR": str(folder),
         }
 

@@ -169,10 +169,12 @@ static void behind_a_neighbour(int n) {
 
 static void serves_all(int n) {
   long long own = n, all = 0;
-  if (rank) MPI_Send(&own, 1, MPI_LONG_LONG, 0, rank % 2, MPI_COMM_WORLD);
-  for (int other = 1; !rank && other < ranks; other++, all += own)
-    MPI_Recv(&own, 1, MPI_LONG_LONG, other % 2 ? other : MPI_ANY_SOURCE, other % 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-  if (!rank && all != (long long)n * (ranks - 1)) give_up("a message was lost");
+  for (int tag = 0; tag < 2; tag++) {
+    if (rank) MPI_Send(&own, 1, MPI_LONG_LONG, 0, tag, MPI_COMM_WORLD);
+    for (int other = 1; !rank && other < ranks; other++, all += own)
+      MPI_Recv(&own, 1, MPI_LONG_LONG, tag ? other : MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+  if (!rank && all != 2LL * n * (ranks - 1)) give_up("a message was lost");
 }
 
 static void writes(int n) {
