@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
-from scalejudge.analyzer.support import memory
+from scalejudge.analyzer.support import memory, units
 
 Process = subprocess.Popen[bytes]
 _GRACE_SECONDS, _SERVER_GRACE_SECONDS = 5, 20  # a server has a model to unload
@@ -80,6 +80,7 @@ class Surroundings(NamedTuple):
     standard_input: Path | None = None
     confinement: tuple[str, ...] = ()  # the words before the command that put it in a sandbox
     guards_machine: bool = False  # it is ended before the memory or the disk is full
+    most_written: int | None = None  # bytes of the disk in the folder of its log, after which it is ended
 
 
 PLAIN = Surroundings()
@@ -163,7 +164,19 @@ def execute(
                 return Failure("timeout", f"timed out after {round(timeout, 1):g} s")
             if guard and (lacking := guard.running_out()):
                 return Failure("memory", f"it was ended as this machine's {lacking} ran out")
+            if (most := surroundings.most_written) and _taken_by(log.parent) > most:
+                return Failure("memory", f"it had written {units.size(most)}")
     return Failure.by_status(status) if status else None
+
+
+def _taken_by(folder: Path) -> int:
+    """By blocks, since a rank may write a few bytes far out in a file that all ranks share."""
+    blocks = 0
+    for root, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                blocks += os.lstat(os.path.join(root, name)).st_blocks
+    return 512 * blocks
 
 
 def _status_within(process: Process, seconds: float) -> int | None:

@@ -128,6 +128,9 @@ static int open_at(int directory, const char *path, int flags, mode_t mode) {
     int file = open_at(AT_FDCWD, path, O_WRONLY, 0), result = file < 0 ? file : ftruncate(file, bytes);                  \
     return file < 0 || close(file) ? -1 : result;                                                                        \
   }                                                                                                                      \
+  /* Room for all ranks could fill the disk in one call. */                                                              \
+  TAKE_OVER(int, fallocate##suffix, int file, int mode, off_t start, off_t bytes) { return lengthen(file, mode, start + bytes); } \
+  TAKE_OVER(int, posix_fallocate##suffix, int file, off_t start, off_t bytes) { return lengthen(file, 0, start + bytes) ? errno : 0; } \
   TAKE_OVER(FILE *, fopen##suffix, const char *path, const char *mode) {                                                 \
     struct place place;                                                                                                  \
     path_for(&place, AT_FDCWD, path, use_of(mode));                                                                      \
@@ -139,6 +142,11 @@ static int open_at(int directory, const char *path, int flags, mode_t mode) {
     return NEXT(freopen##suffix)(place.path, place.is_read_only ? "r" : mode, stream);                                   \
   }                                                                                                                      \
   TAKE_OVER(int, stat##suffix, const char *path, void *facts) { return NEXT(stat##suffix)(HERE(path, READS), facts); }
+
+static int lengthen(int file, int mode, off_t end) {
+  struct stat facts;
+  return fstat(file, &facts) ? -1 : mode || facts.st_size >= end ? 0 : ftruncate(file, end);
+}
 
 static enum use use_of(const char *mode) { return *mode == 'w' ? REPLACES : *mode == 'a' || strchr(mode, '+') ? CHANGES : READS; }
 

@@ -24,6 +24,7 @@ FAULTS = [
     ("c", "capped", 100_000, REFUSED, 2049),
     ("c", "quiet", 1, REFUSED, 2049),
     ("c", "whole_grid", 100_000, TRUNCATION, 21_475),
+    ("c", "far_in_a_file", 100_000, OVERFLOW, 21_476),
     ("c", "datatypes", 300_000, "leak", 1),
     ("cpp", "accumulated", 100_000, TRUNCATION, 21_475),
     ("cpp", "widened", 100_000, OVERFLOW, 42_950),
@@ -97,6 +98,15 @@ def test_a_stop_that_made_up_data_cause_is_no_refusal(check):
     report = check("c", "conserved", 1_234_567)
     assert (breaks(report), report["target_runs"]["ended"]) == ([], False)
     assert "after a made-up message" in report["target_runs"]["message"]
+
+
+def test_what_breaks_only_on_fewer_ranks_is_left_out(check):
+    assert breaks(check("c", "too_few_ranks", 10_000_000)) == [(BOUND, line_of("c", "table"), 2049)]
+
+
+def test_a_run_that_writes_too_much_is_ended(check):
+    report = check("c", "fills_the_disk", 1)
+    assert (breaks(report), report["target_runs"]["ended"]) == ([], False)
 
 
 def test_a_refusal_quotes_the_program(check):

@@ -33,7 +33,7 @@ from scalejudge.analyzer.support.settings import setup_errors
 from scalejudge.instrument.checking.building import checked_program
 
 _USUAL_STACK, _STACK_ROOM = 8 << 20, 8  # the second as in values.c
-_LARGEST_FILE, _PART_OF_MEMORY = 1 << 30, 0.5
+_MOST_WRITTEN, _PART_OF_MEMORY = 1 << 30, 0.5
 _FOLDERS_ABOVE, _MOST_LINKS = 2, 5000
 _LINES_OF_A_MESSAGE, _LONGEST_MESSAGE = 3, 300
 _PATIENCE, _START = 6, 30  # times a run's processor seconds, and seconds more, before it is taken to hang
@@ -88,7 +88,7 @@ class CheckedRuns:
         self._position, _, loaded = found
         if "{" in recipe.command[self._position]:
             raise InputError("each size has a program of its own")
-        self._surroundings = surroundings
+        self._surroundings = surroundings._replace(most_written=_MOST_WRITTEN)
         self.hurried, self.with_neighbours = frozenset[int](), False
         self._emulator = Emulator.find(command, ranks_per_host, scratch)
         binary = loaded.program
@@ -135,7 +135,7 @@ class CheckedRuns:
                 job, command=tuple(words), surroundings=self._surroundings._replace(standard_input=given)
             )
             stack = _stack_limit()
-            limited = f"ulimit -s {_STACK_ROOM * stack >> 10} 2>&-; ulimit -f {_LARGEST_FILE >> 9} 2>&-; "
+            limited = f"ulimit -s {_STACK_ROOM * stack >> 10} 2>&-; "
             variables = self._variables(folder, present, effort, stack)
             variables |= {"OMP_NUM_THREADS": str(job.threads)} if job.threads else {}
             started, timeout = time.monotonic(), _PATIENCE * effort.seconds + _START

@@ -91,10 +91,17 @@ class Witness:
 
     def _take_up(self, outcome: Outcome) -> None:
         for event in self.believed(outcome):
-            if event.key not in self._searches and event.key not in self._settled:
+            is_new = event.key not in self._searches and event.key not in self._settled
+            if is_new and (outcome is self.target or self._may_be_hidden(event)):
                 control = (self._controls.vouching_for(event) or 0) if event.is_made_up else 0
                 bisection = Bisection(outcome.ranks, _excess(event), self._families)
                 self._searches[event.key] = _Search(event, outcome, bisection, control)
+
+    def _may_be_hidden(self, event: Event) -> bool:
+        """A problem of fixed size may be too large for fewer ranks. That is no fault of the target."""
+        spoiling = (each for each in self.target.events if each.kind in (*WRONG_VALUES, *BOUNDS))
+        is_spoiled = any(each.steps <= event.steps and not self._baseline.has(each) for each in spoiling)
+        return is_spoiled or not self.target.has_passed(event)
 
     def narrow_down(self, factor: float, deadline: float) -> None:
         """A run below one fault's first rank count may show another, which the first had hidden."""
@@ -154,6 +161,8 @@ class Witness:
     def faults(self) -> Iterator[Fault]:
         for search in self._searches.values():
             event, first = search.event, search.bisection.first
+            if search.outcome is not self.target and not search.bisection.clean:
+                continue  # nothing shows that more ranks make it worse
             # On so few ranks nothing need be made up.
             is_small = event.is_made_up and event.kind not in _WHEN_HURRIED and 3 < first <= MOST_REAL_RANKS
             if is_small and not self._baseline.whole(

@@ -1,4 +1,5 @@
 /* Each fault shows only on many ranks, and -DMENDED removes all. The first argument chooses one, the second is a size. */
+#include <fcntl.h>
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -118,6 +119,24 @@ static void whole_grid(int n) {
     if (cell / n == rank) sink = (whole)cell; /* whole_grid */
 }
 
+static void far_in_a_file(int n) {
+  FILE *file = fopen("shared", "w");
+  if (posix_fallocate(fileno(file), 0, 100LL * ranks * n) || fseek(file, 100L * rank * n, SEEK_SET)) give_up("no room");
+  if (fputc('x', file) < 0 || fclose(file)) give_up("no room");
+  sink = (double)((whole)rank * n); /* far_in_a_file */
+}
+
+static void too_few_ranks(int n) {
+  sink = n / ranks * n;
+  MPI_Barrier(MPI_COMM_WORLD);
+  table(n);
+}
+
+static void fills_the_disk(int n) {
+  static char bytes[1 << 24];
+  for (FILE *file = fopen("large", "w"); ranks > 1000;) fwrite(bytes, 1, sizeof bytes - n, file);
+}
+
 static void datatypes(int n) {
   for (int step = 0; step < n; step++) {
     MPI_Datatype row;
@@ -200,6 +219,7 @@ int main(int argc, char **argv) {
 #define CASE(name) if (strcmp(argv[1], #name) == 0) name(n);
   CASE(offset) CASE(shared_out) CASE(packed) CASE(in_a_float) CASE(named) CASE(table) CASE(gathered) CASE(displaced)
   CASE(tagged) CASE(capped) CASE(quiet) CASE(in_rows) CASE(whole_grid) CASE(datatypes)
+  CASE(far_in_a_file) CASE(too_few_ranks) CASE(fills_the_disk)
   CASE(hashes) CASE(own_slots) CASE(conserved) CASE(asks_its_neighbour) CASE(behind_a_neighbour) CASE(serves_all) CASE(writes)
   MPI_Finalize();
   return 0;
