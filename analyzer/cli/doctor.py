@@ -131,6 +131,16 @@ def _scorep() -> str:
     return "build with SCALEJUDGE_BACKEND=scorep to use it"
 
 
+def _target_runs() -> str:
+    from scalejudge.instrument.checking.building import sanitizer_runtime
+
+    if shutil.which("addr2line") is None:
+        raise SetupError("no addr2line on PATH. Install it with: apt-get install binutils")
+    if not sanitizer_runtime():
+        raise SetupError("no address sanitizer, so no check of the heap. Install Clang's libclang-rt")
+    return "with the address sanitizer"
+
+
 def _check(name: str, probe: Callable[[], str], failure: str = "MISSING") -> bool:
     try:
         status, detail = "ok", probe()
@@ -152,6 +162,7 @@ def _doctor(_: argparse.Namespace) -> int:
     _check("C++", lambda: _trial("c++", "apt-get install g++"), "optional")
     _check("OpenMP", lambda: _trial("c", toolchain.INSTALL_CLANG, "-fopenmp"), "optional")
     _check("Fortran", _fortran, "optional")
+    _check("check", _target_runs, "optional")
     _check("Score-P", _scorep, "optional")
     cores = len(os.sched_getaffinity(0))
     print(f"\nReady. Above {cores} ranks, runs here give exact counts but no evidence of time against p.")

@@ -69,7 +69,7 @@ def checked_program(
     binary: Path, libraries: Sequence[Path], scratch: str, workers: int, deadline: float
 ) -> CheckedProgram:
     """`libraries` are those of its own that the wrapper built. Raises SetupError with the reason."""
-    sanitizer, library = _sanitizer_runtime(), checking_library(scratch)
+    sanitizer, library = sanitizer_runtime(), checking_library(scratch)
     sections = {path: section_of(path) for path in (*libraries, binary)}
     try:
         modules = {path: kept.records(section, "module") for path, section in sections.items()}
@@ -147,7 +147,7 @@ def _folder_for(binary: Path, scratch: str) -> Iterator[Path]:
         yield folder
 
 
-def _sanitizer_runtime() -> list[str]:
+def sanitizer_runtime() -> list[str]:
     """The linker's arguments for it, which Flang does not know. None where it is not installed."""
     asked = [find_clang(), "-###", "-fsanitize=address", "-static-libsan", "-x", "c", os.devnull]
     words = shlex.split(

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from darshan_logs import Job, blocks
-from toolchain import by_path, expectations, trips_by_path
+from toolchain import build, by_path, expectations, run, scalejudge, trips_by_path
 
 from scalejudge.analyzer.cli.main import main
 from scalejudge.analyzer.data.campaign_record import read_record
@@ -26,14 +26,14 @@ VERSION_1 = Path(__file__).parent / "version-1"
 
 def test_a_version_1_folder_opens_whole():
     experiment = load([VERSION_1])
-    (run,) = experiment.runs
-    assert (run.point, run.command, run.ranks.hosts) == (
+    (only,) = experiment.runs
+    assert (only.point, only.command, only.ranks.hosts) == (
         {"p": 2, "n": 40},
         ("./sample", "40"),
         ("node1", "node1"),
     )
     assert (experiment.warnings, experiment.binds) == ([], ("n",))
-    assert (run.simulated, run.threads, run.setup.environment) == (False, 1, (("OMP_NUM_THREADS", "1"),))
+    assert (only.simulated, only.threads, only.setup.environment) == (False, 1, (("OMP_NUM_THREADS", "1"),))
     assert trips_by_path(experiment)["main/pairs"] == [(1, 20), (20, 800)]
     assert by_path(experiment, "bytes")["main/MPI_Bcast"] == 4
     places = {region.name: (region.file, region.line) for region in experiment.regions}
@@ -53,6 +53,21 @@ def test_a_version_1_campaign():
     record = read_record(VERSION_1)
     assert (record["command"], record["parameters"]) == (["./sample", "{n}"], ["n", "p"])
     assert (record["launcher"], record["cluster"]) == ("mpirun", None)
+
+
+def test_version_1_of_the_target_runs():
+    examination = load([VERSION_1]).examination
+    (fault,) = examination.faults
+    assert (fault.kind, fault.site.line, fault.first_p, fault.clean_p) == ("mul", 10, 21_476, 21_475)
+    assert examination.extent.startswith("Ran as 3 of 100,000 ranks, with checks on, to the end.")
+
+
+def test_version_1_of_the_kept_ir(tmp_path):
+    binary = build(VERSION_1 / "sample.c", tmp_path / "sample")
+    (tmp_path / "kept").write_bytes((VERSION_1 / "kept-ir.txt").read_bytes().replace(b"\n", b"\0"))
+    run("objcopy", f"--update-section=.debug_scalejudge={tmp_path}/kept", binary)
+    done = scalejudge("check", "--at=p=100000,n=40", "--json=-", "--", binary, "{n}")
+    assert json.loads(done.stdout)["target_runs"]["ended"]
 
 
 def test_a_version_1_adapter():
