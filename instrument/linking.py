@@ -47,7 +47,8 @@ def _record_of(call: CompilerInvocation, arguments: list[Argument], scratch: str
     lines = kept.assembly(kept.record("link", facts))
     # --gc-sections drops the record unless it keeps another section of this object, if only an empty one.
     text = "\n".join([*lines, '.section .init_array,"aw"', '.section .note.GNU-stack,""', ""])
-    path = os.path.join(scratch, "kept-link.o")
+    # libtool would repeat a name that ends in .o on later links, when the file is gone.
+    path = os.path.join(scratch, "link.record")
     done = attempt([find_clang(), "-c", "-x", "assembler", "-", "-o", path], text.encode)
     return [] if done.status else [Argument(Role.LINK, (path,))]
 

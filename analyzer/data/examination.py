@@ -23,7 +23,7 @@ RECORD, FORMAT, VERSION = "target-runs.json", "scalejudge-target-runs", 1
 
 
 @dataclass(frozen=True)
-class Fault:
+class ObservedFault:
     """A check that fired, and is believed."""
 
     kind: str  # as the checks name it, such as `mul` or `heap`
@@ -54,7 +54,7 @@ class Examination:
     ending: str | None = None  # why they did not all reach the end
     is_hurried: bool = False
     unreached: float = 1.0  # the share of the program's lines that none of them executed
-    faults: tuple[Fault, ...] = ()
+    faults: tuple[ObservedFault, ...] = ()
     # Functions that ran to the end with no fault, and as they do in a real run.
     cleared: tuple[tuple[str, str], ...] = ()  # each a file and a name
     on_few_ranks: tuple[Site, ...] = ()  # where a check fires in the smallest runs too

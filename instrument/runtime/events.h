@@ -6,6 +6,12 @@
 
 #include <mpi.h>
 
+#ifdef SCALEJUDGE_SIMGRID
+enum { SJ_SIMULATED = 1 };
+#else
+enum { SJ_SIMULATED = 0 };
+#endif
+
 enum sj_event_kind {
   SJ_NOTHING, /* only carries blocks */
   SJ_SEND,

@@ -8,12 +8,6 @@
 #include <signal.h>
 #include <stdio.h>
 
-#ifdef SCALEJUDGE_SIMGRID
-enum { SJ_SIMULATED = 1 };
-#else
-enum { SJ_SIMULATED = 0 };
-#endif
-
 enum { SJ_TIME, SJ_VISITS, SJ_BYTES, SJ_BLOCKS, SJ_THREAD_BLOCKS, SJ_FIRST_PEAK, SJ_FIRST_LOOP = SJ_FIRST_PEAK + SJ_PEAKS };
 
 struct sj_statistic {

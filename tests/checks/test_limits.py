@@ -20,8 +20,7 @@ BROKEN = {
         ("narrowed", "integer-overflow"): INT // 100000 + 1,
         ("scanned", "integer-overflow"): INT // 75000 + 1,
         ("tag_of_pair", "integer-overflow"): 46342,
-        ("tag_of_pair", "mpi-tag"): 182,
-        ("tag_of_sender", "mpi-tag"): 31769,
+        ("tag_of_pair", "mpi-tag"): 725,
         ("owners", "array-bound"): 1025,
         ("loads", "array-bound"): 513,
         ("rows_never_freed", "communicators"): 2047,
@@ -40,7 +39,7 @@ BROKEN = {
     "limits.F90": {
         ("starts", "array-bound"): 4097,
         ("cells", "integer-overflow"): INT // 100000 + 1,
-        ("shift", "mpi-tag"): 329,
+        ("shift", "mpi-tag"): 5244,
         ("global_field", "memory"): INT // 800000 + 1,
         ("restart", "files"): 10001,
         ("copies", "communicators"): 1024,
@@ -97,11 +96,19 @@ def test_expect_proves_them_with_no_run_and_only_as_far_as_the_target(measured):
     words = "expect", measured("limits.c").with_name("program"), "--bind", "n", "--at"
     limits = limits_of(*words, "p=1024,n=10")
     assert {place(limit): limit["first_p"] for limit in limits} == {
-        ("tag_of_pair", "mpi-tag"): 182,
+        ("tag_of_pair", "mpi-tag"): 725,
         ("loads", "array-bound"): 513,
     }
-    assert scalejudge(*words, "p=182,n=10", "--fail-on", "limit", check=False).returncode == 1
-    assert "no limit that breaks by" in scalejudge(*words, "p=181,n=10", "--fail-on", "limit").stdout
+    assert scalejudge(*words, "p=513,n=10", "--fail-on", "limit", check=False).returncode == 1
+    assert "no limit that breaks by" in scalejudge(*words, "p=512,n=10", "--fail-on", "limit").stdout
+
+
+def test_a_tag_beyond_the_standards_promise_is_a_note(measured):
+    report = json.loads(scalejudge("analyze", measured("limits.c"), "--at", AT, "--json", "-").stdout)
+    found = {(each["function"], each["rule"]): each for each in report["findings"]}[
+        "tag_of_sender", "mpi-tag"
+    ]
+    assert (found["severity"], found["first_p"], found["gates"]) == ("note", 31769, [])
 
 
 def test_a_size_that_is_tied_to_p_moves_with_it(measured):
@@ -114,17 +121,17 @@ def test_limits_stand_first_in_every_form(measured, tmp_path):
     done = scalejudge("analyze", measured("limits.c"), "--at", AT, "--fail-on=limit", *outputs, check=False)
     assert done.returncode == 1
     for text in (" ".join(done.stdout.split()), (tmp_path / "report.md").read_text()):
-        assert 0 < text.index("passes 32,767 at 182 ranks") < text.index("hazard")
+        assert 0 < text.index("passes 524,287 at 725 ranks") < text.index("hazard")
     failures = ElementTree.parse(tmp_path / "report.xml").findall(".//failure")
-    assert len(failures) == len(BROKEN["limits.c"]) and "at 182 ranks" in failures[0].get("message")
+    assert len(failures) == len(BROKEN["limits.c"]) and "at 513 ranks" in failures[0].get("message")
 
 
 def test_the_page_shows_the_limits_of_the_report(measured, tmp_path):
     page = tmp_path / "report.html"
-    page.write_text(api.render_html(api.analyze(measured("limits.c"), "p=600,n=100000")), encoding="utf-8")
+    page.write_text(api.render_html(api.analyze(measured("limits.c"), "p=800,n=100000")), encoding="utf-8")
     with chromium() as browser, opened(browser, page) as shown:
         reasons = shown.locator("#limits .why:visible")
-        assert [text.split(" at ")[-1] for text in reasons.all_inner_texts()] == ["182 ranks.", "513 ranks."]
+        assert [text.split(" at ")[-1] for text in reasons.all_inner_texts()] == ["513 ranks.", "725 ranks."]
 
 
 def test_limits_are_settings_and_can_be_accepted(measured, tmp_path):
@@ -217,7 +224,7 @@ def test_diff_tells_a_new_limit_from_one_that_is_gone(measured):
         done = scalejudge(*words, check=False)
         statuses = {place(limit): limit["status"] for limit in json.loads(done.stdout)["limits"]}
         assert (done.returncode, set(statuses.values())) == (code, {status})
-        assert ("tag_of_sender", "mpi-tag") in statuses
+        assert ("tag_of_pair", "mpi-tag") in statuses
     assert limits_of("diff", broken, broken, "--bind=n", "--at", AT, "--fail-on=limit") == []
 
 

@@ -78,8 +78,8 @@ def test_expect_takes_its_target_and_gate_from_the_settings(configure, binary):
 
 def test_the_api_takes_limits_and_the_network_from_the_settings(configure, binary):
     scalejudge("run", "--param", "p=1,2,3,4", "-o", "runs", "--", binary, "1")
-    assert [each["kind"] for each in api.analyze("runs", "p=100000").to_json()["limits"]] == ["mpi-tag"]
+    assert [each["kind"] for each in api.analyze("runs", "p=1000000").to_json()["limits"]] == ["mpi-tag"]
     configure('network = "latency=9us,bandwidth=1GBps"\n[limits]\nmpi-tag = 8388607')
-    command = scalejudge("analyze", "runs", "--at", "p=100000", "--json", "-").stdout
-    report = api.analyze("runs", "p=100000")
+    command = scalejudge("analyze", "runs", "--at", "p=1000000", "--json", "-").stdout
+    report = api.analyze("runs", "p=1000000")
     assert report.limits == [] and report.json_text() == command

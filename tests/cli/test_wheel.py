@@ -64,6 +64,7 @@ def test_every_command_runs(installed, tmp_path):
         "expect app --bind n",
         "run --param p=1,2,3 --param n=10,20 -o runs -- ./app {n}",
         "study --param p=1 --param n=10 -o studied -- ./app {n}",
+        "check --at p=1000,n=10 -- ./app {n}",
         "analyze runs --at p=100 --json report.json --html report.html",
         "plan --runs runs --param n=10..80",
         "diff app app --bind n",

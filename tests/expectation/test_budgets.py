@@ -169,7 +169,7 @@ def test_with_no_proof_the_runs_still_give_lines_counts_and_limits(runs, tmp_pat
     report = api.analyze(runs, "p=100000").to_json()
     assert "nothing is proved" in report["warnings"][0] and not list(tmp_path.glob("cache/proofs/*"))
     assert [(each["kind"], each["line"], each["first_p"]) for each in report["limits"]] == [
-        ("mpi-tag", 21, 329)
+        ("mpi-tag", 21, 5244)
     ]
     (greeting,) = (each for each in report["regions"] if each["callpath"][-1] == "greet")
     assert [(cause["line"], cause["expr"]) for cause in greeting["causes"]] == [(8, "p")]

@@ -3,7 +3,7 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scalejudge.analyzer.campaign.targets.bisection import Bisection, Probe, families
+from scalejudge.analyzer.campaign.targets.bisection import Bisection, Probed, families
 
 TARGET = 2**18  # also a square and a cube
 
@@ -13,7 +13,7 @@ def search(first, power, accepts):
 
     def probe(ranks):
         tried.append(ranks)
-        return Probe(ranks >= first, (ranks / (first - 0.5)) ** power) if accepts(ranks) else Probe(None)
+        return Probed(ranks >= first, (ranks / (first - 0.5)) ** power) if accepts(ranks) else Probed(None)
 
     bisection = Bisection(TARGET, probe(TARGET).excess, families(0))
     bisection.run(probe, lambda left: True)

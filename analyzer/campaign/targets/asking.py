@@ -11,7 +11,7 @@ from pathlib import Path
 
 from scalejudge.analyzer.campaign.constraints import Constraint
 from scalejudge.analyzer.campaign.recipe import Recipe
-from scalejudge.analyzer.campaign.targets.controls import Point, Scale
+from scalejudge.analyzer.campaign.targets.controls import Point, TargetScale
 from scalejudge.analyzer.campaign.targets.examining import Examiner
 from scalejudge.analyzer.campaign.targets.outcome import Outcome
 from scalejudge.analyzer.campaign.targets.running import CheckedRuns, Limits
@@ -63,7 +63,7 @@ class TargetRuns:
             )
         )
         with tempfile.TemporaryDirectory(prefix="scalejudge-", dir=self.folder) as scratch:
-            scale = Scale(
+            scale = TargetScale(
                 self.at,
                 self.formulas,
                 lambda point: allows(point) and all(each.holds(point) for each in self.constraints),

@@ -13,7 +13,7 @@ _FEW = 12  # up to these ranks, every count is tried
 Family = Callable[[float], list[int]]  # its members that are next to a number, on both sides
 
 
-class Probe(NamedTuple):
+class Probed(NamedTuple):
     fires: bool | None  # None if the run ended before it could tell
     excess: float = 1.0  # the value over its limit
 
@@ -65,7 +65,7 @@ class Bisection:
         self._below = 0  # nothing is looked for up to here
         self._excesses = [(first, excess)]
 
-    def run(self, probe: Callable[[int], Probe], may_go_on: Callable[[float], bool]) -> None:
+    def run(self, probe: Callable[[int], Probed], may_go_on: Callable[[float], bool]) -> None:
         """`may_go_on` is told by what factor the answer is still uncertain."""
         guesses = True
         while self.first - self._below > 1 and may_go_on(self.first / max(self._below, 0.5)):
@@ -75,9 +75,9 @@ class Bisection:
             ranks, (fires, excess) = tried
             # A guess that only nibbles at the end gives way to halving.
             guesses = guess is None or not fires or ranks < 0.9 * self.first or len(self._excesses) < 3
-            self.note(ranks, Probe(fires, excess))
+            self.note(ranks, Probed(fires, excess))
 
-    def note(self, ranks: int, probe: Probe) -> None:
+    def note(self, ranks: int, probe: Probed) -> None:
         if self._below < ranks < self.first and probe.fires:
             self.first = ranks
             self._excesses.append((ranks, probe.excess))
@@ -108,11 +108,14 @@ class Bisection:
     def _is_near(self) -> bool:
         return self._excesses[0][1] > _NEAR > self._excesses[-1][1]
 
-    def _tried(self, near: float, probe: Callable[[int], Probe], is_coarse: bool) -> tuple[int, Probe] | None:
+    def _tried(
+        self, near: float, probe: Callable[[int], Probed], is_coarse: bool
+    ) -> tuple[int, Probed] | None:
         """While any lie between the ends it takes powers of two, which few programs object to."""
         is_coarse &= self.first > _FEW and not self._is_near
         undecided, refused = None, []
-        for family in [_powers_of_two] * (is_coarse and len(self._families) > 2) + self._families:
+        first = [_powers_of_two] if is_coarse and len(self._families) > 2 else []
+        for family in [*first, *self._families]:
             inside = [each for each in family(max(near, 1)) if self._below < each < self.first]
             if not inside:
                 continue

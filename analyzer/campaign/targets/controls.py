@@ -62,7 +62,7 @@ class _Runs:
         return self._made[key][0]
 
 
-class Scale:
+class TargetScale:
     """The points between a run on one rank and the target."""
 
     def __init__(
@@ -93,7 +93,7 @@ class Scale:
 class Baseline:
     """The runs that have all their ranks."""
 
-    def __init__(self, runs: CheckedRuns, scale: Scale, known: Sequence[Point]) -> None:
+    def __init__(self, runs: CheckedRuns, scale: TargetScale, known: Sequence[Point]) -> None:
         """`known` are the points at which the program has worked, the smallest first."""
         self._scale, self._known = scale, known
         self.whole = _Runs(lambda point, effort: runs.run(point, range(round(point[RANKS])), effort))

@@ -8,12 +8,12 @@ from dataclasses import replace
 from os.path import basename
 
 from scalejudge.analyzer.campaign.targets.bisection import Bisection, families, next_accepted
-from scalejudge.analyzer.campaign.targets.controls import Baseline, Point, Scale
+from scalejudge.analyzer.campaign.targets.controls import Baseline, Point, TargetScale
 from scalejudge.analyzer.campaign.targets.hurrying import loops_to_hurry
 from scalejudge.analyzer.campaign.targets.outcome import LAST, MARKS, Event, Outcome
 from scalejudge.analyzer.campaign.targets.running import CheckedRuns, Effort
 from scalejudge.analyzer.campaign.targets.witnessing import ROUGHLY, Witness
-from scalejudge.analyzer.data.examination import Examination, Fault
+from scalejudge.analyzer.data.examination import Examination, ObservedFault
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.regions import Site
 from scalejudge.analyzer.support.phrases import counted, short, some
@@ -26,7 +26,7 @@ _START = Event("start", 0, False, 0, 0, 0, "", ())
 
 class Examiner:
     def __init__(
-        self, runs: CheckedRuns, scale: Scale, known: Sequence[Point], dimensions: int, seconds: float
+        self, runs: CheckedRuns, scale: TargetScale, known: Sequence[Point], dimensions: int, seconds: float
     ) -> None:
         """`dimensions` are those of the process grid that the command is given.
 
@@ -104,7 +104,7 @@ class Examiner:
             cautions=tuple(self._cautions(first, witnesses[-1].target)),
         )
 
-    def _with_accepted_ranks(self) -> tuple[Witness, list[Fault]]:
+    def _with_accepted_ranks(self) -> tuple[Witness, list[ObservedFault]]:
         """Where the program minds the shape of the number and not its size, a number nearby is examined."""
         witness = self._witness(self._runs, self._target)
         refused = witness.target

@@ -8,17 +8,17 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from scalejudge.analyzer.campaign.targets import imbalance
-from scalejudge.analyzer.campaign.targets.bisection import Bisection, Family, Probe
+from scalejudge.analyzer.campaign.targets.bisection import Bisection, Family, Probed
 from scalejudge.analyzer.campaign.targets.controls import (
     MOST_REAL_RANKS,
     Baseline,
     Controls,
-    Scale,
+    TargetScale,
     effort_to_reach,
 )
 from scalejudge.analyzer.campaign.targets.outcome import BOUNDS, LAST, MARKS, WRONG_VALUES, Event, Outcome
 from scalejudge.analyzer.campaign.targets.running import CheckedRuns, Effort
-from scalejudge.analyzer.data.examination import Fault
+from scalejudge.analyzer.data.examination import ObservedFault
 from scalejudge.analyzer.growth.mpi_costs import is_named_after
 
 ROUGHLY = 1.15  # to this factor every first rank count is sought, before any is made exact
@@ -32,7 +32,7 @@ _WHEN_HURRIED = {*WRONG_VALUES, "tag", "field", "cut", "printed", "rounded"}
 
 
 @dataclass(frozen=True)
-class _Search:
+class _Pursuit:
     event: Event
     outcome: Outcome  # that it was first seen in
     bisection: Bisection
@@ -41,13 +41,18 @@ class _Search:
 
 class Witness:
     def __init__(
-        self, runs: CheckedRuns, scale: Scale, baseline: Baseline, families: list[Family], target: Outcome
+        self,
+        runs: CheckedRuns,
+        scale: TargetScale,
+        baseline: Baseline,
+        families: list[Family],
+        target: Outcome,
     ) -> None:
         self._runs, self._scale, self._baseline, self._families = runs, scale, baseline, families
         self.target = self.with_quiet_stops(target)
         self._controls = Controls(runs, baseline)
         self._made = [(self.target, Effort(math.inf))]
-        self._searches: dict[Hashable, _Search] = {}
+        self._searches: dict[Hashable, _Pursuit] = {}
         self._settled: set[Hashable] = set()  # by another witness
         self.doubted: dict[Hashable, Event] = {}
 
@@ -95,7 +100,7 @@ class Witness:
             if is_new and (outcome is self.target or self._may_be_hidden(event)):
                 control = (self._controls.vouching_for(event) or 0) if event.is_made_up else 0
                 bisection = Bisection(outcome.ranks, _excess(event), self._families)
-                self._searches[event.key] = _Search(event, outcome, bisection, control)
+                self._searches[event.key] = _Pursuit(event, outcome, bisection, control)
 
     def _may_be_hidden(self, event: Event) -> bool:
         """A problem of fixed size may be too large for fewer ranks. That is no fault of the target."""
@@ -127,15 +132,15 @@ class Witness:
             self._take_up(self._played(ranks, Effort(_PROBE_SECONDS)))
         return len(self._searches) > known
 
-    def _narrow_down(self, search: _Search, factor: float, deadline: float) -> None:
+    def _narrow_down(self, search: _Pursuit, factor: float, deadline: float) -> None:
         event, bisection = search.event, search.bisection
         for outcome, _ in sorted(self._made, key=lambda pair: -pair[0].ranks):
             if (found := _probed(outcome, event)).fires is not None:
                 bisection.note(outcome.ranks, found)
 
-        def probe(ranks: int) -> Probe:
+        def probe(ranks: int) -> Probed:
             if not self._scale.allows(self._scale.on(ranks)):
-                return Probe(None)
+                return Probed(None)
             # Just as far as the event, and further only if that tells nothing.
             present = len(search.outcome.present)
             outcome = self._played(ranks, effort_to_reach(event, present, False))
@@ -158,7 +163,7 @@ class Witness:
         self._made.append((outcome, effort))
         return outcome
 
-    def faults(self) -> Iterator[Fault]:
+    def faults(self) -> Iterator[ObservedFault]:
         for search in self._searches.values():
             event, first = search.event, search.bisection.first
             if search.outcome is not self.target and not search.bisection.clean:
@@ -172,7 +177,7 @@ class Witness:
             else:
                 yield self.fault(event, search.outcome, search.bisection, search.control)
 
-    def fault(self, event: Event, outcome: Outcome, bisection: Bisection, control: int) -> Fault:
+    def fault(self, event: Event, outcome: Outcome, bisection: Bisection, control: int) -> ObservedFault:
         stack, text = event.stack, event.text
         if event.kind == "stop":
             # The line that decides to stop is in a function that a good run has too.
@@ -184,11 +189,11 @@ class Witness:
             stack = stack[:-1]
         found = bisection.first, bisection.clean, control, bool(self._runs.hurried)
         related = stack[-2:-1] if event.kind == "sum" else ()
-        return Fault(
+        return ObservedFault(
             event.kind, stack, event.rank, outcome.point, event.value, event.limit, text, *found, related
         )
 
-    def extra_work(self, deadline: float) -> Iterator[Fault]:
+    def extra_work(self, deadline: float) -> Iterator[ObservedFault]:
         """After a wrong value, a rank's work means nothing."""
         if (found := imbalance.extra_work(self.target)) is None or self._searches:
             return
@@ -198,9 +203,9 @@ class Witness:
         ) is None:
             return
 
-        def probe(ranks: int) -> Probe:
+        def probe(ranks: int) -> Probed:
             outcome = self._played(ranks, Effort(_PROBE_SECONDS / 4))
-            return Probe(None if outcome.is_stopped else imbalance.repeats_more(outcome, block))
+            return Probed(None if outcome.is_stopped else imbalance.repeats_more(outcome, block))
 
         bisection = Bisection(self.target.ranks, 1, self._families)
         bisection.run(probe, lambda left: left > 1.05 and time.monotonic() < deadline)
@@ -216,7 +221,7 @@ def _excess(event: Event) -> float:
     return abs(event.value / event.limit) if event.limit else 1.0
 
 
-def _probed(outcome: Outcome, event: Event) -> Probe:
+def _probed(outcome: Outcome, event: Event) -> Probed:
     if found := outcome.find(event.key):
-        return Probe(True, _excess(found))
-    return Probe(False if outcome.has_passed(event) else None)
+        return Probed(True, _excess(found))
+    return Probed(False if outcome.has_passed(event) else None)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from scalejudge.analyzer.checks.common.rules import Case, CheckRule
-from scalejudge.analyzer.data.examination import Examination, Fault
+from scalejudge.analyzer.data.examination import Examination, ObservedFault
 from scalejudge.analyzer.data.findings import LIMIT, Finding
 from scalejudge.analyzer.data.limits import Breach, Obligation
 from scalejudge.analyzer.data.parameters import RANKS
@@ -38,7 +38,7 @@ def observed(case: Case, rule: CheckRule, wordings: Mapping[str, str]) -> Iterat
             yield finding_of(fault, rule, wordings[fault.kind])
 
 
-def finding_of(fault: Fault, rule: CheckRule, wording: str) -> Finding:
+def finding_of(fault: ObservedFault, rule: CheckRule, wording: str) -> Finding:
     """`wording` may name `value`, `limit` and `text`, and the first two as `bytes` and `room` too."""
     figures = {
         "value": f"{fault.value:,.0f}",
@@ -73,7 +73,7 @@ def finding_of(fault: Fault, rule: CheckRule, wording: str) -> Finding:
     )
 
 
-def _start(fault: Fault) -> str:
+def _start(fault: ObservedFault) -> str:
     if fault.first_p == 1:
         return "It happens even on one rank."
     # A program may refuse some counts, and take larger ones.
@@ -84,7 +84,7 @@ def _start(fault: Fault) -> str:
     return f"It happens on {fault.first_p:,} ranks too." if fault.first_p < fault.seen_at[RANKS] else ""
 
 
-def _certainty(fault: Fault) -> str:
+def _certainty(fault: ObservedFault) -> str:
     if not fault.control_p:
         return "It happened in a target run, before any message was made up."
     if fault.is_hurried:

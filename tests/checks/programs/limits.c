@@ -112,7 +112,7 @@ static void wraps_on_purpose(int n) {
 
 static int hash_of(int n) {
   int sum = 0;
-  for (int i = 0; i < 4; i++) sum ^= rank * n * 31;
+  for (int i = 0; i < 4; i++) sum ^= rank * n * 1103515245;
   return sum;
 }
 
