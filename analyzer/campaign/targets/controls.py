@@ -195,6 +195,11 @@ class Controls:
             return control.ranks if whole.find(event.key) else None
         return max((each.ranks for each in controls if each.has_passed(event)), default=None)
 
+    def have(self, event: Event) -> bool:
+        """Whether it fires on few ranks too, once they are played."""
+        controls = self._as_far_as(event)
+        return self._baseline.is_played_wrongly(event) or any(each.find(event.key) for each in controls)
+
     def with_even_work(self, event: Event, is_uneven: Callable[[Outcome], bool]) -> int | None:
         """The ranks of a control, if the work is even in the controls and in the baseline."""
         runs = [

@@ -161,16 +161,13 @@ class Examiner:
         program = self._runs.program
         doubted = [
             each
-            for each in first.doubted.values()
-            if each.stack
-            and each.kind not in LAST
-            and (last.is_hurried or not last.has_passed(each) or each.rank in last.ranks_with(each.key))
+            for each in first.open_doubts()
+            if last.is_hurried or not last.has_passed(each) or last.find(each.key)
         ]
         if doubted:
             places = some(list(dict.fromkeys(_place(each.site) for each in doubted)))
             yield (
-                f"{counted(len(doubted), 'check')} fired on made-up data, and no control bears that"
-                f" out: {places}"
+                f"{counted(len(doubted), 'check')} fired on made-up data, where no control got to: {places}"
             )
         if self._baseline.refusals and self._baseline.outcome is None:
             yield "the program ran at no small size, so what fires at any scale could not be told apart"

@@ -109,9 +109,6 @@ class Outcome:
     def find(self, key: Hashable) -> Event | None:
         return next((event for event in self.events if event.key == key), None)
 
-    def ranks_with(self, key: Hashable) -> set[int]:
-        return {event.rank for event in self.events if event.key == key}
-
     def last_words(self, ending: Event) -> str:
         """Most often rank 0 says why, for all."""
         return next((each.text for each in self.events if each.kind == "stop" and each.text), ending.text)

@@ -94,6 +94,11 @@ class Witness:
             if event.kind == "stop" and not event.is_made_up:  # MPI would have ended the other ranks too
                 return
 
+    def open_doubts(self) -> Iterator[Event]:
+        """Those that no control got to. What a control has too is only our own doing."""
+        doubts = (each for each in self.doubted.values() if each.stack and each.kind not in LAST)
+        return (each for each in doubts if not self._controls.have(each))
+
     def _take_up(self, outcome: Outcome) -> None:
         for event in self.believed(outcome):
             is_new = event.key not in self._searches and event.key not in self._settled
