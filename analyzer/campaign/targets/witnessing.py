@@ -85,7 +85,9 @@ class Witness:
             counts = event.kind in _WHEN_HURRIED or not self._runs.hurried
             # A sum or a product that has wrapped mostly goes on as a negative number.
             is_own = event.kind in WRONG_VALUES and event.value > 0 and event.kind != "sub"
-            if counts and (is_own or not is_spoiled):
+            # Sizes and counts grow upwards. Made-up data that drive a value far below zero are nonsense.
+            is_nonsense = event.is_made_up and event.kind in WRONG_VALUES and event.value < 0
+            if counts and not is_nonsense and (is_own or not is_spoiled):
                 if not event.is_made_up or self._controls.vouching_for(event):
                     yield event
                 else:
