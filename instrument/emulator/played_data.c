@@ -197,7 +197,7 @@ static void reduce_alike(const struct part *parts, int count, const struct plan 
 void take_reduced(const struct part *parts, int count, const struct plan *plan, int ranks, int reduced_ranks) {
   size_t length = bytes_of(plan->reduced), skipped = plan->pattern == SCAN ? 0 : plan->skipped;
   for (const struct part *part = parts; part < parts + count; part++)
-    if (!part->given || part->given->length != length) lacks("a result for reductions that made-up data have put out of step");
+    if (!part->given || part->given->length != length) lacks("reductions whose ranks give different amounts");
   struct buffer total = new_scratch(plan->reduced.count, plan->reduced.type);
   if (!sum_table(parts, count, plan, ranks, total)) reduce_alike(parts, count, plan, ranks, reduced_ranks, total);
   char *result = own_zeros(length);

@@ -100,6 +100,11 @@ def test_a_stop_that_made_up_data_cause_is_no_refusal(check):
     assert "after a made-up message" in report["target_runs"]["message"]
 
 
+def test_nothing_counts_once_made_up_data_put_the_ranks_out_of_step(check):
+    report = check("c", "counts_the_odd_ranks", 100_000)
+    assert breaks(report) == [] and "different reductions" in report["target_runs"]["message"]
+
+
 def test_what_breaks_only_on_fewer_ranks_is_left_out(check):
     assert breaks(check("c", "too_few_ranks", 10_000_000)) == [(BOUND, line_of("c", "table"), 2049)]
 

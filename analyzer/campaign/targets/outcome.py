@@ -20,6 +20,7 @@ BOUNDS = {"index", "printed", "read", "write"}
 LAST = {"stop", "signal", "error", "divide", "write", "printed"}  # the rank ends with it
 # These are no faults.
 MARKS = {"finalize", "exit", "limit", "waits", "end", "summed"}
+OUT_OF_STEP = "made-up data led the ranks into different reductions"
 _OF_A_WHOLE_RANK = {"heap", "requests", "datatypes", "communicators"}
 
 

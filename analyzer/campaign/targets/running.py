@@ -20,7 +20,7 @@ from scalejudge.analyzer.campaign.emulation import Emulator
 from scalejudge.analyzer.campaign.recipe import Recipe
 from scalejudge.analyzer.campaign.targets.confined import confined_checked_program
 from scalejudge.analyzer.campaign.targets.frames import Frames
-from scalejudge.analyzer.campaign.targets.outcome import LAST, Event, Outcome
+from scalejudge.analyzer.campaign.targets.outcome import LAST, OUT_OF_STEP, Event, Outcome
 from scalejudge.analyzer.data import binaries
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.parameters import RANKS
@@ -37,6 +37,7 @@ _MOST_WRITTEN, _PART_OF_MEMORY = 1 << 30, 0.5
 _FOLDERS_ABOVE, _MOST_LINKS = 2, 5000
 _LINES_OF_A_MESSAGE, _LONGEST_MESSAGE = 3, 300
 _PATIENCE, _START = 6, 30  # times a run's processor seconds, and seconds more, before it is taken to hang
+_UNEQUAL_REDUCTIONS = "reductions whose ranks give different amounts"  # as in played_data.c
 _SANITIZER = (
     "halt_on_error=0:detect_leaks=0:symbolize=0:malloc_context_size=0:quarantine_size_mb=0:"
     "max_malloc_fill_size=0:allocator_may_return_null=1:verify_asan_link_order=0:detect_odr_violation=0:"
@@ -152,6 +153,8 @@ class CheckedRuns:
             for kind, *rest in report
             if kind in ("lacks", "exhausted")
         ]
+        if len(present) < job.ranks and ["lacks", _UNEQUAL_REDUCTIONS] in report:
+            lacking.insert(0, OUT_OF_STEP)
         if failure and (failure.kind in ("timeout", "memory") or not (report or outcome.events[0].text)):
             lacking.append(failure.cause if failure.kind == "memory" else f"it {failure.cause}")
         return replace(outcome, is_hurried=bool(self.hurried), failure=next(iter(lacking), None))

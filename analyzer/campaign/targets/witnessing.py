@@ -16,7 +16,15 @@ from scalejudge.analyzer.campaign.targets.controls import (
     TargetScale,
     effort_to_reach,
 )
-from scalejudge.analyzer.campaign.targets.outcome import BOUNDS, LAST, MARKS, WRONG_VALUES, Event, Outcome
+from scalejudge.analyzer.campaign.targets.outcome import (
+    BOUNDS,
+    LAST,
+    MARKS,
+    OUT_OF_STEP,
+    WRONG_VALUES,
+    Event,
+    Outcome,
+)
 from scalejudge.analyzer.campaign.targets.running import CheckedRuns, Effort
 from scalejudge.analyzer.data.examination import ObservedFault
 from scalejudge.analyzer.growth.mpi_costs import is_named_after
@@ -82,12 +90,12 @@ class Witness:
         for event in outcome.events:
             if event.kind in MARKS or self._baseline.has(event):
                 continue
+            if event.is_made_up and self.target.failure == OUT_OF_STEP:
+                continue  # the ranks disagree on what they were told, so the made-up data are nonsense
             counts = event.kind in _WHEN_HURRIED or not self._runs.hurried
             # A sum or a product that has wrapped mostly goes on as a negative number.
             is_own = event.kind in WRONG_VALUES and event.value > 0 and event.kind != "sub"
-            # Sizes and counts grow upwards. Made-up data that drive a value far below zero are nonsense.
-            is_nonsense = event.is_made_up and event.kind in WRONG_VALUES and event.value < 0
-            if counts and not is_nonsense and (is_own or not is_spoiled):
+            if counts and (is_own or not is_spoiled):
                 if not event.is_made_up or self._controls.vouching_for(event):
                     yield event
                 else:

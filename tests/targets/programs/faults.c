@@ -186,6 +186,14 @@ static void behind_a_neighbour(int n) {
   offset(n);
 }
 
+static void counts_the_odd_ranks(int n) {
+  int odd = rank % 2, all, spare[2] = {0, 0};
+  MPI_Allreduce(&odd, &all, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+  int error = all - ranks / 2;
+  sink = error * n;
+  MPI_Allreduce(MPI_IN_PLACE, spare, 1 + (error && rank), MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+}
+
 static void serves_all(int n) {
   long long own = n, all = 0;
   for (int tag = 0; tag < 2; tag++) {
@@ -219,7 +227,7 @@ int main(int argc, char **argv) {
 #define CASE(name) if (strcmp(argv[1], #name) == 0) name(n);
   CASE(offset) CASE(shared_out) CASE(packed) CASE(in_a_float) CASE(named) CASE(table) CASE(gathered) CASE(displaced)
   CASE(tagged) CASE(capped) CASE(quiet) CASE(in_rows) CASE(whole_grid) CASE(datatypes)
-  CASE(far_in_a_file) CASE(too_few_ranks) CASE(fills_the_disk)
+  CASE(far_in_a_file) CASE(too_few_ranks) CASE(fills_the_disk) CASE(counts_the_odd_ranks)
   CASE(hashes) CASE(own_slots) CASE(conserved) CASE(asks_its_neighbour) CASE(behind_a_neighbour) CASE(serves_all) CASE(writes)
   MPI_Finalize();
   return 0;
