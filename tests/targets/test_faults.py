@@ -88,7 +88,9 @@ def test_a_fault_behind_a_message_that_cannot_be_made_up(check):
     assert breaks(check("c", "behind_a_neighbour", 100_000)) == [(OVERFLOW, line_of("c", "offset"), 21_476)]
 
 
-@pytest.mark.parametrize("name", ["hashes", "own_slots", "asks_its_neighbour", "serves_all"])
+@pytest.mark.parametrize(
+    "name", ["hashes", "own_slots", "counts_the_odd_ranks", "asks_its_neighbour", "serves_all"]
+)
 def test_sound_code_that_tempts_a_check(check, name):
     report = check("c", name, 100_000)
     assert (breaks(report), report["warnings"], report["target_runs"]["ended"]) == ([], [], True)
@@ -101,7 +103,7 @@ def test_a_stop_that_made_up_data_cause_is_no_refusal(check):
 
 
 def test_nothing_counts_once_made_up_data_put_the_ranks_out_of_step(check):
-    report = check("c", "counts_the_odd_ranks", 100_000)
+    report = check("c", "counts_the_odd_ranks", 100_001)
     assert breaks(report) == [] and "different reductions" in report["target_runs"]["message"]
 
 

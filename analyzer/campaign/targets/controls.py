@@ -145,12 +145,24 @@ class Baseline:
         return (real, self._played(real.point, effort_to_reach(event, _PLAYED_RANKS))) if real else None
 
     def is_played_wrongly(self, event: Event) -> bool:
-        """Whether it fires when the baseline is played; or, for a sum, comes out larger than it is."""
+        """Whether it fires when the baseline is played, or a sum that may feed it comes out wrong there.
+
+        The error in such a sum grows with the ranks, and so may any value that is made from it.
+        """
         if (both := self._with_played(event)) is None:
             return False
-        real, played = (each.find(replace(event, kind="summed").key) for each in both)
-        is_inflated = event.kind == "sum" and real and played and played.value > _INFLATED * real.value
-        return bool(is_inflated or both[1].find(event.key))
+        real, played = both
+        sums = {each.key: each for each in reversed(played.events) if each.kind == "summed"}
+        pairs = [(each, true.value) for key, each in sums.items() if (true := real.find(key))]
+        if event.kind == "sum":
+            own = replace(event, kind="summed").key
+            is_wrong = any(each.key == own and each.value > _INFLATED * true for each, true in pairs)
+        else:
+            is_wrong = any(
+                each.steps <= event.steps and max(each.value, true) > _INFLATED * min(each.value, true)
+                for each, true in pairs
+            )
+        return is_wrong or played.find(event.key) is not None
 
     def faithful_functions(self, end: Event) -> set[tuple[str, str]]:
         """Those that do as much work when the baseline is played as when it is real."""

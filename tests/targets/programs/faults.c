@@ -191,7 +191,7 @@ static void counts_the_odd_ranks(int n) {
   MPI_Allreduce(&odd, &all, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
   int error = all - ranks / 2;
   sink = error * n;
-  MPI_Allreduce(MPI_IN_PLACE, spare, 1 + (error && rank), MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+  if (n % 2) MPI_Allreduce(MPI_IN_PLACE, spare, 1 + (error && rank), MPI_INT, MPI_MAX, MPI_COMM_WORLD);
 }
 
 static void serves_all(int n) {
