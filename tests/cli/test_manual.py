@@ -17,10 +17,13 @@ def followed(page, folder):
     return [run("sh", "-ec", f'PATH="$0:$PATH"\n{block}', BIN, cwd=folder).stdout for block in blocks]
 
 
-def test_the_readme_finds_the_planted_fault(tmp_path):
-    (screen,) = followed("README.md", tmp_path)
+def test_the_readme_finds_the_planted_fault(tmp_path, monkeypatch):
+    monkeypatch.delenv("SCALEJUDGE_TARGET_RUNS")
+    screen, checked = followed("README.md", tmp_path)
     first = "\n".join(screen.splitlines()[:24])
-    assert "Settled" in first and "passes 2 GiB at 16,778 ranks" in first
+    assert "Settled" in first
+    for text in (first, checked):
+        assert "past 2 GiB. It begins at 16,760 ranks" in " ".join(text.split())
     assert "hazard: MPI_Allgather in exchange_halo" in first and "apps/cg.c:39" in first
     assert "MPI_Allgather" in (tmp_path / "report.html").read_text()
 
