@@ -37,4 +37,4 @@ def check(case: Case) -> Iterator[Finding]:
         for finding in observed(case, replace(RULE, remedy=remedy), {kind: wording}):
             # A program that has such an array on one rank too is run with a larger stack already.
             is_usual = kind == "automatic" and finding.first_p == 1
-            yield replace(finding, severity="note", gates=()) if is_usual else finding
+            yield finding.as_note() if is_usual else finding

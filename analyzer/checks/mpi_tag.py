@@ -31,7 +31,7 @@ def check(case: Case) -> list[Finding]:
     if RULE.name not in case.allowances.limits:
         places = {each.site for each in found}
         unportable = breaches(case, replace(RULE, limit=_PROMISED), measured, _beyond_the_standard)
-        found += [replace(each, severity="note", gates=()) for each in unportable if each.site not in places]
+        found += [each.as_note() for each in unportable if each.site not in places]
     return found
 
 

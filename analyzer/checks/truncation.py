@@ -33,15 +33,11 @@ _WIDER_FIELD = (
 def check(case: Case) -> Iterator[Finding]:
     yield from observed(case, RULE, _NARROWER)
     yield from (replace(each, remedy=_WIDER_FIELD) for each in observed(case, RULE, _TEXT))
-    yield from (_as_note(replace(each, remedy=_WIDER_FIELD)) for each in observed(case, RULE, _ON_SCREEN))
+    yield from (replace(each, remedy=_WIDER_FIELD).as_note() for each in observed(case, RULE, _ON_SCREEN))
     # A float may well stand for a large number roughly. The fault is to take it for exact again.
     uses = list(observed(case, RULE, _UNROUNDED))
     for rounding in observed(case, RULE, _ROUNDED):
         own = [each for each in uses if 0.8 < (each.first_p or 1) / (rounding.first_p or 1) < 1.25]
         uses = [each for each in uses if each not in own]
-        yield replace(rounding, related=tuple(each.site for each in own)) if own else _as_note(rounding)
+        yield replace(rounding, related=tuple(each.site for each in own)) if own else rounding.as_note()
     yield from uses
-
-
-def _as_note(finding: Finding) -> Finding:
-    return replace(finding, severity="note", gates=())

@@ -71,9 +71,9 @@ def _check(arguments: argparse.Namespace) -> int:
 def _target(text: str | None, used: set[str]) -> tuple[dict[str, float], dict[str, str]]:
     from scalejudge.analyzer.data.parameters import RANKS
     from scalejudge.analyzer.data.placeholders import EDGES
-    from scalejudge.analyzer.data.target import parse_target
+    from scalejudge.analyzer.data.target import names_in, parse_target
 
-    given = [item.partition("=")[0].strip() for item in (text or "").split(",") if item.strip()]
+    given = names_in(text)
     if missing := sorted(({RANKS} | used) - {*given, *EDGES}):
         raise InputError(f"--at: give {missing[0]}, such as --at p=100000,n=30")
     return parse_target(text, dict.fromkeys([RANKS, *given], 1.0))

@@ -145,10 +145,11 @@ def add_target_run_argument(parser: argparse.ArgumentParser) -> None:
 
 def makes_target_runs(arguments: argparse.Namespace, launch: Launch) -> bool:
     """Only for a target that names its ranks."""
+    from scalejudge.analyzer.data.target import names_in
+
     if (chosen := setting("target_runs", arguments.target_runs) or "on") not in ("on", "off"):
         raise InputError(f"--target-runs {chosen}: give on or off")
-    named = (item.partition("=")[0].strip() for item in (setting("at", arguments.at) or "").split(","))
-    return chosen == "on" and "p" in named and launch.name != "simgrid"
+    return chosen == "on" and "p" in names_in(setting("at", arguments.at)) and launch.name != "simgrid"
 
 
 def interrupt_on_requests_to_end() -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Literal, get_args
 
@@ -62,6 +62,10 @@ class Finding:
     evidence: Mapping[str, Any] = field(default_factory=dict)
     gates: tuple[str, ...] = ()  # the words of --fail-on that it trips
     fingerprint: str = ""  # stays the same when lines move
+
+    def as_note(self) -> Finding:
+        """The same, as one that trips no gate."""
+        return replace(self, severity="note", gates=())
 
     @property
     def verdict(self) -> Verdict | None:

@@ -46,8 +46,13 @@ def parse_target(text: str | None, largest: dict[str, float]) -> tuple[dict[str,
     return point, ties
 
 
+def names_in(text: str | None) -> list[str]:
+    """The parameters to which a target gives a value, in its order."""
+    return [item.partition("=")[0].strip() for item in (text or "").split(",") if item.strip()]
+
+
 def completed(text: str | None, sizes: Mapping[str, float]) -> str:
     """A target with a value for each of the sizes that it leaves out."""
     given = [item for item in (text or "").split(",") if item.strip()]
-    named = {RANKS, *(item.partition("=")[0].strip() for item in given)}
+    named = {RANKS, *names_in(text)}
     return ",".join(given + [f"{name}={plain(sizes[name])}" for name in sizes if name not in named])

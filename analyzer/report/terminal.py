@@ -52,9 +52,10 @@ def _print_from_target_runs(report: Report, screen: Screen, console: Console) ->
     for section in (Section.BREAKS, Section.SLOWS, Section.NOTES):
         if findings := report.section(section):
             console.print(plain(HEADINGS[section], "bold"))
-            _print_lines(findings, console) if section is Section.NOTES else _print_cards(
-                findings, screen, console
-            )
+            if section is Section.NOTES:
+                _print_lines(findings, console)
+            else:
+                _print_cards(findings, screen, console)
             console.print()
     nothing = None if report.limits else f"Nothing was seen to break at {phrases.point(report.at or {})}."
     console.print(plain(phrases.joined(nothing, wording.examined(report))))

@@ -63,7 +63,7 @@ def breaches(
             gates=(LIMIT,),
         )
         if either_sign and sweep.is_past_in_any_run(each, limit):
-            finding = replace(finding, severity="note", gates=(), message=f"{finding.message} {_ON_PURPOSE}")
+            finding = replace(finding.as_note(), message=f"{finding.message} {_ON_PURPOSE}")
         if not case.allowances.accepts(finding):  # now, since it would hide the next in its function
             found.append(finding)
     return _without_consequences(found)
@@ -84,7 +84,8 @@ def _without_consequences(findings: list[Finding]) -> list[Finding]:
 
     kept: list[Finding] = []
     for finding in sorted(findings, key=earliest):
-        kept += [] if any(follows(finding, earlier) for earlier in kept) else [finding]
+        if not any(follows(finding, earlier) for earlier in kept):
+            kept.append(finding)
     return kept
 
 
