@@ -90,6 +90,7 @@ class Study:
         self._lacked_time = False  # for a run that the last round wanted
         # The seconds that each run was given, of those that outlasted the study's patience.
         self._waited: dict[str, tuple[Job, float]] = {}
+        self._too_long: dict[str, dict[str, float]] = {}  # wanted points for which the time did not last
         self._too_large: dict[str, None] = {}  # wanted points that this machine's memory would not hold
 
     @property
@@ -196,13 +197,14 @@ class Study:
     def _climb_on(self, title: str, until: float) -> bool:
         lacked_time = self._lacked_time
         most = _CLIMB_A_ROUND * max(run.point[RANKS] for run in self.trials.runs.values())
-        made = self._make(title, lambda: self._design.climb(most), until, _ONE_CLIMB * self._seconds)
+        made = self._make(title, lambda: self._design.climb(most), until, math.inf)
         self._lacked_time |= lacked_time
         return made > 0
 
     def _make(self, title: str, wanted: Callable[[], Iterable[Wanted]], until: float, longest: float) -> int:
         """Makes the wanted runs that fit, and gives their number. Each informs the choice of the next."""
         made, self._lacked_time = set(self.trials.runs), False
+        self._too_long.clear()
         while True:
             due = islice(self._due(wanted(), until, longest), None if self._launch.name == "slurm" else 1)
             jobs = list({job.name: (job, purpose) for job, purpose in due}.values())
@@ -224,6 +226,7 @@ class Study:
                 is_late = bool(trials.failures) and self._left < 0
             if is_late:
                 self._lacked_time = True
+                self._too_long[name] = values
             else:
                 yield self._campaign.recipe.job(values, repetition), purpose
 
@@ -290,6 +293,15 @@ class Study:
         for rule, names in refused.items():
             yield f"the program seems to need {rule}: it refused {some(names)}; see {self._campaign.logs}"
 
+    def _next_run(self) -> str:
+        """Explains a study that ends well before its time is up."""
+        left_out = [values for name, values in self._too_long.items() if name not in self.trials.runs]
+        if not left_out:
+            return ""
+        quickest = min(left_out, key=self.trials.footprint.seconds)
+        seconds = self.trials.footprint.seconds(quickest)
+        return f": the next run, at {point(quickest)}, would take about {units.duration(seconds)}"
+
     def _ending(self, undecided: int, rounds: int) -> Ending:
         took = f"after {counted(rounds, 'round')} and {units.duration(self._elapsed)}"
         rest = f"{counted(undecided, 'region')} undecided"
@@ -305,7 +317,9 @@ class Study:
         if not undecided:
             return Ending("settled", f"Settled {took}.", rounds, self._elapsed / 60)
         if self._lacked_time:
-            message = f"Out of time {took}, with {rest}. The same command goes on from here."
+            message = (
+                f"Out of time {took}, with {rest}{self._next_run()}. The same command goes on from here."
+            )
             return Ending("out-of-time", message, rounds, self._elapsed / 60)
         message = f"Out of runs {took}, with {rest}: those would take other values of --param, or more cores."
         return Ending("out-of-runs", message, rounds, self._elapsed / 60)

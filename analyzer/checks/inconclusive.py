@@ -10,8 +10,10 @@ from scalejudge.analyzer.checks.common.places import named, site_of
 from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.checks.corrected import WORTH_TELLING
 from scalejudge.analyzer.data.findings import Finding
+from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.prediction import Refusal
 from scalejudge.analyzer.data.region_report import RegionPrediction, Runs
+from scalejudge.analyzer.data.thresholds import NEIGHBOURS_SETTLE
 from scalejudge.analyzer.prediction.analysis import RunAnalysis
 from scalejudge.analyzer.prediction.basis import Basis
 from scalejudge.analyzer.prediction.coverage import Coverage, SeriesCoverage
@@ -21,6 +23,8 @@ from scalejudge.analyzer.support.phrases import counted, joined, point, sentence
 
 RULE = CheckRule("inconclusive", "The runs cannot decide; the finding names those that would.")
 _ENOUGH_VALUES = _REPETITIONS = 5
+_MANY_RANKS = 8 * NEIGHBOURS_SETTLE  # far enough past the neighbours to tell a trend from scatter
+_SCATTER = 4.0  # times its value, that the interval of an irregular count may reach
 
 
 class _Doubt(NamedTuple):
@@ -120,10 +124,21 @@ def _of_fits(analysis: RunAnalysis, region: int, cost: OwnCost) -> _Doubt | None
     if not time.slowdown and _outgrows_work(analysis, region, cost):
         return _Doubt("Its time may outgrow its work, by too little to be an alarm.", needs_repetitions=True)
     counts = [data.model(name, region) for name in data.counted(region)]
-    models = counts if cost.work.agrees else [*counts, cost.entry.models.get(data.predicted)]
+    models = [] if cost.work.agrees else [cost.entry.models.get(data.predicted)]
+    models = [*(model for model in counts if model and not _only_scatters(analysis, model)), *models]
     if misfit := next((model.misfit for model in models if model and model.misfit), None):
         return _Doubt(f"No model fits: {misfit}.", coverage.further_runs(), needs_repetitions=not counts)
     return None
+
+
+def _only_scatters(analysis: RunAnalysis, count: Model) -> bool:
+    """No further run makes an irregular count regular.
+
+    Its interval holds the scatter and the held-out error.
+    """
+    ranks, target = analysis.data.ranks, count.predictions[0]
+    has_many_ranks = ranks is not None and ranks.values[-1] >= _MANY_RANKS
+    return has_many_ranks and target.high <= _SCATTER * target.value
 
 
 def _outgrows_work(analysis: RunAnalysis, region: int, cost: OwnCost) -> bool:

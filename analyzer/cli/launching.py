@@ -159,6 +159,11 @@ def interrupt_on_requests_to_end() -> None:
             signal.signal(request, signal.default_int_handler)
 
 
+def check_launcher(name: str) -> None:
+    if name not in LAUNCHERS:
+        raise InputError(f"--launcher {name}: choose one of {', '.join(LAUNCHERS)}")
+
+
 def ranks_per_host(chosen: str | None) -> int:
     from scalejudge.analyzer.data.thresholds import RANKS_PER_HOST
 
@@ -190,8 +195,7 @@ class Launch:
         self._arguments = arguments
         self.console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
         self.name = name = setting("launcher", arguments.launcher) or "mpirun"
-        if name not in LAUNCHERS:
-            raise InputError(f"--launcher {name}: choose one of {', '.join(LAUNCHERS)}")
+        check_launcher(name)
         is_chosen = setting("launcher", arguments.launcher) or setting("mpirun", arguments.mpirun)
         self.emulates = name == "emulate" or (is_for_study and not is_chosen)
         allowed = (*LAUNCHERS[name], *(LAUNCHERS["emulate"] if self.emulates else ()))

@@ -37,6 +37,7 @@ def add_parser(subparsers: Any) -> None:
     add("--at", metavar="POINT", help="with --runs: the point that is to be predicted, as for `analyze`")
     add("--bind", action="append", default=[], metavar="NAME[=SOURCE_NAME]", help="a parameter's variable")
     add("--cores", type=int, metavar="N", help="the most ranks that get a core each; more give only counts")
+    add("--launcher", help="the one that will make the runs; emulated runs give only counts")
     add(
         "--linear",
         metavar="NAME",
@@ -113,6 +114,8 @@ def _check(arguments: argparse.Namespace) -> None:
         raise InputError("give the allowed values with --param, earlier runs with --runs, or both")
     if arguments.cores is not None and arguments.cores < 1:
         raise InputError(f"--cores must be at least 1, not {arguments.cores}")
+    if arguments.launcher:
+        launching.check_launcher(arguments.launcher)
     if arguments.output:
         refuse_overwriting(arguments.output, [*arguments.runs, *arguments.command[:1]])
 
@@ -143,8 +146,10 @@ def _plan(arguments: argparse.Namespace) -> int:
             raise InputError(f"{name!r} is not a parameter (those are {', '.join(parameters)})")
     code, located = _read_code(_summaries(recipe, values, runs[0] if runs else None), binds, parameters)
     constraints = [Constraint.parse(text, parameters) for text in arguments.where]
+    # Emulated ranks take turns on one core.
+    cores = 1 if setting("launcher", arguments.launcher) == "emulate" else arguments.cores
     request = PlanRequest(
-        parameters, values, constraints, code, located, runs, budget, arguments.cores, arguments.linear,
+        parameters, values, constraints, code, located, runs, budget, cores, arguments.linear,
         frozenset(arguments.keep), arguments.pilot,
     )  # fmt: skip
     plan = replace(Planner(request).plan(), recipe=recipe, binds=tuple(binds))
@@ -179,7 +184,8 @@ def _show(plan: Plan, arguments: argparse.Namespace) -> None:
             if arguments.runs and Path(arguments.runs[0], "campaign.json").exists()
             else "runs"
         )
-        words = shlex.join(["scalejudge", "run", "--plan", arguments.output, "-o", folder])
+        launcher = ["--launcher", arguments.launcher] if arguments.launcher else []
+        words = shlex.join(["scalejudge", "run", *launcher, "--plan", arguments.output, "-o", folder])
         print(f"Next: {words}{'' if plan.recipe.command else ' -- PROGRAM'}", file=sys.stderr)
     elif plan.runs:
         print("Give -o FILE to keep this plan for `scalejudge run --plan FILE`.", file=sys.stderr)

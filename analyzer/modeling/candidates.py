@@ -35,7 +35,6 @@ _VISIBLE = 5.0  # times its residual, that a sum's rising terms must be of the c
 _FORESEEN = 0.1  # the error at the most ranks, when those runs are left out, of a sum that foresees them
 _EXPLAINED, _SHAPELESS = 0.03, 0.1  # residuals: of a sum that shows a count to level off; that shows nothing
 _GOES_ON = 4.0  # times the largest run, for which a rise that no form explains is followed
-_STRETCH = 2.0  # the least factor in p over which that rise is taken
 _LEVELLED = 16.0  # this many times the largest run on, a count that levels off has done so
 _NEW_WORK = 6.0  # times its size, that work which has only just begun may reach even if it is bounded
 _NINETY = 1.645  # standard deviations
@@ -77,6 +76,7 @@ class CandidateModels:
         self.is_in_code = (self.must_grow & (self.proved_rate > POWER_RATE)) | self.follows_ranks
         self.is_collective = np.array([each.is_collective for each in constraints])
         self.is_firm = np.array([each.is_firm for each in constraints])
+        self.may_be_chance = np.array([each.may_be_chance for each in constraints])
         self.is_loose = np.array([each.is_loose for each in constraints])
         self.found = self._sums(costs[terms])
         self.rises = self._any(self.found, self.is_rising)
@@ -258,7 +258,8 @@ class CandidateModels:
         has_exact_level = (found.exact & ~self.rises & np.isfinite(score)).any(axis=1, keepdims=True)
         is_exact = found.exact & (found.spare >= SURE_SPARE) & ~has_exact_level
         is_clear = score < np.where(self.rises, np.inf, score).min(axis=1, keepdims=True) - _AS_WELL
-        is_settled = (settled >= 2) & ((found.residual <= _EXPLAINED) | (not may_be_neighbours))
+        needs_close_fit = self.may_be_chance[:, None] | may_be_neighbours
+        is_settled = (settled >= 2) & ((found.residual <= _EXPLAINED) | ~needs_close_fit)
         is_steady = is_clear & (is_settled | self.is_collective[:, None]) & self._is_visible(MAIN_PART)
         is_in_code = (self.follows_ranks[:, None] & self._is_visible()) | self.must_grow[:, None]
         shown: Mask = is_in_code | (is_enough & (is_exact | is_steady))
@@ -297,10 +298,8 @@ class CandidateModels:
         ranks, design = self.ranks, self.design
         if ranks is None:
             return estimates
-        # Over a shorter stretch, the slope of an irregular count is mostly chance.
-        first = max(sum(value * _STRETCH <= ranks.values[-1] for value in ranks.values) - 1, 0)
-        steps = self.sweeps.step(np.where(self.known, self.counts.values, np.nan), first)
-        slopes = np.nan_to_num(np.log(steps) / np.log(np.divide(ranks.values[-1], ranks.values[first])))
+        steps, stretch = self.sweeps.last_doubling(np.where(self.known, self.counts.values, np.nan))
+        slopes = np.nan_to_num(np.log(steps) / np.log(stretch))
         powers = np.clip(np.round(slopes * STEPS) / STEPS, 0, 2).tolist()
         for row, (estimate, power) in enumerate(zip(estimates, powers, strict=True)):
             if estimate.exact or estimate.rises or self.is_in_code[row]:

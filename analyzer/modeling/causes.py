@@ -50,7 +50,7 @@ def compose(modeler: CountModeler, counts: Sequence[Count]) -> ComposedCounts:
     direct, each = _fitted(modeler, counts, values, ratios)
 
     whole: list[Estimate | None] = []
-    highest, thins_out = np.fmax.reduce(ratios, axis=1), modeler.sweeps.step(ratios) < _FALLS
+    highest, thins_out = np.fmax.reduce(ratios, axis=1), modeler.sweeps.last_doubling(ratios)[0] < _FALLS
     for index, count in enumerate(counts):
         alone, ratio = direct.get(index), each[index]
         parts = [part.scaled(weight) for weight, other in count.outer if (part := whole[other])]

@@ -20,6 +20,7 @@ class Constraints(NamedTuple):
     follows_ranks: bool = False  # a size in it grows with that of a communicator
     is_collective: bool = False  # all ranks take each of these steps together, so they are no neighbours
     is_firm: bool = False  # the order follows from the program's structure, so no fit can overrule it
+    may_be_chance: bool = False  # many ranks share the work, and their mean has stopped rising with p
 
     @property
     def is_loose(self) -> bool:

@@ -17,6 +17,7 @@ Growth with `p`. A power of `p` enters a model only if one of these shows it:
 - a clearly better fit, in which it is a quarter of the count or more. That takes two rank counts of 27 or
   more, where a grid gains no more neighbours, or a loop whose every trip makes a collective call. Where
   ranks reach further, as on a multigrid's coarse levels, a count that depends on a size must also fit to 3%.
+  So must one whose mean over ranks has stopped rising, since the busiest of more ranks is busier by chance.
 
 Otherwise the model levels off. If the count still rises in the largest runs, it is refused at the distance
 where that would matter.

@@ -52,6 +52,17 @@ class Sweeps:
         typical: Array = np.exp(steps.sum(axis=1) / np.maximum(known.sum(axis=1), 1))
         return typical
 
+    def last_doubling(self, values: Array) -> tuple[Array, float]:
+        """The step up to the most ranks from half as many or fewer, and the factor in p that it spans.
+
+        Over a shorter stretch, the slope of an irregular count is mostly chance.
+        """
+        if self.ranks is None:
+            return np.ones(len(values)), 1.0
+        counts = self.ranks.values
+        first = max(sum(2 * count <= counts[-1] for count in counts) - 1, 0)
+        return self.step(values, first), float(counts[-1] / counts[first])
+
     def weighed(self, values: Array) -> tuple[Observations, Mask]:
         """The series made ready to fit, and the parameters that each changes with."""
         design, emphasis = self.design, np.ones(self.design.size)

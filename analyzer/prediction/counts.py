@@ -13,7 +13,7 @@ from scalejudge.analyzer.data.experiment import Experiment, LoopCounts
 from scalejudge.analyzer.data.normal_form import Monomial, order_of
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.regions import Bound, Expectation, Expected, Quantity, Repeats
-from scalejudge.analyzer.data.thresholds import NEIGHBOURS_SETTLE, ROUGH_RESIDUAL
+from scalejudge.analyzer.data.thresholds import LEAST_SLOPE, NEIGHBOURS_SETTLE, ROUGH_RESIDUAL
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.assumptions import Assumption
 from scalejudge.analyzer.growth.covering import covers, leading
@@ -34,6 +34,7 @@ _USUAL_BLOCKS_A_TRIP = 3.0  # the test, the body and the step
 _PULL = 0.003  # towards that, where the runs cannot tell one loop's blocks from another's
 _SHARED = 0.8  # a rank's blocks fall by this factor from one rank count to the next
 _FEW_TRIPS = 27  # a larger cap is no count of directions or neighbours
+_FEW_RANKS = 4
 _EXPLAINED = 1.5  # blocks that keep within this factor of their loops' trips have no other cause
 
 
@@ -61,6 +62,7 @@ class CountModels:
         self._formulas: set[str] = set()
         self._below_cap: set[int] = set()
         self._host_loops = HostLoops(experiment)
+        self._level_on_average = _level_on_average(experiment, design)
         # By region: a loop that made no trip, though the code shows that its trips grow with p.
         self.idle_loops: dict[int, LoopCounts] = {}
         self.counts: list[Count] = []
@@ -140,6 +142,9 @@ class CountModels:
             self._below_cap.add(len(self.counts))
         if len(self.counts) in self._below_cap:
             count = replace(count, whole=Constraints(), is_composed=True)
+        if subject.region in self._level_on_average:
+            whole, each = (given._replace(may_be_chance=True) for given in (count.whole, count.each))
+            count = replace(count, whole=whole, each=each)
         self.subjects.append(subject)
         self.counts.append(count)
         return len(self.counts) - 1
@@ -300,6 +305,22 @@ def _blocks_a_trip(parts: Array) -> Array:
         is_free[more.argmin()] = False
         more[~is_free] = 0
     return 1 + more
+
+
+def _level_on_average(experiment: Experiment, design: ExperimentDesign) -> set[int]:
+    """The regions whose busiest rank rose in the last step along p, though a typical rank hardly did.
+
+    That is no sign of chance where a few ranks do all of the work.
+    """
+    blocks, ranks = experiment.metrics.get("blocks"), design.rank_axis
+    if blocks is None or blocks.mean is None or ranks is None:
+        return set()
+    mean, most = (summarise(design, each).mean for each in (blocks.mean, blocks.maximum))
+    least_rise = (ranks.values[-1] / ranks.values[-2]) ** LEAST_SLOPE
+    last = design.points[:, ranks.index] == ranks.values[-1]
+    is_shared = mean[:, last].sum(axis=1) * ranks.values[-1] > _FEW_RANKS * most[:, last].sum(axis=1)
+    step = Sweeps(design).step
+    return set(np.flatnonzero(is_shared & (step(mean) < least_rise) & (step(most) >= least_rise)).tolist())
 
 
 def _gains_neighbours(experiment: Experiment) -> bool:

@@ -118,10 +118,18 @@ def test_no_time_is_asked_of_more_ranks_than_cores(planned):
     assert not plan["runs"] and "a core for each rank" in str(plan["notes"])
 
 
+def test_emulated_runs_are_planned_for_their_counts_alone(planned):
+    allowed = "--param=p=8..1000", "--param=n=10..80", "--where=cube(p)"
+    assert points(planned(*allowed), "times")
+    emulated = planned(*allowed, "--launcher=emulate")
+    assert points(emulated, "counts") and not points(emulated, "times")
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
         ([], "give the allowed values"),
+        (["--param=p=2..9", "--launcher=qsub"], "choose one of"),
         (["--param=p=9..2"], "the smaller first"),
         (["--param=p=2,4", "--where=cube(p)"], "no combination"),
         (["--param=p=2,4", "--where=__import__('os')"], "write one condition"),

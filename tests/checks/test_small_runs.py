@@ -1,6 +1,7 @@
 """What runs on a few ranks merely allow is not taken for the answer."""
 
 import pytest
+from synthetic import experiment
 from toolchain import build_text, scalejudge
 
 from scalejudge.analyzer import api
@@ -110,3 +111,30 @@ def test_the_ranks_of_a_host_do_not_grow_with_p(binary, on_one_host):
 def test_a_call_that_the_clock_never_reached_gets_no_number(binary):
     report = analysed(binary, "cut", "--param=p=3,4,6,8", SCALEJUDGE_CLOCK="2000")
     assert "reached its limit" in region(report, "in_turn", "MPI_Recv").outcome.reason
+
+
+def irregular(most, mean):
+    def series(values):
+        return lambda p: 1e5 * values[p]
+
+    counts = series(most), series(mean), "0"
+    regions = {"main": {"blocks": counts, "time": lambda p: 1e-3 * most[p]}}
+    return api.analyze(experiment(regions, p=tuple(most), cores=1), "p=1000")
+
+
+def test_the_busiest_rank_shows_a_growth_only_with_the_typical_one():
+    most = {8: 0.05, 16: 0.1, 27: 0.12, 64: 0.4, 125: 0.55, 216: 1.0}
+    shared = irregular(most, {p: blocks / 4 for p, blocks in most.items()}).regions[0]
+    assert shared.predicted["blocks"].value == pytest.approx(4.6e5, rel=0.2) and shared.hazard
+    by_chance = irregular(most, {p: min(blocks / 4, 0.1) for p, blocks in most.items()}).regions[0]
+    outcome = by_chance.predicted["blocks"]
+    assert not by_chance.hazard and (not isinstance(outcome, api.Prediction) or outcome.low <= 1e5)
+
+
+def test_scatter_on_many_ranks_asks_for_no_more_runs():
+    heights = 1.0, 1.5, 0.9, 1.4, 0.95, 1.45, 1.0
+    for ranks, is_open in (((1, 2, 3, 4, 6, 8, 12), True), ((8, 16, 27, 36, 64, 125, 216), False)):
+        most = dict(zip(ranks, heights, strict=True))
+        (found,) = irregular(most, most).regions
+        assert (found.verdict == "inconclusive") == is_open
+    assert found.predicted["blocks"].low < 0.9e5 < 1.5e5 < found.predicted["blocks"].high
