@@ -30,7 +30,7 @@ from scalejudge.passes.counted_loops import own_counter, starts_at_constant
 from scalejudge.passes.loops import NaturalLoop
 from scalejudge.passes.probes import Probes, find_probes
 from scalejudge.passes.structure import ModuleStructure, Shape, tests_last
-from scalejudge.passes.text import IrCall, IrFunction
+from scalejudge.passes.text import IrCall, IrFunction, Module
 
 _FIRST_IN_BLOCK = re.compile(r"  \S+ = (phi|landingpad) ")
 _CALLER, _NODE, _BLOCKS = "%sj.caller", "%sj.node", "%sj.blocks"
@@ -66,10 +66,21 @@ class InsertCounters(NamedTuple):
                 lines.append(line)
         if "llvm.global_ctors" not in module.globals:
             lines.append(f"@llvm.global_ctors = appending global [1 x {kind}] [{kind} {constructor}]")
-        text = "\n".join([*lines, *resources.definitions(), *interface.definitions(self.summary), ""])
+        definitions = interface.definitions(self.summary, _exported(module))
+        text = "\n".join([*lines, *resources.definitions(), *definitions, ""])
         if "pthread_create" in module.functions or " @pthread_create(" not in text:
             return text
         return re.sub(r" @pthread_create\b(?![.$])", " @scalejudge_pthread_create", text)
+
+
+def _exported(module: Module) -> list[str]:
+    """Not inline functions, since a file that calls one has its own copy."""
+    functions = (
+        name
+        for name, function in module.functions.items()
+        if not function.is_local and function.linkage not in ("linkonce_odr", "available_externally")
+    )
+    return [*functions, *module.aliases]
 
 
 def _function_lines(

@@ -233,7 +233,8 @@ class Interface:
         function, data = self.pointer_to("void ()"), self.pointer_to("i8")
         return f"{{ i32, {function}, {data} }}", f"{{ i32 101, {function} @sj.register, {data} null }}"
 
-    def definitions(self, summary: str | None) -> list[str]:
+    def definitions(self, summary: str | None, counted: Sequence[str]) -> list[str]:
+        """`counted` are the symbols by which other files reach this one's counters."""
         room = f'zeroinitializer, section "{SECTION}"'
         text = (
             self._string(summary)
@@ -242,7 +243,7 @@ class Interface:
         )
         steps = _STEPS.format(
             register=REGISTER,
-            module=self._record([text, self._string(""), self._string("")]),
+            module=self._record([text, self._string("\n".join(["", *counted, ""])), self._string("")]),
             storage=self.storage,
             word=self.word,
             words=self.words,

@@ -12,7 +12,7 @@ from scalejudge.instrument.toolchain import find_clang
 from scalejudge.passes import summary
 
 _MARKER = """
-static struct {{ const char *summary, *unseen; void *next; }} module = {{"{summary}", "{functions}", 0}};
+static struct {{ const char *summary, *counted; void *next; }} module = {{"{summary}", 0, 0}};
 void {register}(void *);
 __attribute__((constructor(101))) static void start(void) {{ {register}(&module); }}
 """
@@ -38,7 +38,7 @@ def _functions(path: str) -> dict[str, str]:
 
 
 def record_as_unseen(output: str, source: str, reason: str, scratch: str) -> None:
-    """If this fails the object stays as it is, and its time goes to its callers."""
+    """If this fails the object stays as it is, like any library that the wrapper never saw."""
     marker, merged = (os.path.join(scratch, name) for name in ("marker.c", "merged.o"))
     try:
         if not os.path.isfile(output):
@@ -50,9 +50,8 @@ def record_as_unseen(output: str, source: str, reason: str, scratch: str) -> Non
         encoded = summary.encode(
             summary.ModuleSummary(os.path.basename(source), build, [], [], {}, [], [], {}, [])
         )
-        listed = "".join(f"\\{byte:03o}" for byte in "\n".join(["", *functions, ""]).encode())
         with open(marker, "w") as file:
-            file.write(_MARKER.format(summary=encoded, functions=listed, register=REGISTER))
+            file.write(_MARKER.format(summary=encoded, register=REGISTER))
         _output_of(
             find_clang(),
             "-fPIC",

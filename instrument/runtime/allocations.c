@@ -1,8 +1,10 @@
-/* The bytes that the program's own code holds, by the call path that allocated them. */
+/* The bytes that the program and its libraries hold, by the call path that allocated them. */
 #include "sections.h"
 #include "tree.h"
 
 #include <errno.h>
+#include <malloc.h>
+#include <signal.h>
 #include <sys/mman.h>
 
 enum { SHARD_BITS = 4, FIRST_SLOTS = 128 };
@@ -109,6 +111,53 @@ void scalejudge_freed(const void *block) {
   atomic_flag_clear_explicit(&shard->lock, memory_order_release);
   if (ended.address) hold(ended.node, -ended.bytes, 0);
 }
+
+#if defined __GLIBC__ && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 233 && !defined SCALEJUDGE_SIMGRID
+/* Asking walks the heap's free lists. So only a call that allocates is weighed often, and only a long one for ever. */
+enum { FEW_VISITS = 16, MANY_VISITS = 256, LEAST_WEIGHED_TICKS = 1 << 16, LEAST_CHANGE = 1 << 12 };
+
+/* Weak, so that a static program with its own allocator does not link the C library's too. */
+#pragma weak mallinfo2
+
+static int64_t held_by_libraries;
+
+/* All that is allocated but not booked: MPI's own memory, and what a library has taken since it was entered. */
+static int64_t foreign_heap(void) {
+  struct mallinfo2 heap = mallinfo2();
+  int64_t foreign = (int64_t)(heap.uordblks + heap.hblkhd) - held_bytes;
+  return foreign > 0 ? foreign : 0;
+}
+
+/* A handler may have interrupted malloc, whose lock would then never be free. Its signal is blocked meanwhile. */
+static int may_be_in_a_handler(void) {
+  sigset_t blocked;
+  pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+  return !sigisemptyset(&blocked);
+}
+
+void sj_before_library(struct sj_node *node) {
+  int64_t visits = node->visits_accounted;
+  int is_due = visits < (node->has_changed_heap ? MANY_VISITS : FEW_VISITS) ||
+               (node->has_changed_heap && node->ticks / (uint64_t)visits > LEAST_WEIGHED_TICKS);
+  /* What another thread allocates meanwhile could not be told apart. */
+  if (is_due && mallinfo2 && !sj_threads()->next && !may_be_in_a_handler()) node->foreign_heap_before = foreign_heap() + 1;
+}
+
+void sj_after_library(struct sj_node *node) {
+  int64_t foreign = foreign_heap(), change = foreign + 1 - node->foreign_heap_before;
+  node->foreign_heap_before = 0;
+  if (sj_threads()->next || (change < LEAST_CHANGE && change > -LEAST_CHANGE)) return;
+  /* A block may come and go unweighed, so the sum stays between nothing and what the heap really holds. */
+  if (change > foreign) change = foreign;
+  if (change < -held_by_libraries) change = -held_by_libraries;
+  node->has_changed_heap = 1;
+  held_by_libraries += change;
+  hold(node, change, 0);
+}
+#else
+void sj_before_library(struct sj_node *node) { (void)node; }
+void sj_after_library(struct sj_node *node) { (void)node; }
+#endif
 
 void scalejudge_allocated_array(struct scalejudge_node *counts, const void *array, int line) {
   const struct sj_descriptor *descriptor = array;

@@ -155,6 +155,7 @@ void scalejudge_start(struct scalejudge_node *counts) {
   struct sj_node *node = sj_node_of(counts);
   sj_scorep_enter(node);
   if (!node->folds_into) {
+    if (counts->region->callee == SCALEJUDGE_UNSEEN) sj_before_library(node);
     before_visit(node);
     node->started = ticks() + 1;
   } else if (!SJ_HEARS_EVERY_VISIT) {
@@ -172,6 +173,7 @@ void scalejudge_stop(struct scalejudge_node *counts) {
     if (untimed > 0) estimate(node, untimed, elapsed < DISTURBED_TICKS ? elapsed : mean_ticks(node));
     node->started = 0;
     node->ticks += elapsed;
+    if (node->foreign_heap_before) sj_after_library(node);
     node->visits_accounted = sj_visits(node);
     sj_grant(node, SJ_HEARS_EVERY_VISIT ? 0 : next_gap(node));
   }

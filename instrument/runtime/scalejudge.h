@@ -89,7 +89,7 @@ struct scalejudge_node {
 
 struct scalejudge_module {
   const char *summary;
-  const char *unseen; /* of a file without counters: the functions that it defines, between line feeds */
+  const char *counted; /* the functions with counters that other files can call, between line feeds; or null */
   struct scalejudge_module *next;
 };
 
@@ -106,7 +106,7 @@ SCALEJUDGE_API void scalejudge_stop(struct scalejudge_node *node);
  * or a longjmp. */
 SCALEJUDGE_API void scalejudge_return_to(struct scalejudge_node *node);
 
-/* Before a call into another file: enters `callee` as a region if that file has no counters. */
+/* Before a call out of a file: enters `callee` as a region unless some file with counters defines it. */
 SCALEJUDGE_API void scalejudge_enter_if_unseen(struct scalejudge_region *callee);
 
 /* Around the body of an OpenMP construct in `region`, which some thread reached at the call path `origin`. */

@@ -46,6 +46,8 @@ struct sj_node {
   int64_t peaks[SJ_PEAKS];
   _Atomic int64_t held; /* bytes that it allocated and that are not freed yet; any thread may free them */
   int64_t largest_allocation, peaks_known;
+  int64_t foreign_heap_before; /* plus one, while a visit to a library is being weighed */
+  int has_changed_heap;
 
   int64_t blocks_seen, visits_seen, open_visit; /* by the logical clock */
   uint32_t site;
@@ -117,6 +119,10 @@ struct scalejudge_module *sj_modules(void);
 /* Brings the node's SJ_HELD_AT_PEAK up to date. */
 void sj_settle_allocations(struct sj_node *node);
 int64_t sj_most_bytes(void);
+
+/* Around a timed visit to code without counters, whose allocations only the C library knows of. */
+void sj_before_library(struct sj_node *node);
+void sj_after_library(struct sj_node *node);
 
 /* Once there is a reason that the counts cannot be trusted, no profile is written. */
 void sj_spoil(const char *reason);

@@ -53,9 +53,9 @@ void scalejudge_return_to(struct scalejudge_node *target) {
 static int is_unseen(const char *symbol) {
   size_t length = strlen(symbol);
   for (const struct scalejudge_module *module = sj_modules(); module; module = module->next)
-    for (const char *at = module->unseen; at && (at = strstr(at + 1, symbol));)
-      if (at[-1] == '\n' && at[length] == '\n') return 1;
-  return 0;
+    for (const char *at = module->counted; at && (at = strstr(at + 1, symbol));)
+      if (at[-1] == '\n' && at[length] == '\n') return 0;
+  return 1;
 }
 
 void scalejudge_enter_if_unseen(struct scalejudge_region *callee) {

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from toolchain import BIN, by_path, measure, run, scalejudge, trips_by_path
 
 MPICC = BIN / "scalejudge-mpicc"
@@ -62,3 +63,50 @@ def test_a_site_compiler_that_leads_back_to_the_wrapper(tmp_path):
     looping = dict.fromkeys(("OMPI_CC", "MPICH_CC"), str(MPICC))
     failed = run(MPICC, "-c", "nested.c", cwd=tmp_path, env=looping, check=False)
     assert (failed.returncode, failed.stderr.count("is not allowed here")) == (1, 1)
+
+
+LIBRARY = """#include <mpi.h>
+#include <stdlib.h>
+#include <unistd.h>
+void *make_solver(int *megabytes) { return malloc((size_t)*megabytes << 20); }
+void end_solver(void *solver) { free(solver); }
+void solve_(void) { usleep(200000); MPI_Barrier(MPI_COMM_WORLD); }
+"""
+CALLERS = {
+    "c": """#include <mpi.h>
+void *make_solver(int *), end_solver(void *), solve_(void), other_file(void);
+int main(void) { MPI_Init(0, 0); other_file(); MPI_Barrier(MPI_COMM_WORLD);
+  for (int i = 0, megabytes = 3; i < 40; i++) end_solver(make_solver(&megabytes));
+  solve_();
+  return MPI_Finalize(); }
+""",
+    "cpp": """#include <mpi.h>
+extern "C" { void *make_solver(int *), end_solver(void *), solve_(), other_file(); }
+int main() { MPI_Init(0, 0); other_file(); MPI_Barrier(MPI_COMM_WORLD);
+  for (int i = 0, megabytes = 3; i < 40; i++) try { end_solver(make_solver(&megabytes)); } catch (...) {}
+  solve_();
+  return MPI_Finalize(); }
+""",
+}
+
+
+@pytest.mark.parametrize(("language", "library"), [("c", "libsolver.so"), ("cpp", "solver.o")])
+def test_a_library_that_the_wrapper_never_saw_is_a_region(tmp_path, language, library):
+    (tmp_path / "solver.c").write_text(LIBRARY)
+    (tmp_path / "other.c").write_text("void other_file(void) { for (volatile int i = 0; i < 3; i++) {} }\n")
+    (tmp_path / f"main.{language}").write_text(CALLERS[language])
+    run("mpicc", "-fPIC", "-shared" if library.endswith(".so") else "-c", "solver.c", "-o", library, cwd=tmp_path)
+    run(MPICC, "-O2", "-c", "other.c", cwd=tmp_path)
+    wrapper = MPICC if language == "c" else BIN / "scalejudge-mpicxx"
+    run(wrapper, "-O2", f"main.{language}", "other.o", tmp_path / library, "-o", "app", cwd=tmp_path)
+    experiment = measure(tmp_path / "app")
+    regions = {"/".join(region.callpath): region for region in experiment.regions}
+    assert (regions["main/solve_"].kind, regions["main/solve_"].line) == ("library", 5)
+    assert regions["main/other_file"].kind == "function" and "main/other_file/other_file" not in regions
+    assert by_path(experiment, "time")["main/solve_"] >= 0.2
+    visits = by_path(experiment, "visits")
+    assert visits["main/MPI_Barrier"] == visits["main/solve_/MPI_Barrier"] == 1
+    assert regions["main/solve_/MPI_Barrier"].line == 5
+    (only,) = experiment.runs
+    assert only.peaks["allocated"][regions["main/make_solver"].id].most >= 3 << 20
+    assert only.ranks.peak_allocated.max() == pytest.approx(3 << 20, rel=0.05)
