@@ -34,6 +34,8 @@ class Model:
     regime: tuple[str, float] | None = None  # holds from this value of this parameter on
     ignored_point: int | None = None  # an outlying point of the design
     score: float = 0.0
+    # Pairs of the regime's parameter and a value, where the formula holds only from the last of them on.
+    measured: tuple[tuple[float, float], ...] = ()
 
     @property
     def expr(self) -> str:
@@ -72,6 +74,8 @@ class Model:
 
     def value(self, point: Mapping[str, float]) -> float:
         """The formula at any point; NaN where it is undefined."""
+        if self.regime and self.measured and 0 < point[self.regime[0]] < self.regime[1]:
+            return self._between_runs(point[self.regime[0]])
         total = 0.0
         try:
             for term, coefficient in self.terms.items():
@@ -88,6 +92,13 @@ class Model:
         except (ValueError, OverflowError):
             return math.nan
         return max(total, 0.0)
+
+    def _between_runs(self, place: float) -> float:
+        """Straight in log-log. Before the first run, the first slope goes on."""
+        places, values = np.log(self.measured).T
+        slope = np.clip((values[1] - values[0]) / (places[1] - places[0]), -1, 1)
+        before = min(math.log(place) - places[0], 0)
+        return float(np.exp(np.interp(math.log(place), places, values) + slope * before))
 
 
 def weighted_sum(

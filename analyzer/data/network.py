@@ -77,13 +77,25 @@ class Network:
             operation.removesuffix("all").removesuffix("_init") in _RETURNS_AT_ONCE
             or operation == "recv_init"
         ):
-            # The bytes of a non-blocking call move while a later one waits.
-            is_blocking_send = operation.endswith("send") and not operation.startswith("i")
-            return Price(self.overhead, 1 / self.bandwidth if is_blocking_send else 0.0)
+            return Price(self.overhead, 1 / self.bandwidth)
         plain = Price(self.latency, 1 / self.bandwidth)
         if operation == "comm_split":  # a step is one rank's colour and key, gathered and sorted
             return Price(_SORTED_RANK, plain.byte)
         return self.collectives.get(_LIKE.get(operation, operation), plain)
+
+    def is_within_a_host_for(self, ranks: float) -> bool:
+        """Whether its figures are those of shared memory, though so many ranks may need several hosts."""
+        return self.source == "measured" and self.hosts == 1 and not self.simulated and ranks > self.ranks
+
+    def between_hosts(self) -> Network:
+        """A network is no faster than shared memory, and that is all that a single host shows of it."""
+        usual = Network()
+        return Network(
+            max(self.latency, usual.latency),
+            min(self.bandwidth, usual.bandwidth),
+            max(self.overhead, usual.overhead),
+            block=self.block,
+        )
 
     def scaled(self, steps: float, transfer: float) -> Network:
         return replace(

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from scalejudge.analyzer.data.regions import Kind, Region, region_id
+from scalejudge.analyzer.support.symbols import readable
 from scalejudge.passes import fortran, libraries, summary
 from scalejudge.passes.loops import find_loops
 from scalejudge.passes.slicing import targets_of
@@ -122,7 +123,7 @@ class Program:
             name, file, line = definition.function.name, definition.function.file, definition.function.line
         elif parent is not None:
             file, line = parent.file, min((line for _, line, _ in sites if line), default=parent.line)
-            name = self.unseen_functions.get(name, name)
+            name = self.unseen_functions.get(name) or readable(name)
         path = (*parent.callpath, name) if parent else (name,)
         return Region(
             region_id(keys), path, kind, file, line, parent.id if parent else None, sites, hides_loops
@@ -137,8 +138,7 @@ class Program:
             for call in block.operations
             if call[0] == "call" and str(call[2])[0] == "@" and not self.callee(member, call)
         )
-        is_timed = self.unseen_functions.__contains__
-        return [n for n in dict.fromkeys(names) if not (libraries.is_system(n) or is_timed(n) or "." in n)]
+        return [n for n in dict.fromkeys(names) if not (libraries.is_system(n) or "." in n)]
 
     def _hides_loops(self, definition: Definition) -> bool:
         """Whether the code that is counted with it, such as a template, has a loop or calls itself."""

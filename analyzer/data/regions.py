@@ -47,6 +47,7 @@ class Region:
     # Recursion or templates may repeat its blocks, beside the loops that are counted.
     hides_loops: bool = True
     foreign_calls: tuple[str, ...] = ()  # into libraries without counters, where its time seems to lie
+    bytes_are_least: bool = False  # they are only a lower bound, as Score-P's on a smaller communicator
     is_timed: bool = True  # one that is too short has its time in its caller's, and 0 as its own
 
     @property

@@ -49,6 +49,11 @@ def completes_requests(name: str) -> bool:
     return operation(name) in _COMPLETION
 
 
+def starts_messages(name: str) -> bool:
+    """Point-to-point ones, which a later call completes."""
+    return is_point_to_point(name) and operation(name).startswith(("i", "start"))
+
+
 def is_collective(name: str) -> bool:
     return latency(name) != "1"
 

@@ -21,6 +21,7 @@ from scalejudge.analyzer.modeling.search import NEARLY, Hypotheses, TermSearch
 from scalejudge.analyzer.modeling.solver import regress
 from scalejudge.analyzer.modeling.sweeps import Sweeps
 
+EXPONENTIAL = "the growth looks exponential"
 _BATCH_POINTS = 6400
 _REGIME_COST = 5.0
 _OUTLIER_COST = 6.0
@@ -103,7 +104,7 @@ class _Batch:
         for row in np.flatnonzero((samples.size == 1) & (self.kept.sum(axis=1) > 1) & ~exponential).tolist():
             models[row] = replace(models[row], exact=True)  # the same value in every run
         for row in np.flatnonzero(exponential).tolist():
-            models[row] = replace(models[row], misfit="the growth looks exponential")
+            models[row] = replace(models[row], misfit=EXPONENTIAL)
         for row in self.regimes.keys() | self.ignored.keys():
             models[row] = replace(
                 models[row], regime=self.regimes.get(row), ignored_point=self.ignored.get(row)

@@ -15,6 +15,7 @@ class Guide(Enum):
 
 class Basis(Enum):
     ALONE = "time alone"
+    LAW = "the last times, carried on as clusters go"
     BY_MEAN = "time, shaped by its mean over ranks"
     BY_VISIT = "visits, and the time of each"
     DISTURBED = "oversubscribed runs alone"
@@ -25,11 +26,12 @@ class Basis(Enum):
     NOT_SIMULATED = "its calls and bytes on the network, since SimGrid has no tree for this operation"
     GIVEN_BLOCK_COST = "blocks, at the cost that came with the network"
     NEARBY_WORK = "the counted work around it, at its cost in the smallest runs"
+    BY_SIZE = "its times along the sizes, since its work is not counted"
     BLOCK_COST = "blocks, at their cost in the smallest runs"
 
     @property
     def rests_on_time_alone(self) -> bool:
-        return self in (Basis.ALONE, Basis.BY_MEAN)
+        return self in (Basis.ALONE, Basis.LAW, Basis.BY_MEAN)
 
     def text(self, guide: Guide | None, network: str) -> str:
         return self.value.format(guide=guide.value if guide else "", network=network)

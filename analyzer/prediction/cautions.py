@@ -10,8 +10,10 @@ from scalejudge.analyzer.data.region_report import RegionPrediction
 from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
 from scalejudge.analyzer.modeling import Samples
 from scalejudge.analyzer.prediction.basis import Basis
+from scalejudge.analyzer.prediction.blocks import FEWEST_IN_A_RUN
 from scalejudge.analyzer.prediction.chains import used_paths
 from scalejudge.analyzer.prediction.measurements import Measurements
+from scalejudge.analyzer.prediction.time_models import TimeModels
 from scalejudge.analyzer.support.phrases import counted, point, some
 
 _NAMED_OUTLIERS = 3
@@ -44,6 +46,31 @@ def about_design(data: Measurements) -> Iterator[str]:
         )
     if data.predicted != "time":
         yield f"no metric is named time, so the predictions are of {data.predicted}"
+
+
+def about_prices(data: Measurements, times: TimeModels) -> Iterator[str]:
+    if times.traffic.is_one_hosts:
+        yield (
+            f"the network was calibrated on {counted(times.traffic.given.ranks, 'rank')} of one host, so its"
+            " figures are those of shared memory; more ranks are priced on an assumed network. Calibrate"
+            " on several hosts"
+        )
+    if busy := int((data.lost > 0).sum()):
+        timed = int((~data.oversubscribed).sum())
+        action = "; that wait is taken off before blocks are priced" if data.counts_only else ""
+        yield (
+            f"the machine was busy in {busy} of the {timed} timed runs: a rank waited for its core for over a"
+            f" fifth of the time, so their times are too long{action}"
+        )
+    if data.counts_only and "blocks" in data.metrics and not (times.blocks.usual_cost or times.network.block):
+        yield (
+            f"no run with a core for each rank executed {FEWEST_IN_A_RUN:,.0f} blocks, so the time of a block"
+            " is a guess; add a larger size"
+        )
+    if least := [path(region, 2) for region in data.regions if region.bytes_are_least]:
+        yield (
+            f"Score-P's bytes are only a lower bound for {some(least)}, where not all ranks seem to take part"
+        )
 
 
 def about_clock(data: Measurements) -> Iterator[str]:

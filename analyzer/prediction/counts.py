@@ -62,6 +62,7 @@ class CountModels:
         self._formulas: set[str] = set()
         self._below_cap: set[int] = set()
         self._host_loops = HostLoops(experiment)
+        self.ranks_on_a_host = self._host_loops.most_trips
         self._level_on_average = _level_on_average(experiment, design)
         # By region: a loop that made no trip, though the code shows that its trips grow with p.
         self.idle_loops: dict[int, LoopCounts] = {}

@@ -31,18 +31,10 @@ class GrowthCauses:
 
         In the `denied` metrics, the code shows that other terms outweigh those that rise with p.
         """
-        data, here = self.data, self.data.regions[region]
+        data = self.data
         if data.polls[region]:
             return None, ()
-        reason, causes = None, []
-        if here.kind == "mpi" and mpi_costs.latency(here.name) == "p" and data.design.ranks is not None:
-            how = mpi_costs.LINEAR.get(mpi_costs.operation(here.name))
-            reason = f"In each {here.name}, {how or 'a rank exchanges a message with every other'}."
-            sure = "That is what the call does."
-            causes += [
-                GrowthCause("all-to-all", site, here.name, "p", sure)
-                for site in self._sites(region, "message")
-            ]
+        reason, causes = self._among_all(region)
         for metric in data.counted(region) or ["visits"]:
             estimate = data.estimate(metric, region)
             if estimate and estimate.rises and metric not in denied:
@@ -50,9 +42,30 @@ class GrowthCauses:
                 reason = reason or f"{COUNT_NOUNS[metric]} on the busiest rank grow with p, as {formula}."
                 if estimate.grows_by is not None and not causes:
                     causes += self._all_sites(estimate.grows_by)
-        if reason is None and (reason := expected_hazard(data.expected[region])):
+        # The code takes every communicator for the world, unless it can work out the size.
+        if (
+            reason is None
+            and region not in data.members
+            and (reason := expected_hazard(data.expected[region]))
+        ):
             causes += self._in_code(region)
         return reason, tuple(dict.fromkeys([*causes, *self._own_loops(region)]))
+
+    def _among_all(self, region: int) -> tuple[str | None, list[GrowthCause]]:
+        """For a call that takes a step for each rank of its communicator, if that grows."""
+        data, here, members = self.data, self.data.regions[region], self.data.members.get(region)
+        is_linear = here.kind == "mpi" and mpi_costs.latency(here.name) == "p"
+        if not is_linear or data.design.ranks is None or (members and not members.rises):
+            return None, []
+        how = mpi_costs.LINEAR.get(mpi_costs.operation(here.name))
+        reason = f"In each {here.name}, {how or 'a rank exchanges a message with every other'}."
+        order, sure = "p", "That is what the call does."
+        shown_by: ShownBy = "code"
+        if members:
+            order, (sure, shown_by) = self._order(members.terms), _certainty(members, False)
+            reason += f" Its communicator grows as {order}, to {members.value[1]:,.0f} ranks at the target."
+        sites = self._sites(region, "message")
+        return reason, [GrowthCause("all-to-all", site, here.name, order, sure, shown_by) for site in sites]
 
     def site_of_call(self, region: int, causes: tuple[GrowthCause, ...]) -> Site | None:
         """Of an MPI call's sites, the one that grows; and never one inside a wrapper."""
@@ -112,8 +125,21 @@ class GrowthCauses:
             line = self._first_size(here) or here.line
             site = Site(here.name, here.file, line) if here.file and line else None
             return GrowthCause("work", site, here.name, order, *sure)
+        if subject.what == "visits" and (solver := self._solver_around(subject.region)):
+            return GrowthCause("iterations", solver.site, solver.name, order, *sure)
         site = self._sites(subject.region, "message")[0]
         return GrowthCause("calls" if subject.what == "visits" else "message", site, here.name, order, *sure)
+
+    def _solver_around(self, region: int) -> Region | None:
+        """A library whose collectives grow in number makes more iterations. Its messages then do so too."""
+        data, parent = self.data, self.tree.parents[region]
+        if parent is None or data.regions[parent].kind != "library":
+            return None
+        collectives = (
+            each for each in self.tree.children[parent] if mpi_costs.is_collective(data.regions[each].name)
+        )
+        estimates = (data.estimate("visits", each) for each in collectives)
+        return data.regions[parent] if any(each and each.rises for each in estimates) else None
 
     def _first_size(self, function: Region) -> int | None:
         """The first line in it at which the code forms a size from that of a communicator."""

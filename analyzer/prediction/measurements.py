@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array, Mask
-from scalejudge.analyzer.data.experiment import Experiment
+from scalejudge.analyzer.data.experiment import Experiment, Run
 from scalejudge.analyzer.data.metrics import COUNTS, THREAD_BLOCKS, is_count, roles
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.prediction import Prediction
@@ -18,6 +18,7 @@ from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.modeling import Axis, ExperimentDesign, fit, summarise
 from scalejudge.analyzer.modeling.estimates import Estimate
 from scalejudge.analyzer.prediction.call_tree import CallTree
+from scalejudge.analyzer.prediction.communicators import smaller_communicators
 from scalejudge.analyzer.prediction.counts import CountModels
 from scalejudge.analyzer.support.errors import InputError
 
@@ -35,6 +36,8 @@ _POLLS = {
     "waitsome",
 }
 _IN_STEP = 1.1
+_BUSY, _MOST_LOST = 0.2, 0.75  # parts of a run for which a rank waited for its core
+_LONG_ENOUGH = 0.1  # seconds, for a run's delay to be more than a time slice or two
 _FEWEST_RANK_COUNTS = 3  # with a core for each rank; two times lie on any curve
 
 
@@ -95,6 +98,35 @@ class Measurements:
             name: self._count_models(name) if name in counts else fit(self.design, self.samples[name])
             for name in sorted(self.samples, key=lambda name: (name != "visits", name))
         }
+
+    @property
+    def target_ranks(self) -> float:
+        return 1.0 if self.design.ranks is None else float(self.design.targets[0, self.design.ranks])
+
+    @cached_property
+    def members(self) -> dict[int, Estimate]:
+        """Of the collectives that not all ranks take part in, by region."""
+        return smaller_communicators(self)
+
+    @cached_property
+    def lost(self) -> Array:
+        """By run: the part that other work took of it, where ranks had a core each and that part is large."""
+
+        def part(run: Run) -> float:
+            delays = run.ranks.run_delay if run.ranks else None
+            if delays is None or run.oversubscribed or not run.wall_time:
+                return 0.0
+            return (
+                min(float(delays.max()) / run.wall_time, _MOST_LOST) if run.wall_time > _LONG_ENOUGH else 0.0
+            )
+
+        parts = np.array(list(map(part, self.experiment.runs)))
+        return np.where(parts > _BUSY, parts, 0.0)
+
+    @cached_property
+    def own_times(self) -> Array:
+        """Regions by runs: the busiest rank's, without what a busy machine took."""
+        return self.metrics["time"].maximum * (1 - self.lost)
 
     @cached_property
     def nothing(self) -> Model:

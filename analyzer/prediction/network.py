@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import replace
 from functools import cached_property
@@ -19,28 +20,43 @@ _LATENCY_FACTORS = {"1": UNIT, "log2(p)": PmnfFactor(0, 1), "p": PmnfFactor(1)}
 _SYNCHRONISING = ("allreduce", "barrier", "allgather", "allgatherv", "alltoall", "alltoallv")
 _MOSTLY = 4.0  # times the other part, that steps or bytes must cost for a call to tell about them
 _FEWEST_CALLS = 10
+_ROOMY = 100.0  # times the bytes sent, that receives must post before they are taken to move more
 _CHANGE = 0.5, 2.0  # another rank is last each time, so even the quickest one's time holds wait states
 
 
 class Traffic:
     def __init__(self, data: Measurements, network: Network) -> None:
-        self.data, self.network = data, _refined(network, data)
+        self.data, self.given = data, network
+        self.is_one_hosts = network.is_within_a_host_for(data.target_ranks)
+        self.network = network.between_hosts() if self.is_one_hosts else _refined(network, data)
 
-    def messages(self, region: int) -> Polynomial:
-        data = self.data
-        calls = data.model("visits", region)
-        if calls is None or data.design.ranks is None:
-            return calls.terms if calls else {}
-        # A wait for a non-blocking collective takes that collective's steps.
-        carrier = self.carrier(region)
-        factor = _LATENCY_FACTORS[
-            mpi_costs.latency(data.regions[region if carrier is None else carrier].name)
-        ]
-        latency = {single(len(data.parameters), data.design.ranks, factor): 1.0}
-        return multiply(calls.terms, latency) or calls.terms
+    def _steps(self, region: int) -> Polynomial:
+        """Those of one call, on its own communicator."""
+        data, members = self.data, self.data.members.get(region)
+        latency, dimensions = mpi_costs.latency(data.regions[region].name), len(data.parameters)
+        if data.design.ranks is None:
+            return {(UNIT,) * dimensions: 1.0}
+        world = single(dimensions, data.design.ranks, _LATENCY_FACTORS[latency])
+        if members is None or latency == "1":
+            return {world: 1.0}
+        if latency == "p":
+            return members.terms
+        # The logarithm of a power of p, through its value on the most ranks that ran.
+        largest = data.design.points[data.last]
+        height = math.log2(max(float(data.design.evaluate(members.terms)[data.last]), 2))
+        if members.rises and largest[data.design.ranks] > 1:
+            return {world: height / math.log2(largest[data.design.ranks])}
+        return {(UNIT,) * dimensions: height}
+
+    def messages(self, region: int, stepping: int | None = None) -> Polynomial:
+        """Its calls, times the steps that one call of `stepping` takes; by default, its own."""
+        calls = self.data.model("visits", region)
+        if calls is None:
+            return {}
+        return multiply(calls.terms, self._steps(region if stepping is None else stepping)) or calls.terms
 
     def carrier(self, region: int) -> int | None:
-        """Whose bytes a call moves. A wait moves those of the nearest non-blocking calls in the tree."""
+        """Whose bytes shape a call's measured time. For a wait, those of the nearest non-blocking calls."""
         data = self.data
         if data.model("bytes", region):
             return region
@@ -82,13 +98,42 @@ class Traffic:
         carrier = self.carrier(region)
         return [] if carrier is None else list(filter(None, [self.data.model("bytes", carrier)]))
 
+    @cached_property
+    def _overlapped(self) -> set[int]:
+        """The messages that a function starts travel side by side, so only the call that moves most pays."""
+        data, by_caller = self.data, dict[int | None, list[tuple[float, int]]]()
+        for index, region in enumerate(data.regions):
+            if (
+                region.kind == "mpi"
+                and mpi_costs.starts_messages(region.name)
+                and (moved := data.model("bytes", index))
+            ):
+                caller = data.tree.parents[data.tree.outermost_wrapper(index)]
+                is_send = (
+                    "send" in region.name.lower()
+                )  # a receive's buffer may be far larger than its message
+                by_caller.setdefault(caller, []).append((moved.far.value * (_ROOMY if is_send else 1), index))
+        return {index for calls in by_caller.values() for _, index in sorted(calls)[:-1]}
+
+    def charged_bytes(self, region: int) -> Model | None:
+        """Bytes are charged once: to the call that names them, and not to the wait that completes it."""
+        return None if region in self._overlapped else self.data.model("bytes", region)
+
     def time(self, region: int, is_in_chain: bool = False) -> Model:
         """A chain's own length holds its messages' time on the wire."""
         data, price = self.data, self.network.price(self.data.regions[region].name)
         if is_in_chain and mpi_costs.is_point_to_point(data.regions[region].name):
             price = price._replace(step=self.network.overhead)
-        calls, messages = data.model("visits", region), self.messages(region)
-        parts = [(price.byte, model) for model in self.bytes(region) if price.byte]
+        calls, messages, moved = (
+            data.model("visits", region),
+            self.messages(region),
+            self.charged_bytes(region),
+        )
+        if moved and data.regions[region].bytes_are_least:
+            # At most, its communicator has one rank, and nothing should have been divided among the world.
+            highs = (each._replace(high=each.high * data.target_ranks) for each in moved.predictions[:1])
+            moved = replace(moved, predictions=(*highs, *moved.predictions[1:]))
+        parts = [(price.byte, moved)] if moved and price.byte else []
         if calls:
             factors = data.design.evaluate(messages) / np.maximum(data.design.evaluate(calls.terms), 1e-300)
             far, *targets = np.maximum(factors[data.design.size :], 0).tolist()
@@ -117,6 +162,8 @@ def _refined(network: Network, data: Measurements) -> Network:
     by_bytes: list[float] = []
     for region, here in enumerate(data.regions):
         if here.kind != "mpi" or here.name.removeprefix("MPI_").lower() not in _SYNCHRONISING:
+            continue
+        if region in data.members:
             continue
         price, calls = network.price(here.name), data.metrics["visits"].maximum[region]
         stepping = calls * steps[mpi_costs.latency(here.name)] * price.step

@@ -95,6 +95,8 @@ def _cautions(
 ) -> Iterator[str]:
     data = analysis.data
     yield from cautions.about_design(data)
+    if analysis.times:
+        yield from cautions.about_prices(data, analysis.times)
     yield from cautions.about_clock(data)
     if not data.counts_only:
         samples = analysis.times.fits.samples if analysis.times else data.samples[data.predicted]

@@ -54,6 +54,10 @@ class Refusals:
             return Judged(
                 Refusal(f"the runs have {broken}, and show nothing of what happens where that fails")
             )
+        if metric == "bytes" and data.regions[region].bytes_are_least:
+            return Judged(
+                Refusal("Score-P does not record its communicator, so its bytes are only a lower bound")
+            )
         model, estimate = data.model(metric, region), data.estimate(metric, region)
         if model is None or estimate is None:
             return Judged(Prediction(0.0, 0.0, 0.0))

@@ -113,6 +113,10 @@ def _reach(analysis: RunAnalysis, region: int, basis: Basis | None) -> SeriesCov
         present = data.samples[counted[0]].present[region]
     elif basis in (Basis.BY_VISIT, Basis.NEARBY_WORK) and data.counts_only:
         present = data.samples["visits"].present[region]
+    elif basis is Basis.BY_SIZE:
+        present = np.isfinite(
+            data.at_points(data.least_disturbed(data.metrics["time"].maximum[region : region + 1]))[0]
+        )
     elif analysis.times is None:
         present = data.samples[data.predicted].present[region]
     else:
@@ -145,13 +149,11 @@ def _judged(
         return Judged(Refusal(reason))
     is_guided = not (basis and basis.rests_on_time_alone)
     # Where only a parameter was not varied, the expectation of the time may still tell.
-    if is_guided and not reach.unseen and (refused := _refused_guide(analysis, region, counts)):
+    if is_guided and not reach.unseen and (refused := _refused_guide(analysis, region, counts, basis)):
         return refused
-    # Noise alone leaves other candidates far above a formula that fits the times well. The interval says
-    # that.
-    is_noise = (basis is None or not is_guided) and not model.misfit
-    widest = WIDEST_TIME**3 if is_noise else WIDEST_TIME
-    return analysis.refusals.judge(model, reach, data.expected[region], widest, bool(data.counted(region)))
+    return analysis.refusals.judge(
+        model, reach, data.expected[region], WIDEST_TIME, bool(data.counted(region))
+    )
 
 
 def _why_counts_cannot_tell(analysis: RunAnalysis, region: int, model: Model) -> str | None:
@@ -165,13 +167,16 @@ def _why_counts_cannot_tell(analysis: RunAnalysis, region: int, model: Model) ->
     return None
 
 
-def _refused_guide(analysis: RunAnalysis, region: int, counts: dict[str, Judged]) -> Judged | None:
+def _refused_guide(
+    analysis: RunAnalysis, region: int, counts: dict[str, Judged], basis: Basis | None
+) -> Judged | None:
     """A count that shapes its time, and that further runs would have to decide."""
     data = analysis.data
     if analysis.times is None or data.polls[region]:
         return None
     guides = [counts[name] for name in data.counted(region) or ["visits"] if name in counts]
-    if (carrier := analysis.times.traffic.carrier(region)) is not None and carrier != region:
+    carrier = analysis.times.traffic.carrier(region)
+    if carrier is not None and carrier != region and basis not in (Basis.NETWORK, Basis.NOT_SIMULATED):
         guides.append(analysis.refusals.count("bytes", carrier))
     return next((each for each in guides if isinstance(each.outcome, Refusal) and each.runs), None)
 

@@ -9,10 +9,11 @@ from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.network import Network
 from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.thresholds import DECISIVE_SCORE
-from scalejudge.analyzer.modeling import fit, summarise
+from scalejudge.analyzer.modeling import cluster_laws, fit, summarise
 from scalejudge.analyzer.modeling.guided import fit_guided
 from scalejudge.analyzer.prediction.basis import Basis, Guide
 from scalejudge.analyzer.prediction.blocks import BlockCosts
+from scalejudge.analyzer.prediction.libraries import LibraryCosts
 from scalejudge.analyzer.prediction.measurements import Measurements
 from scalejudge.analyzer.prediction.network import Traffic
 from scalejudge.analyzer.prediction.times import NEAR_SCORE, TimeFits
@@ -28,6 +29,7 @@ class TimeModels:
         self.data, self.traffic = data, Traffic(data, network)
         self.network = self.traffic.network
         self.fits, self.blocks = TimeFits(data, self.traffic), BlockCosts(data, self.network.block)
+        self._libraries = LibraryCosts(data, self.blocks)
 
     def choose(self, region: int, cost_grows: bool) -> TimeModel | None:
         """`cost_grows` if a unit of its work takes ever longer, which no fixed price would show."""
@@ -63,8 +65,8 @@ class TimeModels:
             return TimeModel(self.traffic.time(region), Basis.NETWORK)
         if self.fits.guides[region] is Guide.BLOCKS:
             return TimeModel(self.blocks.time(region), Basis.BLOCK_COST)
-        if self.data.is_uncounted(region) and (model := self.blocks.like_counted_work(region, prior)):
-            return TimeModel(model, Basis.NEARBY_WORK)
+        if self.data.is_uncounted(region) and (found := self._libraries.time(region, prior)):
+            return TimeModel(*found)
         return None
 
     def _shaped_by_work(self, region: int) -> TimeModel | None:
@@ -86,7 +88,13 @@ class TimeModels:
         restricted, alone, unguided = fits.restricted[region], fits.alone[region], fits.unguided[region]
         if restricted and alone and restricted.score < alone.score + DECISIVE_SCORE:
             return TimeModel(restricted, Basis.RESTRICTED)
-        return TimeModel(*unguided) if unguided else self._from_disturbed_runs(region)
+        if unguided is None:
+            return self._from_disturbed_runs(region)
+        model, basis = unguided
+        if basis.rests_on_time_alone and cluster_laws.applies(self.data.design) and not self.data.counts_only:
+            model = cluster_laws.as_clusters_go(self.data.design, fits.samples, region, model)
+            basis = Basis.LAW if model.measured else basis
+        return TimeModel(model, basis)
 
     def _from_disturbed_runs(self, region: int) -> TimeModel | None:
         """Only an upper limit: the ranks shared the cores."""

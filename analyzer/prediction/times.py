@@ -69,7 +69,9 @@ class TimeFits:
         return None, None
 
     def _traffic_prior(self, region: int) -> Prior:
-        messages, traffic = self._traffic.messages(region), self._traffic.bytes(region)
+        # A wait for a non-blocking collective takes that collective's steps.
+        messages = self._traffic.messages(region, self._traffic.carrier(region))
+        traffic = self._traffic.bytes(region)
         calls = self.data.model("visits", region)
         parts = [messages, combine((1.0, model.terms) for model in traffic)]
         if calls and calls.terms != messages:

@@ -13,7 +13,7 @@ from scalejudge.analyzer.data.network import Network
 from scalejudge.analyzer.data.prediction import Prediction, add_up, shares
 from scalejudge.analyzer.data.region_report import RegionPrediction, Total
 from scalejudge.analyzer.data.thresholds import DECISIVE_SCORE, WIDEST_TIME
-from scalejudge.analyzer.modeling import fit, summarise
+from scalejudge.analyzer.modeling import cluster_laws, fit, summarise
 from scalejudge.analyzer.modeling.guided import Prior, fit_guided
 from scalejudge.analyzer.prediction.coverage import Coverage, best_rank_count
 from scalejudge.analyzer.prediction.critical_path import PathCosts
@@ -29,6 +29,8 @@ def _fitted(data: Measurements, values: Array, prior: Prior | None, is_firm: boo
     (model,) = fit(data.design, samples)
     if model is None:
         return None
+    if prior is None and cluster_laws.applies(data.design):
+        model = cluster_laws.as_clusters_go(data.design, samples, 0, model)
     (guided,) = fit_guided(data.design, samples, [prior])
     if guided and is_firm:
         model, basis = guided.steady, f"{basis}, shaped by the critical path"

@@ -7,7 +7,7 @@ import tarfile
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from operator import eq
 from pathlib import Path
@@ -32,6 +32,7 @@ MAX_BYTES = 8 * 2**30  # of one profile, after unpacking
 SUMMARY_LOCATION = "Busiest rank"  # stands for all ranks in the profiles that `export` writes
 _NOT_ADDITIVE = ("MINDOUBLE", "MAXDOUBLE")
 _COUNTED_FOR_EVERY_RANK = {"allreduce", "bcast", "reduce", "scan", "exscan"}
+_SHRINKS = 0.75
 _START_AND_END = {"init", "init_thread", "finalize"}
 
 
@@ -254,6 +255,35 @@ def _points(profiles: list[_Profile], notes: list[str]) -> list[dict[str, float]
     return [{formula_name(name): point[name] for name in points[0]} for point in points]
 
 
+def _with_least_bytes(
+    regions: list[Region], tables: dict[str, Array], profiles: list[_Profile]
+) -> list[Region]:
+    """Marks the calls whose bytes were divided by more ranks than their communicator has.
+
+    Their payload is then no whole number of bytes, or shrinks as ranks are added.
+    """
+    if not {"bytes", "visits", "bytes_sent"} <= tables.keys():
+        return regions
+    ranks = np.array([len(profile.ranks.hosts) if profile.ranks else 1 for profile in profiles])
+
+    def is_least(row: int) -> bool:
+        moved = tables["bytes"][0, row]
+        if not (ran := moved > 0).any():
+            return False
+        payloads, counts = moved[ran] / tables["visits"][0, row, ran], ranks[ran]
+        shrinks = payloads[counts == counts.max()].max() < _SHRINKS * payloads[counts == counts.min()].min()
+        return bool(shrinks or (moved[ran] % 1).any())
+
+    return [
+        replace(region, bytes_are_least=True)
+        if region.kind == "mpi"
+        and mpi_costs.operation(region.name) in _COUNTED_FOR_EVERY_RANK
+        and is_least(row)
+        else region
+        for row, region in enumerate(regions)
+    ]
+
+
 def read_cubes(paths: Sequence[Path]) -> Experiment:
     """Damaged profiles are left out with a warning, unless nothing else is there."""
     profiles, problems = [], []
@@ -285,7 +315,7 @@ def read_cubes(paths: Sequence[Path]) -> Experiment:
             Run(str(profile.path), point, wall_time=profile.wall_time, ranks=profile.ranks)
             for profile, point in zip(profiles, points, strict=True)
         ],
-        list(regions.values()),
+        _with_least_bytes(list(regions.values()), tables, profiles) if by_rank else list(regions.values()),
         {name: Metric(*table) if by_rank else Metric(table[0]) for name, table in tables.items()},
         warnings=notes,
     )

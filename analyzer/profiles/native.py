@@ -25,9 +25,11 @@ from scalejudge.analyzer.profiles.native_format import StoredClock, StoredProfil
 from scalejudge.analyzer.profiles.table import formula_name
 from scalejudge.analyzer.profiles.unseen import (
     about_foreign_code,
+    about_libraries,
     about_unmeasured_mpi,
     about_unseen_code,
     in_foreign_code,
+    telling_run,
 )
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.phrases import some
@@ -308,7 +310,10 @@ def _experiment(profiles: list[Profile], warnings: list[str]) -> Experiment:
 
     metrics, loops = _metrics(profiles, list(regions)), _loop_counts(profiles, list(regions), program)
     last_keys, described_regions = [keys[-1] for keys in regions], list(regions.values())
-    for row, calls in in_foreign_code(program, last_keys, metrics["time"], metrics["blocks"]).items():
+    telling = telling_run([profile.run for profile in profiles], metrics["time"])
+    means = (metrics[name].mean for name in ("time", "blocks"))
+    seconds, blocks = (np.nan_to_num(mean[:, telling]) for mean in means if mean is not None)
+    for row, calls in in_foreign_code(program, last_keys, seconds, blocks).items():
         described_regions[row] = replace(described_regions[row], foreign_calls=tuple(calls))
     brief = {keys for profile in profiles for keys, path in profile.paths.items() if path.is_brief}
     for row, keys in enumerate(regions):
@@ -328,7 +333,8 @@ def _experiment(profiles: list[Profile], warnings: list[str]) -> Experiment:
         del metrics[THREAD_BLOCKS]
     if names := sorted({regions[keys].name for keys in brief}):
         warnings.append(f"too short to time, so counted exactly but timed with the caller: {some(names)}")
-    warnings += about_unseen_code(program, last_keys, metrics["time"])
+    warnings += about_unseen_code(program, last_keys, seconds)
     warnings += about_unmeasured_mpi(program)
-    warnings += about_foreign_code(described_regions, metrics["time"])
+    warnings += about_foreign_code(described_regions, seconds)
+    warnings += about_libraries(program, last_keys, described_regions, seconds)
     return experiment

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from scalejudge.analyzer.data.experiment import Metric
+from scalejudge.analyzer.data.arrays import Array
+from scalejudge.analyzer.data.experiment import Metric, Run
 from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.data.regions import Region
-from scalejudge.passes.libraries import plain_name
+from scalejudge.analyzer.support.phrases import short
+from scalejudge.passes.libraries import is_system, plain_name
 
 OUTSIDE = "(outside all regions)"  # the runtime's name for the time of a `main` without counters
 _NAMED_FILES = 3
@@ -22,24 +25,30 @@ _UNMEASURED_MPI = {
 }
 
 
-def in_foreign_code(
-    program: Program, keys: Sequence[str], time: Metric, blocks: Metric
-) -> dict[int, list[str]]:
-    """The regions that call foreign code and take far longer than their blocks could, with those calls."""
-    assert time.mean is not None and blocks.mean is not None
-    longest = int(np.nansum(time.mean, axis=0).argmax())
-    seconds = np.nan_to_num(time.mean[:, longest])
-    is_slow = (seconds > _SLOWEST_BLOCK * blocks.mean[:, longest]) & (
-        seconds > 0.1 * _NOTABLE_SHARE * seconds.sum()
-    )
-    return {
-        row: calls for row in np.flatnonzero(is_slow).tolist() if (calls := program.foreign_calls(keys[row]))
-    }
-
-
-def about_foreign_code(regions: Sequence[Region], time: Metric) -> Iterator[str]:
+def telling_run(runs: Sequence[Run], time: Metric) -> int:
+    """The longest of those with a core for each rank. In the others, ranks mostly wait for their turn."""
     assert time.mean is not None
-    seconds = np.nan_to_num(time.mean[:, np.nansum(time.mean, axis=0).argmax()])
+    totals = np.nansum(time.mean, axis=0)
+    return max(range(len(runs)), key=lambda run: (not runs[run].oversubscribed, totals[run]))
+
+
+def in_foreign_code(
+    program: Program, keys: Sequence[str], seconds: Array, blocks: Array
+) -> dict[int, list[str]]:
+    """The regions that take far longer than their blocks could, with their foreign calls that are no regions.
+
+    Such a call is made from inline code, or by a program that was built before libraries were regions.
+    """
+    is_slow = (seconds > _SLOWEST_BLOCK * blocks) & (seconds > 0.1 * _NOTABLE_SHARE * seconds.sum())
+    timed = {*keys, *program.unseen_functions}
+    found = {
+        row: [call for call in program.foreign_calls(keys[row]) if call not in timed]
+        for row in np.flatnonzero(is_slow).tolist()
+    }
+    return {row: calls for row, calls in found.items() if calls}
+
+
+def about_foreign_code(regions: Sequence[Region], seconds: Array) -> Iterator[str]:
     rows = sorted(
         (row for row, region in enumerate(regions) if region.foreign_calls), key=lambda row: -seconds[row]
     )
@@ -48,6 +57,23 @@ def about_foreign_code(regions: Sequence[Region], time: Metric) -> Iterator[str]
         yield (
             f"up to {share:.0%} of the longest run's time lies in libraries without counters"
             f" ({'; '.join(named)}); build them with the wrapper"
+        )
+
+
+def about_libraries(
+    program: Program, keys: Sequence[str], regions: Sequence[Region], seconds: Array
+) -> Iterator[str]:
+    by_name = Counter[str]()
+    for key, region, spent in zip(keys, regions, seconds.tolist(), strict=True):
+        is_known = key == OUTSIDE or key in program.unseen_functions or is_system(key)
+        if region.kind == "library" and not is_known:
+            by_name[short(region.name)] += spent
+    if (share := sum(by_name.values()) / (seconds.sum() or 1)) >= _NOTABLE_SHARE:
+        yield (
+            f"{share:.0%} of the longest run's time lies in libraries that the wrapper never saw"
+            f" ({', '.join(name for name, _ in by_name.most_common(_NAMED_FILES))}); their loops"
+            " are not counted,"
+            " so work in them that grows with p may be missed"
         )
 
 
@@ -65,18 +91,15 @@ def about_unmeasured_mpi(program: Program) -> Iterator[str]:
             yield f"the program may call {plain_name(names[0])}; {what}"
 
 
-def about_unseen_code(program: Program, keys: Sequence[str], time: Metric) -> Iterator[str]:
+def about_unseen_code(program: Program, keys: Sequence[str], seconds: Array) -> Iterator[str]:
     """`keys` holds the last key of each region."""
     files = sorted(
         (module.source, module.build["unseen"]) for module in program.modules if "unseen" in module.build
     )
     if not files and OUTSIDE not in keys:
         return
-    assert time.mean is not None
     is_unseen = np.array([key == OUTSIDE or key in program.unseen_functions for key in keys])
-    totals = np.nansum(time.mean, axis=0)
-    longest = int(totals.argmax())
-    share = np.nansum(time.mean[is_unseen, longest]) / (totals[longest] or 1)
+    share = seconds[is_unseen].sum() / (seconds.sum() or 1)
     causes = [f"{source} ({reason})" for source, reason in files[:_NAMED_FILES]] or [
         "the file that holds main"
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,8 @@ _BETWEEN_MACHINES = 1.0  # of a resource's factor, before any run
 _BETWEEN_REGIONS = 0.15  # of a region's own factor, beside its resources'
 _LEAST_NOISE = 0.05  # of one region in one run
 _FORM = 0.03  # what three factors leave out, at a point that was not run
+_DRIFT = 0.15  # the same for each e-fold in p beyond the new runs, since no two networks fill up alike
+_STAND_IN = 0.1  # the same where the study's models stood in for a run
 _LEAST_SHARE, _MOST_REGIONS, _DRAWS = 0.002, 100, 1000
 
 
@@ -34,6 +37,7 @@ class _Observations:
 class Calibration:
     def __init__(self, composition: TimeComposition, runs: Experiment) -> None:
         self.composition, self.warnings = composition, list[str]()
+        self._snapshots: list[Snapshot] = []  # of the study, where the new runs were made
         seen = self._observe(runs)
         self._own = sorted(set(seen.region))
         member = np.array(seen.region)[:, None] == np.array(self._own)
@@ -71,7 +75,7 @@ class Calibration:
             if run.oversubscribed:
                 self.warnings.append(f"{run.origin} had more ranks than cores, so its times are not used")
                 continue
-            before = composition.at(run.point)
+            self._snapshots.append(before := composition.at(run.point))
             after, fractions = np.append(times[:, column], 0.0)[rows], composition.fractions(before)
             if after.sum() < 0.8 * times[:, column].sum():
                 raise InputError(
@@ -101,7 +105,10 @@ class Calibration:
         """Draws by regions, of the factor on each one's time."""
         own = np.repeat(np.exp(_BETWEEN_REGIONS * self._normal[:, :1]), len(at.mean), axis=1)
         own[:, self._own] = self._own_factors
-        form = np.exp(np.hypot(_FORM, self.noise / 2) * self._normal[:, 1:])
+        ranks = [each.ranks for each in self._snapshots]
+        beyond = max(math.log(at.ranks / max(ranks)), math.log(min(ranks) / at.ranks), 0)
+        stood_in = 0.0 if all(each.is_measured for each in self._snapshots) else _STAND_IN
+        form = np.exp(math.hypot(_FORM, self.noise / 2, _DRIFT * beyond, stood_in) * self._normal[:, 1:])
         return np.asarray(self._resources @ self.composition.fractions(at).T * own * form)
 
     def whole_factor(self, at: Snapshot) -> Prediction:

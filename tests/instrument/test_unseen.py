@@ -95,7 +95,15 @@ def test_a_library_that_the_wrapper_never_saw_is_a_region(tmp_path, language, li
     (tmp_path / "solver.c").write_text(LIBRARY)
     (tmp_path / "other.c").write_text("void other_file(void) { for (volatile int i = 0; i < 3; i++) {} }\n")
     (tmp_path / f"main.{language}").write_text(CALLERS[language])
-    run("mpicc", "-fPIC", "-shared" if library.endswith(".so") else "-c", "solver.c", "-o", library, cwd=tmp_path)
+    run(
+        "mpicc",
+        "-fPIC",
+        "-shared" if library.endswith(".so") else "-c",
+        "solver.c",
+        "-o",
+        library,
+        cwd=tmp_path,
+    )
     run(MPICC, "-O2", "-c", "other.c", cwd=tmp_path)
     wrapper = MPICC if language == "c" else BIN / "scalejudge-mpicxx"
     run(wrapper, "-O2", f"main.{language}", "other.o", tmp_path / library, "-o", "app", cwd=tmp_path)

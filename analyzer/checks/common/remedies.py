@@ -20,6 +20,10 @@ _BY_OPERATION = {
     ),
     "scatter": "One rank holds everyone's data. Let each rank read or generate its own part.",
 }
+_WITHIN_GROUPS = (
+    "It already runs within groups of ranks. Use fewer ranks with more threads each, so that the groups are"
+    " smaller, or overlap it with work."
+)
 POINT_TO_POINT = (
     "If this is a loop over ranks, replace it with a collective such as MPI_Reduce, MPI_Gather or MPI_Bcast, "
     "which takes log2(p) steps."
@@ -48,6 +52,11 @@ def against_hazard(entry: RegionPrediction) -> str:
             "Look for a loop over all ranks, or over data that grows with them; give each rank only its part."
         )
     operation = mpi_costs.operation(entry.region.name)
+    cause = entry.causes[0] if entry.causes else None
+    if cause and cause.kind == "iterations":
+        return ITERATIONS
+    if operation.startswith("alltoall") and cause and cause.kind == "all-to-all" and cause.expr != "p":
+        return _WITHIN_GROUPS
     if known := _BY_OPERATION.get(operation) or _BY_OPERATION.get(operation[:-1]):  # the v and w forms
         return known
     if mpi_costs.latency(entry.region.name) == "1":
