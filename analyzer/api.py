@@ -20,6 +20,7 @@ from scalejudge.analyzer.data.program import Program, link
 from scalejudge.analyzer.data.region_report import RegionReport
 from scalejudge.analyzer.data.regions import Expectation, Expected, Region
 from scalejudge.analyzer.data.report import Report
+from scalejudge.analyzer.data.scaling import RealRun
 from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.profiles.load import Inputs, load
 from scalejudge.analyzer.report import print_report, render_html
@@ -52,6 +53,8 @@ def analyze(
     bind: Sequence[str] = (),
     llm: str | Judge | None = None,
     network: str | os.PathLike[str] | None = None,
+    efficiency: float | None = None,
+    steps: int | None = None,
 ) -> Report:
     """Does what `scalejudge analyze` does. Bad input raises `InputError`.
 
@@ -59,7 +62,8 @@ def analyze(
     `bind` holds bindings of parameters to the source, such as `"n=opts.nx"`.
     `llm` is the base URL of an OpenAI-style server, which is then sent excerpts of the source.
     `network` is a file that `calibrate` wrote, or figures such as `"latency=1us,bandwidth=12.5GBps"`.
-    Limits, accepted places and the default network come from the settings, as for the command.
+    `efficiency` is the least that the scaling curve must hold, and `steps` the length of the real run.
+    Limits, accepted places and all that is not given come from the settings, as for the command.
     """
     settings.check()
     experiment = inputs if isinstance(inputs, Experiment) else load(inputs)
@@ -67,8 +71,9 @@ def analyze(
         at = ",".join(f"{name}={value}" for name, value in at.items())
     binds = [bind] if isinstance(bind, str) else list(bind)
     judge = Judge.configured(llm) if isinstance(llm, str) else llm
+    real = RealRun.configured(*(None if each is None else str(each) for each in (efficiency, steps)))
     return report_on(
-        experiment, at, binds, judge, network=read_network(os.fspath(network)) if network else None
+        experiment, at, binds, judge, network=read_network(os.fspath(network)) if network else None, real=real
     )
 
 
@@ -81,18 +86,19 @@ def report_on(
     network: Network | None = None,
     allowances: Allowances | None = None,
     deadline: float = math.inf,
+    real: RealRun | None = None,
 ) -> Report:
     """All stages. What is not given comes from the settings, and `deadline` is the proof's. Not public."""
     network = network or read_network(settings.setting("network"))
-    allowances = allowances or Allowances.configured()
+    allowances, real = allowances or Allowances.configured(), real or RealRun.configured()
     if not experiment.summaries:
         if binds:
             raise InputError("--bind needs profiles of a program that was built with scalejudge's wrappers")
-        report = assess(experiment, None, at, network, allowances)
+        report = assess(experiment, None, at, network, allowances, real)
         return report.with_warnings(_NO_SUMMARY) if judge else report
     expectation = _expectation(experiment, binds, judge, progress, deadline)
     progress("modelling the runs", 0)
-    return assess(experiment, expectation, at, network, allowances)
+    return assess(experiment, expectation, at, network, allowances, real)
 
 
 def _expectation(
@@ -130,12 +136,13 @@ def assess(
     at: str | None = None,
     network: Network | None = None,
     allowances: Allowances | None = None,
+    real: RealRun | None = None,
 ) -> Report:
     """The stages after proof: prediction, the checks, and the vetting of runs. Not public."""
     from scalejudge.analyzer.checks.common.reporting import checked
     from scalejudge.analyzer.prediction import cautions, predicting
 
-    predictions = predicting.from_runs(Evidence.of_runs(experiment, expectation), at, network)
+    predictions = predicting.from_runs(Evidence.of_runs(experiment, expectation), at, network, real)
     report = checked(predictions, allowances or Allowances())
     if predictions.analysis and cautions.can_be_vetted(predictions.analysis.data):
         from scalejudge.analyzer.provenance.vetting import vet

@@ -130,7 +130,7 @@ class Study:
         rounds, before = 1, self._elapsed
         report = self._analysed(analyse, rounds, _FIRST_PROOF)
         while regions := open_regions(report):
-            self._say(f"Round {rounds}: {counted(len(regions), 'region')} undecided")
+            self._say(f"Round {rounds}: {counted(report.undecided, 'region')} undecided")
             until = self._seconds - _MARGIN * (self._elapsed - before) - 0.02 * self._seconds
             if not self._follow_up(f"Round {rounds + 1}", report, until):
                 break
@@ -148,7 +148,7 @@ class Study:
             self._campaign, report, max(self._left, 1)
         ):
             self.trials.note(Job(deadlock.point, 1, ()), deadlock, None)
-        return self.concluded(report, self._ending(len(regions), rounds))
+        return self.concluded(report, self._ending(report.undecided if regions else 0, rounds))
 
     def _examine(self) -> None:
         """After the first runs, which show what the program takes.

@@ -34,7 +34,7 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
         "inputs",
         metavar="INPUT",
         nargs="+",
-        help="a folder of runs, profiles, Score-P folders, Extra-P files or CSV; the format is detected",
+        help="a folder of runs, profiles, Score-P folders, Caliper or Extra-P files, or CSV",
     )
     parser.add_argument(
         "--cores",
@@ -65,10 +65,28 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
         help="LogGP parameters: what `calibrate` wrote, or such as latency=1us,bandwidth=12.5GBps"
         " (default: assumed ones)",
     )
+    _add_curve_arguments(parser)
     add_limit_arguments(parser)
     add_llm_arguments(parser)
     add_output_arguments(parser)
     add_ci_arguments(parser)
+
+
+def _add_curve_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the scaling curve").add_argument
+    add("--efficiency", metavar="SHARE", help="the least parallel efficiency that you accept (default 0.75)")
+    add("--steps", metavar="N", help="the number of steps in the real run (default: as many as in the runs)")
+    add("--main-loop", metavar="FILE:LINE", help="the loop over those steps (default: it is looked for)")
+    add(
+        "--known-time",
+        metavar="p=RANKS,time=TIME",
+        help="of the real run on its own machine, such as p=128,time=95s; it prices the computation",
+    )
+    add(
+        "--scaling",
+        metavar="strong|weak",
+        help="which of the two it is (default: as the work or the time falls)",
+    )
 
 
 class ConfiguredAnalysis:
@@ -77,6 +95,7 @@ class ConfiguredAnalysis:
     def __init__(self, arguments: argparse.Namespace, inputs: list[str]) -> None:
         from scalejudge.analyzer.checks.common.allowances import Allowances
         from scalejudge.analyzer.data.network import read_network
+        from scalejudge.analyzer.data.scaling import RealRun
         from scalejudge.analyzer.report import gates
 
         gc.set_threshold(2_000_000)  # a large report is many small objects, and none is garbage
@@ -85,6 +104,13 @@ class ConfiguredAnalysis:
         self._gates = gates.chosen_gates(arguments.fail_on)
         self.judge = chosen_judge(arguments)
         self._network = read_network(setting("network", arguments.network))
+        self._real = RealRun.configured(
+            arguments.efficiency,
+            arguments.steps,
+            arguments.main_loop,
+            arguments.known_time,
+            arguments.scaling,
+        )
         self.allowances = Allowances.configured(arguments.memory, arguments.limit)
 
     def report(
@@ -96,7 +122,7 @@ class ConfiguredAnalysis:
         binds, judge = self._arguments.bind, self.judge if judges else None
         with stages() as progress:
             return api.report_on(
-                experiment, at, binds, judge, progress, self._network, self.allowances, deadline
+                experiment, at, binds, judge, progress, self._network, self.allowances, deadline, self._real
             )
 
     def conclude(self, report: Report, name: str) -> int:

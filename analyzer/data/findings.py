@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 from scalejudge.analyzer.data.limits import Breach
 from scalejudge.analyzer.data.prediction import Sum
 from scalejudge.analyzer.data.regions import Region, Site
+from scalejudge.analyzer.data.scaling import Phase
 
 Severity = Literal["breaks", "slows", "note"]
 Origin = Literal["proved", "measured", "observed"]
@@ -61,6 +62,7 @@ class Finding:
     breach: Breach | None = None
     evidence: Mapping[str, Any] = field(default_factory=dict)
     gates: tuple[str, ...] = ()  # the words of --fail-on that it trips
+    phase: Phase | None = None
     fingerprint: str = ""  # stays the same when lines move
 
     def as_note(self) -> Finding:

@@ -10,6 +10,7 @@ from scalejudge.analyzer.data.findings import Finding, Verdict
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.prediction import Outcome, Prediction, Refusal, ranked
 from scalejudge.analyzer.data.regions import Expected, Region, Site
+from scalejudge.analyzer.data.scaling import Phase
 
 ShownBy = Literal["code", "counts", "counts, roughly"]
 Runs = tuple[dict[str, float], ...]
@@ -48,6 +49,7 @@ class RegionPrediction:
     waits_for: Region | None = None  # the chain for which it only waits
     is_serial: bool = False  # a rank or two do all of it, so its mean over ranks falls as they are added
     unvaried: tuple[str, ...] = ()  # varied parameters, at only one value of which it was measured
+    phase: Phase | None = None
 
     @property
     def prediction(self) -> Prediction | None:
@@ -110,6 +112,7 @@ class Total:
     parts: tuple[str, ...] = ()  # the ids of the regions that it is the sum of, if it is one
     reach: dict[str, float] = field(default_factory=dict)  # values past which it would be refused
     holders: tuple[Holder, ...] = ()  # of memory; the largest first
+    is_fitted: bool = False  # to the runs' own times, and not put together from the regions
 
 
 _Entry = TypeVar("_Entry", bound=RegionPrediction)

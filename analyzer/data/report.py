@@ -15,6 +15,7 @@ from scalejudge.analyzer.data.network import Network
 from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.data.region_report import RegionReport, Total
 from scalejudge.analyzer.data.regions import Hole, OverRanks, Quantity
+from scalejudge.analyzer.data.scaling import MainLoop, Scaling
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.extras import installing
 
@@ -52,6 +53,9 @@ class Report:
     failed_runs: tuple[FailedRun, ...] = ()
     ending: Ending | None = None
     examination: Examination | None = None  # the target runs
+    scaling: Scaling | None = None
+    main_loop: MainLoop | None = None
+    memory_limit: float | None = None  # the bytes that a rank may hold
 
     @property
     def runs(self) -> int:
@@ -75,6 +79,11 @@ class Report:
     def refused(self) -> list[RegionReport]:
         """The regions that were measured, yet have no prediction. Shares and the ranking leave them out."""
         return [entry for entry in self.regions if entry.refusal] if self.experiment else []
+
+    @property
+    def undecided(self) -> int:
+        """The number of regions on which the runs cannot decide."""
+        return sum(entry.verdict == "inconclusive" for entry in self.regions)
 
     @property
     def limits(self) -> list[Finding]:

@@ -15,6 +15,7 @@ from scalejudge.analyzer.data.normal_form import has_shapes
 from scalejudge.analyzer.data.prediction import Outcome, Prediction
 from scalejudge.analyzer.data.region_report import GrowthCause, RegionReport, Total
 from scalejudge.analyzer.data.regions import Expected, Quantity, Region, Site
+from scalejudge.analyzer.data.scaling import Culprit, Factors, MainLoop, Scaling
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.data.report import Report
@@ -39,6 +40,8 @@ def report_json(report: Report) -> dict[str, Any]:
         "simulated": report.simulated,
         "findings": list(map(_finding, report.findings)),
         "limits": list(map(limit_json, report.limits)),
+        "scaling": report.scaling and _scaling(report.scaling),
+        "main_loop": report.main_loop and _main_loop(report.main_loop),
         "whole_run": _total(report.whole_run),
         "peak_memory": _total(report.peak_memory),
         "peak_memory_refusal": report.memory_refusal,
@@ -124,6 +127,54 @@ def _site(site: Site) -> dict[str, Any]:
     return {"file": site.file or None, "line": site.line or None, "function": site.function or None}
 
 
+def _culprits(culprits: tuple[Culprit, ...]) -> list[dict[str, Any]]:
+    return [{"name": name, **_site(site), "share": share} for name, site, share in culprits]
+
+
+def _scaling(scaling: Scaling) -> dict[str, Any]:
+    return {
+        "kind": scaling.kind,
+        "threshold": scaling.threshold,
+        "efficient_up_to": scaling.efficient_up_to,
+        "efficient_range": list(scaling.efficient_range),
+        "efficient_at_worst": scaling.efficient_at_worst,
+        "undecided": scaling.undecided,
+        "left_out": scaling.left_out,
+        "rows": [
+            {
+                "p": row.ranks,
+                "time": _prediction(row.time),
+                "source": row.source,
+                "speedup": _finite(row.speedup),
+                "efficiency": _finite(row.efficiency),
+                "core_hours": _finite(row.core_hours),
+                **{name: row.factors and _finite(getattr(row.factors, name)) for name in Factors._fields},
+            }
+            for row in scaling.rows
+        ],
+        "losses": [
+            {
+                "p": scaling.losses_at,
+                "factor": loss.factor,
+                "value": loss.value,
+                "sites": _culprits(loss.culprits),
+            }
+            for loss in scaling.losses
+        ],
+    }
+
+
+def _main_loop(loop: MainLoop) -> dict[str, Any]:
+    return _site(loop.site) | {
+        "trips": list(map(_plain, loop.trips)),
+        "steps": loop.steps,
+        "phases": [
+            {"phase": phase, "time": _prediction(time), "sites": _culprits(culprits)}
+            for phase, time, culprits in loop.phases
+        ],
+    }
+
+
 def _cost(cost: FindingCost | None) -> dict[str, float] | None:
     known = _prediction(cost.total.known) if cost else None
     return known | {"left_out": len(cost.total.left_out)} if cost and known else None
@@ -147,7 +198,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "expr": finding.expr,
         "first_p": finding.first_p,
         "source": finding.source,
-        "phase": None,
+        "phase": finding.phase,
         "cost": _cost(finding.cost),
         "related": list(map(_site, finding.related)),
         "regions": list(finding.regions),
@@ -257,6 +308,7 @@ def _region(entry: RegionReport) -> dict[str, Any]:
         "basis": entry.basis,
         "share": entry.share,
         "best_p": entry.best_p,
+        "phase": entry.phase,
         "views": list(entry.views),
         "verdict": entry.verdict,
         "cause": entry.cause,

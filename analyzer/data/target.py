@@ -9,6 +9,11 @@ from scalejudge.analyzer.data.jobs import plain
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.support.errors import InputError
+from scalejudge.analyzer.support.units import without_separators
+
+
+def _items(text: str | None) -> list[str]:
+    return [item for item in without_separators(text or "").split(",") if item.strip()]
 
 
 def parse_target(text: str | None, largest: dict[str, float]) -> tuple[dict[str, float], dict[str, str]]:
@@ -18,7 +23,7 @@ def parse_target(text: str | None, largest: dict[str, float]) -> tuple[dict[str,
     """
     known = ", ".join(largest)
     pending: dict[str, str] = {}
-    for item in filter(str.strip, (text or "").split(",")):
+    for item in _items(text):
         name, equals, value = (part.strip() for part in item.partition("="))
         if not equals or not value:
             raise InputError(f"--at: {item.strip()!r} is not NAME=VALUE; write, say, p=4096,n=1000*p")
@@ -46,13 +51,20 @@ def parse_target(text: str | None, largest: dict[str, float]) -> tuple[dict[str,
     return point, ties
 
 
+def at_ranks(point: Mapping[str, float], ties: Mapping[str, str], ranks: str = RANKS) -> dict[str, float]:
+    """A point whose number of ranks was changed, with the sizes that the target ties to it following."""
+    return parse_target(
+        ",".join(f"{name}={text}" for name, text in ties.items() if name != ranks), dict(point)
+    )[0]
+
+
 def names_in(text: str | None) -> list[str]:
     """The parameters to which a target gives a value, in its order."""
-    return [item.partition("=")[0].strip() for item in (text or "").split(",") if item.strip()]
+    return [item.partition("=")[0].strip() for item in _items(text)]
 
 
 def completed(text: str | None, sizes: Mapping[str, float]) -> str:
     """A target with a value for each of the sizes that it leaves out."""
-    given = [item for item in (text or "").split(",") if item.strip()]
+    given = _items(text)
     named = {RANKS, *names_in(text)}
     return ",".join(given + [f"{name}={plain(sizes[name])}" for name in sizes if name not in named])

@@ -24,4 +24,5 @@ NEIGHBOURS_SETTLE = 27
 WIDEST_COUNT = 10.0
 # For times, whose intervals also allow for a network and a cost of blocks that were not measured.
 WIDEST_TIME = 100.0
+SLOWEST_BLOCK = 1e-7  # seconds; one that misses every cache takes about as long
 RANKS_PER_HOST = 128  # in emulated runs, and on a target whose hosts no run shows

@@ -25,8 +25,8 @@ class Basis(Enum):
     NETWORK = "calls and bytes on {network}"
     NOT_SIMULATED = "its calls and bytes on the network, since SimGrid has no tree for this operation"
     GIVEN_BLOCK_COST = "blocks, at the cost that came with the network"
-    NEARBY_WORK = "the counted work around it, at its cost in the smallest runs"
-    BY_SIZE = "its times along the sizes, since its work is not counted"
+    NEARBY_WORK = "the counted work around it, at its cost in the runs"
+    OWN_TIMES = "its own times, since its work is not counted"
     BLOCK_COST = "blocks, at their cost in the smallest runs"
 
     @property

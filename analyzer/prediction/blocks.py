@@ -13,6 +13,7 @@ import numpy as np
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.metrics import THREAD_BLOCKS
 from scalejudge.analyzer.data.model import Model, weighted_sum
+from scalejudge.analyzer.data.thresholds import SLOWEST_BLOCK
 from scalejudge.analyzer.modeling.samples import quantile
 from scalejudge.analyzer.prediction.measurements import Measurements
 
@@ -37,6 +38,12 @@ class BlockCosts:
         assert blocks is not None
         return weighted_sum(self.data.parameters, [(cost, blocks)])
 
+    def is_mostly_uncounted(self, region: int) -> bool:
+        """Whether its longest time with a core for each rank is far more than its blocks could take."""
+        times = np.nan_to_num(np.where(self.data.oversubscribed, 0, self.measured[region]))
+        blocks = self.data.metrics["blocks"].maximum[region, times.argmax()]
+        return bool(times.max() > SLOWEST_BLOCK * blocks)
+
     def time(self, region: int) -> Model:
         data = self.data
         metric = data.work_metric(region) if data.model(THREAD_BLOCKS, region) else "blocks"
@@ -54,7 +61,7 @@ class BlockCosts:
         high = min(max(costs.max() / cost if cost else 1.0, COUNTS_RANGE), 4.0)
         parts, visits = [(cost, model)], data.model("visits", region)
         usual, measured = _EXPENSIVE_BLOCK * (self.usual_cost or _GUESSED_BLOCK_COST), counts[known]
-        if visits and cost > usual and not self.follows(self.measured[region][known], measured):
+        if visits and cost > usual and not self._follows(self.measured[region][known], measured):
             blocks_a_visit = float(np.median(measured / data.metrics["visits"].maximum[region][known]))
             parts = [(usual, model), ((cost - usual) * blocks_a_visit, visits)]
             low, high = (
@@ -82,7 +89,7 @@ class BlockCosts:
         return float(np.nansum(self.measured[blocks[:, largest] > 0, largest]) / totals[largest])
 
     @staticmethod
-    def follows(times: Array, blocks: Array) -> bool:
+    def _follows(times: Array, blocks: Array) -> bool:
         """Whether the runs show that the time rises with the blocks."""
         most, least = blocks.argmax(), blocks.argmin()
         return bool(

@@ -211,6 +211,8 @@ class Chains:
         ranks, everywhere = data.design.points[:, data.ranks.index], self._depths(regions, measure)
         at_each = [everywhere[self.is_known & (ranks == ranks[point])] for point in line]
         depth = np.array([each.min() for each in at_each])
+        if not depth[-2]:  # only the most ranks came this way, so no growth is seen
+            return False
         if not any(np.ptp(each) for each in at_each) and not self._polls(regions):
             return self._adds_up(regions, measure, depth) and growth_of_chain(ranks[line], depth)
         # The order of events was chance, so only a long chain or a real loss of work tells.

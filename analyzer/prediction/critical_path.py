@@ -11,7 +11,6 @@ from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.critical_path import Measure
 from scalejudge.analyzer.data.model import Model, weighted_sum
 from scalejudge.analyzer.data.normal_form import PmnfFactor, single
-from scalejudge.analyzer.data.region_report import RegionPrediction
 from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.analyzer.modeling.constraints import Constraints
 from scalejudge.analyzer.modeling.estimates import Estimate, product, total
@@ -20,7 +19,6 @@ from scalejudge.analyzer.prediction.chains import Chains
 from scalejudge.analyzer.prediction.measurements import Measurements
 from scalejudge.analyzer.prediction.time_models import TimeModels
 
-_OVERLAP = 0.2, 4.0  # the path's blocks over the sum of the regions' maxima, at least and at most
 _CHANCE = 2.0  # the factor by which the order of polls can change a chain
 _ON_THE_NETWORK: tuple[Measure, ...] = ("hops", "calls", "bytes")
 
@@ -43,14 +41,6 @@ class PathCosts:
         """Whether the path's hops, calls and bytes hold this region's time."""
         here = self.data.regions[region]
         return here.kind == "mpi" and mpi_costs.is_point_to_point(here.name)
-
-    @cached_property
-    def overlap(self) -> float:
-        """The regions' busiest ranks differ, and work at the same time unless they wait for each other."""
-        data, chains = self.data, self.chains
-        length = chains.last_path.lengths["blocks"]
-        maxima = data.samples["blocks"].mean[~np.array(data.polls), chains.last].sum()
-        return float(np.clip((length.busiest if chains.found else length.path) / max(maxima, 1), *_OVERLAP))
 
     def _fit(self, values: Array, constraints: Constraints) -> Estimate | None:
         return self._modeler.fit(np.maximum(values, 0)[None], [constraints])[0]
@@ -146,9 +136,3 @@ class PathCosts:
     @cached_property
     def chain(self) -> Model:
         return self._sum([(1.0, part) for part in self.chain_parts])
-
-    def weight(self, region: int, entry: RegionPrediction) -> float:
-        """The part of a region's own time that lies on the path. What grows with p is taken to, wholly."""
-        if self.is_message(region):
-            return 0.0
-        return 1.0 if entry.region.kind == "mpi" or entry.hazard else self.overlap

@@ -1,8 +1,11 @@
-"""The time of a call into a library, whose work is not counted, from runs on too few rank counts to fit.
+"""The time of work that no block counts: that of a library, or of the kernel and the C library in a function.
 
-It takes the shape of its expectation, or else of the counted work that its times follow best: its visits, the
-blocks around it, and those times the MPI calls that it makes, as a solver's iterations do. If its times grow
-and follow none of these, they are fitted themselves, along the sizes.
+It is put down to the count that its times follow best, beside a cost for each call: the expectation, the
+blocks around it, or those times the collectives that it makes, as a solver's iterations do. If its times
+still rise with a parameter, that power is added.
+
+An emulated rank has the core to itself between two MPI calls, so those runs' times tell here too. Their
+caches are cold, which makes the cost of a call too high.
 """
 
 from __future__ import annotations
@@ -14,74 +17,98 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scalejudge.analyzer.data.arrays import Array
+from scalejudge.analyzer.data.arrays import Array, Mask
 from scalejudge.analyzer.data.model import Model, weighted_sum
-from scalejudge.analyzer.data.normal_form import PmnfFactor, Polynomial, combine, single
+from scalejudge.analyzer.data.normal_form import PmnfFactor, Polynomial, combine, without_shapes
 from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.growth import mpi_costs
-from scalejudge.analyzer.modeling import fit, summarise
 from scalejudge.analyzer.modeling.guided import Prior
 from scalejudge.analyzer.prediction.basis import Basis
-from scalejudge.analyzer.prediction.blocks import BlockCosts
 from scalejudge.analyzer.prediction.measurements import Measurements
 
 _UNCOUNTED_RANGE = (0.1, 3.0)  # since its size may change with p unseen
-_FOLLOWED_RANGE = (0.4, 3.0)  # where its times were seen to rise with the shape
-_LEAST_TIMED = 1e-3  # seconds, from which a growth is more than jitter
-_OUTGROWS = 3.0  # the factor by which its time for a unit of a shape must rise, for that shape to be wrong
-_SHARED = 0.75  # a time that falls so far on twice the ranks is shared among them
+_FOLLOWED_RANGE = (0.4, 2.5)  # where its times were seen to rise with a count
+LEAST_TIMED = 1e-3  # seconds, from which a growth is more than jitter
+_RISES = 3.0  # the factor by which times must rise for that to be a growth
+_STEADY = 0.85  # the least correlation of such a rise with a parameter
+_POWER_ERROR = 0.25  # of a power that only the times show
 
 
-class _Shape(NamedTuple):
-    """A count that may explain the times, with both in the runs that tell."""
-
+class UncountedTime(NamedTuple):
     model: Model
-    times: Array
-    work: Array
+    basis: Basis
+    grows: bool  # its times were seen to follow more than its calls
 
-    @property
-    def scatter(self) -> float:
-        return float(np.log(self.times / self.work).std())
+
+class _Fit(NamedTuple):
+    parts: list[tuple[float, Model]]  # the work, and then the calls
+    misses: Array  # by run, in logarithms
+    grows: bool
 
 
 class LibraryCosts:
-    def __init__(self, data: Measurements, blocks: BlockCosts) -> None:
-        self.data, self._blocks, self._measured = data, blocks, data.own_times
+    def __init__(self, data: Measurements, block_cost: float) -> None:
+        self.data, self._block_cost = data, block_cost
+        self._is_emulated = np.array([run.emulated for run in data.experiment.runs])
 
-    def time(self, region: int, prior: Prior | None) -> tuple[Model, Basis] | None:
-        data, design = self.data, self.data.design
-        times, shapes = data.least_disturbed(self._measured[region]), []
-        for model in (
-            [self._exactly(combine((1.0, part) for part in prior.parts))] if prior else self._counts(region)
-        ):
-            work = design.evaluate(model.terms)[design.point_of_run]
-            if (usable := np.isfinite(times) & (times > 0) & (work > 0)).any():
-                shapes.append(_Shape(model, times[usable], work[usable]))
-        if not shapes:
+    def telling_runs(self, region: int) -> Mask:
+        times = self.data.own_times[region]
+        return np.asarray((times > 0) & (np.isfinite(self.data.least_disturbed(times)) | self._is_emulated))
+
+    def time(self, region: int, prior: Prior | None = None) -> UncountedTime | None:
+        data, runs, visits = self.data, self.telling_runs(region), self.data.model("visits", region)
+        if visits is None or not runs.any():
             return None
-        best = min(shapes, key=lambda shape: shape.scatter)
-        if not prior and self._outgrows(best) and (fitted := self._from_times(times)):
-            return fitted, Basis.BY_SIZE
-        return self._priced(region, best), Basis.NEARBY_WORK
+        times = data.own_times[region, runs]
+        expected = [self._exactly(combine((1.0, part) for part in prior.parts))] if prior else []
+        if times.max() < LEAST_TIMED:
+            # As yet the time is that of the call and of the clock.
+            each = np.nanmedian(
+                data.least_disturbed(data.own_times[region] / data.metrics["visits"].maximum[region])
+            )
+            parts = [(float(each), visits)]
+            for work in expected:
+                most = self._in_runs(work, runs).max()
+                parts.append((min(self._block_cost, float(times.max() / most)) if most > 0 else 0.0, work))
+            return UncountedTime(
+                weighted_sum(data.parameters, parts, *_UNCOUNTED_RANGE), Basis.NEARBY_WORK, False
+            )
+        fits = [self._fit(times, runs, *pair) for pair in self._pairs(region, visits, expected)]
+        # The short runs' times are mostly those of the calls, and say little of the work.
+        best = min(fits, key=lambda fit: float(np.average(fit.misses**2, weights=np.sqrt(times))))
+        if not expected and (steeper := self._with_power(best, times, runs)):
+            return UncountedTime(steeper, Basis.OWN_TIMES, True)
+        ends = _FOLLOWED_RANGE if best.grows else _UNCOUNTED_RANGE
+        return UncountedTime(weighted_sum(data.parameters, best.parts, *ends), Basis.NEARBY_WORK, best.grows)
 
     def _exactly(self, terms: Polynomial) -> Model:
         design = self.data.design
         far, *targets = (Prediction(v, v, v) for v in design.evaluate(terms)[design.size :].tolist())
         return Model(self.data.parameters, terms, tuple(targets), far)
 
-    def _counts(self, region: int) -> Iterator[Model]:
-        data, visits = self.data, self.data.model("visits", region)
+    def _in_runs(self, model: Model, runs: Mask) -> Array:
+        design = self.data.design
+        return np.maximum(design.evaluate(model.terms)[design.point_of_run[runs]], 0)
+
+    def _pairs(self, region: int, visits: Model, expected: list[Model]) -> Iterator[tuple[Model, Model]]:
+        """Of a count of work and one of calls."""
+        data = self.data
+        if expected:
+            yield expected[0], visits
+            return
         around = [
             data.model("blocks", r) for r in (data.tree.parents[region], self._heaviest) if r is not None
         ]
-        yield from filter(None, [visits, *around])
+        yield from ((work, visits) for work in (visits, *around) if work)
         calls = (
             data.model("visits", child)
             for child in data.tree.children.get(region, ())
             if mpi_costs.is_collective(data.regions[child].name)
         )
         if rounds := max(filter(None, calls), key=lambda model: model.far.value, default=None):
-            yield from filter(None, (work.times(rounds) for work in around if work and rounds.varying_terms))
+            # A library leaves its collectives out on one rank, and iterates all the same.
+            rounds = replace(rounds, terms=without_shapes(rounds.terms))
+            yield from ((each, rounds) for work in around if work and (each := work.times(rounds)))
 
     @cached_property
     def _heaviest(self) -> int | None:
@@ -90,51 +117,47 @@ class LibraryCosts:
             None if blocks is None else int((blocks.mean.sum(axis=1) * ~np.array(self.data.polls)).argmax())
         )
 
-    @staticmethod
-    def _outgrows(shape: _Shape) -> bool:
-        costs, longest, shortest = shape.times / shape.work, shape.times.argmax(), shape.times.argmin()
-        return bool(shape.times[longest] >= _LEAST_TIMED and costs[longest] > _OUTGROWS * costs[shortest])
-
-    def _priced(self, region: int, shape: _Shape) -> Model:
-        data, usual = self.data, self._blocks.cost
-        cost, visits = (
-            float(shape.times[shape.work.argmax()] / shape.work.max()),
-            data.model("visits", region),
+    def _fit(self, times: Array, runs: Mask, work: Model, calls: Model) -> _Fit:
+        """The calls' cost is read where they weigh most, and the work's in the longest runs."""
+        amounts, made = self._in_runs(work, runs), np.maximum(self._in_runs(calls, runs), 1)
+        per_call, is_light = times / made, amounts / made <= np.quantile(amounts / made, 0.25)
+        is_heavy = amounts / made >= np.quantile(amounts / made, 0.75)
+        grows = bool(
+            np.median(amounts[is_heavy] / made[is_heavy])
+            > _RISES * np.median(amounts[is_light] / made[is_light])
+            and np.median(per_call[is_heavy]) > _RISES**0.5 * np.median(per_call[is_light])
         )
-        if self._blocks.follows(shape.times, shape.work):
-            return weighted_sum(data.parameters, [(cost, shape.model)], *_FOLLOWED_RANGE)
-        parts = [(cost, shape.model)]
-        if visits and cost > usual:
-            # As yet the time is that of the call and of the clock.
-            each = data.least_disturbed(self._measured[region] / data.metrics["visits"].maximum[region])
-            parts = [(usual, shape.model), (float(np.nanmedian(each)), visits)]
-        return weighted_sum(data.parameters, parts, *_UNCOUNTED_RANGE)
+        cost, each = 0.0, float(np.median(per_call))
+        if grows:
+            each = 0.0
+            for _ in range(3):
+                cost = float(np.median((times - each * made)[is_heavy] / amounts[is_heavy]))
+                each = max(float(np.median((times - cost * amounts)[is_light] / made[is_light])), 0.0)
+        return _Fit(
+            [(cost, work), (each, calls)], np.log(times / (cost * amounts + each * made + 1e-12)), grows
+        )
 
-    def _from_times(self, times: Array) -> Model | None:
-        """Along p, two rank counts can only tell whether the ranks share the work."""
+    def _with_power(self, fit: _Fit, times: Array, runs: Mask) -> Model | None:
+        """If the fit falls ever further behind along some parameter. The longer runs show the power."""
         data, design = self.data, self.data.design
-        is_shared = self._is_shared(times)
-        allowed = np.arange(design.dimensions)[None] != design.ranks
-        (model,) = fit(
-            design, summarise(design, (times * data.rank_counts**is_shared)[None]), allowed=allowed
-        )
-        if model is None or not model.varying_terms:
+        logs, is_long = design.logs[design.point_of_run[runs]], times >= np.median(times)
+        model, powers = weighted_sum(data.parameters, fit.parts), np.zeros(design.dimensions)
+        varied = [axis.index for axis in design.axes if np.ptp(logs[is_long, axis.index]) > 0]
+        columns = np.column_stack([logs[is_long][:, varied], np.ones(is_long.sum())])
+        slopes = np.linalg.lstsq(columns, fit.misses[is_long], rcond=None)[0]
+        if not varied or np.ptp(fit.misses) < 2 * np.log(_RISES) or slopes[:-1].max() < 0.5:
             return None
-        if is_shared and design.ranks is not None:
-            model = model.times(self._exactly({single(design.dimensions, design.ranks, PmnfFactor(-1)): 1.0}))
-        return model and replace(
-            weighted_sum(data.parameters, [(1.0, model)], *_FOLLOWED_RANGE), misfit=model.misfit
+        explained = np.column_stack([logs[:, varied], np.ones(len(logs))]) @ slopes
+        if np.corrcoef(explained, fit.misses)[0, 1] < _STEADY:
+            return None
+        powers[varied] = np.clip(np.round(slopes[:-1] * 2) / 2, -1, 6)
+        steeper = model.times(self._exactly({tuple(PmnfFactor(power) for power in powers.tolist()): 1.0}))
+        if steeper is None:
+            return None
+        cost = float(np.median(times[is_long] / np.maximum(self._in_runs(steeper, runs)[is_long], 1e-300)))
+        spread = float(
+            np.exp(_POWER_ERROR * np.linalg.norm(design.distances(np.ones((1, design.size), bool))[0, 1]))
         )
-
-    def _is_shared(self, times: Array) -> bool:
-        """With one rank count, it is taken to scale as the counted work does."""
-        data = self.data
-        if data.ranks is None:
-            return False
-        along = np.append(data.at_points(times[None])[0], np.nan)[data.design.sweeps(data.ranks.index)]
-        first, second = np.flatnonzero(np.isfinite(along).any(axis=0))[[0, -1]]
-        both = np.isfinite(along[:, [first, second]]).all(axis=1)
-        if first == second or not both.any():
-            return bool(data.counts and data.counts.is_strong)
-        doublings = np.log2(data.ranks.values[second] / data.ranks.values[first])
-        return bool(along[both, second].sum() < _SHARED**doublings * along[both, first].sum())
+        return weighted_sum(
+            data.parameters, [(cost, steeper)], _FOLLOWED_RANGE[0] / spread, _FOLLOWED_RANGE[1] * spread
+        )

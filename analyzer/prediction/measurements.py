@@ -84,7 +84,7 @@ class Measurements:
         self.index_of = {region.id: index for index, region in enumerate(self.regions)}
 
         self.over_ranks, self._repeats = expectation.over_ranks, expectation.repeats
-        self.obligations = expectation.obligations
+        self.obligations, self.quantities = expectation.obligations, expectation.quantities
         self._statistics: dict[tuple[str, str], Array | None] = {}
         self.tree = CallTree(experiment)
         self.samples = {
@@ -102,6 +102,19 @@ class Measurements:
     @property
     def target_ranks(self) -> float:
         return 1.0 if self.design.ranks is None else float(self.design.targets[0, self.design.ranks])
+
+    @cached_property
+    def wall_times(self) -> Array:
+        """By run; NaN where unknown. If no run has one, as in a table, the regions add up to it."""
+        walls = np.array([run.wall_time or np.nan for run in self.experiment.runs])
+        if np.isfinite(walls).any():
+            return walls
+        time, is_running = self.metrics["time"], [region.name not in START_AND_END for region in self.regions]
+        times = (time.maximum if time.mean is None else time.mean)[is_running]
+        # A run that lacks a region which the others at its point have is no whole repetition.
+        is_measured = np.isfinite(self.at_points(times))[:, self.design.point_of_run]
+        is_whole = (np.isfinite(times) == is_measured).all(axis=0) & np.isfinite(times).any(axis=0)
+        return np.where(is_whole, np.nansum(times, axis=0), np.nan)
 
     @cached_property
     def members(self) -> dict[int, Estimate]:
@@ -218,7 +231,8 @@ class Measurements:
         for index, parent in enumerate(self.tree.parents):
             if self.is_polled[index]:
                 polls[index] = True
-                if parent is not None:
+                # A library's own time is its work, whatever it also waits for.
+                if parent is not None and self.regions[parent].kind != "library":
                     polls[parent] = True
         return polls
 

@@ -119,6 +119,12 @@ class Traffic:
         """Bytes are charged once: to the call that names them, and not to the wait that completes it."""
         return None if region in self._overlapped else self.data.model("bytes", region)
 
+    def is_bound_by_bytes(self, region: int) -> bool:
+        """Whether they could take longer than its steps, at the top of their interval."""
+        moved, price = self.charged_bytes(region), self.network.price(self.data.regions[region].name)
+        steps = self.data.design.evaluate(self.messages(region))[self.data.design.size + 1]
+        return moved is not None and bool(moved.predictions[0].high * price.byte > steps * price.step)
+
     def time(self, region: int, is_in_chain: bool = False) -> Model:
         """A chain's own length holds its messages' time on the wire."""
         data, price = self.data, self.network.price(self.data.regions[region].name)

@@ -10,14 +10,18 @@ import numpy as np
 from scalejudge.analyzer.data.evidence import Evidence
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.network import Network
+from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.region_report import RegionPrediction, by_cost
+from scalejudge.analyzer.data.scaling import MainLoop, RealRun
 from scalejudge.analyzer.data.target import parse_target
 from scalejudge.analyzer.modeling import ExperimentDesign
-from scalejudge.analyzer.prediction import cautions, memory, totals
+from scalejudge.analyzer.prediction import cautions, curve, losses, memory, totals
 from scalejudge.analyzer.prediction.analysis import RunAnalysis
 from scalejudge.analyzer.prediction.basis import Basis
+from scalejudge.analyzer.prediction.breakdown import Breakdown
 from scalejudge.analyzer.prediction.hazards import expected_hazard
 from scalejudge.analyzer.prediction.io import IoModels
+from scalejudge.analyzer.prediction.phases import Phases
 from scalejudge.analyzer.prediction.predictions import Predictions
 from scalejudge.analyzer.prediction.regions import OwnCost, own_cost
 from scalejudge.analyzer.prediction.waits import with_waits
@@ -43,7 +47,9 @@ def from_code(
     )
 
 
-def from_runs(evidence: Evidence, at: str | None = None, network: Network | None = None) -> Predictions:
+def from_runs(
+    evidence: Evidence, at: str | None = None, network: Network | None = None, real: RealRun | None = None
+) -> Predictions:
     """`at` is text such as `p=4096,n=1000*p`."""
     experiment = evidence.experiment
     assert experiment is not None
@@ -51,20 +57,35 @@ def from_runs(evidence: Evidence, at: str | None = None, network: Network | None
         if experiment.io is None and any(region.kind == "io" for region in experiment.regions):
             return _with_io(_of_logs_alone(evidence, experiment, at), experiment, experiment)
         analysis = RunAnalysis.of(experiment, evidence.expectation, at, network or Network())
-        predictions = _of_profiles(evidence, analysis)
+        predictions = _of_profiles(evidence, analysis, real or RealRun())
         return _with_io(predictions, experiment, experiment.io) if experiment.io else predictions
 
 
-def _of_profiles(evidence: Evidence, analysis: RunAnalysis) -> Predictions:
+def _of_profiles(evidence: Evidence, analysis: RunAnalysis, real: RealRun) -> Predictions:
     data, times, allocations = analysis.data, analysis.times, analysis.allocations
     costs = tuple(own_cost(analysis, region) for region in range(len(data.regions)))
-    own = [cost.entry for cost in costs]
-    # Without the waits, since the whole run holds the time of what is waited for already.
-    waiters = _waiters(analysis, costs)
-    whole_run = (
-        totals.whole_run(analysis.coverage, own, waiters, times.network, analysis.path) if times else None
+    phases, entries = Phases(data, real), with_waits(analysis, [cost.entry for cost in costs])
+    entries = (
+        [replace(entry, phase=phases.of(r)) for r, entry in enumerate(entries)] if phases.loop else entries
     )
-    entries = totals.with_shares(data, with_waits(analysis, own))
+    breakdown = whole_run = scaling = None
+    if times:
+        # Without the waits, since the whole run holds the time of what is waited for already.
+        breakdown = curve.breakdown_of(analysis, costs, phases, real)
+        is_as_run = not (real.steps or real.known_time)
+        whole_run = totals.whole_run(breakdown, _waiters(analysis, costs), is_as_run)
+        scaling = curve.Curve(breakdown, real, whole_run).scaling()
+        if real.known_time and scaling and whole_run:
+            value, (last, low, high) = whole_run.prediction.value, scaling.rows[-1].time
+            whole_run = replace(
+                whole_run, prediction=Prediction(value, value * low / last, value * high / last)
+            )
+        if not is_as_run:
+            scale = (breakdown.scale if real.known_time else breakdown.lengthening)[:, -1]
+            entries = list(map(_in_the_real_run, entries, scale.tolist()))
+    entries = totals.with_shares(data, entries)
+    # The sum of a table's regions serves the curve, but was not measured as one run.
+    has_wall_times = any(run.wall_time for run in data.experiment.runs)
     # A caller that imported data names but never measured is no region of the report.
     ranked = by_cost(entry for entry in entries if entry.models)
     is_priced = any(cost.basis in (Basis.NETWORK, Basis.NOT_SIMULATED) for cost in costs)
@@ -74,14 +95,33 @@ def _of_profiles(evidence: Evidence, analysis: RunAnalysis) -> Predictions:
         data.at,
         data.at_formulas,
         data.predicted,
-        whole_run,
+        whole_run if has_wall_times else None,
         allocations.total() if allocations.are_known else memory.peak_memory(data, analysis.coverage),
         times.network if times and is_priced else None,
         tuple(data.counts.measured(evidence.expectation.quantities) if data.counts else ()),
         (*data.experiment.warnings, *evidence.expectation.warnings, *_cautions(analysis, costs, entries)),
         analysis,
         costs,
+        scaling=scaling,
+        main_loop=_main_loop(phases, breakdown, real),
+        phases=phases,
     )
+
+
+def _in_the_real_run(entry: RegionPrediction, factor: float) -> RegionPrediction:
+    """Its formula stays that of the runs, which the plots show."""
+    if (model := entry.models.get("time")) is None:
+        return entry
+    model = replace(model, predictions=tuple(each.scaled(factor) for each in model.predictions))
+    return replace(entry, outcome=entry.outcome.scaled(factor), models={**entry.models, "time": model})
+
+
+def _main_loop(phases: Phases, breakdown: Breakdown | None, real: RealRun) -> MainLoop | None:
+    if phases.loop is None or phases.site is None:
+        return None
+    fewest, most = (float(end(phases.loop.trips)) + phases.last_pass for end in (np.nanmin, np.nanmax))
+    times = losses.by_phase(breakdown, phases) if breakdown else ()
+    return MainLoop(phases.site, (fewest, most), real.steps, phases.real_trips, times)
 
 
 def _waiters(analysis: RunAnalysis, costs: Sequence[OwnCost]) -> set[int | None]:

@@ -11,9 +11,11 @@ from scalejudge.analyzer.data.network import Network
 from scalejudge.analyzer.data.prediction import Refusal
 from scalejudge.analyzer.data.region_report import RegionPrediction, Total
 from scalejudge.analyzer.data.regions import Quantity
+from scalejudge.analyzer.data.scaling import MainLoop, Scaling
 from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
 from scalejudge.analyzer.prediction.analysis import RunAnalysis
 from scalejudge.analyzer.prediction.io import IoGrowth
+from scalejudge.analyzer.prediction.phases import Phases
 from scalejudge.analyzer.prediction.regions import OwnCost
 
 
@@ -32,6 +34,9 @@ class Predictions:
     analysis: RunAnalysis | None = None  # of the profiles, where there are any
     own_costs: tuple[OwnCost, ...] = ()  # in the order of those profiles' regions
     io: Mapping[str, IoGrowth] = field(default_factory=dict)  # by region id
+    scaling: Scaling | None = None
+    main_loop: MainLoop | None = None
+    phases: Phases | None = None
 
     @cached_property
     def by_id(self) -> dict[str, RegionPrediction]:

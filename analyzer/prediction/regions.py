@@ -109,14 +109,13 @@ def _reach(analysis: RunAnalysis, region: int, basis: Basis | None) -> SeriesCov
     """Of the points that the model rests on."""
     data, counted = analysis.data, analysis.data.counted(region)
     is_guided = not (basis and basis.rests_on_time_alone)
-    if counted and is_guided:
+    if basis is Basis.OWN_TIMES and analysis.times:
+        runs = analysis.times.libraries.telling_runs(region)
+        present = np.isin(np.arange(data.design.size), data.design.point_of_run[runs])
+    elif counted and is_guided:
         present = data.samples[counted[0]].present[region]
     elif basis in (Basis.BY_VISIT, Basis.NEARBY_WORK) and data.counts_only:
         present = data.samples["visits"].present[region]
-    elif basis is Basis.BY_SIZE:
-        present = np.isfinite(
-            data.at_points(data.least_disturbed(data.metrics["time"].maximum[region : region + 1]))[0]
-        )
     elif analysis.times is None:
         present = data.samples[data.predicted].present[region]
     else:
@@ -174,7 +173,10 @@ def _refused_guide(
     data = analysis.data
     if analysis.times is None or data.polls[region]:
         return None
-    guides = [counts[name] for name in data.counted(region) or ["visits"] if name in counts]
+    names = [name for name in data.counted(region) or ["visits"] if name in counts]
+    if basis is Basis.NETWORK and not analysis.times.traffic.is_bound_by_bytes(region):
+        names = [name for name in names if name != "bytes"]
+    guides = [counts[name] for name in names]
     carrier = analysis.times.traffic.carrier(region)
     if carrier is not None and carrier != region and basis not in (Basis.NETWORK, Basis.NOT_SIMULATED):
         guides.append(analysis.refusals.count("bytes", carrier))

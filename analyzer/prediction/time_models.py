@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from scalejudge.analyzer.data.model import Model
+from scalejudge.analyzer.data.model import Model, weighted_sum
 from scalejudge.analyzer.data.network import Network
 from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.thresholds import DECISIVE_SCORE
@@ -29,7 +29,7 @@ class TimeModels:
         self.data, self.traffic = data, Traffic(data, network)
         self.network = self.traffic.network
         self.fits, self.blocks = TimeFits(data, self.traffic), BlockCosts(data, self.network.block)
-        self._libraries = LibraryCosts(data, self.blocks)
+        self.libraries = LibraryCosts(data, self.blocks.cost)
 
     def choose(self, region: int, cost_grows: bool) -> TimeModel | None:
         """`cost_grows` if a unit of its work takes ever longer, which no fixed price would show."""
@@ -64,9 +64,18 @@ class TimeModels:
         if prior and self.data.regions[region].kind == "mpi":
             return TimeModel(self.traffic.time(region), Basis.NETWORK)
         if self.fits.guides[region] is Guide.BLOCKS:
+            # Time that its blocks do not explain may follow other work, as that of copies and page faults
+            # does.
+            uncounted = self.libraries.time(region) if self.blocks.is_mostly_uncounted(region) else None
+            if uncounted and uncounted.grows:
+                counted = self.blocks.at_given_cost(region, self.blocks.cost)
+                return TimeModel(
+                    weighted_sum(self.data.parameters, [(1.0, counted), (1.0, uncounted.model)]),
+                    uncounted.basis,
+                )
             return TimeModel(self.blocks.time(region), Basis.BLOCK_COST)
-        if self.data.is_uncounted(region) and (found := self._libraries.time(region, prior)):
-            return TimeModel(*found)
+        if self.data.is_uncounted(region) and (found := self.libraries.time(region, prior)):
+            return TimeModel(found.model, found.basis)
         return None
 
     def _shaped_by_work(self, region: int) -> TimeModel | None:

@@ -9,13 +9,13 @@ import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.model import Model, weighted_sum
-from scalejudge.analyzer.data.network import Network
-from scalejudge.analyzer.data.prediction import Prediction, add_up, shares
+from scalejudge.analyzer.data.prediction import add_up, shares
 from scalejudge.analyzer.data.region_report import RegionPrediction, Total
 from scalejudge.analyzer.data.thresholds import DECISIVE_SCORE, WIDEST_TIME
 from scalejudge.analyzer.modeling import cluster_laws, fit, summarise
 from scalejudge.analyzer.modeling.guided import Prior, fit_guided
-from scalejudge.analyzer.prediction.coverage import Coverage, best_rank_count
+from scalejudge.analyzer.prediction.breakdown import Breakdown
+from scalejudge.analyzer.prediction.coverage import best_rank_count
 from scalejudge.analyzer.prediction.critical_path import PathCosts
 from scalejudge.analyzer.prediction.measurements import START_AND_END, Measurements
 from scalejudge.analyzer.prediction.times import log_error
@@ -62,57 +62,53 @@ def _shapes(
     return Prior(tuple(part.terms for part in parts), log_error([whole])) if whole.terms else None
 
 
-def whole_run(
-    coverage: Coverage,
-    entries: list[RegionPrediction],
-    waiters: Collection[int | None],
-    network: Network,
-    path: PathCosts | None,
-) -> Total | None:
-    """`entries` are in the order of the experiment. In the `waiters` among them, ranks wait for others."""
-    data = coverage.data
-    times = np.array([run.wall_time or np.nan for run in data.experiment.runs])
-    if not np.isfinite(times).any():
-        return None
+def whole_run(breakdown: Breakdown, waiters: Collection[int | None], is_as_run: bool) -> Total | None:
+    """In the regions that are `waiters`, ranks wait for others.
+
+    `is_as_run` unless the real run has another length or machine than these runs.
+    """
+    analysis, data, entries = breakdown.analysis, breakdown.data, breakdown.entries
+    assert analysis.times is not None
     parts = [entry for entry in entries if entry.models and entry.region.name not in START_AND_END]
     is_undecided = any(entry.is_undecided for entry in parts)
-    times = np.where(data.oversubscribed, np.nan, times)
-    is_seen = not coverage.reach(np.isfinite(data.at_points(times[None])[0])).unseen
+    times = np.where(data.oversubscribed, np.nan, data.wall_times)
+    is_seen = not analysis.coverage.reach(np.isfinite(data.at_points(times[None])[0])).unseen
+    is_timed = is_as_run and is_seen and not data.counts_only and analysis.times.network.source == "assumed"
     # The runs' times hold the regions that are undecided, and would hide that.
-    if is_seen and not data.counts_only and network.source == "assumed" and not is_undecided:
-        chain = path if path and path.chains.found else None
+    if is_timed and not is_undecided:
+        chain = analysis.path if analysis.chains.found else None
         fitted = _fitted(data, times, _shapes(data, entries, waiters, chain), is_firm=chain is not None)
         if fitted and fitted.prediction.high <= WIDEST_TIME * fitted.prediction.value:
-            return fitted
+            return replace(fitted, is_fitted=True)
     total = add_up(entry.outcome for entry in parts)
     if total.known is None:
         return None
-    found = _along_path(data, entries, path) if path else _sum_of_regions(data, parts, total.known)
+    found = _from_regions(breakdown)
     best = None if is_undecided else best_rank_count(found.model, data.at)
     return replace(found, best_p=best, left_out=len(total.left_out))
 
 
-def _sum_of_regions(data: Measurements, parts: list[RegionPrediction], total: Prediction) -> Total:
-    known = [(1.0, each.models["time"]) for each in parts if each.prediction]
-    ids = tuple(each.region.id for each in parts)
-    return Total(
-        weighted_sum(data.parameters, known), total, "the sum of each region's busiest rank", parts=ids
+def _from_regions(breakdown: Breakdown) -> Total:
+    data, path, entries = breakdown.data, breakdown.analysis.path, breakdown.entries
+    weights = breakdown.weights[:, -1].tolist()
+    known = [r for r, entry in enumerate(entries) if entry.prediction and breakdown.is_part[r]]
+    own = [(weights[r], entries[r].models["time"]) for r in known if not breakdown.is_message[r]]
+    if path is None:
+        total = add_up(entries[r].outcome.scaled(weights[r]) for r in known).known
+        assert total is not None
+        ids = tuple(
+            each.region.id for each in entries if each.models and each.region.name not in START_AND_END
+        )
+        return Total(
+            weighted_sum(data.parameters, own), total, "the sum of each region's busiest rank", parts=ids
+        )
+    if breakdown.is_message.any():
+        own.append((float(breakdown.message_lengthening[-1]), path.messages))
+    (in_blocks, in_messages), lengthening = path.chain_parts, float(breakdown.chain_lengthening[-1])
+    model = weighted_sum(
+        data.parameters, [*own, (lengthening * breakdown.price, in_blocks), (lengthening, in_messages)]
     )
-
-
-def _along_path(data: Measurements, entries: list[RegionPrediction], path: PathCosts) -> Total:
-    known = [(region, entry) for region, entry in enumerate(entries) if entry.prediction and entry.models]
-    weighted = [(path.weight(region, entry), entry) for region, entry in known]
-    along = [(weight, entry.models["time"]) for weight, entry in weighted if weight]
-    calls = [(1.0, entry.models["time"]) for region, entry in known if path.is_message(region)]
-    # The path's messages rest on undecided calls too, which a sum that leaves them out must not.
-    is_open = any(entry.is_undecided and path.is_message(region) for region, entry in enumerate(entries))
-    along += calls if is_open else [(1.0, path.messages)]
-    model = weighted_sum(data.parameters, [*along, (1.0, path.chain)])
-    prediction, basis = model.predictions[0], f"the critical path, on {path.times.network.name}"
-    if any(call.predictions[0].value > prediction.value for _, call in calls):
-        basis += "; there messages overlap, while a call's own cost takes them one by one"
-    return Total(model, prediction, basis)
+    return Total(model, model.predictions[0], f"the critical path, on {path.times.network.name}")
 
 
 def with_shares(data: Measurements, entries: list[RegionPrediction]) -> list[RegionPrediction]:

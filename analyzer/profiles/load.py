@@ -10,7 +10,7 @@ from pathlib import Path
 from scalejudge.analyzer.data.examination import read_examination
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.failures import FailedRun, read_failures
-from scalejudge.analyzer.profiles import extrap_json, extrap_text, native, sharing, spreadsheet
+from scalejudge.analyzer.profiles import caliper, extrap_json, extrap_text, native, sharing, spreadsheet
 from scalejudge.analyzer.profiles.darshan.recognition import is_log
 from scalejudge.analyzer.profiles.table import MeasurementTable
 from scalejudge.analyzer.support import files
@@ -26,6 +26,7 @@ _SEARCH_DEPTH = 3
 class _Kind(Enum):
     NATIVE = "a scalejudge profile"
     CUBE = "a Cube profile"
+    CALIPER = "a Caliper profile"
     TABLE = "a table of measurements"
 
 
@@ -80,6 +81,8 @@ def _read(paths: list[Path], cores: int | None) -> Experiment:
         from scalejudge.analyzer.profiles.cube import read_cubes
 
         experiment = read_cubes(group)
+    elif kind is _Kind.CALIPER:
+        experiment = caliper.read_profiles(group)
     else:
         experiment = _read_tables(group)
     if cores is not None:
@@ -103,7 +106,10 @@ def _files(path: Path) -> list[Path]:
         level = [entry for entry in entries if entry.is_dir() and os.access(entry, os.R_OK | os.X_OK)]
     tables = _tables_in(path)
     if not tables and not _darshan_logs(path):
-        raise InputError(f"{path}: holds no profiles (*{native.SUFFIX}, *{_CUBE}) and no other measurements")
+        raise InputError(
+            f"{path}: holds no profiles (*{native.SUFFIX}, *{_CUBE}, *{caliper.SUFFIX}) and no"
+            " other measurements"
+        )
     return tables
 
 
@@ -113,6 +119,8 @@ def _visible_entries(folders: list[Path]) -> list[Path]:
 
 def _profiles_among(entries: list[Path]) -> list[Path]:
     if profiles := [entry for entry in entries if entry.suffix == native.SUFFIX]:
+        return profiles
+    if profiles := [entry for entry in entries if entry.suffix.lower() == caliper.SUFFIX]:
         return profiles
     cubes = [entry for entry in entries if entry.suffix == _CUBE]
     # Scalasca and cube_remap2 leave further views of the same run beside the profile.
@@ -135,10 +143,12 @@ def _kind(path: Path) -> _Kind:
         return _Kind.NATIVE
     try:
         with path.open("rb") as file:
-            is_tar = file.read(262)[257:] == b"ustar"
+            start = file.read(262)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    return _Kind.CUBE if is_tar or path.suffix == _CUBE else _Kind.TABLE
+    if start.startswith(caliper.START) or path.suffix.lower() == caliper.SUFFIX:
+        return _Kind.CALIPER
+    return _Kind.CUBE if start[257:] == b"ustar" or path.suffix == _CUBE else _Kind.TABLE
 
 
 def _read_tables(paths: list[Path]) -> Experiment:

@@ -12,12 +12,12 @@ from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.experiment import Metric, Run
 from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.data.regions import Region
+from scalejudge.analyzer.data.thresholds import SLOWEST_BLOCK
 from scalejudge.analyzer.support.phrases import short
-from scalejudge.passes.libraries import is_system, plain_name
+from scalejudge.passes.libraries import plain_name
 
 OUTSIDE = "(outside all regions)"  # the runtime's name for the time of a `main` without counters
 _NAMED_FILES = 3
-_SLOWEST_BLOCK = 1e-7  # seconds; one that misses every cache takes about as long
 _NOTABLE_SHARE = 0.05
 _UNMEASURED_MPI = {
     r"(?i)@mpi_comm_spawn\w*": "the processes that it starts are not measured",
@@ -39,7 +39,7 @@ def in_foreign_code(
 
     Such a call is made from inline code, or by a program that was built before libraries were regions.
     """
-    is_slow = (seconds > _SLOWEST_BLOCK * blocks) & (seconds > 0.1 * _NOTABLE_SHARE * seconds.sum())
+    is_slow = (seconds > SLOWEST_BLOCK * blocks) & (seconds > 0.1 * _NOTABLE_SHARE * seconds.sum())
     timed = {*keys, *program.unseen_functions}
     found = {
         row: [call for call in program.foreign_calls(keys[row]) if call not in timed]
@@ -63,10 +63,10 @@ def about_foreign_code(regions: Sequence[Region], seconds: Array) -> Iterator[st
 def about_libraries(
     program: Program, keys: Sequence[str], regions: Sequence[Region], seconds: Array
 ) -> Iterator[str]:
-    by_name = Counter[str]()
+    by_name, key_of = Counter[str](), {region.id: key for key, region in zip(keys, regions, strict=True)}
     for key, region, spent in zip(keys, regions, seconds.tolist(), strict=True):
-        is_known = key == OUTSIDE or key in program.unseen_functions or is_system(key)
-        if region.kind == "library" and not is_known:
+        caller = key_of.get(region.parent or "") if region.kind == "library" else None
+        if caller and key in program.foreign_calls(caller) and key not in program.unseen_functions:
             by_name[short(region.name)] += spent
     if (share := sum(by_name.values()) / (seconds.sum() or 1)) >= _NOTABLE_SHARE:
         yield (

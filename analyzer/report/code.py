@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from scalejudge.analyzer.data.regions import Hole, OverRanks
 from scalejudge.analyzer.data.report import Report
-from scalejudge.analyzer.support.phrases import counted, short
+from scalejudge.analyzer.support.phrases import counted, is_made_up, short
 
 OVER_RANKS = "What grows with the number of ranks"
 NONE_OVER_RANKS = "No loop, allocation or message was found whose size follows that of a communicator."
@@ -26,7 +26,7 @@ def causes(report: Report) -> list[str]:
     for reason, (first, *others) in by_reason.items():
         paths = listed.intersection(region for hole in (first, *others) for region in hole.regions)
         where = f"{first.file}:{first.line} in {short(first.function)}"
-        if first.quantity:
+        if first.quantity and not is_made_up(first.quantity):
             where += f", the size {first.quantity}"
         if others:
             where += f", and {counted(len(others), 'other place')}"

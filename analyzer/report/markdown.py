@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from scalejudge.analyzer.data import places
 from scalejudge.analyzer.data.findings import Finding, Section
 from scalejudge.analyzer.data.report import Report
-from scalejudge.analyzer.report import wording
+from scalejudge.analyzer.report import curve, wording
 from scalejudge.analyzer.report.code import UNPROVED, causes
 from scalejudge.analyzer.report.screen import (
     GROWTH_COLUMNS,
@@ -18,6 +18,7 @@ from scalejudge.analyzer.report.screen import (
     call_path,
     growth_cells,
     in_a_line,
+    title,
 )
 from scalejudge.analyzer.support import phrases, units
 
@@ -55,10 +56,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
 
 
-def bullets(title: str, notes: Sequence[str]) -> Iterator[str]:
+def bullets(heading: str, notes: Sequence[str]) -> Iterator[str]:
     if notes:
         more = [f"and {len(notes) - _NOTES} more"] if len(notes) > _NOTES else []
-        yield f"**{title}**"
+        yield f"**{heading}**"
         yield "\n".join(f"- {text(note)}" for note in [*notes[:_NOTES], *more])
 
 
@@ -74,7 +75,7 @@ def _card(label: str, finding: Finding, screen: Screen) -> Iterator[str]:
         ("Code", code(screen.statement(finding.site))),
     ]
     rows += [(name, text(content)) for name, content in screen.prose(finding)]
-    yield f"**{label} {text(finding.title)}**"
+    yield f"**{label} {text(title(finding))}**"
     yield "\n".join(f"- {name}: {value}" for name, value in rows if value)
 
 
@@ -85,6 +86,11 @@ def findings(report: Report, source: bool, most: int = _CARDS) -> Iterator[str]:
         yield from _card("Breaks:", finding, screen)
     if len(report.limits) > most:
         yield f"{len(report.limits) - most} more limits are in the HTML report."
+    if scaling := report.scaling:
+        yield f"**{curve.HEADING}.** {text(phrases.joined(curve.sentence(scaling), curve.caveats(scaling)))}"
+        yield table(curve.columns(scaling), map(curve.cells, curve.telling_rows(scaling)))
+    if lines := curve.explained(report):
+        yield "\n".join(f"- {label}: {text(content)}" for label, content in lines)
     for number, finding in enumerate(slowing[:most], 1):
         yield from _card(f"{number}\\.", finding, screen)
     if len(slowing) > most:

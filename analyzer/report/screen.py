@@ -18,6 +18,12 @@ HEADINGS = {
 }
 GROWTH_COLUMNS = (HEADINGS[Section.ALSO_GROWS], "as", "shown by", "where")
 WARNINGS = "Notes"
+OVER_THE_WHOLE = (
+    ". That is more than the whole run, since it takes each call path's busiest rank and each"
+    " message one after"
+    " another, while in a run they overlap"
+)
+_SAME_COST = 1.05
 _LINES_OF_A_STATEMENT, _WIDEST = 4, 160
 _WHAT_GROWS = {
     "loop": "trips",
@@ -31,6 +37,16 @@ _WHAT_GROWS = {
 
 def call_path(finding: Finding) -> str:
     return " > ".join(map(phrases.short, finding.callpath))
+
+
+def title(finding: Finding) -> str:
+    """What is paid once is told from what is paid in every step."""
+    is_once = finding.phase in ("setup", "end") and finding.severity != "breaks"
+    return (
+        f"{finding.title} ({'in set-up' if finding.phase == 'setup' else 'at the end'})"
+        if is_once
+        else finding.title
+    )
 
 
 def in_a_line(finding: Finding) -> str:
@@ -72,7 +88,10 @@ class Screen:
         if report.simulated:
             amount += ", simulated,"
         interval = wording.interval(known, report.metric)
-        return f"{amount} at {phrases.point(report.at)} (90%: {interval}), from {cost.basis}"
+        told = f"{amount} at {phrases.point(report.at)} (90%: {interval}), from {cost.basis}"
+        if report.whole_run and known.value > _SAME_COST * report.whole_run.prediction.value:
+            told += OVER_THE_WHOLE
+        return told
 
     def region_names(self, finding: Finding) -> list[str]:
         """Each with its line."""

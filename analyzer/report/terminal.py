@@ -11,7 +11,7 @@ from rich.table import Table
 from scalejudge.analyzer.data import places
 from scalejudge.analyzer.data.findings import Finding, Section
 from scalejudge.analyzer.data.report import Report
-from scalejudge.analyzer.report import code, wording
+from scalejudge.analyzer.report import code, curve, wording
 from scalejudge.analyzer.report.console import labelled, plain, printing
 from scalejudge.analyzer.report.screen import (
     GROWTH_COLUMNS,
@@ -20,6 +20,7 @@ from scalejudge.analyzer.report.screen import (
     call_path,
     growth_cells,
     in_a_line,
+    title,
 )
 from scalejudge.analyzer.support import phrases, units
 
@@ -83,6 +84,7 @@ def _print_from_runs(report: Report, screen: Screen, console: Console) -> None:
     if report.limits:
         _print_heading(console, HEADINGS[Section.BREAKS])
         _print_cards(report.limits, screen, console)
+    _print_curve(report, console)
     slowing = report.section(Section.SLOWS)
     _print_heading(console, HEADINGS[Section.SLOWS] if slowing else wording.all_clear(report))
     _print_cards(slowing, screen, console)
@@ -98,6 +100,25 @@ def _print_from_runs(report: Report, screen: Screen, console: Console) -> None:
     _print_causes(report, console, _QUESTIONS)
 
 
+def _print_curve(report: Report, console: Console) -> None:
+    if scaling := report.scaling:
+        _print_heading(console, curve.HEADING)
+        console.print(plain(phrases.joined(curve.sentence(scaling), curve.caveats(scaling))))
+        # The factors have their own lines, since the table would not fit a terminal with them.
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        for header in curve.columns(scaling)[: curve.WITHOUT_FACTORS]:
+            table.add_column(
+                plain(header), overflow="fold", justify="left" if header in curve.WORDS else "right"
+            )
+        for row in curve.telling_rows(scaling):
+            style = "bold" if row.ranks == scaling.efficient_up_to else ""
+            table.add_row(*(plain(cell, style) for cell in curve.cells(row)[: curve.WITHOUT_FACTORS]))
+        console.print(table)
+    if lines := curve.explained(report):
+        console.print()
+        console.print(labelled(lines))
+
+
 def _print_heading(console: Console, heading: str) -> None:
     console.print()
     console.print(plain(heading, "bold"))
@@ -110,7 +131,7 @@ def _print_rest(console: Console, count: int, hint: str = "") -> None:
 
 def _print_cards(findings: list[Finding], screen: Screen, console: Console) -> None:
     for number, finding in enumerate(findings[:_CARDS], 1):
-        console.print(plain(f"{number}. {finding.title}", _STYLES.get(finding.rule, "bold red")))
+        console.print(plain(f"{number}. {title(finding)}", _STYLES.get(finding.rule, "bold red")))
         where = f"{finding.site}  ({call_path(finding)})" if finding.site.file else call_path(finding)
         rows = [("where", where), ("code", screen.statement(finding.site))]
         rows += [(_LABELS.get(name, name.lower()), content) for name, content in screen.prose(finding)]

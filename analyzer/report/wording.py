@@ -13,7 +13,7 @@ from scalejudge.analyzer.data.places import place
 from scalejudge.analyzer.data.region_report import RegionReport, Total
 from scalejudge.analyzer.data.regions import Expected
 from scalejudge.analyzer.data.report import Report
-from scalejudge.analyzer.support.phrases import counted, joined, point, short, some
+from scalejudge.analyzer.support.phrases import counted, joined, point, short, some, with_plain_sizes
 from scalejudge.analyzer.support.units import amount
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from scalejudge.analyzer.data.prediction import Prediction
 
 _OUTLINE_TERMS = 2
+PHASES = {"setup": "set-up", "step": "steps", "end": "end"}
 _MEMORY = "Peak memory a rank"
 
 
@@ -49,7 +50,9 @@ def expectation(expected: Expected | None) -> str:
         return ("at most " if expected.bound == "upper" else "") + expected.expr
     if expected.per_visit:
         return ("at most " if expected.per_visit_bound == "upper" else "") + f"{expected.per_visit} a visit"
-    return f"unknown: at most {expected.symbolic} a visit" if expected.symbolic else "unknown"
+    return (
+        f"unknown: at most {with_plain_sizes(expected.symbolic)} a visit" if expected.symbolic else "unknown"
+    )
 
 
 def source(expected: Expected | None) -> str:
@@ -132,8 +135,10 @@ def all_clear(report: Report) -> str:
         return "The runs that ended show nothing else that is costly."
     if not verdicts["confirmed"] and not verdicts["corrected"]:
         return "No verdict is possible: no region has two views (code, blocks, time) that could be compared."
-    if refused := sum(entry.is_undecided for entry in report.regions):
-        return f"Nothing costly is certain, with {refused} of {len(report.regions)} regions undecided."
+    if any(entry.is_undecided for entry in report.regions):
+        return (
+            f"Nothing costly is certain, with {report.undecided} of {len(report.regions)} regions undecided."
+        )
     undecided = verdicts["inconclusive"] + verdicts["unchecked"]
     rest = f", but {undecided} of {len(report.regions)} regions could not be checked" if undecided else ""
     return f"No bottleneck, unexpected work or costly hazard was found{rest}."
@@ -164,7 +169,7 @@ def basis(total: Total) -> str:
     if total.holders:
         site = total.holders[0].site
         return f"{total.basis}; the largest part is from {site.file}:{site.line}"
-    return f"{total.basis}; {counted(total.left_out, 'region')} undecided" if total.left_out else total.basis
+    return f"{total.basis}, without the regions that have no prediction" if total.left_out else total.basis
 
 
 def refusals(report: Report) -> list[str]:

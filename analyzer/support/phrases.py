@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_MADE_UP_SIZE = re.compile(r"\b[\w.]*_(trips|work)_(\d+)(?:_\d+)?\b")
 _BRACKETS = re.compile(r"(operator ?(?:<=>|<<=?|>>=?|->|[<>]=?)|->|[<>])")
 
 
@@ -58,6 +59,15 @@ def short(name: str) -> str:
         else None
     )
     return signature[1] if signature and "operator" not in name else name
+
+
+def is_made_up(size: str) -> bool:
+    """Whether that name of a size is ours, for a loop or function whose bound has none in the code."""
+    return _MADE_UP_SIZE.fullmatch(size) is not None
+
+
+def with_plain_sizes(formula: str) -> str:
+    return _MADE_UP_SIZE.sub(r"[\1 at line \2]", formula)
 
 
 def _folded(name: str) -> str:

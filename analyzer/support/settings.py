@@ -17,6 +17,7 @@ NAMES = (
     "mpi", "clang", "flang", "backend", "cache", "runtime_flags",
     "launcher", "mpirun", "timeout", "minutes", "account", "partition", "time", "sbatch", "cluster", "clock",
     "ranks_per_host", "target_runs",
+    "efficiency", "steps", "main_loop", "known_time", "scaling",
     "at", "fail_on", "network", "memory", "limits", "accept", "bind", "trips", "cost", "values",
     "llm", "llm_model", "llm_timeout", "llm_concurrency", "llm_samples", "llm_budget", "llm_prompts",
     "llm_confidence", "llm_share", "notes", "embedding", "most_ranks", "tries",

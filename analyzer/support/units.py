@@ -37,6 +37,11 @@ def figure(text: str, known: dict[str, float]) -> float | None:
     )
 
 
+def without_separators(text: str) -> str:
+    """With 100,000 as 100000."""
+    return re.sub(r"(?<=\d),(?=\d{3}(?!\w))", "", text)
+
+
 def number(value: float) -> str:
     return f"{value:.0f}" if 100 <= abs(value) < 1e6 else f"{value:.3g}"
 

@@ -14,7 +14,7 @@ from scalejudge.analyzer.data.limits import Breach, Obligation
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.regions import Site
 from scalejudge.analyzer.data.shapes import shape_values
-from scalejudge.analyzer.data.target import parse_target
+from scalejudge.analyzer.data.target import at_ranks
 from scalejudge.analyzer.support.phrases import sentence, short
 
 _STEPS_AN_OCTAVE = 8
@@ -94,13 +94,13 @@ class _Sweep:
 
     def __init__(self, at: Mapping[str, float], formulas: Mapping[str, str], either_sign: bool) -> None:
         self._at, self._either_sign = dict(at), either_sign
-        self._ties = ",".join(f"{name}={text}" for name, text in formulas.items() if name != RANKS)
+        self._ties = formulas
         self._points: dict[float, dict[str, float]] = {}
 
     def _check(self, obligation: Obligation, limit: float, ranks: Array) -> tuple[Array, Mask]:
         assert obligation.form is not None
         for count in set(ranks.tolist()) - self._points.keys():
-            self._points[count] = parse_target(self._ties, self._at | {RANKS: count})[0]
+            self._points[count] = at_ranks(self._at | {RANKS: count}, self._ties)
         columns = {name: np.array([self._points[p][name] for p in ranks.tolist()]) for name in self._at}
         ones = np.ones(len(ranks))
         with np.errstate(all="ignore"):

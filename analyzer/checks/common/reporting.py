@@ -10,7 +10,7 @@ from pathlib import PurePath
 
 from scalejudge.analyzer.checks.common.allowances import Allowances
 from scalejudge.analyzer.checks.common.observed import examination_of, put_to_the_test
-from scalejudge.analyzer.checks.common.rules import Case, all_checks
+from scalejudge.analyzer.checks.common.rules import Case, all_checks, all_rules
 from scalejudge.analyzer.data.evidence import Evidence
 from scalejudge.analyzer.data.failures import FailedRun
 from scalejudge.analyzer.data.findings import FAILED_RUN, HAZARD, VERDICTS, Finding
@@ -27,6 +27,7 @@ def checked(predictions: Predictions, allowances: Allowances) -> Report:
     found = _listed(
         put_to_the_test(case, [each for check in all_checks() for each in case.findings_of(check)])
     )
+    found = _with_phases(predictions, found)
     examination = examination_of(case)
     kept = [each for each in found if not case.allowances.accepts(each)]
     all_by_region, kept_by_region = _by_region(found), _by_region(kept)
@@ -57,6 +58,9 @@ def checked(predictions: Predictions, allowances: Allowances) -> Report:
         evidence.program,
         evidence.failed_runs,
         examination=examination,
+        scaling=predictions.scaling,
+        main_loop=predictions.main_loop,
+        memory_limit=allowances.limit_of(all_rules()["memory"]),
     )
 
 
@@ -68,6 +72,25 @@ def _listed(findings: Iterable[Finding]) -> list[Finding]:
         return finding.section, FAILED_RUN not in finding.gates, weight
 
     return _with_fingerprints(sorted(findings, key=place))
+
+
+def _with_phases(predictions: Predictions, findings: list[Finding]) -> list[Finding]:
+    if (phases := predictions.phases) is None or phases.loop is None:
+        return findings
+    regions = phases.data.regions
+    by_path = {region.callpath: index for index, region in enumerate(regions)}
+
+    def with_phase(finding: Finding) -> Finding:
+        """A finding's line may lie in a caller of its region, as that of a loop does."""
+        path, function = finding.callpath, finding.site.function
+        holds_line = function in path
+        path = path[: len(path) - path[::-1].index(function)] if holds_line else path
+        if (region := by_path.get(path)) is None:
+            return finding
+        is_own_line = holds_line and finding.site.line != regions[region].line
+        return replace(finding, phase=phases.of(region, finding.site.line if is_own_line else 0))
+
+    return list(map(with_phase, findings))
 
 
 def _with_fingerprints(findings: list[Finding]) -> list[Finding]:

@@ -42,5 +42,6 @@ def render_page(package: str, template: str, scripts: Sequence[str] = (), **cont
         short=phrases.short,
         counted=phrases.counted,
         some=phrases.some,
+        is_made_up=phrases.is_made_up,
         **context,
     )

@@ -11,6 +11,9 @@ function keepInAddress() {
     if (control && control.value !== unchosen(control)) address.set(control.id, control.value);
   }
   for (const region of regions) if (region.showsDetails && region.id) address.append("open", region.id);
+  for (const { fold, opensItself, fingerprint } of listed) {
+    if (fold.open !== opensItself) address.append(fold.open ? "show" : "hide", fingerprint);
+  }
   // Browsers refuse changes in quick succession, as from the slider.
   clearTimeout(keepInAddress.timer);
   keepInAddress.timer = setTimeout(() => {
@@ -28,6 +31,11 @@ function followAddress() {
     region.showsDetails = open.has(region.id);
     for (let above = region.showsDetails && region.caller; above; above = above.caller) above.isOpen = true;
   }
+  for (const { fold, opensItself, fingerprint } of listed) {
+    fold.open = address.getAll(opensItself ? "hide" : "show").includes(fingerprint) !== opensItself;
+  }
+  // A card that is open must be among those shown.
+  if (findings.some(({ fold, opensItself }) => fold.open && !opensItself)) findingsWanted = findings.length;
   if (report.at) target.show((name) => address.get(`at.${name}`));
   else drawPage();
   document.querySelector("#tree .details")?.previousSibling.scrollIntoView({ block: "center" });

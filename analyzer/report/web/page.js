@@ -4,16 +4,19 @@ const FINDINGS_AT_FIRST = 6;
 const cards = [...byId("limits").children, ...byId("findings").children];
 const listed = report.findings.map((finding, index) =>
   ({ ...finding, card: cards[index], region: regions[finding.region], choices: {} }));
+const limits = listed.filter((finding) => finding.severity === "breaks");
 const findings = listed.filter((finding) => finding.severity !== "breaks");
+let wholeRun = NaN; // its time at the target
 let findingsWanted = 0; // beyond those shown at first
 
 function drawFinding(finding, isFirst) {
   const { card, region } = finding, subject = regions[finding.subject] ?? region;
   const axis = axes.find((each) => each.name === finding.axis) ?? mainAxis;
-  const cost = addUp(finding.members.map((index) => regions[index].cost)), { value } = cost ?? {};
+  const { cost } = finding, { value } = cost ?? {};
+  const overlaps = value > 1.05 * wholeRun ? report.overTheWhole : "";
   card.querySelector(".cost")?.replaceChildren(...(Number.isFinite(value) ? [
     html("strong", {}, (cost.isLeast ? "at least " : "") + amount(value)),
-    `${report.simulated ? ", simulated," : ""} at ${pointText(target.point)} (90%: ${interval(cost)}), from ${finding.basis}`,
+    `${report.simulated ? ", simulated," : ""} at ${pointText(target.point)} (90%: ${interval(cost)}), from ${finding.basis}${overlaps}`,
   ] : [`Unknown at ${pointText(target.point)}: ${cost?.refusal ?? "its model has no finite value there"}.`]));
   const whose = subject === region ? "" : ` of ${subject.name}`;
   showEvidence(card,
@@ -22,13 +25,18 @@ function drawFinding(finding, isFirst) {
     sourceOf(finding.source ? finding : subject) ?? (isFirst && report.noSource && html("p", { class: "dim source" }, report.noSource)));
 }
 
-/** Which findings there are, and their order, is the report's. Only their costs follow the target. */
+/** Which findings there are is the report's. Their costs and their order follow the target. */
 function drawFindings() {
   const slowing = findings.filter((finding) => finding.severity === "slows").length;
   const isMoved = report.at && !isOriginal(target.point); // what was cheap may no longer be
   const shown = Math.min(isMoved ? Infinity : slowing, FINDINGS_AT_FIRST) + findingsWanted, left = findings.length - shown;
   byId("all-clear")?.toggleAttribute("hidden", !!isMoved);
-  findings.forEach((finding, index) => {
+  for (const finding of findings) finding.cost = addUp(finding.members.map((index) => regions[index].cost));
+  const weight = ({ cost }) => cost?.value || (cost?.refusal ? Number.MIN_VALUE : 0);
+  const ordered = isMoved ? findings.toSorted((a, b) => weight(b) - weight(a)) : findings, list = byId("findings");
+  ordered.forEach((finding, index) => {
+    if (list.children[index] !== finding.card) list.children[index].before(finding.card);
+    finding.card.querySelector("h3 span").textContent = index + 1;
     finding.card.hidden = index >= shown;
     if (index < shown) drawFinding(finding, index === 0);
   });
@@ -39,9 +47,12 @@ function drawFindings() {
 }
 
 function drawTotals() {
-  report.totals.forEach(({ model, unit, basis, best, isLeast, parts, reach }, index) => {
+  report.totals.forEach((entry, index) => {
+    const { model, unit, best, isLeast, parts, reach } = entry, holder = largestHolder(entry);
+    const basis = entry.basis + (holder ? `; the largest part is from ${holder.place}` : "");
     const isSum = parts && !isOriginal(target.point), shown = byId("totals").querySelectorAll("dd")[index];
     const total = isSum ? addUp(parts.map((each) => regions[each].cost)) : predict(model, target.point, { reach });
+    if (unit === "time") wholeRun = total.value;
     if (total.refusal) return shown.replaceChildren(`unknown, since ${total.refusal}`);
     shown.replaceChildren(html("strong", {}, (isLeast || total.isLeast ? "at least " : "") + amount(total.value, unit)),
       ` (90%: ${interval(total, unit)}), from ${basis}${isOriginal(target.point) ? best : ""}`);
@@ -52,6 +63,9 @@ function drawPage() {
   if (report.at) {
     predictAll();
     drawTotals();
+    drawLimits(limits);
+    const note = byId("curve-note");
+    if (note) Object.assign(note, { hidden: isOriginal(target.point), textContent: `This curve ends at ${pointText(report.at)}, and does not follow the target.` });
   }
   drawFindings();
   if (!byId("share-section").hidden) drawShares();
@@ -77,7 +91,7 @@ function startTarget() {
     const texts = Object.fromEntries(axes.map(({ name }) => [name, inputs.get(name).value.trim()]));
     for (const input of inputs.values()) input.removeAttribute("aria-invalid");
     try {
-      Object.assign(target, { point: resolve(texts), texts });
+      Object.assign(target, { point: resolve(texts, true), texts });
     } catch (error) {
       inputs.get(error.parameter).setAttribute("aria-invalid", "true");
       note.textContent = `${error.message}. The page still shows ${pointText(target.point)}.`;
@@ -110,7 +124,12 @@ function startTarget() {
   target.texts = Object.fromEntries(axes.map(({ name }) => [name, original(name)]));
 }
 
-for (const limit of listed.slice(0, listed.length - findings.length)) showEvidence(limit.card, sourceOf(limit));
+for (const limit of limits) showEvidence(limit.card, sourceOf(limit));
+for (const finding of listed) {
+  finding.fold = finding.card.querySelector("details");
+  finding.opensItself = finding.fold.open;
+  finding.fold.addEventListener("toggle", keepInAddress);
+}
 linkRegions();
 startTree();
 if (mainAxis?.low > 0 && regions.filter((region) => region.share).length > 1) {

@@ -16,19 +16,22 @@ function moved(point, axis, value) {
 }
 
 /** The point that a formula for each axis gives. Throws an error that has the `parameter` at fault. */
-function resolve(texts) {
+function resolve(texts, isTyped = false) {
   let point = report.at;
   const done = new Set();
   const settle = (axis, waiting) => {
     if (done.has(axis)) return;
     try {
       if (waiting.includes(axis)) throw new Error(`${axis.name} is defined by itself`);
-      const value = formula(texts[axis.name]);
+      const value = formula(texts[axis.name].replace(/^\d{1,3}(,\d{3})+$/, (digits) => digits.replaceAll(",", "")));
       for (const name of value.names) {
         if (!parameters.includes(name)) throw new Error(`${name} is not one of ${parameters.join(", ")}`);
         for (const other of axes.filter((each) => each.direction[name])) settle(other, [...waiting, axis]);
       }
       if (!(value(point) > 0 && value(point) <= 1e30)) throw new Error(`${axis.name} must be above 0, up to 1e30`);
+      if (isTyped && axis.isRanks && Math.abs(value(point) - Math.round(value(point))) > 1e-9 * value(point)) {
+        throw new Error(`${axis.name} is a number of ranks, and must be whole`);
+      }
       point = moved(point, axis, value(point));
     } catch (error) {
       error.parameter ??= axis.name;

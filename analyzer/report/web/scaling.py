@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
+from urllib.parse import quote
+
+from markupsafe import Markup
 
 from scalejudge.analyzer.checks.common.rules import all_rules
 from scalejudge.analyzer.data import places
@@ -16,10 +20,11 @@ from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.data.region_report import RegionReport, Total
 from scalejudge.analyzer.data.regions import Region
 from scalejudge.analyzer.data.report import Report
+from scalejudge.analyzer.data.scaling import Scaling
 from scalejudge.analyzer.data.shapes import LARGEST_FACTORED, process_grid
 from scalejudge.analyzer.growth.formula import is_over
-from scalejudge.analyzer.report import screen, wording
-from scalejudge.analyzer.report.web import render_page
+from scalejudge.analyzer.report import curve, screen, wording
+from scalejudge.analyzer.report.web import curve_plot, render_page
 from scalejudge.analyzer.report.web.excerpts import SourceQuotes
 from scalejudge.analyzer.report.web.measurements import PlotData, rounded
 from scalejudge.analyzer.support import phrases
@@ -33,6 +38,7 @@ _SCRIPTS = (
     "region.js",
     "tree.js",
     "address.js",
+    "limits.js",
     "page.js",
 )
 _CARDS, _QUOTED_REGIONS = 200, 500
@@ -58,12 +64,25 @@ def render(report: Report, source: bool, name: str | None, index: str | None = N
         screen=screen,
         first=screen.Screen(report, source),
         Section=Section,
+        curve=curve,
+        files=_curve_files(report.scaling) if report.scaling else None,
+        has_lines=any(entry.region.line for entry in report.regions),
         growing=growing[:_CARDS],
         left_out=len(growing[_CARDS:]),
         is_alone=len(report.limits) + len(report.section(Section.SLOWS)) == 1,
         terms=rules | _WITHOUT_FINDING if report.experiment else rules,
         data=_PageData(report, cards, source).document(),
     )
+
+
+def _curve_files(scaling: Scaling) -> dict[str, str]:
+    """The picture, and the addresses that save it and its table."""
+    picture = curve_plot.as_svg(scaling)
+    return {
+        "picture": Markup(picture),
+        "svg": f"data:image/svg+xml;charset=utf-8,{quote(picture)}",
+        "csv": f"data:text/csv;charset=utf-8,{quote(curve.as_csv(scaling))}",
+    }
 
 
 class _PageData:
@@ -96,6 +115,8 @@ class _PageData:
             "regions": regions,
             "findings": list(map(self._card, self.cards)),
             "sources": self.excerpts.quoted if self.excerpts else {},
+            "memoryLimit": report.memory_limit,
+            "overTheWhole": screen.OVER_THE_WHOLE,
             "noSource": self._why_no_source(),
         }
 
@@ -119,6 +140,9 @@ class _PageData:
             "subject": self.position.get(subject),
             "axis": finding.evidence.get("parameter"),
             "severity": finding.severity,
+            "rule": finding.rule,
+            "fingerprint": finding.fingerprint,
+            "breach": _breach(finding),
             "members": [self.position[region] for region in cost.regions] if cost else [],
             "basis": cost.basis if cost else "",
             "source": self.excerpts.of(place) if self.excerpts and not is_function else None,
@@ -141,7 +165,10 @@ class _PageData:
         return {
             "model": _model(total.model, total.prediction),
             "unit": unit,
-            "basis": phrases.nearby(wording.basis(total)),
+            "basis": phrases.nearby(wording.basis(replace(total, holders=()))),
+            "holders": [
+                {"place": phrases.nearby(str(each.site)), "expr": each.expr} for each in total.holders
+            ],
             "best": f"; fastest at about p={total.best_p}" if total.best_p else "",
             "isLeast": bool(total.left_out),
             "parts": [self.position[region] for region in total.parts] or None,
@@ -215,6 +242,13 @@ class _PageData:
     @staticmethod
     def _times_visits(entry: RegionReport, per_visit: str) -> str | None:
         return f"({per_visit})*({entry.models['visits'].expr})" if "visits" in entry.models else None
+
+
+def _breach(finding: Finding) -> dict[str, Any] | None:
+    if (breach := finding.breach) is None or not finding.expr:
+        return None
+    unit = "memory" if finding.rule == "memory" else None
+    return {"what": breach.obligation.what, "expr": finding.expr, "limit": breach.limit, "unit": unit}
 
 
 def _model(model: Model, prediction: Prediction | None) -> dict[str, Any]:

@@ -67,7 +67,7 @@ const withCallees = (region) =>
   [percent(region.withCallees), region.leftOut && `${region.leftOut} unknown`].filter(Boolean).join(" + ");
 
 function rowsOf(region, depth, matches, isFlat) {
-  const figure = (text) => html("td", { class: "number" }, region.models && text);
+  const figure = (text, more = "") => html("td", { class: `number ${more}` }, region.models && text);
   const canOpen = !isFlat && !matches && region.callees.length > 0;
   const aside = isFlat && region.caller ? `in ${region.caller.name}` : region.place?.split("/").at(-1);
   const row = html("tr", { class: matches && !matches.has(region) ? "context" : "region" },
@@ -76,8 +76,8 @@ function rowsOf(region, depth, matches, isFlat) {
       flipper(region, "showsDetails", "link", undefined, region.name),
       aside && html("span", { class: "dim" }, aside)),
     report.at ? [
-      figure(amount(region.cost.value)), figure(region.cost.value > 0 && interval(region.cost)),
-      figure(percent(region.part)), html("td", { class: "number dim" }, withCallees(region)),
+      figure(amount(region.cost.value)), figure(region.cost.value > 0 && interval(region.cost), "wide-only"),
+      figure(percent(region.part)), html("td", { class: "number dim wide-only" }, withCallees(region)),
     ] : [],
     hasExpectations && html("td", {}, html("code", {}, region.expected), region.llm && html("span", { class: "dim" }, " (language model)")),
     html("td", { class: `verdict ${region.tone ?? ""}` },
