@@ -30,6 +30,7 @@ _UNCOUNTED_RANGE = (0.1, 3.0)  # since its size may change with p unseen
 _FOLLOWED_RANGE = (0.4, 2.5)  # where its times were seen to rise with a count
 LEAST_TIMED = 1e-3  # seconds, from which a growth is more than jitter
 _RISES = 3.0  # the factor by which times must rise for that to be a growth
+_OUTGROWS = 4.0  # the same against a count, which must be more than leaving a cache explains
 _STEADY = 0.85  # the least correlation of such a rise with a parameter
 _POWER_ERROR = 0.25  # of a power that only the times show
 
@@ -145,7 +146,7 @@ class LibraryCosts:
         varied = [axis.index for axis in design.axes if np.ptp(logs[is_long, axis.index]) > 0]
         columns = np.column_stack([logs[is_long][:, varied], np.ones(is_long.sum())])
         slopes = np.linalg.lstsq(columns, fit.misses[is_long], rcond=None)[0]
-        if not varied or np.ptp(fit.misses) < 2 * np.log(_RISES) or slopes[:-1].max() < 0.5:
+        if not varied or np.ptp(fit.misses) < np.log(_OUTGROWS) or slopes[:-1].max() < 0.5:
             return None
         explained = np.column_stack([logs[:, varied], np.ones(len(logs))]) @ slopes
         if np.corrcoef(explained, fit.misses)[0, 1] < _STEADY:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,14 +39,23 @@ class _Profile:
 
 
 def _records(path: Path) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    from caliperreader import CaliperReader
+    from caliperreader import CaliperStreamReader
 
-    reader, text = CaliperReader(), files.decode(files.read_bytes(path), path)
+    reader, records = CaliperStreamReader(), list[dict[str, Any]]()
+    import_node = reader.db.import_node
+
+    def import_if_sound(node: int, attribute: int, data: str, parent: int) -> None:
+        if node == parent:  # the reader would follow that for ever
+            raise ValueError(f"node {node} is its own parent")
+        import_node(node, attribute, data, parent)
+
+    reader.db.import_node = import_if_sound
+    lines = files.decode(files.read_bytes(path), path).split("\n")
     try:
-        reader.read(io.StringIO("\n".join(filter(None, map(str.strip, text.splitlines())))))
+        reader.read(filter(str.strip, lines), records.append)
     except Exception as error:  # the reader has no error of its own for most kinds of damage
         raise InputError(f"{path}: the Caliper file is damaged ({type(error).__name__}: {error})") from None
-    return reader.records, reader.globals
+    return records, reader.globals
 
 
 def _times(record: dict[str, Any], is_inclusive: bool) -> list[float] | None:

@@ -34,7 +34,7 @@ def sentence(scaling: Scaling) -> str:
     least, perhaps = scaling.efficient_range
     if least < perhaps:
         told += f" (90%: {least:,} to {perhaps:,}{' or more' if perhaps == last.ranks else ''})"
-    return f"{told}, against the run on {units.whole(first.ranks, 'rank')}."
+    return f"{told}, against {units.whole(first.ranks, 'rank')}."
 
 
 def caveats(scaling: Scaling) -> str:

@@ -20,7 +20,8 @@ def followed(page, folder):
 def test_the_readme_finds_the_planted_fault(tmp_path, monkeypatch):
     monkeypatch.delenv("SCALEJUDGE_TARGET_RUNS")
     screen, checked = followed("README.md", tmp_path)
-    first = "\n".join(screen.splitlines()[:24])
+    first = "\n".join(screen.splitlines()[:48])
+    assert "Weak scaling" in first
     assert "Settled" in first
     for text in (first, checked):
         assert "past 2 GiB. It begins at 16,760 ranks" in " ".join(text.split())
@@ -41,12 +42,16 @@ def test_the_readmes_scripts_find_nothing_in_a_healthy_program(tmp_path):
 
 
 def test_the_tutorial_tells_what_happens(tmp_path):
-    expected, studied, gated, compared = followed("docs/tutorial.md", tmp_path)
+    expected, studied, gated, strong, compared = followed("docs/tutorial.md", tmp_path)
     assert re.search(r"loop +p +global_norm", expected) and re.search(r"sweep +n\*\*3 +proved", expected)
     shown = re.search(r"```text\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S)[1]
     for line in re.findall(r"(?m)^ +(?:where|code) +(\S+)", shown):
         assert line in studied
     assert "the gate tripped" in gated and "global_norm" in (tmp_path / "summary.md").read_text()
+    assert re.search(r"Strong scaling holds 75% efficiency up to \d+ ranks", strong)
+    assert re.search(r"Transfer .* MPI_Recv at stencil.c", strong) and "5,000 steps" in " ".join(
+        strong.split()
+    )
     assert "improvement" in compared
 
 

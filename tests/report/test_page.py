@@ -1,8 +1,11 @@
 """The HTML report, in a real browser."""
 
+import csv
 import re
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from browser import chromium, opened
@@ -88,9 +91,9 @@ def test_findings_come_first_with_plots_and_advice(show):
 def test_another_target_gives_what_another_analysis_would(show):
     page = show(report_at("p=128"))
     page.fill("#at-p", "2^16")
-    assert titles(page) == ["1. unexpected-work: search", "2. hazard: pairs"]
+    assert titles(page) == ["1. hazard: pairs", "2. unexpected-work: search"]
     pairs = units.amount(entry(report_at("p=65536"), "pairs").prediction.value)
-    assert pairs in page.locator("article:visible .cost").last.inner_text()
+    assert pairs in page.locator("article:visible .cost").first.inner_text()
     assert "--at p=65536,n=160" in page.inner_text("#target-note")
     for p, n in (("65536", "160"), ("1024", "2*p"), ("16", "40")):
         page.fill("#at-p", p), page.fill("#at-n", n)
@@ -186,7 +189,7 @@ def test_the_address_holds_the_target_the_filter_and_the_open_region(show):
 
 
 @pytest.mark.parametrize("width", [1280, 390])
-def test_a_finding_and_its_line_are_above_the_fold_and_notes_go_last(show, tmp_path, width):
+def test_the_rank_count_is_above_the_fold_and_notes_go_last(show, tmp_path, width):
     build(ROOT / "apps/cg.c", tmp_path / "cg", "-DPLANT_FAULT")
     scalejudge(
         "run", "--param", "p=1,2,4", "--param", "n=100", "-o", "runs", "--", "./cg", "{n}", cwd=tmp_path
@@ -195,7 +198,8 @@ def test_a_finding_and_its_line_are_above_the_fold_and_notes_go_last(show, tmp_p
     report.warnings.append("too short to time")
     page = show(report, viewport={"width": width, "height": 800})
     quoted = page.locator("#findings .quoted").first
-    assert quoted.inner_text().startswith("MPI_Allgather(") and quoted.bounding_box()["y"] < 750
+    assert quoted.inner_text().startswith("MPI_Allgather(")
+    assert page.locator("#curve-section strong").bounding_box()["y"] < min(750, quoted.bounding_box()["y"])
     assert page.locator("#notes").bounding_box()["y"] > page.locator("#tree").bounding_box()["y"]
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
@@ -316,7 +320,7 @@ def test_a_refusal_stays_one_at_every_target(show):
         assert rows["untimed"].split("\t")[1:5] == ["unknown", "", "unknown", "1 unknown"]
         assert rows["main"].split("\t")[3:5] == ["25%", "100% + 1 unknown"]
         assert "no prediction: 1 region" in page.inner_text("#share-note")
-        assert re.search("at least .*; 1 region undecided", page.inner_text("#totals"))
+        assert re.search("at least .*without the regions that have no prediction", page.inner_text("#totals"))
 
 
 def test_the_page_evaluates_shapes_and_refuses_where_python_does(show):
@@ -336,3 +340,94 @@ def test_the_page_evaluates_shapes_and_refuses_where_python_does(show):
         exact = assess(measured, None, f"p={ranks}")
         assert cost(page, "halo")["value"] == pytest.approx(entry(exact, "halo").prediction.value)
         assert ("refusal" in cost(page, "list")) == (entry(exact, "list").prediction is None) == (ranks > 18)
+
+
+@pytest.mark.parametrize("width", [1400, 700])
+def test_the_curve_is_the_first_plot_and_can_be_saved(show, width):
+    report = report_at("p=4096")
+    page = show(report, viewport={"width": width, "height": 900})
+    assert page.locator("svg").first.get_attribute("aria-label") == "Time and efficiency against ranks"
+    assert f"up to {report.scaling.efficient_up_to} ranks" in page.inner_text("#curve-section")
+    assert page.locator("#curve circle").count() == 2 * len(report.scaling.rows) + 2
+    saved = {}
+    for kind in ("SVG", "CSV"):
+        with page.expect_download() as download:
+            page.get_by_role("link", name=kind).click()
+        saved[kind] = Path(download.value.path()).read_text()
+    assert ElementTree.fromstring(saved["SVG"]).tag.endswith("svg")
+    rows = list(csv.DictReader(saved["CSV"].splitlines()))
+    assert [(int(row["p"]), row["source"]) for row in rows] == [
+        (row.ranks, row.source) for row in report.scaling.rows
+    ]
+    assert float(rows[-1]["time"]) == pytest.approx(report.scaling.rows[-1].time.value, rel=1e-5)
+    for selector in ("html", "#tree-section .scrolls"):
+        assert page.eval_on_selector(selector, "node => node.scrollWidth <= node.clientWidth")
+    page.fill("#at-p", "512")
+    assert "does not follow the target" in page.inner_text("#curve-note")
+
+
+def test_ranks_are_whole_and_may_have_separators(show):
+    page = show(report_at("p=128"))
+    page.fill("#at-p", "2.5")
+    assert "must be whole" in page.inner_text("#target-note")
+    page.fill("#at-p", "1,000")
+    assert "--at p=1000," in page.inner_text("#target-note")
+
+
+def test_the_focus_stays_clear_of_the_bar_and_a_link_keeps_open_plots(show, browser):
+    page = show(report_at("p=65536"), viewport={"width": 1200, "height": 500})
+    page.evaluate("scrollTo(0, document.body.scrollHeight)")
+    page.locator("#tree .link").last.focus()
+    gap = "document.activeElement.getBoundingClientRect().top - byId('target').getBoundingClientRect().bottom"
+    for _ in range(12):
+        page.keyboard.press("Shift+Tab")
+        assert page.evaluate(gap) >= 0
+    page.locator("article:visible summary").nth(1).click()
+    page.wait_for_url("**#show=*")
+    other = browser.new_page()
+    other.goto(page.url)
+    assert [each.get_attribute("open") is not None for each in other.locator("#findings details").all()] == [
+        False,
+        True,
+    ]
+    other.close()
+
+
+LIMITED = """#include <mpi.h>
+#include <stdlib.h>
+static char *volatile kept;
+void grid(int n) { for (int i = 0; i < 1; i++) kept = malloc(1000L * n); }
+void table(int ranks) { for (int i = 0; i < 1; i++) kept = malloc(10000L * ranks); }
+int main(int argc, char **argv) {
+  int ranks, n = atoi(argv[1]);
+  MPI_Init(&argc, &argv);
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  volatile int cells = n * ranks;
+  for (int i = 0; i < 2; i++) i ? grid(n) : table(ranks), MPI_Barrier(MPI_COMM_WORLD);
+  return MPI_Finalize() + (cells < 0);
+}
+"""
+
+
+def test_limits_and_memory_follow_the_target(show, tmp_path):
+    binary = build_text(tmp_path, LIMITED, "-O1")
+    grid = "--param=p=2,4,8,16", "--param=n=100,200,400"
+    scalejudge("run", "--launcher=emulate", *grid, "-o", tmp_path / "runs", "--", binary, "{n}")
+    page = show(api.analyze(tmp_path / "runs", "p=4096,n=1e6"))
+    card = page.locator("#limits article")
+    assert "at 2,148 ranks" in card.inner_text() and "program.c:4" in page.inner_text("#totals")
+    page.fill("#at-n", "2e6")
+    assert "from about 1,074 ranks on" in card.inner_text()
+    page.fill("#at-n", "6e8/p")
+    assert "is 600,000,000. That is within the limit" in card.inner_text()
+    assert not page.is_visible("#memory-card")
+    page.fill("#at-p", "1,000,000")
+    assert "program.c:5" in page.inner_text("#totals")
+    assert re.search(r"passes 2 GiB.*program\.c:5", page.inner_text("#memory-card"))
+    page.get_by_role("button", name="Reset").click()
+    assert "at 2,148 ranks" in card.inner_text() and not page.is_visible("#memory-card")
+
+
+def test_imported_data_says_why_it_has_no_lines(show, tmp_path):
+    (tmp_path / "times.csv").write_text("p,time\n1,8\n2,4.2\n4,2.3\n")
+    assert "were imported" in show(api.analyze(tmp_path / "times.csv")).inner_text("#no-lines")

@@ -73,7 +73,7 @@ def _time_panel(scaling: Scaling, x: Scale) -> Iterator[str]:
     y = _log_scale(low, high, bottom, top)
     yield _text(0, top - 12, f"Time in seconds, {scaling.kind} scaling")
     for tick in _round_values(low, high):
-        yield from _level(y(tick), f"{tick:g}")
+        yield from _level(y(tick), f"{tick:,.0f}" if 1000 <= tick < 1e7 else f"{tick:g}")
     band = [(x(row.ranks), y(row.time.low)) for row in rows]
     band += [(x(row.ranks), y(row.time.high)) for row in reversed(rows)]
     yield f'<polygon points="{_points(band)}" style="fill: {_BLUE}; opacity: .16"/>'

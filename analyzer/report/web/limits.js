@@ -15,12 +15,12 @@ const passing = (valueAt, limit) =>
   mainAxis?.isRanks ? `, from about ${firstPast(valueAt, limit).toLocaleString("en")} ranks on` : "";
 
 /** Gives whether the limit is known to be passed at the target. */
-function drawLimit({ card, breach }) {
+function drawLimit({ card, breach, isFailedRun }) {
   const why = card.querySelector(".why");
   why.dataset.own ??= why.textContent;
   card.classList.remove("holds");
   why.textContent = why.dataset.own;
-  if (isOriginal(target.point)) return true;
+  if (isOriginal(target.point) || isFailedRun) return true;
   const here = pointText(target.point), valueAt = breach && ((point) => Math.abs(modelValue(breach, point)));
   if (!breach || !Number.isFinite(valueAt(target.point))) {
     why.textContent = `This was found for ${pointText(report.at)}, and is not worked out for ${here}. ${why.dataset.own}`;
@@ -43,14 +43,15 @@ function largestHolder(total) {
 
 function drawLimits(limits) {
   const isTold = limits.filter(drawLimit).some((limit) => limit.rule === "memory");
-  const total = report.totals.find(({ unit }) => unit === "memory"), card = byId("memory-card");
+  const total = report.totals.find(({ unit }) => unit === "memory"), limit = report.memoryLimit;
   const peak = total && predict(total.model, target.point, total);
-  card.hidden = isOriginal(target.point) || isTold || !(peak?.value > report.memoryLimit);
-  if (!card.hidden) {
-    const holder = largestHolder(total), limit = report.memoryLimit;
-    card.querySelector("p").textContent =
-      `At ${pointText(target.point)}, a rank holds ${amount(peak.value, "memory")}. That passes ${amount(limit, "memory")}`
-      + `${passing((point) => modelValue(total.model, point), limit)}.${holder ? ` The largest part is from ${holder.place}.` : ""}`;
+  const needsCard = !isOriginal(target.point) && !isTold && peak?.value > limit;
+  byId("memory-card")?.remove();
+  if (needsCard) {
+    const holder = largestHolder(total);
+    byId("limit-section").append(html("article", { id: "memory-card", class: "limit-card" }, html("h3", {}, "memory"), html("p", {},
+      `At ${pointText(target.point)}, a rank holds ${amount(peak.value, "memory")}. That passes ${amount(limit, "memory")}`,
+      `${passing((point) => modelValue(total.model, point), limit)}.`, holder && ` The largest part is from ${holder.place}.`)));
   }
-  byId("limit-section").hidden = card.hidden && !limits.length;
+  byId("limit-section").hidden = !needsCard && !limits.length;
 }

@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from scalejudge.analyzer.checks.common.rules import all_rules
 from scalejudge.analyzer.data import places
-from scalejudge.analyzer.data.findings import Finding, Section
+from scalejudge.analyzer.data.findings import FAILED_RUN, Finding, Section
 from scalejudge.analyzer.data.metrics import rank_parameter
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.normal_form import has_shapes
@@ -142,6 +142,7 @@ class _PageData:
             "severity": finding.severity,
             "rule": finding.rule,
             "fingerprint": finding.fingerprint,
+            "isFailedRun": FAILED_RUN in finding.gates,
             "breach": _breach(finding),
             "members": [self.position[region] for region in cost.regions] if cost else [],
             "basis": cost.basis if cost else "",
