@@ -31,7 +31,7 @@ _RISE_GOES_ON = 0.75
 _USUAL_SCATTER, _ITS_WEIGHT = 0.15, 0.2  # of slopes, before any is seen
 # The interval's reach down and up, for each e-fold in p: at least, and for each unit of scatter.
 _DOWN, _UP = (0.09, 0.55), (0.41, 0.2)
-_CLOSE = 0.01  # a residual that needs no noise to explain it
+_CLOSE, _CLOSE_TO_A_LINE = 0.01, 0.04  # residuals that need no noise to explain them
 
 
 def applies(design: ExperimentDesign) -> bool:
@@ -79,10 +79,18 @@ def as_clusters_go(design: ExperimentDesign, samples: Samples, row: int, free: M
 
 
 def _is_earned(model: Model, values: int, noise: float) -> bool:
-    """With runs to spare for each coefficient and each exponent, and no error that the repetitions lack."""
-    is_simple = values > 2 * len(model.terms) and min(model.terms.values(), default=0) > 0
+    """With more runs than coefficients and unusual exponents, and no error that repetitions lack."""
+    is_usual = all(factor.power in (-1, 0, 1) and not factor.log for term in model.terms for factor in term)
+    is_simple = (
+        values > len(model.terms) * (1 if is_usual else 2) and min(model.terms.values(), default=0) > 0
+    )
+    is_line = is_usual and any(factor.power == 1 for term in model.terms for factor in term)
     is_whole = model.regime is None and model.ignored_point is None
-    return is_simple and is_whole and model.residual <= max(_CLOSE, 1.5 * noise**0.5)
+    return (
+        is_simple
+        and is_whole
+        and model.residual <= max(_CLOSE_TO_A_LINE if is_line else _CLOSE, 1.5 * noise**0.5)
+    )
 
 
 def _widened(model: Model, down: Array, up: Array) -> Model:

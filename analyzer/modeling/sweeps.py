@@ -61,7 +61,7 @@ class Sweeps:
             return np.ones(len(values)), 1.0
         counts = self.ranks.values
         first = max(sum(2 * count <= counts[-1] for count in counts) - 1, 0)
-        return self.step(values, first), float(counts[-1] / counts[first])
+        return self.step(values, first), float(np.divide(counts[-1], counts[first]))
 
     def weighed(self, values: Array) -> tuple[Observations, Mask]:
         """The series made ready to fit, and the parameters that each changes with."""

@@ -28,9 +28,9 @@ def along(design: ExperimentDesign, models: Sequence[Model], points: Array) -> A
         for model in models
     ]
     values = np.maximum(np.array(formulas, dtype=float).reshape(len(models), len(points)), 0)
-    known = np.array([model.predictions for model in models], dtype=float).reshape(
-        len(models), len(design.targets), 3
-    )
+    known = np.zeros((len(models), len(design.targets), 3))
+    for row, model in enumerate(models):
+        known[row] = model.predictions  # a sum of nothing has one for all targets
 
     beyond, steps = _beyond(design, points), np.diag(_beyond(design, design.targets[2:]))
     distance = np.linalg.norm(beyond, axis=1)

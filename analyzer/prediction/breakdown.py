@@ -29,8 +29,10 @@ class Breakdown:
     """Arrays are regions by points unless they say otherwise. The last point is the target."""
 
     def __init__(
-        self, analysis: RunAnalysis, costs: Sequence[OwnCost], points: Array, lengthening: Array
+        self, analysis: RunAnalysis, costs: Sequence[OwnCost], points: Array, is_as_run: bool
     ) -> None:
+        """`is_as_run` unless the real run has another length or machine than these runs."""
+        self.is_as_run = is_as_run
         self.analysis, self.data, self.points = analysis, analysis.data, points
         data, self._path = self.data, analysis.path
         self.entries = entries = [cost.entry for cost in costs]
@@ -45,7 +47,8 @@ class Breakdown:
             for cost in costs
         ]
         self.is_included = self.is_part & has_model
-        self.lengthening, self.price = lengthening, 1.0  # the price is a factor on all computation
+        self.lengthening = np.ones((len(entries), len(points)))  # by the real run's steps
+        self.price = 1.0  # a factor on all computation
 
         self._own = np.zeros((3, len(entries), len(points)))
         included = np.flatnonzero(self.is_included).tolist()

@@ -28,6 +28,7 @@ _APART = 1.3  # the least factor between a row that is filled in and its neighbo
 # Powers of p. A rank's work that falls faster is shared, and so is a time, which falls more slowly.
 _SHARED_WORK, _SHARED_TIME = -0.4, -0.2
 _CACHE_DRIFT = 0.07  # the power of p by which the cost of a block may change
+_LONG_ENOUGH = 0.02  # seconds of computation, for a run to price more than its own start
 _MOSTLY = 0.5  # of the runs' time. If so much has no model, no row is predicted
 
 
@@ -70,13 +71,14 @@ def points_of(data: Measurements, real: RealRun) -> Array:
 def breakdown_of(analysis: RunAnalysis, costs: Sequence[OwnCost], phases: Phases, real: RealRun) -> Breakdown:
     """Computation is priced so that the curve passes through a time that is known."""
     data, points = analysis.data, points_of(analysis.data, real)
-    breakdown = Breakdown(analysis, costs, points, np.ones((len(costs), len(points))))
+    is_this_machine = not (real.known_time or (analysis.times and analysis.times.network.block))
+    breakdown = Breakdown(analysis, costs, points, is_this_machine and not real.steps)
     timed = [(column, runs) for column in range(len(points)) if (runs := _timed_runs(breakdown, column))]
-    if data.counts_only and timed and not real.known_time:
+    if data.counts_only and timed and is_this_machine:
         column, runs = timed[-1]
         computed = [run.ranks.compute_time.max() for run in runs if run.ranks]
         is_whole = (breakdown.is_included | ~breakdown.is_part).all()
-        if computed and is_whole and np.median(computed) > 0 < breakdown.busiest[column]:
+        if computed and is_whole and np.median(computed) >= _LONG_ENOUGH and breakdown.busiest[column] > 0:
             breakdown.price = float(np.median(computed) / breakdown.busiest[column])
     breakdown.lengthening = phases.lengthening(points)
     if real.known_time:
@@ -106,16 +108,15 @@ class Curve:
     def _source(self, column: int) -> RowSource:
         if self._real.known_time:
             return "predicted" if column else "measured"
-        if _timed_runs(self.breakdown, column) and not self._real.steps:
+        if self._is_timed[column]:
             return "emulated" if self.data.experiment.runs[0].simulated else "measured"
         return "predicted" if self.breakdown.run_at[column] is None or not self.data.counts else "emulated"
 
     @cached_property
     def _is_timed(self) -> list[bool]:
         """By point: whether its time is that of the runs there."""
-        is_as_run = not (self._real.steps or self._real.known_time)
         return [
-            is_as_run and bool(_timed_runs(self.breakdown, column))
+            self.breakdown.is_as_run and bool(_timed_runs(self.breakdown, column))
             for column in range(len(self.breakdown.points))
         ]
 

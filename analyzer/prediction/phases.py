@@ -35,11 +35,10 @@ def _longest_run(loop: LoopCounts) -> int:
 class Phases:
     def __init__(self, data: Measurements, real: RealRun) -> None:
         self.data, self._steps = data, real.steps
+        self._has_loops = bool(data.experiment.loops) and {"time", "blocks", "visits"} <= data.metrics.keys()
         self.loop = self._named(*real.main_loop) if real.main_loop else self._found()
         if real.steps and self.loop is None:
-            reason = (
-                f"no main loop was found; {_NAME_IT}" if data.experiment.loops else "these runs count no loop"
-            )
+            reason = f"no main loop was found; {_NAME_IT}" if self._has_loops else "these runs count no loop"
             raise InputError(f"--steps: {reason}")
         # By region: the part of its own work that lies in the main loop.
         self.step_part = np.zeros(len(data.regions)) if self.loop is None else self._part_in(self.loop)
@@ -57,7 +56,7 @@ class Phases:
         raise InputError(f"--main-loop {file}:{line}: the runs went through no loop there{hint}")
 
     def _found(self) -> LoopCounts | None:
-        data, total = self.data, self._work.sum() if self.data.experiment.loops else 0.0
+        data, total = self.data, self._work.sum() if self._has_loops else 0.0
         if not total > 0:
             return None
         inclusive = self._work.copy()

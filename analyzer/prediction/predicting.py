@@ -72,15 +72,14 @@ def _of_profiles(evidence: Evidence, analysis: RunAnalysis, real: RealRun) -> Pr
     if times:
         # Without the waits, since the whole run holds the time of what is waited for already.
         breakdown = curve.breakdown_of(analysis, costs, phases, real)
-        is_as_run = not (real.steps or real.known_time)
-        whole_run = totals.whole_run(breakdown, _waiters(analysis, costs), is_as_run)
+        whole_run = totals.whole_run(breakdown, _waiters(analysis, costs))
         scaling = curve.Curve(breakdown, real, whole_run).scaling()
         if real.known_time and scaling and whole_run:
             value, (last, low, high) = whole_run.prediction.value, scaling.rows[-1].time
             whole_run = replace(
                 whole_run, prediction=Prediction(value, value * low / last, value * high / last)
             )
-        if not is_as_run:
+        if real.steps or real.known_time:
             scale = (breakdown.scale if real.known_time else breakdown.lengthening)[:, -1]
             entries = list(map(_in_the_real_run, entries, scale.tolist()))
     entries = totals.with_shares(data, entries)

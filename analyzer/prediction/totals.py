@@ -62,18 +62,20 @@ def _shapes(
     return Prior(tuple(part.terms for part in parts), log_error([whole])) if whole.terms else None
 
 
-def whole_run(breakdown: Breakdown, waiters: Collection[int | None], is_as_run: bool) -> Total | None:
-    """In the regions that are `waiters`, ranks wait for others.
-
-    `is_as_run` unless the real run has another length or machine than these runs.
-    """
+def whole_run(breakdown: Breakdown, waiters: Collection[int | None]) -> Total | None:
+    """In the regions that are `waiters`, ranks wait for others."""
     analysis, data, entries = breakdown.analysis, breakdown.data, breakdown.entries
     assert analysis.times is not None
     parts = [entry for entry in entries if entry.models and entry.region.name not in START_AND_END]
     is_undecided = any(entry.is_undecided for entry in parts)
     times = np.where(data.oversubscribed, np.nan, data.wall_times)
     is_seen = not analysis.coverage.reach(np.isfinite(data.at_points(times[None])[0])).unseen
-    is_timed = is_as_run and is_seen and not data.counts_only and analysis.times.network.source == "assumed"
+    is_timed = (
+        breakdown.is_as_run
+        and is_seen
+        and not data.counts_only
+        and analysis.times.network.source == "assumed"
+    )
     # The runs' times hold the regions that are undecided, and would hide that.
     if is_timed and not is_undecided:
         chain = analysis.path if analysis.chains.found else None

@@ -30,7 +30,7 @@ CallPath = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class _Profile:
+class _CaliperRun:
     path: Path
     ranks: float
     times: dict[CallPath, list[float]]  # exclusive, by statistic
@@ -67,7 +67,7 @@ def _times(record: dict[str, Any], is_inclusive: bool) -> list[float] | None:
     return [found[name] for name in _STATISTICS] if len(found) == len(_STATISTICS) else None
 
 
-def _read(path: Path) -> _Profile:
+def _read(path: Path) -> _CaliperRun:
     records, described = _records(path)
     records = [record for record in records if record.get("path")]
     try:
@@ -96,7 +96,7 @@ def _read(path: Path) -> _Profile:
         if isinstance(value, str) and value.isdecimal() and not _NO_PARAMETERS.fullmatch(name)
     }
     wall_time = outermost[0] if len(outermost) == 1 else sum(mean for _, mean, _ in times.values())
-    return _Profile(path, ranks, times, wall_time, numbers)
+    return _CaliperRun(path, ranks, times, wall_time, numbers)
 
 
 def _without_callees(inclusive: dict[CallPath, list[float]]) -> dict[CallPath, list[float]]:
@@ -111,7 +111,7 @@ def _without_callees(inclusive: dict[CallPath, list[float]]) -> dict[CallPath, l
     }
 
 
-def _parameters(profiles: Sequence[_Profile]) -> list[str]:
+def _parameters(profiles: Sequence[_CaliperRun]) -> list[str]:
     """The fewest recorded numbers that tell apart the runs on one rank count. Others only follow p."""
     shared = sorted(set.intersection(*(set(profile.numbers) for profile in profiles)))
 

@@ -17,7 +17,7 @@ _FACTORS = dict(
     zip(Factors._fields, ("load balance", "serialisation", "transfer", "computation"), strict=True)
 )
 WITHOUT_FACTORS, WORDS = 7, ("90% interval", "source")  # the first so many columns; those that are no number
-_ROWS = 10  # in a terminal
+_ROWS = 8  # in a terminal
 
 
 def sentence(scaling: Scaling) -> str:

@@ -48,7 +48,7 @@ def test_it_runs_under_mpirun_and_says_that_one_host_has_no_network(tmp_path):
 def test_figures_can_be_typed():
     network = read_network("latency = 1.5 us, bandwidth=100Gbit/s")
     assert (network.latency, network.bandwidth, network.source) == (1.5e-6, 12.5e9, "typed")
-    assert network.price("MPI_Isend") == (network.overhead, 0)
+    assert network.price("MPI_Isend") == (network.overhead, 1 / 12.5e9)
     assert network.price("MPI_Recv") == (1.5e-6, 1 / 12.5e9)
 
 

@@ -93,7 +93,7 @@ def test_a_cheap_cause_is_listed_all_the_same(capsys):
     regions = {"main": {"time": "n", "blocks": "1e6*n"}, "main/table": {"time": "1e-9*p", "blocks": "5*p"}}
     report = assess(experiment(regions), None, "p=1024")
     api.print_report(report)
-    first = capsys.readouterr().out.partition("90% interval")[0]
+    first = capsys.readouterr().out.partition("model of time")[0]
     assert "What else grows with p" in first and "app.c:20" in first
     assert "What else grows with p" in api.render_html(report)
 

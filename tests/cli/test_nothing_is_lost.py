@@ -100,9 +100,9 @@ def test_time_in_a_plain_library_is_named_and_not_confirmed(tmp_path):
     app = with_library(tmp_path, find_mpi_wrapper("c"), "n*100000L", "-Wl,-rpath,$ORIGIN/far")
     scalejudge("run", "--param", "n=50,100,200,400", "-o", tmp_path / "runs", "--", app, "{n}")
     report = api.analyze(api.load(tmp_path / "runs"), "n=40000")
-    assert any("without counters (main calls solve)" in warning for warning in report.warnings)
-    (main,) = report.regions
-    assert main.verdict != "confirmed" and not (main.prediction and main.prediction.high < 0.5)
+    assert any("the wrapper never saw (solve)" in warning for warning in report.warnings)
+    (solve,) = (entry for entry in report.regions if entry.region.kind == "library")
+    assert solve.verdict != "confirmed" and not (solve.prediction and solve.prediction.high < 0.5)
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,8 @@ def test_names_stay_text(capsys):
     parser.handle_data = texts.append
     parser.feed(api.render_html(report))
     assert any(MARKUP in text for text in texts)
-    assert tags.count("script") == 2 and not {"src", "href"} & set(tags)
+    assert tags.count("script") == 2 and "src" not in tags
+    assert tags.count("href") == tags.count("download") == 2  # the curve's files
 
 
 def test_a_report_of_the_code_alone(capsys):
@@ -152,7 +153,7 @@ def test_a_region_without_a_prediction_is_named_and_counts_as_no_zero(capsys):
     assert (whole["prediction"]["value"], whole["left_out"]) == (pytest.approx(0.4), 1)
     api.print_report(report)
     for text in (" ".join(capsys.readouterr().out.split()), markdown.render(report)):
-        assert "at least 400 ms" in text and "1 region undecided" in text
+        assert "at least 400 ms" in text and "without the regions that have no prediction" in text
         assert "No prediction for untimed, since no run measured its time" in text
 
 
