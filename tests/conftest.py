@@ -70,6 +70,9 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def own_settings(tmp_path_factory):
     """The developer's settings must not reach the tests, nor the tests their cache."""
+    # The workers share one cache, so that the runtime and the emulator are compiled once.
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
     with pytest.MonkeyPatch.context() as patch:
         for name in set(os.environ) - {
             "SCALEJUDGE_CLANG",
@@ -80,7 +83,7 @@ def own_settings(tmp_path_factory):
             if name.startswith("SCALEJUDGE_"):
                 patch.delenv(name)
         # Target runs would add seconds to every study. The tests of them ask for them.
-        own = {"SCALEJUDGE_CACHE": str(tmp_path_factory.mktemp("cache")), "SCALEJUDGE_TARGET_RUNS": "off"}
+        own = {"SCALEJUDGE_CACHE": str(shared / "cache"), "SCALEJUDGE_TARGET_RUNS": "off"}
         for name, value in (own | ONE_HOST).items():
             patch.setenv(name, value)
         yield

@@ -7,10 +7,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import warm
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 BIN = Path(sys.executable).parent
+_PATIENCE = 600  # seconds
 
 
 def run(*words, cwd=None, env=None, check=True, stdin=None):
@@ -21,14 +23,19 @@ def run(*words, cwd=None, env=None, check=True, stdin=None):
         input=stdin or "",
         capture_output=True,
         text=True,
-        timeout=600,
+        timeout=_PATIENCE,
     )
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
 
 
-def scalejudge(*words, **options):
-    return run(BIN / "scalejudge", *words, **options)
+def scalejudge(*words, cwd=None, check=True, **options):
+    """With variables or an input of its own, it is started as a user would start it."""
+    if options:
+        return run(BIN / "scalejudge", *words, cwd=cwd, check=check, **options)
+    done = warm.scalejudge(list(map(str, words)), cwd, _PATIENCE)
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done
 
 
 def wrapper(source):

@@ -19,7 +19,7 @@ import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.model import Model
-from scalejudge.analyzer.data.normal_form import STEPS, PmnfFactor, single
+from scalejudge.analyzer.data.normal_form import STEPS, UNIT, PmnfFactor, single
 from scalejudge.analyzer.data.prediction import Prediction
 from scalejudge.analyzer.modeling.design import ExperimentDesign
 from scalejudge.analyzer.modeling.fitting import EXPONENTIAL
@@ -79,12 +79,14 @@ def as_clusters_go(design: ExperimentDesign, samples: Samples, row: int, free: M
 
 
 def _is_earned(model: Model, values: int, noise: float) -> bool:
-    """With more runs than coefficients and unusual exponents, and no error that repetitions lack."""
-    is_usual = all(factor.power in (-1, 0, 1) and not factor.log for term in model.terms for factor in term)
-    is_simple = (
-        values > len(model.terms) * (1 if is_usual else 2) and min(model.terms.values(), default=0) > 0
-    )
-    is_line = is_usual and any(factor.power == 1 for term in model.terms for factor in term)
+    """With more runs than coefficients and exponents, and no error that repetitions lack.
+
+    A straight line has no exponent to choose.
+    """
+    is_line = [[factor for factor in term if factor != UNIT] for term in model.varying_terms] == [
+        [PmnfFactor(1)]
+    ]
+    is_simple = values > len(model.terms) * (1 if is_line else 2) and min(model.terms.values(), default=0) > 0
     is_whole = model.regime is None and model.ignored_point is None
     return (
         is_simple

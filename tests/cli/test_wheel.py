@@ -60,7 +60,7 @@ def test_every_command_runs(installed, tmp_path):
     build = "scalejudge-mpicc app.c -o app"
     lines = [
         "doctor",
-        "demo",
+        "demo --help",  # the README's test runs it
         "expect app --bind n",
         "run --param p=1,2,3 --param n=10,20 -o runs -- ./app {n}",
         "study --param p=1 --param n=10 -o studied -- ./app {n}",
@@ -81,7 +81,7 @@ def test_every_command_runs(installed, tmp_path):
     assert {line.split()[0] for line in lines} == {module.__name__.rpartition(".")[2] for module in COMMANDS}
     path = f'PATH="{installed}/bin:$PATH"; '
     run("sh", "-c", path + build, cwd=tmp_path)
-    printed = [run("sh", "-c", f"{path}scalejudge {line}", cwd=tmp_path).stdout for line in lines]
-    first_screen = "\n".join(printed[1].splitlines()[:40])
-    assert "MPI_Allgather" in first_screen and "cg.c:" in first_screen
-    assert "MPI_Allgather" in (tmp_path / "scalejudge-demo/cg/report.html").read_text()
+    for line in lines:
+        run("sh", "-c", f"{path}scalejudge {line}", cwd=tmp_path)
+    assert "How many ranks to ask for" in (tmp_path / "report.html").read_text()
+    assert list(installed.glob("lib/*/site-packages/scalejudge/apps/cg.c"))
