@@ -15,6 +15,7 @@ from scalejudge.analyzer.checks.common.costs import cost_of, part_of_run
 from scalejudge.analyzer.checks.common.places import named, site_of
 from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.findings import HAZARD, Finding
+from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.region_report import GrowthCause, RegionPrediction
 from scalejudge.analyzer.data.thresholds import NOTABLE_SHARE
 from scalejudge.analyzer.prediction.predictions import Predictions
@@ -103,9 +104,12 @@ class _Hazards:
             subject, remedy = f"more iterations on more ranks in {short(cause.name)}", remedies.ITERATIONS
             message = f"Its trips grow with p, as {cause.expr}."
         is_proved = cause.shown_by == "code" if cause else not entry.models
+        part = part_of_run(predictions, driven)
+        if cause and cause.kind == "message" and len(driven) == 1:
+            part *= self._rising_part(entry)
         return Finding(
             RULE.name,
-            "slows" if part_of_run(predictions, driven) >= NOTABLE_SHARE else "note",
+            "slows" if part >= NOTABLE_SHARE else "note",
             f"hazard: {subject}",
             message,
             site or site_of(predictions, region),
@@ -120,6 +124,15 @@ class _Hazards:
             evidence={"shown_by": cause.shown_by} if cause else {},
             gates=(HAZARD,),
         )
+
+    def _rising_part(self, entry: RegionPrediction) -> float:
+        """One long message among many short ones is not to blame for the latency of them all."""
+        model, at = entry.models.get("time"), self._predictions.at or {}
+        if model is None or RANKS not in model.parameters or not model.value(at) > 0:
+            return 1.0
+        ranks = model.parameters.index(RANKS)
+        rising = {term: weight for term, weight in model.terms.items() if term[ranks].power > 0}
+        return replace(model, terms=rising).value(at) / model.value(at) if rising else 1.0
 
     def _as_common_cause(self, finding: Finding, entry: RegionPrediction) -> Finding:
         growth = entry.repeated_as

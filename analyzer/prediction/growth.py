@@ -17,6 +17,7 @@ from scalejudge.analyzer.prediction.measurements import Measurements
 from scalejudge.analyzer.support.phrases import closeness
 
 _MORE_ITERATIONS, _FEWEST_MORE = 1.15, 2  # a factor, and trips
+_RISE = 0.02  # from one rank count to the next; less is a remainder
 _ROUGH = 0.2  # a residual at which the power of p is no more than a guess
 
 
@@ -37,7 +38,7 @@ class GrowthCauses:
         reason, causes = self._among_all(region)
         for metric in data.counted(region) or ["visits"]:
             estimate = data.estimate(metric, region)
-            if estimate and estimate.rises and metric not in denied:
+            if estimate and estimate.rises and metric not in denied and self._shows(estimate, metric, region):
                 formula = polynomial_text(without_shapes(estimate.terms), data.parameters, 3)
                 reason = reason or f"{COUNT_NOUNS[metric]} on the busiest rank grow with p, as {formula}."
                 if estimate.grows_by is not None and not causes:
@@ -50,6 +51,14 @@ class GrowthCauses:
         ):
             causes += self._in_code(region)
         return reason, tuple(dict.fromkeys([*causes, *self._own_loops(region)]))
+
+    def _shows(self, estimate: Estimate, metric: str, region: int) -> bool:
+        """Only an exact formula can reveal growth in a count that has never risen with p."""
+        most, ranks = self.data.statistic(metric, "maximum"), self.data.ranks
+        if estimate.exact or most is None or ranks is None:
+            return True
+        sweeps = (most[region, sweep[sweep >= 0]] for sweep in self.data.design.sweeps(ranks.index))
+        return any((np.diff(np.log(values[values > 0])) > _RISE).any() for values in sweeps)
 
     def _among_all(self, region: int) -> tuple[str | None, list[GrowthCause]]:
         """For a call that takes a step for each rank of its communicator, if that grows."""

@@ -9,12 +9,14 @@ with `p`.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from scalejudge.analyzer.data.critical_path import Wait
+from scalejudge.analyzer.data.normal_form import without_shapes
 from scalejudge.analyzer.data.regions import Region
 from scalejudge.analyzer.prediction.measurements import Measurements
 
@@ -105,9 +107,20 @@ class Imbalances:
             return {}
         found: dict[int, Imbalance] = {}
         for each in self._load_imbalances(at):
-            if each.ratio >= _IMBALANCED and each.excess >= _COSTLY and not self._evens_out(each, at):
+            is_large = min(each.ratio, self._ratio_at_target(each, at)) >= _IMBALANCED
+            if is_large and each.excess >= _COSTLY and not self._evens_out(each, at):
                 found.setdefault(self._waiter(data.regions[each.region], at, each.region), each)
         return found
+
+    def _ratio_at_target(self, imbalance: Imbalance, at: int) -> float:
+        """Three planes against two are a remainder of a small run. The formula's shapes hold that part."""
+        model = self.data.model("blocks", imbalance.region)
+        if model is None:
+            return imbalance.ratio
+        smooth = replace(model, terms=without_shapes(model.terms))
+        points = self.data.named(self.data.design.points[at]), self.data.at
+        run, target = (model.value(each) / (smooth.value(each) or math.nan) for each in points)
+        return imbalance.ratio * target / run if run > 0 and target > 0 else imbalance.ratio
 
     def _ranks_differ(self, at: int) -> bool:
         """Ranks that do different things for equally long do not wait."""

@@ -53,7 +53,7 @@ class TimeModels:
 
     def _with_growing_cost(self, region: int) -> TimeModel | None:
         alone, guided = self.fits.alone[region], self.fits.guided[region]
-        if guided is None or guided.growing is None:
+        if guided is None or guided.growing is None or (self.data.counts_only and guided.growing.misfit):
             return None
         if self.data.counts_only or alone is None or guided.growing.score < alone.score + NEAR_SCORE:
             return TimeModel(guided.growing, Basis.GROWING_COST)

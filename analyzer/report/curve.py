@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import math
 from collections.abc import Sequence
 from pathlib import PurePath
 
@@ -67,7 +68,7 @@ def cells(row: ScalingRow) -> list[str]:
         units.amount(row.time.value),
         "" if row.source == "measured" else wording.interval(row.time),
         f"{row.speedup:,.0f}" if row.speedup >= 100 else units.number(row.speedup),
-        units.percent(row.efficiency),
+        f"{math.floor(row.efficiency * 100 + 1e-6)}%",  # rounded up, it might seem to reach the threshold
         units.number(row.core_hours),
         row.source,
         *map(units.percent, row.factors or ()),

@@ -1,6 +1,8 @@
 /* Point-to-point messages. The sender packs the data into the arena at once, and looks for a posted receive itself. */
 #include "emulator.h"
 
+#include "../runtime/tags.h"
+
 #include <stdio.h>
 
 static uint64_t channel_of(const struct request *request) { return request->comm->context->channel + request->is_internal; }
@@ -161,7 +163,7 @@ int check_message(const struct request *request) {
   bool takes_any = request->start == start_receive;
   bool is_peer = request->peer >= 0 && request->peer < peers_of(request->comm)->size;
   if (!is_peer && request->peer != MPI_PROC_NULL && !(takes_any && request->peer == MPI_ANY_SOURCE)) return MPI_ERR_RANK;
-  watch(TAG, request->tag);
+  if (!is_counted_down(request->tag, *highest_tag)) watch(TAG, request->tag);
   if ((request->tag < 0 || request->tag > *highest_tag) && !(takes_any && request->tag == MPI_ANY_TAG)) return MPI_ERR_TAG;
   return check_buffer(request->data);
 }

@@ -2,6 +2,7 @@
 #include "operations.h"
 
 #include "mpi_wrapping.h"
+#include "tags.h"
 
 #include <stdlib.h>
 
@@ -101,7 +102,9 @@ static void start_message(MPI_Comm comm, enum sj_event_kind kind, int peer, int 
   note_members(known);
   int rank = peer == MPI_ANY_SOURCE ? -1 : sj_world_rank(known, comm, peer);
   if (tag != NEIGHBOURS_TAG) {
-    sj_raise(SJ_TAG, tag);
+    static int *highest_tag;
+    if (!highest_tag) PMPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &highest_tag, &(int){0});
+    if (!is_counted_down(tag, *highest_tag)) sj_raise(SJ_TAG, tag);
     meet_in(known, rank);
   }
   if (peer == MPI_ANY_SOURCE) receives_from_any = comm;

@@ -89,7 +89,8 @@ def test_a_fault_behind_a_message_that_cannot_be_made_up(check):
 
 
 @pytest.mark.parametrize(
-    "name", ["hashes", "own_slots", "counts_the_odd_ranks", "asks_its_neighbour", "serves_all"]
+    "name",
+    ["hashes", "own_slots", "counts_the_odd_ranks", "asks_its_neighbour", "serves_all", "counts_tags_down"],
 )
 def test_sound_code_that_tempts_a_check(check, name):
     report = check("c", name, 100_000)

@@ -52,6 +52,13 @@ static void tag_of_sender(void) {
                MPI_INT, (rank + ranks - 1) % ranks, MPI_ANY_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
+static void tag_from_the_top(void) {
+  int *highest, has_it, got;
+  MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &highest, &has_it);
+  MPI_Sendrecv(&rank, 1, MPI_INT, (rank + 1) % ranks, *highest - ranks, &got, 1, MPI_INT,
+               (rank + ranks - 1) % ranks, MPI_ANY_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
 static void owners(void) {
   int owner[1024];
   for (int r = 0; r < EITHER(ranks, (ranks < 1024 ? ranks : 1024)); r++) owner[r] = r;
@@ -144,6 +151,7 @@ int main(int argc, char **argv) {
   scanned(flags, n);
   tag_of_pair();
   tag_of_sender();
+  tag_from_the_top();
   owners();
   loads(n);
   rows_never_freed();

@@ -72,6 +72,12 @@ static void displaced(int n) {
   free(counts);
 }
 
+static void counts_tags_down(int n) {
+  int *highest, has_it, right = (rank + 1) % ranks, left = (rank + ranks - 1) % ranks;
+  MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &highest, &has_it);
+  MPI_Sendrecv_replace(&n, 1, MPI_INT, right, *highest - 15, left, *highest - 15, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
 static void tagged(int n) {
   int right = (rank + 1) % ranks, left = (rank + ranks - 1) % ranks, each = 16;
 #ifdef MENDED
@@ -226,7 +232,7 @@ int main(int argc, char **argv) {
   int n = atoi(argv[2]);
 #define CASE(name) if (strcmp(argv[1], #name) == 0) name(n);
   CASE(offset) CASE(shared_out) CASE(packed) CASE(in_a_float) CASE(named) CASE(table) CASE(gathered) CASE(displaced)
-  CASE(tagged) CASE(capped) CASE(quiet) CASE(in_rows) CASE(whole_grid) CASE(datatypes)
+  CASE(counts_tags_down) CASE(tagged) CASE(capped) CASE(quiet) CASE(in_rows) CASE(whole_grid) CASE(datatypes)
   CASE(far_in_a_file) CASE(too_few_ranks) CASE(fills_the_disk) CASE(counts_the_odd_ranks)
   CASE(hashes) CASE(own_slots) CASE(conserved) CASE(asks_its_neighbour) CASE(behind_a_neighbour) CASE(serves_all) CASE(writes)
   MPI_Finalize();
