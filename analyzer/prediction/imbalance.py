@@ -3,8 +3,8 @@
 The culprit of a wait state is the function whose busiest rank is furthest ahead of the mean. Or else it is
 serialisation: an MPI call that one rank makes for all, as in a root's loop of receives. Blocks can prove a
 wait state without any clock. That takes a function whose busiest rank executes 1.3 times the mean at the
-largest run, where an even split would save that rank 20% of its work and the imbalance does not shrink
-with `p`.
+largest run and at the target, where an even split would save that rank 20% of its work and the imbalance does
+not shrink with `p`.
 """
 
 from __future__ import annotations
