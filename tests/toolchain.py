@@ -30,8 +30,8 @@ def run(*words, cwd=None, env=None, check=True, stdin=None):
 
 
 def scalejudge(*words, cwd=None, check=True, **options):
-    """With variables or an input of its own, it is started as a user would start it."""
-    if options:
+    """With variables, an input or Python processes of its own, it is started as a user would start it."""
+    if options or words[:1] == ("batch",):
         return run(BIN / "scalejudge", *words, cwd=cwd, check=check, **options)
     done = warm.scalejudge(list(map(str, words)), cwd, _PATIENCE)
     assert not check or done.returncode == 0, done.stdout + done.stderr

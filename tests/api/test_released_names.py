@@ -13,7 +13,8 @@ from scalejudge.analyzer.data.regions import Judgement
 
 REQUIRED = inspect.Parameter.empty
 FUNCTIONS = {
-    "analyze": {"inputs": REQUIRED, "at": None, "bind": (), "llm": None, "network": None},
+    "analyze": {"inputs": REQUIRED, "at": None, "bind": ()}
+    | dict.fromkeys(("llm", "network", "efficiency", "steps")),
     "load": {"inputs": REQUIRED, "cores": None},
     "export": {"experiment": REQUIRED, "destination": REQUIRED, "format": None, "license": None},
     "print_report": {"report": REQUIRED, "source": True},
@@ -21,7 +22,7 @@ FUNCTIONS = {
 }
 TYPES = {
     "Report": "parameters at regions warnings holes whole_run peak_memory simulated to_json to_dataframe"
-    " findings",
+    " findings scaling",
     "RegionReport": "region expected models prediction basis share best_p views verdict cause hazard"
     " hazard_reason findings borne_out refusal",
     "Region": "id callpath name kind file line",
@@ -33,6 +34,7 @@ TYPES = {
     "Experiment": "parameters regions warnings",
 }
 JUDGEMENT = "model reason votes samples holes"
+SCALING, ROW = "kind threshold efficient_up_to rows", "ranks time source speedup efficiency core_hours"
 COLUMNS = "callpath name kind file line verdict cause hazard expected prediction low high share model.time"
 
 
@@ -65,6 +67,8 @@ def test_a_type_has_the_fields_that_it_had(instances, name):
 def test_the_fields_hold_what_they_held(instances):
     report, expected = instances["Report"], instances["Expected"]
     assert all(hasattr(expected.judgement, field) for field in JUDGEMENT.split())
+    assert all(hasattr(report.scaling, field) for field in SCALING.split())
+    assert all(hasattr(report.scaling.rows[0], field) for field in ROW.split())
     assert expected.assumes == ("1 <= n",) and isinstance(instances["RegionReport"].basis, str)
     value, low, high = instances["Prediction"]
     assert low <= value == pytest.approx(instances["Model"].value(report.at)) and value <= high
@@ -80,5 +84,6 @@ def test_the_page_promises_no_name_that_is_not_pinned():
     rows = re.findall(r"^\| `(\w+)(.*)$", (ROOT / "docs/api.md").read_text(), re.M)
     assert {name for name, _ in rows} == {*FUNCTIONS, *TYPES} - {"render_html"}  # which shares a row
     for name, rest in (row for row in rows if row[0] in TYPES):
-        assert set(re.findall(r"`(\w+)[`(]", rest)) <= {*TYPES[name].split(), *JUDGEMENT.split(), *FUNCTIONS}
+        pinned = " ".join([TYPES[name], JUDGEMENT, SCALING, ROW, *FUNCTIONS]).split()
+        assert set(re.findall(r"`(\w+)[`(]", rest)) <= set(pinned)
     assert {*FUNCTIONS, *TYPES, "InputError"} <= set(api.__all__)

@@ -157,7 +157,14 @@ static void between_halves(void) {
 static void through_a_window(void) {
   int *memory, to = (rank + draw(5)) % size, root = draw(size), one = 1, before;
   MPI_Win window;
-  MPI_Win_allocate(64 * sizeof(int), sizeof(int), MPI_INFO_NULL, comm, &memory, &window);
+  /* Open MPI 4 gives one file name to the windows that two halves of a split make at once, so they take turns. */
+  int leader = world, ranks;
+  MPI_Bcast(&leader, 1, MPI_INT, 0, comm);
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  for (int turn = 0; turn < ranks; turn++) {
+    if (turn == leader) MPI_Win_allocate(64 * sizeof(int), sizeof(int), MPI_INFO_NULL, comm, &memory, &window);
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
   memcpy(memory, out, 64 * sizeof(int));
   MPI_Win_fence(0, window);
   MPI_Put(out + 64, 4, MPI_INT, to, 0, 2, strided, window);
