@@ -138,9 +138,7 @@ class Scaling:
     losses_at: int  # the first rank count past the efficient ones, or else the last
     losses: tuple[Loss, ...] = ()
     is_kind_guessed: bool = False  # from the times alone
-    undecided: int = (
-        0  # regions that enter as they have gone so far, with all that they may do in the interval
-    )
+    undecided: int = 0  # regions that enter as they have gone so far; the intervals hold all that they may do
     left_out: int = 0  # regions of which nothing can be said, so that the predicted times are lower bounds
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 
@@ -93,10 +93,15 @@ def breakdown_of(analysis: RunAnalysis, costs: Sequence[OwnCost], phases: Phases
     return breakdown
 
 
-def _timed_runs(breakdown: Breakdown, column: int) -> list[Run]:
+def _times_there(breakdown: Breakdown, column: int) -> Mask:
+    """By run: whether it gives the time at that point."""
     data, point = breakdown.data, breakdown.run_at[column]
-    is_timed = (data.design.point_of_run == point) & ~data.oversubscribed & np.isfinite(data.wall_times)
-    return [data.experiment.runs[run] for run in np.flatnonzero(is_timed).tolist()]
+    mask: Mask = (data.design.point_of_run == point) & ~data.oversubscribed & np.isfinite(data.wall_times)
+    return mask
+
+
+def _timed_runs(breakdown: Breakdown, column: int) -> list[Run]:
+    return list(compress(breakdown.data.experiment.runs, _times_there(breakdown, column)))
 
 
 class Curve:
@@ -130,8 +135,7 @@ class Curve:
         if whole and not whole.left_out:
             times[:, -1] = whole.prediction
         for column in np.flatnonzero(self._is_timed).tolist():
-            is_there = (data.design.point_of_run == breakdown.run_at[column]) & ~data.oversubscribed
-            walls = data.wall_times[is_there & np.isfinite(data.wall_times)]
+            walls = data.wall_times[_times_there(breakdown, column)]
             times[:, column] = np.median(walls), walls.min(), walls.max()
         if self._real.known_time:
             times[1:] = times[0] * self._against_the_first()

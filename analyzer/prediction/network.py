@@ -109,9 +109,8 @@ class Traffic:
                 and (moved := data.model("bytes", index))
             ):
                 caller = data.tree.parents[data.tree.outermost_wrapper(index)]
-                is_send = (
-                    "send" in region.name.lower()
-                )  # a receive's buffer may be far larger than its message
+                # A receive's buffer may be far larger than its message.
+                is_send = "send" in region.name.lower()
                 by_caller.setdefault(caller, []).append((moved.far.value * (_ROOMY if is_send else 1), index))
         return {index for calls in by_caller.values() for _, index in sorted(calls)[:-1]}
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from scalejudge.analyzer.data.experiment import Experiment, Metric, Run
 from scalejudge.analyzer.data.parameters import RANKS
+from scalejudge.analyzer.profiles.damaged import read_sound
 from scalejudge.analyzer.profiles.table import MAX_DEPTH, MAX_PARAMETERS, formula_name, imported_region
 from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
@@ -124,16 +125,8 @@ def _parameters(profiles: Sequence[_CaliperRun]) -> list[str]:
 
 
 def read_profiles(paths: Sequence[Path]) -> Experiment:
-    """Damaged profiles are left out with a warning, unless nothing else is there."""
-    profiles, problems = [], []
-    for path in paths:
-        try:
-            profiles.append(_read(path))
-        except InputError as error:
-            problems.append(str(error))
-    if not profiles:
-        raise InputError("\n".join(problems))
-    notes, names = [f"{problem}; this run is left out" for problem in problems], _parameters(profiles)
+    profiles, notes = read_sound(paths, _read)
+    names = _parameters(profiles)
     if names:
         notes.append(
             f"runs on as many ranks differ in {some(names)}, which is therefore taken as a parameter"

@@ -23,6 +23,7 @@ from scalejudge.analyzer.data.experiment import Experiment, Metric, RankTotals, 
 from scalejudge.analyzer.data.metrics import rank_parameter, roles
 from scalejudge.analyzer.data.regions import Region
 from scalejudge.analyzer.growth import mpi_costs
+from scalejudge.analyzer.profiles.damaged import read_sound
 from scalejudge.analyzer.profiles.folder_names import parse_names
 from scalejudge.analyzer.profiles.table import MAX_DEPTH, MAX_PARAMETERS, formula_name, imported_region
 from scalejudge.analyzer.support import files
@@ -285,16 +286,7 @@ def _with_least_bytes(
 
 
 def read_cubes(paths: Sequence[Path]) -> Experiment:
-    """Damaged profiles are left out with a warning, unless nothing else is there."""
-    profiles, problems = [], []
-    for path in paths:
-        try:
-            profiles.append(_read(path))
-        except InputError as error:
-            problems.append(str(error))
-    if not profiles:
-        raise InputError("\n".join(problems))
-    notes = [f"{problem}; this run is left out" for problem in problems]
+    profiles, notes = read_sound(paths, _read)
     points = _points(profiles, notes)
     order = sorted(range(len(profiles)), key=lambda index: list(points[index].values()))
     profiles, points = [profiles[index] for index in order], [points[index] for index in order]

@@ -20,8 +20,7 @@ GROWTH_COLUMNS = (HEADINGS[Section.ALSO_GROWS], "as", "shown by", "where")
 WARNINGS = "Notes"
 OVER_THE_WHOLE = (
     ". That is more than the whole run, since it takes each call path's busiest rank and each"
-    " message one after"
-    " another, while in a run they overlap"
+    " message one after another, while in a run they overlap"
 )
 _SAME_COST = 1.05
 _LINES_OF_A_STATEMENT, _WIDEST = 4, 160
