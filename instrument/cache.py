@@ -39,6 +39,17 @@ def _is_whole(path: Path) -> bool:
         return False
 
 
+def copy_libraries(to: Path) -> None:
+    """Starts another cache with the compiled runtime and emulator, which take seconds to make again."""
+    import shutil
+
+    to.mkdir(exist_ok=True)
+    for kind in ("runtime", "emulator", "checking"):
+        for path in cache_directory().glob(f"scalejudge-{kind}-*"):
+            with suppress(OSError):  # what is missing is compiled
+                shutil.copy(path, to)
+
+
 def cached(name: str, make: Callable[[Path], None], scratch: str) -> Path:
     """A file or folder, made on first use. It is made in `scratch` where the cache cannot be written."""
     path = cache_directory().absolute() / name

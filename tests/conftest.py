@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,8 @@ ONE_HOST = {
     "HWLOC_COMPONENTS": "-gl,-opencl,-pci,-linuxio",
     "HWLOC_PLUGINS_PATH": os.devnull,
     "PMIX_MCA_gds": "hash",
+    # The other workers need the core on which a rank would spin.
+    "OMPI_MCA_mpi_yield_when_idle": "1",
 }
 
 
@@ -73,7 +76,10 @@ def own_settings(tmp_path_factory):
     # The workers share one cache, so that the runtime and the emulator are compiled once.
     shared = tmp_path_factory.getbasetemp()
     shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as temporary:
+        # Open MPI's jobs share a folder in TMPDIR. One fails to start if another makes or removes it just
+        # then.
+        patch.setenv("TMPDIR", temporary)
         for name in set(os.environ) - {
             "SCALEJUDGE_CLANG",
             "SCALEJUDGE_FLANG",

@@ -22,6 +22,7 @@ from scalejudge.analyzer.suggest.syntax import AstNode, Unit
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.phrases import printable
 from scalejudge.analyzer.support.processes import PLAIN, Failure, Surroundings, execute, with_wrappers
+from scalejudge.instrument.cache import copy_libraries
 from scalejudge.instrument.settings import COMMANDS_VARIABLE, FLAGS_VARIABLE, ROOT_VARIABLE
 
 _LARGEST_LOG = 16 << 20
@@ -116,6 +117,7 @@ class Workspace:
                 yield
             return
         (temporary := self.open / "tmp").mkdir()
+        copy_libraries(self.open / "cache")
         # A launcher's own files must have one path on both sides, and a short one.
         with tempfile.TemporaryDirectory(prefix="scalejudge-") as shared:
             words = sandbox.confinement([self.open, Path(shared)], self.copy.roots, temporary, is_offline)

@@ -18,10 +18,12 @@ from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.llm import engines
 from scalejudge.analyzer.llm.prompts import estimate_tokens
 from scalejudge.analyzer.report import code
+from scalejudge.instrument.cache import copy_libraries
 
 
 @pytest.fixture(autouse=True)
 def empty_cache(tmp_path, monkeypatch):
+    copy_libraries(tmp_path / "cache")
     monkeypatch.setenv("SCALEJUDGE_CACHE", str(tmp_path / "cache"))
 
 
