@@ -24,11 +24,13 @@ from scalejudge.instrument.interface import (
 )
 from scalejudge.instrument.placement import Placement
 from scalejudge.instrument.resources import Resources
+from scalejudge.instrument.sizes import SizeRecording
 from scalejudge.instrument.tail_calls import find_tail, only_returns
 from scalejudge.passes import libraries
 from scalejudge.passes.counted_loops import own_counter, starts_at_constant
 from scalejudge.passes.loops import NaturalLoop
 from scalejudge.passes.probes import Probes, find_probes
+from scalejudge.passes.sizes import Place
 from scalejudge.passes.structure import ModuleStructure, Shape, tests_last
 from scalejudge.passes.text import IrCall, IrFunction, Module
 
@@ -139,6 +141,9 @@ class _FunctionCounters:
         )
         if shape.forest.loops:
             self._count_loops()
+        self._sizes = SizeRecording(
+            shape, self._structure.shapes[shape.owner], interface, self._node, self._tag
+        )
         self._probes = find_probes(shape)
         self._last_labels: dict[int, str] = {}  # of the blocks that are split at a tail call
         self._blocks = [self._rewrite(number) for number in range(len(self._function.blocks))]
@@ -155,6 +160,7 @@ class _FunctionCounters:
                 *self._phis[number],
                 *body[:first],
                 *self._on_leaving[number],
+                *self._sizes.at_start.get(number, ()),
                 *self._at_start[number],
                 *body[first:],
             ]
@@ -222,6 +228,7 @@ class _FunctionCounters:
         interface, region = self._interface, self._region
         lines = [f"  {name} = alloca i64, align 8" for name in self._locals]
         lines += [f"  store i64 0, {interface.word} {name}, align 8" for name in self._locals]
+        lines += self._sizes.allocations
         lines += [*self._handover.on_entry(self._function), interface.load_current(_CALLER)]
         if region is None:
             return lines
@@ -328,6 +335,7 @@ class _FunctionCounters:
         lines: list[str] = []
         has_left = False
         for position, text in enumerate(block.instructions):
+            lines += self._sizes.before.get(Place(number, position), ())
             if position == len(block.instructions) - 1:
                 lines += self._at_end[number]
             if "musttail call " in text:

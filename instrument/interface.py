@@ -43,6 +43,7 @@ class Description(NamedTuple):
     is_leaf: bool = False
     blocks_per_visit: int = 0
     loops: Sequence[Implied] = ()
+    sizes: int = 0
 
 
 # Branches live in these functions, so that the program's own blocks are never split. The rare calls go
@@ -200,10 +201,11 @@ class Interface:
                 "i64 1",  # SCALEJUDGE_UNDECIDED
                 *map(self._string, (region.key, region.name, region.file)),
                 f"{self.word} {loops}",
-                *(
-                    f"i32 {number:d}"
-                    for number in (region.kind, region.is_leaf, region.line, len(region.loops))
-                ),
+                f"i32 {region.kind:d}",
+                f"i16 {region.is_leaf:d}",
+                f"i16 {region.sizes}",
+                f"i32 {region.line}",
+                f"i32 {len(region.loops)}",
                 f"i32 {region.blocks_per_visit}",
                 "i32 0",
             ]

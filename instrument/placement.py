@@ -205,5 +205,6 @@ class Placement:
                 is_leaf,
                 self.weights(owner).per_visit,
                 loops,
+                sum(len(shape.sizes) for shape in (owner, *owner.parts)),
             )
         return self._descriptions[symbol]

@@ -8,7 +8,7 @@ from typing import Any
 
 from scalejudge.passes import libraries
 from scalejudge.passes.loops import components, predecessors_of, reverse_postorder
-from scalejudge.passes.summary import GIVES_UP, Block, Operation
+from scalejudge.passes.summary import GIVES_UP, Block, Operand, Operation
 
 # A vector's growth is amortised, so only the path with room to spare is followed.
 _VECTOR_GROWTH = re.compile(r"_M_realloc_(insert|append)|_back_slow_path")
@@ -40,6 +40,11 @@ def slice_blocks(blocks: list[Block], in_library: bool) -> list[Block]:
     blocks = [block if number in live else Block([], [], ["stop"]) for number, block in enumerate(blocks)]
     _havoc_arithmetic_on_data(blocks)
     return _without_unused_values(blocks, live)
+
+
+def originals(blocks: list[Block], operands: list[Operand]) -> list[Operand]:
+    """What stands for these once the copies are gone."""
+    return without_copies([*blocks, Block([], [], operands)])[-1].end if operands else []
 
 
 def without_copies(blocks: list[Block]) -> list[Block]:

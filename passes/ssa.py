@@ -24,6 +24,7 @@ from scalejudge.passes.text import (
 
 NAME_MARK = "scalejudge.name."
 PROBE_MARK = "scalejudge.probe."
+SIZE_MARK = "scalejudge.size."
 KEEP_MARK = "scalejudge.keep"
 FAILURE_MARK = "scalejudge.failure"
 _NAMED_TYPES = ("i16", "i32", "i64", "float", "double", "ptr")
@@ -75,6 +76,15 @@ def _failing_store(function: IrFunction, slots: dict[str, int]) -> re.Pattern[st
     return re.compile(rf"  store i32 -?[1-9]\d*, \S+ {re.escape(first[1])},")
 
 
+def _size_marks(shape: Shape | None) -> dict[tuple[int, int], list[str]]:
+    """By the instruction that they stand before."""
+    marks: dict[tuple[int, int], list[str]] = {}
+    for number, size in enumerate(shape.sizes if shape else ()):
+        mark = f"  call void @{SIZE_MARK}{size.kind}(i32 {number}, {size.kind} {size.operand})"
+        marks.setdefault(size.before, []).append(mark)
+    return marks
+
+
 def _named_load(text: str, load: re.Match[str], variable: int, raw: str) -> str:
     """The load goes to `raw`, and its result passes through a mark that names the variable."""
     result, kind = load[1], load[2]
@@ -103,6 +113,7 @@ class _BareModule:
                 lines.append(self._untyped(_ATTACHMENT.sub("", re.sub(r' c"[^"]*"', " undef", item))))
         lines += [f"declare {kind} @{NAME_MARK}{kind}(i32, {kind})" for kind in _NAMED_TYPES]
         lines += [f"declare {kind} @{PROBE_MARK}{kind}(i64, {kind})" for kind in probes.TYPES]
+        lines += [f"declare void @{SIZE_MARK}{kind}(i32, {kind})" for kind in ("i32", "i64")]
         lines += [f"declare void @{KEEP_MARK}(ptr)", f"declare void @{FAILURE_MARK}()"]
         lines += [f"!{number} = !{{i32 {number}}}" for number in sorted(self._numbers)]
         # C++ type names hold brackets and commas; plain ones keep later parsing simple.
@@ -139,7 +150,7 @@ class _BareModule:
         slots, recorded = self._named_slots(function, shape), probes.find_probes(shape) if shape else {}
         has_lines = shape is not None and shape.role != "library"
         lines = [self._untyped(_ATTACHMENT.sub("", function.heading))]
-        failure = _failing_store(function, slots)
+        failure, size_marks = _failing_store(function, slots), _size_marks(shape)
         for number, block in enumerate(function.blocks):
             lines.append(block.heading)
             if block is function.blocks[0]:
@@ -147,6 +158,7 @@ class _BareModule:
             for position, original in enumerate(block.instructions):
                 if original[3] == " " or (position in block.calls and _NOISE.search(original)):
                     continue
+                lines += size_marks.get((number, position), ())
                 text = self._untyped(_without_attachments(original))
                 load = _LOAD.match(text)
                 if position in block.calls or (has_lines and _HAS_LINE.match(text)):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from scalejudge.passes import fortran, libraries
 from scalejudge.passes.debuginfo import DebugInfo
 from scalejudge.passes.loops import NaturalLoop, components, find_loops
+from scalejudge.passes.sizes import RecordedSize, find_sizes
 from scalejudge.passes.text import IrCall, IrFunction, Module, debug_location, symbols_in
 
 _SYSTEM_HEADER = re.compile(r"^/usr/(local/)?(include|lib)|/include/c\+\+/|/lib/(clang|gcc)/|/sysroot/usr/")
@@ -30,6 +31,11 @@ class Shape:
         self.first_loop = 0
         self.region_loops = 0  # of a region: its own loops and its parts'
         self.parts: list[Shape] = []
+
+    @cached_property
+    def sizes(self) -> list[RecordedSize]:
+        is_counted = self.role in ("region", "part")
+        return find_sizes(self.function, self.forest.loops, self.role == "part") if is_counted else []
 
 
 class ModuleStructure:

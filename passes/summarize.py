@@ -13,7 +13,7 @@ from scalejudge.passes.layout import Layout, Layouts, split_type
 from scalejudge.passes.loops import NaturalLoop, reachable_blocks
 from scalejudge.passes.naming import Naming
 from scalejudge.passes.operands import initial_cells
-from scalejudge.passes.slicing import slice_blocks, without_copies
+from scalejudge.passes.slicing import originals, slice_blocks, without_copies
 from scalejudge.passes.ssa import PromoteToSsa, SsaModule
 from scalejudge.passes.structure import ModuleStructure, Shape, reachable, tests_last
 from scalejudge.passes.text import debug_location, split_list, symbols_in
@@ -76,9 +76,12 @@ def comments_in(file: str, text: str) -> Iterator[summary.Comment]:
             yield summary.Comment(file, code + 1, found[1])
 
 
-def _sliced_bodies(
-    shapes: list[Shape], ssa: SsaModule, layouts: Layouts, naming: Naming
-) -> list[list[summary.Block]]:
+class _Body(NamedTuple):
+    blocks: list[summary.Block]
+    sizes: dict[int, summary.Operand]
+
+
+def _sliced_bodies(shapes: list[Shape], ssa: SsaModule, layouts: Layouts, naming: Naming) -> list[_Body]:
     """Lowers each function, inlines accessors, slices the result and names its loads."""
     by_symbol = {shape.function.name: shape for shape in shapes}
     lowerings = {symbol: Lowering(ssa, layouts, ssa.module.functions[symbol]) for symbol in by_symbol}
@@ -93,9 +96,10 @@ def _sliced_bodies(
     bodies = []
     for symbol, blocks in lowered.items():
         is_library = by_symbol[symbol].role == "library"
-        bodies.append(slice_blocks(list(map(accessors.inline_into, blocks)), is_library))
+        sliced = slice_blocks(list(map(accessors.inline_into, blocks)), is_library)
+        bodies.append(_Body(sliced, lowerings[symbol].sizes))
         if not is_library:
-            naming.label(bodies[-1], ssa.declared[symbol], lowerings[symbol].indexed)
+            naming.label(sliced, ssa.declared[symbol], lowerings[symbol].indexed)
     return bodies
 
 
@@ -174,10 +178,8 @@ def _may_be_inlined(shape: Shape, blocks: list[summary.Block], ssa: SsaModule) -
     )
 
 
-def _function(
-    shape: Shape, blocks: list[summary.Block], structure: ModuleStructure, ssa: SsaModule
-) -> summary.Function:
-    symbol = shape.function.name
+def _function(shape: Shape, body: _Body, structure: ModuleStructure, ssa: SsaModule) -> summary.Function:
+    symbol, blocks = shape.function.name, body.blocks
     promoted = ssa.module.functions[symbol]
     if promoted.successors != shape.function.successors:
         raise ValueError(f"SSA construction changed the blocks of {symbol}")
@@ -207,6 +209,7 @@ def _function(
         loops=loops,
         blocks=without_copies(blocks),
         end_line=0 if shape.role == "library" else _end_line(shape, structure),
+        sizes=originals(blocks, [body.sizes.get(number) for number in range(len(shape.sizes))]),
     )
 
 

@@ -1,4 +1,4 @@
-"""The summary of one translation unit: a stored format, in its version 2.
+"""The summary of one translation unit: a stored format, in its version 3.
 
 Records are JSON arrays in the order of the fields below. `checksums` gives the MD5 of each
 source file as it was compiled. `build` holds the `compiler`, its `flags` and `defines`, the git `commit`
@@ -37,9 +37,10 @@ import base64
 import binascii
 import json
 import zlib
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-VERSION = 2
+VERSION = 3
 MARKER = "SCALEJUDGE-SUMMARY:"
 MAX_DECODED_BYTES = 1 << 28
 
@@ -114,6 +115,7 @@ class Function(NamedTuple):
     loops: list[LoopSummary]
     blocks: list[Block]
     end_line: int = 0  # the last line of the body; 0 if unknown
+    sizes: Sequence[Operand] = ()  # that a run records, in the order of a profile's `sizes`; from version 3
 
 
 class Global(NamedTuple):

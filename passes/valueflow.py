@@ -14,7 +14,7 @@ from scalejudge.passes.operands import (
     member_offset,
     read_operand,
 )
-from scalejudge.passes.ssa import KEEP_MARK, NAME_MARK, PROBE_MARK, SsaModule
+from scalejudge.passes.ssa import KEEP_MARK, NAME_MARK, PROBE_MARK, SIZE_MARK, SsaModule
 from scalejudge.passes.summary import Block, Operand, Operation
 from scalejudge.passes.text import NAME, IrCall, IrFunction, split_list
 
@@ -50,6 +50,7 @@ class Lowering:
         self._records: list[str] = []
         self._line = 0  # of the current instruction
         self.indexed: dict[str, Layout] = {}  # address -> the type that it was computed in
+        self.sizes: dict[int, Operand] = {}  # that a run records, by their numbers
 
     def blocks(self) -> list[Block]:
         blocks = []
@@ -263,6 +264,8 @@ class Lowering:
             self._emit("name", result, arguments[1], arguments[0])
         elif callee.startswith(PROBE_MARK):
             self._emit("probe", result, arguments[1], arguments[0])
+        elif callee.startswith(SIZE_MARK):
+            self.sizes[arguments[0]] = arguments[1]
         elif callee.startswith(_TRANSPARENT_INTRINSICS):
             self._emit("copy", result, arguments[0])
         elif checked := _CHECKED_ARITHMETIC.match(callee):

@@ -94,6 +94,14 @@ class LoopCounts:
     trips: Array  # summed over all entries
 
 
+@dataclass(frozen=True)
+class RecordedSizes:
+    """Of one region. Arrays of sizes by runs, over each rank's largest value; NaN where no rank saw it."""
+
+    mean: Array
+    maximum: Array
+
+
 @dataclass
 class Experiment:
     """Runs of one program. Its own profiles have the metrics time, blocks, visits and bytes."""
@@ -110,6 +118,7 @@ class Experiment:
     is_one_program: bool = True  # if not, the summaries name the regions, but are true of one size only
     failed_runs: list[FailedRun] = field(default_factory=list)  # that a study left in the same folder
     examination: Examination | None = None  # its target runs
+    sizes: dict[str, RecordedSizes] = field(default_factory=dict)  # by region id
 
     @property
     def thread_parameter(self) -> str | None:

@@ -14,7 +14,16 @@ import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.critical_path import MEASURES, TRACED, CriticalPath, Length, Measure, Wait
-from scalejudge.analyzer.data.experiment import Experiment, LoopCounts, Metric, RankTotals, Run, Setup, Spread
+from scalejudge.analyzer.data.experiment import (
+    Experiment,
+    LoopCounts,
+    Metric,
+    RankTotals,
+    RecordedSizes,
+    Run,
+    Setup,
+    Spread,
+)
 from scalejudge.analyzer.data.metrics import THREAD_BLOCKS, names_ranks
 from scalejudge.analyzer.data.parameters import RANKS, parse_point
 from scalejudge.analyzer.data.program import Program, link
@@ -48,6 +57,7 @@ class _Path:
     statistics: Array  # metrics by (minimum, sum, maximum, busiest rank)
     loops: Array  # loops by (entries, trips)
     is_brief: bool
+    sizes: list[tuple[float, float, float]]  # as stored
 
 
 @dataclass(frozen=True)
@@ -197,7 +207,9 @@ def _paths(keys: list[tuple[str, ...]], regions: list[StoredRegion]) -> dict[tup
     paths = {}
     for own, region, statistics in zip(keys, regions, np.array(rows), strict=True):
         end = first + len(region.loops)
-        paths[own] = _Path(_KINDS[region.kind], statistics, loops[first:end], region.kind == "brief")
+        paths[own] = _Path(
+            _KINDS[region.kind], statistics, loops[first:end], region.kind == "brief", region.sizes
+        )
         first = end
     return paths
 
@@ -298,6 +310,18 @@ def _loop_counts(profiles: list[Profile], paths: list[tuple[str, ...]], program:
     return loops
 
 
+def _recorded_sizes(profiles: list[Profile], paths: list[tuple[str, ...]]) -> dict[str, RecordedSizes]:
+    found = {}
+    for keys in paths:
+        stored = [profile.paths[keys].sizes if keys in profile.paths else [] for profile in profiles]
+        if count := max(map(len, stored)):
+            unseen = [(0.0, 0.0, 0.0)] * count
+            ranks, total, maximum = np.array([each if len(each) == count else unseen for each in stored]).T
+            ranks = np.where(ranks > 0, ranks, np.nan)
+            found[region_id(keys)] = RecordedSizes(total / ranks, np.where(ranks > 0, maximum, np.nan))
+    return found
+
+
 def _experiment(profiles: list[Profile], warnings: list[str]) -> Experiment:
     parameters = tuple(profiles[0].run.point)
     profiles.sort(key=lambda profile: ([profile.run.point[name] for name in parameters], profile.run.origin))
@@ -328,6 +352,7 @@ def _experiment(profiles: list[Profile], warnings: list[str]) -> Experiment:
         summaries=profiles[0].summaries,
         warnings=warnings,
         binds=max((profile.binds for profile in profiles), key=len),
+        sizes=_recorded_sizes(profiles, list(regions)),
     )
     if experiment.thread_parameter is None:
         del metrics[THREAD_BLOCKS]

@@ -16,7 +16,8 @@ Version 1 is JSON with these fields:
 - `regions[]`: `parent` (an earlier position, or -1), `kind` (`function`, `mpi`, `library`, or `brief` for
   an untimed function), `key`, `time`, `visits`, `bytes`, `blocks`, `thread_blocks`, `loops[]` with
   `entries` and `trips`, and any `peaks` (by name, for limits) and `waits` (by measure: `[waited, delay,
-  serialised ranks]`).
+  serialised ranks]`). Any `sizes[]` follow those of the region's summary and then of its OpenMP parts. Each
+  is `[ranks that saw it, sum, maximum]` of the largest value on each rank.
 - `per_rank[]`: `host`, `cpus` (those that it may run on), `compute_time`, `mpi_time`, `blocks`,
   `peak_memory` (resident) and `peak_allocated` in bytes, and `run_delay`: the seconds for which it waited
   for a processor. A profile may lack the last two.
@@ -64,6 +65,7 @@ class StoredRegion(Struct, gc=False):
     thread_blocks: OverAllRanks | None = None
     peaks: dict[str, OverAllRanks] | None = None
     waits: dict[str, WaitState] | None = None
+    sizes: list[tuple[NonNegative, float, float]] = field(default_factory=list)
 
 
 class StoredRank(Struct, gc=False):

@@ -22,6 +22,19 @@ static void add_up_ticks(struct sj_node *node) {
   node->likely_ticks = node->ticks ? larger((double)(node->ticks + node->estimated_ticks), least) : likely;
 }
 
+static void add_sizes(struct sj_path *path, const struct sj_node *node) {
+  const struct scalejudge_region *region = node->counts.region;
+  const int64_t *words = (const int64_t *)&node->counts.loops[region->loop_count];
+  if (region->loop_count != path->loops || region->size_count != path->sizes) return;
+  for (uint32_t size = 0; size < path->sizes; size++) {
+    if (!words[size]) continue;
+    struct sj_statistic *is_seen = &path->values[sj_first_size(path) + 2 * size], *kept = is_seen + 1;
+    double value = (double)(words[size] ^ INT64_MIN);
+    kept->sum = is_seen->sum ? larger(kept->sum, value) : value;
+    is_seen->sum = 1;
+  }
+}
+
 static void add_counts(struct sj_path *path, const struct sj_node *node) {
   const struct scalejudge_region *region = node->counts.region;
   struct sj_statistic *values = path->values;
@@ -53,9 +66,10 @@ static int add_subtree(struct sj_node *node, double ticks, double seconds_per_ti
     const struct scalejudge_region *region = child->counts.region;
     if (region->kind == SCALEJUDGE_STARTUP) continue;
     child->path = child->folds_into ? child->folds_into->path
-                                    : sj_child_named(node->path, region->key, region->kind, region->loop_count);
+                                    : sj_child_named(node->path, region->key, region->kind, region->loop_count, region->size_count);
     if (!child->path) return 0;
     add_counts(child->path, child);
+    add_sizes(child->path, child);
     double own = child->least_ticks + share * (child->likely_ticks - child->least_ticks);
     if (!add_subtree(child, own, seconds_per_tick)) return 0;
   }
@@ -80,8 +94,9 @@ static void keep_slowest_thread(struct sj_path *path, double *compute_time, doub
 static void start_statistics(struct sj_path *path, int rank, struct sj_rank *totals) {
   for (; path; path = path->next_sibling) {
     path->ranks = 1;
-    for (size_t i = 0; i < sj_value_count(path->loops); i++) {
-      double value = larger(path->values[i].sum, 0); /* a thread that is still running may be between two updates */
+    for (size_t i = 0; i < sj_value_count(path->loops, path->sizes); i++) {
+      /* A thread that is still running may be between two updates of a count. */
+      double value = i < sj_first_size(path) ? larger(path->values[i].sum, 0) : path->values[i].sum;
       path->values[i] = (struct sj_statistic){value, value, value, rank};
     }
     totals->blocks += path->values[SJ_BLOCKS].sum;
@@ -110,7 +125,7 @@ static int keep_time_outside(struct sj_path *tree, const struct sj_node *root) {
   if (!root->ticks) return 1;
   for (struct sj_path *path = tree->first_child; path; path = path->next_sibling)
     if (strcmp(path->key, "main") == 0) return 1;
-  struct sj_path *outside = sj_child_named(tree, "(outside all regions)", SCALEJUDGE_LIBRARY, 0);
+  struct sj_path *outside = sj_child_named(tree, "(outside all regions)", SCALEJUDGE_LIBRARY, 0, 0);
   if (!outside) return 0;
   outside->values[SJ_TIME].maximum = seconds;
   outside->values[SJ_VISITS].sum = 1;
@@ -118,7 +133,7 @@ static int keep_time_outside(struct sj_path *tree, const struct sj_node *root) {
 }
 
 struct sj_path *sj_merge_threads(int rank, struct sj_rank *totals) {
-  struct sj_path *tree = sj_new_path("", SCALEJUDGE_FUNCTION, 0);
+  struct sj_path *tree = sj_new_path("", SCALEJUDGE_FUNCTION, 0, 0);
   double seconds_per_tick = sj_seconds_per_tick();
   for (struct sj_thread *thread = sj_threads(); tree && thread; thread = thread->next) {
     struct sj_node *root = thread->root;

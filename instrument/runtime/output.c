@@ -64,6 +64,14 @@ static void write_peaks(FILE *file, const struct sj_path *path, int ranks) {
   if (count) fputc('}', file);
 }
 
+static void write_sizes(FILE *file, const struct sj_path *path) {
+  for (uint32_t size = 0; size < path->sizes; size++) {
+    const struct sj_statistic *is_seen = &path->values[sj_first_size(path) + 2 * size], *value = is_seen + 1;
+    fprintf(file, "%s[%.0f,%.0f,%.0f]", size ? "," : ",\"sizes\":[", is_seen->sum, value->sum, value->maximum);
+  }
+  if (path->sizes) fputc(']', file);
+}
+
 /* Zeros tell a call that never waited from one that the clock did not reach. */
 static void write_waits(FILE *file, const struct sj_site *site) {
   if (!site->id) return;
@@ -100,8 +108,9 @@ static void write_paths(FILE *file, const struct sj_path *path, int parent, uint
     uint32_t site = sj_site_below(above, path->key);
     write_peaks(file, path, ranks);
     if (run->replay.is_made) write_waits(file, sj_site_slot(&run->replay, site));
+    write_sizes(file, path);
     fputs(",\"loops\":[", file);
-    for (size_t i = SJ_FIRST_LOOP; i < sj_value_count(path->loops); i += 2) {
+    for (size_t i = SJ_FIRST_LOOP; i < sj_first_size(path); i += 2) {
       fputs(i > SJ_FIRST_LOOP ? ",{\"entries\":" : "{\"entries\":", file);
       write_statistic(file, path, i, ranks);
       fputs(",\"trips\":", file);

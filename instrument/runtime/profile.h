@@ -16,7 +16,7 @@ struct sj_statistic {
 
 struct sj_path {
   char *key;
-  uint32_t kind, loops, ranks; /* `ranks` counts those that ran it */
+  uint32_t kind, loops, sizes, ranks; /* `ranks` counts those that ran it */
   struct sj_path *first_child, *next_sibling;
   struct sj_statistic values[];
 };
@@ -32,11 +32,13 @@ struct sj_run {
   struct sj_replay replay;
 };
 
-static inline size_t sj_value_count(uint32_t loops) { return SJ_FIRST_LOOP + 2 * (size_t)loops; }
+/* A loop has its entries and its trips. A size has 1 if the rank saw it, and its value. */
+static inline size_t sj_first_size(const struct sj_path *path) { return SJ_FIRST_LOOP + 2 * (size_t)path->loops; }
+static inline size_t sj_value_count(uint32_t loops, uint32_t sizes) { return SJ_FIRST_LOOP + 2 * ((size_t)loops + sizes); }
 
 /* These give null when memory runs out; a rank that has no tree still takes part in the reduction. */
-struct sj_path *sj_new_path(const char *key, uint32_t kind, uint32_t loops);
-struct sj_path *sj_child_named(struct sj_path *parent, const char *key, uint32_t kind, uint32_t loops);
+struct sj_path *sj_new_path(const char *key, uint32_t kind, uint32_t loops, uint32_t sizes);
+struct sj_path *sj_child_named(struct sj_path *parent, const char *key, uint32_t kind, uint32_t loops, uint32_t sizes);
 struct sj_path *sj_merge_threads(int rank, struct sj_rank *totals);
 struct sj_path *sj_reduce_ranks(struct sj_path *tree, MPI_Comm world);
 void sj_free_paths(struct sj_path *tree);

@@ -7,17 +7,18 @@
 enum { SIZE_TAG = 1, READY_TAG, TREE_TAG };
 
 struct packed_path {
-  uint32_t kind, loops, ranks, key_bytes, children;
+  uint32_t kind, loops, sizes, ranks, key_bytes, children;
 };
 
-struct sj_path *sj_new_path(const char *key, uint32_t kind, uint32_t loops) {
-  struct sj_path *path = calloc(1, sizeof *path + sj_value_count(loops) * sizeof *path->values);
+struct sj_path *sj_new_path(const char *key, uint32_t kind, uint32_t loops, uint32_t sizes) {
+  struct sj_path *path = calloc(1, sizeof *path + sj_value_count(loops, sizes) * sizeof *path->values);
   if (!path || !(path->key = strdup(key))) {
     free(path);
     return NULL;
   }
   path->kind = kind;
   path->loops = loops;
+  path->sizes = sizes;
   return path;
 }
 
@@ -32,22 +33,23 @@ void sj_free_paths(struct sj_path *path) {
 }
 
 /* By key, since an inline function has a descriptor in every unit that uses it. */
-struct sj_path *sj_child_named(struct sj_path *parent, const char *key, uint32_t kind, uint32_t loops) {
+struct sj_path *sj_child_named(struct sj_path *parent, const char *key, uint32_t kind, uint32_t loops, uint32_t sizes) {
   struct sj_path **link = &parent->first_child;
   while (*link && strcmp((*link)->key, key) != 0) link = &(*link)->next_sibling;
-  return *link ? *link : (*link = sj_new_path(key, kind, loops));
+  return *link ? *link : (*link = sj_new_path(key, kind, loops, sizes));
 }
 
-static size_t shared_values(const struct sj_path *path, uint32_t loops) {
-  return sj_value_count(loops < path->loops ? loops : path->loops);
+static size_t shared_values(const struct sj_path *path, const struct packed_path *other) {
+  int is_alike = other->loops == path->loops && other->sizes == path->sizes;
+  return sj_value_count(other->loops < path->loops ? other->loops : path->loops, is_alike ? path->sizes : 0);
 }
 
 static void pack(FILE *stream, const struct sj_path *path) {
-  struct packed_path header = {path->kind, path->loops, path->ranks, (uint32_t)strlen(path->key) + 1, 0};
+  struct packed_path header = {path->kind, path->loops, path->sizes, path->ranks, (uint32_t)strlen(path->key) + 1, 0};
   for (const struct sj_path *child = path->first_child; child; child = child->next_sibling) header.children++;
   fwrite(&header, sizeof header, 1, stream);
   fwrite(path->key, 1, header.key_bytes, stream);
-  fwrite(path->values, sizeof *path->values, sj_value_count(path->loops), stream);
+  fwrite(path->values, sizeof *path->values, sj_value_count(path->loops, path->sizes), stream);
   for (const struct sj_path *child = path->first_child; child; child = child->next_sibling) pack(stream, child);
 }
 
@@ -56,10 +58,10 @@ static const char *merge_packed(const char *cursor, struct sj_path *parent, stru
   struct packed_path header;
   memcpy(&header, cursor, sizeof header);
   cursor += sizeof header;
-  struct sj_path *path = root ? root : sj_child_named(parent, cursor, header.kind, header.loops);
+  struct sj_path *path = root ? root : sj_child_named(parent, cursor, header.kind, header.loops, header.sizes);
   if (!path) return NULL;
   cursor += header.key_bytes;
-  for (size_t i = 0; i < shared_values(path, header.loops); i++) {
+  for (size_t i = 0; i < shared_values(path, &header); i++) {
     struct sj_statistic theirs, *ours = &path->values[i];
     memcpy(&theirs, cursor + i * sizeof theirs, sizeof theirs);
     if (!path->ranks || theirs.minimum < ours->minimum) ours->minimum = theirs.minimum;
@@ -70,7 +72,7 @@ static const char *merge_packed(const char *cursor, struct sj_path *parent, stru
     ours->sum += theirs.sum;
   }
   path->ranks += header.ranks;
-  cursor += sj_value_count(header.loops) * sizeof *path->values;
+  cursor += sj_value_count(header.loops, header.sizes) * sizeof *path->values;
   for (uint32_t child = 0; cursor && child < header.children; child++) cursor = merge_packed(cursor, path, NULL);
   return cursor;
 }

@@ -30,6 +30,7 @@
  *   count MPI's own memory, and clash with the program's allocator.
  * - Set-up code has probes (`passes/probes.py`), which record the numbers that it handles. They lie outside
  *   loops or on a parser's result, so a parser of any kind needs no model.
+ * - The sizes that loops run up to (`passes/sizes.py`) are kept in the node, so each call path has its own.
  * - Score-P gets blocks as a user metric, added as a region ends. A metric plugin would need a shared library
  *   at run time, and one counter for the whole thread in place of those that the descriptors imply.
  */
@@ -70,7 +71,9 @@ struct scalejudge_region {
   _Atomic uint64_t callee; /* for a function of another file: enum scalejudge_callee */
   const char *key, *name, *file;
   const struct scalejudge_loop *loops;
-  uint32_t kind, is_leaf, line, loop_count;
+  uint32_t kind;
+  uint16_t is_leaf, size_count;
+  uint32_t line, loop_count;
   int32_t blocks_per_visit;
   _Atomic uint32_t moves;
 };
@@ -85,6 +88,7 @@ struct scalejudge_node {
   struct {
     int64_t entries, trips;
   } loops[];
+  /* A word for each size follows: its largest value with the sign bit flipped, or 0. */
 };
 
 struct scalejudge_module {

@@ -132,7 +132,7 @@ static struct sj_node *child_of(struct sj_node *parent, struct scalejudge_region
   /* However deep a recursion goes, its nodes all lie directly below the last visit that was none. */
   struct sj_node *outer = enclosing_visit(parent, region);
   if (outer && (child = listed_child(parent = sj_owner(parent), region))) return child;
-  size_t bytes = sizeof *child + region->loop_count * sizeof *child->counts.loops;
+  size_t bytes = sizeof *child + region->loop_count * sizeof *child->counts.loops + region->size_count * sizeof(uint64_t);
   if (spoiled || !(child = initialized(allocate(own_thread, bytes), region))) return NULL;
   child->parent = parent;
   child->folds_into = outer;

@@ -1,0 +1,84 @@
+"""Keeps the largest value of each size (`passes/sizes.py`) in the node of the call path.
+
+Inside a loop nest a size waits in a local, so that the nest gains no store.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from scalejudge.instrument.interface import FIRST_LOOP, Interface
+from scalejudge.passes.loops import NaturalLoop
+from scalejudge.passes.sizes import Place, RecordedSize
+from scalejudge.passes.structure import Shape
+
+# A node holds a size with its sign bit flipped, so that its zeros mean that the size was never seen.
+_UNSEEN = -(1 << 63)
+
+
+class SizeRecording:
+    """The instructions to add to one function."""
+
+    def __init__(self, shape: Shape, owner: Shape, interface: Interface, node: str, tag: str) -> None:
+        self._successors, self._word, self._node, self._tag = (
+            shape.function.successors,
+            interface.word,
+            node,
+            tag,
+        )
+        self._end_of_first_block = Place(0, len(shape.function.blocks[0].instructions) - 1)
+        self.allocations: list[str] = []
+        self.before: dict[Place, list[str]] = defaultdict(list)
+        self.at_start: dict[int, list[str]] = defaultdict(list)  # by block
+        members = [owner, *owner.parts]
+        earlier = sum(len(member.sizes) for member in members[: members.index(shape)])
+        for number, size in enumerate(shape.sizes):
+            self._add(size, f"%sj.size.{number}", FIRST_LOOP + 2 * owner.region_loops + earlier + number)
+
+    def _add(self, size: RecordedSize, name: str, word: int) -> None:
+        # The first block may use a size before its allocations end, where the node is not found yet.
+        lines = self.before[size.before if size.before.block else self._end_of_first_block]
+        lines.append(
+            f"  {name} = {'sext' if size.kind == 'i32' else 'bitcast'} {size.kind} {size.operand} to i64"
+        )
+        if size.nest is None:
+            lines += self._into_node(name, word)
+            return
+        kept = last = self._local(f"{name}.last")
+        lines.append(f"  store i64 {name}, {self._word} {last}, align 8")
+        if size.differs_for is not None:
+            kept = self._local(f"{name}.most")
+            for after in self._exits(size.differs_for):
+                read = f"{name}.each.{after}"
+                self.at_start[after] += [self._load(read, last), *self._raise(kept, read, "sgt")]
+        for after in self._exits(size.nest):
+            read = f"{name}.after.{after}"
+            self.at_start[after] += [self._load(read, kept), *self._into_node(read, word)]
+
+    def _exits(self, loop: NaturalLoop) -> list[int]:
+        return sorted({target for number in loop.blocks for target in self._successors[number]} - loop.blocks)
+
+    def _local(self, name: str) -> str:
+        self.allocations += [
+            f"  {name} = alloca i64, align 8",
+            f"  store i64 {_UNSEEN}, {self._word} {name}, align 8",
+        ]
+        return name
+
+    def _load(self, name: str, address: str, tag: str = "") -> str:
+        return f"  {name} = load i64, {self._word} {address}, align 8{tag}"
+
+    def _raise(self, address: str, value: str, relation: str, tag: str = "") -> list[str]:
+        return [
+            self._load(f"{value}.old", address, tag),
+            f"  {value}.more = icmp {relation} i64 {value}, {value}.old",
+            f"  {value}.new = select i1 {value}.more, i64 {value}, i64 {value}.old",
+            f"  store i64 {value}.new, {self._word} {address}, align 8{tag}",
+        ]
+
+    def _into_node(self, value: str, word: int) -> list[str]:
+        return [
+            f"  {value}.at = getelementptr inbounds i64, {self._word} {self._node}, i64 {word}",
+            f"  {value}.flipped = xor i64 {value}, {_UNSEEN}",
+            *self._raise(f"{value}.at", f"{value}.flipped", "ugt", self._tag),
+        ]
