@@ -107,6 +107,11 @@ class Program:
             for number, loop in enumerate(function.loops)
         }
 
+    def first_size(self, member: Definition) -> int:
+        """Where the sizes of a region or of one of its OpenMP parts start, among those in a profile."""
+        members = (each.function for each in self._members.get(member.function.key, []))
+        return sum(len(each.sizes) for each in members if each.first_loop < member.function.first_loop)
+
     def is_shared_loop(self, key: str, number: int) -> bool:
         """Whether a region's loop lies in one of its OpenMP parts."""
         return key in self.regions_by_key and number >= len(self.regions_by_key[key].function.loops)

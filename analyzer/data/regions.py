@@ -11,7 +11,7 @@ from scalejudge.analyzer.data.limits import Obligation
 from scalejudge.analyzer.growth.assumptions import Assumption
 
 Kind = Literal["function", "mpi", "library", "io"]
-Source = Literal["proved", "declared", "llm", "unknown"]
+Source = Literal["proved", "derived", "declared", "llm", "unknown"]
 Bound = Literal["tight", "upper"]
 OverRanksKind = Literal["loop", "allocation", "message"]
 
@@ -73,6 +73,15 @@ class Judgement:
     confidence: float | None = None  # in the least sure of them
 
 
+class KnownSize(NamedTuple):
+    """What the runs recorded of the variables that bound a loop, at the line of that loop."""
+
+    name: str
+    file: str
+    line: int
+    expr: str  # without a halo or another constant part
+
+
 @dataclass(frozen=True)
 class Expected:
     """A region's growth on the busiest rank. Formulas are sums of products, without constant factors."""
@@ -94,6 +103,7 @@ class Expected:
     waits: bool = False  # holds, or runs inside, a loop that polls MPI or a clock
     judgement: Judgement | None = None  # set where any of the formulas rests on a language model
     symbolic: str | None = None  # one visit's cost at most, over quantities and p
+    sizes: tuple[KnownSize, ...] = ()  # that a derived formula rests on
 
     @property
     def assumes(self) -> tuple[str, ...]:

@@ -263,6 +263,7 @@ def _expected(expected: Expected, kind: str) -> dict[str, Any]:
         "source": expected.source,
         "bound": expected.bound,
         "assumes": list(expected.assumes),
+        "sizes": [size._asdict() for size in expected.sizes],
         "reason": expected.reason,
         "per_visit_source": expected.per_visit_source,
         "per_visit_bound": expected.per_visit_bound,

@@ -30,6 +30,7 @@ from scalejudge.analyzer.expectation.binding.options import (
     suggestions,
 )
 from scalejudge.analyzer.expectation.dependence.whole import Dependence
+from scalejudge.analyzer.expectation.deriving.statements import with_derived
 from scalejudge.analyzer.expectation.summarising.costs import Summaries, SummarisedCost
 from scalejudge.analyzer.expectation.summarising.quantities import Quantities
 from scalejudge.analyzer.expectation.symbolic import algebra
@@ -46,7 +47,7 @@ def for_program(
     """From the code alone: the parameters are p and those that are bound."""
     sources = parse_binds(binds)
     request = ProofRequest((RANKS, *sources), explains=explains, progress=progress)
-    analysis = analyse_with_binds(Dependence(program), request, sources)
+    analysis = with_derived(analyse_with_binds(Dependence(program), request, sources), None)
     if not sources and analysis.unbound_inputs and analysis.expectation.holes:
         return analysis.with_warnings(
             f"no parameter but p is bound. {suggestions(program, analysis, 'n', 'n')}"
@@ -112,7 +113,7 @@ def for_experiment(
         deadline=deadline,
     )
     analysis, checks = _checked(Dependence(program), request, sources, experiment)
-    analysis = runs.without_contradicted(analysis, checks)
+    analysis = with_derived(runs.without_contradicted(analysis, checks), experiment)
     return replace(analysis, expectation=_over_measured_regions(analysis.expectation, experiment))
 
 

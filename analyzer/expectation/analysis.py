@@ -94,6 +94,7 @@ class Analysis:
     request: ProofRequest
     readings: Readings  # kept only where the request `explains`
     assumes: set[Assumption]  # what every expectation rests on
+    declarations: Declarations
     unbound_inputs: list[str] = field(default_factory=list)
     withdrawn: frozenset[str] = frozenset()  # regions whose proof a run contradicted
 
@@ -200,6 +201,7 @@ def analyse(dependence: Dependence, request: ProofRequest) -> Analysis:
         request,
         readings,
         machine.assumes,
+        declarations,
         suggestions,
     )
 
@@ -222,8 +224,8 @@ def _was_run(request: ProofRequest, callers: tuple[Definition, ...]) -> bool:
 
 
 def _watch(bindings: Bindings, declarations: Declarations, request: ProofRequest) -> dict[str, list[Watch]]:
-    for candidate, value in declarations.values:
-        bindings.watch(candidate, Watch(value, is_declared=True))
+    for candidate, watch in declarations.values:
+        bindings.watch(candidate, watch)
     watches: dict[str, list[Watch]] = {}
     for name, candidates in request.variables.items():
         watches[name] = [

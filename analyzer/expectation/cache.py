@@ -18,6 +18,7 @@ from scalejudge.analyzer.data.regions import (
     Expectation,
     Expected,
     Hole,
+    KnownSize,
     OverRanks,
     Quantity,
     Region,
@@ -71,6 +72,7 @@ def _runs(experiment: Experiment) -> Iterator[object]:
     yield [(run.origin, run.point, run.command, run.threads, run.probes) for run in experiment.runs]
     yield experiment.metrics["blocks"].maximum.tobytes()
     yield from (counts.tobytes() for loop in experiment.loops for counts in (loop.trips, loop.entries))
+    yield from (table.tobytes() for each in experiment.sizes.values() for table in (each.mean, each.maximum))
 
 
 def _tuples(value: Any) -> Any:
@@ -110,15 +112,17 @@ def _repeats(stored: Any) -> Repeats:
     return repeats._replace(assumptions=_assumptions(repeats.assumptions))
 
 
+def _expected(fields: Any) -> Expected:
+    sizes = tuple(KnownSize(*size) for size in fields["sizes"])
+    return Expected(**fields | {"assumptions": _assumptions(fields["assumptions"]), "sizes": sizes})
+
+
 def _expectation(document: Any) -> Expectation:
     stored = _tuples(document)
     return Expectation(
         stored["parameters"],
         tuple(Region(**fields) for fields in stored["regions"]),
-        {
-            region: Expected(**fields | {"assumptions": _assumptions(fields["assumptions"])})
-            for region, fields in stored["expected"].items()
-        },
+        {region: _expected(fields) for region, fields in stored["expected"].items()},
         tuple(Hole(**fields) for fields in stored["holes"]),
         stored["warnings"],
         tuple(OverRanks(**fields) for fields in stored["over_ranks"]),

@@ -256,7 +256,9 @@ class Agreement:
         exact = model.exact and not (samples.present[region] & ~usable).any()
         if data.counts and data.counts.is_below_cap(claim.metric, region) and claim.source != "llm":
             return WorkView(agrees=True)
-        return self._weighed(claim, expected, model, steps, exact)
+        view = self._weighed(claim, expected, model, steps, exact)
+        # Each loop kept within its recorded size, so only the share of them that ran can have changed.
+        return WorkView() if claim.source == "derived" and not view.agrees else view
 
     def _weighed(
         self, claim: CountClaim, expected: Expected, model: Model, steps: dict[Axis, _Step], exact: bool
@@ -377,6 +379,7 @@ class Agreement:
             for claim in self.claims[region]
             if not claim.per_visit and claim.source != "llm" and not grows_with_ranks(claim.text)
             if not self.data.counts.is_below_cap(claim.metric, region)
+            if view.agrees or claim.source != "derived"
         }
 
 

@@ -107,7 +107,7 @@ class CountModels:
         def with_growth(quantity: Quantity) -> Quantity:
             places = ((position.get(loop.region, -1), loop.number) for loop in quantity.loops)
             counted = [self.of_loop[place] for place in places if place in self.of_loop]
-            if quantity.source in ("proved", "declared") or not counted:
+            if quantity.source in ("proved", "derived", "declared") or not counted:
                 return quantity
             index = max(counted, key=lambda index: float(np.nanmax(self.counts[index].values)))
             each = self.composition.each[index]

@@ -118,7 +118,13 @@ class Coverage:
         if not reach.unseen:
             return prediction
         at = self.data.at
-        if expected and expected.expr and formula.is_over(expected.expr, self.data.parameters):
+        # A recorded size says nothing of a parameter that the runs did not vary.
+        if (
+            expected
+            and not expected.sizes
+            and expected.expr
+            and formula.is_over(expected.expr, self.data.parameters)
+        ):
             ratios = [
                 _ratio(term, reach.seen, at)
                 for term in (expected.expr, *map(str, terms_in(expected.expr) or ()))

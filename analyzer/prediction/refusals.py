@@ -77,7 +77,7 @@ class Refusals:
     def _broken_assumption(self, region: int) -> str | None:
         """Such as p**2 <= n, without which the remainder on the last rank outweighs its share."""
         data, expected = self.data, self.data.expected[region]
-        for each in expected.assumptions if expected else ():
+        for each in expected.assumptions if expected and not expected.sizes else ():
             if (
                 each.is_over(data.parameters)
                 and not each.holds_at(data.at)

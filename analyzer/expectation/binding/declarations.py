@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from scalejudge.analyzer.data.program import Definition, Program
 from scalejudge.analyzer.expectation.binding import variables
+from scalejudge.analyzer.expectation.binding.bindings import Watch
 from scalejudge.analyzer.expectation.binding.variables import Candidate
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Poly
@@ -39,8 +40,10 @@ class Declarations:
         self._program, self._parameters = program, parameters
         self._trips: dict[tuple[Definition, int], Poly] = {}
         self.costs: dict[str, Poly] = {}  # by region key
-        self.values: list[tuple[Candidate, Poly]] = []
+        self.values: list[tuple[Candidate, Watch]] = []
         self.warnings: list[str] = []
+        self._where: dict[object, str] = {}  # of each loop, function or variable, its declaration
+        self._used: set[str] = set()
         for comment in dict.fromkeys(comment for module in program.modules for comment in module.comments):
             if comment.text.split()[:1] == ["accept"]:  # of a limit
                 continue
@@ -52,7 +55,21 @@ class Declarations:
             self._add(statement)
 
     def trips(self, definition: Definition, loop: int) -> Poly | None:
+        self._used.add(self._where.get((definition, loop), ""))
         return self._trips.get((definition, loop))
+
+    def cost(self, key: str) -> Poly | None:
+        self._used.add(self._where.get(key, ""))
+        return self.costs.get(key)
+
+    def __bool__(self) -> bool:
+        return bool(self._where)
+
+    def unused(self) -> Iterator[str]:
+        used = self._used | {self._where[id(watch)] for _, watch in self.values if watch.bound_at}
+        for where in dict.fromkeys(self._where.values()):
+            if where not in used:
+                yield f"{where}: the analysis does not get there from main; this declaration has no effect"
 
     def _add(self, statement: _Statement) -> None:
         try:
@@ -94,6 +111,7 @@ class Declarations:
         # Of several loops on one line, the last; in every instance of a template.
         for definition, index in {d: index for distance, d, index in found if distance == nearest}.items():
             self._trips[definition, index] = value
+            self._where[definition, index] = statement.where
         return "" if found else f"no loop starts at {os.path.basename(file)}:{line}"
 
     def _functions_at(self, comment: Comment) -> list[Definition]:
@@ -113,6 +131,7 @@ class Declarations:
             ]
         regions = [definition for definition in found if definition.function.role == "region"]
         self.costs.update((definition.function.key, value) for definition in regions)
+        self._where.update((definition.function.key, statement.where) for definition in regions)
         return "" if regions else "it names no function that holds a loop or an MPI call"
 
     def _add_value(self, statement: _Statement, value: Poly) -> str:
@@ -132,7 +151,9 @@ class Declarations:
                     d for d in variables.user_functions(self._program) if variables.is_named(d, function)
                 ]
                 found = found or variables.in_functions(self._with_parts(named), name, path)
-        self.values += [(candidate, value) for candidate in found]
+        for candidate in found:
+            self.values.append((candidate, watch := Watch(value, is_declared=True)))
+            self._where[id(watch)] = statement.where
         return "" if found else f"no variable is called {statement.subject.strip()}"
 
     def _with_parts(self, definitions: list[Definition]) -> list[Definition]:

@@ -63,6 +63,7 @@ class Summaries:
         self._costs: dict[tuple[Definition, Arguments], SummarisedCost] = {}
         self._passed: dict[tuple[Definition, Definition, Arguments], Arguments] = {}
         self._uncertain: set[Definition] = set()
+        self._calls: dict[Definition, list[tuple[Definition, int | None]]] = {}
 
     def callees(self, region: Definition) -> Mapping[Definition, list[tuple[Definition, Operation]]]:
         """The regions that it calls, each with those calls, also from its parts and from templates."""
@@ -114,7 +115,7 @@ class Summaries:
         return None if any(atom.info.form is Form.COUNTER for atom in sizes_in(value)) else value
 
     def cost(self, region: Definition, arguments: Arguments) -> SummarisedCost:
-        factors = self._factors_of(region)
+        factors = self.factors_of(region)
         used = frozenset().union(*(factor.trips.size.atoms for factor in factors if factor.trips.size))
         arguments = tuple(pair for pair in arguments if pair[0] in used)
         if (region, arguments) not in self._costs:
@@ -161,13 +162,22 @@ class Summaries:
             logarithm if trips.is_geometric else named.term.times(logarithm) if factor.sorts else named.term
         )
 
-    def _factors_of(self, region: Definition) -> list[Factor]:
+    def factors_of(self, region: Definition) -> list[Factor]:
         if region not in self._factors:
             # One visit holds all the calls that a recursion makes.
             calls = Factor(self._sizes[region], region.function.line, Trips(None), None)
             self._factors[region] = [calls] if region in self._recursive else []
             self._collect(region, region, 0 if region in self._recursive else None, {region})
         return self._factors[region]
+
+    def loops_around(self, caller: Definition, callee: Definition) -> set[int | None]:
+        """For each of the caller's calls that leads to the callee, the innermost of its factors around it."""
+        self.factors_of(caller)
+
+        def leads_there(called: Definition) -> bool:
+            return called is callee or (called.function.role != "region" and callee in self.callees(called))
+
+        return {outer for called, outer in self._calls.get(caller, ()) if leads_there(called)}
 
     @cached_property
     def _recursive(self) -> set[Definition]:
@@ -204,11 +214,18 @@ class Summaries:
         for number, block in enumerate(function.blocks):
             for call in (operation for operation in block.operations if operation[0] == "call"):
                 for callee in self._called(region, member, call):
+                    inside = around.get(number, outer)
                     if callee.function.role == "part" and callee not in active:
                         self._uncertain.add(region)  # every thread runs it
-                        self._collect(region, callee, around.get(number, outer), active | {callee})
-                    elif callee.function.role == "library":
-                        factors += self._template(sizes, call, callee, around.get(number, outer))
+                        self._collect(region, callee, inside, active | {callee})
+                        continue
+                    if callee.function.role == "library":
+                        for factor in self._template(sizes, call, callee, inside):
+                            factors.append(factor)
+                            inside = len(factors) - 1
+                    # A library may call back any number of times.
+                    if not self.aliasing.externals(member, call):
+                        self._calls.setdefault(region, []).append((callee, inside))
 
     def _called(self, region: Definition, member: Definition, call: Operation) -> list[Definition]:
         named = self.aliasing.program.callee(member, call)

@@ -38,6 +38,7 @@ class Form(Enum):
     EITHER = "one of its parts"
     LEAST = "the least of its parts"
     LARGEST = "the largest of its parts"
+    RECORDED = "a size whose value the runs recorded"
     OTHER = "other"
 
 

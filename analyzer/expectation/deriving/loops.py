@@ -1,0 +1,202 @@
+"""How the trips of one call path's loops grow, from a declaration, a proof, or the recorded sizes.
+
+The counted trips never supply a formula. They can void one, or leave it as an upper bound.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from scalejudge.analyzer.data.arrays import Array
+from scalejudge.analyzer.data.experiment import Experiment, LoopCounts, RecordedSizes
+from scalejudge.analyzer.data.regions import KnownSize, Repeats
+from scalejudge.analyzer.data.thresholds import NEIGHBOURS_SETTLE
+from scalejudge.analyzer.expectation.dependence.scales import Scale
+from scalejudge.analyzer.expectation.deriving.formulas import SizeFormula, SizeFormulas
+from scalejudge.analyzer.expectation.deriving.recorded import NotRecordedError, evaluate, names_in
+from scalejudge.analyzer.expectation.summarising.costs import Factor
+from scalejudge.analyzer.expectation.summarising.trips import without_counters
+from scalejudge.analyzer.expectation.symbolic.algebra import Poly
+from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.growth.assumptions import Assumption
+from scalejudge.analyzer.growth.terms import EXPONENTIAL, RANKS, UNIT, Order, Term, parse_terms
+
+LOOSEST = 16  # a bound that is this many times the count says nothing of it
+_ROUNDING = 1.5  # trips
+_FEW_TRIPS = 27  # a larger cap is no count of directions or neighbours
+
+VARIES = "its size follows no exact formula of the parameters in these runs"
+NO_SIZE = "no size of the program bounds its trips"
+ENDS_EARLY = "a test on data ends it"
+NOT_RUN = "no run made a trip of it, but its size grows with the number of ranks"
+TOO_FEW_RANKS = "its size may follow the number of neighbours or hosts, which so few ranks do not show"
+
+
+@dataclass(frozen=True)
+class LoopBound:
+    """One loop's trips each time that it is entered."""
+
+    order: Order | None = None  # None if it is unknown
+    reason: str = ""
+    values: Array | None = None  # in each run, where they are known
+    size: KnownSize | None = None
+    assumes: frozenset[Assumption] = frozenset()
+    is_declared: bool = False
+    is_idle: bool = False  # no run made a trip of it, or only those on one rank
+    # The size without its constants, where only its product with others of the nest may follow a formula.
+    share: Array | None = None
+
+
+class Runs:
+    """What the loops of every call path are held against."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self.points = dict(zip(experiment.parameters, experiment.points().T, strict=True))
+        self.formulas = SizeFormulas(self.points)
+        self.sizes = experiment.sizes
+        visits = np.nan_to_num(experiment.metrics["visits"].maximum)
+        self.visits = {region.id: row for region, row in zip(experiment.regions, visits, strict=True)}
+        self.loops: dict[str, dict[int, LoopCounts]] = {}
+        for loop in experiment.loops:
+            if (loop.trips > 0).any():
+                self.loops.setdefault(experiment.regions[loop.region].id, {})[loop.number] = loop
+        splits_by_host = any("members_on_host" in run.peaks for run in experiment.runs)
+        hosts = max(len(set(run.ranks.hosts)) if run.ranks else 1 for run in experiment.runs)
+        # Up to there, the other ranks cannot be told from a rank's neighbours, or from those on its host.
+        self.shows_growth = self.points[RANKS].max() > NEIGHBOURS_SETTLE and (hosts > 1 or not splits_by_host)
+
+    def values_of(self, text: str) -> Array:
+        points = zip(*self.points.values(), strict=True)
+        return np.array([formula.evaluate(text, dict(zip(self.points, at, strict=True))) for at in points])
+
+
+def from_proof(repeats: Repeats, counts: LoopCounts | None, runs: Runs | None) -> LoopBound:
+    if counts is not None and repeats.most and _ends_early(counts, np.full(len(counts.trips), repeats.most)):
+        return LoopBound(reason=ENDS_EARLY)
+    values = runs.values_of(repeats.expr) if runs and repeats.bound == "tight" else None
+    return LoopBound(parse_terms(repeats.expr), values=values, assumes=frozenset(repeats.assumptions))
+
+
+def from_sizes(factor: Factor, counts: LoopCounts, region: str, scale: Scale, runs: Runs) -> LoopBound:
+    """`scale` is how the code lets the size grow with a communicator."""
+    ranks = runs.points[RANKS]
+    if ranks[counts.trips > 0].max() == 1 and (more := ranks[(ranks > 1) & (runs.visits[region] > 0)]).size:
+        return LoopBound(frozenset([UNIT]), assumes=frozenset([_at_least(more.min())]), is_idle=True)
+    if factor.trips.size is None:
+        return LoopBound(reason=NO_SIZE)
+    none = np.zeros((0, len(counts.trips)))
+    sizes = runs.sizes.get(region, RecordedSizes(none, none))
+    whole, found = without_counters(factor.trips.size), LoopBound(reason=VARIES)
+    # A start that differs from visit to visit is left out, as if it were 0.
+    without_start = Poly({monomial: c for monomial, c in whole.terms.items() if c > 0})
+    for size in dict.fromkeys([whole, without_start]):
+        try:
+            bounds = list(_candidates(factor, size, counts, sizes, runs))
+        except NotRecordedError:
+            return found if size is not whole else LoopBound(reason=NO_SIZE)
+        if exact := next((bound for bound in bounds if bound.order is not None), None):
+            return _with_ranks_checked(exact, scale, runs)
+        if bounds and found.reason == VARIES and found.share is None:
+            found = bounds[0]
+    return found
+
+
+def _at_least(ranks: float) -> Assumption:
+    return Assumption(((float(ranks), UNIT),), ((1, Term.of(RANKS)),))
+
+
+def _candidates(
+    factor: Factor, size: Poly, counts: LoopCounts, sizes: RecordedSizes, runs: Runs
+) -> Iterator[LoopBound]:
+    """The busiest rank's size may be exact. Where the ranks round their shares, it is the mean that is."""
+    ran = counts.trips > 0
+    with np.errstate(all="ignore"):
+        largest, mean = (
+            np.where(ran, evaluate(size, table), np.nan) for table in (sizes.maximum, sizes.mean)
+        )
+        rounding = np.where(mean == largest, 0, 3 * np.abs(mean) ** (2 / 3))  # of up to three edges
+    for values, room, is_rounded in ((largest, 0, False), (mean, rounding, False), (largest, 0, True)):
+        with np.errstate(all="ignore"):
+            trips = 4 * np.log2(np.fmax(values, 2)) if factor.trips.is_geometric else values
+            counted = counts.trips / counts.entries
+        if not (counted[ran] <= (trips + room + _ROUNDING)[ran]).all():
+            continue
+        if _ends_early(counts, trips) and not factor.trips.is_exact:
+            yield LoopBound(reason=ENDS_EARLY)
+            continue
+        matched = SizeFormula(UNIT, 1, 0) if not size.atoms else runs.formulas.of(values, is_rounded)
+        if matched is not None and matched.term == UNIT:
+            yield LoopBound(frozenset([UNIT]), values=trips, size=_described(factor, size, matched))
+        elif (trips[ran] > LOOSEST * (counted[ran] + 1)).any():
+            continue
+        elif matched is not None and matched.term is not None:
+            term = _logarithm(matched.term) if factor.trips.is_geometric else matched.term
+            share = None if factor.trips.is_geometric else values - matched.offset
+            yield LoopBound(frozenset([term]), "", trips, _described(factor, size, matched), share=share)
+        elif not factor.trips.is_geometric and values is mean:
+            offset = matched.offset if matched else _constant_part(size, sizes.mean)
+            yield LoopBound(None, VARIES, trips, _described(factor, size, None), share=values - offset)
+
+
+def _ends_early(counts: LoopCounts, cap: Array) -> bool:
+    """As a solver does, whose iterations may grow in any way below its cap."""
+    return bool(((cap > _FEW_TRIPS) & (2 * counts.trips < cap * counts.entries) & (counts.trips > 0)).any())
+
+
+def _constant_part(size: Poly, table: Array) -> float:
+    parts = [values[np.isfinite(values)] for values in (evaluate(part, table) for part in size.split())]
+    return float(sum(values[0] for values in parts if len(values) and np.ptp(values) == 0))
+
+
+def _logarithm(term: Term) -> Term:
+    rising = [(base, exponent) for base, exponent in term.powers if exponent > 0]
+    if any(base.startswith(EXPONENTIAL) for base, _ in rising):
+        return Term(tuple((base.removeprefix(EXPONENTIAL), 1) for base, _ in rising))
+    return Term((), ((Term(term.powers if term.shrinks else tuple((b, 1) for b, _ in rising)).powers, 1),))
+
+
+def _described(factor: Factor, size: Poly, matched: SizeFormula | None) -> KnownSize | None:
+    if not size.atoms:
+        return None
+    name = ", ".join(dict.fromkeys(names_in(size))) or "the bound"
+    return KnownSize(name, factor.sizes.function.file, factor.line, _text(matched))
+
+
+def _text(matched: SizeFormula | None) -> str:
+    if matched is None:
+        return ""
+    if matched.term == UNIT:
+        return f"{matched.factor:.10g}"
+    return ("" if matched.factor == 1 else f"{matched.factor:.6g}*") + str(matched.term)
+
+
+def _with_ranks_checked(bound: LoopBound, scale: Scale, runs: Runs) -> LoopBound:
+    """Growth with p must be shown by the code, or by runs on enough ranks. Its absence, by both."""
+    rate = max(term.along({RANKS: 1}) for term in bound.order or ())
+    if rate > (0, 0):
+        is_shown = runs.shows_growth or (scale.is_whole and rate == scale[:2])
+    else:
+        is_shown = not (scale.grows and bound.size)
+    return bound if is_shown else LoopBound(reason=TOO_FEW_RANKS)
+
+
+def as_one_product(nest: Sequence[LoopBound], runs: Runs) -> Mapping[int, LoopBound]:
+    """By position. Each edge of a rank's box follows the process grid, but its volume follows p alone."""
+    shares = {at: bound.share for at, bound in enumerate(nest) if bound.share is not None}
+    if len(shares) < 2 or all(nest[at].order is not None for at in shares):
+        return {}
+    matched = runs.formulas.of(np.prod(list(shares.values()), axis=0))
+    if (
+        matched is None
+        or matched.term is None
+        or (matched.term.power_of(RANKS) > 0 and not runs.shows_growth)
+    ):
+        return {}
+    sizes = [size for at in shares if (size := nest[at].size)]
+    product = sizes[0]._replace(name=" times ".join(size.name for size in sizes), expr=_text(matched))
+    first, *others = shares
+    found = {at: replace(nest[at], order=frozenset([UNIT]), size=None) for at in others}
+    return found | {first: replace(nest[first], order=frozenset([matched.term]), size=product)}
