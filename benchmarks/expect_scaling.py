@@ -17,6 +17,7 @@ from pathlib import Path
 
 from scalejudge.analyzer.data.binaries import read_program
 from scalejudge.passes import summary
+from scalejudge.passes.operations import CallOp, GlobalAddress, ReturnOp
 
 COPIES = (1, 3, 10)
 REPETITIONS = 3
@@ -24,25 +25,31 @@ REPETITIONS = 3
 
 def renamed(module, defined, suffix):
     def operand(item):
-        if isinstance(item, list | tuple):
-            return [operand(inner) for inner in item]
+        if isinstance(item, GlobalAddress):
+            return item._replace(symbol=operand(item.symbol))
         return item + suffix if isinstance(item, str) and item[:1] == "@" and item[1:] in defined else item
 
     def symbol(name):
         return name + suffix if name in defined else name
+
+    def block(old):
+        phis = [(register, [(at, operand(value)) for at, value in arms]) for register, arms in old.phis]
+        return summary.Block(phis, [each.mapped(operand) for each in old.operations], old.end.mapped(operand))
 
     functions = [
         function._replace(
             symbol=symbol(function.symbol),
             key=function.key + suffix,
             name=function.name + suffix * (function.name == "main"),
-            blocks=operand(function.blocks),
+            blocks=list(map(block, function.blocks)),
         )
         for function in module.functions
     ]
     variables = [
         item._replace(
-            symbol=symbol(item.symbol), cells=operand(item.cells), points_to=list(map(symbol, item.points_to))
+            symbol=symbol(item.symbol),
+            cells=[(*place, operand(value)) for *place, value in item.cells],
+            points_to=list(map(symbol, item.points_to)),
         )
         for item in module.globals
     ]
@@ -59,8 +66,8 @@ def multiplied(program, copies):
     defined = {name for name, _ in (*program.functions, *program.globals)}
     defined.update(alias for module in program.modules for alias in module.aliases)
     modules = [renamed(module, defined, f"_{copy}") for copy in range(copies) for module in program.modules]
-    calls = [["call", None, f"@main_{copy}", ["%0", "%1"], 1, [], None] for copy in range(copies)]
-    body = [summary.Block([], calls, ["return", 0])]
+    calls = [CallOp("call", None, f"@main_{copy}", ["%0", "%1"], 1, []) for copy in range(copies)]
+    body = [summary.Block([], calls, ReturnOp("return", 0))]
     main = program.main.function._replace(parameters=["%0", "%1"], variables=[], loops=[], blocks=body)
     return [*modules, summary.ModuleSummary("main", {}, [main], [], {}, [], [], {}, [])]
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
-from scalejudge.passes.summary import Block, Operation
+from scalejudge.passes.operations import HAS_EFFECT, CallOp, CopyOp, NameOp, Operand, Operation, ReturnOp
+from scalejudge.passes.summary import Block
 
 MAX_OPERATIONS = 16
 
@@ -26,35 +26,33 @@ class Accessors:
             self._bodies[symbol] = None
             if symbol in self._candidates:
                 operations = self.inline_into(self._candidates[symbol][1]).operations
-                has_effect = any(
-                    operation[0] in ("store", "call", "local", "probe") for operation in operations
-                )
+                has_effect = any(isinstance(operation, HAS_EFFECT) for operation in operations)
                 self._bodies[symbol] = None if has_effect or len(operations) > MAX_OPERATIONS else operations
         return self._bodies[symbol]
 
     def _expand(self, call: Operation) -> list[Operation]:
-        symbol = call[2][1:] if call[0] == "call" and isinstance(call[2], str) and call[2][0] == "@" else ""
-        body = self._body(symbol) if symbol else None
-        if body is None or len(call[3]) != len(self._candidates[symbol][0]):
+        if not isinstance(call, CallOp) or (body := self._body(call.symbol)) is None:
             return [call]
-        if call[1] is None:
+        parameters, block = self._candidates[call.symbol]
+        if len(call.arguments) != len(parameters):
+            return [call]
+        if call.result is None:
             return []
-        parameters, block = self._candidates[symbol]
-        known = dict(zip(parameters, call[3], strict=True))
+        known = dict(zip(parameters, call.arguments, strict=True))
 
-        def renamed(item: Any) -> Any:
-            if isinstance(item, list):
-                return [renamed(inner) for inner in item]
-            return (
-                known.get(item, f"{call[1]}.{item[1:]}")
-                if isinstance(item, str) and item[:1] == "%"
-                else item
-            )
+        def own(register: str) -> str:
+            return f"{call.result}.{register[1:]}"
 
-        inlined = []
+        def renamed(operand: Operand) -> Operand:
+            if isinstance(operand, str) and operand[0] == "%":
+                return known.get(operand, own(operand))
+            return operand
+
+        inlined: list[Operation] = []
         for operation in body:
-            if operation[0] in ("name", "copy") and operation[2] is not None:
-                known[operation[1]] = renamed(operation[2])
-            else:
-                inlined.append(renamed(operation))
-        return [*inlined, ["copy", call[1], renamed(block.end[1])]]
+            if isinstance(operation, NameOp | CopyOp) and operation.value is not None:
+                known[operation.result] = renamed(operation.value)
+            elif not isinstance(operation, HAS_EFFECT):
+                inlined.append(operation.mapped(renamed)._replace(result=own(operation.result)))
+        assert isinstance(block.end, ReturnOp)
+        return [*inlined, CopyOp("copy", call.result, renamed(block.end.value))]

@@ -4,13 +4,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from scalejudge.passes.debuginfo import INDIRECT, RECORDS, DebugInfo
 from scalejudge.passes.layout import Layout
 from scalejudge.passes.loops import reverse_postorder
+from scalejudge.passes.operations import (
+    AddressOp,
+    CallOp,
+    CopyOp,
+    GlobalAddress,
+    LoadOp,
+    LocalOp,
+    NameOp,
+    Operand,
+    Operation,
+    StoreOp,
+)
 from scalejudge.passes.slicing import targets_of
-from scalejudge.passes.summary import Block, Name, Operand, Operation
+from scalejudge.passes.summary import Block, Name
 
 _DIMENSIONS, _DIMENSION_BYTES = 24, 24  # in a Fortran descriptor: lower bound, extent and stride
 
@@ -36,62 +48,64 @@ class Naming:
         places: dict[str, _Place] = {}
         wholes: dict[str, _Place] = {}  # registers that hold a copy of a descriptor
         for number in reverse_postorder([targets_of(block.end) for block in blocks]):
-            for operation in blocks[number].operations:
-                opcode, result, found = operation[0], operation[1], None
-                if opcode == "local" and operation[2] is not None:
-                    found = self._variable(declared[operation[2]])
-                elif opcode == "name":
-                    found = self._named(operation, declared[operation[3]], places)
-                elif opcode == "copy":
-                    found = self._place(operation[2], places)
-                elif opcode == "address" and (base := self._place(operation[2], places)):
-                    found = _moved(base, operation[3], records.get(result))
+            operations = blocks[number].operations
+            for position, operation in enumerate(operations):
+                found = None
+                if isinstance(operation, LocalOp) and operation.variable is not None:
+                    found = self._variable(declared[operation.variable])
+                elif isinstance(operation, NameOp):
+                    found = self._named(operation, declared[operation.variable], places)
+                elif isinstance(operation, CopyOp):
+                    found = self._place(operation.value, places)
+                elif isinstance(operation, AddressOp) and (base := self._place(operation.base, places)):
+                    found = _moved(base, operation.offset, records.get(operation.result))
                 else:
-                    found = self._access(operation, places, wholes)
-                if found is not None:
-                    places[result] = found
+                    operations[position] = self._access(operation, places, wholes)
+                if found is not None and operation.result:
+                    places[operation.result] = found
 
     def _place(self, operand: Operand, places: dict[str, _Place]) -> _Place | None:
-        if isinstance(operand, str) and operand[0] == "%":
-            return places.get(operand)
-        return self._global(operand) if isinstance(operand, str | list) else None
+        if isinstance(operand, GlobalAddress):
+            return self._global(operand.symbol, operand.offset)
+        if isinstance(operand, str):
+            return places.get(operand) if operand[0] == "%" else self._global(operand, 0)
+        return None
 
-    def _named(self, mark: Operation, variable: str, places: dict[str, _Place]) -> _Place | None:
+    def _named(self, mark: NameOp, variable: str, places: dict[str, _Place]) -> _Place | None:
         """What a mark that ties a value to a debug variable points to."""
-        if mark[1].startswith("%record."):
-            places[str(mark[2])] = self._variable(variable)
+        if mark.result.startswith("%record."):
+            places[str(mark.value)] = self._variable(variable)
             return None
         own = self._pointee(self._variable(variable))
         # `rows = A.rows` is still A's array, unless a cast has changed its type.
-        given = self._place(mark[2], places)
+        given = self._place(mark.value, places)
         is_array = own is not None and not self._is_record(own.type)
         return given if given and is_array and "." in given.name.path else own
 
     def _access(
         self, operation: Operation, places: dict[str, _Place], wholes: dict[str, _Place]
-    ) -> _Place | None:
-        """Follows a load, a store or a call of a container's method.
+    ) -> Operation:
+        """Follows a load, a store or a call of a container's method, and gives it with its name."""
+        if isinstance(operation, LoadOp):
+            return self._load(operation, places, wholes)
+        if isinstance(operation, StoreOp) and isinstance(operation.value, str) and operation.value in wholes:
+            places[str(operation.address)] = wholes[operation.value]
+        elif isinstance(operation, CallOp) and operation.symbol.startswith(("_ZNSt", "_ZNKSt")):
+            start = self._place(operation.arguments[0], places) if operation.arguments else None
+            return operation._replace(name=self._number(self._inside(start).name)) if start else operation
+        return operation
 
-        Gives what a loaded pointer points to.
-        """
-        opcode = operation[0]
-        if opcode == "load" and (start := places.get(str(operation[2])) or self._place(operation[2], places)):
-            return self._load(operation, start, wholes)
-        if opcode == "store" and isinstance(operation[3], str) and operation[3] in wholes:
-            places[str(operation[2])] = wholes[operation[3]]
-        elif opcode == "call" and operation[3] and (start := self._place(operation[3][0], places)):
-            is_member = str(operation[2]).startswith(("@_ZNSt", "@_ZNKSt"))
-            operation[6] = self._number(self._inside(start).name) if is_member else None
-        return None
-
-    def _load(self, operation: Operation, start: _Place, wholes: dict[str, _Place]) -> _Place | None:
-        if operation[4] == "a":
-            wholes[operation[1]] = start._replace(is_descriptor=True)
-            return None
+    def _load(self, load: LoadOp, places: dict[str, _Place], wholes: dict[str, _Place]) -> LoadOp:
+        start = places.get(str(load.address)) or self._place(load.address, places)
+        if start is None:
+            return load
+        if load.kind == "a":
+            wholes[load.result] = start._replace(is_descriptor=True)
+            return load
         inside = self._inside(start)
-        if operation[4] != "f":
-            operation[5] = self._number(inside.name)
-        return (self._pointee(inside) or _Place(inside.name, None)) if operation[4] == "p" else None
+        if load.kind == "p":
+            places[load.result] = self._pointee(inside) or _Place(inside.name, None)
+        return load if load.kind == "f" else load._replace(name=self._number(inside.name))
 
     def _number(self, name: Name) -> int:
         return self.names.setdefault(name, len(self.names))
@@ -102,8 +116,7 @@ class Naming:
         is_descriptor = "dataLocation" in self._debug.node(node.get("type"))
         return _Place(name, node.get("type"), is_descriptor=is_descriptor)
 
-    def _global(self, operand: Any) -> _Place | None:
-        symbol, offset = (operand, 0) if isinstance(operand, str) else operand[:2]
+    def _global(self, symbol: str, offset: int) -> _Place | None:
         variable, layout = self._globals.get(symbol[1:], (None, None))
         if variable is not None:
             return _moved(self._variable(variable), offset, layout)

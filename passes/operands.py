@@ -7,7 +7,7 @@ import re
 import struct
 
 from scalejudge.passes.layout import Layout, Layouts, split_type
-from scalejudge.passes.summary import Operand
+from scalejudge.passes.operations import GlobalAddress, Operand
 from scalejudge.passes.text import split_list, unquote
 
 _WORDS = {"true": 1, "false": 0, "null": 0}
@@ -54,10 +54,17 @@ def _constant_expression(text: str, layouts: Layouts) -> Operand:
     offset, variable, _ = element_offset(layouts[items[0]], indices)
     if base == 0 and not variable:  # the size of a type
         return offset
-    if variable or not isinstance(base, str | list):
+    if variable or not isinstance(base, str | GlobalAddress):
         return None
-    symbol, start, member = (base, 0, 0) if isinstance(base, str) else (base[0], base[1], base[2])
-    return [symbol, start + offset, member + member_offset(layouts[items[0]], indices)]
+    symbol, start, member = GlobalAddress(base, 0, 0) if isinstance(base, str) else base
+    return GlobalAddress(symbol, start + offset, member + member_offset(layouts[items[0]], indices))
+
+
+def as_integer(operand: Operand) -> int:
+    """For an operand that IR requires to be a constant, such as the number of a field."""
+    if not isinstance(operand, int):
+        raise ValueError(f"{operand} stands where a constant is needed")
+    return operand
 
 
 def member_offset(layout: Layout, indices: list[Operand]) -> int:
@@ -66,7 +73,7 @@ def member_offset(layout: Layout, indices: list[Operand]) -> int:
         return indices[0] if isinstance(indices[0], int) and indices[0] % 4 == 0 else 0
     offset = 0
     for index in indices[1:]:
-        step, layout = (0, layout.element) if layout.element else layout.member(index)
+        step, layout = (0, layout.element) if layout.element else layout.member(as_integer(index))
         offset += step
     return offset
 
@@ -79,7 +86,7 @@ def element_offset(
     variable: list[tuple[Operand, int]] = []
     for position, index in enumerate(indices):
         if position and layout.element is None:
-            step, layout = layout.member(index)
+            step, layout = layout.member(as_integer(index))
             offset += step
             continue
         whole = layout
@@ -99,7 +106,7 @@ def member_array_bytes(layout: Layout, indices: list[Operand]) -> int:
     is_member = False
     for index in indices[1:]:
         is_member = layout.element is None
-        layout = layout.element or layout.member(index)[1]
+        layout = layout.element or layout.member(as_integer(index))[1]
     return layout.size if is_member and layout.element and layout.size > layout.element.size else 0
 
 

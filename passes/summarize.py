@@ -13,6 +13,7 @@ from scalejudge.passes.layout import Layout, Layouts, split_type
 from scalejudge.passes.loops import NaturalLoop, reachable_blocks
 from scalejudge.passes.naming import Naming
 from scalejudge.passes.operands import initial_cells
+from scalejudge.passes.operations import CopyOp, LocalOp, NameOp, ReturnOp
 from scalejudge.passes.slicing import slice_blocks, without_copies
 from scalejudge.passes.ssa import PromoteToSsa, SsaModule
 from scalejudge.passes.structure import ModuleStructure, Shape, reachable, tests_last
@@ -167,7 +168,7 @@ def _may_be_inlined(shape: Shape, blocks: list[summary.Block], ssa: SsaModule) -
     function = shape.function
     return (
         len(blocks) == 1
-        and blocks[0].end[0] == "return"
+        and isinstance(blocks[0].end, ReturnOp)
         and shape.role != "region"
         and function.linkage != "weak"
         and len(ssa.declared[function.name]) <= len(function.parameters)
@@ -220,15 +221,17 @@ def _keep_numbers(
         if variable := structure.debug.variable(number):
             positions[slot] = len(variables)
             variables.append(variable)
-    for operation in (operation for block in blocks for operation in block.operations):
-        if operation[0] == "local":
-            operation[2] = positions.get(operation[2])
-        elif operation[0] == "name" and operation[3] not in positions:
-            operation[:] = ["copy", *operation[1:3]]
-        elif operation[0] == "name":
-            position = operation[3] = positions[operation[3]]
-            if operation[1].startswith("%record."):
-                variables[position] = variables[position]._replace(indirect=True)
+    for operations in (block.operations for block in blocks):
+        for at, operation in enumerate(operations):
+            if isinstance(operation, LocalOp) and operation.variable is not None:
+                operations[at] = operation._replace(variable=positions.get(operation.variable))
+            elif isinstance(operation, NameOp) and operation.variable not in positions:
+                operations[at] = CopyOp("copy", operation.result, operation.value)
+            elif isinstance(operation, NameOp):
+                position = positions[operation.variable]
+                operations[at] = operation._replace(variable=position)
+                if operation.result.startswith("%record."):
+                    variables[position] = variables[position]._replace(indirect=True)
     return variables
 
 

@@ -5,30 +5,8 @@ source file as it was compiled. `build` holds the `compiler`, its `flags` and `d
 that was checked out, and a `digest` of the IR. For a file without counters it holds the reason as `unseen`,
 and the names of its functions as `defines_functions`. A global's `size` is in bytes, or 0 if unknown.
 
-A function is a list of basic blocks in SSA form, cut down to what can reach a branch, a call or a store. An
-operation is `[opcode, result, operands...]`. An operand is a number, `"%register"`, `"@symbol"`,
-`["@symbol", offset, offset without array indices]`, or null for a value that is not tracked.
-
-- `add sub mul div rem shl shr and or xor`; `ratio` (exact division); `either` (logical or): left, right,
-  type, line.
-- `lt le eq ne`; `flt fle` for reals: left, right, type, line.
-- `convert`: value, the types before and after, line.
-- `probe`: value, its number in a profile's `probes`.
-- `copy`, `floor`: value.
-- `select`: condition, then, else.
-- `math`: name, arguments.
-- `name`: value, the number of the source variable that is being read.
-- `local`: the number of its source variable or null, the number of elements, line, the bytes of one.
-- `address`: base, offset, pairs of index and stride, the offset without array indices.
-- `load`: address, size, kind, name.
-- `store`: address, value, size, kind, the start and size of the array that it stays in or null, line.
-- `part`; `insert`: record, offset, size, kind; record, value, offset, size, kind.
-- `call`: target, arguments, line, the bytes known to lie behind each argument (negative if passed by value;
-  for MPI, those of a record's array), the name of its first argument.
-
-A kind is `i`, `f`, `p` or `a`: integer, real, pointer or aggregate. A type is a width in bits after `s`
-(signed), `u` (unsigned), `i` (either) or `f` (real). A name is null, or a position in the summary's
-`names`, which spell a value as the source does.
+A function is a list of basic blocks in SSA form, cut down to what can reach a branch, a call or a store.
+`operations.py` defines what the blocks hold.
 """
 
 from __future__ import annotations
@@ -39,22 +17,20 @@ import json
 import zlib
 from typing import Any, NamedTuple
 
+from scalejudge.passes.operations import (
+    BINARY,
+    CallOp,
+    Operand,
+    Operation,
+    Terminator,
+    stored_operand,
+    stored_operation,
+    stored_terminator,
+)
+
 VERSION = 2
 MARKER = "SCALEJUDGE-SUMMARY:"
 MAX_DECODED_BYTES = 1 << 28
-
-# A number, "%register", "@symbol", ["@symbol", offset, offset without array indices],
-# or None where the value is not tracked.
-Operand = Any
-# [opcode, result register or None, operands...]
-Operation = list[Any]
-# These end with a type and a line. A type is a width in bits after `s` (signed), `u` (unsigned), `i` (either,
-# and it may wrap) or `f` (real).
-GIVES_UP = "%stops."  # the start of a register that is 1 where the program stops with an error
-BINARY = frozenset(
-    {"add", "sub", "mul", "ratio", "div", "rem", "shl", "shr", "and", "or", "xor", "either"}
-    | {"lt", "le", "flt", "fle", "eq", "ne"}
-)
 
 
 class SummaryError(ValueError):
@@ -84,11 +60,13 @@ class Name(NamedTuple):
 
 
 class Block(NamedTuple):
-    phis: list[tuple[str, list[tuple[int, Operand]]]]
+    phis: list[tuple[str, list[tuple[int, Operand]]]]  # a register, and its value from each block
     operations: list[Operation]
-    # ["return", value], ["jump", block], ["branch", condition, then, else],
-    # ["switch", value, default, [[case, block], ...]] or ["stop"]
-    end: list[Any]
+    end: Terminator
+
+    @property
+    def calls(self) -> list[CallOp]:
+        return [operation for operation in self.operations if type(operation) is CallOp]
 
 
 class LoopSummary(NamedTuple):
@@ -170,7 +148,7 @@ def decode(text: str) -> ModuleSummary:
             source,
             build,
             [_function(Function(*item)) for item in functions],
-            [Global(*item)._replace(variable=item[6] and _variable(item[6])) for item in globals_],
+            [_global(Global(*item)) for item in globals_],
             aliases,
             constructors,
             [Comment(*item) for item in comments],
@@ -178,7 +156,7 @@ def decode(text: str) -> ModuleSummary:
             [Name(*item) for item in names],
             int(version),
         )
-    except (ValueError, TypeError, IndexError, RecursionError, binascii.Error, zlib.error) as error:
+    except (ValueError, TypeError, LookupError, RecursionError, binascii.Error, zlib.error) as error:
         raise SummaryError(f"damaged summary ({error})") from None
 
 
@@ -194,6 +172,8 @@ def _from_version_1(fields: list[Any]) -> list[Any]:
             "call": [None],
         }
         operation += ["", 0] if operation[0] in BINARY else added.get(operation[0], [])
+        if operation[0] == "floor":
+            operation[:] = ["convert", *operation[1:], "f64", "s64", 0]
     return [*fields, [], 1]
 
 
@@ -206,5 +186,20 @@ def _function(raw: Function) -> Function:
     return raw._replace(
         variables=[_variable(item) for item in raw.variables],
         loops=[LoopSummary(*item) for item in raw.loops],
-        blocks=[Block(*item) for item in raw.blocks],
+        blocks=[_block(*item) for item in raw.blocks],
+    )
+
+
+def _block(phis: Any, operations: Any, end: Any) -> Block:
+    return Block(
+        [(register, [(at, stored_operand(value)) for at, value in arms]) for register, arms in phis],
+        list(map(stored_operation, operations)),
+        stored_terminator(end),
+    )
+
+
+def _global(raw: Global) -> Global:
+    return raw._replace(
+        cells=[(offset, size, kind, stored_operand(value)) for offset, size, kind, value in raw.cells],
+        variable=raw.variable and _variable(raw.variable),
     )

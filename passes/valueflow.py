@@ -3,19 +3,43 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from scalejudge.passes import fortran, libraries
 from scalejudge.passes.layout import Layout, Layouts, split_type
 from scalejudge.passes.operands import (
+    as_integer,
     element_offset,
     initial_cells,
     member_array_bytes,
     member_offset,
     read_operand,
 )
+from scalejudge.passes.operations import (
+    AddressOp,
+    BinaryOp,
+    BranchOp,
+    CallOp,
+    ConvertOp,
+    CopyOp,
+    InsertOp,
+    JumpOp,
+    LoadOp,
+    LocalOp,
+    MathOp,
+    NameOp,
+    Operand,
+    Operation,
+    PartOp,
+    ProbeOp,
+    ReturnOp,
+    SelectOp,
+    StopOp,
+    StoreOp,
+    SwitchOp,
+    Terminator,
+)
 from scalejudge.passes.ssa import KEEP_MARK, NAME_MARK, PROBE_MARK, SsaModule
-from scalejudge.passes.summary import Block, Operand, Operation
+from scalejudge.passes.summary import Block
 from scalejudge.passes.text import NAME, IrCall, IrFunction, split_list
 
 _INSTRUCTION = re.compile(rf"  (?:(%{NAME}) = )?(\w+) ?(.*)")
@@ -44,7 +68,7 @@ class Lowering:
     def __init__(self, ssa: SsaModule, layouts: Layouts, function: IrFunction) -> None:
         self._ssa, self._layouts, self._function = ssa, layouts, function
         self._operations: list[Operation] = []
-        self._arrays: dict[str, list[Any]] = {}  # address -> [start, bytes] of the array that it is in
+        self._arrays: dict[str, tuple[Operand, int]] = {}  # address -> start and bytes of its array
         self._member_arrays: dict[str, int] = {}  # address -> bytes of the record's array that starts there
         self._checked: set[str] = set()
         self._records: list[str] = []
@@ -61,7 +85,7 @@ class Lowering:
                 result, opcode, rest = parsed.groups()
                 self._line = self._ssa.number(text, "line") or 0
                 if call := source.calls.get(position):
-                    self._call(result, call)
+                    self._call(result or "", call)
                 elif opcode == "phi":
                     phis.append((result, self._incoming(rest)))
                 elif result or opcode == "store":
@@ -79,15 +103,18 @@ class Lowering:
         self._records.append(name)
         whole = None
         for offset, size, kind, value in initial_cells(text, self._layouts):
-            self._emit("insert", f"{name}.{offset}", whole, value, offset, size, kind)
+            self._emit(InsertOp("insert", f"{name}.{offset}", whole, value, offset, size, kind))
             whole = f"{name}.{offset}"
         return whole
 
-    def _emit(self, *operation: Any) -> None:
-        self._operations.append(list(operation))
+    def _emit(self, operation: Operation) -> None:
+        self._operations.append(operation)
 
-    def _binary(self, opcode: str, result: str | None, left: Operand, right: Operand, type_: str) -> None:
-        self._emit(opcode, result, left, right, type_, self._line)
+    def _copy(self, result: str, value: Operand) -> None:
+        self._emit(CopyOp("copy", result, value))
+
+    def _binary(self, opcode: str, result: str, left: Operand, right: Operand, type_: str) -> None:
+        self._emit(BinaryOp(opcode, result, left, right, type_, self._line))
 
     def _type(self, typed: str, sign: str) -> str:
         name = split_type(typed)[0]
@@ -98,63 +125,60 @@ class Lowering:
         pairs = [split_list(item, item.rindex("[ ") + 1)[0] for item in split_list(rest)[0] if "[ " in item]
         return [(self._function.block_numbers[label[1:]], self._operand(value)) for value, label in pairs]
 
-    def _end(self, number: int, opcode: str, rest: str) -> list[Any]:
+    def _end(self, number: int, opcode: str, rest: str) -> Terminator:
         targets = self._function.successors[number]
         if opcode == "ret":
-            return ["return", self._operand(rest)]
+            return ReturnOp("return", self._operand(rest))
         if opcode == "invoke" or len(targets) == 1:
-            return ["jump", targets[0]]
+            return JumpOp("jump", targets[0])
         if opcode == "br":
-            return ["branch", self._operand(split_list(rest)[0][0]), *targets]
+            return BranchOp("branch", self._operand(split_list(rest)[0][0]), *targets)
         if opcode == "switch":
             cases = map(int, re.findall(r"i\d+ (-?\d+), label", rest[rest.index(" [") :]))
             value = self._operand(split_list(rest)[0][0])
-            return [
-                "switch",
-                value,
-                targets[0],
-                [list(pair) for pair in zip(cases, targets[1:], strict=True)],
-            ]
+            return SwitchOp("switch", value, targets[0], list(zip(cases, targets[1:], strict=True)))
         if targets:  # a computed goto
-            return ["switch", None, targets[0], [list(pair) for pair in enumerate(targets[1:])]]
-        return ["stop"]
+            return SwitchOp("switch", None, targets[0], list(enumerate(targets[1:])))
+        return StopOp()
 
     def _instruction(self, result: str, opcode: str, rest: str, text: str) -> None:
         flags = _FLAGS.match(rest)
         assert flags is not None
         items = split_list(rest, flags.end())[0] or [""]
         if opcode == "load" and items[1].endswith(" @MPI_COMM_WORLD"):  # a variable in SimGrid
-            self._emit("copy", result, "@smpi_MPI_COMM_WORLD")
+            self._copy(result, "@smpi_MPI_COMM_WORLD")
         elif opcode == "load":
             layout = self._layouts[items[0]]
             # Another thread may change an atomic; the guard of a static variable is the exception.
             is_shared = "atomic" in flags[0] and "_ZGV" not in items[1]
             address = None if is_shared else self._operand(items[1].removesuffix(" acquire"))
-            self._emit("load", result, address, layout.size, layout.kind, None)
+            self._emit(LoadOp("load", result, address, layout.size, layout.kind, None))
         elif opcode == "store":
             layout = self._layouts[split_type(items[0])[0]]
             address = self._operand(re.sub(r" (monotonic|release|seq_cst|unordered)$", "", items[1]))
             array = self._arrays.get(address) if isinstance(address, str) else None
             value = self._record(f"%stored.{len(self._records)}", items[0])
-            self._emit("store", None, address, value, layout.size, layout.kind, array, self._line)
+            self._emit(StoreOp("store", None, address, value, layout.size, layout.kind, array, self._line))
         elif opcode == "getelementptr":
             self._address(result, items)
         elif opcode == "alloca":
             count = self._operand(items[1]) if len(items) > 1 and items[1][0] == "i" else 1
             size = self._layouts[items[0]].size
-            self._emit("local", result, self._ssa.number(text, "variable"), count, self._line, size)
+            self._emit(LocalOp("local", result, self._ssa.number(text, "variable"), count, self._line, size))
         elif opcode in ("atomicrmw", "cmpxchg"):
             layout = self._layouts[split_type(items[1])[0]]
-            self._emit("store", None, self._operand(items[0]), None, layout.size, layout.kind, None, 0)
-            self._emit("copy", result, None)
+            self._emit(
+                StoreOp("store", None, self._operand(items[0]), None, layout.size, layout.kind, None, 0)
+            )
+            self._copy(result, None)
         elif opcode == "insertvalue":
             offset, member = self._member(items[0], items[2:])
             whole, part = self._record(f"{result}.whole", items[0]), self._record(f"{result}.part", items[1])
-            self._emit("insert", result, whole, part, offset, member.size, member.kind)
+            self._emit(InsertOp("insert", result, whole, part, offset, member.size, member.kind))
         elif opcode == "extractvalue":
             self._extract(result, items)
         elif items[0].startswith("<") or " <" in items[0]:
-            self._emit("copy", result, None)
+            self._copy(result, None)
         else:
             self._scalar(result, opcode, items, flags[0])
 
@@ -165,9 +189,9 @@ class Lowering:
             if items[0].startswith("i1 "):
                 self._binary(_LOGIC.get(opcode, "ne"), result, left, right, "u1")
             elif opcode == "and" and left is None:  # the unset half of a value that OpenMP widens
-                self._emit("copy", result, 0)
+                self._copy(result, 0)
             elif opcode == "mul" and "nsw" not in flags and _is_hash_multiplier(max(constants, default=0)):
-                self._emit("copy", result, None)
+                self._copy(result, None)
             else:
                 exact = "exact" in flags and opcode.endswith("div")
                 type_ = self._type(items[0], _SIGNEDNESS.get(opcode, "s" if "nsw" in flags else "i"))
@@ -175,30 +199,30 @@ class Lowering:
         elif opcode in ("icmp", "fcmp"):
             self._compare(result, opcode, items)
         elif opcode == "select":
-            self._emit("select", result, *map(self._operand, items[:3]))
+            self._emit(SelectOp("select", result, *map(self._operand, items[:3])))
         elif opcode == "fneg":
             self._binary("sub", result, 0, self._operand(items[0]), self._type(items[0], "f"))
         elif opcode in _SAME_VALUE or opcode in _CONVERSIONS:
             self._convert(result, opcode, items[0])
         else:
-            self._emit("copy", result, None)
+            self._copy(result, None)
 
     def _convert(self, result: str, opcode: str, text: str) -> None:
         source, _, target = text.rpartition(" to ") if " to " in text else (text, "", "")
         value = self._operand(source)
         if source.endswith(" undef"):
-            self._emit("copy", result, 0)
+            self._copy(result, 0)
         elif signs := _CONVERSIONS.get(opcode):
             types = (self._type(typed, sign) for typed, sign in zip((source, target), signs, strict=True))
             before, after = types
             if before == "u1" and signs[0] == "s":
                 self._binary("sub", result, 0, value, after)
             elif before == "u1":
-                self._emit("copy", result, value)
+                self._copy(result, value)
             else:
-                self._emit("convert", result, value, before, after, self._line)
+                self._emit(ConvertOp("convert", result, value, before, after, self._line))
         else:
-            self._emit("copy", result, None if opcode == "bitcast" and target != "ptr" else value)
+            self._copy(result, None if opcode == "bitcast" and target != "ptr" else value)
 
     def _compare(self, result: str, opcode: str, items: list[str]) -> None:
         predicate, typed = items[0].split(" ", 1)
@@ -213,7 +237,7 @@ class Lowering:
         elif relation in ("lt", "le"):
             self._binary(relation if opcode == "icmp" else "f" + relation, result, left, right, type_)
         else:
-            self._emit("copy", result, None)
+            self._copy(result, None)
 
     def _address(self, result: str, items: list[str]) -> None:
         base = self._operand(items[1])
@@ -227,19 +251,17 @@ class Lowering:
         if isinstance(base, str) and base in self._arrays:
             self._arrays[result] = self._arrays[base]
         elif array:
-            self._emit("address", result + ".array", base, array[0], [], 0)
-            self._arrays[result] = [result + ".array", array[1]]
-        self._emit(
-            "address", result, base, offset, [list(pair) for pair in variable], member_offset(layout, indices)
-        )
+            self._emit(AddressOp("address", result + ".array", base, array[0], [], 0))
+            self._arrays[result] = result + ".array", array[1]
+        self._emit(AddressOp("address", result, base, offset, variable, member_offset(layout, indices)))
 
     def _extract(self, result: str, items: list[str]) -> None:
         whole = self._operand(items[0])
         if isinstance(whole, str) and whole in self._checked:
-            self._emit("copy", result, whole if items[1] == "0" else 0)
+            self._copy(result, whole if items[1] == "0" else 0)
             return
         offset, member = self._member(items[0], items[1:])
-        self._emit("part", result, whole, offset, member.size, member.kind)
+        self._emit(PartOp("part", result, whole, offset, member.size, member.kind))
 
     def _member(self, aggregate: str, indices: list[str]) -> tuple[int, Layout]:
         offset, layout = 0, self._layouts[split_type(aggregate)[0]]
@@ -256,17 +278,17 @@ class Lowering:
         found = re.search(r"dereferenceable\((\d+)\)", argument)
         return int(found[1]) if found else 0
 
-    def _call(self, result: str | None, call: IrCall) -> None:
+    def _call(self, result: str, call: IrCall) -> None:
         callee, texts = call.callee or "", call.arguments
         arguments = [self._operand(text) for text in texts]
         if callee.startswith(NAME_MARK):
-            self._emit("name", result, arguments[1], arguments[0])
+            self._emit(NameOp("name", result, arguments[1], as_integer(arguments[0])))
         elif callee.startswith(PROBE_MARK):
-            self._emit("probe", result, arguments[1], arguments[0])
+            self._emit(ProbeOp("probe", result, arguments[1], as_integer(arguments[0])))
         elif callee.startswith(_TRANSPARENT_INTRINSICS):
-            self._emit("copy", result, arguments[0])
+            self._copy(result, arguments[0])
         elif checked := _CHECKED_ARITHMETIC.match(callee):
-            self._checked.add(result or "")
+            self._checked.add(result)
             # With no sign, since the program itself tests for the overflow.
             self._binary(
                 checked[2],
@@ -279,11 +301,11 @@ class Lowering:
             self._binary("mul", f"{result}.product", arguments[0], arguments[1], "f64")
             self._binary("add", result, f"{result}.product", arguments[2], "f64")
         elif callee == "smpi_process_comm_self":
-            self._emit("copy", result, "@smpi_MPI_COMM_SELF")
+            self._copy(result, "@smpi_MPI_COMM_SELF")
         elif callee.startswith("llvm.is.constant"):
-            self._emit("copy", result, 0)
+            self._copy(result, 0)
         elif routine := _math_routine(callee, self._ssa):
-            self._emit("math", result, routine, arguments)
+            self._emit(MathOp("math", result, routine, arguments))
         elif callee != KEEP_MARK:
             is_renamed = (
                 callee.startswith("smpi_") or libraries.OPENMP.fullmatch(callee) or callee in fortran.STOPS
@@ -294,7 +316,7 @@ class Lowering:
                 extents = [
                     self._member_arrays.get(each, 0) if isinstance(each, str) else 0 for each in arguments
                 ]
-            self._emit("call", result, target, arguments, self._line, extents, None)
+            self._emit(CallOp("call", result or None, target, arguments, self._line, extents))
 
 
 def _is_hash_multiplier(constant: int) -> bool:

@@ -69,8 +69,8 @@ class Blame:
     def _calls(self, caller: VersionRegion, callee: VersionRegion) -> list[int]:
         function, called = (self.matching.new_code.function(node.region) for node in (caller, callee))
         target = "@" + (called.symbol if called else callee.region.name)
-        operations = (op for block in (function.blocks if function else ()) for op in block.operations)
-        return [op[4] for op in operations if op[0] == "call" and op[2] == target and op[4]]
+        calls = (call for block in (function.blocks if function else ()) for call in block.calls)
+        return [call.line for call in calls if call.target == target and call.line]
 
     def _text(self, file: str, line: int) -> str:
         lines = self.sources.lines(file) if self.sources else []

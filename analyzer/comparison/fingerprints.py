@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from scalejudge.analyzer.data.program import Definition, Program
 from scalejudge.analyzer.data.regions import Region
-from scalejudge.passes.summary import BINARY, Function
+from scalejudge.passes.operations import CallOp, Operation, Terminator
+from scalejudge.passes.summary import Function
 
 Fingerprint = tuple[str, ...]
 _HELPER_DEPTH = 2
-# How many fields come before those that hold a line, or the number of a name or a probe.
-_MEANINGFUL = {"call": 3, "name": 2, "local": 3, "load": 4, "store": 6, "convert": 4, "probe": 2}
+# Lines, the numbers of names and probes, and sizes of memory that no operation reads.
+_INCIDENTAL = frozenset({"opcode", "line", "name", "variable", "number", "extents", "element_size"})
+_NEAR_LINES = 4
 
 
 class Fingerprints:
@@ -44,7 +45,7 @@ class Fingerprints:
         program, registers = self.program, dict[str, int]()
         assert program is not None
 
-        def plain(operand: Any) -> Any:
+        def plain(operand: object) -> object:
             if isinstance(operand, list | tuple):
                 return [plain(each) for each in operand]
             if isinstance(operand, str) and operand.startswith("%"):
@@ -58,20 +59,27 @@ class Fingerprints:
         plain(definition.function.parameters)
         for block in definition.function.blocks:
             yield from (f"phi {plain(phi)}" for phi in block.phis)
-            for opcode, *operands in block.operations:
-                kept = operands[: _MEANINGFUL.get(opcode, 4 if opcode in BINARY else None)]
-                kept[1:2] = [None] if opcode == "local" else kept[1:2]
-                target = str(plain(operands[1])) if opcode == "call" else ""
-                if target and operands[3]:
-                    near = range(operands[3] - 4, operands[3] + 5)  # __LINE__, as in an assertion
-                    kept[2] = [None if isinstance(each, int) and each in near else each for each in kept[2]]
-                named = target if target.startswith("@") else ""
-                yield f"{opcode}{named} {plain(kept)}"
-                if opcode == "call" and depth < _HELPER_DEPTH and isinstance(operands[1], str):
-                    callee = program.functions.get(program.resolve(operands[1][1:], definition.module))
-                    if callee and callee.function.role in ("helper", "part"):
-                        yield from self._steps(callee, depth + 1)
-            yield f"{block.end[0]} {plain(block.end[1:])}"
+            for operation in block.operations:
+                if not isinstance(operation, CallOp):
+                    yield f"{operation.opcode} {plain(_meaningful(operation))}"
+                    continue
+                named = plain(operation.target) if operation.symbol else ""
+                yield f"call{named} {plain(_meaningful(_without_own_line(operation)))}"
+                callee = program.callee(definition, operation) if depth < _HELPER_DEPTH else None
+                if callee and callee.function.role in ("helper", "part"):
+                    yield from self._steps(callee, depth + 1)
+            yield f"{block.end.opcode} {plain(_meaningful(block.end))}"
+
+
+def _meaningful(operation: Operation | Terminator) -> list[object]:
+    fields = zip(operation._fields, operation, strict=True)
+    return [value for name, value in fields if name not in _INCIDENTAL]
+
+
+def _without_own_line(call: CallOp) -> CallOp:
+    """An assertion passes __LINE__."""
+    near = range(call.line - _NEAR_LINES, call.line + _NEAR_LINES + 1) if call.line else ()
+    return call.mapped(lambda operand: None if isinstance(operand, int) and operand in near else operand)
 
 
 def likeness(old: Fingerprint, new: Fingerprint) -> float:

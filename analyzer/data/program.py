@@ -11,6 +11,7 @@ from scalejudge.analyzer.data.regions import Kind, Region, region_id
 from scalejudge.analyzer.support.symbols import readable
 from scalejudge.passes import fortran, libraries, summary
 from scalejudge.passes.loops import find_loops
+from scalejudge.passes.operations import CallOp, Operation
 from scalejudge.passes.slicing import targets_of
 
 # A symbol, and the number of the module that it is local to (None where every module sees it).
@@ -22,6 +23,14 @@ _BY_POINTER = "*"  # in place of the key of what is called
 class Definition:
     function: summary.Function
     module: int
+
+    @property
+    def operations(self) -> Iterator[Operation]:
+        return (operation for block in self.function.blocks for operation in block.operations)
+
+    @property
+    def calls(self) -> Iterator[CallOp]:
+        return (operation for operation in self.operations if type(operation) is CallOp)
 
 
 class Program:
@@ -68,10 +77,9 @@ class Program:
         )
         return [*constructors, *filter(None, [self.main])]
 
-    def callee(self, caller: Definition, call: summary.Operation) -> Definition | None:
+    def callee(self, caller: Definition, call: CallOp) -> Definition | None:
         """For a call by name."""
-        is_named = isinstance(call[2], str) and call[2][0] == "@"
-        return self.functions.get(self.resolve(call[2][1:], caller.module)) if is_named else None
+        return self.functions.get(self.resolve(call.symbol, caller.module))
 
     @cached_property
     def operations(self) -> int:
@@ -132,11 +140,10 @@ class Program:
     def foreign_calls(self, key: str) -> list[str]:
         """What a region calls of libraries that the wrapper did not compile, beyond C's, C++'s and MPI's."""
         names = (
-            str(call[2])[1:]
+            call.symbol
             for member in self._members.get(key, [])
-            for block in member.function.blocks
-            for call in block.operations
-            if call[0] == "call" and str(call[2])[0] == "@" and not self.callee(member, call)
+            for call in member.calls
+            if call.symbol and not self.callee(member, call)
         )
         return [n for n in dict.fromkeys(names) if not (libraries.is_system(n) or "." in n)]
 
@@ -144,8 +151,7 @@ class Program:
         """Whether the code that is counted with it, such as a template, has a loop or calls itself."""
         if definition not in self._hiding:
             self._hiding[definition] = True
-            calls = (op for block in definition.function.blocks for op in block.operations if op[0] == "call")
-            callees = {callee for call in calls if (callee := self.callee(definition, call))}
+            callees = {callee for call in definition.calls if (callee := self.callee(definition, call))}
             self._hiding[definition] = definition.function.irreducible or any(
                 _has_cycle(callee.function) or self._hides_loops(callee)
                 for callee in callees
@@ -160,12 +166,12 @@ class Program:
             for definition in self._members.get(key, []):
                 function, around = definition.function, _innermost_loops(definition.function)
                 for number, block in enumerate(function.blocks):
-                    for call in (operation for operation in block.operations if operation[0] == "call"):
-                        called, callee = str(call[2])[1:], self.callee(definition, call)
+                    for call in block.calls:
+                        called, callee = call.symbol, self.callee(definition, call)
                         names = {libraries.plain_name(called), libraries.costed_name(called, None)}
-                        names.add(_BY_POINTER if not str(call[2]).startswith("@") else None)
+                        names.add(None if called else _BY_POINTER)
                         for name in filter(None, names | {callee.function.key if callee else None}):
-                            found.setdefault(name, []).append((function.file, call[4], around.get(number)))
+                            found.setdefault(name, []).append((function.file, call.line, around.get(number)))
         return self._sites[key]
 
     def calls_within(self, name: str, file: str | None) -> Iterator[tuple[str, str, str, int]]:
@@ -179,11 +185,13 @@ class Program:
         seen = {each for each, _ in pending}
         for definition, outer in pending:
             function = definition.function
-            for call in (op for block in function.blocks for op in block.operations if op[0] == "call"):
+            for call in definition.calls:
                 place = (
-                    outer if outer and function.role == "library" else (function.name, function.file, call[4])
+                    outer
+                    if outer and function.role == "library"
+                    else (function.name, function.file, call.line)
                 )
-                yield str(call[2])[1:], place[0], place[1], place[2]
+                yield call.symbol, place[0], place[1], place[2]
                 if (
                     (callee := self.callee(definition, call))
                     and callee.function.role != "region"
@@ -197,10 +205,9 @@ class Program:
         return any(definition.function.role == "part" for definition in self.functions.values())
 
     def mentions(self, prefix: str | tuple[str, ...]) -> bool:
-        """Whether any call or store is given a symbol that starts so."""
-        functions = (definition.function for definition in self.functions.values())
-        operations = (op for function in functions for block in function.blocks for op in block.operations)
-        given = (operand for op in operations for operand in (op[3] if op[0] == "call" else op[2:4]))
+        """Whether any operation is given a symbol that starts so."""
+        operations = (op for definition in self.functions.values() for op in definition.operations)
+        given = (o for op in operations for o in (op.arguments if isinstance(op, CallOp) else op.operands))
         return any(isinstance(operand, str) and operand.startswith(prefix) for operand in given)
 
     @cached_property
@@ -211,14 +218,11 @@ class Program:
         graph = networkx.DiGraph()
         graph.add_nodes_from(self.functions.values())
         for definition in self.functions.values():
-            for block in definition.function.blocks:
-                for operation in block.operations:
-                    mentioned = [operation[2], *operation[3]] if operation[0] == "call" else operation[2:4]
-                    for operand in mentioned:
-                        if isinstance(operand, str) and operand[0] == "@":
-                            callee = self.functions.get(self.resolve(operand[1:], definition.module))
-                            if callee is not None:
-                                graph.add_edge(definition, callee)
+            for operand in (each for operation in definition.operations for each in operation.operands):
+                if isinstance(operand, str) and operand[0] == "@":
+                    callee = self.functions.get(self.resolve(operand[1:], definition.module))
+                    if callee is not None:
+                        graph.add_edge(definition, callee)
         return graph
 
 

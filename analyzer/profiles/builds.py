@@ -5,18 +5,31 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from scalejudge.analyzer.profiles.compiled_sizes import CompiledSizes
 from scalejudge.analyzer.support.phrases import some
 from scalejudge.passes import summary
-from scalejudge.passes.summary import BINARY, Block, Function, Global, ModuleSummary, Operand, Operation
+from scalejudge.passes.operations import (
+    BinaryOp,
+    CallOp,
+    GlobalAddress,
+    LoadOp,
+    LocalOp,
+    Mapper,
+    MathOp,
+    Operand,
+    Operation,
+    ProbeOp,
+    ReturnOp,
+    StoreOp,
+    Terminator,
+)
+from scalejudge.passes.summary import Block, Function, Global, ModuleSummary
 
 Build = tuple[str, ...]  # encoded summaries
 _FIRST_PROBE = 1 << 60  # the compiler's own have 48 bits
-# By opcode, the positions of the operands that hold a value, and of those that hold a list of values.
-_VALUES = dict.fromkeys((*BINARY, "insert"), (2, 3)) | {"select": (2, 3, 4), "store": (2, 3), "local": (3,)}
-_VALUE_LISTS = ("call", "math")
+_Item = TypeVar("_Item")
 
 
 class DifferentBuildsError(Exception):
@@ -80,8 +93,15 @@ def _probe(sizes: CompiledSizes, name: str) -> int:
     return _FIRST_PROBE + sizes.parameters.index(name)
 
 
-def _is_same(versions: Sequence[Any]) -> bool:
+def _is_same(versions: Sequence[object]) -> bool:
     return all(each == versions[-1] for each in versions)
+
+
+def _identity(operation: Operation) -> tuple[object, ...]:
+    """What must be alike in all builds."""
+    if isinstance(operation, CallOp):
+        return operation.opcode, operation.result, operation.target
+    return operation.opcode, operation.result, operation.function if isinstance(operation, MathOp) else None
 
 
 @dataclass
@@ -110,13 +130,13 @@ class _Module:
         reading: list[Operation] = []
         for name in sorted(self._read):
             reading += [
-                ["call", f"%read.{name}", "@atol", [None], 0, [0], None],
-                ["probe", f"%value.{name}", f"%read.{name}", _probe(self.sizes, name)],
-                ["store", None, f"@compiled.{name}", f"%value.{name}", 8, "i", None, 0],
+                CallOp("call", f"%read.{name}", "@atol", [None], 0, [0]),
+                ProbeOp("probe", f"%value.{name}", f"%read.{name}", _probe(self.sizes, name)),
+                StoreOp("store", None, f"@compiled.{name}", f"%value.{name}", 8, "i"),
             ]
             named = summary.Variable(f"compiled::{name}", 0, False, (summary.Field("", 0, 8, False),))
             variables.append(Global(f"compiled.{name}", True, False, False, [], [], named, 8))
-        body = [Block([], reading + self._prologue, ["return", None])]
+        body = [Block([], reading + self._prologue, ReturnOp("return", None))]
         start = Function(
             "compiled.sizes", "", "compiled sizes", "", 0, "library", True, 0, False, False, [], [], [], body
         )
@@ -124,12 +144,12 @@ class _Module:
             functions=[*functions, start], globals=variables, constructors=[start.symbol, *last.constructors]
         )
 
-    def _across(self, lists: Iterator[Sequence[Any]]) -> Iterator[tuple[Any, ...]]:
+    def _across(self, lists: Iterator[Sequence[_Item]]) -> Iterator[tuple[_Item, ...]]:
         found = list(lists)
         self._require_same([len(each) for each in found])
         return zip(*found, strict=True)
 
-    def _require_same(self, versions: Sequence[Any]) -> None:
+    def _require_same(self, versions: Sequence[object]) -> None:
         if not _is_same(versions):
             raise _OtherShapeError(self._name)
 
@@ -150,36 +170,33 @@ class _Module:
             phis.append((each[-1][0], [(arm[-1][0], self._value([a[1] for a in arm])) for arm in arms]))
         operations = [self._operation(each) for each in self._across(b.operations for b in versions)]
         ends = [block.end for block in versions]
-        self._require_same([(end[0], end[2:], end[0] == "jump" and end[1]) for end in ends])
-        tested = [self._value([end[1] for end in ends])] if ends[-1][1:] else []
-        return Block(phis, operations, [ends[-1][0], *tested, *ends[-1][2:]])
+        self._require_same([end.mapped(lambda _: None) for end in ends])
+        return Block(phis, operations, ends[-1].mapped(self._joiner(ends)))
 
     def _operation(self, versions: Sequence[Operation]) -> Operation:
         if _is_same(versions):
             return versions[-1]
-        joined, opcode = list(versions[-1]), versions[-1][0]
-        self._require_same([each[: 3 if opcode in _VALUE_LISTS else 2] for each in versions])
-        if opcode in _VALUE_LISTS:
-            joined[3] = [self._value(each) for each in self._across(call[3] for call in versions)]
-        else:
-            for position in _VALUES.get(opcode, (2,)):
-                joined[position] = self._value([each[position] for each in versions])
-        self._join_details(joined, versions)
-        return joined
+        self._require_same(list(map(_identity, versions)))
+        versions = self._without_differing_lengths(versions)
+        return versions[-1].mapped(self._joiner(versions))
 
-    def _join_details(self, joined: Operation, versions: Sequence[Operation]) -> None:
-        """Joins the indices of an address, and drops the lengths that differ from build to build."""
-        opcode = joined[0]
-        if opcode == "address":
-            indices = self._across(each[4] for each in versions)
-            joined[4] = [[self._value([pair[0] for pair in each]), each[-1][1]] for each in indices]
-        elif opcode == "call":
-            extents = self._across(call[5] for call in versions)
-            joined[5] = [each[-1] if _is_same(each) or each[-1] < 0 else 0 for each in extents]
-        elif opcode == "store" and not _is_same([each[6] and each[6][1] for each in versions]):
-            joined[6] = None
-        elif opcode == "local" and not _is_same([each[5] for each in versions]):
-            joined[5] = 0
+    def _joiner(self, versions: Sequence[Operation | Terminator]) -> Mapper:
+        """Gives the joined operands, one after the other."""
+        joined = map(self._value, self._across(each.operands for each in versions))
+        return lambda _: next(joined)
+
+    def _without_differing_lengths(self, versions: Sequence[Operation]) -> Sequence[Operation]:
+        if calls := [each for each in versions if isinstance(each, CallOp)]:
+            columns = self._across(call.extents for call in calls)
+            extents = [each[-1] if _is_same(each) or each[-1] < 0 else 0 for each in columns]
+            return [call._replace(extents=extents) for call in calls]
+        stores = [each for each in versions if isinstance(each, StoreOp)]
+        if not _is_same([store.array for store in stores]):
+            return [store._replace(array=None) for store in stores]
+        locals_ = [each for each in versions if isinstance(each, LocalOp)]
+        if not _is_same([local.element_size for local in locals_]):
+            return [local._replace(element_size=0) for local in locals_]
+        return versions
 
     def _global(self, versions: Sequence[Global]) -> Global:
         last = versions[-1]
@@ -194,8 +211,8 @@ class _Module:
             if _is_same(values := [cell[3] for cell in cells]):
                 kept.append(cells[-1])
             elif (value := self._value(values)) is not None:
-                place = [f"@{last.symbol}", offset, offset]
-                self._prologue.append(["store", None, place, value, length, kind, None, 0])
+                place = GlobalAddress(f"@{last.symbol}", offset, offset)
+                self._prologue.append(StoreOp("store", None, place, value, length, kind))
         if len(kept) == len(last.cells):
             return last._replace(size=size)
         return last._replace(cells=kept, is_constant=False, is_zero=False, size=size)
@@ -203,24 +220,25 @@ class _Module:
     def _value(self, versions: Sequence[Operand]) -> Operand:
         if _is_same(versions):
             return versions[-1]
-        if all(isinstance(each, list) and each[0] == versions[-1][0] for each in versions):
+        symbols = [each.symbol for each in versions if isinstance(each, GlobalAddress)]
+        if len(symbols) == len(versions) and _is_same(symbols):
             return versions[-1]  # a place in one global
         if any(isinstance(each, str) and each[0] == "%" for each in versions):
             raise _OtherShapeError(self._name)
-        if any(type(each) is not int for each in versions) or not (
-            found := self.sizes.formula(tuple(versions))
-        ):
+        numbers = tuple(each for each in versions if type(each) is int)
+        if len(numbers) < len(versions) or not (found := self.sizes.formula(numbers)):
             return None
         value: Operand = found.factor.numerator
         for name, power in found.powers:
             self._read.add(name)
-            size = self._emit("load", f"@compiled.{name}", 8, "i", None)
-            size = self._emit("add", size, found.shift, "s64", 0)
+            size = next(self._registers)
+            self._prologue.append(LoadOp("load", size, f"@compiled.{name}", 8, "i"))
+            size = self._emit("add", size, found.shift)
             for _ in range(abs(power)):
-                value = self._emit("mul" if power > 0 else "div", value, size, "s64", 0)
-        value = self._emit("div", value, found.factor.denominator, "s64", 0)
-        return self._emit("add", value, found.offset, "s64", 0)
+                value = self._emit("mul" if power > 0 else "div", value, size)
+        value = self._emit("div", value, found.factor.denominator)
+        return self._emit("add", value, found.offset)
 
-    def _emit(self, opcode: str, *operands: Operand) -> str:
-        self._prologue.append([opcode, register := next(self._registers), *operands])
+    def _emit(self, opcode: str, left: Operand, right: Operand) -> str:
+        self._prologue.append(BinaryOp(opcode, register := next(self._registers), left, right, "s64", 0))
         return register

@@ -79,12 +79,12 @@ def about_libraries(
 
 def about_unmeasured_mpi(program: Program) -> Iterator[str]:
     calls = {
-        call[2]
+        call.target
         for each in program.functions.values()
         if each.function.role != "library"
         for block in each.function.blocks
-        for call in block.operations
-        if call[0] == "call" and isinstance(call[2], str)
+        for call in block.calls
+        if isinstance(call.target, str)
     }
     for pattern, what in _UNMEASURED_MPI.items():
         if names := sorted(call[1:] for call in calls if re.fullmatch(pattern, call)):

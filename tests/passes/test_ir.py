@@ -128,10 +128,7 @@ def test_the_summary_names_regions_loops_and_mpi_sites():
     assert (outer.parent, inner.parent) == (None, 0)
     assert "for (const Body &other" in text.splitlines()[inner.line - 1]
     calls = {
-        op[2]: op[4]
-        for block in functions["nbody::Ring::evaluate"].blocks
-        for op in block.operations
-        if op[0] == "call"
+        call.target: call.line for block in functions["nbody::Ring::evaluate"].blocks for call in block.calls
     }
     assert "MPI_Sendrecv_replace" in text.splitlines()[calls["@MPI_Sendrecv_replace"] - 1]
 

@@ -12,7 +12,7 @@ from scalejudge.analyzer.expectation.symbolic import algebra, paths, recurrences
 from scalejudge.analyzer.expectation.symbolic.algebra import PARAMETER, RANK, UNKNOWN, ZERO, Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.values import Cell, Value, is_input
 from scalejudge.analyzer.growth.terms import RANKS
-from scalejudge.passes.summary import Operation
+from scalejudge.passes.operations import ProbeOp
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
@@ -26,19 +26,19 @@ class Probing:
         self.recorded_at: dict[Poly, int] = {}  # when each value was last given to a variable
         self.bound: set[str] = set()
 
-    def probe(self, frame: Frame, operation: Operation) -> Value:
+    def probe(self, frame: Frame, probe: ProbeOp) -> Value:
         machine, observed = self._machine, self._observed
-        value = machine.value(frame, operation[2])
+        value = machine.value(frame, probe.value)
         if observed is None or not isinstance(value, Poly) or not value.has(UNKNOWN):
             return value
         here = paths.restrict(value, machine.guards())
         was_just_read = (
             is_input(here.atom) and here.atom is not None and here.atom in machine.bindings.all_inputs[-1:]
         )
-        if operation[3] not in observed.executed and self._is_option(was_just_read):
+        if probe.number not in observed.executed and self._is_option(was_just_read):
             raise NoReturnError  # no run gave it, and a larger one with that command line does not either
-        match = observed.matches.get(operation[3])
-        if match is None or not self._is_input(frame, operation, here, match):
+        match = observed.matches.get(probe.number)
+        if match is None or not self._is_input(frame, probe, here, match):
             return value
         if (
             here.atom is not None
@@ -53,7 +53,7 @@ class Probing:
             machine.bindings.aliases[here.atom] = self._value(match)
         self.recorded_at[self._value(match)] = algebra.now()
         register, pointer, size, kind = frame.last_load
-        found = places(pointer) if register == operation[2] else []
+        found = places(pointer) if register == probe.value else []
         if len(found) == 1 and found[0].exact is not None:
             machine.memory.set_cell(found[0].target, found[0].exact, Cell(size, kind, self._value(match)))
         return self._value(match)
@@ -80,7 +80,7 @@ class Probing:
         at_root = paths.substitute_path(guards, {rank: ZERO})
         return bool(at_root) and not any(test.poly.has(PARAMETER) for test, _ in at_root or ())
 
-    def _is_input(self, frame: Frame, operation: Operation, value: Poly, match: Match) -> bool:
+    def _is_input(self, frame: Frame, probe: ProbeOp, value: Poly, match: Match) -> bool:
         """An input, a default, or a choice among them. Where interpretation lost track, dependence tells."""
         options = recurrences.alternatives(value) or [value]
         if all(is_input(atom) for atom in value.atoms if atom.kind == UNKNOWN) and all(
@@ -88,7 +88,7 @@ class Probing:
             for option in options
         ):
             return True
-        label = self._machine.dependence.influence.of_value(frame.definition, operation[1])
+        label = self._machine.dependence.influence.of_value(frame.definition, probe.result)
         if match.powers == ((RANKS, 1),):
             return not label & influence.COMPUTED and match.factor == 1
         if label & influence.RANKS or value.has(RANK):

@@ -10,8 +10,8 @@ from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.expectation.binding.observed import Observed
 from scalejudge.analyzer.expectation.binding.variables import Candidate
 from scalejudge.analyzer.expectation.dependence import influence
-from scalejudge.analyzer.expectation.dependence.aliasing import operations_of
 from scalejudge.analyzer.expectation.dependence.whole import Dependence
+from scalejudge.passes.operations import NameOp, ProbeOp
 
 
 class Reach:
@@ -30,22 +30,20 @@ class Reach:
         """For each parameter, the places that may read it; all of them if that is not known."""
         found = dict.fromkeys(self._parameters, 0)
         for definition in self._dependence.writes.aliasing.instances:
-            for operation in operations_of(definition):
-                for name in self._held(definition, operation[0], operation[-1]):
-                    label = self._dependence.influence.of_value(definition, operation[1]) & influence.INPUTS
+            for mark in (each for each in definition.operations if isinstance(each, ProbeOp | NameOp)):
+                for name in self._held(definition, mark):
+                    label = self._dependence.influence.of_value(definition, mark.result) & influence.INPUTS
                     found[name] |= label or influence.INPUTS * (name != RANKS)
         return {name: label or influence.INPUTS * (name != RANKS) for name, label in found.items()}
 
-    def _held(self, definition: Definition, opcode: str, number: int) -> list[str]:
-        if opcode == "probe" and number in self._matches:
-            return [name for name, _ in self._matches[number].powers]
-        if opcode == "name" and not definition.function.variables[number].indirect:
-            return [
-                name
-                for name, found in self._variables.items()
-                if any(c.owner == (definition, number) for c in found)
-            ]
-        return []
+    def _held(self, definition: Definition, mark: ProbeOp | NameOp) -> list[str]:
+        if isinstance(mark, ProbeOp):
+            match = self._matches.get(mark.number)
+            return [name for name, _ in match.powers] if match else []
+        if definition.function.variables[mark.variable].indirect:
+            return []
+        owner = definition, mark.variable
+        return [name for name, found in self._variables.items() if any(c.owner == owner for c in found)]
 
     def parameters_of(self, keys: tuple[str, ...]) -> tuple[str, ...] | None:
         """None where data that is not followed has a say. A leaf is decided by its caller."""

@@ -6,7 +6,7 @@ analysed again for each call, so that it does not mix what its callers give it.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -16,14 +16,31 @@ from scalejudge.analyzer.expectation.dependence.pointers import AllocationSite, 
 from scalejudge.analyzer.expectation.libraries import effects
 from scalejudge.analyzer.expectation.libraries.effects import Effect
 from scalejudge.passes.loops import reverse_postorder
+from scalejudge.passes.operations import (
+    PASSES_ON,
+    AddressOp,
+    BinaryOp,
+    CallOp,
+    GlobalAddress,
+    InsertOp,
+    LoadOp,
+    LocalOp,
+    NameOp,
+    Operand,
+    Operation,
+    PartOp,
+    ReturnOp,
+    SelectOp,
+    StoreOp,
+    registers_in,
+)
 from scalejudge.passes.slicing import targets_of
-from scalejudge.passes.summary import Operand, Operation
 
 # Operations of a function with all that it calls, up to which each call gets a copy.
 MAX_COPIED, MAX_COPIED_FROM_LIBRARY = 60, 600
 EVERYTHING = -1  # as a mask of locations
 _MAX_RECORD_IN_REGISTERS = 32
-_SAME_POINTER = frozenset({"name", "copy", "convert", "probe"})
+Writer = tuple[Definition, StoreOp | CallOp]
 
 
 @dataclass(eq=False)
@@ -39,13 +56,16 @@ class Instance:
     externals: dict[int, list[tuple[str, Effect]]] = field(default_factory=dict)
     open_calls: set[int] = field(default_factory=set)  # through merged memory, so to any escaped function
 
-    def is_unresolved(self, call: Operation) -> bool:
+    def is_unresolved(self, call: CallOp) -> bool:
         """Whether it may reach a function that is not among its callees and externals."""
         return id(call) in self.open_calls or not (id(call) in self.callees or id(call) in self.externals)
 
-
-def operations_of(definition: Definition) -> Iterator[Operation]:
-    return (operation for block in definition.function.blocks for operation in block.operations)
+    def addresses_written(self, operation: StoreOp | CallOp) -> list[Operand]:
+        if isinstance(operation, StoreOp):
+            return [operation.address]
+        known = (effect for _, effect in self.externals.get(id(operation), ()))
+        positions = (at for effect in known for at in (*effect.sets, *effect.fills, *effect.changes))
+        return [operation.arguments[at] for at in positions if at < len(operation.arguments)]
 
 
 class Aliasing:
@@ -109,12 +129,12 @@ class Aliasing:
         if definition not in self._sizes:
             self._sizes[definition] = MAX_COPIED_FROM_LIBRARY + 1  # if it reaches itself
             total = 0
-            for operation in operations_of(definition):
-                total += operation[0] != "name"
-                if operation[0] == "call" and total <= MAX_COPIED_FROM_LIBRARY:
+            for operation in definition.operations:
+                total += not isinstance(operation, NameOp)
+                if isinstance(operation, CallOp) and total <= MAX_COPIED_FROM_LIBRARY:
                     callee = self.program.callee(definition, operation)
                     total += self._size(callee) if callee and not effects.is_modelled(callee.function) else 0
-                    total += MAX_COPIED_FROM_LIBRARY * str(operation[2]).startswith("%")
+                    total += MAX_COPIED_FROM_LIBRARY * len(registers_in([operation.target]))
             self._sizes[definition] = total
         return self._sizes[definition]
 
@@ -149,9 +169,9 @@ class Aliasing:
     def node(self, instance: Instance, operand: Operand) -> int | None:
         if type(operand) is str and operand[0] == "%":
             return instance.nodes.get(operand)
-        if not isinstance(operand, str | list):
+        if not isinstance(operand, str | GlobalAddress):
             return None
-        name, offset = (operand, 0) if isinstance(operand, str) else (operand[0], operand[-1])
+        name, offset = (operand, 0) if isinstance(operand, str) else (operand.symbol, operand.field_offset)
         return self.address(self.program.resolve(name[1:], instance.definition.module), offset)
 
     def targets(self, instance: Instance, operand: Operand) -> set[int]:
@@ -163,46 +183,40 @@ class Aliasing:
         found = (self.targets(instance, operand) for instance in self.instances.get(definition, ()))
         return frozenset().union(*found)
 
-    def callees(self, definition: Definition, call: Operation) -> list[Definition]:
+    def callees(self, definition: Definition, call: CallOp) -> list[Definition]:
         found = (instance.callees.get(id(call), ()) for instance in self.instances.get(definition, ()))
         return list(dict.fromkeys(callee for callees in found for callee in callees))
 
-    def is_open(self, definition: Definition, call: Operation) -> bool:
+    def is_open(self, definition: Definition, call: CallOp) -> bool:
         return any(id(call) in each.open_calls for each in self.instances.get(definition, ()))
 
-    def externals(self, definition: Definition, call: Operation) -> list[tuple[str, Effect]]:
+    def externals(self, definition: Definition, call: CallOp) -> list[tuple[str, Effect]]:
         found = (instance.externals.get(id(call), ()) for instance in self.instances.get(definition, ()))
         return list(dict.fromkeys(external for externals in found for external in externals))
 
     @cached_property
-    def calls_of(self) -> dict[Definition, list[tuple[Definition, Operation]]]:
-        callers: dict[Definition, list[tuple[Definition, Operation]]] = {}
+    def calls_of(self) -> dict[Definition, list[tuple[Definition, CallOp]]]:
+        callers: dict[Definition, list[tuple[Definition, CallOp]]] = {}
         for definition in self.instances:
-            for operation in operations_of(definition):
-                for callee in self.callees(definition, operation) if operation[0] == "call" else ():
-                    callers.setdefault(callee, []).append((definition, operation))
+            for call in definition.calls:
+                for callee in self.callees(definition, call):
+                    callers.setdefault(callee, []).append((definition, call))
         return callers
 
     @cached_property
-    def _writers(self) -> dict[int, dict[int, tuple[Definition, Operation]]]:
-        writers: dict[int, dict[int, tuple[Definition, Operation]]] = {}
+    def _writers(self) -> dict[int, dict[int, Writer]]:
+        writers: dict[int, dict[int, Writer]] = {}
         for definition, instances in self.instances.items():
-            operations = [op for op in operations_of(definition) if op[0] in ("store", "call")]
+            operations = [op for op in definition.operations if isinstance(op, StoreOp | CallOp)]
             for instance, operation in ((instance, op) for instance in instances for op in operations):
-                effects_ = (effect for _, effect in instance.externals.get(id(operation), ()))
-                positions = [
-                    at for e in effects_ for at in (*e.sets, *e.fills, *e.changes) if at < len(operation[3])
-                ]
-                addresses = (
-                    [operation[2]] if operation[0] == "store" else [operation[3][at] for at in positions]
-                )
-                for location in (found for address in addresses for found in self.targets(instance, address)):
-                    writers.setdefault(location, {})[id(operation)] = definition, operation
+                for address in instance.addresses_written(operation):
+                    for location in self.targets(instance, address):
+                        writers.setdefault(location, {})[id(operation)] = definition, operation
         return writers
 
-    def writers(self, locations: Iterable[int]) -> list[tuple[Definition, Operation]]:
+    def writers(self, locations: Iterable[int]) -> list[Writer]:
         """The stores to these, and the library calls that are given them as outputs."""
-        found: dict[int, tuple[Definition, Operation]] = {}
+        found: dict[int, Writer] = {}
         for location in sorted(locations):
             found.update(self._writers.get(location, {}))
         return list(found.values())
@@ -223,12 +237,12 @@ class Aliasing:
                 pending += self._originals.get(location, ())
         return found
 
-    def passed(self, definition: Definition, call: Operation, callee: Definition) -> list[Operand]:
+    def passed(self, definition: Definition, call: CallOp, callee: Definition) -> list[Operand]:
         """The arguments by the callee's parameters, also where a library makes the call."""
         for _, effect in self.externals(definition, call):
             if effect.calls:
-                return [*[None] * effect.calls[2], *call[3][effect.calls[1] :]]
-        return list(call[3]) if len(call[3]) >= len(callee.function.parameters) else []
+                return [*[None] * effect.calls[2], *call.arguments[effect.calls[1] :]]
+        return list(call.arguments) if len(call.arguments) >= len(callee.function.parameters) else []
 
 
 class _Reader:
@@ -248,10 +262,10 @@ class _Reader:
         for block in blocks:
             nodes.update((register, pointers.node()) for register, _ in block.phis)
             for operation in block.operations:
-                if (node := self._operation(operation)) is not None and operation[1]:
-                    nodes[operation[1]] = node
-            if block.end[0] == "return":
-                self._flow(block.end[1], instance.result)
+                if (node := self._operation(operation)) is not None and operation.result:
+                    nodes[operation.result] = node
+            if isinstance(block.end, ReturnOp):
+                self._flow(block.end.value, instance.result)
         for register, incoming in (phi for block in blocks for phi in block.phis):
             for _, operand in incoming:
                 self._flow(operand, nodes[register])
@@ -274,34 +288,37 @@ class _Reader:
         return self._pointers.shifted(node, offset) if offset else node
 
     def _operation(self, operation: Operation) -> int | None:
-        opcode, pointers = operation[0], self._pointers
-        if opcode in _SAME_POINTER or opcode == "part":
-            return self._node(operation[2])
-        if opcode == "address":
-            base = self._node(operation[2])
-            return None if base is None else self._shifted(base, operation[5])
-        if opcode == "load":
-            address = self._node(operation[2])
-            if address is not None and operation[4] == "a":
-                self._records[operation[1]] = [(0, operation[3], address)]
-            is_wide = operation[4] == "p" or operation[3:5] == [8, "i"]
+        pointers = self._pointers
+        if isinstance(operation, PASSES_ON):
+            return self._node(operation.value)
+        if isinstance(operation, AddressOp):
+            base = self._node(operation.base)
+            return None if base is None else self._shifted(base, operation.field_offset)
+        if isinstance(operation, LoadOp):
+            address = self._node(operation.address)
+            if address is not None and operation.kind == "a":
+                self._records[operation.result] = [(0, operation.size, address)]
+            is_wide = operation.kind == "p" or (operation.size, operation.kind) == (8, "i")
             return pointers.loaded(address) if address is not None and is_wide else None
-        if opcode == "store":
-            self._store(*operation[2:6])
-        elif opcode == "local":
+        if isinstance(operation, BinaryOp):
+            aligns = operation.opcode in ("add", "and", "or") and operation.type in ("i64", "")
+            return self._node(operation.left) if aligns else None
+        if isinstance(operation, StoreOp):
+            self._store(operation.address, operation.value, operation.size, operation.kind)
+        elif isinstance(operation, CallOp):
+            return self._call(operation)
+        elif isinstance(operation, LocalOp):
             site = self._instance.sites[id(operation)] = AllocationSite(self._instance.definition)
             return pointers.pointer_to(site)
-        elif opcode == "call":
-            return self._call(operation)
-        elif opcode == "insert":
-            self._insert(*operation[1:5])
-        elif opcode == "select":
+        elif isinstance(operation, PartOp):
+            return self._node(operation.record)
+        elif isinstance(operation, InsertOp):
+            self._insert(operation.result, operation.record, operation.value, operation.offset)
+        elif isinstance(operation, SelectOp):
             either = pointers.node()
-            self._flow(operation[3], either)
-            self._flow(operation[4], either)
+            self._flow(operation.then, either)
+            self._flow(operation.otherwise, either)
             return either
-        elif opcode in ("add", "and", "or") and operation[4] in ("i64", ""):  # aligning an address
-            return self._node(operation[2])
         return None
 
     def _insert(self, result: str, whole: Operand, value: Operand, offset: int) -> None:
@@ -329,13 +346,13 @@ class _Reader:
             for at in range(0, min(size, _MAX_RECORD_IN_REGISTERS), 8):
                 pointers.store(self._shifted(address, at), whole)
 
-    def _call(self, call: Operation) -> int:
-        arguments, result = [self._node(operand) for operand in call[3]], self._pointers.node()
-        self._call_pointer(call, call[2], arguments, result, True)
+    def _call(self, call: CallOp) -> int:
+        arguments, result = [self._node(operand) for operand in call.arguments], self._pointers.node()
+        self._call_pointer(call, call.target, arguments, result, True)
         return result
 
     def _call_pointer(
-        self, call: Operation, target: Operand, arguments: list[int | None], result: int, is_exact: bool
+        self, call: CallOp, target: Operand, arguments: list[int | None], result: int, is_exact: bool
     ) -> None:
         aliasing, pointers = self._aliasing, self._pointers
         if isinstance(target, str) and target[0] == "@":
@@ -358,7 +375,7 @@ class _Reader:
         if (node := self._node(target)) is not None:
             pointers.for_targets(node, call_each)
 
-    def _call_escaped(self, call: Operation, arguments: list[int | None], result: int) -> None:
+    def _call_escaped(self, call: CallOp, arguments: list[int | None], result: int) -> None:
         self._instance.open_calls.add(id(call))
         for argument in arguments:
             if argument is not None:
@@ -366,7 +383,7 @@ class _Reader:
         self._pointers.flow(self._pointers.merged, result)
 
     def _call_symbol(
-        self, call: Operation, symbol: Symbol, arguments: list[int | None], result: int, is_direct: bool
+        self, call: CallOp, symbol: Symbol, arguments: list[int | None], result: int, is_direct: bool
     ) -> None:
         aliasing, pointers = self._aliasing, self._pointers
         definition = aliasing.program.functions.get(symbol)
@@ -390,7 +407,7 @@ class _Reader:
                     pointers.flow(argument, parameter)
             pointers.flow(callee.result, result)
 
-    def _external(self, call: Operation, effect: Effect, arguments: list[int | None], result: int) -> None:
+    def _external(self, call: CallOp, effect: Effect, arguments: list[int | None], result: int) -> None:
         pointers, given = self._pointers, dict(enumerate(arguments))
         first = given.get(0)
         if effect.allocates is not None or effect.is_container:
@@ -413,15 +430,15 @@ class _Reader:
             pointers.flow(self._aliasing.outside_pointer, result)
         if effect.copies:
             to, source = given.get(effect.copies[0]), given.get(effect.copies[1])
-            length = None if effect.copies[2] is None else call[3][effect.copies[2]]
+            length = None if effect.copies[2] is None else call.arguments[effect.copies[2]]
             if to is not None and source is not None:
                 pointers.copy(to, source, length if isinstance(length, int) else None)
         if effect.calls:
             position, start, parameter = effect.calls
             passed = [*[None] * parameter, *arguments[start:]] if start else [first, first]
-            self._call_pointer(call, call[3][position], passed, pointers.node(), False)
+            self._call_pointer(call, call.arguments[position], passed, pointers.node(), False)
         if effect.is_opaque:
-            for operand in filter(self._is_function, call[3]):
+            for operand in filter(self._is_function, call.arguments):
                 self._call_pointer(call, operand, [], pointers.node(), False)
 
     def _is_function(self, operand: Operand) -> bool:

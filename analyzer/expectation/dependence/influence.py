@@ -15,8 +15,22 @@ from scalejudge.analyzer.expectation.dependence.writes import Writes
 from scalejudge.analyzer.expectation.libraries.effects import Source
 from scalejudge.passes.loops import immediate_dominators, predecessors_of
 from scalejudge.passes.mpi import MPI_CALLS, c_name
-from scalejudge.passes.slicing import registers_in, targets_of
-from scalejudge.passes.summary import BINARY, Operand, Operation
+from scalejudge.passes.operations import (
+    BinaryOp,
+    BranchOp,
+    CallOp,
+    CopyOp,
+    LoadOp,
+    MathOp,
+    Operand,
+    Operation,
+    ReturnOp,
+    SelectOp,
+    StoreOp,
+    SwitchOp,
+    registers_in,
+)
+from scalejudge.passes.slicing import targets_of
 
 # Bits of a label. Each higher one is a place that reads input.
 RANKS, DATA, COMPUTED = 1, 2, 4
@@ -83,11 +97,11 @@ class Influence:
         for number, block in enumerate(blocks):
             leaving = self._node((definition, "exit", number))
             self._decisions[runs[number]].append(leaving)
-            if block.end[0] in ("branch", "switch"):
-                self._flow(definition, block.end[1:2], leaving)
-                self._flow(definition, block.end[1:2], branches)
-            elif block.end[0] == "return":
-                self._flow(definition, block.end[1:], self._node((definition, "result")))
+            if isinstance(block.end, BranchOp | SwitchOp):
+                self._flow(definition, block.end.operands, leaving)
+                self._flow(definition, block.end.operands, branches)
+            elif isinstance(block.end, ReturnOp):
+                self._flow(definition, block.end.operands, self._node((definition, "result")))
             for register, incoming in block.phis:
                 node = self._node((definition, register))
                 self._flow(definition, [operand for _, operand in incoming], node)
@@ -97,39 +111,44 @@ class Influence:
                 self._operation(definition, operation, runs[number], branches)
 
     def _operation(self, definition: Definition, operation: Operation, runs: int, branches: int) -> None:
-        opcode = operation[0]
-        if opcode == "call":
+        if isinstance(operation, CallOp):
             self._call(definition, operation, runs, branches)
             return
-        if opcode in ("load", "store"):
-            locations = self._aliasing.locations(definition, operation[2])
-            if "a" in operation[4:6]:
-                locations = frozenset(self._writes.spans(locations, operation[3 if opcode == "load" else 4]))
-            memory = self._memory(locations, opcode == "load")
-            node = memory if opcode == "store" else self._node((definition, operation[1]))
-            for register in registers_in(operation[2:3]):
-                self._decisions[self._node((definition, register))].append(node)
-            if opcode == "load":
-                self._flows[memory].append(node)
-            else:
-                self._flow(definition, operation[3:4], node)
-                self._decisions[runs].append(node)
-            self._mark(node, DATA * (operation[3] is None if opcode == "store" else not locations))
+        if isinstance(operation, (LoadOp, StoreOp)):
+            self._access(definition, operation, runs)
             return
-        node = self._node((definition, operation[1]))
-        if opcode == "select":
-            self._flow(definition, operation[3:], node)
-            for register in registers_in(operation[2:3]):
-                self._decisions[self._node((definition, register))].append(node)
+        node = self._node((definition, operation.result))
+        if isinstance(operation, SelectOp):
+            self._flow(definition, [operation.then, operation.otherwise], node)
+            self._decide(definition, operation.condition, node)
         else:
-            self._flow(definition, operation[2:], node)
-        if opcode in BINARY or opcode == "math":
+            self._flow(definition, operation.operands, node)
+        if isinstance(operation, (BinaryOp, MathOp)):
             self._computes.add(node)
-        if opcode == "copy" and operation[2] is None:
+        if isinstance(operation, CopyOp) and operation.value is None:
             self._mark(node, DATA)
 
-    def _call(self, definition: Definition, call: Operation, runs: int, branches: int) -> None:
-        aliasing, result = self._aliasing, self._node((definition, call[1] or id(call)))
+    def _decide(self, definition: Definition, operand: Operand, node: int) -> None:
+        for register in registers_in([operand]):
+            self._decisions[self._node((definition, register))].append(node)
+
+    def _access(self, definition: Definition, access: LoadOp | StoreOp, runs: int) -> None:
+        locations = self._aliasing.locations(definition, access.address)
+        if access.kind == "a":
+            locations = frozenset(self._writes.spans(locations, access.size))
+        node = memory = self._memory(locations, isinstance(access, LoadOp))
+        if isinstance(access, LoadOp):
+            node = self._node((definition, access.result))
+            self._flows[memory].append(node)
+            self._mark(node, 0 if locations else DATA)
+        else:
+            self._flow(definition, [access.value], node)
+            self._decisions[runs].append(node)
+            self._mark(node, DATA if access.value is None else 0)
+        self._decide(definition, access.address, node)
+
+    def _call(self, definition: Definition, call: CallOp, runs: int, branches: int) -> None:
+        aliasing, result = self._aliasing, self._node((definition, call.result or id(call)))
         for callee in aliasing.callees(definition, call):
             for operand, parameter in zip(
                 aliasing.passed(definition, call, callee), callee.function.parameters, strict=False
@@ -139,7 +158,7 @@ class Influence:
             self._decisions[runs].append(self._node((callee, "entered")))
             if callee.function.role != "region":
                 self._decisions[self._node((callee, "branches"))].append(branches)
-        self._flow(definition, call[2:3], branches)
+        self._flow(definition, [call.target], branches)
         if aliasing.is_open(definition, call):
             self._mark(result, DATA)
             self._mark(branches, DATA)
@@ -155,14 +174,14 @@ class Influence:
             self._mark(
                 result,
                 self._label(
-                    effect.source, name, bool(effect.allocates is not None or not (call[1] or written))
+                    effect.source, name, bool(effect.allocates is not None or not (call.result or written))
                 ),
             )
             if effect.source is not Source.INPUT:
-                self._flow(definition, call[3], result)
+                self._flow(definition, call.arguments, result)
             if name in MPI_CALLS or effect.fills:
-                self._flow(definition, call[3], branches)
-                for operand in call[3] if name != symbol else ():
+                self._flow(definition, call.arguments, branches)
+                for operand in call.arguments if name != symbol else ():
                     self._flows[self._memory(aliasing.locations(definition, operand), True)].append(branches)
 
     def _label(self, source: Source, name: str, gives_nothing: bool) -> int:

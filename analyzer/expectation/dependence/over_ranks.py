@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.data.regions import OverRanks, OverRanksKind
-from scalejudge.analyzer.expectation.dependence.aliasing import MAX_COPIED, operations_of
+from scalejudge.analyzer.expectation.dependence.aliasing import MAX_COPIED
 from scalejudge.analyzer.expectation.dependence.scales import CONSTANT, Scale, Scales
 from scalejudge.analyzer.expectation.libraries.standard import standard
 from scalejudge.analyzer.expectation.summarising.sizes import SIZE, AllSizes, Form, Sizes
@@ -16,7 +16,7 @@ from scalejudge.analyzer.expectation.summarising.trips import trips_of
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, Poly
 from scalejudge.passes.mpi import MPI_CALLS, c_name
-from scalejudge.passes.summary import Operand, Operation
+from scalejudge.passes.operations import CallOp, LocalOp, NameOp, Operand
 
 _MAX_CALLERS_UP = 4
 _WITH_EACH_PEER = ("each", "root", "listed", "listed at root")
@@ -50,18 +50,19 @@ def _uses(sizes: Sizes, scales: Scales) -> Iterator[_Use]:
                 lines.get(loop.header, sizes.function.line),
                 algebra.log2(size) if is_geometric else size,
             )
-    for operation in operations_of(sizes.definition):
-        if operation[0] == "local" and not isinstance(operation[3], int):
-            variable = None if operation[2] is None else sizes.function.variables[operation[2]].line
-            yield _Use(
-                "allocation", operation[4] or variable or sizes.function.line, sizes.value(operation[3])
+    for operation in sizes.definition.operations:
+        if isinstance(operation, LocalOp) and not isinstance(operation.elements, int):
+            declared = (
+                None if operation.variable is None else sizes.function.variables[operation.variable].line
             )
-        elif operation[0] == "call":
+            line = operation.line or declared or sizes.function.line
+            yield _Use("allocation", line, sizes.value(operation.elements))
+        elif isinstance(operation, CallOp):
             yield from _call_uses(sizes, scales, operation)
 
 
-def _call_uses(sizes: Sizes, scales: Scales, call: Operation) -> Iterator[_Use]:
-    arguments, line = call[3], call[4]
+def _call_uses(sizes: Sizes, scales: Scales, call: CallOp) -> Iterator[_Use]:
+    arguments, line = call.arguments, call.line
     callee = sizes.aliasing.program.callee(sizes.definition, call)
     described = standard(callee.function) if callee else None
     is_sized = described and described.name in ("new", "resize", "reserve", "assign") and len(arguments) > 1
@@ -111,22 +112,22 @@ class _Search:
             yield from self._from(())
 
     def _is_thin(self, definition: Definition) -> bool:
-        operations = sum(operation[0] != "name" for operation in operations_of(definition))
+        operations = sum(not isinstance(operation, NameOp) for operation in definition.operations)
         return not definition.function.loops and operations <= MAX_COPIED
 
     def _is_parameter(self, operand: Operand) -> bool:
         atom = self._sizes[self._definition].value(operand).atom
         return atom is not None and atom.kind == SIZE and atom.info.form is Form.PARAMETER
 
-    def _scale(self, calls: tuple[tuple[Definition, Operation], ...] | None) -> Scale:
+    def _scale(self, calls: tuple[tuple[Definition, CallOp], ...] | None) -> Scale:
         scale = self._scales.of(self._use.size, calls)
         # Each peer's part may be a share, and the whole then does not grow.
         return scale.times(self._use.factor)
 
     def _from(
-        self, calls: tuple[tuple[Definition, Operation], ...], is_last: bool = False
+        self, calls: tuple[tuple[Definition, CallOp], ...], is_last: bool = False
     ) -> Iterator[OverRanks]:
-        definition, line = (calls[-1][0], calls[-1][1][4]) if calls else (self._definition, self._use.line)
+        definition, line = (calls[-1][0], calls[-1][1].line) if calls else (self._definition, self._use.line)
         self._scales.needed_arguments = False
         scale = self._scale(calls)
         if scale.grows and definition.function.role != "library":
@@ -134,9 +135,9 @@ class _Search:
         elif self._scales.needed_arguments and not is_last and len(calls) < _MAX_CALLERS_UP:
             callers = self._sizes.aliasing.calls_of.get(definition, ())
             above = [
-                list(self._from((*calls, call)))
-                for call in callers
-                if all(call[1] is not earlier for _, earlier in calls)
+                list(self._from((*calls, (caller, call))))
+                for caller, call in callers
+                if all(call is not earlier for _, earlier in calls)
             ]
             if (
                 above

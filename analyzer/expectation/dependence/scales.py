@@ -19,13 +19,13 @@ from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly
 from scalejudge.analyzer.growth.terms import RANKS, Exponent, Term
 from scalejudge.passes import libraries
 from scalejudge.passes.mpi import MPI_CALLS, c_name
-from scalejudge.passes.summary import Operand, Operation
+from scalejudge.passes.operations import CallOp, Operand, ReturnOp, StoreOp
 
 _MAX_DEPTH, _MAX_STEPS = 60, 5000  # for one value. The ways through its callers can multiply
 _MAX_WRITERS = 40
 _WORLD = ("@ompi_mpi_comm_world", "@smpi_MPI_COMM_WORLD", 0x44000000)
 # Calls, the innermost first. None in their place: any caller. When they run out, the arguments are not known.
-Calls = tuple[tuple[Definition, Operation], ...] | None
+Calls = tuple[tuple[Definition, CallOp], ...] | None
 
 
 class Scale(NamedTuple):
@@ -73,9 +73,8 @@ class Scales:
         self._known: dict[object, Scale | None] = {}
         self._depth, self._steps_left = 0, _MAX_STEPS
         self.needed_arguments = False  # set whenever the calls ran out
-        calls = (op for d in self._aliasing.instances for b in d.function.blocks for op in b.operations)
         names = {
-            libraries.plain_name(op[2][1:]) for op in calls if op[0] == "call" and isinstance(op[2], str)
+            libraries.plain_name(call.symbol) for each in self._aliasing.instances for call in each.calls
         }
         self._has_parts = any(
             name.startswith(("MPI_Comm_split", "MPI_Comm_create", "MPI_Cart_sub", "MPI_Interc"))
@@ -189,12 +188,12 @@ class Scales:
         return _join(found)
 
     def _result(self, size: Size, calls: Calls) -> Scale | None:
-        assert size.operation is not None
+        assert isinstance(size.operation, CallOp)
         caller = size.owner.definition
         callees = self._aliasing.callees(caller, size.operation)
         if len(callees) != 1 or len(calls or ()) > 4 or self._aliasing.is_open(caller, size.operation):
             return OTHER
-        ends = [block.end[1] for block in callees[0].function.blocks if block.end[0] == "return"]
+        ends = [block.end.value for block in callees[0].function.blocks if isinstance(block.end, ReturnOp)]
         results = [self._sizes[callees[0]].value(end) for end in ends]
         if calls is not None:
             return _join(self._value(result, ((caller, size.operation), *calls)) for result in results)
@@ -218,13 +217,13 @@ class Scales:
         return self._known[locations]
 
     def _written(
-        self, definition: Definition, operation: Operation, locations: frozenset[int]
+        self, definition: Definition, operation: StoreOp | CallOp, locations: frozenset[int]
     ) -> list[Scale | None]:
-        if operation[0] == "store":
+        if isinstance(operation, StoreOp):
             return (
                 []
-                if operation[5] == "a"
-                else [self._value(self._sizes[definition].value(operation[3]), None)]
+                if operation.kind == "a"
+                else [self._value(self._sizes[definition].value(operation.value), None)]
             )
         externals = self._aliasing.externals(definition, operation)
         return [
@@ -232,13 +231,13 @@ class Scales:
         ]
 
     def _by_library(
-        self, definition: Definition, call: Operation, symbol: str, effect: Effect
+        self, definition: Definition, call: CallOp, symbol: str, effect: Effect
     ) -> list[Scale | None]:
         name, sizes = c_name(symbol) or symbol, self._sizes[definition]
         if name == "MPI_Comm_size":
-            return [self.of_communicator(definition, call[3][0])]
+            return [self.of_communicator(definition, call.arguments[0])]
         if name == "MPI_Comm_rank":
-            return [self.of_communicator(definition, call[3][0])._replace(is_rank=True)]
+            return [self.of_communicator(definition, call.arguments[0])._replace(is_rank=True)]
         if name == "MPI_Dims_create":
             given, dimensions = (sizes.argument(call, position) for position in (0, 1))
             whole, root = self._value(given, None), dimensions.constant

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.program import Definition
-from scalejudge.analyzer.expectation.dependence.aliasing import EVERYTHING, Aliasing, Instance, operations_of
+from scalejudge.analyzer.expectation.dependence.aliasing import EVERYTHING, Aliasing, Instance
 from scalejudge.analyzer.expectation.dependence.pointers import AllocationSite
 from scalejudge.analyzer.expectation.libraries.effects import Effect
-from scalejudge.passes.summary import Operation
+from scalejudge.passes.operations import CallOp, Operand, Operation, StoreOp
 
 _CONTAINER_BYTES = 56  # the largest of libstdc++'s
 _DESCRIPTOR_BYTES = 48  # every dimension is the first
@@ -37,7 +37,7 @@ class Writes:
         for component in reversed(list(networkx.topological_sort(components))):
             members, mask = components.nodes[component]["members"], 0
             for instance in members:
-                mask |= self.by_all(instance, operations_of(instance.definition))
+                mask |= self.by_all(instance, instance.definition.operations)
                 mask |= EVERYTHING * instance.definition.function.catches  # handlers are in no summary
             self._whole.update(dict.fromkeys(members, mask))
 
@@ -50,9 +50,9 @@ class Writes:
     def by_all(self, instance: Instance, operations: Iterable[Operation]) -> int:
         mask = 0
         for operation in operations:
-            if operation[0] == "store" or operation[0] == "call":
+            if isinstance(operation, (StoreOp, CallOp)):
                 mask |= self.mask(self.directly(instance, operation))
-            if operation[0] == "call":
+            if isinstance(operation, CallOp):
                 for callee in instance.callees.get(id(operation), {}).values():
                     mask |= self._whole.get(callee, 0)
                 externals = instance.externals.get(id(operation), ())
@@ -60,7 +60,7 @@ class Writes:
                     return EVERYTHING
         return mask
 
-    def by_call(self, definition: Definition, call: Operation) -> int:
+    def by_call(self, definition: Definition, call: CallOp) -> int:
         if id(call) not in self._calls:
             self._calls[id(call)] = self.anywhere(definition, [call])
         return self._calls[id(call)]
@@ -75,19 +75,24 @@ class Writes:
             mask |= self.by_all(instance, operations)
         return mask
 
-    def directly(self, instance: Instance, operation: Operation) -> set[int]:
+    def directly(self, instance: Instance, operation: StoreOp | CallOp) -> set[int]:
         """The locations that a store or a library writes, without the functions that are called."""
-        if operation[0] == "store":
-            starts = self.aliasing.targets(instance, operation[2])
-            return self.spans(starts, operation[4]) if operation[4] > 8 or operation[5] == "a" else starts
+        if isinstance(operation, StoreOp):
+            starts = self.aliasing.targets(instance, operation.address)
+            return (
+                self.spans(starts, operation.size) if operation.size > 8 or operation.kind == "a" else starts
+            )
         if (instance, id(operation)) not in self._libraries:
             externals = instance.externals.get(id(operation), ())
-            found = (self._by_library(instance, operation[3], symbol, effect) for symbol, effect in externals)
+            found = (
+                self._by_library(instance, operation.arguments, symbol, effect)
+                for symbol, effect in externals
+            )
             self._libraries[instance, id(operation)] = set().union(*found)
         return self._libraries[instance, id(operation)]
 
     def _by_library(
-        self, instance: Instance, arguments: list[object], symbol: str, effect: Effect
+        self, instance: Instance, arguments: list[Operand], symbol: str, effect: Effect
     ) -> set[int]:
         def targets(positions: Iterable[int]) -> set[int]:
             given = (arguments[position] for position in positions if position < len(arguments))

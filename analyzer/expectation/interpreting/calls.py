@@ -28,7 +28,7 @@ from scalejudge.analyzer.expectation.symbolic.algebra import ONE, Poly
 from scalejudge.analyzer.expectation.symbolic.asymptotics import NotSupportedError
 from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS, Path
 from scalejudge.analyzer.expectation.symbolic.values import Object, Value, targets_of, unknown, unknown_test
-from scalejudge.passes.summary import Operation
+from scalejudge.passes.operations import CallOp, Operation, ReturnOp
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
@@ -89,16 +89,17 @@ class Calls:
                 continue
         return machine.items
 
-    def call(self, frame: Frame, operation: Operation) -> Value | None:
+    def call(self, frame: Frame, operation: CallOp) -> Value | None:
         machine = self.machine
-        _, _, target, operands, line, extents, _ = operation
         context = frame.context.get(id(operation))
         if context is None:
             context = frame.context[id(operation)] = {}
-        arguments = [machine.value(frame, operand) for operand in operands]
+        arguments = [machine.value(frame, operand) for operand in operation.arguments]
         return self.call_pointer(
-            machine.number(frame, target),
-            Invocation("", arguments, extents, frame.site(line), frame, context, operation),
+            machine.number(frame, operation.target),
+            Invocation(
+                "", arguments, operation.extents, frame.site(operation.line), frame, context, operation
+            ),
         )
 
     def call_pointer(self, pointer: Poly, call: Invocation) -> Value | None:
@@ -170,7 +171,7 @@ class Calls:
     ) -> Value:
         """Gives up on a call: its cost is a hole, and what it may write is unknown after it."""
         skipping, operation = self.machine.skipping, call.operation
-        operations = None if operation is None else [operation]
+        operations: list[Operation] | None = None if operation is None else [operation]
         below = skipping.regions_below(call.frame.instance, operations) if operations else None
         self.machine.add(Gap(call.site, reason, callee, is_over_budget, below))
         lost = f"a value that the call at line {call.site.line} may change"
@@ -178,7 +179,8 @@ class Calls:
             call.frame, operations, frozenset().union(*map(targets_of, call.values)), lost
         )
         return unknown(
-            lost, skipping.pointees(call.frame, operation[1], reached) if operation else frozenset(reached)
+            lost,
+            skipping.pointees(call.frame, operation.result, reached) if operation else frozenset(reached),
         )
 
     def enter(self, definition: Definition, call: Invocation) -> Value | None:
@@ -191,9 +193,7 @@ class Calls:
             return self.skip(call, f"{function.name} is reached again through other functions", definition)
         if function.irreducible:
             return self.skip(call, f"{function.name} jumps into the middle of a loop", definition)
-        is_small = len(function.blocks) == 1 and not any(
-            op[0] == "call" for op in function.blocks[0].operations
-        )
+        is_small = len(function.blocks) == 1 and not function.blocks[0].calls
         is_late = machine.steps > call.frame.deadline or budget.refuses(definition)
         if (is_late and not is_small) or call.frame.depth > MAX_DEPTH:
             return self.skip(call, TOO_MANY_PATHS, definition, is_over_budget=True)
@@ -339,10 +339,10 @@ class Calls:
         outer = machine.memory.store
         first = function.blocks[0]
         result: Value | None
-        if first.end[0] == "return":
+        if isinstance(first.end, ReturnOp):
             machine.paths = [ALWAYS]
             machine.run_operations(frame, first.operations)
-            result = None if first.end[1] is None else machine.value(frame, first.end[1])
+            result = None if first.end.value is None else machine.value(frame, first.end.value)
         else:
             if frame.definition not in self._plans:
                 self._plans[frame.definition] = make_plan(function)

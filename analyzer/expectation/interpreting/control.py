@@ -13,7 +13,7 @@ from scalejudge.analyzer.expectation.symbolic import paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ZERO, Poly
 from scalejudge.analyzer.expectation.symbolic.paths import Path
 from scalejudge.analyzer.expectation.symbolic.values import Object, Value, blur, merge
-from scalejudge.passes.summary import Operation
+from scalejudge.passes.operations import CallOp
 
 RETURN = -1  # the target of an edge that leaves the function
 
@@ -64,7 +64,7 @@ class Invocation:
     site: WorkSite
     frame: Frame
     context: dict[Any, Any]
-    operation: Operation | None = None
+    operation: CallOp | None = None
 
     def __getitem__(self, position: int) -> Poly:
         value = self.values[position] if position < len(self.values) else None

@@ -16,7 +16,7 @@ from scalejudge.analyzer.expectation.symbolic.algebra import Poly
 from scalejudge.analyzer.expectation.symbolic.paths import Path
 from scalejudge.analyzer.expectation.symbolic.values import Noise, Value, is_input
 from scalejudge.analyzer.growth import mpi_costs
-from scalejudge.passes.summary import BINARY, GIVES_UP, Operation
+from scalejudge.passes.operations import GIVES_UP, BinaryOp, CallOp, ConvertOp, Operation, StoreOp
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
@@ -77,23 +77,23 @@ class Demands:
         guards, path = (*machine.enclosing, machine.paths), tuple(each.definition for each in callers)
         self.noted.append(Demand(kind, what, value, limit, site, guards, own, tuple(machine.loops), path))
 
-    def narrow(self, frame: Frame, operation: Operation, value: Value) -> None:
+    def narrow(self, frame: Frame, operation: ConvertOp, value: Value) -> None:
         """IR does not say whether the result has a sign. Its first use does."""
         if frame.definition.function.role == "library":
             return
         if isinstance(value, Poly) and type(value) is not Noise and _is_known(value):
-            self._narrowed[value] = frame.site(operation[5])
+            self._narrowed[value] = frame.site(operation.line)
 
     def use_as_signed(self, value: Value) -> None:
         if self._narrowed and isinstance(value, Poly) and (site := self._narrowed.pop(value, None)):
             self.note("integer-overflow", _CUT, value, site)
 
-    def arithmetic(self, frame: Frame, operation: Operation, left: Poly, right: Poly, result: Poly) -> None:
-        opcode, type_, function = operation[0], operation[4], frame.definition.function
+    def arithmetic(self, frame: Frame, operation: BinaryOp, left: Poly, right: Poly, result: Poly) -> None:
+        opcode, type_, function = operation.opcode, operation.type, frame.definition.function
         if type_ == "s32":
             self.use_as_signed(left)
             self.use_as_signed(right)
-        if str(operation[1]).startswith(GIVES_UP):
+        if operation.result.startswith(GIVES_UP):
             self.note(None, "", result, frame.site(0))
         elif (
             opcode in ("eq", "ne") and left == right
@@ -109,7 +109,7 @@ class Demands:
             is_signed = type_ == "s32" or (type_ == "i32" and is_fortran(PurePath(function.file)))
             is_step = opcode in ("add", "sub") and not (left.atoms and right.atoms)
             if is_signed and not is_step and _is_known(result):
-                self.note("integer-overflow", _NOUNS[opcode], result, frame.site(operation[5]))
+                self.note("integer-overflow", _NOUNS[opcode], result, frame.site(operation.line))
 
     def access(
         self, frame: Frame, operation: Operation, pointer: Poly, size: int, array: range | None = None
@@ -164,5 +164,4 @@ def _line_of(frame: Frame, operation: Operation) -> int:
 
 
 def _own_line(operation: Operation) -> int:
-    position = 5 if operation[0] in BINARY else {"store": 7, "call": 4, "convert": 5}.get(operation[0])
-    return int(operation[position]) if position else 0
+    return operation.line if isinstance(operation, (BinaryOp, StoreOp, CallOp, ConvertOp)) else 0

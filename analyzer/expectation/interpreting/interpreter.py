@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TypeVar
 
 from scalejudge.analyzer.data.program import Definition, Symbol
 from scalejudge.analyzer.expectation.binding.bindings import Bindings
@@ -44,11 +44,35 @@ from scalejudge.analyzer.expectation.symbolic.values import (
 from scalejudge.analyzer.growth.assumptions import Assumption
 from scalejudge.analyzer.growth.terms import UNIT
 from scalejudge.passes.operands import MAX_CELLS
-from scalejudge.passes.summary import Operand, Operation
+from scalejudge.passes.operations import (
+    AddressOp,
+    BinaryOp,
+    BranchOp,
+    CallOp,
+    ConvertOp,
+    CopyOp,
+    GlobalAddress,
+    InsertOp,
+    JumpOp,
+    LoadOp,
+    LocalOp,
+    MathOp,
+    NameOp,
+    Operand,
+    Operation,
+    PartOp,
+    ProbeOp,
+    ReturnOp,
+    SelectOp,
+    StopOp,
+    StoreOp,
+    SwitchOp,
+)
 
 MAX_PATHS = 24
 _MAX_BRANCH_TESTS = 6
 _REAL_ARITHMETIC = frozenset({"add", "sub", "mul", "ratio"})
+_Kind = TypeVar("_Kind", bound=Operation)
 _ON_INTEGERS = frozenset({"lt", "le", "eq", "ne"})
 
 
@@ -78,26 +102,28 @@ class Interpreter:
         self.steps, self.budget = 0, Budget(self, work)
         self.assumes: set[Assumption] = set()
         self._objects: dict[Symbol, Object] = {}
-        self._constants: dict[Any, Poly] = {}
+        self._constants: dict[object, Poly] = {}
         self._results: dict[tuple[str, Poly, Poly, str], Poly] = {}
         self.skipping, self.probing = Skipping(self), Probing(self, observed)
         self.demands, self.calls = Demands(self), Calls(self)
-        self._handlers: dict[str, Callable[[Frame, Operation], Value | None]] = {
-            "address": self._address,
-            "load": self._load,
-            "store": self._store,
-            "call": self.calls.call,
-            "local": self._local,
-            "name": self._name,
-            "copy": lambda frame, operation: self.value(frame, operation[2]),
-            "select": self._select,
-            "convert": self._convert,
-            "probe": self.probing.probe,
-            "part": self._part,
-            "insert": self._insert,
-            "floor": lambda frame, operation: arithmetic.floor(self.number(frame, operation[2])),
-            "math": lambda frame, op: arithmetic.math_function(op[2], [self.number(frame, a) for a in op[3]]),
-        }
+        self._handlers: dict[type, Callable[..., Value | None]] = {}
+        self._register(BinaryOp, self._arithmetic)
+        self._register(AddressOp, self._address)
+        self._register(LoadOp, self._load)
+        self._register(StoreOp, self._store)
+        self._register(CallOp, self.calls.call)
+        self._register(LocalOp, self._local)
+        self._register(NameOp, self._name)
+        self._register(CopyOp, lambda frame, copy: self.value(frame, copy.value))
+        self._register(SelectOp, self._select)
+        self._register(ConvertOp, self._convert)
+        self._register(ProbeOp, self.probing.probe)
+        self._register(PartOp, self._part)
+        self._register(InsertOp, self._insert)
+        self._register(MathOp, self._math)
+
+    def _register(self, kind: type[_Kind], handler: Callable[[Frame, _Kind], Value | None]) -> None:
+        self._handlers[kind] = handler
 
     def add(self, work: Activity) -> None:
         self.items.append(Item(self.paths, work))
@@ -140,8 +166,10 @@ class Interpreter:
             self.bindings.place(target, 0, None, variable.variable, symbol)
 
     def _constant(self, operand: Operand, module: int) -> Poly:
-        if isinstance(operand, list):
-            return self._constant(operand[0], module) + int(operand[1])
+        if operand is None:
+            return unknown()
+        if isinstance(operand, GlobalAddress):
+            return self._constant(operand.symbol, module) + operand.offset
         key = (operand, module) if isinstance(operand, str) else operand
         if key not in self._constants:
             if isinstance(operand, str):
@@ -153,7 +181,7 @@ class Interpreter:
     def value(self, frame: Frame, operand: Operand) -> Value:
         if type(operand) is str and operand[0] == "%":
             return frame.registers.get(operand) or unknown()
-        return unknown() if operand is None else self._constant(operand, frame.definition.module)
+        return self._constant(operand, frame.definition.module)
 
     def number(self, frame: Frame, operand: Operand) -> Poly:
         value = frame.registers.get(operand) if type(operand) is str else None
@@ -206,15 +234,18 @@ class Interpreter:
         self.budget.look_at_clock()
         registers, handlers = frame.registers, self._handlers
         for operation in operations:
-            opcode = operation[0]
-            if handler := handlers.get(opcode):
-                result = handler(frame, operation)
-            else:
-                left, right = self.number(frame, operation[2]), self.number(frame, operation[3])
-                result = self._binary(opcode, left, right, operation[4])
-                self.demands.arithmetic(frame, operation, left, right, result)
-            if operation[1] is not None:
-                registers[operation[1]] = result or unknown()
+            result = handlers[type(operation)](frame, operation)
+            if operation.result is not None:
+                registers[operation.result] = result or unknown()
+
+    def _arithmetic(self, frame: Frame, operation: BinaryOp) -> Poly:
+        left, right = self.number(frame, operation.left), self.number(frame, operation.right)
+        result = self._binary(operation.opcode, left, right, operation.type)
+        self.demands.arithmetic(frame, operation, left, right, result)
+        return result
+
+    def _math(self, frame: Frame, call: MathOp) -> Poly:
+        return arithmetic.math_function(call.function, [self.number(frame, each) for each in call.arguments])
 
     def _binary(self, opcode: str, left: Poly, right: Poly, type_: str) -> Poly:
         if Noise in (type(left), type(right)) and not (polls(left) or polls(right)):
@@ -257,11 +288,16 @@ class Interpreter:
             frame.registers[register] = value or unknown()
         self.run_operations(frame, block.operations)
         end, store = block.end, self.memory.store
-        if end[0] == "stop":
+        if isinstance(end, StopOp):
             return []
-        if end[0] == "return":
+        if isinstance(end, ReturnOp):
             return [
-                Edge(RETURN, arrival.paths, store, [None if end[1] is None else self.value(frame, end[1])])
+                Edge(
+                    RETURN,
+                    arrival.paths,
+                    store,
+                    [None if end.value is None else self.value(frame, end.value)],
+                )
             ]
         edges: list[Edge] = []
         for target, found in self._outcomes(frame, end, arrival.paths).items():
@@ -272,17 +308,16 @@ class Interpreter:
             edges.append(Edge(target, found, store.fork() if edges else store, values))
         return edges
 
-    def _outcomes(self, frame: Frame, end: list[Any], reaching: list[Path]) -> dict[int, list[Path]]:
-        if end[0] == "jump":
-            return {end[1]: reaching}
-        value = self.number(frame, end[1])
-        if end[0] == "branch":
-            tests, default = [(value, end[2])], end[3]
+    def _outcomes(
+        self, frame: Frame, end: JumpOp | BranchOp | SwitchOp, reaching: list[Path]
+    ) -> dict[int, list[Path]]:
+        if isinstance(end, JumpOp):
+            return {end.target: reaching}
+        if isinstance(end, BranchOp):
+            tests, default = [(self.number(frame, end.condition), end.then)], end.otherwise
         else:
-            tests, default = (
-                [(arithmetic.BINARY["eq"](value, algebra.number(c)), to) for c, to in end[3]],
-                end[2],
-            )
+            value, default = self.number(frame, end.value), end.default
+            tests = [(arithmetic.BINARY["eq"](value, algebra.number(case)), to) for case, to in end.cases]
         outcomes: dict[int, list[Path]] = {}
         for condition, target in tests:
             factors = condition.factors
@@ -294,16 +329,17 @@ class Interpreter:
         outcomes.setdefault(default, []).extend(reaching)
         return {target: paths.simplify(found) for target, found in outcomes.items() if found}
 
-    def _address(self, frame: Frame, operation: Operation) -> Poly:
-        address = self.number(frame, operation[2]) + int(operation[3])
-        for index, stride in operation[4]:
+    def _address(self, frame: Frame, operation: AddressOp) -> Poly:
+        address = self.number(frame, operation.base) + operation.offset
+        for index, stride in operation.indices:
             address += self.number(frame, index) * stride
         return address
 
-    def _load(self, frame: Frame, operation: Operation) -> Value:
-        frame.last_load = operation[1], self.number(frame, operation[2]), operation[3], operation[4]
-        self.demands.access(frame, operation, *frame.last_load[1:3])
-        return self.load(*frame.last_load[1:])
+    def _load(self, frame: Frame, load: LoadOp) -> Value:
+        pointer = self.number(frame, load.address)
+        frame.last_load = load.result, pointer, load.size, load.kind
+        self.demands.access(frame, load, pointer, load.size)
+        return self.load(pointer, load.size, load.kind)
 
     def load(self, pointer: Poly, size: int, kind: str) -> Value:
         found = places(pointer)
@@ -311,17 +347,16 @@ class Interpreter:
         self.bindings.before_reading(self.memory, found, size)
         return self.bindings.settled(self.memory.load(found, size, kind))
 
-    def _store(self, frame: Frame, operation: Operation) -> None:
-        _, _, address, operand, size, kind, array, _ = operation
-        value = None if operand is None else self.value(frame, operand)
-        starts = places(self.number(frame, array[0])) if array else []
-        start = starts[0].exact if len(starts) == 1 else None
-        pointer, within = (
-            self.number(frame, address),
-            None if start is None else range(start, start + array[1]),
-        )
-        self.demands.access(frame, operation, pointer, size, within)
-        self.store(pointer, value, size, kind, within)
+    def _store(self, frame: Frame, store: StoreOp) -> None:
+        value, within = None if store.value is None else self.value(frame, store.value), None
+        if store.array is not None:
+            first, length = store.array
+            starts = places(self.number(frame, first))
+            if len(starts) == 1 and (start := starts[0].exact) is not None:
+                within = range(start, start + length)
+        pointer = self.number(frame, store.address)
+        self.demands.access(frame, store, pointer, store.size, within)
+        self.store(pointer, value, store.size, store.kind, within)
 
     def store(
         self, pointer: Poly, value: Value | None, size: int, kind: str, within: range | None = None
@@ -331,41 +366,39 @@ class Interpreter:
         self.memory.write(found, value, size, kind, within)
         self.bindings.after_writing(self.memory, found, size)
 
-    def _local(self, frame: Frame, operation: Operation) -> Poly:
-        target: Object | None = frame.context.get(operation[1])
+    def _local(self, frame: Frame, local: LocalOp) -> Poly:
+        target: Object | None = frame.context.get(local.result)
         if target is None:
-            target = frame.context[operation[1]] = Object("a local variable")
-            target.site = frame.instance and frame.instance.sites.get(id(operation))
-            if isinstance(operation[3], int) and operation[5:]:
-                target.size = operation[3] * operation[5] or None
-            if (index := operation[2]) is not None:
+            target = frame.context[local.result] = Object("a local variable")
+            target.site = frame.instance and frame.instance.sites.get(id(local))
+            if isinstance(local.elements, int):
+                target.size = local.elements * local.element_size or None
+            if (index := local.variable) is not None:
                 variable = frame.definition.function.variables[index]
                 if not variable.indirect:
                     self.bindings.place(target, 0, frame, variable, (frame.definition, index))
         frame.locals.append(target)
         return self.allocate(target)
 
-    def _name(self, frame: Frame, operation: Operation) -> Value:
-        value = self.bindings.settled(self.value(frame, operation[2]))
-        return self.bindings.name(frame, operation[3], value) if isinstance(value, Poly) else value
+    def _name(self, frame: Frame, mark: NameOp) -> Value:
+        value = self.bindings.settled(self.value(frame, mark.value))
+        return self.bindings.name(frame, mark.variable, value) if isinstance(value, Poly) else value
 
-    def _select(self, frame: Frame, operation: Operation) -> Value:
-        condition = self.number(frame, operation[2])
+    def _select(self, frame: Frame, select: SelectOp) -> Value:
+        condition = self.number(frame, select.condition)
         if any(atom.kind not in algebra.TESTS for atom in condition.factors):
             condition = ONE - algebra.is_zero(condition)
         if condition.constant is not None:
-            return self.value(frame, operation[3 if condition.terms else 4])
-        return merge(condition, self.value(frame, operation[3]), self.value(frame, operation[4]))
+            return self.value(frame, select.then if condition.terms else select.otherwise)
+        return merge(condition, self.value(frame, select.then), self.value(frame, select.otherwise))
 
-    def _part(self, frame: Frame, operation: Operation) -> Value:
-        _, _, operand, offset, size, kind = operation
-        return self._member(self.value(frame, operand), offset, size, kind)
+    def _part(self, frame: Frame, part: PartOp) -> Value:
+        return self._member(self.value(frame, part.record), part.offset, part.size, part.kind)
 
-    def _convert(self, frame: Frame, operation: Operation) -> Value:
-        _, _, operand, before, after, _ = operation
-        value = self.value(frame, operand)
+    def _convert(self, frame: Frame, operation: ConvertOp) -> Value:
+        value, before, after = self.value(frame, operation.value), operation.before, operation.after
         if before[0] == "f" and after == "s32" and isinstance(value, Poly) and type(value) is not Noise:
-            self.demands.note("integer-overflow", "the rounded value", value, frame.site(operation[5]))
+            self.demands.note("integer-overflow", "the rounded value", value, frame.site(operation.line))
         if (before, after) == ("i64", "i32") and (isinstance(value, Bundle) or value.constant is None):
             self.demands.narrow(frame, operation, value)
             return self._member(value, 0, 4, "i")
@@ -393,9 +426,9 @@ class Interpreter:
             return cells[0][1].value or blur(whole)
         return Bundle(cells, whole.targets)
 
-    def _insert(self, frame: Frame, operation: Operation) -> Bundle:
-        _, _, whole_operand, operand, offset, size, kind = operation
-        whole, value = self.value(frame, whole_operand), self.value(frame, operand)
+    def _insert(self, frame: Frame, insert: InsertOp) -> Bundle:
+        whole, value = self.value(frame, insert.record), self.value(frame, insert.value)
+        offset, size, kind = insert.offset, insert.size, insert.kind
         added = value.cells if isinstance(value, Bundle) else ((0, Cell(size, kind, value)),)
         kept = (
             [pair for pair in whole.cells if not 0 <= pair[0] - offset < size]

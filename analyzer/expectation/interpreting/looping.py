@@ -38,8 +38,8 @@ from scalejudge.analyzer.expectation.symbolic.values import (
     unknown,
     unknown_test,
 )
+from scalejudge.passes.operations import Operation
 from scalejudge.passes.slicing import targets_of as successors_of
-from scalejudge.passes.summary import Operation
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
@@ -172,8 +172,8 @@ def _few_trips(machine: Interpreter, frame: Frame, scope: Scope, entry: Edge) ->
         for (register, _), value in zip(header.phis, entry.values, strict=False)
     )
     machine.run_operations(frame, header.operations[: header.operations.index(test)])
-    gap = (machine.number(frame, test[3]) - machine.number(frame, test[2])).constant
-    trips = gap + (test[0] == "le") if isinstance(gap, int) else 0
+    gap = (machine.number(frame, test.right) - machine.number(frame, test.left)).constant
+    trips = gap + (test.opcode == "le") if isinstance(gap, int) else 0
     return trips if 0 < trips <= limit else None
 
 
@@ -194,7 +194,7 @@ def _give_up(machine: Interpreter, frame: Frame, scope: Scope, entry: Edge) -> l
     machine.memory.store = Store(entry.store)
     lost, reached = _forget(machine, frame, scope, entry)
     for register in (
-        *(operation[1] for operation in operations),
+        *(operation.result for operation in operations),
         *(r for b in scope.blocks for r, _ in function.blocks[b].phis),
     ):
         if register:

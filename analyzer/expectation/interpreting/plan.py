@@ -8,7 +8,20 @@ from typing import NamedTuple
 
 from scalejudge.passes import summary
 from scalejudge.passes.loops import find_loops, immediate_dominators, reverse_postorder
-from scalejudge.passes.slicing import registers_in, targets_of
+from scalejudge.passes.operations import (
+    HAS_EFFECT,
+    AddressOp,
+    BinaryOp,
+    BranchOp,
+    CopyOp,
+    LoadOp,
+    NameOp,
+    Operand,
+    Operation,
+    StoreOp,
+    registers_in,
+)
+from scalejudge.passes.slicing import targets_of
 
 MAX_UNROLLED_TRIPS = 4
 MAX_UNROLLED_PLAIN_TRIPS = 6
@@ -18,7 +31,7 @@ _INDEX_ARITHMETIC = ("name", "convert", "add", "sub", "mul", "address")
 class Short(NamedTuple):
     """A loop that is worth following trip by trip, if it turns out to have few."""
 
-    test: summary.Operation  # in its header, of a counter that goes by 1
+    test: BinaryOp  # in its header, of a counter that goes by 1
     limit: int
 
 
@@ -80,7 +93,9 @@ def make_plan(function: summary.Function) -> Scope:
 def _describe_loops(function: summary.Function, scopes: list[Scope]) -> None:
     used_in: dict[str, set[int]] = {}
     for number, block in enumerate(function.blocks):
-        for register in registers_in([block.end, [operation[2:] for operation in block.operations]]):
+        for register in registers_in(
+            operand for each in (*block.operations, block.end) for operand in each.operands
+        ):
             used_in.setdefault(register, set()).add(number)
         for _, incoming in block.phis:
             for source, operand in incoming:
@@ -88,7 +103,9 @@ def _describe_loops(function: summary.Function, scopes: list[Scope]) -> None:
                     used_in.setdefault(operand, set()).add(source)
     for scope in scopes:
         blocks = [function.blocks[number] for number in sorted(scope.blocks)]
-        defined = [r for block in blocks for r in (*dict(block.phis), *(op[1] for op in block.operations))]
+        defined = [
+            r for block in blocks for r in (*dict(block.phis), *(op.result for op in block.operations)) if r
+        ]
         scope.live_out = [
             register for register in defined if not used_in.get(register, set()) <= scope.blocks
         ]
@@ -98,52 +115,51 @@ def _describe_loops(function: summary.Function, scopes: list[Scope]) -> None:
 def _may_be_short(function: summary.Function, scope: Scope, blocks: list[summary.Block]) -> Short | None:
     """`for (axis = 0; axis < 3; axis++)` is followed trip by trip, so that `size[axis]` stays exact."""
     operations = [operation for block in blocks for operation in block.operations]
-    by_result = {operation[1]: operation for operation in operations}
+    by_result: dict[Operand, Operation] = {each.result: each for each in operations if each.result}
     header = function.blocks[scope.header]
+    phis: dict[Operand, list[tuple[int, Operand]]] = dict(header.phis)
 
-    def plain(operand: summary.Operand) -> summary.Operand:
-        while isinstance(operand, str) and by_result.get(operand, [""])[0] in ("name", "copy"):
-            operand = by_result[operand][2]
+    def plain(operand: Operand) -> Operand:
+        while isinstance(source := by_result.get(operand), NameOp | CopyOp):
+            operand = source.value
         return operand
 
-    test = (
-        by_result.get(header.end[1]) if header.end[0] == "branch" and isinstance(header.end[1], str) else None
-    )
-    if (
-        not test
-        or test[0] not in ("lt", "le")
-        or header.end[3] in scope.blocks
-        or test not in header.operations
-    ):
+    if not isinstance(header.end, BranchOp) or header.end.otherwise in scope.blocks:
         return None
-    if any(operation[0] in ("store", "call", "local", "probe") for operation in header.operations):
+    test = by_result.get(header.end.condition)
+    if not isinstance(test, BinaryOp) or test.opcode not in ("lt", "le") or test not in header.operations:
+        return None
+    if any(isinstance(operation, HAS_EFFECT) for operation in header.operations):
         return None
 
-    def counts(operand: summary.Operand, opcode: str) -> bool:
-        incoming = dict(header.phis).get(str(plain(operand)), [])
-        steps = [
-            by_result.get(str(plain(value)), [""]) for source, value in incoming if source in scope.blocks
-        ]
+    def counts(operand: Operand, opcode: str) -> bool:
+        incoming = phis.get(plain(operand), [])
+        steps = [by_result.get(plain(value)) for source, value in incoming if source in scope.blocks]
         return bool(steps) and all(
-            s[0] == opcode and plain(s[2]) == plain(operand) and s[3] == 1 for s in steps
+            isinstance(step, BinaryOp)
+            and (step.opcode, plain(step.left), step.right) == (opcode, plain(operand), 1)
+            for step in steps
         )
 
-    is_fixed = isinstance(test[3], int) or test[2] == 0 or str(plain(test[3])) not in dict(header.phis)
-    if not is_fixed or not (counts(test[2], "add") or (test[2] == 0 and counts(test[3], "sub"))):
+    is_fixed = isinstance(test.right, int) or test.left == 0 or plain(test.right) not in phis
+    if not is_fixed or not (counts(test.left, "add") or (test.left == 0 and counts(test.right, "sub"))):
         return None
-    calls = any(operation[0] == "call" for operation in operations)
-    kept = [op for op in operations if op[0] == "load" or (op[0] == "store" and op[3] is not None)]
+    calls = [call for block in blocks for call in block.calls]
+    loads = [each for each in operations if isinstance(each, LoadOp)]
+    stores = [each for each in operations if isinstance(each, StoreOp) and each.value is not None]
+    used = [
+        *(each for call in calls for each in call.arguments),
+        *(each.address for each in loads),
+        *(each.address for each in stores),
+    ]
     # A loop over time steps gains nothing, so one whose bound is no literal must index or walk something.
-    moving = {register for register, _ in header.phis}
+    moving = set(phis)
     for operation in operations:
-        sources = operation[4] if operation[0] == "address" else operation[2:4]
-        if operation[0] in _INDEX_ARITHMETIC and not moving.isdisjoint(registers_in([operation[2], sources])):
-            moving.add(operation[1])
-    addresses = {operation[1] for operation in operations if operation[0] == "address"} & moving
-    lent = registers_in(operation[3] for operation in operations if operation[0] == "call")
-    loaded = {operation[1] for operation in kept if operation[4] == "p"}
-    walks = any(str(plain(value)) in loaded for _, incoming in header.phis for _, value in incoming)
-    indexes = not addresses.isdisjoint([*lent, *(str(operation[2]) for operation in kept)])
-    if not (calls or kept if isinstance(test[3], int) else walks or indexes):
+        if operation.opcode in _INDEX_ARITHMETIC and not moving.isdisjoint(operation.operands):
+            moving.add(operation.result)
+    addresses = {each.result for each in operations if isinstance(each, AddressOp)} & moving
+    pointers = {load.result for load in loads if load.kind == "p"}
+    walks = any(plain(value) in pointers for incoming in phis.values() for _, value in incoming)
+    if not (calls or used if isinstance(test.right, int) else walks or not addresses.isdisjoint(used)):
         return None
     return Short(test, MAX_UNROLLED_TRIPS if calls or scope.inner else MAX_UNROLLED_PLAIN_TRIPS)

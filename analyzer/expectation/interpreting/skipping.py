@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from scalejudge.analyzer.expectation.dependence.aliasing import EVERYTHING, Instance, operations_of
+from scalejudge.analyzer.expectation.dependence.aliasing import EVERYTHING, Instance
 from scalejudge.analyzer.expectation.interpreting.contents import END
 from scalejudge.analyzer.expectation.interpreting.control import Frame
 from scalejudge.analyzer.expectation.symbolic.values import Object
 from scalejudge.passes import libraries
-from scalejudge.passes.summary import Operand, Operation
+from scalejudge.passes.operations import CallOp, Operand, Operation
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
@@ -90,7 +90,7 @@ class Skipping:
         if instance is None:
             return None
         keys: set[str] = set()
-        for call in (operation for operation in operations if operation[0] == "call"):
+        for call in (operation for operation in operations if isinstance(operation, CallOp)):
             callees, externals = instance.callees.get(id(call), {}), instance.externals.get(id(call), [])
             if instance.is_unresolved(call):
                 return None
@@ -102,7 +102,7 @@ class Skipping:
                     continue
                 if callee not in self._below:
                     self._below[callee] = frozenset()
-                    self._below[callee] = self.regions_below(callee, operations_of(definition))
+                    self._below[callee] = self.regions_below(callee, definition.operations)
                 if (below := self._below[callee]) is None:
                     return None
                 keys |= below

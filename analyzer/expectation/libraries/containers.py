@@ -10,7 +10,6 @@ import re
 from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.data.program import Definition
-from scalejudge.analyzer.expectation.dependence.aliasing import operations_of
 from scalejudge.analyzer.expectation.interpreting.contents import END
 from scalejudge.analyzer.expectation.interpreting.control import Invocation
 from scalejudge.analyzer.expectation.interpreting.work import Leaf
@@ -21,6 +20,7 @@ from scalejudge.analyzer.expectation.libraries.standard import Standard
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Poly
 from scalejudge.analyzer.expectation.symbolic.values import Bundle, Cell, Value, bounded, targets_of, unknown
+from scalejudge.passes.operations import AddressOp, CallOp, LocalOp, NameOp, StoreOp
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
@@ -75,8 +75,8 @@ class Containers:
             pending = [definition]
             while pending:
                 caller = pending.pop()
-                for call in (op for op in operations_of(caller) if op[0] == "call"):
-                    callee = program.callee(caller, call) or (call[2][1:] if str(call[2])[0] == "@" else "?")
+                for call in caller.calls:
+                    callee = program.callee(caller, call) or call.symbol or "?"
                     if callee not in found:
                         found.add(callee)
                         is_code = isinstance(callee, Definition) and not standard.STRINGS.match(
@@ -112,15 +112,19 @@ class Containers:
         ):
             return False
         makes_element = re.search(r"C[12]E|aSE|D[012]Ev", function.symbol) is not None
-        own = {op[1] for op in operations_of(definition) if op[0] == "local"} | set(
+        own = {op.result for op in definition.operations if isinstance(op, LocalOp)} | set(
             function.parameters[:makes_element]
         )
-        for operation in operations_of(definition):
-            if operation[0] in ("address", "name") and str(operation[2]) in own:
-                own.add(operation[1])
-            elif operation[0] == "store" and str(operation[2]) not in own:
+        for operation in definition.operations:
+            if (isinstance(operation, AddressOp) and operation.base in own) or (
+                isinstance(operation, NameOp) and operation.value in own
+            ):
+                own.add(operation.result)
+            elif isinstance(operation, StoreOp) and operation.address not in own:
                 return False
-            elif operation[0] == "call" and (callee := self._machine.program.callee(definition, operation)):
+            elif isinstance(operation, CallOp) and (
+                callee := self._machine.program.callee(definition, operation)
+            ):
                 is_text = standard.STRINGS.match(callee.function.symbol)
                 if callee is not definition and not is_text and not self._is_pure(callee):
                     return False

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 
 from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.data.regions import Kind
-from scalejudge.analyzer.expectation.dependence.aliasing import operations_of
 from scalejudge.analyzer.expectation.summarising.costs import Arguments, Summaries, SummarisedCost
 from scalejudge.passes import libraries
 from scalejudge.passes.mpi import MPI_CALLS
@@ -48,9 +47,9 @@ def call_paths(
 
 def _leaves(summaries: Summaries, region: Definition) -> Iterator[tuple[str, Kind]]:
     for member in summaries.members(region):
-        for call in (operation for operation in operations_of(member) if operation[0] == "call"):
+        for call in member.calls:
             for symbol, _ in summaries.aliasing.externals(member, call):
-                length = call[3][2] if len(call[3]) > 2 and isinstance(call[3][2], int) else None
+                length = next((each for each in call.arguments[2:3] if isinstance(each, int)), None)
                 if (name := libraries.plain_name(symbol)) in MPI_CALLS:
                     yield name, "mpi"
                 elif costed := libraries.costed_name(symbol, length):

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.program import Definition
-from scalejudge.analyzer.expectation.dependence.aliasing import operations_of
 from scalejudge.analyzer.expectation.libraries import standard
 from scalejudge.analyzer.expectation.summarising.quantities import Named, Quantities
 from scalejudge.analyzer.expectation.summarising.sizes import AllSizes, Form, Sizes, Trips, sizes_in
@@ -16,7 +15,8 @@ from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.covering import leading
 from scalejudge.analyzer.growth.terms import UNIT, Order, Term, format_terms
-from scalejudge.passes.summary import Name, Operation
+from scalejudge.passes.operations import CallOp
+from scalejudge.passes.summary import Name
 
 _OVER_A_RANGE = frozenset(
     {"fill", "copy", "accumulate", "transform", "for_each", "count", "count_if", "reverse", "iota", "equal"}
@@ -58,18 +58,18 @@ class Summaries:
     def __init__(self, sizes: AllSizes, quantities: Quantities) -> None:
         self._sizes, self.aliasing, self.quantities = sizes, sizes.aliasing, quantities
         self._factors: dict[Definition, list[Factor]] = {}
-        self._callees: dict[Definition, dict[Definition, list[tuple[Definition, Operation]]]] = {}
+        self._callees: dict[Definition, dict[Definition, list[tuple[Definition, CallOp]]]] = {}
         self._loops_inside: dict[Definition, bool] = {}
         self._costs: dict[tuple[Definition, Arguments], SummarisedCost] = {}
         self._passed: dict[tuple[Definition, Definition, Arguments], Arguments] = {}
         self._uncertain: set[Definition] = set()
 
-    def callees(self, region: Definition) -> Mapping[Definition, list[tuple[Definition, Operation]]]:
+    def callees(self, region: Definition) -> Mapping[Definition, list[tuple[Definition, CallOp]]]:
         """The regions that it calls, each with those calls, also from its parts and from templates."""
         if region not in self._callees:
-            found: dict[Definition, list[tuple[Definition, Operation]]] = {}
+            found: dict[Definition, list[tuple[Definition, CallOp]]] = {}
             for caller in self.members(region):
-                for call in (op for op in operations_of(caller) if op[0] == "call"):
+                for call in caller.calls:
                     for callee in self.aliasing.callees(caller, call):
                         if callee.function.role == "region":
                             found.setdefault(callee, []).append((caller, call))
@@ -104,9 +104,7 @@ class Summaries:
             self._passed[key] = tuple(found)
         return self._passed[key]
 
-    def _argument(
-        self, caller: Definition, call: Operation, callee: Definition, position: int
-    ) -> Poly | None:
+    def _argument(self, caller: Definition, call: CallOp, callee: Definition, position: int) -> Poly | None:
         passed = self.aliasing.passed(caller, call, callee)
         if position >= len(passed) or caller.function.role == "library":
             return None
@@ -202,7 +200,7 @@ class Summaries:
         if len(sizes.loops) < len(function.loops) and function.catches:
             self._uncertain.add(region)
         for number, block in enumerate(function.blocks):
-            for call in (operation for operation in block.operations if operation[0] == "call"):
+            for call in block.calls:
                 for callee in self._called(region, member, call):
                     if callee.function.role == "part" and callee not in active:
                         self._uncertain.add(region)  # every thread runs it
@@ -210,7 +208,7 @@ class Summaries:
                     elif callee.function.role == "library":
                         factors += self._template(sizes, call, callee, around.get(number, outer))
 
-    def _called(self, region: Definition, member: Definition, call: Operation) -> list[Definition]:
+    def _called(self, region: Definition, member: Definition, call: CallOp) -> list[Definition]:
         named = self.aliasing.program.callee(member, call)
         callees = [named] if named else self.aliasing.callees(member, call)
         if (not callees and not self.aliasing.externals(member, call)) or self.aliasing.is_open(member, call):
@@ -218,19 +216,19 @@ class Summaries:
         return callees
 
     def _template(
-        self, sizes: Sizes, call: Operation, callee: Definition, outer: int | None
+        self, sizes: Sizes, call: CallOp, callee: Definition, outer: int | None
     ) -> Iterator[Factor]:
         if standard.STRINGS.match(callee.function.symbol) or not self._has_loop(callee):
             return
-        described, line = standard.standard(callee.function), call[4]
+        described, line = standard.standard(callee.function), call.line
         owner, name = described[:2] if described else ("", "")
-        first, second, *_ = (*map(sizes.value, call[3][:2]), None, None)
+        first, second, *_ = (*map(sizes.value, call.arguments[:2]), None, None)
         length = Trips(second - first if first and second else None, is_exact=True)
         if owner in standard.TREES and name not in ("new", "delete", "clear", "operator="):
             label = (
                 Name(f"container_{line}", sizes.function.file, line)
-                if call[6] is None
-                else sizes.names[call[6]]
+                if call.name is None
+                else sizes.names[call.name]
             )
             yield Factor(sizes, line, Trips(None, True), outer, container=label)
         elif (owner in standard.TABLES and name not in ("new", "delete", "clear")) or name in _AMORTISED:
@@ -243,8 +241,12 @@ class Summaries:
         else:
             yield Factor(sizes, line, Trips(None), outer)
 
-    def _is_pointer(self, sizes: Sizes, call: Operation) -> bool:
-        locations = self.aliasing.locations(sizes.definition, call[3][1]) if len(call[3]) > 1 else frozenset()
+    def _is_pointer(self, sizes: Sizes, call: CallOp) -> bool:
+        locations = (
+            self.aliasing.locations(sizes.definition, call.arguments[1])
+            if len(call.arguments) > 1
+            else frozenset()
+        )
         return any(self.aliasing.pointers.place[at][0] is not self.aliasing.outside for at in locations)
 
     def _has_loop(self, definition: Definition) -> bool:
@@ -252,7 +254,7 @@ class Summaries:
         if definition not in self._loops_inside:
             self._loops_inside[definition] = True
             program = self.aliasing.program
-            callees = (program.callee(definition, op) for op in operations_of(definition) if op[0] == "call")
+            callees = (program.callee(definition, call) for call in definition.calls)
             self._loops_inside[definition] = bool(self._sizes[definition].loops) or any(
                 self._has_loop(callee)
                 for callee in callees

@@ -12,6 +12,7 @@ from scalejudge.analyzer.expectation.summarising.sizes import SIZE, Form, Size, 
 from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Number, Poly
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.terms import RANKS, Term
+from scalejudge.passes.operations import AddressOp, CallOp, GlobalAddress
 from scalejudge.passes.summary import Name
 
 _MAX_PARTS = 3  # of a product that is spelled out in a name
@@ -96,10 +97,10 @@ class Quantities:
         sizes = size.owner
         if (
             size.form is Form.CALL
-            and size.operation
+            and isinstance(size.operation, CallOp)
             and not any(sizes.value(part).atoms for part in size.parts)
         ):
-            return str(size.operation[2]), str(size.parts)
+            return str(size.operation.target), str(size.parts)
         if size.form is not Form.LOAD:
             return atom
         # One variable is one quantity under any name. A field of several objects is known by its spelling.
@@ -160,11 +161,9 @@ class Quantities:
 
 def _index(load: Size) -> int:
     """How far past the first element of its array a load at a constant index lies."""
-    address = load.parts[0]
-    if isinstance(address, list):
-        return int(address[1] - address[-1])
-    operation = load.owner.operations.get(str(address), ([""], 0))[0]
-    return int(operation[3] - operation[5]) if operation[0] == "address" else 0
+    operand = load.parts[0]
+    address = operand if isinstance(operand, GlobalAddress) else load.owner.defining(operand)
+    return address.offset - address.field_offset if isinstance(address, GlobalAddress | AddressOp) else 0
 
 
 def _is_in_array(load: Size) -> bool:

@@ -19,8 +19,27 @@ from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly
 from scalejudge.passes.loops import NaturalLoop, find_loops, immediate_dominators, predecessors_of
 from scalejudge.passes.mpi import c_name
+from scalejudge.passes.operations import (
+    AddressOp,
+    BinaryOp,
+    BranchOp,
+    CallOp,
+    ConvertOp,
+    CopyOp,
+    GlobalAddress,
+    LoadOp,
+    LocalOp,
+    MathOp,
+    NameOp,
+    Operand,
+    Operation,
+    PartOp,
+    ProbeOp,
+    SelectOp,
+    StoreOp,
+)
 from scalejudge.passes.slicing import targets_of
-from scalejudge.passes.summary import Name, Operand, Operation
+from scalejudge.passes.summary import Name
 
 SIZE = "size"  # the kind of every atom made here
 _MAX_TERMS = 12
@@ -55,7 +74,7 @@ class Size:
 
     @property
     def name(self) -> Name | None:
-        number = self.operation[5] if self.operation and self.operation[0] == "load" else None
+        number = self.operation.name if isinstance(self.operation, LoadOp) else None
         return None if number is None else self.owner.names[number]
 
 
@@ -86,7 +105,12 @@ class Sizes:
         self._predecessors = predecessors_of(self.successors)
         for number, block in enumerate(self.function.blocks):
             self.phis.update((register, (incoming, number)) for register, incoming in block.phis)
-            self.operations.update((op[1], (op, number)) for op in block.operations if op[1])
+            self.operations.update((op.result, (op, number)) for op in block.operations if op.result)
+
+    def defining(self, operand: Operand) -> Operation | None:
+        """The operation whose result it is."""
+        found = self.operations.get(operand) if isinstance(operand, str) else None
+        return None if found is None else found[0]
 
     @cached_property
     def dominators(self) -> dict[int, int]:
@@ -103,8 +127,8 @@ class Sizes:
     def value(self, operand: Operand) -> Poly:
         if isinstance(operand, int | float):
             return algebra.number(operand)
-        if isinstance(operand, list):
-            return self.value(operand[0]) + int(operand[1])
+        if isinstance(operand, GlobalAddress):
+            return self.value(operand.symbol) + operand.offset
         if operand is None:
             return self._new(Form.OTHER)
         if operand not in self._values:
@@ -119,30 +143,31 @@ class Sizes:
             return self._new(Form.PARAMETER, register)
         if register in self.phis:
             return self._phi(register)
-        if register not in self.operations:
-            return None
-        operation = self.operations[register][0]
-        opcode = operation[0]
-        if opcode in ("copy", "convert", "probe", "floor") or (opcode == "part" and operation[3] == 0):
-            return self.value(operation[2])
-        if opcode == "name":
-            value, variable = self.value(operation[2]), self.function.variables[operation[3]]
-            self.spelled.setdefault(value, Name(variable.name, self.function.file, variable.line))
-            return value
-        if opcode == "address":
-            steps = (self.value(index) * stride for index, stride in operation[4])
-            return sum(steps, self.value(operation[2]) + int(operation[3]))
-        if opcode == "load":
-            return self.load(operation[2], operation)
-        if opcode == "call":
-            return self._new(Form.CALL, register, operation[3])
-        if opcode == "select":
-            return self._choice(register, operation[2], operation[3], operation[4])
-        if opcode == "math":
-            return self._math(register, operation[2], operation[3])
-        if opcode == "rem":
-            return self._new(Form.LEAST, register, operation[2:4])
-        return self._arithmetic(opcode, operation[2], operation[3]) if len(operation) == 6 else None
+        match operation := self.defining(register):
+            case NameOp():
+                value, variable = self.value(operation.value), self.function.variables[operation.variable]
+                self.spelled.setdefault(value, Name(variable.name, self.function.file, variable.line))
+                return value
+            case CopyOp() | ConvertOp() | ProbeOp():
+                return self.value(operation.value)
+            case PartOp(offset=0):
+                return self.value(operation.record)
+            case AddressOp():
+                steps = (self.value(index) * stride for index, stride in operation.indices)
+                return sum(steps, self.value(operation.base) + operation.offset)
+            case LoadOp():
+                return self.load(operation.address, operation)
+            case CallOp():
+                return self._new(Form.CALL, register, operation.arguments)
+            case SelectOp():
+                return self._choice(register, operation.condition, operation.then, operation.otherwise)
+            case MathOp():
+                return self._math(register, operation.function, operation.arguments)
+            case BinaryOp(opcode="rem"):
+                return self._new(Form.LEAST, register, operation.operands)
+            case BinaryOp():
+                return self._arithmetic(operation.opcode, operation.left, operation.right)
+        return None
 
     def _arithmetic(self, opcode: str, one: Operand, other: Operand) -> Poly | None:
         if opcode not in ("add", "sub", "mul", "div", "ratio", "shl", "shr"):
@@ -175,9 +200,9 @@ class Sizes:
         return self._new(Form.LEAST if is_least else Form.LARGEST, register, parts)
 
     def _choice(self, register: str, condition: Operand, taken: Operand, otherwise: Operand) -> Poly:
-        test = self.operations.get(condition, ([""], 0))[0] if isinstance(condition, str) else [""]
-        if test[0] in ("lt", "le", "flt", "fle"):
-            gap = self.value(test[3]) - self.value(test[2])
+        test = self.defining(condition)
+        if isinstance(test, BinaryOp) and test.opcode in ("lt", "le", "flt", "fle"):
+            gap = self.value(test.right) - self.value(test.left)
             spread = self.value(otherwise) - self.value(taken)
             for is_least, difference in ((True, gap - spread), (False, gap + spread)):
                 if gap.atoms and difference.constant is not None:
@@ -186,7 +211,7 @@ class Sizes:
 
     def _phi(self, register: str) -> Poly:
         incoming, block = self.phis[register]
-        operands = [operand for _, operand in incoming if operand is not None]
+        operands: list[Operand] = [operand for _, operand in incoming if operand is not None]
         if block in self.headers:
             return self._new(Form.COUNTER, register, operands)
         if len({self.value(operand) for operand in operands}) == 1:
@@ -194,22 +219,22 @@ class Sizes:
         above = self.dominators.get(block, 0)
         end = self.function.blocks[above].end
         sides = {block if source == above else source: operand for source, operand in incoming}
-        if end[0] == "branch" and sides.keys() == {end[2], end[3]}:
-            return self._choice(register, end[1], sides[end[2]], sides[end[3]])
+        if isinstance(end, BranchOp) and sides.keys() == {end.then, end.otherwise}:
+            return self._choice(register, end.condition, sides[end.then], sides[end.otherwise])
         return self._new(Form.EITHER, register, operands)
 
     def load(self, address: Operand, at: Operation | None) -> Poly:
         """What is at an address just before an operation."""
-        place, register = self.value(address), at[1] if at and at[0] == "load" else ""
+        place, register = self.value(address), at.result if isinstance(at, LoadOp) else ""
         stores = self._reaching(place, address, at) if at and place in self._stored else []
         key = place, tuple(map(id, stores))
         if key not in self._loads:
             self._loads[key] = self._new(Form.LOAD, register, [address])
             if len(stores) == 1:
-                self._loads[key] = self.value(stores[0][3])
+                self._loads[key] = self.value(stores[0].value)
             elif stores:
                 self._loads[key] = self._new(
-                    self._selection(stores), register, [store[3] for store in stores]
+                    self._selection(stores), register, [store.value for store in stores]
                 )
             else:
                 self._loads[key] = self._chosen(place, register) or self._loads[key]
@@ -223,18 +248,22 @@ class Sizes:
     @cached_property
     def _stored(self) -> set[Poly]:
         """The variables that the function sets, where their address takes no load."""
-        stores = (op for block in self.function.blocks for op in block.operations if op[0] == "store")
-        return {self.value(op[2]) for op in stores if op[5] in "if" and self._is_fixed(op[2])}
+        stores = (each for each in self.definition.operations if isinstance(each, StoreOp))
+        return {
+            self.value(each.address) for each in stores if each.kind in "if" and self._is_fixed(each.address)
+        }
 
     def _is_fixed(self, address: Operand) -> bool:
-        if not isinstance(address, str) or address not in self.operations:
-            return address is not None and str(address) not in self.phis
-        operation = self.operations[address][0]
-        if operation[0] == "name" or (operation[0] == "address" and not operation[4]):
-            return self._is_fixed(operation[2])
-        return bool(operation[0] == "local")
+        operation = self.defining(address)
+        if operation is None:
+            return address is not None and address not in self.phis
+        if isinstance(operation, NameOp):
+            return self._is_fixed(operation.value)
+        if isinstance(operation, AddressOp) and not operation.indices:
+            return self._is_fixed(operation.base)
+        return isinstance(operation, LocalOp)
 
-    def _reaching(self, place: Poly, address: Operand, at: Operation) -> list[Operation]:
+    def _reaching(self, place: Poly, address: Operand, at: Operation) -> list[StoreOp]:
         """The stores that the value must come from; none if it may be older, or carried round a loop."""
         start, end = self._positions[id(at)]
         mask = self.writes.mask(self.aliasing.locations(self.definition, address))
@@ -243,15 +272,18 @@ class Sizes:
             number, stop = pending.pop()
             for operation in reversed(self.function.blocks[number].operations[:stop]):
                 if (
-                    operation[0] == "store"
-                    and self._is_fixed(operation[2])
-                    and self.value(operation[2]) == place
+                    isinstance(operation, StoreOp)
+                    and self._is_fixed(operation.address)
+                    and self.value(operation.address) == place
                 ):
                     found.append(operation)
                     break
                 # OpenMP only narrows a loop's bounds to one thread's share.
-                is_call = operation[0] == "call" and not str(operation[2]).startswith("@__kmpc_for")
-                if is_call and self.writes.by_call(self.definition, operation) & mask:
+                if (
+                    isinstance(operation, CallOp)
+                    and not operation.symbol.startswith("__kmpc_for")
+                    and self.writes.by_call(self.definition, operation) & mask
+                ):
                     return []
             else:
                 sources = self._predecessors[number]
@@ -260,21 +292,18 @@ class Sizes:
                 pending += [(source, _END) for source in sources if source not in seen]
                 seen.update(sources)
         is_carried = any(self._positions[id(store)] > (start, end) for store in found)
-        return [] if is_carried or any(store[3] is None for store in found) else found
+        return [] if is_carried or any(store.value is None for store in found) else found
 
-    def _selection(self, stores: list[Operation]) -> Form:
+    def _selection(self, stores: list[StoreOp]) -> Form:
         """`if (a > most) most = a` is a maximum."""
         for store in stores:
             number = self._positions[id(store)][0]
             end = self.function.blocks[self.dominators.get(number, 0)].end
-            test = (
-                self.operations.get(str(end[1]), ([""], 0))[0]
-                if end[0] == "branch" and end[2] == number
-                else [""]
-            )
-            for side, form in ((2, Form.LEAST), (3, Form.LARGEST)) if test[0] in ("lt", "le") else ():
-                if self.value(test[side]) == self.value(store[3]):
-                    return form
+            test = self.defining(end.condition) if isinstance(end, BranchOp) and end.then == number else None
+            if isinstance(test, BinaryOp) and test.opcode in ("lt", "le"):
+                for side, form in ((test.left, Form.LEAST), (test.right, Form.LARGEST)):
+                    if self.value(side) == self.value(store.value):
+                        return form
         return Form.EITHER
 
     def _chosen(self, place: Poly, register: str) -> Poly | None:
@@ -295,10 +324,10 @@ class Sizes:
         chosen.atom.info.by_reference = True
         return chosen
 
-    def argument(self, call: Operation, position: int) -> Poly:
+    def argument(self, call: CallOp, position: int) -> Poly:
         """Of a call of MPI, to which Fortran passes every number by reference."""
-        operand = call[3][position]
-        return self.load(operand, call) if c_name(str(call[2])[1:]) else self.value(operand)
+        operand = call.arguments[position]
+        return self.load(operand, call) if c_name(call.symbol) else self.value(operand)
 
     def parts_of(self, size: Size) -> list[Poly]:
         return [

@@ -9,7 +9,7 @@ from scalejudge.analyzer.expectation.summarising.sizes import SIZE, Form, Size, 
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Atom, Poly
 from scalejudge.passes.loops import NaturalLoop
-from scalejudge.passes.summary import Operand
+from scalejudge.passes.operations import BinaryOp, BranchOp, Operand, StoreOp
 
 
 def trips_of(sizes: Sizes, loop: NaturalLoop) -> Trips:
@@ -40,14 +40,16 @@ def _dominates(sizes: Sizes, above: int, block: int) -> bool:
 def _slacks(sizes: Sizes, loop: NaturalLoop, block: int) -> list[tuple[Poly, bool] | None]:
     """For each test that must pass to stay: what it keeps positive, or with True only keeps from zero."""
     end = sizes.function.blocks[block].end
-    return list(_conditions(sizes, end[1], end[2] in loop.blocks, 0)) if end[0] == "branch" else [None]
+    return (
+        list(_conditions(sizes, end.condition, end.then in loop.blocks, 0))
+        if isinstance(end, BranchOp)
+        else [None]
+    )
 
 
 def _conditions(
     sizes: Sizes, operand: Operand, holds: bool, depth: int
 ) -> Iterator[tuple[Poly, bool] | None]:
-    operation = sizes.operations.get(operand, ([""], 0))[0] if isinstance(operand, str) else [""]
-    opcode = operation[0]
     if isinstance(operand, str) and operand in sizes.phis and depth < 4:
         # `a && b` is false from a's block, and b from its own.
         incoming, block = sizes.phis[operand]
@@ -56,18 +58,21 @@ def _conditions(
                 end = sizes.function.blocks[source].end
                 if value != int(not holds):
                     yield from _conditions(sizes, value, holds, depth + 1)
-                elif end[0] == "branch":
-                    yield from _conditions(sizes, end[1], end[2] != block, depth + 1)
+                elif isinstance(end, BranchOp):
+                    yield from _conditions(sizes, end.condition, end.then != block, depth + 1)
             return
-    if opcode == ("mul" if holds else "either") and operation[4] in ("u1", ""):
-        yield from (found for side in operation[2:4] for found in _conditions(sizes, side, holds, depth + 1))
-    elif opcode == "ne" and operation[4] == "u1" and operation[3] in (0, 1):
-        yield from _conditions(sizes, operation[2], holds != bool(operation[3]), depth + 1)
-    elif opcode in ("lt", "le", "flt", "fle"):
-        gap = sizes.value(operation[3]) - sizes.value(operation[2])
-        yield (gap + int(opcode == "le") if holds else -gap + int(opcode == "lt")), False
-    elif opcode == ("ne" if holds else "eq"):
-        yield sizes.value(operation[3]) - sizes.value(operation[2]), True
+    test = sizes.defining(operand)
+    if not isinstance(test, BinaryOp):
+        yield None
+    elif test.opcode == ("mul" if holds else "either") and test.type in ("u1", ""):
+        yield from (found for side in test.operands for found in _conditions(sizes, side, holds, depth + 1))
+    elif test.opcode == "ne" and test.type == "u1" and test.right in (0, 1):
+        yield from _conditions(sizes, test.left, holds != bool(test.right), depth + 1)
+    elif test.opcode in ("lt", "le", "flt", "fle"):
+        gap = sizes.value(test.right) - sizes.value(test.left)
+        yield (gap + int(test.opcode == "le") if holds else -gap + int(test.opcode == "lt")), False
+    elif test.opcode == ("ne" if holds else "eq"):
+        yield sizes.value(test.right) - sizes.value(test.left), True
     else:
         yield None
 
@@ -82,16 +87,17 @@ def start_and_next(sizes: Sizes, loop: NaturalLoop, counter: Atom) -> tuple[Poly
         )
     elif size.form is Form.LOAD and not sizes.is_element(size):
         address = sizes.value(size.parts[0])
-        operations = (op for block in loop.blocks for op in sizes.function.blocks[block].operations)
-        nexts = {
-            sizes.value(op[3]) for op in operations if op[0] == "store" and sizes.value(op[2]) == address
-        }
-        before = sizes.function.blocks[sizes.dominators[loop.header]].operations
-        earlier = [sizes.value(op[3]) for op in before if op[0] == "store" and sizes.value(op[2]) == address]
+        nexts = {value for block in loop.blocks for value in _stored_at(sizes, block, address)}
+        earlier = _stored_at(sizes, sizes.dominators[loop.header], address)
         starts = set(earlier[-1:]) or {sizes.value(None)}
     else:
         return None
     return (starts.pop(), nexts.pop()) if len(starts) == 1 == len(nexts) else None
+
+
+def _stored_at(sizes: Sizes, block: int, address: Poly) -> list[Poly]:
+    stores = (each for each in sizes.function.blocks[block].operations if isinstance(each, StoreOp))
+    return [sizes.value(store.value) for store in stores if sizes.value(store.address) == address]
 
 
 def _varies(sizes: Sizes, loop: NaturalLoop, atom: Atom, depth: int = 0) -> bool:

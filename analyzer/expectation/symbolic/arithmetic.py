@@ -184,7 +184,6 @@ BINARY: dict[str, Callable[[Poly, Poly], Poly]] = {
     "eq": lambda a, b: _compare(a - b, algebra.EQ),
     "ne": lambda a, b: ONE - _compare(a - b, algebra.EQ),
 }
-floor = integers.truncate
 
 
 def _pow(base: Poly, exponent: Poly) -> Poly:
