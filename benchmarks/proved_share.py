@@ -71,7 +71,9 @@ def shares(folder, declarations, binds):
             shutil.copy(declarations, "scalejudge.toml")
         expectation = for_experiment(small, binds).expectation
     blocks, visits = (experiment.metrics[name].maximum for name in ("blocks", "visits"))
-    weights = np.nansum(experiment.metrics["blocks"].mean * [run.point["p"] for run in experiment.runs], axis=1)
+    weights = np.nansum(
+        experiment.metrics["blocks"].mean * [run.point["p"] for run in experiment.runs], axis=1
+    )
     totals, missing = Counter(), Counter()
     for row, region in enumerate(experiment.regions):
         if not (share := weights[row] / weights.sum()):

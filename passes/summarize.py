@@ -13,7 +13,8 @@ from scalejudge.passes.layout import Layout, Layouts, split_type
 from scalejudge.passes.loops import NaturalLoop, reachable_blocks
 from scalejudge.passes.naming import Naming
 from scalejudge.passes.operands import initial_cells
-from scalejudge.passes.slicing import originals, slice_blocks, without_copies
+from scalejudge.passes.operations import CopyOp, LocalOp, NameOp, Operand, ReturnOp
+from scalejudge.passes.slicing import slice_blocks, through_copies, without_copies
 from scalejudge.passes.ssa import PromoteToSsa, SsaModule
 from scalejudge.passes.structure import ModuleStructure, Shape, reachable, tests_last
 from scalejudge.passes.text import debug_location, split_list, symbols_in
@@ -78,7 +79,7 @@ def comments_in(file: str, text: str) -> Iterator[summary.Comment]:
 
 class _Body(NamedTuple):
     blocks: list[summary.Block]
-    sizes: dict[int, summary.Operand]
+    sizes: dict[int, Operand]
 
 
 def _sliced_bodies(shapes: list[Shape], ssa: SsaModule, layouts: Layouts, naming: Naming) -> list[_Body]:
@@ -171,7 +172,7 @@ def _may_be_inlined(shape: Shape, blocks: list[summary.Block], ssa: SsaModule) -
     function = shape.function
     return (
         len(blocks) == 1
-        and blocks[0].end[0] == "return"
+        and isinstance(blocks[0].end, ReturnOp)
         and shape.role != "region"
         and function.linkage != "weak"
         and len(ssa.declared[function.name]) <= len(function.parameters)
@@ -209,7 +210,7 @@ def _function(shape: Shape, body: _Body, structure: ModuleStructure, ssa: SsaMod
         loops=loops,
         blocks=without_copies(blocks),
         end_line=0 if shape.role == "library" else _end_line(shape, structure),
-        sizes=originals(blocks, [body.sizes.get(number) for number in range(len(shape.sizes))]),
+        sizes=list(map(through_copies(blocks), map(body.sizes.get, range(len(shape.sizes))))),
     )
 
 
@@ -223,15 +224,17 @@ def _keep_numbers(
         if variable := structure.debug.variable(number):
             positions[slot] = len(variables)
             variables.append(variable)
-    for operation in (operation for block in blocks for operation in block.operations):
-        if operation[0] == "local":
-            operation[2] = positions.get(operation[2])
-        elif operation[0] == "name" and operation[3] not in positions:
-            operation[:] = ["copy", *operation[1:3]]
-        elif operation[0] == "name":
-            position = operation[3] = positions[operation[3]]
-            if operation[1].startswith("%record."):
-                variables[position] = variables[position]._replace(indirect=True)
+    for operations in (block.operations for block in blocks):
+        for at, operation in enumerate(operations):
+            if isinstance(operation, LocalOp) and operation.variable is not None:
+                operations[at] = operation._replace(variable=positions.get(operation.variable))
+            elif isinstance(operation, NameOp) and operation.variable not in positions:
+                operations[at] = CopyOp("copy", operation.result, operation.value)
+            elif isinstance(operation, NameOp):
+                position = positions[operation.variable]
+                operations[at] = operation._replace(variable=position)
+                if operation.result.startswith("%record."):
+                    variables[position] = variables[position]._replace(indirect=True)
     return variables
 
 

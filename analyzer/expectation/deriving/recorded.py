@@ -12,6 +12,7 @@ from scalejudge.analyzer.expectation.summarising.sizes import SIZE, AllSizes, Fo
 from scalejudge.analyzer.expectation.summarising.trips import without_counters
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly
+from scalejudge.passes.operations import NameOp
 
 
 class NotRecordedError(Exception):
@@ -53,8 +54,8 @@ class OverRecordedSizes(Sizes):
 
     def name_of(self, size: Size) -> str | None:
         operation, _ = self.operations.get(size.register, (None, 0))
-        if operation is not None and operation[0] == "name":
-            return self.function.variables[operation[3]].name
+        if isinstance(operation, NameOp):
+            return self.function.variables[operation.variable].name
         value = self._plain.value(size.register)
         source = value.atom.info if value.atom is not None and value.atom.kind == SIZE else None
         name = (source and source.name) or self._plain.spelled.get(value)
