@@ -5,6 +5,9 @@ from __future__ import annotations
 import re
 
 MAIN = "_QQmain"
+REDUCTION = re.compile(
+    r"_FortranA(?:Sum|Any|All|Count|Maxval|Minval)\w*?x(\d+)\w*_simplified"
+)  # over so many dimensions
 RUNTIME_PREFIX = "_Fortran"
 HANDLE_MODULE = "mpi_f08_types"
 COMPARES_HANDLES = re.compile(rf"_QM{HANDLE_MODULE}P(same|other)_\w+")

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from scalejudge.passes.fortran import REDUCTION
 from scalejudge.passes.loops import NaturalLoop
 from scalejudge.passes.text import NAME, IrFunction
 
@@ -25,6 +26,9 @@ _LOGIC = re.compile(r"(?:phi|and|or|xor) i1 |icmp \w+ i(?:1|8) |(?:zext i1|trunc
 _INCOMING = re.compile(rf"\[ {_VALUE}, %({NAME}) \]")
 _LOAD = re.compile(rf"load [^,]+, \S+ ([%@]{NAME}),")
 _STORE = re.compile(rf"  store \S+ {_VALUE}, \S+ ([%@]{NAME}),")
+_NARROW = re.compile(rf"[sz]ext {_FLAGS}i(?:8|16) (%{NAME}) to ")
+_SIZES_A_VECTOR = re.compile(r"_ZNSt6vectorI.*E(C[12]|6resize|6assign)Em")
+_EXTENT = re.compile(rf"insertvalue .*, i64 (%{NAME}), 7, \d+, 1\b")  # into a descriptor
 _BLOCKS_BACK = 3  # from a loop to the store that starts its counter
 _DEEPEST = 12
 _MOST_SIZES = 1000  # of one function
@@ -39,7 +43,7 @@ class RecordedSize(NamedTuple):
     operand: str  # a register
     kind: str  # i32 or i64
     before: Place  # an instruction that uses it
-    nest: NaturalLoop | None  # the outermost loop around that place
+    nest: NaturalLoop | None  # the loops around that place, after which it goes into the node
     # The inner loop that it bounds, if it may differ each time that this loop is entered.
     differs_for: NaturalLoop | None
 
@@ -58,7 +62,8 @@ class _Use(NamedTuple):
 
 def find_sizes(function: IrFunction, loops: Sequence[NaturalLoop], is_shared: bool) -> list[RecordedSize]:
     """With `is_shared`, OpenMP gives each thread a part of the outermost loops."""
-    if not loops:
+    lengths = list(_lengths_given_to_loops(function))
+    if not loops and not lengths:
         return []
     code, found = _Code(function, loops), dict[str, RecordedSize]()
     for loop in loops:
@@ -72,7 +77,23 @@ def find_sizes(function: IrFunction, loops: Sequence[NaturalLoop], is_shared: bo
             is_inner = nest is not None and nest is not loop and loop.header in nest.blocks
             differs = is_inner and not has_moving_start and code.varies(operand, place)
             found.setdefault(operand, RecordedSize(operand, kind, place, nest, loop if differs else None))
+    for operand, place in lengths:
+        found.setdefault(operand, RecordedSize(operand, "i64", place, None, None))
     return list(found.values())[:_MOST_SIZES]
+
+
+def _lengths_given_to_loops(function: IrFunction) -> Iterator[tuple[str, Place]]:
+    """The loops of a vector's methods and of Fortran's reductions have no counters of their own."""
+    for number, block in enumerate(function.blocks):
+        for position, call in block.calls.items():
+            if _SIZES_A_VECTOR.match(call.callee or ""):
+                lengths = _REGISTER.findall(call.arguments[1])
+            elif REDUCTION.fullmatch(call.callee or ""):
+                after = max((at for at in block.calls if at < position), default=0)
+                lengths = _EXTENT.findall("\n".join(block.instructions[after:position]))
+            else:
+                continue
+            yield from ((length, Place(number, position)) for length in lengths)
 
 
 class _Code:
@@ -151,6 +172,8 @@ class _Bounds:
             )
         elif conversion := _CONVERSION.match(text):
             yield from self._follow(conversion[2], conversion[1], place, is_start, depth + 1)
+        elif (narrow := _NARROW.match(text)) and self._is_counter(narrow[1]):
+            self._counters.add(narrow[1])
         elif text.startswith("phi ") and place.block == self._loop.header:
             yield from self._from_phi(operand, text, kind, depth + 1)
         elif (load := _LOAD.match(text)) and self._code.stores_in(self._loop, load[1]):
@@ -159,6 +182,10 @@ class _Bounds:
             yield from [_Use(store.value, kind, store.place, is_start)] if store.value[0] == "%" else ()
         elif place != user or not text:  # the result of an invoke is not at hand before the invoke
             yield _Use(operand, kind, user, is_start)
+
+    def _is_counter(self, register: str) -> bool:
+        _, text = self._code.definitions.get(register, (None, ""))
+        return bool((load := _LOAD.match(text)) and self._code.stores_in(self._loop, load[1]))
 
     def _only_store(self, address: str) -> _Store | None:
         """Of a local that is set once, such as an argument. It is recorded there, outside the loops."""

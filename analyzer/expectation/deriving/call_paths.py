@@ -26,7 +26,6 @@ from scalejudge.analyzer.growth.covering import leading
 from scalejudge.analyzer.growth.terms import UNIT, Order, parse_terms
 
 _NEARLY_ALL = 8  # a triangle of three loops makes a sixth of their trips
-_NOT_COUNTED = "it recurses, or loops inside a template or a library"
 _SELDOM_CALLED = "few of its trips make the call"
 
 
@@ -120,7 +119,7 @@ class CallPaths:
     ) -> LoopBound:
         factor, runs = self._summaries.factors_of(definition)[position], self._runs
         if factor.number is None:
-            return LoopBound(reason=_NOT_COUNTED)
+            return loops.of_call(factor, region.id, self._scale(definition, position), runs)
         owner = factor.sizes.definition
         counts = runs.loops.get(region.id, {}).get(factor.number) if runs else None
         declared = self._analysis.declarations.trips(owner, factor.number - owner.function.first_loop)
@@ -128,8 +127,7 @@ class CallPaths:
             return LoopBound(growth_of(declared).upper, is_declared=True)
         found = LoopBound(reason=loops.NO_SIZE)
         if runs is not None and counts is None:
-            grows = self._scale(definition, position).grows
-            found = LoopBound(reason=loops.NOT_RUN) if grows else LoopBound(frozenset([UNIT]), is_idle=True)
+            found = loops.not_run(self._scale(definition, position))
         elif runs is not None and counts is not None:
             found = loops.from_sizes(factor, counts, region.id, self._scale(definition, position), runs)
         elif factor.trips.is_certain and factor.trips.size is not None and not factor.trips.size.atoms:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -44,7 +44,7 @@ class _Form(NamedTuple):
 
 
 class SizeFormulas:
-    def __init__(self, points: Mapping[str, Array]) -> None:
+    def __init__(self, points: Mapping[str, Array], all_sizes: Iterable[Array]) -> None:
         """`points` gives each parameter's value in each run."""
         self._varied = {name: values for name, values in points.items() if np.ptp(values) > 0}
         self._one = _Form(UNIT, np.ones(len(points[RANKS])))
@@ -52,6 +52,12 @@ class SizeFormulas:
         with np.errstate(all="ignore"):
             tiers = [[form for form in tier if np.isfinite(form.values).all()] for tier in self._forms()]
         self._tiers = [([f.term for f in tier], np.array([f.values for f in tier])) for tier in tiers if tier]
+
+        # On few ranks an edge of one process grid looks like that of another. A program mostly has one grid.
+        self._dimensions: set[int] = set()
+        terms = (found.term for values in all_sizes if (found := self.of(values)) and found.term)
+        self._dimensions = {term.power_of(RANKS).denominator for term in terms} - {1}
+        self._known = {key: found for key, found in self._known.items() if found is None or found.term}
 
     def of(self, values: Array, is_rounded: bool = False) -> SizeFormula | None:
         """A run with NaN says nothing. The simplest forms are tried first."""
@@ -68,6 +74,10 @@ class SizeFormulas:
             return SizeFormula(UNIT, float(values[seen][0]), 0)
         for terms, forms in self._tiers:
             if found := list(_fits(terms, forms[:, seen], values[seen], is_rounded)):
+                usual = [
+                    f for f in found if f.term and {f.term.power_of(RANKS).denominator} == self._dimensions
+                ]
+                found = usual or found
                 plainest = min(found, key=lambda each: abs(each.offset))
                 is_ambiguous = len({each.term for each in found}) > 1
                 return plainest._replace(term=None) if is_ambiguous else plainest

@@ -31,7 +31,8 @@ _FEW_TRIPS = 27  # a larger cap is no count of directions or neighbours
 VARIES = "its size follows no exact formula of the parameters in these runs"
 NO_SIZE = "no size of the program bounds its trips"
 ENDS_EARLY = "a test on data ends it"
-NOT_RUN = "no run made a trip of it, but its size grows with the number of ranks"
+_NOT_COUNTED = "it recurses, or loops inside a template or a library"
+_NOT_RUN = "no run made a trip of it, but its size grows with the number of ranks"
 TOO_FEW_RANKS = "its size may follow the number of neighbours or hosts, which so few ranks do not show"
 
 
@@ -55,8 +56,8 @@ class Runs:
 
     def __init__(self, experiment: Experiment) -> None:
         self.points = dict(zip(experiment.parameters, experiment.points().T, strict=True))
-        self.formulas = SizeFormulas(self.points)
         self.sizes = experiment.sizes
+        self.formulas = SizeFormulas(self.points, (row for each in self.sizes.values() for row in each.mean))
         visits = np.nan_to_num(experiment.metrics["visits"].maximum)
         self.visits = {region.id: row for region, row in zip(experiment.regions, visits, strict=True)}
         self.loops: dict[str, dict[int, LoopCounts]] = {}
@@ -78,6 +79,27 @@ def from_proof(repeats: Repeats, counts: LoopCounts | None, runs: Runs | None) -
         return LoopBound(reason=ENDS_EARLY)
     values = runs.values_of(repeats.expr) if runs and repeats.bound == "tight" else None
     return LoopBound(parse_terms(repeats.expr), values=values, assumes=frozenset(repeats.assumptions))
+
+
+def of_call(factor: Factor, region: str, scale: Scale, runs: Runs | None) -> LoopBound:
+    """For a recursion, or a loop inside a template. No count checks it, so it is never tight."""
+    size, unknown = factor.trips.size, LoopBound(reason=_NOT_COUNTED)
+    if size is not None and not size.atoms:
+        return LoopBound(frozenset([UNIT]))
+    if size is None or runs is None or region not in runs.sizes or factor.sorts:
+        return unknown
+    try:
+        lengths = evaluate(size, runs.sizes[region].maximum)
+    except NotRecordedError:
+        return unknown
+    if not (lengths > 0).any():
+        return not_run(scale)
+    in_place_of_counts = LoopCounts(0, 0, None, factor.line, np.ones(len(lengths)), lengths)
+    return replace(from_sizes(factor, in_place_of_counts, region, scale, runs), values=None)
+
+
+def not_run(scale: Scale) -> LoopBound:
+    return LoopBound(reason=_NOT_RUN) if scale.grows else LoopBound(frozenset([UNIT]), is_idle=True)
 
 
 def from_sizes(factor: Factor, counts: LoopCounts, region: str, scale: Scale, runs: Runs) -> LoopBound:

@@ -45,6 +45,8 @@ def with_derived(analysis: Analysis, experiment: Experiment | None) -> Analysis:
             waiting[path.region.id] = total.unknown
         elif not all((path.region.id, *loop.site[1:]) in told for loop in per_visit.unknown):
             reason = "; ".join(f"the loop at {loop}: {loop.reason}" for loop in per_visit.unknown[:3])
+            if per_visit.upper != {UNIT}:
+                reason += f". The other loops make a visit cost at most {_statement(per_visit)[0]}"
             expected[path.region.id] = replace(before, reason=reason)
             waiting[path.region.id] = total.unknown
     completed = replace(

@@ -15,6 +15,7 @@ from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.covering import leading
 from scalejudge.analyzer.growth.terms import UNIT, Order, Term, format_terms
+from scalejudge.passes import fortran
 from scalejudge.passes.operations import CallOp
 from scalejudge.passes.summary import Name
 
@@ -241,7 +242,9 @@ class Summaries:
         owner, name = described[:2] if described else ("", "")
         first, second, *_ = (*map(sizes.value, call.arguments[:2]), None, None)
         length = Trips(second - first if first and second else None, is_exact=True)
-        if owner in standard.TREES and name not in ("new", "delete", "clear", "operator="):
+        if reduction := fortran.REDUCTION.fullmatch(callee.function.symbol):
+            yield Factor(sizes, line, Trips(sizes.elements(call, int(reduction[1])), is_exact=True), outer)
+        elif owner in standard.TREES and name not in ("new", "delete", "clear", "operator="):
             label = (
                 Name(f"container_{line}", sizes.function.file, line)
                 if call.name is None

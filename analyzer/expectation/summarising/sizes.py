@@ -27,6 +27,7 @@ from scalejudge.passes.operations import (
     ConvertOp,
     CopyOp,
     GlobalAddress,
+    InsertOp,
     LoadOp,
     LocalOp,
     MathOp,
@@ -44,6 +45,7 @@ from scalejudge.passes.summary import Name
 SIZE = "size"  # the kind of every atom made here
 _MAX_TERMS = 12
 _MAX_BLOCKS_BACK = 200
+_FIRST_EXTENT, _AXIS_BYTES = 32, 24  # in a Fortran descriptor
 _END = 1 << 30
 _ROOTS = {"sqrt": Fraction(1, 2), "cbrt": Fraction(1, 3)}
 _ROUNDINGS = frozenset({"floor", "ceil", "trunc", "round", "lround", "llround", "rint", "lrint", "fabs"})
@@ -151,8 +153,8 @@ class Sizes:
                 return value
             case CopyOp() | ConvertOp() | ProbeOp():
                 return self.value(operation.value)
-            case PartOp(offset=0):
-                return self.value(operation.record)
+            case PartOp():
+                return self._member(operation)
             case AddressOp():
                 steps = (self.value(index) * stride for index, stride in operation.indices)
                 return sum(steps, self.value(operation.base) + operation.offset)
@@ -169,6 +171,29 @@ class Sizes:
             case BinaryOp():
                 return self._arithmetic(operation.opcode, operation.left, operation.right)
         return None
+
+    def _member(self, part: PartOp) -> Poly | None:
+        insert = self.defining(part.record)
+        while isinstance(insert, InsertOp):
+            if (insert.offset, insert.size) == (part.offset, part.size):
+                return self.value(insert.value)
+            if insert.offset < part.offset + part.size and part.offset < insert.offset + insert.size:
+                return None
+            insert = self.defining(insert.record)
+        return self.value(part.record) if part.offset == 0 else None
+
+    def elements(self, call: CallOp, rank: int) -> Poly | None:
+        """Of the Fortran array whose descriptor is filled in just before the call that it is passed to."""
+        number, position = self._positions[id(call)]
+        earlier = self.function.blocks[number].operations[:position]
+        stored = {self.value(op.address): op.value for op in earlier if isinstance(op, StoreOp)}
+        product = algebra.ONE
+        for axis in range(rank):
+            extent = stored.get(self.value(call.arguments[0]) + _FIRST_EXTENT + _AXIS_BYTES * axis)
+            if extent is None:
+                return None
+            product = product * self.value(extent)
+        return product
 
     def _arithmetic(self, opcode: str, one: Operand, other: Operand) -> Poly | None:
         if opcode not in ("add", "sub", "mul", "div", "ratio", "shl", "shr"):
