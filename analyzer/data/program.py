@@ -142,6 +142,19 @@ class Program:
             region_id(keys), path, kind, file, line, parent.id if parent else None, sites, hides_loops
         )
 
+    def by_keys(self, regions: Iterable[Region]) -> dict[tuple[str, ...], Region]:
+        """Of measured call paths, with callers first, those that the summaries can spell."""
+        named: dict[str, list[str]] = {}
+        for key, definition in self.regions_by_key.items():
+            named.setdefault(definition.function.name, []).append(key)
+        found: dict[tuple[str, ...], Region] = {}
+        spelled: dict[str | None, tuple[str, ...]] = {None: ()}
+        for region in (each for each in regions if each.parent in spelled):
+            for key in named.get(region.name, [region.name]):
+                if region_id(keys := (*spelled[region.parent], key)) == region.id:
+                    found[keys], spelled[region.id] = region, keys
+        return found
+
     def foreign_calls(self, key: str) -> list[str]:
         """What a region calls of libraries that the wrapper did not compile, beyond C's, C++'s and MPI's."""
         names = (

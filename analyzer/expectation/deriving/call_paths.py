@@ -26,6 +26,7 @@ from scalejudge.analyzer.growth.covering import leading
 from scalejudge.analyzer.growth.terms import UNIT, Order, parse_terms
 
 _NEARLY_ALL = 8  # a triangle of three loops makes a sixth of their trips
+_MOST_SITES = 64  # calls of one function in the body of one loop
 _SELDOM_CALLED = "few of its trips make the call"
 
 
@@ -100,9 +101,11 @@ class CallPaths:
         self._summaries = Summaries(AllOverRecordedSizes(dependence.sizes), names)
         self._scales: dict[tuple[Definition, int], Scale] = {}
         self.found: dict[Keys, CallPath] = {}
-        for keys, region in sorted(analysis.regions.items(), key=lambda item: len(item[0])):
+        # The runs also show the calls through pointers that the points-to analysis cannot follow.
+        regions = analysis.program.by_keys(runs.regions) if runs else analysis.regions
+        for keys, region in sorted(regions.items(), key=lambda item: len(item[0])):
             definition = analysis.program.regions_by_key.get(keys[-1])
-            if definition and region.kind == "function" and (runs is None or region.id in runs.visits):
+            if definition and region.kind == "function":
                 self.found[keys] = self._call_path(keys, region, definition)
 
     def _call_path(self, keys: Keys, region: Region, definition: Definition) -> CallPath:
@@ -188,9 +191,18 @@ class CallPaths:
         caller = self.found.get(keys[:-1])
         sites = self._summaries.loops_around(caller.definition, path.definition) if caller else set()
         calls = list(self._calls(caller, sites, path)) if caller else []
-        if caller is None or not calls:
+        if caller is None or not calls or not self._explain_the_visits(caller, sites, path):
             return Amount(unknown=(UnknownLoop(path.region.site, "its callers are not known"),))
         return caller.visits.times(_sum(calls))
+
+    def _explain_the_visits(self, caller: CallPath, sites: Iterable[int | None], path: CallPath) -> bool:
+        """A call that the summary does not show may stand in another loop."""
+        if (runs := self._runs) is None:
+            return True
+        counts, passes = runs.loops.get(caller.region.id, {}), runs.visits[caller.region.id]
+        for number in (caller.factors[site].number for site in sites if site is not None):
+            passes = passes + (np.nan_to_num(counts[number].trips) if number in counts else 0)
+        return bool((runs.visits[path.region.id] <= _MOST_SITES * passes).all())
 
     def _calls(self, caller: CallPath, sites: Iterable[int | None], path: CallPath) -> Iterator[Amount]:
         """For each site, the calls in one visit of the caller."""

@@ -56,7 +56,7 @@ class Runs:
 
     def __init__(self, experiment: Experiment) -> None:
         self.points = dict(zip(experiment.parameters, experiment.points().T, strict=True))
-        self.sizes = experiment.sizes
+        self.regions, self.sizes = experiment.regions, experiment.sizes
         self.formulas = SizeFormulas(self.points, (row for each in self.sizes.values() for row in each.mean))
         visits = np.nan_to_num(experiment.metrics["visits"].maximum)
         self.visits = {region.id: row for region, row in zip(experiment.regions, visits, strict=True)}

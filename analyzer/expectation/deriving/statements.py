@@ -9,7 +9,7 @@ import numpy as np
 
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.regions import Bound, Expected, Hole, Quantity, Source
-from scalejudge.analyzer.expectation.analysis import Analysis, NoProofError, within_budget
+from scalejudge.analyzer.expectation.analysis import UNREACHED, Analysis, NoProofError, within_budget
 from scalejudge.analyzer.expectation.deriving.call_paths import Amount, CallPath, CallPaths, UnknownLoop
 from scalejudge.analyzer.expectation.deriving.loops import LoopBound, Runs
 from scalejudge.analyzer.growth.assumptions import Assumption, strongest
@@ -35,7 +35,7 @@ def with_derived(analysis: Analysis, experiment: Experiment | None) -> Analysis:
     expected, waiting = dict(proved.expected), dict[str, tuple[UnknownLoop, ...]]()
     told = {(region, hole.file, hole.line) for hole in proved.holes for region in hole.regions}
     for path in paths:
-        before = expected[path.region.id]
+        before = expected.get(path.region.id, UNREACHED)
         per_visit = _proved_visit(before) or path.per_visit
         total = path.visits.times(per_visit)
         if before.expr is not None or before.waits or not (runs or total.is_declared):

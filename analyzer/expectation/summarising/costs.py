@@ -64,7 +64,8 @@ class Summaries:
         self._costs: dict[tuple[Definition, Arguments], SummarisedCost] = {}
         self._passed: dict[tuple[Definition, Definition, Arguments], Arguments] = {}
         self._uncertain: set[Definition] = set()
-        self._calls: dict[Definition, list[tuple[Definition, int | None]]] = {}
+        # By region: what each call reaches, or None for a pointer that may lead anywhere, and its factor.
+        self._calls: dict[Definition, list[tuple[Definition | None, int | None]]] = {}
 
     def callees(self, region: Definition) -> Mapping[Definition, list[tuple[Definition, CallOp]]]:
         """The regions that it calls, each with those calls, also from its parts and from templates."""
@@ -176,7 +177,9 @@ class Summaries:
         def leads_there(called: Definition) -> bool:
             return called is callee or (called.function.role != "region" and callee in self.callees(called))
 
-        return {outer for called, outer in self._calls.get(caller, ()) if leads_there(called)}
+        calls = self._calls.get(caller, ())
+        known = {outer for called, outer in calls if called and leads_there(called)}
+        return known or {outer for called, outer in calls if called is None}
 
     @cached_property
     def _recursive(self) -> set[Definition]:
@@ -212,6 +215,8 @@ class Summaries:
             self._uncertain.add(region)
         for number, block in enumerate(function.blocks):
             for call in block.calls:
+                if not call.symbol:
+                    self._calls.setdefault(region, []).append((None, around.get(number, outer)))
                 for callee in self._called(region, member, call):
                     inside = around.get(number, outer)
                     if callee.function.role == "part" and callee not in active:
