@@ -79,7 +79,7 @@ class KnownSize(NamedTuple):
     name: str
     file: str
     line: int
-    expr: str  # without a halo or another constant part
+    expr: str  # how it grows, or its value if it is constant
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from scalejudge.analyzer.data.regions import Hole, OverRanks
+import os
+from collections import Counter
+
+from scalejudge.analyzer.data.regions import Hole, KnownSize, OverRanks
 from scalejudge.analyzer.data.report import Report
-from scalejudge.analyzer.support.phrases import counted, is_made_up, short
+from scalejudge.analyzer.growth import formula
+from scalejudge.analyzer.support.phrases import counted, is_made_up, short, some
 
 OVER_RANKS = "What grows with the number of ranks"
 NONE_OVER_RANKS = "No loop, allocation or message was found whose size follows that of a communicator."
@@ -13,6 +17,21 @@ UNPROVED = "What the code does not tell"
 
 def size(entry: OverRanks) -> str:
     return entry.expr or "rises with p"
+
+
+def size_text(size: KnownSize) -> str:
+    return f"{size.name} as {size.expr} ({os.path.basename(size.file)}:{size.line})"
+
+
+def recorded_sizes(report: Report, most: int) -> str | None:
+    """Those that grow, the ones behind the most call paths first."""
+    used = [size for entry in report.regions if entry.expected for size in entry.expected.sizes]
+    first: dict[tuple[str, str], KnownSize] = {}
+    for size in (size for size in used if formula.names(size.expr)):
+        first.setdefault((size.name, size.expr), size)
+    uses = Counter((size.name, size.expr) for size in used)
+    listed = [size_text(first[key]) for key in sorted(first, key=lambda key: -uses[key])]
+    return f"Derived expectations rest on these recorded sizes: {some(listed, most)}." if listed else None
 
 
 def causes(report: Report) -> list[str]:

@@ -97,6 +97,9 @@ def _print_from_runs(report: Report, screen: Screen, console: Console) -> None:
         console.print(labelled(totals))
     _print_undecided(report, screen, console)
     _print_regions(report, console)
+    if sizes := code.recorded_sizes(report, _QUESTIONS):
+        console.print()
+        console.print(plain(phrases.nearby(sizes), "dim"))
     _print_causes(report, console, _QUESTIONS)
 
 

@@ -22,12 +22,18 @@ from scalejudge.analyzer.expectation.summarising.costs import Factor, Summaries
 from scalejudge.analyzer.expectation.summarising.quantities import Quantities
 from scalejudge.analyzer.expectation.symbolic.asymptotics import growth_of
 from scalejudge.analyzer.growth.assumptions import Assumption
+from scalejudge.analyzer.growth.bounds import Growth, tidied
 from scalejudge.analyzer.growth.covering import leading
 from scalejudge.analyzer.growth.terms import UNIT, Order, parse_terms
 
 _NEARLY_ALL = 8  # a triangle of three loops makes a sixth of their trips
 _MOST_SITES = 64  # calls of one function in the body of one loop
 _SELDOM_CALLED = "few of its trips make the call"
+
+
+class Proved(NamedTuple):
+    repeats: Repeats
+    is_declared: bool  # it rests on a declaration
 
 
 class UnknownLoop(NamedTuple):
@@ -71,7 +77,9 @@ def _sum(amounts: Sequence[Amount]) -> Amount:
     upper, lower = (
         leading(t for each in amounts for t in getattr(each, side)) for side in ("upper", "lower")
     )
-    return replace(_together(amounts), upper=upper, lower=lower)
+    together = _together(amounts)
+    growth = tidied(Growth(lower, upper, together.assumes))
+    return replace(together, upper=growth.upper, lower=growth.lower, assumes=growth.assumes)
 
 
 @dataclass
@@ -110,15 +118,22 @@ class CallPaths:
 
     def _call_path(self, keys: Keys, region: Region, definition: Definition) -> CallPath:
         factors = self._summaries.factors_of(definition)
-        proved = {each.loop: each for each in self._analysis.expectation.repeats.get(region.id, ())}
+        proved = dict(self._proved(keys, region))
         bounds = [self._bound(region, definition, at, proved) for at in range(len(factors))]
         path = CallPath(region, definition, factors, bounds)
         path.per_visit = self._per_visit(path)
         path.visits = self._visits(keys, path, proved.get(None))
         return path
 
+    def _proved(self, keys: Keys, region: Region) -> Iterator[tuple[int | None, Proved]]:
+        """By the number of the loop; with none, the visits."""
+        for repeats in self._analysis.expectation.repeats.get(region.id, ()):
+            account = self._analysis.accounts[keys]
+            growth = account.visits if repeats.loop is None else account.sizes[repeats.loop]
+            yield repeats.loop, Proved(repeats, growth.declared)
+
     def _bound(
-        self, region: Region, definition: Definition, position: int, proved: dict[int | None, Repeats]
+        self, region: Region, definition: Definition, position: int, proved: dict[int | None, Proved]
     ) -> LoopBound:
         factor, runs = self._summaries.factors_of(definition)[position], self._runs
         if factor.number is None:
@@ -136,7 +151,8 @@ class CallPaths:
         elif factor.trips.is_certain and factor.trips.size is not None and not factor.trips.size.atoms:
             found = LoopBound(frozenset([UNIT]))
         if found.order is None and factor.number in proved:
-            return loops.from_proof(proved[factor.number], counts, runs)
+            repeats, is_declared = proved[factor.number]
+            return replace(loops.from_proof(repeats, counts, runs), is_declared=is_declared)
         return found
 
     def _scale(self, definition: Definition, position: int) -> Scale:
@@ -181,11 +197,13 @@ class CallPaths:
         is_loose = bool((loops.LOOSEST * counted < expected).any()) and amount.upper != {UNIT}
         return replace(amount, lower=frozenset()), is_loose
 
-    def _visits(self, keys: Keys, path: CallPath, proved: Repeats | None) -> Amount:
+    def _visits(self, keys: Keys, path: CallPath, proved: Proved | None) -> Amount:
         if proved is not None:
-            order = parse_terms(proved.expr)
-            lower = order if proved.bound == "tight" else frozenset()
-            return Amount(order, lower, assumes=frozenset(proved.assumptions))
+            repeats, order = proved.repeats, parse_terms(proved.repeats.expr)
+            lower = order if repeats.bound == "tight" else frozenset()
+            return Amount(
+                order, lower, assumes=frozenset(repeats.assumptions), is_declared=proved.is_declared
+            )
         if len(keys) == 1 and path.definition in self._analysis.program.starters:
             return Amount()
         caller = self.found.get(keys[:-1])

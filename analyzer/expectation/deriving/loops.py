@@ -16,7 +16,7 @@ from scalejudge.analyzer.data.regions import KnownSize, Repeats
 from scalejudge.analyzer.data.thresholds import NEIGHBOURS_SETTLE
 from scalejudge.analyzer.expectation.dependence.scales import Scale
 from scalejudge.analyzer.expectation.deriving.formulas import SizeFormula, SizeFormulas
-from scalejudge.analyzer.expectation.deriving.recorded import NotRecordedError, evaluate, names_in
+from scalejudge.analyzer.expectation.deriving.recorded import NotRecordedError, evaluate, spelled
 from scalejudge.analyzer.expectation.summarising.costs import Factor
 from scalejudge.analyzer.expectation.summarising.trips import without_counters
 from scalejudge.analyzer.expectation.symbolic.algebra import Poly
@@ -183,16 +183,13 @@ def _logarithm(term: Term) -> Term:
 def _described(factor: Factor, size: Poly, matched: SizeFormula | None) -> KnownSize | None:
     if not size.atoms:
         return None
-    name = ", ".join(dict.fromkeys(names_in(size))) or "the bound"
-    return KnownSize(name, factor.sizes.function.file, factor.line, _text(matched))
+    return KnownSize(spelled(size), factor.sizes.function.file, factor.line, _text(matched))
 
 
 def _text(matched: SizeFormula | None) -> str:
     if matched is None:
         return ""
-    if matched.term == UNIT:
-        return f"{matched.factor:.10g}"
-    return ("" if matched.factor == 1 else f"{matched.factor:.6g}*") + str(matched.term)
+    return f"{matched.factor:.10g}" if matched.term == UNIT else str(matched.term)
 
 
 def _with_ranks_checked(bound: LoopBound, scale: Scale, runs: Runs) -> LoopBound:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array
@@ -11,7 +9,7 @@ from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.expectation.summarising.sizes import SIZE, AllSizes, Form, Size, Sizes, sizes_in
 from scalejudge.analyzer.expectation.summarising.trips import without_counters
 from scalejudge.analyzer.expectation.symbolic import algebra
-from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly
+from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Number, Poly
 from scalejudge.passes.operations import NameOp
 
 
@@ -96,8 +94,27 @@ def _evaluate_atom(atom: Atom, table: Array) -> Array:
     raise NotRecordedError
 
 
-def names_in(value: Poly) -> Iterator[str]:
-    """Of the recorded sizes, as the source spells them."""
-    for size in (atom.info for atom in sizes_in(value)):
-        if size.form is Form.RECORDED and (name := size.owner.name_of(size)):
-            yield name
+def spelled(value: Poly) -> str:
+    """As in the source, without constants."""
+    added: list[str] = []
+    subtracted: list[str] = []
+    for monomial, coefficient in value.terms.items():
+        above, below = (
+            [
+                _spelled_power(atom, algebra.magnitude(exponent))
+                for atom, exponent in monomial
+                if (exponent > 0) == is_above
+            ]
+            for is_above in (True, False)
+        )
+        if monomial:
+            (added if coefficient > 0 else subtracted).append("/".join(["*".join(above) or "1", *below]))
+    return " - ".join([" + ".join(added), *subtracted]).strip()
+
+
+def _spelled_power(atom: Atom, exponent: Number) -> str:
+    if atom.kind != SIZE:
+        name = f"({spelled(atom.argument)})"
+    else:
+        name = (atom.info.form is Form.RECORDED and atom.info.owner.name_of(atom.info)) or "its bound"
+    return name if exponent == 1 else f"{name}**{exponent}"

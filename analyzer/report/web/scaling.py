@@ -23,7 +23,7 @@ from scalejudge.analyzer.data.report import Report
 from scalejudge.analyzer.data.scaling import Scaling
 from scalejudge.analyzer.data.shapes import LARGEST_FACTORED, process_grid
 from scalejudge.analyzer.growth.formula import is_over
-from scalejudge.analyzer.report import curve, screen, wording
+from scalejudge.analyzer.report import code, curve, screen, wording
 from scalejudge.analyzer.report.web import curve_plot, render_page
 from scalejudge.analyzer.report.web.excerpts import SourceQuotes
 from scalejudge.analyzer.report.web.measurements import PlotData, rounded
@@ -232,10 +232,11 @@ class _PageData:
         curves = {"blocks": total, "visits": expected.calls, "bytes": expected.bytes}
         curves[self.report.metric] = total
         assumes = f"if {' and '.join(expected.assumes)}" if expected.assumes else ""
+        sizes = f"given {', '.join(map(code.size_text, expected.sizes))}" if expected.sizes else ""
         return {
             "expected": wording.expectation(expected),
             "proof": wording.source(expected),
-            "caveat": "; ".join(filter(None, [assumes, phrases.nearby(expected.reason or "")])),
+            "caveat": "; ".join(filter(None, [sizes, assumes, phrases.nearby(expected.reason or "")])),
             "llm": wording.judgement(entry),
             "curves": {name: text for name, text in curves.items() if is_over(text, self.report.parameters)},
         }
