@@ -50,7 +50,10 @@ def outcome(experiment, row, expected):
         (expected.expr, expected.source, expected.bound, blocks),
         (expected.per_visit, expected.per_visit_source, expected.per_visit_bound, blocks / visits),
     ]
+    # On fewer ranks, a count may still rise towards its bound as the ranks gain neighbours.
+    ranks = np.array([run.point["p"] for run in experiment.runs])
     holds = [all(each.holds_at(run.point) for each in expected.assumptions) for run in experiment.runs]
+    holds &= ranks >= ranks[ranks <= ranks.max() / FURTHER].max(initial=1)
     found = "open"
     for text, source, bound, counts in (each for each in stated if each[0]):
         values = [formula.evaluate(text, run.point) for run in experiment.runs]

@@ -28,6 +28,8 @@ _LOAD = re.compile(rf"load [^,]+, \S+ ([%@]{NAME}),")
 _STORE = re.compile(rf"  store \S+ {_VALUE}, \S+ ([%@]{NAME}),")
 _NARROW = re.compile(rf"[sz]ext {_FLAGS}i(?:8|16) (%{NAME}) to ")
 _SIZES_A_VECTOR = re.compile(r"_ZNSt6vectorI.*E(C[12]|6resize|6assign)Em")
+_TAKES_A_RANGE = re.compile(r"_ZSt\d+(fill|copy|accumulate|transform|iota|m(in|ax)_element|inner_product)IP")
+_ELEMENT = re.compile(rf"getelementptr .*, i64 (%{NAME})(?:, !|$)")
 _EXTENT = re.compile(rf"insertvalue .*, i64 (%{NAME}), 7, \d+, 1\b")  # into a descriptor
 _BLOCKS_BACK = 3  # from a loop to the store that starts its counter
 _DEEPEST = 12
@@ -62,9 +64,6 @@ class _Use(NamedTuple):
 
 def find_sizes(function: IrFunction, loops: Sequence[NaturalLoop], is_shared: bool) -> list[RecordedSize]:
     """With `is_shared`, OpenMP gives each thread a part of the outermost loops."""
-    lengths = list(_lengths_given_to_loops(function))
-    if not loops and not lengths:
-        return []
     code, found = _Code(function, loops), dict[str, RecordedSize]()
     for loop in loops:
         uses = _Bounds(code, loop).uses()
@@ -77,17 +76,22 @@ def find_sizes(function: IrFunction, loops: Sequence[NaturalLoop], is_shared: bo
             is_inner = nest is not None and nest is not loop and loop.header in nest.blocks
             differs = is_inner and not has_moving_start and code.varies(operand, place)
             found.setdefault(operand, RecordedSize(operand, kind, place, nest, loop if differs else None))
-    for operand, place in lengths:
+    for operand, place in _lengths_given_to_loops(code):
         found.setdefault(operand, RecordedSize(operand, "i64", place, None, None))
     return list(found.values())[:_MOST_SIZES]
 
 
-def _lengths_given_to_loops(function: IrFunction) -> Iterator[tuple[str, Place]]:
-    """The loops of a vector's methods and of Fortran's reductions have no counters of their own."""
-    for number, block in enumerate(function.blocks):
+def _lengths_given_to_loops(code: _Code) -> Iterator[tuple[str, Place]]:
+    """The loops in C++'s templates and in Fortran's reductions have no counters of their own."""
+    for number, block in enumerate(code.function.blocks):
         for position, call in block.calls.items():
             if _SIZES_A_VECTOR.match(call.callee or ""):
                 lengths = _REGISTER.findall(call.arguments[1])
+            elif _TAKES_A_RANGE.match(call.callee or ""):
+                ends = (
+                    code.definitions.get(end.rpartition(" ")[2], (None, "")) for end in call.arguments[:2]
+                )
+                lengths = [index[1] for _, text in ends if (index := _ELEMENT.match(text))]
             elif REDUCTION.fullmatch(call.callee or ""):
                 after = max((at for at in block.calls if at < position), default=0)
                 lengths = _EXTENT.findall("\n".join(block.instructions[after:position]))
@@ -99,15 +103,26 @@ def _lengths_given_to_loops(function: IrFunction) -> Iterator[tuple[str, Place]]
 class _Code:
     def __init__(self, function: IrFunction, loops: Sequence[NaturalLoop]) -> None:
         self.function, self._loops = function, loops
-        self.definitions: dict[str, tuple[Place, str]] = {}
-        self.stores: dict[str, list[_Store]] = {}  # by address
-        for number, block in enumerate(function.blocks):
+
+    def _starting_with(self, start: str) -> Iterator[tuple[Place, str]]:
+        for number, block in enumerate(self.function.blocks):
             for position, text in enumerate(block.instructions):
-                if text[2] == "%":
-                    register, _, rest = text[2:].partition(" = ")
-                    self.definitions[register] = Place(number, position), rest
-                elif store := _STORE.match(text):
-                    self.stores.setdefault(store[2], []).append(_Store(Place(number, position), store[1]))
+                if text.startswith(start):
+                    yield Place(number, position), text
+
+    @cached_property
+    def definitions(self) -> dict[str, tuple[Place, str]]:
+        parts = ((place, text[2:].partition(" = ")) for place, text in self._starting_with("  %"))
+        return {register: (place, rest) for place, (register, _, rest) in parts}
+
+    @cached_property
+    def stores(self) -> dict[str, list[_Store]]:
+        """By address."""
+        found: dict[str, list[_Store]] = {}
+        for place, text in self._starting_with("  store "):
+            if store := _STORE.match(text):
+                found.setdefault(store[2], []).append(_Store(place, store[1]))
+        return found
 
     @cached_property
     def _nests(self) -> dict[int, NaturalLoop]:

@@ -19,6 +19,7 @@ from scalejudge.analyzer.expectation.analysis import (
     NoProofError,
     Progress,
     ProofRequest,
+    analyse,
     within_budget,
 )
 from scalejudge.analyzer.expectation.binding import runs
@@ -112,9 +113,23 @@ def for_experiment(
         progress=progress,
         deadline=deadline,
     )
-    analysis, checks = _checked(Dependence(program), request, sources, experiment)
-    analysis = with_derived(runs.without_contradicted(analysis, checks), experiment)
+    analysis = with_derived(_proved(Dependence(program), request, sources, experiment), experiment)
     return replace(analysis, expectation=_over_measured_regions(analysis.expectation, experiment))
+
+
+def _proved(
+    dependence: Dependence, request: ProofRequest, sources: dict[str, list[str]], experiment: Experiment
+) -> Analysis:
+    """If symbolic execution takes too much, the summaries and the recorded sizes are still worth having."""
+    try:
+        return runs.without_contradicted(*_checked(dependence, request, sources, experiment))
+    except NoProofError as error:
+        if not (experiment.sizes and dependence.knows_pointers):
+            raise
+        warning = str(error)
+    release_memory()
+    analysis = analyse(dependence, replace(request, executes=False))
+    return replace(analysis, expectation=replace(analysis.expectation, warnings=(warning,)))
 
 
 def _checked(

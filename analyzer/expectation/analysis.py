@@ -79,6 +79,7 @@ class ProofRequest:
     work: Mapping[str, float] | None = None  # by name, the runs' share of blocks in and below each function
     progress: Progress = lambda stage, share: None
     deadline: float = math.inf  # by time.monotonic
+    executes: bool = True  # without symbolic execution, only the summaries are left
 
 
 @dataclass(frozen=True)
@@ -155,7 +156,7 @@ def analyse(dependence: Dependence, request: ProofRequest) -> Analysis:
         request.progress("finding what reaches what", 0)
         progress = partial(request.progress, "following the code from main")
         machine = Interpreter(dependence, bindings, declarations, request.observed, progress, request.work)
-        machine.budget.ends_at = started + _INTERPRETED_BY * seconds
+        machine.budget.ends_at = started + (_INTERPRETED_BY * seconds if request.executes else 0)
         items = machine.calls.run_program()
         bound = {
             RANKS,

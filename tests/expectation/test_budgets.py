@@ -225,3 +225,16 @@ def test_only_long_work_shows_progress_and_a_stuck_stage_does_too(capsys):
         while "summing" not in told:
             told += capsys.readouterr().err
     assert "scalejudge: summing loops, 25% (" in told and "50%" not in told
+
+
+def test_handlers_that_install_themselves_or_each_other(tmp_path):
+    text = """#include <signal.h>
+    #include <stdlib.h>
+    static volatile long work;
+    static void again(int number) { signal(number, again); }
+    static void second(int number);
+    static void first(int number) { signal(number, second); }
+    static void second(int number) { signal(number, first); }
+    void sweep(int n) { for (int i = 0; i < n; i++) work++; }
+    int main(int argc, char **argv) { again(SIGTERM), first(SIGINT); int n = atoi(argv[1]); sweep(n); }"""
+    assert expectations(build_text(tmp_path, text), "n")["sweep"].expr == "n"

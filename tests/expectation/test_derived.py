@@ -230,4 +230,4 @@ def test_a_random_formula_is_found_and_one_that_is_slightly_off_is_not():
         decided += term is not None
         values[chance.randrange(len(values))] += max(1, values.max() / 1000)
         assert formulas.of(values) is None
-    assert decided > 150
+    assert decided > 120

@@ -132,8 +132,15 @@ class Aliasing:
             for operation in definition.operations:
                 total += not isinstance(operation, NameOp)
                 if isinstance(operation, CallOp) and total <= MAX_COPIED_FROM_LIBRARY:
-                    callee = self.program.callee(definition, operation)
-                    total += self._size(callee) if callee and not effects.is_modelled(callee.function) else 0
+                    # A library may call a function that it is given, as a signal handler gives itself.
+                    names = (
+                        each[1:] for each in operation.operands if isinstance(each, str) and each[0] == "@"
+                    )
+                    for symbol in (self.program.resolve(name, definition.module) for name in names):
+                        callee = self.program.functions.get(symbol)
+                        total += (
+                            self._size(callee) if callee and not effects.is_modelled(callee.function) else 0
+                        )
                     total += MAX_COPIED_FROM_LIBRARY * len(registers_in([operation.target]))
             self._sizes[definition] = total
         return self._sizes[definition]

@@ -31,6 +31,11 @@ class Dependence:
         """One buffer that is walked byte by byte costs little, and is not worth a word."""
         return self.writes.aliasing.pointers.merged_objects >= _MANY_MERGED
 
+    @property
+    def knows_pointers(self) -> bool:
+        """Whether the points-to analysis has ended."""
+        return "writes" in vars(self)
+
     @cached_property
     def writes(self) -> Writes:
         return Writes(self._aliasing())

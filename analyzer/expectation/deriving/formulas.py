@@ -20,6 +20,7 @@ _MOST_IN_A_PRODUCT = 3  # parameters beside p
 _LARGEST_DENOMINATOR, _LARGEST_OFFSET = 64, 64
 # Two values fit any factor and any offset. Rounding leaves room for more formulas still.
 _ENOUGH_VALUES, _ENOUGH_IF_ROUNDED, _SPREAD_IF_ROUNDED = 3, 4, 30
+_WIDEST_HALO = 4  # cells that a rank inside the grid has, and one at its border lacks
 _CLOSE = 1e-7
 _LARGEST_EXPONENT = 62
 
@@ -60,7 +61,7 @@ class SizeFormulas:
         self._known = {key: found for key, found in self._known.items() if found is None or found.term}
 
     def of(self, values: Array, is_rounded: bool = False) -> SizeFormula | None:
-        """A run with NaN says nothing. The simplest forms are tried first."""
+        """A run with NaN says nothing. With `is_rounded`, each value may be off by a few cells."""
         key = values.tobytes(), is_rounded
         if key not in self._known:
             self._known[key] = self._matched(values, is_rounded)
@@ -84,6 +85,7 @@ class SizeFormulas:
         return None
 
     def _forms(self) -> Iterator[list[_Form]]:
+        """In tiers, the simplest first."""
         sizes = [_Form(Term.of(name), values) for name, values in self._varied.items() if name != RANKS]
         ranks = [_Form(Term.of(RANKS), self._varied[RANKS])] if RANKS in self._varied else []
         whole_ranks = [self._one, *(form.to_the(power) for form in ranks for power in (-1, 1, 2))]
@@ -156,7 +158,11 @@ def _fits(terms: Sequence[Term], forms: Array, values: Array, is_rounded: bool) 
     with np.errstate(all="ignore"):
         factors = centred @ (values - values.mean()) / (centred**2).sum(axis=1)
         errors = np.ptp(values - factors[:, None] * forms, axis=1)
-    room = 1 - _CLOSE if is_rounded else _CLOSE * np.abs(values).max()
+    room = (
+        min(np.ptp(values) / _SPREAD_IF_ROUNDED, _WIDEST_HALO)
+        if is_rounded
+        else _CLOSE * np.abs(values).max()
+    )
     for index in np.flatnonzero((factors > 0) & (errors <= 2 * room)).tolist():
         factor = float(Fraction(factors[index]).limit_denominator(_LARGEST_DENOMINATOR))
         if is_rounded:
