@@ -62,8 +62,8 @@ def _read_code(
     from scalejudge.analyzer.api import assess_code
     from scalejudge.analyzer.data.program import link
     from scalejudge.analyzer.expectation.analysis import NoProofError, ProofRequest
-    from scalejudge.analyzer.expectation.binding.options import analyse_with_binds, parse_binds
-    from scalejudge.analyzer.expectation.dependence.whole import Dependence
+    from scalejudge.analyzer.expectation.options import analyse_with_binds, parse_binds
+    from scalejudge.analyzer.expectation.summarising.whole import Dependence
     from scalejudge.analyzer.support.progress import stages
 
     if not summaries or link(summaries).main is None:

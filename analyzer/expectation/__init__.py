@@ -13,6 +13,7 @@ from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.program import Definition, Program, link
 from scalejudge.analyzer.data.regions import Expectation, Hole, Quantity
+from scalejudge.analyzer.expectation import runs
 from scalejudge.analyzer.expectation.analysis import (
     UNREACHED,
     Analysis,
@@ -21,17 +22,16 @@ from scalejudge.analyzer.expectation.analysis import (
     ProofRequest,
     within_budget,
 )
-from scalejudge.analyzer.expectation.binding import runs
 from scalejudge.analyzer.expectation.binding.observed import observe
-from scalejudge.analyzer.expectation.binding.options import (
+from scalejudge.analyzer.expectation.options import (
     analyse_with_binds,
     locate,
     parse_binds,
     suggestions,
 )
-from scalejudge.analyzer.expectation.dependence.whole import Dependence
 from scalejudge.analyzer.expectation.summarising.costs import Summaries, SummarisedCost
 from scalejudge.analyzer.expectation.summarising.quantities import Quantities
+from scalejudge.analyzer.expectation.summarising.whole import Dependence
 from scalejudge.analyzer.expectation.symbolic import algebra
 
 __all__ = ["NoProofError", "check_binds", "for_experiment", "for_program", "function_costs", "release_memory"]

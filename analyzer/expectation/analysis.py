@@ -35,11 +35,11 @@ from scalejudge.analyzer.expectation.counting.elements import Elements
 from scalejudge.analyzer.expectation.counting.holes import Holes
 from scalejudge.analyzer.expectation.counting.nests import Counter
 from scalejudge.analyzer.expectation.counting.obligations import Obligations
-from scalejudge.analyzer.expectation.dependence.whole import Dependence
 from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
 from scalejudge.analyzer.expectation.summarising.call_paths import call_paths
 from scalejudge.analyzer.expectation.summarising.costs import Summaries, SummarisedCost
 from scalejudge.analyzer.expectation.summarising.quantities import Quantities
+from scalejudge.analyzer.expectation.summarising.whole import Dependence
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.asymptotics import growth_of
@@ -177,7 +177,7 @@ def analyse(dependence: Dependence, request: ProofRequest) -> Analysis:
         request.progress("summarising functions", 0)
         is_hurried = machine.budget.ran_out_of_time or costs.ran_out_of_time
         obligations = Obligations(
-            machine.demands, values, machine.rank, machine.assumes, partial(_was_run, request)
+            machine.conditions, values, machine.rank, machine.assumes, partial(_was_run, request)
         ).found()
         stated, regions = _state(dependence, request, costs, holes, machine.assumes)
         warnings = (*declarations.warnings, *_cautions(is_hurried, dependence, costs, request))

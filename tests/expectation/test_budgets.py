@@ -15,8 +15,8 @@ from toolchain import build, build_text, expectations, scalejudge
 from scalejudge.analyzer import api
 from scalejudge.analyzer.data.binaries import read_program
 from scalejudge.analyzer.expectation import analysis, for_program
-from scalejudge.analyzer.expectation.dependence import whole
 from scalejudge.analyzer.expectation.dependence.pointers import AllocationSite, Bounds, Pointers
+from scalejudge.analyzer.expectation.summarising import whole
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.support import progress
 from scalejudge.analyzer.support.watchdog import OverBudgetError, bounded

@@ -10,7 +10,7 @@ from toolchain import build_text, by_path, measure
 
 from scalejudge.analyzer.data.binaries import read_program
 from scalejudge.analyzer.expectation import for_program
-from scalejudge.analyzer.expectation.binding.runs import evaluate, is_evaluable
+from scalejudge.analyzer.expectation.runs import evaluate, is_evaluable
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.terms import format_terms, parse_terms
 

@@ -1,1 +1,1 @@
-"""Ties the parameters to the source, and checks those ties against the runs."""
+"""Ties the parameters to the source."""

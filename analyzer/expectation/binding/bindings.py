@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.expectation.binding.variables import Candidate, Owner
-from scalejudge.analyzer.expectation.interpreting.control import Edge, Frame
-from scalejudge.analyzer.expectation.interpreting.memory import Memory, Place, places
+from scalejudge.analyzer.expectation.state.control import Edge, Frame
+from scalejudge.analyzer.expectation.state.memory import Memory, Place, places
 from scalejudge.analyzer.expectation.symbolic import algebra, paths, recurrences, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import (
     CARRIED,

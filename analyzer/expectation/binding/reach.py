@@ -10,7 +10,7 @@ from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.expectation.binding.observed import Observed
 from scalejudge.analyzer.expectation.binding.variables import Candidate
 from scalejudge.analyzer.expectation.dependence import influence
-from scalejudge.analyzer.expectation.dependence.whole import Dependence
+from scalejudge.analyzer.expectation.summarising.whole import Dependence
 from scalejudge.passes.operations import NameOp, ProbeOp
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from scalejudge.analyzer.expectation.binding.bindings import Bindings, CommandLine
-from scalejudge.analyzer.expectation.interpreting.control import Frame
-from scalejudge.analyzer.expectation.interpreting.memory import Memory, Place
+from scalejudge.analyzer.expectation.state.control import Frame
+from scalejudge.analyzer.expectation.state.memory import Memory, Place
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.asymptotics import NotSupportedError, growth_of

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from scalejudge.analyzer.data.regions import Kind
 from scalejudge.analyzer.expectation.counting.holes import Holes
 from scalejudge.analyzer.expectation.counting.nests import Counter, Level, atoms_of
-from scalejudge.analyzer.expectation.interpreting.work import Call, Gap, Item, Leaf, Loop, WorkSite
+from scalejudge.analyzer.expectation.state.work import Call, Gap, Item, Leaf, Loop, WorkSite
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, PARAMETER, UNKNOWN, ZERO, Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS, Literal, Path

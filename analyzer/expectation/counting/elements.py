@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from scalejudge.analyzer.expectation.interpreting.work import Loop
+from scalejudge.analyzer.expectation.state.work import Loop
 from scalejudge.analyzer.expectation.symbolic import algebra, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.history import Read, Write

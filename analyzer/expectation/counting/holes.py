@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from scalejudge.analyzer.expectation.interpreting.work import WorkSite
+from scalejudge.analyzer.expectation.state.work import WorkSite
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.values import Origin

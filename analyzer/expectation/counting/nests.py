@@ -15,7 +15,7 @@ from functools import cache
 from scalejudge.analyzer.expectation.counting.elements import Elements
 from scalejudge.analyzer.expectation.counting.extent import Extent, unbounded_unknowns
 from scalejudge.analyzer.expectation.counting.roughening import rough_slack
-from scalejudge.analyzer.expectation.interpreting.work import WorkSite
+from scalejudge.analyzer.expectation.state.work import WorkSite
 from scalejudge.analyzer.expectation.symbolic import algebra, paths, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import EQ, FRAC, ONE, SHARE, TESTS, ZERO, Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.asymptotics import NotSupportedError, growth_of

@@ -1,4 +1,4 @@
-"""Turns demands into formulas over the parameters, each with the conditions under which it is formed.
+"""Turns verification conditions into formulas over the parameters, each with the guards that it is under.
 
 A limit is claimed only with a witness: a rank and a trip of each loop at which every guard is known to hold.
 """
@@ -11,7 +11,7 @@ from fractions import Fraction
 
 from scalejudge.analyzer.data.limits import Obligation
 from scalejudge.analyzer.data.program import Definition
-from scalejudge.analyzer.expectation.interpreting.demands import Demand, Demands
+from scalejudge.analyzer.expectation.state.conditions import VerificationCondition, VerificationConditions
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.paths import Path
@@ -79,67 +79,71 @@ def _on_many_ranks(rounded: Atom) -> Poly:
 class Obligations:
     def __init__(
         self,
-        demands: Demands,
+        noted: VerificationConditions,
         values: Mapping[Atom, Poly],
         rank: Atom,
         assumes: set[Assumption],
         was_run: Callable[[tuple[Definition, ...]], bool],
     ) -> None:
         """`was_run` says whether the runs reached a call path, which settles the tests on data above it."""
-        self._demands, self._values, self._rank, self._was_run = demands, values, rank, was_run
+        self._noted, self._values, self._rank, self._was_run = noted, values, rank, was_run
         self._assumed = tuple(filter(None, map(_as_condition, sorted(assumes, key=str))))
         self._stops: list[str] = []  # each is 0 where the program has given up by now
 
     def found(self) -> list[Obligation]:
         found: dict[tuple[object, ...], Obligation] = {}
         tried: set[tuple[object, ...]] = set()
-        for demand in self._demands.noted:
-            key = demand.site, demand.value, demand.kind or id(demand)
-            if any(loop.is_superseded for loop in demand.loops) or key in tried:
+        for condition in self._noted.found:
+            key = condition.site, condition.value, condition.kind or id(condition)
+            if any(loop.is_superseded for loop in condition.loops) or key in tried:
                 continue
-            if demand.kind == "integer-overflow" and len(tried) > _MOST_TRIED:
+            if condition.kind == "integer-overflow" and len(tried) > _MOST_TRIED:
                 continue
             tried.add(key)
             try:
-                for each in self._of(demand):
+                for each in self._of(condition):
                     found.setdefault((each.kind, each.file, each.line, each.form, each.conditions), each)
             except (ArithmeticError, RecursionError):
                 continue
         return list(found.values())
 
-    def _of(self, demand: Demand) -> Iterator[Obligation]:
-        if demand.kind is None:
-            self._note_stop(demand)
+    def _of(self, condition: VerificationCondition) -> Iterator[Obligation]:
+        if condition.kind is None:
+            self._note_stop(condition)
             return
         names = tuple(
-            each.function.name for each in demand.callers if each.function.role in ("region", "helper")
+            each.function.name for each in condition.callers if each.function.role in ("region", "helper")
         )
-        site = demand.site
-        settled = Obligation(demand.kind, names, site.file, site.line, demand.what, None)
-        if demand.kind == "integer-overflow" and not self._demands.careful.isdisjoint(demand.callers[-1:]):
+        site = condition.site
+        settled = Obligation(condition.kind, names, site.file, site.line, condition.what, None)
+        if condition.kind == "integer-overflow" and not self._noted.careful.isdisjoint(
+            condition.callers[-1:]
+        ):
             yield settled
             return
         for ranks_end, is_last in ((True, True), (False, True), (True, False)):
-            if not is_last and not demand.loops:
+            if not is_last and not condition.loops:
                 continue
-            put = self._witness(demand, ranks_end, is_last)
-            value = put(demand.value)
-            if not _is_formula(value) or (not value.atoms and demand.limit is None):
+            put = self._witness(condition, ranks_end, is_last)
+            value = put(condition.value)
+            if not _is_formula(value) or (not value.atoms and condition.limit is None):
                 is_clamped = any(atom.kind in algebra.BETWEEN_0_AND_1 for atom in value.factors)
-                yield from [settled] * (demand.kind == "mpi-tag" and is_clamped)
+                yield from [settled] * (condition.kind == "mpi-tag" and is_clamped)
                 continue
-            conditions = self._conditions(demand, put)
+            conditions = self._conditions(condition, put)
             if conditions is not None and len(form := text_of(value)) < _LONGEST:
                 assumed = self._assumed if value.has(algebra.FRAC) else ()
                 yield Obligation(
-                    demand.kind, names, site.file, site.line, demand.what, text_of(_readable(value)), form,
-                    (*conditions, *assumed, *self._stops), demand.limit,
+                    condition.kind, names, site.file, site.line, condition.what, text_of(_readable(value)),
+                    form, (*conditions, *assumed, *self._stops), condition.limit,
                 )  # fmt: skip
 
-    def _witness(self, demand: Demand, ranks_end: bool, is_last: bool) -> Callable[[Poly], Poly]:
+    def _witness(
+        self, condition: VerificationCondition, ranks_end: bool, is_last: bool
+    ) -> Callable[[Poly], Poly]:
         """Puts in the last rank or the first, and each loop's last trip, or its first if that is unknown."""
         steps: list[Mapping[Atom, Poly]] = []
-        for loop in reversed(demand.loops):
+        for loop in reversed(condition.loops):
             knows_end = is_last and loop.trips is not None and not loop.ends_early
             steps += [loop.closed_forms, {loop.counter: loop.trips - 1 if loop.trips and knows_end else ZERO}]
         steps += [self._values, {self._rank: self._rank.info - 1 if ranks_end else ZERO}]
@@ -154,31 +158,31 @@ class Obligations:
 
         return put
 
-    def _conditions(self, demand: Demand, put: Callable[[Poly], Poly]) -> list[str] | None:
+    def _conditions(self, condition: VerificationCondition, put: Callable[[Poly], Poly]) -> list[str] | None:
         """None unless it is known when they all hold."""
         conditions = []
-        for depth, reaching in enumerate(demand.guards):
-            is_given = depth < demand.own_guards and self._was_run(demand.callers)
+        for depth, reaching in enumerate(condition.guards):
+            is_given = depth < condition.own_guards and self._was_run(condition.callers)
             truths = [truth for path in reaching if (truth := _truth(path, put, is_given)) is not None]
             if not any(truth.terms for truth in truths):
                 return None
             if ONE not in truths:
                 conditions.append(f"min({text_of(sum(truths, ZERO))}, 1)")
-        for loop in demand.loops:  # its last trip must be one
+        for loop in condition.loops:  # its last trip must be one
             if loop.trips is not None and _is_formula(made := put(algebra.at_least_zero(loop.trips - 1))):
                 conditions += [text_of(made)] * (made != ONE)
         return None if any(len(each) > _LONGEST for each in conditions) else list(dict.fromkeys(conditions))
 
-    def _note_stop(self, demand: Demand) -> None:
+    def _note_stop(self, condition: VerificationCondition) -> None:
         """A test for equality refuses some rank counts, not all that are larger."""
-        for ranks_end in (True, False) if not demand.loops else ():
-            put = self._witness(demand, ranks_end, True)
-            truths = [_truth(paths.common(reaching), put, False) for reaching in demand.guards[:-1]]
-            if not _is_formula(holds := put(demand.value)):
+        for ranks_end in (True, False) if not condition.loops else ():
+            put = self._witness(condition, ranks_end, True)
+            truths = [_truth(paths.common(reaching), put, False) for reaching in condition.guards[:-1]]
+            if not _is_formula(holds := put(condition.value)):
                 continue
-            for path in demand.guards[-1]:
+            for path in condition.guards[-1]:
                 known = [each for each in (*truths, _truth(path, put, False)) if each is not None]
-                stops = math.prod(known, start=holds) if len(known) == len(demand.guards) else ZERO
+                stops = math.prod(known, start=holds) if len(known) == len(condition.guards) else ZERO
                 if stops.atoms and not stops.has(algebra.EQ) and len(text := text_of(ONE - stops)) < _LONGEST:
                     self._stops += [text] * (text not in self._stops)
 

@@ -18,10 +18,10 @@ _MAX_MINIMA = 8
 
 def rough_slack(slack: Poly, counter: Atom) -> tuple[Poly, bool]:
     """One that runs out at about the same trip; with False, at that trip or at any later one."""
-    options = [_with_small_terms_blurred(option) for option in _minimised(slack)]
+    options = [_with_small_terms_as_ranges(option) for option in _minimised(slack)]
     sized = [(option, size) for option in options if (size := _size(option, counter)) is not None]
     if len(options) == 1 or not sized:
-        return _with_small_terms_blurred(slack), True
+        return _with_small_terms_as_ranges(slack), True
     least, bound = sized[0]
     for option, size in sized[1:]:
         if not covers(size, bound):
@@ -40,7 +40,7 @@ def _minimised(value: Poly) -> list[Poly]:
     return [value]
 
 
-def _with_small_terms_blurred(value: Poly) -> Poly:
+def _with_small_terms_as_ranges(value: Poly) -> Poly:
     is_small = {
         monomial: all(atom.kind in algebra.BETWEEN_0_AND_1 and power > 0 for atom, power in monomial)
         for monomial in value.terms

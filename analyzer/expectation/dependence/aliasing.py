@@ -12,9 +12,9 @@ from functools import cached_property
 from typing import Any
 
 from scalejudge.analyzer.data.program import Definition, Program, Symbol
+from scalejudge.analyzer.expectation.dependence import effects
+from scalejudge.analyzer.expectation.dependence.effects import Effect
 from scalejudge.analyzer.expectation.dependence.pointers import AllocationSite, Bounds, Pointers
-from scalejudge.analyzer.expectation.libraries import effects
-from scalejudge.analyzer.expectation.libraries.effects import Effect
 from scalejudge.passes.loops import reverse_postorder
 from scalejudge.passes.operations import (
     PASSES_ON,

@@ -11,8 +11,8 @@ from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 
 from scalejudge.analyzer.data.program import Definition
+from scalejudge.analyzer.expectation.dependence.effects import Source
 from scalejudge.analyzer.expectation.dependence.writes import Writes
-from scalejudge.analyzer.expectation.libraries.effects import Source
 from scalejudge.passes.loops import immediate_dominators, predecessors_of
 from scalejudge.passes.mpi import MPI_CALLS, c_name
 from scalejudge.passes.operations import (

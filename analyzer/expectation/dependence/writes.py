@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.expectation.dependence.aliasing import EVERYTHING, Aliasing, Instance
+from scalejudge.analyzer.expectation.dependence.effects import Effect
 from scalejudge.analyzer.expectation.dependence.pointers import AllocationSite
-from scalejudge.analyzer.expectation.libraries.effects import Effect
 from scalejudge.passes.operations import CallOp, Operand, Operation, StoreOp
 
 _CONTAINER_BYTES = 56  # the largest of libstdc++'s

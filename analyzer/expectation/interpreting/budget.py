@@ -7,12 +7,9 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.data.program import Definition
-
-if TYPE_CHECKING:
-    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
+from scalejudge.analyzer.expectation.interpreting.execution import Execution
 
 BUDGET = 350_000  # steps; about 40,000 take a second
 RESERVE = 150_000  # for a second try at an outermost loop, where the runs show that its work matters
@@ -27,12 +24,12 @@ MINOR_WORK, MAIN_WORK = 0.03, 0.2  # shares of the executed blocks
 class Budget:
     """`work` only directs effort. No formula comes from it."""
 
-    def __init__(self, machine: Interpreter, work: Mapping[str, float] | None) -> None:
+    def __init__(self, machine: Execution, work: Mapping[str, float] | None) -> None:
         self._machine, self._work = machine, work or {}
         self.calls: Counter[Definition] = Counter()
         self._too_costly: set[Definition] = set()
         self._own_steps: Counter[Definition] = Counter()
-        self._dearest: Counter[Definition] = Counter()  # the steps of one call
+        self._most_expensive: Counter[Definition] = Counter()  # the steps of one call
         self._steps_below = 0  # in the callees of the function that is running
         self._reserve, self._is_on_reserve = RESERVE, False
         self.ends_at, self.ran_out_of_time = math.inf, False  # by time.monotonic
@@ -51,7 +48,9 @@ class Budget:
         function = definition.function
         if self._is_on_reserve and function.role == "region":
             work = self._work.get(function.name, 0)
-            return work < MINOR_WORK or (work < MAIN_WORK and self._dearest[definition] > work * RESERVE / 4)
+            return work < MINOR_WORK or (
+                work < MAIN_WORK and self._most_expensive[definition] > work * RESERVE / 4
+            )
         return definition in self._too_costly
 
     @contextmanager
@@ -63,7 +62,7 @@ class Budget:
         finally:
             steps = self._machine.steps - started
             self._own_steps[definition] += steps - self._steps_below
-            self._dearest[definition] = max(steps, self._dearest[definition])
+            self._most_expensive[definition] = max(steps, self._most_expensive[definition])
             self._steps_below = beside + steps
             is_heavy = self._own_steps[definition] > max(MAX_OWN_STEPS, COSTLY_CALL * self.calls[definition])
             if is_heavy or steps > max(MAX_STEPS_REPEATED, SHARE_OF_BUDGET * (deadline - started)):

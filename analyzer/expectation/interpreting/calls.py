@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.expectation.interpreting.budget import BUDGET
-from scalejudge.analyzer.expectation.interpreting.contents import Contents, Store
-from scalejudge.analyzer.expectation.interpreting.control import (
+from scalejudge.analyzer.expectation.interpreting.executor import Executor
+from scalejudge.analyzer.expectation.interpreting.plan import Scope, make_plan
+from scalejudge.analyzer.expectation.interpreting.recursion import Recursion, run_recursion
+from scalejudge.analyzer.expectation.libraries.externals import Externals
+from scalejudge.analyzer.expectation.state.conditions import Caller
+from scalejudge.analyzer.expectation.state.contents import Contents, Store
+from scalejudge.analyzer.expectation.state.control import (
     Edge,
     Frame,
     Invocation,
@@ -17,21 +22,14 @@ from scalejudge.analyzer.expectation.interpreting.control import (
     OutOfBudgetError,
     join,
 )
-from scalejudge.analyzer.expectation.interpreting.demands import Caller
-from scalejudge.analyzer.expectation.interpreting.memory import places
-from scalejudge.analyzer.expectation.interpreting.plan import Scope, make_plan
-from scalejudge.analyzer.expectation.interpreting.recursion import run_recursion
-from scalejudge.analyzer.expectation.interpreting.work import Call, Gap, Item, WorkSite
-from scalejudge.analyzer.expectation.libraries.externals import Externals
+from scalejudge.analyzer.expectation.state.memory import places
+from scalejudge.analyzer.expectation.state.work import Call, Gap, Item, WorkSite
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, Poly
 from scalejudge.analyzer.expectation.symbolic.asymptotics import NotSupportedError
 from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS, Path
 from scalejudge.analyzer.expectation.symbolic.values import Object, Value, targets_of, unknown, unknown_test
 from scalejudge.passes.operations import CallOp, Operation, ReturnOp
-
-if TYPE_CHECKING:
-    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
 
 MAX_DEPTH = 200
 MAX_TARGETS = 8
@@ -61,9 +59,10 @@ class _NoEndInSightError(Exception):
 
 
 class Calls:
-    def __init__(self, machine: Interpreter) -> None:
+    def __init__(self, machine: Executor) -> None:
         self.machine = machine
-        self.externals = Externals(machine)
+        self.externals = Externals(machine, self)
+        self._recursions: dict[Definition, Recursion] = {}
         self._plans: dict[Definition, Scope] = {}
         self._handlers: list[bool] = []  # for each active function that catches: whether it has to
         self._unfolding: dict[Definition, _Unfolding] = {}
@@ -113,7 +112,7 @@ class Calls:
             if place.exact == 0
             or (place.target.definition and len(place.target.definition.function.parameters) == count)
         ]
-        is_open = any(place.target is self.externals.outside for place in places(pointer))
+        is_open = any(place.target is self.machine.outside for place in places(pointer))
         if is_open or not 0 < len(found) <= MAX_TARGETS:
             if 0 < len(possible := self._possible_targets(call)) <= MAX_TARGETS:
                 return self._call_one_of([(target, None) for target in possible], call)
@@ -175,7 +174,7 @@ class Calls:
         below = skipping.regions_below(call.frame.instance, operations) if operations else None
         self.machine.add(Gap(call.site, reason, callee, is_over_budget, below))
         lost = f"a value that the call at line {call.site.line} may change"
-        reached = skipping.forget(
+        reached = skipping.havoc(
             call.frame, operations, frozenset().union(*map(targets_of, call.values)), lost
         )
         return unknown(
@@ -187,8 +186,8 @@ class Calls:
         machine, budget, function = self.machine, self.machine.budget, definition.function
         if definition in self._unfolding and call.frame.definition is definition:
             return self._unfold_again(definition, call)
-        if definition in machine.recursions and call.frame.definition.function.key == function.key:
-            return machine.recursions[definition].call_again(machine, call.values)
+        if definition in self._recursions and call.frame.definition.function.key == function.key:
+            return self._recursions[definition].call_again(machine, call.values)
         if definition in self._active and function.role != "library":
             return self.skip(call, f"{function.name} is reached again through other functions", definition)
         if function.irreducible:
@@ -208,7 +207,7 @@ class Calls:
         body: list[Item] = []
         machine.items = body
         machine.enclosing.append(reaching)
-        machine.demands.callers.append(Caller(definition, len(machine.enclosing), call.site))
+        machine.conditions.callers.append(Caller(definition, len(machine.enclosing), call.site))
         was_active = definition in self._active
         self._active.add(definition)
         try:
@@ -222,7 +221,7 @@ class Calls:
             if not was_active:
                 self._active.discard(definition)
             machine.enclosing.pop()
-            machine.demands.callers.pop()
+            machine.conditions.callers.pop()
             machine.memory.store, machine.paths, machine.items = store, reaching, outer
             if body or function.role == "region":
                 machine.add(Call(definition, body[0].work.body if _is_shared(body) else body))  # type: ignore[union-attr]
@@ -284,6 +283,11 @@ class Calls:
         if self._handlers:
             self._handlers[-1] = True
 
+    def leave_loops_early(self) -> None:
+        """The program may end here, in the middle of every loop around this place."""
+        for loop in self.machine.loops:
+            loop.ends_early = True
+
     def _run_levels(self, frame: Frame, arguments: list[Value]) -> Value | None:
         if frame.definition not in self._recursive or frame.definition in self._unfolding:
             return self._run_body(frame, arguments)
@@ -304,7 +308,9 @@ class Calls:
         finally:
             del self._unfolding[frame.definition]
             machine.memory.store, machine.items = store, items
-        return run_recursion(machine, frame, arguments, lambda given: self._run_body(frame, given))
+        return run_recursion(
+            machine, self._recursions, frame, arguments, lambda given: self._run_body(frame, given)
+        )
 
     def _unfold_again(self, definition: Definition, call: Invocation) -> Value | None:
         """A few calls that nothing unknown decides, as over a multigrid's levels, are just run."""
@@ -328,7 +334,7 @@ class Calls:
             return call.values[position]
         copy: Object = frame.context.setdefault(("copy", position), Object("an argument"))
         frame.locals.append(copy)
-        self.externals.copy(
+        self.externals.heap.copy(
             self.machine.allocate(copy), call[position], algebra.number(-call.extents[position])
         )
         return copy.address

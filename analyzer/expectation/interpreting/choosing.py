@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from scalejudge.analyzer.expectation.interpreting.special_loops import divisor_test
-from scalejudge.analyzer.expectation.interpreting.work import Loop
+from scalejudge.analyzer.expectation.state.work import Loop
 from scalejudge.analyzer.expectation.symbolic import algebra, paths, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, SHARE, UNKNOWN, ZERO, Atom, Poly, symbol
 from scalejudge.analyzer.expectation.symbolic.paths import Path

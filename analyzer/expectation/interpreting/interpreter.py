@@ -5,35 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from scalejudge.analyzer.data.program import Definition, Symbol
 from scalejudge.analyzer.expectation.binding.bindings import Bindings
 from scalejudge.analyzer.expectation.binding.declarations import Declarations
 from scalejudge.analyzer.expectation.binding.observed import Observed
-from scalejudge.analyzer.expectation.binding.probing import Probing
-from scalejudge.analyzer.expectation.dependence.whole import Dependence
-from scalejudge.analyzer.expectation.interpreting.budget import Budget
 from scalejudge.analyzer.expectation.interpreting.calls import Calls
-from scalejudge.analyzer.expectation.interpreting.contents import EMPTY, END, FRESH, Contents
-from scalejudge.analyzer.expectation.interpreting.control import RETURN, Edge, Frame, NoReturnError, join
-from scalejudge.analyzer.expectation.interpreting.demands import Demands
+from scalejudge.analyzer.expectation.interpreting.executor import Executor
 from scalejudge.analyzer.expectation.interpreting.looping import run_loop
-from scalejudge.analyzer.expectation.interpreting.memory import Memory, places
 from scalejudge.analyzer.expectation.interpreting.plan import Scope
-from scalejudge.analyzer.expectation.interpreting.recursion import Recursion
-from scalejudge.analyzer.expectation.interpreting.skipping import Skipping
-from scalejudge.analyzer.expectation.interpreting.work import Activity, Item, Loop
+from scalejudge.analyzer.expectation.state.control import RETURN, Edge, Frame, NoReturnError, join
+from scalejudge.analyzer.expectation.state.memory import places
+from scalejudge.analyzer.expectation.summarising.whole import Dependence
 from scalejudge.analyzer.expectation.symbolic import algebra, arithmetic, paths
-from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Atom, Poly
+from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Poly
 from scalejudge.analyzer.expectation.symbolic.asymptotics import growth_of, sign_of
-from scalejudge.analyzer.expectation.symbolic.history import Write
-from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS, Path
+from scalejudge.analyzer.expectation.symbolic.paths import Path
 from scalejudge.analyzer.expectation.symbolic.values import (
     Bundle,
     Cell,
     Noise,
     Object,
     Value,
-    blur,
+    havoc,
     merge,
     noise,
     polls,
@@ -43,7 +35,6 @@ from scalejudge.analyzer.expectation.symbolic.values import (
 )
 from scalejudge.analyzer.growth.assumptions import Assumption
 from scalejudge.analyzer.growth.terms import UNIT
-from scalejudge.passes.operands import MAX_CELLS
 from scalejudge.passes.operations import (
     AddressOp,
     BinaryOp,
@@ -51,14 +42,12 @@ from scalejudge.passes.operations import (
     CallOp,
     ConvertOp,
     CopyOp,
-    GlobalAddress,
     InsertOp,
     JumpOp,
     LoadOp,
     LocalOp,
     MathOp,
     NameOp,
-    Operand,
     Operation,
     PartOp,
     ProbeOp,
@@ -76,7 +65,7 @@ _Kind = TypeVar("_Kind", bound=Operation)
 _ON_INTEGERS = frozenset({"lt", "le", "eq", "ne"})
 
 
-class Interpreter:
+class Interpreter(Executor):
     def __init__(
         self,
         dependence: Dependence,
@@ -86,26 +75,10 @@ class Interpreter:
         on_progress: Callable[[float], None],
         work: Mapping[str, float] | None,
     ) -> None:
-        self.program, self.bindings, self.declarations = dependence.program, bindings, declarations
-        self.dependence, self.writes, self.on_progress = dependence, dependence.writes, on_progress
-        self.rank, self.ranks = algebra.symbol(algebra.RANK, bindings.ranks), bindings.ranks
-        self.memory = Memory()
-        self.items: list[Item] = []  # where work is being recorded
-        self.paths: list[Path] = [ALWAYS]  # to the current block, within its loop or function
-        self.enclosing: list[list[Path]] = []  # the same, for each call and loop around it
-        self.loops = self.memory.loops
-        self.solved: list[Loop] = []
-        self.recursions: dict[Definition, Recursion] = {}
-        self.dead_ends: list[Path] = []  # of the scope that ran last
-        self.copies = 1  # of the current code, from unrolling
-        self.next_loop_weight = ONE  # the share of its trips that one thread of a team makes
-        self.steps, self.budget = 0, Budget(self, work)
+        super().__init__(dependence, bindings, declarations, observed, on_progress, work)
         self.assumes: set[Assumption] = set()
-        self._objects: dict[Symbol, Object] = {}
-        self._constants: dict[object, Poly] = {}
+        self.calls = Calls(self)
         self._results: dict[tuple[str, Poly, Poly, str], Poly] = {}
-        self.skipping, self.probing = Skipping(self), Probing(self, observed)
-        self.demands, self.calls = Demands(self), Calls(self)
         self._handlers: dict[type, Callable[..., Value | None]] = {}
         self._register(BinaryOp, self._arithmetic)
         self._register(AddressOp, self._address)
@@ -125,71 +98,7 @@ class Interpreter:
     def _register(self, kind: type[_Kind], handler: Callable[[Frame, _Kind], Value | None]) -> None:
         self._handlers[kind] = handler
 
-    def add(self, work: Activity) -> None:
-        self.items.append(Item(self.paths, work))
-
-    def allocate(self, target: Object, contents: Contents = FRESH) -> Poly:
-        self.memory.put(target, contents)
-        return target.address
-
-    def global_object(self, symbol: Symbol) -> Object:
-        if symbol not in self._objects:
-            target = self._objects[symbol] = Object(symbol[0])
-            target.definition = self.program.functions.get(symbol)
-            target.contents, target.site = EMPTY, self.writes.aliasing.global_site(symbol)
-            if symbol not in self.program.globals:
-                target.history.lose()
-            if symbol in self.program.globals:
-                self._initialize(target, symbol)
-        return self._objects[symbol]
-
-    def globals_with_pointers(self) -> list[Object]:
-        return [target for target in self._objects.values() if target.pointers and not target.is_constant]
-
-    def _initialize(self, target: Object, symbol: Symbol) -> None:
-        variable, module = self.program.globals[symbol]
-        cells = {
-            at: Cell(size, kind, self._constant(value, module)) for at, size, kind, value in variable.cells
-        }
-        target.contents = Contents(cells, range(END if variable.is_zero else 0))
-        if not variable.is_zero and len(cells) >= MAX_CELLS:
-            target.history.lose()
-        for at, cell in cells.items():
-            if cell.kind == "i" and cell.value is not None:
-                target.history.note(Write(algebra.number(at), cell.size, cell.value, ()))
-        target.is_constant, target.size = variable.is_constant, variable.size or None
-        if variable.points_to:
-            target.pointers[None] = frozenset(
-                self.global_object(self.program.resolve(s, module)) for s in variable.points_to
-            )
-        if variable.variable:
-            self.bindings.place(target, 0, None, variable.variable, symbol)
-
-    def _constant(self, operand: Operand, module: int) -> Poly:
-        if operand is None:
-            return unknown()
-        if isinstance(operand, GlobalAddress):
-            return self._constant(operand.symbol, module) + operand.offset
-        key = (operand, module) if isinstance(operand, str) else operand
-        if key not in self._constants:
-            if isinstance(operand, str):
-                self._constants[key] = self.global_object(self.program.resolve(operand[1:], module)).address
-            else:
-                self._constants[key] = algebra.number(operand)
-        return self._constants[key]
-
-    def value(self, frame: Frame, operand: Operand) -> Value:
-        if type(operand) is str and operand[0] == "%":
-            return frame.registers.get(operand) or unknown()
-        return self._constant(operand, frame.definition.module)
-
-    def number(self, frame: Frame, operand: Operand) -> Poly:
-        value = frame.registers.get(operand) if type(operand) is str else None
-        value = value or self.value(frame, operand)
-        return value if isinstance(value, Poly) else blur(value)
-
     def run_scope(self, frame: Frame, scope: Scope, entry: Edge) -> tuple[list[Edge], list[Edge]]:
-        """The edges back to the header, and those that leave."""
         pending = {scope.header: [entry]}
         around: list[Edge] = []
         leaving: list[Edge] = []
@@ -218,7 +127,7 @@ class Interpreter:
             if not following:
                 dead_ends += edge.paths
                 self.paths = edge.paths
-                self.demands.note(None, "", ONE, frame.site(0))
+                self.conditions.note(None, "", ONE, frame.site(0))
             for edge in following:
                 if edge.target == scope.header:
                     around.append(edge)
@@ -241,7 +150,7 @@ class Interpreter:
     def _arithmetic(self, frame: Frame, operation: BinaryOp) -> Poly:
         left, right = self.number(frame, operation.left), self.number(frame, operation.right)
         result = self._binary(operation.opcode, left, right, operation.type)
-        self.demands.arithmetic(frame, operation, left, right, result)
+        self.conditions.arithmetic(frame, operation, left, right, result)
         return result
 
     def _math(self, frame: Frame, call: MathOp) -> Poly:
@@ -252,7 +161,7 @@ class Interpreter:
             # Each test of data is a new one, since a NaN fails both x < y and x >= y.
             return unknown_test().poly if opcode in arithmetic.COMPARISONS else noise()
         if Noise in (type(left), type(right)) and opcode in _REAL_ARITHMETIC:
-            return blur(left, right)
+            return havoc(left, right)
         key = opcode, left, right, type_
         result = self._results.get(key)
         if result is None:
@@ -338,14 +247,8 @@ class Interpreter:
     def _load(self, frame: Frame, load: LoadOp) -> Value:
         pointer = self.number(frame, load.address)
         frame.last_load = load.result, pointer, load.size, load.kind
-        self.demands.access(frame, load, pointer, load.size)
+        self.conditions.access(frame, load, pointer, load.size)
         return self.load(pointer, load.size, load.kind)
-
-    def load(self, pointer: Poly, size: int, kind: str) -> Value:
-        found = places(pointer)
-        self.steps += len(found) // 2
-        self.bindings.before_reading(self.memory, found, size)
-        return self.bindings.settled(self.memory.load(found, size, kind))
 
     def _store(self, frame: Frame, store: StoreOp) -> None:
         value, within = None if store.value is None else self.value(frame, store.value), None
@@ -355,16 +258,8 @@ class Interpreter:
             if len(starts) == 1 and (start := starts[0].exact) is not None:
                 within = range(start, start + length)
         pointer = self.number(frame, store.address)
-        self.demands.access(frame, store, pointer, store.size, within)
+        self.conditions.access(frame, store, pointer, store.size, within)
         self.store(pointer, value, store.size, store.kind, within)
-
-    def store(
-        self, pointer: Poly, value: Value | None, size: int, kind: str, within: range | None = None
-    ) -> None:
-        found = places(pointer)
-        self.steps += len(found)
-        self.memory.write(found, value, size, kind, within)
-        self.bindings.after_writing(self.memory, found, size)
 
     def _local(self, frame: Frame, local: LocalOp) -> Poly:
         target: Object | None = frame.context.get(local.result)
@@ -398,21 +293,21 @@ class Interpreter:
     def _convert(self, frame: Frame, operation: ConvertOp) -> Value:
         value, before, after = self.value(frame, operation.value), operation.before, operation.after
         if before[0] == "f" and after == "s32" and isinstance(value, Poly) and type(value) is not Noise:
-            self.demands.note("integer-overflow", "the rounded value", value, frame.site(operation.line))
+            self.conditions.note("integer-overflow", "the rounded value", value, frame.site(operation.line))
         if (before, after) == ("i64", "i32") and (isinstance(value, Bundle) or value.constant is None):
-            self.demands.narrow(frame, operation, value)
+            self.conditions.narrow(frame, operation, value)
             return self._member(value, 0, 4, "i")
         if before == "s32":
-            self.demands.use_as_signed(value)
+            self.conditions.use_as_signed(value)
         if isinstance(value, Bundle) or type(value) is Noise:
-            return blur(value)
+            return havoc(value)
         return value if (before, after) == ("s32", "s64") else arithmetic.convert(value, before, after)
 
     @staticmethod
     def _member(whole: Value, offset: int, size: int, kind: str) -> Value:
         if not isinstance(whole, Bundle):
             if offset != 0:
-                return blur(whole)
+                return havoc(whole)
             wraps = [
                 term
                 for term in whole.split()
@@ -423,7 +318,7 @@ class Interpreter:
             (at - offset, cell) for at, cell in whole.cells if offset <= at <= offset + size - cell.size
         )
         if len(cells) == 1 and cells[0][1].size == size and (cells[0][1].kind == "f") == (kind == "f"):
-            return cells[0][1].value or blur(whole)
+            return cells[0][1].value or havoc(whole)
         return Bundle(cells, whole.targets)
 
     def _insert(self, frame: Frame, insert: InsertOp) -> Bundle:
@@ -437,9 +332,3 @@ class Interpreter:
         )
         cells = (*kept, *((offset + at, cell) for at, cell in added))
         return Bundle(cells, targets_of(whole) | targets_of(value))
-
-    def guards(self, outside_loops: bool = False) -> tuple[tuple[Atom, bool], ...]:
-        """All that is known to hold here; `outside_loops` leaves out what may differ from trip to trip."""
-        literals = (literal for found in (*self.enclosing, self.paths) for literal in paths.common(found))
-        start = self.loops[0].start if outside_loops and self.loops else algebra.now()
-        return tuple(literal for literal in literals if literal[0] < start)

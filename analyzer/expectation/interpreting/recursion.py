@@ -6,20 +6,18 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
-from scalejudge.analyzer.expectation.interpreting.contents import EMPTY, END, Store
-from scalejudge.analyzer.expectation.interpreting.control import Frame, OutOfBudgetError
-from scalejudge.analyzer.expectation.interpreting.looping import MAX_PASSES, Changes
-from scalejudge.analyzer.expectation.interpreting.work import Call, Item, Loop, Recurse
+from scalejudge.analyzer.data.program import Definition
+from scalejudge.analyzer.expectation.interpreting.changes import MAX_PASSES, Changes
+from scalejudge.analyzer.expectation.interpreting.executor import Executor
+from scalejudge.analyzer.expectation.state.contents import EMPTY, END, Store
+from scalejudge.analyzer.expectation.state.control import Frame, OutOfBudgetError
+from scalejudge.analyzer.expectation.state.work import Call, Item, Loop, Recurse
 from scalejudge.analyzer.expectation.symbolic import algebra, paths, recurrences, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import CARRIED, ONE, Atom, Number, Poly, symbol
 from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS, Path
 from scalejudge.analyzer.expectation.symbolic.recurrences import RecursionStep
-from scalejudge.analyzer.expectation.symbolic.values import Object, Origin, Value, blur, targets_of, unknown
-
-if TYPE_CHECKING:
-    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
+from scalejudge.analyzer.expectation.symbolic.values import Object, Origin, Value, havoc, targets_of, unknown
 
 ARGUMENT = "an argument that changes irregularly from one level of the recursion to the next"
 RESULT = "the result of a recursive call"
@@ -37,7 +35,7 @@ class Recursion:
     def result(self) -> Poly:
         return unknown(RESULT, self.changes.targets.get("result", frozenset()))
 
-    def call_again(self, machine: Interpreter, arguments: list[Value]) -> Value:
+    def call_again(self, machine: Executor, arguments: list[Value]) -> Value:
         memory, work = machine.memory, Recurse(arguments)
         machine.add(work)
         changed: dict[Object, object] = {}
@@ -48,18 +46,19 @@ class Recursion:
         self.changes.erase_all(memory)
         for target in memory.reachable(target for value in arguments for target in targets_of(value)):
             if self.entry.find(target) is None:  # made at this level, so `changes` does not cover it
-                memory.forget(target, range(END))
+                memory.havoc(target, range(END))
         return self.result()
 
 
 def run_recursion(
-    machine: Interpreter,
+    machine: Executor,
+    active: dict[Definition, Recursion],
     frame: Frame,
     arguments: list[Value],
     run_body: Callable[[list[Value]], Value | None],
 ) -> Value | None:
     memory, outer_items = machine.memory, machine.items
-    state = machine.recursions[frame.definition] = Recursion(memory.store)
+    state = active[frame.definition] = Recursion(memory.store)
     changes = state.changes
     try:
         for _ in range(MAX_PASSES):
@@ -102,14 +101,14 @@ def run_recursion(
             raise OutOfBudgetError
     finally:
         machine.items = outer_items
-        del machine.recursions[frame.definition]
+        del active[frame.definition]
     made = [target for target in memory.store.changes if state.entry.find(target) is None]
     memory.store = state.entry
     changes.erase_all(memory)
     for target in made:
         machine.allocate(target, EMPTY)
     firsts = {
-        atom: value if isinstance(value := arguments[at], Poly) else blur(value)
+        atom: value if isinstance(value := arguments[at], Poly) else havoc(value)
         for at, atom in symbols.items()
     }
     _solve_levels(loop, symbols, firsts)

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.expectation.dependence.aliasing import EVERYTHING, Instance
-from scalejudge.analyzer.expectation.interpreting.contents import END
-from scalejudge.analyzer.expectation.interpreting.control import Frame
+from scalejudge.analyzer.expectation.interpreting.execution import Execution
+from scalejudge.analyzer.expectation.state.contents import END
+from scalejudge.analyzer.expectation.state.control import Frame
 from scalejudge.analyzer.expectation.symbolic.values import Object
 from scalejudge.passes import libraries
 from scalejudge.passes.operations import CallOp, Operand, Operation
-
-if TYPE_CHECKING:
-    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
 
 
 def _by_site(objects: list[Object]) -> dict[object, list[Object]]:
@@ -24,7 +21,7 @@ def _by_site(objects: list[Object]) -> dict[object, list[Object]]:
 
 
 class Skipping:
-    def __init__(self, machine: Interpreter) -> None:
+    def __init__(self, machine: Execution) -> None:
         self._machine, self._writes, self._aliasing = machine, machine.writes, machine.writes.aliasing
         # Version 1 does not tell fields from elements, so there a mask could miss a write.
         self._is_typed = all(module.version > 1 for module in machine.program.modules)
@@ -32,11 +29,11 @@ class Skipping:
         self._globals: dict[int, list[Object]] = {}
         self._interned: dict[frozenset[Object], frozenset[Object]] = {}  # equal sets then compare at once
 
-    def forget(
+    def havoc(
         self, frame: Frame, operations: list[Operation] | None, roots: Iterable[Object], reason: str
     ) -> list[Object]:
-        """Forgets what the operations may write; with None, everything. Gives what they can reach."""
-        machine, memory, outside = self._machine, self._machine.memory, self._machine.calls.externals.outside
+        """Havocs what the operations may write; with None, everything. Gives what they can reach."""
+        machine, memory, outside = self._machine, self._machine.memory, self._machine.outside
         is_known = self._is_typed and frame.instance and operations is not None
         mask = (
             self._writes.by_all(frame.instance, operations or ())
@@ -55,12 +52,12 @@ class Skipping:
         by_site, held = _by_site(reached), dict[int, frozenset[Object]]()
         for target in (target for target in reached if not target.is_constant):
             if (site := target.site) is None or touched is None:
-                memory.forget(target, range(END), reason=reason)
+                memory.havoc(target, range(END), reason=reason)
                 memory.note_pointers(target, None, {outside})
             elif fields := touched.fields(site):
                 cells = memory.contents(target).cells
                 # An offset that is no field's lies in some array of the object.
-                memory.forget_cells(
+                memory.havoc_cells(
                     target, [at for at in cells if at in fields or at not in site.fields], reason
                 )
                 for offset, location in fields.items():
@@ -72,7 +69,7 @@ class Skipping:
     def _among(self, objects: Mapping[object, list[Object]], locations: set[int]) -> frozenset[Object]:
         sites = {self._aliasing.pointers.place[location][0] for location in locations}
         found = [target for site in sites for target in objects.get(site, ())]
-        among = frozenset([*found, self._machine.calls.externals.outside] if locations else ())
+        among = frozenset([*found, self._machine.outside] if locations else ())
         return self._interned.setdefault(among, among)
 
     def pointees(self, frame: Frame, operand: Operand, reached: list[Object]) -> frozenset[Object]:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from scalejudge.analyzer.expectation.interpreting.contents import END
-from scalejudge.analyzer.expectation.interpreting.control import Invocation
-from scalejudge.analyzer.expectation.interpreting.memory import places
 from scalejudge.analyzer.expectation.libraries.communicators import Communicator
 from scalejudge.analyzer.expectation.libraries.datatypes import is_real, predefined_bytes
 from scalejudge.analyzer.expectation.libraries.handles import handle_name
+from scalejudge.analyzer.expectation.libraries.inputs import Inputs
+from scalejudge.analyzer.expectation.libraries.machine import Machine
+from scalejudge.analyzer.expectation.state.contents import END
+from scalejudge.analyzer.expectation.state.control import Invocation
+from scalejudge.analyzer.expectation.state.memory import places
 from scalejudge.analyzer.expectation.symbolic import algebra, paths, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, RANK, SHARE, ZERO, Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.values import (
@@ -23,17 +24,14 @@ from scalejudge.analyzer.expectation.symbolic.values import (
 )
 from scalejudge.passes.mpi import blocking_form
 
-if TYPE_CHECKING:
-    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
-
 RECEIVED = "data that came from another rank"
 _MAX_ELEMENTS = 64
 _Message = dict[int, Cell]  # by the offset in the buffer
 
 
 class Collectives:
-    def __init__(self, machine: Interpreter) -> None:
-        self._machine = machine
+    def __init__(self, machine: Machine, inputs: Inputs) -> None:
+        self._machine, self._inputs = machine, inputs
         # The root and the others may call MPI_Bcast in two arms of a branch. These wait for their twins.
         self._sent: list[_Message] = []
         self._awaited: list[_Message] = []
@@ -41,13 +39,13 @@ class Collectives:
     def _is_divided(self) -> bool:
         return any(self._machine.rank in test.inside for test, _ in self._machine.guards())
 
-    def broadcast(self, call: Invocation, group: Communicator, forget: Callable[[], None]) -> None:
+    def broadcast(self, call: Invocation, group: Communicator, havoc: Callable[[], None]) -> None:
         """Every rank gets the root's value: that is the value here with the root's rank put in."""
         machine, memory = self._machine, self._machine.memory
         element, found = predefined_bytes(call[2]), places(call[0])
         length = (call[1] * element).constant if element else None
         if len(found) != 1 or (start := found[0].exact) is None:
-            forget()
+            havoc()
             return
         target, span = found[0].target, range(start, END if length is None else start + int(length))
         is_world = group.rank == machine.rank.poly and not call[3].has(RANK, *algebra.ANY_SIGN, SHARE)
@@ -59,8 +57,8 @@ class Collectives:
                 at: Cell(4, "i", ZERO) for at in span[::4] if at not in before and contents.number_at(at, 4)
             }
         if element is None:
-            forget()
-        memory.forget(target, span, reason=RECEIVED)
+            havoc()
+        memory.havoc(target, span, reason=RECEIVED)
         if self._is_divided():
             is_whole = element in (4, 8) and len(span) <= 8 * _MAX_ELEMENTS and not is_real(call[2])
             self._in_one_arm(target, span[:: element or 1] if is_whole else range(0), before, root)
@@ -117,16 +115,16 @@ class Collectives:
             if self._sent:
                 message = self._sent.pop(0)
             else:
-                inputs = machine.calls.externals.inputs
                 message = {
-                    at - offsets.start: Cell(offsets.step, "i", inputs.option(RECEIVED)) for at in offsets
+                    at - offsets.start: Cell(offsets.step, "i", self._inputs.option(RECEIVED))
+                    for at in offsets
                 }
                 self._awaited.append(message)
             for at, cell in message.items():
                 if at + offsets.start in offsets:
                     machine.memory.set_cell(target, at + offsets.start, cell)
 
-    def reduce(self, call: Invocation, group: Communicator, forget: Callable[[], None]) -> None:
+    def reduce(self, call: Invocation, group: Communicator, havoc: Callable[[], None]) -> None:
         """MPI_Allreduce, MPI_Scan and MPI_Exscan, of a few numbers."""
         machine, size, count = self._machine, predefined_bytes(call[3]), call[2].constant
         kind = "f" if is_real(call[3]) else "i"
@@ -134,14 +132,14 @@ class Collectives:
         is_short = size in (4, 8) and isinstance(count, int) and count <= 4 and not self._is_divided()
         offsets = range(0, int(count or 0) * (size or 0), size or 1) if is_short else range(0)
         operands = [machine.load(source + offset, offsets.step, kind) for offset in offsets]
-        forget()
+        havoc()
         for offset, own in zip(offsets, operands, strict=True):
             if isinstance(own, Poly) and (result := self._reduced(call, group, own)) is not None:
                 machine.store(call[1] + offset, result, offsets.step, kind)
                 is_signed = "unsigned" not in (name := handle_name(call[3]) or "") and "uint" not in name
                 if (kind, size) == ("i", 4) and handle_name(call[4]) == "op_sum":
                     most = None if is_signed else 2**32 - 1
-                    machine.demands.note(
+                    machine.conditions.note(
                         "integer-overflow", "the reduced sum", result, call.site, most, call.name
                     )
 

@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from scalejudge.analyzer.expectation.interpreting.control import Invocation, NoReturnError
-from scalejudge.analyzer.expectation.interpreting.memory import places
-from scalejudge.analyzer.expectation.interpreting.work import Item, Leaf, Loop
 from scalejudge.analyzer.expectation.libraries.collectives import RECEIVED, Collectives
 from scalejudge.analyzer.expectation.libraries.communicators import Communicator, Communicators
 from scalejudge.analyzer.expectation.libraries.datatypes import Datatypes, is_real, predefined_bytes
 from scalejudge.analyzer.expectation.libraries.fortran_mpi import as_c_call
 from scalejudge.analyzer.expectation.libraries.handles import Handles
-from scalejudge.analyzer.expectation.libraries.inputs import Model
+from scalejudge.analyzer.expectation.libraries.inputs import Inputs
+from scalejudge.analyzer.expectation.libraries.machine import ControlFlow, Machine, Model
+from scalejudge.analyzer.expectation.libraries.unseen import UnseenCode
+from scalejudge.analyzer.expectation.state.control import Invocation, NoReturnError
+from scalejudge.analyzer.expectation.state.memory import places
+from scalejudge.analyzer.expectation.state.work import Item, Leaf, Loop
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Poly, symbol
 from scalejudge.analyzer.expectation.symbolic.values import (
@@ -34,9 +36,6 @@ from scalejudge.passes.mpi import (
     last_outputs,
     without_large_counts,
 )
-
-if TYPE_CHECKING:
-    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
 
 _POLLS = {
     f"MPI_{name}" for name in ["Test", "Testall", "Testany", "Testsome", "Iprobe", "Improbe", "Win_test"]
@@ -78,11 +77,11 @@ class _Parts(NamedTuple):
 
 
 class Communication:
-    def __init__(self, machine: Interpreter) -> None:
-        self._machine = machine
+    def __init__(self, machine: Machine, control: ControlFlow, inputs: Inputs, unseen: UnseenCode) -> None:
+        self._machine, self._control, self._unseen = machine, control, unseen
         self._handles = handles = Handles(machine)
         self._datatypes, self._communicators = Datatypes(handles), Communicators(machine, handles)
-        self._collectives = Collectives(machine)
+        self._collectives = Collectives(machine, inputs)
         self._exposed: dict[Poly, Poly] = {}  # lengths by buffer, of those that MPI may write at a later call
         self._addressed: set[Poly] = set()  # a datatype may reach these from any buffer
         self._persistent: dict[Poly, Poly] = {}  # bytes by request
@@ -118,7 +117,7 @@ class Communication:
             self._exposed.update(
                 (call[at], unknown()) for at, value in enumerate(call.values) if targets_of(value)
             )
-        return self._machine.calls.externals.unseen(call, f"a value that {call.name} may change", False)
+        return self._unseen.run(call, f"a value that {call.name} may change", False)
 
     def _take_address(self, call: Invocation) -> None:
         self._addressed.add(call[0])
@@ -128,7 +127,7 @@ class Communication:
         """Under a condition, this is a program giving up, and its run is not one to predict."""
         facts = self._machine.bindings.facts
         if any(test not in facts for test, _ in self._machine.guards()):
-            self._machine.calls.externals.leave_loops_early()
+            self._control.leave_loops_early()
             raise NoReturnError
 
     def _call(self, call: Invocation) -> Poly:
@@ -165,17 +164,17 @@ class Communication:
         return ZERO
 
     def _note_limits(self, call: Invocation, described: MpiCall, group: Communicator) -> None:
-        machine, demands = self._machine, self._machine.demands
+        machine, conditions = self._machine, self._machine.conditions
         for position in _TAGS.get(call.name.removesuffix("_init"), ()):
             tag = machine.load(call[position], 4, "i") if targets_of(call[position]) else call[position]
-            demands.note(
+            conditions.note(
                 "mpi-tag", "the tag", tag if isinstance(tag, Poly) else unknown(), call.site, call=call.name
             )
         if described.elements is None or described.datatype is None or described.spread.startswith("listed"):
             return
         count, element = call[described.elements], predefined_bytes(call[described.datatype])
         if not described.is_large:
-            demands.note("integer-overflow", "the count", count, call.site, call=call.name)
+            conditions.note("integer-overflow", "the count", count, call.site, call=call.name)
         # A receive's count is only the most that it takes.
         if (
             element
@@ -190,7 +189,7 @@ class Communication:
                 length *= is_root if isinstance(is_root, Poly) else ONE
             into = described.writes[0]
             room = call.extents[into] if into < len(call.extents) else 0
-            demands.buffer(call[into], length, element, call, room)
+            conditions.buffer(call[into], length, element, call, room)
 
     def _expose(self, call: Invocation, described: MpiCall) -> None:
         machine = self._machine
@@ -199,12 +198,12 @@ class Communication:
         elif described.is_persistent:
             self._exposed.update((call[position], unknown()) for position in described.writes)
         elif call.name.startswith("MPI_Win_allocate"):
-            machine.demands.note("memory", "the window", call[0], call.site, call=call.name)
+            machine.conditions.note("memory", "the window", call[0], call.site, call=call.name)
             memory = machine.allocate(call.context.setdefault("window", Object("a window")))
             machine.store(call[4], memory, 8, "p")
             self._exposed[memory] = unknown()
         for pointer, length in self._exposed.items():
-            machine.memory.forget_range(pointer, length, lambda cell: cell.kind != "p", RECEIVED)
+            machine.memory.havoc_range(pointer, length, lambda cell: cell.kind != "p", RECEIVED)
 
     def _parts(self, call: Invocation, described: MpiCall, group: Communicator) -> _Parts:
         spread = described.spread
@@ -262,7 +261,7 @@ class Communication:
     def _receive(self, call: Invocation, described: MpiCall, position: int) -> None:
         memory = self._machine.memory
         if described.elements is None or described.datatype is None:
-            memory.forget_range(call[position], unknown(), reason=RECEIVED)
+            memory.havoc_range(call[position], unknown(), reason=RECEIVED)
             return
         is_single = described.spread in ("once", "at most")
         is_second = call.name in ("MPI_Sendrecv", "MPI_Isendrecv")
@@ -275,9 +274,9 @@ class Communication:
         is_typed = element is not None and element > 1 and length.constant is None
         kind = "f" if is_real(call[datatype]) else "i"
         affects = {"f": _is_real_cell, "i": _is_integer_cell}[kind] if is_typed else lambda cell: True
-        memory.forget_range(call[position], length, affects, RECEIVED)
+        memory.havoc_range(call[position], length, affects, RECEIVED)
         for pointer in self._addressed if element is None else ():
-            memory.forget_range(pointer, unknown(), lambda cell: cell.kind != "p", RECEIVED)
+            memory.havoc_range(pointer, unknown(), lambda cell: cell.kind != "p", RECEIVED)
 
     @cached_property
     def _null_requests(self) -> set[Poly]:
@@ -295,7 +294,7 @@ class Communication:
                 size = _STATUS_BYTES if kind in "sS" else 4
                 # At a varying offset it is one of an array of statuses, in which no number of ours lies.
                 if kind == "I" or all(place.exact is not None for place in places(call[position])):
-                    machine.memory.forget_range(call[position], count * size, _is_integer_cell)
+                    machine.memory.havoc_range(call[position], count * size, _is_integer_cell)
             for place in places(call[position]) if kind == "r" else ():
                 for offset, cell in machine.memory.contents(place.target).cells.items():
                     if cell.value in self._null_requests and (cell.value != ZERO or offset == place.exact):

@@ -5,16 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from scalejudge.analyzer.expectation.interpreting.control import Invocation
 from scalejudge.analyzer.expectation.libraries.handles import Handles, handle_name
+from scalejudge.analyzer.expectation.libraries.machine import Machine
+from scalejudge.analyzer.expectation.state.control import Invocation
 from scalejudge.analyzer.expectation.symbolic import algebra, integers
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, RANK, SHARE, ZERO, Poly, symbol
 from scalejudge.analyzer.expectation.symbolic.values import is_uniform, unknown
-
-if TYPE_CHECKING:
-    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
 
 
 class Communicator(NamedTuple):
@@ -28,7 +26,7 @@ def _of_size(size: Poly) -> Communicator:
 
 
 class Communicators:
-    def __init__(self, machine: Interpreter, handles: Handles) -> None:
+    def __init__(self, machine: Machine, handles: Handles) -> None:
         self._machine, self._handles = machine, handles
         self.world = Communicator(machine.ranks, machine.rank.poly)
         self._known: dict[Poly, Communicator] = {}
@@ -101,7 +99,7 @@ class Communicators:
     def _create_dims(self, call: Invocation) -> None:
         given = self._handles.integers(call[2], call[1])
         if given is None or any(entry.constant is None for entry in given):
-            self._machine.memory.forget_range(call[2], call[1] * 4)
+            self._machine.memory.havoc_range(call[2], call[1] * 4)
             return
         free = [index for index, entry in enumerate(given) if not entry.terms]
         left = call[0] / math.prod((entry for entry in given if entry.terms), start=ONE)
@@ -139,7 +137,7 @@ class Communicators:
         ]
 
     def _write_list(self, array: Poly, length: Poly, values: list[Poly]) -> None:
-        self._machine.memory.forget_range(array, length * 4)
+        self._machine.memory.havoc_range(array, length * 4)
         for index, value in enumerate(values):
             self._handles.set(array + 4 * index, value)
 

@@ -7,24 +7,20 @@ those elements, so that walking from begin() to end() counts as any pointer loop
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.data.program import Definition
-from scalejudge.analyzer.expectation.interpreting.contents import END
-from scalejudge.analyzer.expectation.interpreting.control import Invocation
-from scalejudge.analyzer.expectation.interpreting.work import Leaf
-from scalejudge.analyzer.expectation.libraries import standard
-from scalejudge.analyzer.expectation.libraries.effects import ALLOCATORS
-from scalejudge.analyzer.expectation.libraries.inputs import Model
-from scalejudge.analyzer.expectation.libraries.standard import Standard
+from scalejudge.analyzer.expectation.dependence import standard
+from scalejudge.analyzer.expectation.dependence.effects import ALLOCATORS
+from scalejudge.analyzer.expectation.dependence.standard import Standard
+from scalejudge.analyzer.expectation.libraries.heap import Heap
+from scalejudge.analyzer.expectation.libraries.machine import ControlFlow, Machine, Model
+from scalejudge.analyzer.expectation.state.contents import END
+from scalejudge.analyzer.expectation.state.control import Invocation
+from scalejudge.analyzer.expectation.state.work import Leaf
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Poly
 from scalejudge.analyzer.expectation.symbolic.values import Bundle, Cell, Value, bounded, targets_of, unknown
 from scalejudge.passes.operations import AddressOp, CallOp, LocalOp, NameOp, StoreOp
-
-if TYPE_CHECKING:
-    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
-    from scalejudge.analyzer.expectation.libraries.externals import Externals
 
 _ELEMENTS, _COUNT = 0, 8
 _STRIDE = 1 << 12
@@ -42,8 +38,8 @@ def _share() -> Poly:
 
 
 class Containers:
-    def __init__(self, machine: Interpreter, externals: Externals) -> None:
-        self._machine, self._externals = machine, externals
+    def __init__(self, machine: Machine, control: ControlFlow, heap: Heap) -> None:
+        self._machine, self._control, self._heap = machine, control, heap
         self._reached: dict[Definition, set[Definition | str]] = {}
 
     def external(self, symbol: str) -> Model | None:
@@ -140,7 +136,7 @@ class Containers:
     def _member(self, call: Invocation, definition: Definition, described: Standard) -> Value | None:
         machine, (owner, name, arguments) = self._machine, described
         if name == "new" and len(call.values) == 1:
-            machine.store(call[0] + _ELEMENTS, self._externals.allocate(call), 8, "p")
+            machine.store(call[0] + _ELEMENTS, self._heap.allocate(call), 8, "p")
             machine.store(call[0] + _COUNT, ZERO, 8, "i")
             for target in targets_of(self._field(call[0], _ELEMENTS, "p")):
                 target.history.lose()
@@ -164,7 +160,7 @@ class Containers:
         )
         copies_container = is_nested and name in _INSERTIONS - {"operator[]"}
         if not is_known or copies_container or not self._is_plain(definition, call):
-            return machine.calls.skip(call, f"std::{owner}::{name} is not modelled for these elements", None)
+            return self._control.skip(call, f"std::{owner}::{name} is not modelled for these elements", None)
         # A hash table takes constant time on average.
         self._charge(call, owner, algebra.log2(count + 2) if owner in standard.TREES else ONE)
         if name in ("count", "contains", "reserve"):
@@ -178,7 +174,7 @@ class Containers:
         )
         held = frozenset().union(*pointees)
         for target in targets_of(first):
-            machine.memory.forget(target, range(END))
+            machine.memory.havoc(target, range(END))
             machine.memory.note_pointers(target, None, held)
         position = self._element(first, count, True)
         is_pair = name in ("insert", "emplace", "try_emplace", "insert_or_assign") and "multi" not in owner
@@ -201,18 +197,18 @@ class Containers:
             or not targets_of(call[0])
             or targets_of(call[0]) != targets_of(call[1])
         ):
-            return self._machine.calls.skip(call, f"std::{name} is not modelled for these elements", None)
+            return self._control.skip(call, f"std::{name} is not modelled for these elements", None)
         length = call[2 if name in ("nth_element", "rotate") else 1] - call[0]
         self._charge(
             call, name, length * algebra.log2(length + 1) if name in standard.SORTS else length, is_search
         )
         if not is_search:
-            self._externals.shuffle_elements(call[0])
+            self._heap.shuffle_elements(call[0])
         return call[0] + length * _share()
 
     def _append(self, call: Invocation, definition: Definition) -> Value | None:
         """The path that moves the elements is not followed, so the capacity is no longer known."""
-        result = self._machine.calls.enter(definition, call)
+        result = self._control.enter(definition, call)
         start = self._field(call[0], 0, "p")
         self._machine.store(call[0] + 16, start + unknown("the capacity of a vector"), 8, "p")
         return result
@@ -228,10 +224,10 @@ class Containers:
             own is not None and given is not None and own[1] == given[1] and own[1].split()[-1] in _SCALARS
         )
         if not is_alike or not targets_of(call[2]) or not targets_of(start):
-            return machine.calls.enter(definition, call)
+            return self._control.enter(definition, call)
         length, position = call[3] - call[2], call[1]
         machine.add(Leaf("library", "memmove", call.site, length + end - position))
-        self._externals.shuffle_elements(start)
+        self._heap.shuffle_elements(start)
         for target in targets_of(start):
             target.history.lose()
         machine.store(call[0] + 8, end + length, 8, "p")

@@ -6,8 +6,8 @@ import math
 import re
 from collections.abc import Callable
 
-from scalejudge.analyzer.expectation.interpreting.control import Invocation
 from scalejudge.analyzer.expectation.libraries.handles import Handles, handle_name
+from scalejudge.analyzer.expectation.state.control import Invocation
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ZERO, Poly
 from scalejudge.analyzer.expectation.symbolic.values import bounded, unknown

@@ -4,26 +4,25 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
-from scalejudge.analyzer.expectation.interpreting.contents import EMPTY, END, FRESH, Contents
-from scalejudge.analyzer.expectation.interpreting.control import Invocation, NoReturnError
-from scalejudge.analyzer.expectation.interpreting.memory import places
-from scalejudge.analyzer.expectation.interpreting.work import Gap, Leaf, WorkSite
+from scalejudge.analyzer.expectation.dependence.effects import ALLOCATORS, HARMLESS
+from scalejudge.analyzer.expectation.dependence.standard import STRINGS, TEXT_TO_NUMBER
 from scalejudge.analyzer.expectation.libraries.communication import Communication
 from scalejudge.analyzer.expectation.libraries.containers import Containers
-from scalejudge.analyzer.expectation.libraries.effects import ALLOCATORS, HARMLESS
 from scalejudge.analyzer.expectation.libraries.fortran import FortranRuntime
-from scalejudge.analyzer.expectation.libraries.inputs import Inputs, Model
-from scalejudge.analyzer.expectation.libraries.standard import STRINGS, TEXT_TO_NUMBER
+from scalejudge.analyzer.expectation.libraries.heap import Heap
+from scalejudge.analyzer.expectation.libraries.inputs import Inputs
+from scalejudge.analyzer.expectation.libraries.machine import ControlFlow, Machine, Model
 from scalejudge.analyzer.expectation.libraries.teams import Teams
+from scalejudge.analyzer.expectation.libraries.unseen import UnseenCode
+from scalejudge.analyzer.expectation.state.contents import END
+from scalejudge.analyzer.expectation.state.control import Invocation, NoReturnError
+from scalejudge.analyzer.expectation.state.work import Gap, Leaf
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Poly
 from scalejudge.analyzer.expectation.symbolic.values import Object, Value, natural, targets_of, unknown
 from scalejudge.passes import libraries
-
-if TYPE_CHECKING:
-    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
 
 # The arguments whose product is a routine's cost, in Fortran's order.
 _BLAS_EXTENTS = {
@@ -40,7 +39,6 @@ _BLAS_EXTENTS = {
     "trmm": (4, 5),
 }
 _CBLAS_LEFT = 141
-MAX_OBJECTS_A_SITE = 12
 _READS_TEXT = re.compile(r"^_ZNK(?!.*(3str|6substr)E)|^_ZSt(eq|ne|lt)|ixEm$")
 
 
@@ -50,16 +48,13 @@ def _size_of_text(member: str) -> Poly:
 
 
 class Externals:
-    def __init__(self, machine: Interpreter) -> None:
-        self._machine = machine
-        self.inputs, self._mpi = Inputs(machine), Communication(machine)
-        self._fortran = FortranRuntime(machine, self)
-        self.outside = Object("memory of a library")
-        self._allocated: dict[tuple[WorkSite, WorkSite], list[Object]] = {}
-        self._escaped: set[Object] = set()
+    def __init__(self, machine: Machine, control: ControlFlow) -> None:
+        self._machine, self._control = machine, control
+        self.inputs, self.heap, self._unseen = Inputs(machine), Heap(machine), UnseenCode(machine)
+        self._mpi = Communication(machine, control, self.inputs, self._unseen)
+        self._fortran = FortranRuntime(machine, self.inputs, self.heap, self._unseen)
+        self._teams, self._containers = Teams(machine, control), Containers(machine, control, self.heap)
         self._models: dict[Object, Model | None] = {}
-        self._teams, self._containers = Teams(machine), Containers(machine, self)
-        self.outside.history.lose()
         self._named: dict[str, Model] = {
             "posix_memalign": lambda call: self._allocate_into(call, 0),
             "MPI_Alloc_mem": lambda call: self._allocate_into(call, 2),
@@ -76,7 +71,7 @@ class Externals:
             "__dynamic_cast": lambda call: unknown(targets=targets_of(call[0])),
             "pthread_create": lambda call: self._call_back(call, 2, [call[3]]),
             **self._teams.models,
-            "__kmpc_omp_task_alloc": lambda call: self._machine.calls.skip(
+            "__kmpc_omp_task_alloc": lambda call: self._control.skip(
                 replace(call, operation=None), "it starts OpenMP tasks", None
             ),
             **dict.fromkeys(libraries.EXITS, self._exit),
@@ -117,58 +112,22 @@ class Externals:
         if libraries.blas_routine(name):
             return self._blas
         if ALLOCATORS.fullmatch(name):
-            return self.allocate
+            return self.heap.allocate
         if name.startswith("__kmpc_for_static_init_"):
             return self._static_schedule
         if name.startswith("__kmpc_dispatch_"):
             return self._dynamic_schedule
         if name in libraries.READ_ONLY or HARMLESS.match(name) or libraries.OPENMP.fullmatch(name):
-            return lambda call: unknown(f"the result of {name}", self._anything(call))
+            return lambda call: unknown(f"the result of {name}", self._unseen.given(call))
         if libraries.is_standard_cxx(name) and not re.search("_Rb_tree|_List_node|thread", name):
             return self._standard_library
         if re.search("thread|once|future", name):
-            return lambda call: self._machine.calls.skip(
+            return lambda call: self._control.skip(
                 replace(call, operation=None), f"{name} runs other code", None
             )
-        return lambda call: self.unseen(
+        return lambda call: self._unseen.run(
             call, f"a value that {name} may change", not libraries.is_system(name)
         )
-
-    def _anything(self, call: Invocation) -> frozenset[Object]:
-        return frozenset({self.outside}).union(*map(targets_of, call.values))
-
-    def unseen(self, call: Invocation, reason: str, sees_globals: bool) -> Poly:
-        """Code without a summary may write to all that it is given, was given before, or can name."""
-        machine, memory = self._machine, self._machine.memory
-        roots = self._anything(call)
-        callbacks = [target for target in roots if target.definition is not None]
-        if sees_globals:
-            self._escaped |= roots
-            statics = any(target.definition for target in self._escaped)
-            roots = frozenset(self._escaped).union(
-                machine.global_object(symbol)
-                for symbol in machine.program.globals
-                if statics or symbol[1] is None
-            )
-        reached = memory.reachable(roots)
-        for target in reached:
-            if not target.is_constant:
-                memory.forget(target, range(END), reason=reason)
-                memory.note_pointers(target, None, {self.outside})
-        for target in (
-            sorted(callbacks, key=lambda target: target.name)
-            if call.name and not call.name.lower().startswith("mpi_")
-            else ()
-        ):
-            callee = target.definition if target.definition.function.role == "region" else None
-            machine.add(
-                Gap(
-                    call.site,
-                    f"{call.name} may call {target.definition.function.name} any number of times",
-                    callee,
-                )
-            )
-        return unknown(f"the result of {call.name}" if call.name else reason, frozenset(reached))
 
     def _standard_library(self, call: Invocation) -> Poly:
         """A member function changes its own object, and a stream's input changes what it reads into."""
@@ -179,69 +138,28 @@ class Externals:
             if position < len(call.values) and targets_of(call[position]):
                 extent = call.extents[position] if position < len(call.extents) else 0
                 length = algebra.number(extent) if extent > 0 else _size_of_text(name)
-                memory.forget_range(call[position], length)
+                memory.havoc_range(call[position], length)
         if name.endswith(("c_strEv", "4dataEv")) or re.search("ixEm|2atEm", name):
-            return unknown("text", frozenset({self.outside}))
+            return unknown("text", frozenset({self._machine.outside}))
         if re.search("St(eq|ne)I|7compare|4find", name):
             return self.inputs.option("a comparison of strings")
         is_output = re.search("Sols|_ZStls|ostream", name) is not None
         return unknown(
-            "text or the state of a stream", targets_of(call[0]) if is_output else frozenset({self.outside})
-        )
-
-    def allocate(self, call: Invocation) -> Poly:
-        made = self._allocated.setdefault((call.site, call.frame.caller), [])
-        if "heap" not in call.context:
-            call.context["heap"] = Object("allocated memory") if len(made) <= MAX_OBJECTS_A_SITE else made[-1]
-            made += [call.context["heap"]] if len(made) <= MAX_OBJECTS_A_SITE else []
-        target = call.context["heap"]
-        instance = call.frame.instance
-        if len(made) <= MAX_OBJECTS_A_SITE:
-            target.site = instance and instance.sites.get(id(call.operation))
-        if call.name not in ("malloc", "calloc") and not call.name.startswith("_Zn"):
-            target.history.lose(affects=lambda cell: call.name in ("realloc", "strdup"))
-        size = (call[0] * call[1]).constant if call.name == "calloc" else None
-        if call.name in ("malloc", "calloc", "realloc") or call.name.startswith("_Zn"):
-            asked = call[0] * call[1] if call.name == "calloc" else call[call.name == "realloc"]
-            self._machine.demands.note("memory", "the allocation", asked, call.site)
-            if (
-                len(made) <= MAX_OBJECTS_A_SITE
-                and isinstance(asked.constant, int)
-                and not self._machine.loops
-            ):
-                target.size = asked.constant or None
-        if call.name == "realloc":
-            for old in targets_of(call[0]):
-                self._machine.memory.note_pointers(target, None, self._machine.memory.pointees(old))
-        if (
-            len(made) > MAX_OBJECTS_A_SITE and target is made[-1]
-        ):  # it stands for many, so nothing in it is exact
-            self._machine.allocate(target, EMPTY)
-            return unknown("allocated memory", frozenset({target}))
-        is_unset = call.name == "malloc" or call.name.startswith("_Zn")
-        return self._machine.allocate(
-            target, Contents({}, range(size)) if isinstance(size, int) else FRESH if is_unset else EMPTY
+            "text or the state of a stream",
+            targets_of(call[0]) if is_output else frozenset({self._machine.outside}),
         )
 
     def _empty_vector(self, call: Invocation) -> None:
         """It gets storage at once, because the path on which push_back allocates is not followed."""
-        storage = self.allocate(call)
+        storage = self.heap.allocate(call)
         for offset in (0, 8, 16):
             self._machine.store(call[0] + offset, storage, 8, "p")
 
     def _allocate_into(self, call: Invocation, position: int) -> Poly:
         asked = call[0] if call.name == "MPI_Alloc_mem" else call[2]
-        self._machine.demands.note("memory", "the allocation", asked, call.site)
-        self._machine.store(call[position], self.allocate(call), 8, "p")
+        self._machine.conditions.note("memory", "the allocation", asked, call.site)
+        self._machine.store(call[position], self.heap.allocate(call), 8, "p")
         return ZERO
-
-    def copy(self, to: Poly, source: Poly, length: Poly) -> None:
-        machine, size = self._machine, length.constant
-        if isinstance(size, int):
-            machine.bindings.after_writing(machine.memory, places(source), size)
-        machine.memory.copy(to, source, length)
-        if isinstance(size, int):
-            machine.bindings.after_writing(machine.memory, places(to), size)
 
     def _memory_routine(self, call: Invocation) -> Poly:
         name, length = libraries.memory_routine(call.name) or "", call[2]
@@ -249,18 +167,12 @@ class Externals:
         if size is None or size >= libraries.SMALL_COPY_BYTES:
             self._machine.add(Leaf("library", name, call.site, length))
         if name != "memset":
-            self.copy(call[0], call[1], length)
+            self.heap.copy(call[0], call[1], length)
         elif call[1] == ZERO:
             self._machine.memory.clear(call[0], length)
         else:
-            self._machine.memory.forget_range(call[0], length)
+            self._machine.memory.havoc_range(call[0], length)
         return call[0]
-
-    def shuffle_elements(self, pointer: Poly) -> None:
-        memory = self._machine.memory
-        memory.forget_range(pointer, unknown())
-        for target in targets_of(pointer):
-            memory.note_pointers(target, None, memory.pointees(target))
 
     def _qsort(self, call: Invocation) -> None:
         for target in (target.definition for target in targets_of(call[3])):
@@ -269,7 +181,7 @@ class Externals:
                     Gap(call.site, f"qsort may call {target.function.name} any number of times", target)
                 )
         self._machine.add(Leaf("library", "qsort", call.site, call[1] * algebra.log2(call[1] + 1)))
-        self.shuffle_elements(call[0])
+        self.heap.shuffle_elements(call[0])
 
     def _blas(self, call: Invocation) -> Poly:
         routine, is_c = libraries.blas_routine(call.name) or ("", False)
@@ -293,17 +205,17 @@ class Externals:
         self._machine.add(Leaf("library", call.name, call.site, cost, is_upper=is_upper))
         for value in call.values:
             for target in targets_of(value):
-                self._machine.memory.forget(target, range(END), lambda cell: cell.kind == "f")
+                self._machine.memory.havoc(target, range(END), lambda cell: cell.kind == "f")
         return unknown()
 
     def _read_file(self, call: Invocation) -> Poly:
-        self._machine.memory.forget_range(call[0], call[1] * call[2], reason="data read from a file")
+        self._machine.memory.havoc_range(call[0], call[1] * call[2], reason="data read from a file")
         return unknown("how much of a file was read")
 
     def _write_text(self, call: Invocation) -> Poly:
         for target in targets_of(call[0]):
-            self._machine.memory.forget(target, range(END), lambda cell: cell.size == 1)
-        return unknown("text", targets_of(call[0]) or frozenset(self.inputs.words) | {self.outside})
+            self._machine.memory.havoc(target, range(END), lambda cell: cell.size == 1)
+        return unknown("text", targets_of(call[0]) or frozenset(self.inputs.words) | {self._machine.outside})
 
     def _clock(self, call: Invocation) -> Poly:
         for value in call.values:
@@ -314,21 +226,17 @@ class Externals:
                     self._machine.store(value + offset, unknown("a clock", polls=True), 8, "i")
         return unknown("a clock", polls=True)
 
-    def leave_loops_early(self) -> None:
-        for loop in self._machine.loops:
-            loop.ends_early = True
-
     def _exit(self, call: Invocation) -> NoReturn:
         if not call[0].constant:
-            self.leave_loops_early()
+            self._control.leave_loops_early()
         raise NoReturnError
 
     def _throw(self, call: Invocation) -> NoReturn:
-        self._machine.calls.throw()
+        self._control.throw()
         raise NoReturnError
 
     def _set_jump(self, call: Invocation) -> Value:
-        return self._machine.calls.skip(
+        return self._control.skip(
             replace(call, operation=None), "longjmp may come back here any number of times", None
         )
 
@@ -336,7 +244,7 @@ class Externals:
         raise NoReturnError
 
     def _call_back(self, call: Invocation, position: int, arguments: list[Value]) -> Poly:
-        self._machine.calls.call_pointer(call[position], replace(call, values=arguments, extents=[]))
+        self._control.call_pointer(call[position], replace(call, values=arguments, extents=[]))
         return ZERO
 
     def _static_schedule(self, call: Invocation) -> None:

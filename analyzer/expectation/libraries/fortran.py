@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
-from scalejudge.analyzer.expectation.interpreting.contents import EMPTY, END
-from scalejudge.analyzer.expectation.interpreting.control import Invocation
-from scalejudge.analyzer.expectation.interpreting.work import Leaf
-from scalejudge.analyzer.expectation.libraries.effects import FORTRAN_HARMLESS
-from scalejudge.analyzer.expectation.libraries.inputs import Model
+from scalejudge.analyzer.expectation.dependence.effects import FORTRAN_HARMLESS
+from scalejudge.analyzer.expectation.libraries.heap import Heap
+from scalejudge.analyzer.expectation.libraries.inputs import Inputs
+from scalejudge.analyzer.expectation.libraries.machine import Machine, Model
+from scalejudge.analyzer.expectation.libraries.unseen import UnseenCode
+from scalejudge.analyzer.expectation.state.contents import EMPTY, END
+from scalejudge.analyzer.expectation.state.control import Invocation
+from scalejudge.analyzer.expectation.state.work import Leaf
 from scalejudge.analyzer.expectation.symbolic import algebra, arithmetic
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Poly
 from scalejudge.analyzer.expectation.symbolic.values import Object, targets_of, unknown
 from scalejudge.passes import fortran
-
-if TYPE_CHECKING:
-    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
-    from scalejudge.analyzer.expectation.libraries.externals import Externals
 
 # A descriptor starts with the address of the data. A dimension is its lower bound, extent and stride.
 _ELEMENT_BYTES, _RANK, _ATTRIBUTE, _DIMENSIONS, _DIMENSION_BYTES = 8, 20, 22, 24, 24
@@ -27,8 +25,8 @@ _MAX_COPIED_BYTES = 1024
 
 
 class FortranRuntime:
-    def __init__(self, machine: Interpreter, externals: Externals) -> None:
-        self._machine, self._externals = machine, externals
+    def __init__(self, machine: Machine, inputs: Inputs, heap: Heap, unseen: UnseenCode) -> None:
+        self._machine, self._inputs, self._heap, self._unseen = machine, inputs, heap, unseen
 
     def model(self, symbol: str) -> Model | None:
         if fortran.CLOCKS.fullmatch(symbol):
@@ -38,17 +36,15 @@ class FortranRuntime:
         if fortran.array_routine(symbol):
             return self._assign if "Assign" in symbol else self._array_operation
         models: dict[str, Model] = {
-            r"ArgumentCount": lambda call: self._externals.inputs.word_count() - 1,
+            r"ArgumentCount": lambda call: self._inputs.word_count() - 1,
             r"GetCommandArgument": self._get_argument,
             r"ioBeginInternal(List|Formatted)Input": self._begin_reading_text,
-            r"ioBeginInternal(List|Formatted)Output": lambda call: self._forget_data(call[0]),
+            r"ioBeginInternal(List|Formatted)Output": lambda call: self._havoc_data(call[0]),
             r"ioInput(Integer|Real(32|64))": self._read_number,
             r"ioInput(Descriptor)": self._read_array,
             r"ioInputNamelist": self._read_namelist,
             r"ioInput(Ascii|Logical)": self._read_text,
-            r"CharacterCompareScalar\d": lambda call: self._externals.inputs.option(
-                "a comparison of strings"
-            ),
+            r"CharacterCompareScalar\d": lambda call: self._inputs.option("a comparison of strings"),
             r"MoveAlloc": self._move_allocation,
             r"PointerAssociate": lambda call: self._copy_descriptor(call[0], call[1]),
             r"Size": lambda call: self._elements(call[0]),
@@ -82,17 +78,17 @@ class FortranRuntime:
             count = count * extent
         return count
 
-    def _forget_data(self, pointer: Poly) -> None:
+    def _havoc_data(self, pointer: Poly) -> None:
         for target in targets_of(pointer):
-            self._machine.memory.forget(target, range(END))
+            self._machine.memory.havoc(target, range(END))
 
     def _get_argument(self, call: Invocation) -> Poly:
         """The buffer is left holding the word's address, so that a read can tell which word it is."""
-        words = self._externals.inputs.words
+        words = self._inputs.words
         word = next((word for word, position in words.items() if position == call[0].constant), None)
         for descriptor in (call[1], call[2], call[3]):
             if targets_of(descriptor):
-                self._machine.memory.forget_range(
+                self._machine.memory.havoc_range(
                     self._data(descriptor), self._field(descriptor, _ELEMENT_BYTES)
                 )
         length = self._field(call[1], _ELEMENT_BYTES).constant if targets_of(call[1]) else None
@@ -103,21 +99,21 @@ class FortranRuntime:
 
     def _begin_reading_text(self, call: Invocation) -> Poly:
         text = self._field(call[0], 0, kind="p")
-        return text if self._externals.inputs.is_argument(text) else unknown("text")
+        return text if self._inputs.is_argument(text) else unknown("text")
 
     def _read_number(self, call: Invocation) -> Poly:
         size = call[2].constant if call.name.endswith("Integer") else int(call.name[-2:]) // 8
-        inputs = self._externals.inputs
+        inputs = self._inputs
         inputs.write(call, call[1], call[0] if inputs.is_argument(call[0]) else None, int(size or 4))
         return unknown("whether input could be read")
 
     def _read_array(self, call: Invocation) -> Poly:
         length = self._field(call[1], _ELEMENT_BYTES) if self._extents(call[1]) == [] else unknown()
-        self._machine.memory.forget_range(self._data(call[1]), length, reason="data read from a file")
+        self._machine.memory.havoc_range(self._data(call[1]), length, reason="data read from a file")
         return unknown("whether input could be read")
 
     def _read_text(self, call: Invocation) -> Poly:
-        self._machine.memory.forget_range(call[1], call[2] if call.name.endswith("Ascii") else ONE * 4)
+        self._machine.memory.havoc_range(call[1], call[2] if call.name.endswith("Ascii") else ONE * 4)
         return unknown("whether input could be read")
 
     def _read_namelist(self, call: Invocation) -> Poly:
@@ -125,14 +121,14 @@ class FortranRuntime:
         count, items = self._field(call[1], 8).constant, self._field(call[1], 16, kind="p")
         descriptors = [self._field(items, 16 * index + 8, kind="p") for index in range(int(count or 0))]
         if count is None or not all(self._data(item).has(algebra.ADDRESS) for item in descriptors):
-            return self._externals.unseen(call, "a value read from a namelist", False)
+            return self._unseen.run(call, "a value read from a namelist", False)
         for descriptor in descriptors:
             size, elements = self._field(descriptor, _ELEMENT_BYTES), self._elements(descriptor)
-            self._machine.memory.forget_range(
+            self._machine.memory.havoc_range(
                 self._data(descriptor), size * elements, reason="a value read from a namelist"
             )
             if self._field(descriptor, _TYPE, 1).constant in _INTEGERS and elements == ONE:
-                self._externals.inputs.write(call, self._data(descriptor), None, int(size.constant or 4))
+                self._inputs.write(call, self._data(descriptor), None, int(size.constant or 4))
         return unknown("whether input could be read")
 
     def _copy_descriptor(self, to: Poly, source: Poly) -> None:
@@ -154,24 +150,24 @@ class FortranRuntime:
 
     def _allocate(self, call: Invocation) -> Poly:
         """As with malloc, a run that has no memory is not one to predict."""
-        self._machine.store(call[0], self._externals.allocate(call), 8, "p")
+        self._machine.store(call[0], self._heap.allocate(call), 8, "p")
         stride = self._field(call[0], _ELEMENT_BYTES)
         for axis, extent in enumerate(self._extents(call[0]) or ()):
             self._machine.store(call[0] + (_DIMENSIONS + _DIMENSION_BYTES * axis + 16), stride, 8, "i")
             stride = stride * extent
-        self._machine.demands.note("memory", "the allocation", stride, call.site)
+        self._machine.conditions.note("memory", "the allocation", stride, call.site)
         return ZERO
 
     def _allocate_and_fill(self, call: Invocation) -> Poly:
         """Only its size is followed. A source that is an array may bring its own shape."""
         if self._extents(call[1]) == []:
             asked = self._elements(call[0]) * self._field(call[0], _ELEMENT_BYTES)
-            self._machine.demands.note("memory", "the allocation", asked, call.site)
-        return self._externals.unseen(call, f"a value that {call.name} may change", False)
+            self._machine.conditions.note("memory", "the allocation", asked, call.site)
+        return self._unseen.run(call, f"a value that {call.name} may change", False)
 
     def _new_result(self, call: Invocation) -> None:
-        self._machine.memory.forget_range(call[0], unknown())
-        self._machine.store(call[0], self._externals.allocate(call), 8, "p")
+        self._machine.memory.havoc_range(call[0], unknown())
+        self._machine.store(call[0], self._heap.allocate(call), 8, "p")
 
     def _add_cost(self, call: Invocation, cost: Poly, is_upper: bool = False) -> None:
         name = fortran.array_routine(call.name) or ""
@@ -191,7 +187,7 @@ class FortranRuntime:
             machine.allocate(fresh, EMPTY)
             holders = targets_of(self._data(to)) | {fresh}
             known = self._extents(to) if extents is None else extents
-            machine.memory.forget_range(
+            machine.memory.havoc_range(
                 to + _DIMENSIONS, algebra.number(_DIMENSION_BYTES * (15 if known is None else len(known)))
             )
             machine.store(to, unknown("allocated memory", holders), 8, "p")
@@ -221,11 +217,11 @@ class FortranRuntime:
                 and length.constant <= _MAX_COPIED_BYTES
                 and self._field(to, _TYPE, 1).constant in _INTEGERS
             ):
-                self._externals.copy(data, self._data(source), length)
+                self._heap.copy(data, self._data(source), length)
             else:
-                memory.forget_range(data, length)
+                memory.havoc_range(data, length)
         else:
-            self._forget_data(data)
+            self._havoc_data(data)
         held = frozenset().union(*map(memory.pointees, targets_of(self._data(source))))
         for target in targets_of(data):
             memory.note_pointers(target, None, held)
@@ -246,6 +242,6 @@ class FortranRuntime:
             cost = unknown(f"the size of what {name} makes")
         self._add_cost(call, cost, is_upper=name in ("any", "all", "findloc"))
         if first:
-            self._forget_data(self._data(call[0]))
+            self._havoc_data(self._data(call[0]))
             self._new_result(call)
         return unknown(f"the result of {name}")

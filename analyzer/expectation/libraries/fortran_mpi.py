@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from scalejudge.analyzer.expectation.interpreting.control import Invocation
+from scalejudge.analyzer.expectation.libraries.machine import Machine
+from scalejudge.analyzer.expectation.state.control import Invocation
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ZERO, Poly
 from scalejudge.analyzer.expectation.symbolic.values import targets_of, unknown
 from scalejudge.passes.mpi import MPI_CALLS
-
-if TYPE_CHECKING:
-    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
 
 # What C passes by value: a number, a communicator, a type or an operation. A dot stays a pointer.
 _BY_VALUE = {
@@ -57,7 +54,7 @@ def _kinds(name: str) -> dict[int, str]:
     return kinds
 
 
-def as_c_call(machine: Interpreter, call: Invocation, name: str) -> Invocation:
+def as_c_call(machine: Machine, call: Invocation, name: str) -> Invocation:
     """Also sets the error code to success, which the C models return."""
     values = call.values[: len(call.values) - _TEXT_ARGUMENTS.get(name, 0)]
     if values:

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import re
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from scalejudge.analyzer.expectation.interpreting.control import Invocation
+from scalejudge.analyzer.expectation.libraries.machine import Machine
+from scalejudge.analyzer.expectation.state.control import Invocation
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, Poly
 from scalejudge.analyzer.expectation.symbolic.values import Object, unknown
-
-if TYPE_CHECKING:
-    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
 
 _MAX_LIST = 16
 # Open MPI's and SimGrid's handles are addresses of named globals; MPICH's are these numbers.
@@ -40,7 +37,7 @@ def handle_name(handle: Poly) -> str:
 class Handles:
     """Also reads and writes the integers that MPI's calls take by address."""
 
-    def __init__(self, machine: Interpreter) -> None:
+    def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self.in_fortran = False
 

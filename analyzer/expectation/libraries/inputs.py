@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
-
-from scalejudge.analyzer.expectation.interpreting.contents import END, Contents
-from scalejudge.analyzer.expectation.interpreting.control import Invocation
-from scalejudge.analyzer.expectation.interpreting.memory import places
+from scalejudge.analyzer.expectation.libraries.machine import Machine, Model
+from scalejudge.analyzer.expectation.state.contents import END, Contents
+from scalejudge.analyzer.expectation.state.control import Invocation
+from scalejudge.analyzer.expectation.state.memory import places
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Poly
 from scalejudge.analyzer.expectation.symbolic.values import (
@@ -21,16 +19,12 @@ from scalejudge.analyzer.expectation.symbolic.values import (
 )
 from scalejudge.passes import libraries
 
-if TYPE_CHECKING:
-    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
-
-Model = Callable[[Invocation], Value | None]
 MAX_WORDS = 32
 _COMPARISONS = {"strcmp", "strncmp", "strcasecmp", "strncasecmp"}
 
 
 class Inputs:
-    def __init__(self, machine: Interpreter) -> None:
+    def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self.vector = Object("argv")
         self.words = {Object("a word of the command line"): position for position in range(MAX_WORDS)}
@@ -111,7 +105,7 @@ class Inputs:
                 cell = Cell(known.field.size, "f" if known.field.is_real else "i", None) if known else None
                 cells = {place.exact: cell or cells.get(place.exact) or Cell(size, "i", None)}
             else:
-                memory.forget(place.target, range(END), lambda cell: cell.kind != "p")
+                memory.havoc(place.target, range(END), lambda cell: cell.kind != "p")
             for offset, cell in cells.items():
                 if cell.kind != "p" and not (
                     cell.value and cell.value.has(algebra.PARAMETER) and place.exact is None

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from scalejudge.analyzer.expectation.interpreting.contents import Contents, Store
-from scalejudge.analyzer.expectation.interpreting.control import Invocation
-from scalejudge.analyzer.expectation.interpreting.work import Leaf, Loop
-from scalejudge.analyzer.expectation.libraries.inputs import Model
+from scalejudge.analyzer.expectation.libraries.machine import ControlFlow, Machine, Model
+from scalejudge.analyzer.expectation.state.contents import Contents, Store
+from scalejudge.analyzer.expectation.state.control import Invocation
+from scalejudge.analyzer.expectation.state.work import Leaf, Loop
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Poly
 from scalejudge.analyzer.expectation.symbolic.values import Object, unknown
-
-if TYPE_CHECKING:
-    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
 
 # Kept in memory, each as its excess over the default, so that branches and remembered calls see them.
 _WANTED, _CURRENT, _NEXT = 0, 8, 16
@@ -23,8 +19,8 @@ _WANTED, _CURRENT, _NEXT = 0, 8, 16
 class Teams:
     """Unless the number of threads is a parameter it is a constant, and then a team changes no growth."""
 
-    def __init__(self, machine: Interpreter) -> None:
-        self._machine = machine
+    def __init__(self, machine: Machine, control: ControlFlow) -> None:
+        self._machine, self._control = machine, control
         name = machine.bindings.threads
         self._varies = name is not None
         self._threads = machine.bindings.parameters[name] if name else algebra.symbol(algebra.CONSTANT).poly
@@ -91,7 +87,7 @@ class Teams:
                 for target, offset in found:
                     target.raced.add(offset)
             for target, offset in raced:
-                memory.forget(target, range(offset, offset + 1))
+                memory.havoc(target, range(offset, offset + 1))
             store.changes.update(memory.store.changes)
         finally:
             items += machine.items
@@ -103,7 +99,7 @@ class Teams:
     def _run_team(self, call: Invocation) -> Poly:
         machine, body = self._machine, replace(call, values=[ZERO, ZERO, *call.values[3:]], extents=[])
         if not self._varies:
-            machine.calls.call_pointer(call[2], body)
+            self._control.call_pointer(call[2], body)
             return ZERO
         outer, asked = self._get(_CURRENT), self._get(_NEXT)
         size = self._threads + self._get(_WANTED) if asked == ZERO else asked
@@ -120,7 +116,7 @@ class Teams:
         machine.items, machine.paths = team.body, [paths.ALWAYS]
         machine.add(Leaf("function", "a thread of the team", call.site, ONE))
         try:
-            machine.calls.call_pointer(call[2], body)
+            self._control.call_pointer(call[2], body)
         finally:
             machine.items, machine.paths = items, reaching
             self._open.pop()

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.program import Definition
-from scalejudge.analyzer.expectation.libraries import standard
+from scalejudge.analyzer.expectation.dependence import standard
 from scalejudge.analyzer.expectation.summarising.quantities import Named, Quantities
 from scalejudge.analyzer.expectation.summarising.sizes import AllSizes, Form, Sizes, Trips, sizes_in
 from scalejudge.analyzer.expectation.summarising.trips import trips_of, without_counters

@@ -7,7 +7,7 @@ import re
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from scalejudge.analyzer.expectation.dependence.scales import Scales
+from scalejudge.analyzer.expectation.summarising.scales import Scales
 from scalejudge.analyzer.expectation.summarising.sizes import SIZE, Form, Size, Sizes, sizes_in
 from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Number, Poly
 from scalejudge.analyzer.growth import formula

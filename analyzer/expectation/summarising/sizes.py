@@ -13,8 +13,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.program import Definition
+from scalejudge.analyzer.expectation.dependence.standard import standard
 from scalejudge.analyzer.expectation.dependence.writes import Writes
-from scalejudge.analyzer.expectation.libraries.standard import standard
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly
 from scalejudge.passes.loops import NaturalLoop, find_loops, immediate_dominators, predecessors_of

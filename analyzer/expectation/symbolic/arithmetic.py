@@ -11,8 +11,8 @@ from scalejudge.analyzer.expectation.symbolic import algebra, integers, paths, s
 from scalejudge.analyzer.expectation.symbolic.algebra import GE, ONE, REAL_GE, SHARE, ZERO, Poly
 from scalejudge.analyzer.expectation.symbolic.values import (
     Noise,
-    blur,
     bounded,
+    havoc,
     is_input,
     merge_numbers,
     noise,
@@ -45,7 +45,7 @@ def _bitwise(
             result = algebra.number(operation(a, b)) if isinstance(a, int) else symbolic(left, b)
             if result is not None:
                 return result
-        return _by_cases(left, right, operation) or blur(left, right, reason="bit operations")
+        return _by_cases(left, right, operation) or havoc(left, right, reason="bit operations")
 
     return compute
 
@@ -94,7 +94,7 @@ def _compare(value: Poly, kind: str) -> Poly:
 
 
 def _multiply(left: Poly, right: Poly) -> Poly:
-    return bounded(left * right) if len(left.terms) * len(right.terms) <= 256 else blur(left, right)
+    return bounded(left * right) if len(left.terms) * len(right.terms) <= 256 else havoc(left, right)
 
 
 def _ratio(dividend: Poly, divisor: Poly) -> Poly:
@@ -102,7 +102,7 @@ def _ratio(dividend: Poly, divisor: Poly) -> Poly:
         divisor = algebra.over_one_divisor(divisor)
         if sums.sign(divisor) < 0:
             dividend, divisor = -dividend, -divisor
-    return bounded(_snapped(dividend / divisor)) if divisor.terms else blur()
+    return bounded(_snapped(dividend / divisor)) if divisor.terms else havoc()
 
 
 def _snapped(value: Poly) -> Poly:
@@ -117,7 +117,7 @@ def _snapped(value: Poly) -> Poly:
 def _logarithm(value: Poly) -> Poly:
     """Of a sum that may lie below 1, not even the sign is known."""
     is_plain = len(value.terms) <= 1 or value.has(*algebra.ANY_SIGN, algebra.RANK) or sums.sign(value - 1) > 0
-    return algebra.log2(value) if is_plain else blur(value, reason="the logarithm of a small number")
+    return algebra.log2(value) if is_plain else havoc(value, reason="the logarithm of a small number")
 
 
 def compute(opcode: str, left: Poly, right: Poly, type_: str) -> Poly:
@@ -189,7 +189,7 @@ BINARY: dict[str, Callable[[Poly, Poly], Poly]] = {
 def _pow(base: Poly, exponent: Poly) -> Poly:
     if (constant := exponent.constant) is not None and algebra.magnitude(constant) <= 8:
         return algebra.power(base, constant)
-    return algebra.exp2(exponent * algebra.log2(base)) if base.constant is not None else blur(base, exponent)
+    return algebra.exp2(exponent * algebra.log2(base)) if base.constant is not None else havoc(base, exponent)
 
 
 _MATH: dict[str, Callable[..., Poly]] = {
@@ -216,5 +216,5 @@ _MATH: dict[str, Callable[..., Poly]] = {
 def math_function(name: str, arguments: list[Poly]) -> Poly:
     function = _MATH.get(name)
     if function is None or any(type(argument) is Noise for argument in arguments):
-        return blur(*arguments) if any(map(polls, arguments)) else noise()
+        return havoc(*arguments) if any(map(polls, arguments)) else noise()
     return bounded(function(*(arguments[:1] if name == "fabs" else arguments)))

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from scalejudge.analyzer.expectation.symbolic.algebra import Poly
-
-if TYPE_CHECKING:
-    from scalejudge.analyzer.expectation.interpreting.work import Loop
+from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Poly
 
 MAX_WRITES = 200
 
@@ -48,11 +45,21 @@ class Read(NamedTuple):
         return (phase - self.phase) % common == 0 if common else phase == self.phase
 
 
+class Enclosing(Protocol):
+    """A loop, as far as it bounds what is written in it."""
+
+    counter: Atom
+    closed_forms: dict[Atom, Poly]
+    most: Poly | None
+    start: int
+    is_superseded: bool
+
+
 class Write(NamedTuple):
     offset: Poly | None
     size: int
     value: Poly
-    loops: tuple[Loop, ...]  # around it
+    loops: tuple[Enclosing, ...]  # around it
 
     @property
     def is_superseded(self) -> bool:

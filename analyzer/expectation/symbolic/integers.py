@@ -11,7 +11,7 @@ from fractions import Fraction
 
 from scalejudge.analyzer.expectation.symbolic import algebra, paths, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import ADDRESS, CARRIED, ONE, RANK, UNKNOWN, ZERO, Poly
-from scalejudge.analyzer.expectation.symbolic.values import blur, bounded, is_input
+from scalejudge.analyzer.expectation.symbolic.values import bounded, havoc, is_input
 
 _MAX_CASE_TESTS = 5
 
@@ -108,7 +108,7 @@ def wrapped(value: Poly, bits: int, is_signed: bool) -> Poly:
         return (
             value
             if value.atom is not None and value.atom.kind == UNKNOWN
-            else blur(reason="a 16-bit number that may wrap")
+            else havoc(reason="a 16-bit number that may wrap")
         )
     return bounded(algebra.frac((value - low) * Fraction(1, size)) * size + low)
 
@@ -128,7 +128,7 @@ def truncate(value: Poly) -> Poly:
 
 def divide(dividend: Poly, divisor: Poly) -> Poly:
     if not divisor.terms:
-        return blur()
+        return havoc()
     if (divisor.constant or 0) < 0:
         return -divide(dividend, -divisor)
     quotient = dividend / divisor
@@ -142,7 +142,7 @@ def divide(dividend: Poly, divisor: Poly) -> Poly:
 def modulo(dividend: Poly, divisor: Poly) -> Poly:
     """Never negative."""
     if not divisor.terms:
-        return blur()
+        return havoc()
     quotient = dividend / divisor
     return ZERO if algebra.is_whole_quotient(quotient) else divisor * algebra.frac(quotient)
 

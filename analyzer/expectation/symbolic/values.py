@@ -138,7 +138,7 @@ def is_uniform(value: Poly) -> bool:
     return True
 
 
-def blur(*values: Value | None, reason: str = DATA) -> Poly:
+def havoc(*values: Value | None, reason: str = DATA) -> Poly:
     """An unknown that stands for something computed from these."""
     targets = frozenset().union(*map(targets_of, values))
     return unknown(reason, targets, any(map(polls, values)))
@@ -155,7 +155,7 @@ def bounded(value: Poly) -> Poly:
         return value
     if not targets_of(value) and _is_small(rough := with_ranges(value)):
         return rough
-    return blur(value, reason="arithmetic too involved to follow")
+    return havoc(value, reason="arithmetic too involved to follow")
 
 
 def _is_small(value: Poly) -> bool:
@@ -210,7 +210,7 @@ def merge(condition: Poly, taken: Value, otherwise: Value) -> Value:
     if isinstance(taken, Poly) and isinstance(otherwise, Poly):
         return merge_numbers(condition, taken, otherwise)
     if isinstance(taken, Poly) or isinstance(otherwise, Poly):
-        return blur(taken, otherwise)
+        return havoc(taken, otherwise)
     others = dict(otherwise.cells)
     cells = tuple(
         (offset, cell._replace(value=merge_numbers(condition, cell.value, other.value)))
@@ -233,7 +233,7 @@ def merge_numbers(condition: Poly, taken: Poly, otherwise: Poly) -> Poly:
     # A mix that is unknown in some outcome is worth keeping only while it is as plain as min(x, 100).
     is_mix = len(merged.terms) > _MAX_UNKNOWN_MIX and _is_data(taken - otherwise) and not condition.has(RANK)
     if is_mix and _is_data(merged):  # the condition may rule out every outcome that holds the datum
-        return blur(taken, otherwise, reason=min(filter(_is_datum, merged.factors)).info.reason)
+        return havoc(taken, otherwise, reason=min(filter(_is_datum, merged.factors)).info.reason)
     return bounded(merged)
 
 

@@ -1,4 +1,4 @@
-"""Symbolic memory: cells at known offsets are exact, and any other write forgets what it may touch.
+"""Symbolic memory: cells at known offsets are exact, and any other write havocs what it may touch.
 
 Types tell what that is: storing an int changes no double, pointer or long, as C's aliasing rule has it.
 """
@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
-from scalejudge.analyzer.expectation.interpreting.contents import (
+from scalejudge.analyzer.expectation.state.contents import (
     ELEMENT,
     EMPTY,
     END,
@@ -21,7 +21,7 @@ from scalejudge.analyzer.expectation.interpreting.contents import (
     Store,
     age,
 )
-from scalejudge.analyzer.expectation.interpreting.work import Loop
+from scalejudge.analyzer.expectation.state.work import Loop
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ADDRESS, ANY_SIGN, ONE, ZERO, Poly
 from scalejudge.analyzer.expectation.symbolic.history import Read, Write
@@ -236,7 +236,7 @@ class Memory:
                 self._remember(place, size, value)
             if isinstance(value, Bundle):
                 self.note_pointers(target, None, value.targets)
-                self.forget(target, range(END) if offset is None else range(offset, offset + size))
+                self.havoc(target, range(END) if offset is None else range(offset, offset + size))
                 for at, cell in value.cells if offset is not None and len(found) == 1 else ():
                     self.set_cell(target, (offset or 0) + at, cell)
             elif place.offset is None and kind == "i" and value is not None and value.constant is not None:
@@ -307,7 +307,7 @@ class Memory:
             cells[offset] = cell._replace(value=None)
         self.put(target, Contents(cells, zeros, (), lost))
 
-    def forget(
+    def havoc(
         self,
         target: Object,
         span: range,
@@ -318,7 +318,7 @@ class Memory:
         target.history.lose(span, affects)
         self.drop(target, span, affects, reason)
 
-    def forget_cells(self, target: Object, offsets: list[int], reason: str) -> None:
+    def havoc_cells(self, target: Object, offsets: list[int], reason: str) -> None:
         """These, and all that lies between the cells."""
         target.history.lose()
         if (old := self.store.find(target)) is not None:
@@ -341,7 +341,7 @@ class Memory:
                 target, Contents(cells, old.zeros if keeps_zeros else range(0), (), old.after_loss(reason))
             )
 
-    def forget_range(
+    def havoc_range(
         self,
         pointer: Poly,
         length: Poly,
@@ -351,7 +351,7 @@ class Memory:
         for place in places(pointer):
             start, size = place.exact, length.constant
             span = range(END) if start is None else range(start, END if size is None else start + int(size))
-            self.forget(place.target, span, affects, reason)
+            self.havoc(place.target, span, affects, reason)
 
     def copy(self, to: Poly, source: Poly, length: Poly) -> None:
         origins, destinations = places(source) or self._untracked, places(to) or self._untracked
@@ -359,7 +359,7 @@ class Memory:
         exact = len(origins) == 1 == len(destinations) and isinstance(size, int)
         start, at = (origins[0].exact, destinations[0].exact) if exact else (None, None)
         copied = self.contents(origins[0].target)
-        self.forget_range(to, length)
+        self.havoc_range(to, length)
         if start is None or at is None or size is None:
             for destination in destinations:
                 for origin in origins:

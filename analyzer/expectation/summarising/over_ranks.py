@@ -9,8 +9,8 @@ from typing import NamedTuple
 from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.data.regions import OverRanks, OverRanksKind
 from scalejudge.analyzer.expectation.dependence.aliasing import MAX_COPIED
-from scalejudge.analyzer.expectation.dependence.scales import CONSTANT, Scale, Scales
-from scalejudge.analyzer.expectation.libraries.standard import standard
+from scalejudge.analyzer.expectation.dependence.standard import standard
+from scalejudge.analyzer.expectation.summarising.scales import CONSTANT, Scale, Scales
 from scalejudge.analyzer.expectation.summarising.sizes import SIZE, AllSizes, Form, Sizes
 from scalejudge.analyzer.expectation.summarising.trips import trips_of
 from scalejudge.analyzer.expectation.symbolic import algebra

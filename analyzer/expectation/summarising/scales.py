@@ -11,7 +11,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.program import Definition
-from scalejudge.analyzer.expectation.libraries.effects import Effect
+from scalejudge.analyzer.expectation.dependence.effects import Effect
 from scalejudge.analyzer.expectation.summarising.sizes import SIZE, AllSizes, Form, Size
 from scalejudge.analyzer.expectation.summarising.trips import without_counters
 from scalejudge.analyzer.expectation.symbolic import algebra

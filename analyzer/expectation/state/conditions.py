@@ -1,16 +1,16 @@
-"""Notes each value that has a limit, with all that decides whether the program forms it."""
+"""Verification conditions: each value that has a limit, with the guards under which it is formed."""
 
 from __future__ import annotations
 
 from pathlib import PurePath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from scalejudge.analyzer.data.languages import is_fortran
 from scalejudge.analyzer.data.limits import LARGEST_INT
 from scalejudge.analyzer.data.program import Definition
-from scalejudge.analyzer.expectation.interpreting.control import Frame, Invocation
-from scalejudge.analyzer.expectation.interpreting.memory import places
-from scalejudge.analyzer.expectation.interpreting.work import Loop, WorkSite
+from scalejudge.analyzer.expectation.state.control import Frame, Invocation
+from scalejudge.analyzer.expectation.state.memory import places
+from scalejudge.analyzer.expectation.state.work import Loop, WorkSite
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Poly
 from scalejudge.analyzer.expectation.symbolic.paths import Path
@@ -18,15 +18,12 @@ from scalejudge.analyzer.expectation.symbolic.values import Noise, Value, is_inp
 from scalejudge.analyzer.growth import mpi_costs
 from scalejudge.passes.operations import GIVES_UP, BinaryOp, CallOp, ConvertOp, Operation, StoreOp
 
-if TYPE_CHECKING:
-    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
-
 _MOST = 60_000
 _NOUNS = {"mul": "the product", "shl": "the shifted value", "add": "the sum", "sub": "the difference"}
 _CUT, _RECENT = "the value cut to 32 bits", 8
 
 
-class Demand(NamedTuple):
+class VerificationCondition(NamedTuple):
     kind: str | None  # None: the program stops here, where `value` is 1
     what: str
     value: Poly
@@ -36,6 +33,14 @@ class Demand(NamedTuple):
     own_guards: int  # where those of the innermost region start
     loops: tuple[Loop, ...]
     callers: tuple[Definition, ...]
+
+
+class Position(Protocol):
+    """Where execution stands."""
+
+    paths: list[Path]
+    enclosing: list[list[Path]]
+    loops: list[Loop]
 
 
 class Caller(NamedTuple):
@@ -49,10 +54,10 @@ def _is_known(value: Poly) -> bool:
     return not any(atom.kind == algebra.UNKNOWN and not is_input(atom) for atom in value.factors)
 
 
-class Demands:
-    def __init__(self, machine: Interpreter) -> None:
+class VerificationConditions:
+    def __init__(self, machine: Position) -> None:
         self._machine = machine
-        self.noted: list[Demand] = []
+        self.found: list[VerificationCondition] = []
         self.callers: list[Caller] = []
         self.careful: set[Definition] = set()  # those that compare a number with the end of its type
         self._narrowed: dict[Poly, WorkSite] = {}
@@ -67,7 +72,7 @@ class Demands:
         call: str = "",
     ) -> None:
         """`call` is the MPI call that takes the value, if one does."""
-        if len(self.noted) >= _MOST:
+        if len(self.found) >= _MOST:
             return
         machine, callers = self._machine, self.callers
         regions = (each for each in reversed(callers) if each.definition.function.role == "region")
@@ -75,7 +80,9 @@ class Demands:
         if call and callers and mpi_costs.is_named_after(callers[-1].definition.function.name, call):
             site, callers = callers[-1].called_at, callers[:-1]
         guards, path = (*machine.enclosing, machine.paths), tuple(each.definition for each in callers)
-        self.noted.append(Demand(kind, what, value, limit, site, guards, own, tuple(machine.loops), path))
+        self.found.append(
+            VerificationCondition(kind, what, value, limit, site, guards, own, tuple(machine.loops), path)
+        )
 
     def narrow(self, frame: Frame, operation: ConvertOp, value: Value) -> None:
         """IR does not say whether the result has a sign. Its first use does."""
@@ -98,8 +105,8 @@ class Demands:
         elif (
             opcode in ("eq", "ne") and left == right
         ):  # the program tests whether its cut value is still whole
-            self.noted[-_RECENT:] = (
-                each for each in self.noted[-_RECENT:] if (each.what, each.value) != (_CUT, left)
+            self.found[-_RECENT:] = (
+                each for each in self.found[-_RECENT:] if (each.what, each.value) != (_CUT, left)
             )
         elif opcode in ("lt", "le"):
             if any(algebra.magnitude(side.terms.get((), 0)) >= LARGEST_INT - 2 for side in (left, right)):

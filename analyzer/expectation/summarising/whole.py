@@ -11,10 +11,10 @@ from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.data.regions import OverRanks
 from scalejudge.analyzer.expectation.dependence.aliasing import Aliasing
 from scalejudge.analyzer.expectation.dependence.influence import Influence
-from scalejudge.analyzer.expectation.dependence.over_ranks import find_over_ranks
 from scalejudge.analyzer.expectation.dependence.pointers import Bounds, TooMuchWorkError
-from scalejudge.analyzer.expectation.dependence.scales import Scales
 from scalejudge.analyzer.expectation.dependence.writes import Writes
+from scalejudge.analyzer.expectation.summarising.over_ranks import find_over_ranks
+from scalejudge.analyzer.expectation.summarising.scales import Scales
 from scalejudge.analyzer.expectation.summarising.sizes import AllSizes
 
 _WORK, _WORK_AN_OPERATION = 1_500_000, 5  # of one try at the pointers

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from scalejudge.analyzer.expectation.binding.observed import Match, Observed
 from scalejudge.analyzer.expectation.dependence import influence
-from scalejudge.analyzer.expectation.interpreting.control import Frame, NoReturnError
-from scalejudge.analyzer.expectation.interpreting.memory import places
+from scalejudge.analyzer.expectation.interpreting.execution import Execution
+from scalejudge.analyzer.expectation.state.control import Frame, NoReturnError
+from scalejudge.analyzer.expectation.state.memory import places
 from scalejudge.analyzer.expectation.symbolic import algebra, paths, recurrences
 from scalejudge.analyzer.expectation.symbolic.algebra import PARAMETER, RANK, UNKNOWN, ZERO, Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.values import Cell, Value, is_input
 from scalejudge.analyzer.growth.terms import RANKS
 from scalejudge.passes.operations import ProbeOp
 
-if TYPE_CHECKING:
-    from scalejudge.analyzer.expectation.interpreting.interpreter import Interpreter
-
 
 class Probing:
-    def __init__(self, machine: Interpreter, observed: Observed | None) -> None:
+    def __init__(self, machine: Execution, observed: Observed | None) -> None:
         self._machine, self._observed = machine, observed
         self._values: dict[Match, Poly] = {}
         self.numbers: dict[Atom, Poly] = {}  # what each constant of the campaign was

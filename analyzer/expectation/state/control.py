@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.expectation.dependence.aliasing import Instance
-from scalejudge.analyzer.expectation.interpreting.contents import Store, join_stores
-from scalejudge.analyzer.expectation.interpreting.work import WorkSite
+from scalejudge.analyzer.expectation.state.contents import Store, join_stores
+from scalejudge.analyzer.expectation.state.work import WorkSite
 from scalejudge.analyzer.expectation.symbolic import paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ZERO, Poly
 from scalejudge.analyzer.expectation.symbolic.paths import Path
-from scalejudge.analyzer.expectation.symbolic.values import Object, Value, blur, merge
+from scalejudge.analyzer.expectation.symbolic.values import Object, Value, havoc, merge
 from scalejudge.passes.operations import CallOp
 
 RETURN = -1  # the target of an edge that leaves the function
@@ -68,7 +68,7 @@ class Invocation:
 
     def __getitem__(self, position: int) -> Poly:
         value = self.values[position] if position < len(self.values) else None
-        return value if isinstance(value, Poly) else blur(value)
+        return value if isinstance(value, Poly) else havoc(value)
 
 
 def _merge_defined(condition: Poly, taken: Value | None, otherwise: Value | None) -> Value | None:

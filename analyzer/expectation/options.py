@@ -9,7 +9,7 @@ from scalejudge.analyzer.data.parameters import RANKS, check_name
 from scalejudge.analyzer.data.program import Program
 from scalejudge.analyzer.expectation.analysis import Analysis, ProofRequest, analyse
 from scalejudge.analyzer.expectation.binding.variables import Candidate, find_variables, similar_names
-from scalejudge.analyzer.expectation.dependence.whole import Dependence
+from scalejudge.analyzer.expectation.summarising.whole import Dependence
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.support import settings
 from scalejudge.analyzer.support.errors import InputError

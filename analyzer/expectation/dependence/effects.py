@@ -7,7 +7,7 @@ from enum import Enum
 from functools import lru_cache
 from typing import NamedTuple
 
-from scalejudge.analyzer.expectation.libraries.standard import STRINGS, TEXT_TO_NUMBER, standard
+from scalejudge.analyzer.expectation.dependence.standard import STRINGS, TEXT_TO_NUMBER, standard
 from scalejudge.passes import fortran, libraries
 from scalejudge.passes.mpi import MPI_CALLS, c_name, last_outputs
 from scalejudge.passes.summary import Function

@@ -1,0 +1,52 @@
+"""What code without a summary or a model may do."""
+
+from __future__ import annotations
+
+from scalejudge.analyzer.expectation.libraries.machine import Machine
+from scalejudge.analyzer.expectation.state.contents import END
+from scalejudge.analyzer.expectation.state.control import Invocation
+from scalejudge.analyzer.expectation.state.work import Gap
+from scalejudge.analyzer.expectation.symbolic.algebra import Poly
+from scalejudge.analyzer.expectation.symbolic.values import Object, targets_of, unknown
+
+
+class UnseenCode:
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._escaped: set[Object] = set()
+
+    def given(self, call: Invocation) -> frozenset[Object]:
+        return frozenset({self._machine.outside}).union(*map(targets_of, call.values))
+
+    def run(self, call: Invocation, reason: str, sees_globals: bool) -> Poly:
+        """Code without a summary may write to all that it is given, was given before, or can name."""
+        machine, memory = self._machine, self._machine.memory
+        roots = self.given(call)
+        callbacks = [target for target in roots if target.definition is not None]
+        if sees_globals:
+            self._escaped |= roots
+            statics = any(target.definition for target in self._escaped)
+            roots = frozenset(self._escaped).union(
+                machine.global_object(symbol)
+                for symbol in machine.program.globals
+                if statics or symbol[1] is None
+            )
+        reached = memory.reachable(roots)
+        for target in reached:
+            if not target.is_constant:
+                memory.havoc(target, range(END), reason=reason)
+                memory.note_pointers(target, None, {self._machine.outside})
+        for target in (
+            sorted(callbacks, key=lambda target: target.name)
+            if call.name and not call.name.lower().startswith("mpi_")
+            else ()
+        ):
+            callee = target.definition if target.definition.function.role == "region" else None
+            machine.add(
+                Gap(
+                    call.site,
+                    f"{call.name} may call {target.definition.function.name} any number of times",
+                    callee,
+                )
+            )
+        return unknown(f"the result of {call.name}" if call.name else reason, frozenset(reached))

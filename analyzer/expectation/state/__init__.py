@@ -1,0 +1,1 @@
+"""What symbolic execution works on and yields: memory, frames, work and verification conditions."""
