@@ -14,12 +14,12 @@ from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.data.regions import KnownSize, Region, Repeats, Site
 from scalejudge.analyzer.expectation.analysis import Analysis
 from scalejudge.analyzer.expectation.counting.costs import Keys
-from scalejudge.analyzer.expectation.dependence.scales import CONSTANT, Scale
 from scalejudge.analyzer.expectation.deriving import loops
 from scalejudge.analyzer.expectation.deriving.loops import LoopBound, Runs
 from scalejudge.analyzer.expectation.deriving.recorded import AllOverRecordedSizes
 from scalejudge.analyzer.expectation.summarising.costs import Factor, Summaries
 from scalejudge.analyzer.expectation.summarising.quantities import Quantities
+from scalejudge.analyzer.expectation.summarising.scales import CONSTANT, Scale
 from scalejudge.analyzer.expectation.symbolic.asymptotics import growth_of
 from scalejudge.analyzer.growth.assumptions import Assumption
 from scalejudge.analyzer.growth.bounds import Growth, tidied

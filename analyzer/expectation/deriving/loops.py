@@ -14,10 +14,10 @@ from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.experiment import Experiment, LoopCounts, RecordedSizes
 from scalejudge.analyzer.data.regions import KnownSize, Repeats
 from scalejudge.analyzer.data.thresholds import NEIGHBOURS_SETTLE
-from scalejudge.analyzer.expectation.dependence.scales import Scale
 from scalejudge.analyzer.expectation.deriving.formulas import SizeFormula, SizeFormulas
 from scalejudge.analyzer.expectation.deriving.recorded import NotRecordedError, evaluate, spelled
 from scalejudge.analyzer.expectation.summarising.costs import Factor
+from scalejudge.analyzer.expectation.summarising.scales import Scale
 from scalejudge.analyzer.expectation.summarising.trips import without_counters
 from scalejudge.analyzer.expectation.symbolic.algebra import Poly
 from scalejudge.analyzer.growth import formula
