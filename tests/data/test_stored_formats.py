@@ -104,3 +104,10 @@ def test_a_version_2_summary_and_its_probes():
     found = for_experiment(experiment).expectation
     pairs = found.expected[experiment.regions[1].id]
     assert (pairs.expr, pairs.symbolic) == ("n**2/p", "main.n*n_per_p")
+
+
+def test_a_version_3_summary_and_its_sizes():
+    experiment = load([VERSION_1.with_name("version-3")])
+    pairs = experiment.regions[1]
+    assert experiment.sizes[pairs.id].maximum.tolist() == [[40], [2]]
+    assert for_experiment(experiment).expectation.expected[pairs.id].expr == "n**2/p"
