@@ -190,11 +190,9 @@ def test_an_input_that_no_run_changes_is_a_constant(runs):
 )
 def test_a_misleading_binding_proves_nothing(runs, source, warning):
     document, found = report("analyze", runs, "--bind", f"size={source}")
-    assert (found["step/square"]["expr"], found["step/square"]["per_visit"], found["ring"]["expr"]) == (
-        None,
-        None,
-        "p",
-    )
+    square = found["step/square"]
+    assert (square["expr"], square["source"], square["per_visit_source"]) == ("size**2", "derived", "derived")
+    assert found["ring"]["expr"] == "p"
     assert any(warning in text for text in document["warnings"])
 
 
