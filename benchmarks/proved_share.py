@@ -8,7 +8,6 @@ its most ranks, and are held against the counts of all its runs.
 proved    a formula over the parameters that the blocks follow, in all or a visit at a time
 derived   the same, from recorded sizes
 baseline  the same test of the guess that every visit costs the same
-wrong     a formula that the blocks outgrow, or a tight one that they fall behind, where its assumptions hold
 """
 
 import argparse
@@ -30,39 +29,28 @@ SIZE_TOLERANCE, RANKS_TOLERANCE = 0.5, 0.25
 FURTHER = 4
 
 
-def drift(experiment, ratios):
-    """The exponent of each parameter in the ratios, in units of its tolerance."""
+def is_level(experiment, ratios):
     known = np.isfinite(ratios) & (ratios > 0)
     if not known.any():
-        return np.array([np.nan])
+        return False
     logs = np.log(experiment.points()[known])
-    exponents = np.linalg.lstsq(
-        np.column_stack([logs, np.ones(len(logs))]), np.log(ratios[known]), rcond=None
-    )
+    design = np.column_stack([logs, np.ones(len(logs))])
+    exponents = np.linalg.lstsq(design, np.log(ratios[known]), rcond=None)[0][:-1]
     tolerances = [RANKS_TOLERANCE if name == "p" else SIZE_TOLERANCE for name in experiment.parameters]
-    return (exponents[0][:-1] / tolerances)[np.ptp(logs, axis=0) > 0]
+    return bool((np.abs(exponents) < tolerances)[np.ptp(logs, axis=0) > 0].all())
 
 
-def outcome(experiment, row, expected):
+def source_if_followed(experiment, row, expected):
     """Unlike a verdict, this gives a loose upper bound nothing."""
     blocks, visits = (experiment.metrics[name].maximum[row] for name in ("blocks", "visits"))
-    stated = [
-        (expected.expr, expected.source, expected.bound, blocks),
-        (expected.per_visit, expected.per_visit_source, expected.per_visit_bound, blocks / visits),
-    ]
-    # On fewer ranks, a count may still rise towards its bound as the ranks gain neighbours.
-    ranks = np.array([run.point["p"] for run in experiment.runs])
-    holds = [all(each.holds_at(run.point) for each in expected.assumptions) for run in experiment.runs]
-    holds &= ranks >= ranks[ranks <= ranks.max() / FURTHER].max(initial=1)
-    found = "open"
-    for text, source, bound, counts in (each for each in stated if each[0]):
-        values = [formula.evaluate(text, run.point) for run in experiment.runs]
-        if (np.abs(drift(experiment, counts / values)) < 1).all():
+    stated = (
+        (expected.expr, expected.source, blocks),
+        (expected.per_visit, expected.per_visit_source, blocks / visits),
+    )
+    for text, source, counts in (each for each in stated if each[0]):
+        if is_level(experiment, counts / [formula.evaluate(text, run.point) for run in experiment.runs]):
             return source
-        drifts = drift(experiment, np.where(holds, counts, np.nan) / values)
-        if (drifts >= 1).any() or (bound == "tight" and (drifts <= -1).any()):
-            found = "wrong"
-    return found
+    return None
 
 
 def shares(folder, declarations, binds):
@@ -82,13 +70,17 @@ def shares(folder, declarations, binds):
         if not (share := weights[row] / weights.sum()):
             continue
         expected = expectation.expected.get(region.id)
-        kind = outcome(experiment, row, expected) if expected else "open"
+        kind = expected and source_if_followed(experiment, row, expected)
         totals[kind] += share
-        totals["baseline"] += share * (np.abs(drift(experiment, blocks[row] / visits[row])) < 1).all()
-        if kind in ("open", "wrong"):
+        totals["baseline"] += share * is_level(experiment, blocks[row] / visits[row])
+        if not kind:
             said = expected and (expected.expr or expected.per_visit)
             why = (
-                f"{kind}: {said}" if said else expected.reason if expected else "only the larger runs call it"
+                f"the counts do not follow {said}"
+                if said
+                else expected.reason
+                if expected
+                else "only the larger runs call it"
             )
             missing[region.name.partition("<")[0], why] += share
     return totals, missing, expectation.warnings
@@ -107,7 +99,7 @@ def main():
             found, missing, warnings = shares(folder, arguments.declarations, arguments.bind)
         stated.append(found["proved"] + found["derived"])
         guessed.append(found["baseline"])
-        parts = ", ".join(f"{name} {found[name]:.1%}" for name in ("proved", "derived", "baseline", "wrong"))
+        parts = ", ".join(f"{name} {found[name]:.1%}" for name in ("proved", "derived", "baseline"))
         print(f"{folder.name}: {stated[-1]:.1%} ({parts})")
         for (name, why), part in missing.most_common(arguments.missing):
             print(f"  {part:6.1%}  {name}: {why}")

@@ -50,10 +50,19 @@ class SizeRecording:
             kept = self._local(f"{name}.most")
             for after in self._exits(size.differs_for):
                 read = f"{name}.each.{after}"
-                self.at_start[after] += [self._load(read, last), *self._raise(kept, read, "sgt")]
+                self.at_start[after] += [*self._read(read, last, size.start), *self._raise(kept, read, "sgt")]
         for after in self._exits(size.nest):
             read = f"{name}.after.{after}"
             self.at_start[after] += [self._load(read, kept), *self._into_node(read, word)]
+
+    def _read(self, name: str, last: str, start: int | None) -> list[str]:
+        if start is None:
+            return [self._load(name, last)]
+        return [
+            self._load(f"{name}.end", last),
+            self._load(f"{name}.start", f"%sj.size.{start}.last"),
+            f"  {name} = sub i64 {name}.end, {name}.start",
+        ]
 
     def _exits(self, loop: NaturalLoop) -> list[int]:
         return sorted({target for number in loop.blocks for target in self._successors[number]} - loop.blocks)

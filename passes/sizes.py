@@ -48,6 +48,8 @@ class RecordedSize(NamedTuple):
     nest: NaturalLoop | None  # the loops around that place, after which it goes into the node
     # The inner loop that it bounds, if it may differ each time that this loop is entered.
     differs_for: NaturalLoop | None
+    # For the end of a row in an array of offsets: the number of its start. The row's length is recorded.
+    start: int | None = None
 
 
 class _Store(NamedTuple):
@@ -69,16 +71,24 @@ def find_sizes(function: IrFunction, loops: Sequence[NaturalLoop], is_shared: bo
         uses = _Bounds(code, loop).uses()
         if is_shared and loop.parent is None:
             uses = [use for use in uses if not use.is_start]
-        # The largest start and the largest end say no more of a row's length than the last ones do.
-        has_moving_start = any(use.is_start and code.varies(use.operand, use.place) for use in uses)
-        for operand, kind, place, _ in uses:
-            nest = code.nest_of(place.block)
-            is_inner = nest is not None and nest is not loop and loop.header in nest.blocks
-            differs = is_inner and not has_moving_start and code.varies(operand, place)
-            found.setdefault(operand, RecordedSize(operand, kind, place, nest, loop if differs else None))
+        _add_uses(found, uses, code, loop)
     for operand, place in _lengths_given_to_loops(code):
         found.setdefault(operand, RecordedSize(operand, "i64", place, None, None))
     return list(found.values())[:_MOST_SIZES]
+
+
+def _add_uses(found: dict[str, RecordedSize], uses: list[_Use], code: _Code, loop: NaturalLoop) -> None:
+    nest = code.nest_of(loop.header)
+    new = [use for use in uses if use.operand not in found]
+    for operand, kind, place, _ in new:
+        found.setdefault(operand, RecordedSize(operand, kind, place, code.nest_of(place.block), None))
+    moving = [use for use in new if found[use.operand].nest is nest and code.varies(use.operand, use.place)]
+    starts, ends = ([use.operand for use in moving if use.is_start == side] for side in (True, False))
+    if nest is loop or (starts and (len(starts), len(ends)) != (1, 1)):
+        return
+    for end in ends:
+        start = list(found).index(starts[0]) if starts else None
+        found[end] = found[end]._replace(differs_for=loop, start=start)
 
 
 def _lengths_given_to_loops(code: _Code) -> Iterator[tuple[str, Place]]:

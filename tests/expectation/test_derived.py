@@ -124,6 +124,8 @@ def found(runs):
         ("triangle", "n**2"),
         ("window", "n**2"),
         ("rows", "n"),
+        ("offsets", "n**2"),
+        ("tiles", "n"),
         ("halving", "log2(n)"),
         ("all_ranks", "p"),
         ("on_root", "p"),

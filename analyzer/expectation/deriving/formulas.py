@@ -134,6 +134,8 @@ def _boxes(size: _Form, grid: Sequence[_Form]) -> Iterator[_Form]:
     for halo, whole_sides in itertools.product(_HALOS, (0, 1)):
         sides = [*(size.times(edge.to_the(-1)) for edge in grid), *[size] * whole_sides]
         yield _product([_Form(side.term, side.values + halo) for side in sides])
+    # The mean share of the nodes of a mesh that has n*px cells along an edge.
+    yield _product([_Form(size.term, size.values + 1 / edge.values) for edge in grid])
 
 
 def _others(form: _Form) -> Iterator[_Form]:
