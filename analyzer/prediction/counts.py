@@ -27,6 +27,7 @@ from scalejudge.analyzer.modeling.expansion import expand
 from scalejudge.analyzer.modeling.forms import Forms
 from scalejudge.analyzer.modeling.sweeps import Sweeps
 from scalejudge.analyzer.prediction.call_tree import CallTree
+from scalejudge.analyzer.prediction.hazards import grows_with_ranks
 from scalejudge.analyzer.prediction.hosts import HostLoops, ranks_on_a_full_host
 
 _BOUNDED = Constraints((UNIT,), is_firm=True)
@@ -156,9 +157,19 @@ class CountModels:
         return constraints_of(text, bound, assumes, self._design.parameters)
 
     def _proved_terms(self) -> Iterator[Monomial]:
-        for text in sorted(self._formulas):
+        for text in sorted(self._formulas - self._only_their_own()):
             parts = expand(text, self._design.parameters) or ()
             yield from (term for part in parts if len(part) == 1 for term in part)
+
+    def _only_their_own(self) -> set[str]:
+        """A derived term that rises with p would tempt every erratic count in the program."""
+        derived = (each for each in self._expectation.expected.values() if each.sizes)
+        return {
+            text
+            for each in derived
+            for text in (each.expr, each.per_visit)
+            if text and grows_with_ranks(text)
+        }
 
     def _add_region(
         self, region: int, values: dict[str, Array], loops: list[tuple[LoopCounts, Array]]
