@@ -176,6 +176,8 @@ class AddressOp(NamedTuple):
 
 
 class LoadOp(NamedTuple):
+    """An atomic load has no address, since another thread may change what is there."""
+
     opcode: Literal["load"]
     result: str
     address: Operand

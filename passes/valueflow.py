@@ -72,6 +72,7 @@ class Lowering:
         self._member_arrays: dict[str, int] = {}  # address -> bytes of the record's array that starts there
         self._checked: set[str] = set()
         self._records: list[str] = []
+        self._untracked: list[Operation] = []  # a register for each constant that is no number, such as NaN
         self._line = 0  # of the current instruction
         self.indexed: dict[str, Layout] = {}  # address -> the type that it was computed in
 
@@ -91,7 +92,17 @@ class Lowering:
                 elif result or opcode == "store":
                     self._instruction(result, opcode, rest, text)
             blocks.append(Block(phis, self._operations, self._end(number, opcode, rest)))
+        blocks[0].operations[:0] = self._untracked
         return blocks
+
+    def _defined(self, text: str) -> Operand:
+        """For a phi or a return, where None says that there is no value, so that any will do."""
+        operand = self._operand(text)
+        if operand is not None or text.endswith(("undef", "poison", "void")):
+            return operand
+        register = f"%untracked.{len(self._untracked)}"
+        self._untracked.append(CopyOp("copy", register, None))
+        return register
 
     def _operand(self, text: str) -> Operand:
         return read_operand(text, self._layouts)
@@ -123,12 +134,12 @@ class Lowering:
 
     def _incoming(self, rest: str) -> list[tuple[int, Operand]]:
         pairs = [split_list(item, item.rindex("[ ") + 1)[0] for item in split_list(rest)[0] if "[ " in item]
-        return [(self._function.block_numbers[label[1:]], self._operand(value)) for value, label in pairs]
+        return [(self._function.block_numbers[label[1:]], self._defined(value)) for value, label in pairs]
 
     def _end(self, number: int, opcode: str, rest: str) -> Terminator:
         targets = self._function.successors[number]
         if opcode == "ret":
-            return ReturnOp("return", self._operand(rest))
+            return ReturnOp("return", self._defined(rest))
         if opcode == "invoke" or len(targets) == 1:
             return JumpOp("jump", targets[0])
         if opcode == "br":
@@ -170,7 +181,7 @@ class Lowering:
             self._emit(
                 StoreOp("store", None, self._operand(items[0]), None, layout.size, layout.kind, None, 0)
             )
-            self._copy(result, None)
+            self._emit(LoadOp("load", result, None, layout.size, layout.kind))
         elif opcode == "insertvalue":
             offset, member = self._member(items[0], items[2:])
             whole, part = self._record(f"{result}.whole", items[0]), self._record(f"{result}.part", items[1])

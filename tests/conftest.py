@@ -36,7 +36,7 @@ SLOW = (
     "checks/test_limits",
     "checks/test_predictions",
     "knowledge/",
-    "expectation/test_random_programs",
+    "expectation/test_random_",
     "instrument/test_build_systems",
     "targets/test_check",
     "instrument/test_same_behaviour",

@@ -117,6 +117,8 @@ def check_trips(
         (trips, *others) = account.trips.get(counts.number) or [None]
         if (
             others
+            or account.omits_small_runs
+            or not account.is_complete
             or trips is None
             or (analysis.expectation.expected[region].per_visit is None and not trips.atoms)
         ):

@@ -6,6 +6,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* The standard ABI of MPI 5 has other names for these. */
+#if defined MPI_ABI_VERSION && !defined MPI_Type_f2c
+#define MPI_Type_f2c MPI_Type_fromint
+#define MPI_Type_c2f MPI_Type_toint
+#endif
+
 static int is_contiguous(const struct sj_descriptor *array) {
   ptrdiff_t dense_stride = (ptrdiff_t)array->element_bytes;
   int has_gaps = 0;

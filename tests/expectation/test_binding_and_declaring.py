@@ -225,7 +225,7 @@ def test_values_flow_across_units_and_stop_at_unseen_code(tmp_path):
         "#include <stdlib.h>\nvoid keep(int), by_hidden(void), by_shared(void), unseen(void);\n"
         "void cblas_dgemm(int, int, int, int, int, int), daxpy_(int *);\n"
         "int main(int argc, char **argv) { int n = atoi(argv[1]), m = n;\n"
-        "  cblas_dgemm(101, 111, 111, n, n, n), daxpy_(&m), keep(n), unseen(), by_hidden(), by_shared(); }\n"
+        "  cblas_dgemm(101, 111, 111, n, n, n), daxpy_(&m), keep(n), by_hidden(), unseen(), by_shared(); }\n"
     )
     (tmp_path / "plain.s").write_text(
         "".join(f".globl {f}\n{f}: ret\n" for f in ("unseen", "cblas_dgemm", "daxpy_"))

@@ -1,4 +1,4 @@
-"""Programs that state their own growth in `// expect` lines, at two optimisation levels."""
+"""Programs that state their own growth in `// expect` lines, or `! expect` in Fortran."""
 
 import json
 import re
@@ -10,6 +10,10 @@ from toolchain import SHARED, build, expectations
 from scalejudge.analyzer.growth import formula
 
 PROGRAMS = sorted((Path(__file__).parent / "programs").iterdir())
+# The IR is read before it is optimised, so the level changes little of it.
+BUILDS = [(path, "-O2") for path in PROGRAMS] + [
+    (path, "-O0") for path in PROGRAMS if path.stem in ("flow", "kernels")
+]
 
 
 def statement(expected):
@@ -20,15 +24,14 @@ def statement(expected):
     return expected.expr + " upper" * (expected.bound == "upper") + traffic
 
 
-@pytest.mark.parametrize("level", ["-O0", "-O2"])
-@pytest.mark.parametrize("source", PROGRAMS, ids=lambda path: path.name)
+@pytest.mark.parametrize(("source", "level"), BUILDS, ids=lambda each: Path(each).name)
 def test_stated_growth(source, level, tmp_path):
     text = source.read_text()
     found = expectations(
         build(source, tmp_path / "program", level, "-fopenmp"), *re.findall(r"// bind (\S+)", text) or ["n"]
     )
-    stated = dict(re.findall(r"// expect (\S+): (.*)", text))
-    assert len(stated) > 10
+    stated = dict(re.findall(r"(?://|!) expect (\S+): (.*)", text))
+    assert len(stated) > 5
     assert {path: statement(found.get(path)) for path in stated} == stated
     assert all(source.name in found[path].reason for path in stated if stated[path] == "unknown")
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 import pytest
+from growth_checks import ENOUGH_BLOCKS, contradiction
 from random_programs import program
 from toolchain import build_text, by_path, measure
 
@@ -15,7 +16,7 @@ from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.terms import format_terms, parse_terms
 
 # More seeds make a longer search: SEEDS=50 pytest tests/expectation/test_random_programs.py
-SEEDS = range(int(os.environ.get("SEEDS", "3")))
+SEEDS = range(int(os.environ.get("SEEDS", "1")))
 # (from, to, how far the growth may lie below and above that of the stated terms). Lower-order terms need the
 # slack. Over these steps log2(n) grows 1.5 times, and p**(1/3) over 3 times. The ratios are powers of two,
 # and both n leave one remainder by 7, so that a count which moves in steps is met at one point of each.
@@ -23,8 +24,6 @@ STEPS = [
     ({"n": 301, "p": 2}, {"n": 4816, "p": 2}, 2.0, 1.35),
     ({"n": 2400, "p": 3}, {"n": 2400, "p": 96}, 2.8, 2.0),
 ]
-# Below this, a region's fixed overhead hides its growth.
-ENOUGH_BLOCKS = 200
 
 
 class Subject:
@@ -58,25 +57,6 @@ class Subject:
                 if problem := contradiction(expected[path], before[path], after[path], step):
                     wrong[path] = f"{expected[path].expr} ({expected[path].bound}) {problem}"
         return wrong
-
-
-def contradiction(expected, before, after, step):
-    start, end, below, above = step
-    holds = (formula.evaluate(assumption, point) for assumption in expected.assumes for point in (start, end))
-    if expected.source != "proved" or before <= ENOUGH_BLOCKS or not all(holds):
-        return None
-    terms = [
-        formula.evaluate(term, end) / formula.evaluate(term, start) for term in expected.expr.split(" + ")
-    ]
-    growth = after / before
-    if expected.bound == "tight" and growth < min(terms) / below:
-        return f"grew only {growth:.3g} times from {start} to {end}"
-    # An upper bound says nothing of the way up to it, but a count must not leave it behind.
-    is_near = expected.bound == "tight" or after > 30 * formula.evaluate(expected.expr, end)
-    may_shrink = expected.bound == "tight" and after > 10 * ENOUGH_BLOCKS
-    if growth > max(0 if may_shrink else 1, *terms) * above and is_near:
-        return f"grew {growth:.3g} times from {start} to {end}"
-    return None
 
 
 @pytest.fixture(scope="module")

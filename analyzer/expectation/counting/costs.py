@@ -13,7 +13,16 @@ from typing import NamedTuple
 from scalejudge.analyzer.data.regions import Kind
 from scalejudge.analyzer.expectation.counting.holes import Holes
 from scalejudge.analyzer.expectation.counting.nests import Counter, Level, atoms_of
-from scalejudge.analyzer.expectation.state.work import Call, Gap, Item, Leaf, Loop, WorkSite
+from scalejudge.analyzer.expectation.state.work import (
+    Call,
+    Finalized,
+    Gap,
+    Item,
+    Leaf,
+    Loop,
+    Unrolled,
+    WorkSite,
+)
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, PARAMETER, UNKNOWN, ZERO, Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS, Literal, Path
@@ -76,6 +85,7 @@ class Account:
     most: dict[int, float] = field(default_factory=dict)  # by loop; infinite unless a number caps it
     parameters: set[str] = field(default_factory=set)  # those that its loops and guards mention
     is_complete: bool = True  # no call of it was left out
+    omits_small_runs: bool = False  # some calls of it are made only by those
     follows_data: bool = False
     on_some_ranks: bool = False  # a test of the rank decides whether it is called
 
@@ -133,6 +143,7 @@ class Costs:
     ) -> None:
         """Breadth first, so that when there are too many call paths it is the deepest that are left out."""
         self.accounts[()] = Account("function")
+        _cut_at_finalize(items, values, {})
         self._items(items, _Context((), values), 0, ALWAYS)
         while self._queue:
             call, context = self._queue.popleft()
@@ -184,6 +195,7 @@ class Costs:
         if absent.assumes:
             account = self._account(context.keys, "function")
             account.cost = account.cost.plus(Cost(absent))
+            account.omits_small_runs = True
 
     def _items(self, items: list[Item], context: _Context, depth: int, given: Path) -> tuple[Cost, Cost]:
         """The region's own cost in these items, and the part of it that runs whenever they do."""
@@ -221,6 +233,10 @@ class Costs:
             return self._leaf(work, context, depth)
         if isinstance(work, Gap):
             return self._gap(work, context, depth)
+        if isinstance(work, Unrolled):
+            account = self.accounts[context.keys]
+            account.trips.setdefault(work.number, set()).add(None)
+            account.most[work.number] = max(account.most.get(work.number, 0.0), work.most)
         if not isinstance(work, Call):
             return Cost()
         function = work.definition.function
@@ -445,6 +461,20 @@ class Costs:
 def _folded(caller: Keys, key: str) -> Keys:
     """A profile folds a call of an ancestor into that ancestor."""
     return caller[: caller.index(key) + 1] if key in caller else (*caller, key)
+
+
+def _cut_at_finalize(items: list[Item], values: Mapping[Atom, Poly], known: dict[int, bool]) -> bool:
+    """Drops the work that follows MPI_Finalize, and says whether these items are sure to call that."""
+    if id(items) not in known:
+        known[id(items)] = False
+        for position, (reaching, work) in enumerate(items):
+            ends = isinstance(work, Finalized) or (
+                isinstance(work, Call) and _cut_at_finalize(work.body, values, known)
+            )
+            if ends and any(paths.substitute_path(path, values) == ALWAYS for path in reaching):
+                del items[position + 1 :]
+                known[id(items)] = True
+    return known[id(items)]
 
 
 def _literals(slacks: list[Poly]) -> list[Literal]:

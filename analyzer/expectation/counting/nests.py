@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
 
+from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.expectation.counting.elements import Elements
 from scalejudge.analyzer.expectation.counting.extent import Extent, unbounded_unknowns
 from scalejudge.analyzer.expectation.counting.roughening import rough_slack
@@ -22,7 +23,7 @@ from scalejudge.analyzer.expectation.symbolic.asymptotics import NotSupportedErr
 from scalejudge.analyzer.expectation.symbolic.deciding import decide
 from scalejudge.analyzer.expectation.symbolic.paths import Literal, Path
 from scalejudge.analyzer.expectation.symbolic.sums import Bound
-from scalejudge.analyzer.growth.assumptions import Assumption, regime
+from scalejudge.analyzer.growth.assumptions import Assumption, regime, weakest
 from scalejudge.analyzer.growth.bounds import Growth
 from scalejudge.analyzer.growth.covering import covers, dominates
 from scalejudge.analyzer.growth.terms import UNIT
@@ -291,10 +292,26 @@ class Counter:
             result += self._over_range(most, extent, low, high, remaining, level, outer)
             if extent.smooth_guards and extent.is_exact and not level.ends_early:
                 sampled += self._sample(cost, extent, low, high, remaining, level, outer)
+        if level is self._every_rank and counter in most.atoms and extent.only is None:
+            result = self._without_idle_ranks(result, most, extent)
         if extent.smooth_guards:
             return result.loosened() + Growth(sampled.lower, frozenset(), sampled.assumes)
         # A costliest trip exists whenever the loop runs, so its own early exits do not matter there.
         return result if extent.is_exact and not (level.ends_early and level.is_summed) else result.loosened()
+
+    def _without_idle_ranks(self, result: Growth, cost: Poly, extent: Extent) -> Growth:
+        """Where only ranks below n work, what a sum gains from the rank is bounded by n as well as by p."""
+        rising = {term for term in result.upper if dict(term.powers).get(RANKS, 0) > 0}
+        for last in (bound.at for bound in extent.uppers if rising and bound.at != self._ranks - 1):
+            if extent.guards is None or last.has(algebra.UNKNOWN):
+                break
+            other = self._over_range(cost, extent, ZERO, last, extent.guards, self._every_rank, ())
+            rest = result.upper - rising
+            uncovered = [term for term in sorted(other.upper, key=str) if not covers(rest, frozenset([term]))]
+            needs = [weakest(regime(large, term) for large in sorted(rest, key=str)) for term in uncovered]
+            if other.upper and all(needs):
+                return replace(result, lower=result.lower - rising, upper=rest).assuming(filter(None, needs))
+        return result
 
     def _sample(
         self,

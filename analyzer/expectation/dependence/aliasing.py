@@ -40,6 +40,7 @@ from scalejudge.passes.slicing import targets_of
 MAX_COPIED, MAX_COPIED_FROM_LIBRARY = 60, 600
 EVERYTHING = -1  # as a mask of locations
 _MAX_RECORD_IN_REGISTERS = 32
+_MAX_CALLBACK_PARAMETERS = 6
 Writer = tuple[Definition, StoreOp | CallOp]
 
 
@@ -64,7 +65,9 @@ class Instance:
         if isinstance(operation, StoreOp):
             return [operation.address]
         known = (effect for _, effect in self.externals.get(id(operation), ()))
-        positions = (at for effect in known for at in (*effect.sets, *effect.fills, *effect.changes))
+        positions = (
+            at for effect in known for at in (*effect.sets, *effect.fills, *effect.changes, *effect.keeps)
+        )
         return [operation.arguments[at] for at in positions if at < len(operation.arguments)]
 
 
@@ -240,6 +243,8 @@ class Aliasing:
     def passed(self, definition: Definition, call: CallOp, callee: Definition) -> list[Operand]:
         """The arguments by the callee's parameters, also where a library makes the call."""
         for _, effect in self.externals(definition, call):
+            if effect.callbacks or effect.keeps:
+                return []
             if effect.calls:
                 return [*[None] * effect.calls[2], *call.arguments[effect.calls[1] :]]
         return list(call.arguments) if len(call.arguments) >= len(callee.function.parameters) else []
@@ -426,6 +431,8 @@ class _Reader:
                 pointers.copy(elements, argument, _MAX_RECORD_IN_REGISTERS)
         elif first is not None and effect.size[:1] != (0,):  # as realloc, strchr and streams do
             pointers.flow(first, result)
+        if effect.callbacks or effect.keeps:
+            self._call_back(call, effect, arguments, result)
         if effect.allocates is None and not effect.is_container:
             pointers.flow(self._aliasing.outside_pointer, result)
         if effect.copies:
@@ -435,11 +442,24 @@ class _Reader:
                 pointers.copy(to, source, length if isinstance(length, int) else None)
         if effect.calls:
             position, start, parameter = effect.calls
-            passed = [*[None] * parameter, *arguments[start:]] if start else [first, first]
+            passed = [*[None] * parameter, *arguments[start:]]
             self._call_pointer(call, call.arguments[position], passed, pointers.node(), False)
         if effect.is_opaque:
             for operand in filter(self._is_function, call.arguments):
                 self._call_pointer(call, operand, [], pointers.node(), False)
+
+    def _call_back(self, call: CallOp, effect: Effect, arguments: list[int | None], result: int) -> None:
+        """Any argument of the library's may reach any parameter of the function, or be its result."""
+        given = self._pointers.node()
+        for argument in filter(None, arguments if effect.callbacks else ()):
+            self._pointers.flow(argument, given)
+        self._pointers.flow(given, result)
+        for position in (*effect.callbacks, *effect.keeps):
+            for operand in call.arguments[position : position + 1]:
+                is_buffer = isinstance(operand, str) and operand[0] == "@" and not self._is_function(operand)
+                if not is_buffer:
+                    passed: list[int | None] = [given] * _MAX_CALLBACK_PARAMETERS
+                    self._call_pointer(call, operand, passed, self._pointers.node(), False)
 
     def _is_function(self, operand: Operand) -> bool:
         program, module = self._aliasing.program, self._instance.definition.module

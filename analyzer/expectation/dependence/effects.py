@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from scalejudge.analyzer.expectation.dependence.standard import STRINGS, TEXT_TO_NUMBER, standard
 from scalejudge.passes import fortran, libraries
-from scalejudge.passes.mpi import MPI_CALLS, c_name, last_outputs
+from scalejudge.passes.mpi import MPI_CALLS, c_name, last_outputs, without_large_counts
 from scalejudge.passes.summary import Function
 
 ALLOCATORS = re.compile(
@@ -24,6 +24,20 @@ FORTRAN_HARMLESS = re.compile(
     r"|(Allocatable|Pointer)(Deallocate|CheckLength)|Destroy|IsContiguous|PointerIsAssociated"
     r"|(LenTrim|Index|Scan|Verify)\d|Size"
 )
+# After one of these, a thread sees what others have written. Sleeping is no guarantee, but is used so.
+SYNCHRONISES = re.compile(
+    r"pthread_(\w*join\w*|(mutex|rwlock|spin)_(try|timed|rd|wr)*lock|cond_\w*wait|barrier_wait)|sem_\w*wait"
+    r"|_ZNSt18condition_variable4wait.*|__kmpc_flush|omp_(set|test)_(nest_)?lock|(u|nano)?sleep|sched_yield"
+)
+# The functions and buffers that MPI keeps, to use them in later calls.
+_MPI_KEEPS: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys(("Op_create", "Win_create", "Get_address", "Address", "Comm_create_errhandler"), (0,)),
+    **dict.fromkeys(
+        ("Keyval_create", "Comm_create_keyval", "Type_create_keyval", "Win_create_keyval"), (0, 1)
+    ),
+    "Win_attach": (1,),
+    "Grequest_start": (0, 1, 2),
+}
 # The outputs of MPI calls that move no data.
 _MPI_QUERIES: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(("Init", "Finalize", "Abort", "Wtime", "Wtick", "Pcontrol", "Free_mem"), ()),
@@ -63,6 +77,10 @@ class Effect(NamedTuple):
     size: tuple[int, ...] = ()  # the factors of an allocation's size
     copies: tuple[int, int, int | None] | None = None  # to, from and the length
     calls: tuple[int, int, int] | None = None  # the function, its first argument, and the parameter for that
+    callbacks: tuple[int, ...] = ()  # functions that it calls any number of times, on its other arguments
+    keeps: tuple[int, ...] = ()  # functions that MPI's later calls may call, and buffers that they may write
+    starts_thread: bool = False
+    synchronises: bool = False
     is_container: bool = False  # a member of a map or a set
     is_opaque: bool = False  # it may also change any global
 
@@ -86,7 +104,11 @@ def effect_of_model(function: Function) -> Effect:
 def effect_of(symbol: str, count: int) -> Effect:
     every = tuple(range(count))
     if symbol.startswith("MPI_") or c_name(symbol):
-        return _mpi(symbol, count)
+        return _mpi(symbol, count)._replace(keeps=_kept_by_mpi(c_name(symbol) or symbol))
+    if SYNCHRONISES.fullmatch(symbol):
+        return Effect(sets=every[1:2] if "join" in symbol else (), synchronises=True)
+    if symbol.startswith(libraries.STANDARD_THREAD_START):
+        return Effect(changes=every, starts_thread=True, is_opaque=True)
     if symbol.startswith(fortran.RUNTIME_PREFIX):
         return _fortran(symbol, count)
     if routine := libraries.memory_routine(symbol):
@@ -112,15 +134,16 @@ def effect_of(symbol: str, count: int) -> Effect:
         return Effect()  # reals are never followed
     if STRINGS.match(symbol):
         return Effect(sets=every[: not symbol.startswith("_ZNK")], source=Source.INPUT)
-    return Effect(changes=every, is_opaque=not libraries.is_system(symbol))
+    return Effect(changes=every, synchronises=True, is_opaque=not libraries.is_system(symbol))
 
 
 _NAMED = {
     "posix_memalign": Effect(sets=(0,), allocates=0, size=(2,)),
-    "qsort": Effect(fills=(0,), source=Source.ARGUMENTS, calls=(3, 0, 0)),
+    "qsort": Effect(fills=(0,), source=Source.ARGUMENTS, callbacks=(3,)),
+    "bsearch": Effect(callbacks=(4,)),
     "fread": Effect(fills=(0,), source=Source.INPUT),
     "read": Effect(fills=(1,), source=Source.INPUT),
-    "pthread_create": Effect(sets=(0,), calls=(2, 3, 0)),
+    "pthread_create": Effect(sets=(0,), calls=(2, 3, 0), starts_thread=True),
     **dict.fromkeys(("__kmpc_fork_call", "__kmpc_fork_teams"), Effect(calls=(2, 3, 2))),
     "__kmpc_fork_call_if": Effect(calls=(2, 4, 2)),
     "__kmpc_omp_task_alloc": Effect(calls=(5, 6, 0), is_opaque=True),
@@ -145,6 +168,12 @@ def _mpi(symbol: str, count: int) -> Effect:
     is_rank = name[4:] in ("Comm_rank", "Cart_rank", "Cart_coords", "Cart_shift")
     source = Source.RANK if is_rank else Source.RECEIVED if name == "MPI_Get_count" else Source.ARGUMENTS
     return Effect((*queried, *status), source=source)
+
+
+def _kept_by_mpi(name: str) -> tuple[int, ...]:
+    if (described := MPI_CALLS.get(name)) and described.is_persistent:
+        return described.writes
+    return _MPI_KEEPS.get(without_large_counts(name).removeprefix("MPI_"), ())
 
 
 def _fortran(symbol: str, count: int) -> Effect:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -45,6 +46,8 @@ class _Remembered(NamedTuple):
     changes: dict[Object, Contents]
     body: list[Item]
     result: Value | None
+    may_exit: bool
+    may_throw: bool
 
 
 @dataclass
@@ -67,6 +70,7 @@ class Calls:
         self._handlers: list[bool] = []  # for each active function that catches: whether it has to
         self._unfolding: dict[Definition, _Unfolding] = {}
         self._active: set[Definition] = set()
+        self._exits = self._throws = 0  # how many have been met
         self._remembered: dict[tuple[Definition, tuple[Value, ...]], _Remembered] = {}
 
     @cached_property
@@ -182,6 +186,31 @@ class Calls:
             skipping.pointees(call.frame, operation.result, reached) if operation else frozenset(reached),
         )
 
+    def havoc(self, mask: int, roots: Iterable[Object], reason: str) -> None:
+        """The locations of a mask, in the globals and all that the roots lead to."""
+        if mask:
+            self.machine.skipping.havoc_locations(mask, roots, reason)
+
+    def call_back(self, call: Invocation) -> None:
+        """A library calls the functions that it is given, any number of times."""
+        instance, operation = call.frame.instance, call.operation
+        if instance is None or operation is None or id(operation) in instance.open_calls:
+            self.skip(call, f"{call.name} calls a function that is not known", None)
+            return
+        for definition, callee in instance.callees.get(id(operation), {}).items():
+            reason = f"{call.name} may call {definition.function.name} any number of times"
+            below = self.machine.skipping.regions_below(callee, definition.operations)
+            if definition.function.role == "region":
+                self.machine.add(Gap(call.site, reason, definition))
+            elif below is None or not below.isdisjoint(self.machine.program.regions_by_key):
+                self.machine.add(Gap(call.site, reason, below=below))
+            roots = frozenset().union(*map(targets_of, call.values))
+            self.havoc(
+                self.machine.writes.by_function(callee),
+                roots,
+                f"a value that {definition.function.name} may change",
+            )
+
     def enter(self, definition: Definition, call: Invocation) -> Value | None:
         machine, budget, function = self.machine, self.machine.budget, definition.function
         if definition in self._unfolding and call.frame.definition is definition:
@@ -234,6 +263,7 @@ class Calls:
         if known is None or not all(_same(store.find(target), seen) for target, seen in known.reads.items()):
             recorder, start, outer = Store(store), algebra.now(), machine.items
             recorder.reads, additions = {}, machine.memory.additions
+            exits, throws = self._exits, self._throws
             machine.memory.store = changed = Store(recorder)
             body: list[Item] = []
             machine.items = body
@@ -244,9 +274,15 @@ class Calls:
                 raise
             finally:
                 machine.items = outer
-            known = _Remembered(recorder.reads, changed.changes, body, result)
+            known = _Remembered(
+                recorder.reads, changed.changes, body, result, self._exits > exits, self._throws > throws
+            )
             if additions == machine.memory.additions and _can_repeat(known, store, start):
                 self._remembered[key] = known._replace(result=None if _is_new(result, start) else result)
+        if known.may_exit:
+            self.leave_loops_early()
+        if known.may_throw:
+            self.throw()
         store.changes.update(known.changes)
         machine.items.append(Item([], Call(definition, known.body)))
         return known.result
@@ -262,13 +298,14 @@ class Calls:
             return self._run_levels(frame, arguments)
         machine, store, result = self.machine, self.machine.memory.store, None
         self._handlers.append(False)
+        throws = self._throws
         try:
             result = self._run_levels(frame, arguments)
         except NoReturnError:
             if not self._handlers[-1]:
                 raise
         finally:
-            has_caught = self._handlers.pop()
+            has_caught, self._throws = self._handlers.pop(), throws
         if not has_caught:
             return result
         machine.memory.store, machine.paths = store, [ALWAYS]
@@ -280,11 +317,13 @@ class Calls:
 
     def throw(self) -> None:
         """Handlers are not followed, so the function that holds the nearest one becomes a hole."""
+        self._throws += 1
         if self._handlers:
             self._handlers[-1] = True
 
     def leave_loops_early(self) -> None:
         """The program may end here, in the middle of every loop around this place."""
+        self._exits += 1
         for loop in self.machine.loops:
             loop.ends_early = True
 

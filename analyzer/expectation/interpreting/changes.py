@@ -22,10 +22,16 @@ class Changes:
     havocked: set[Object] = field(default_factory=set)  # their zeros and tables do not last
     written: set[Object] = field(default_factory=set)
     divergent: set[Slot] = field(default_factory=set)  # not the same on all ranks, where that matters
+    signed: set[Slot] = field(default_factory=set)  # may turn negative, where that matters
     targets: dict[Any, frozenset[Object]] = field(default_factory=dict)
 
     def size(self) -> int:
-        return sum(map(len, (self.cells, self.erased, self.havocked, self.divergent, *self.targets.values())))
+        return sum(
+            map(
+                len,
+                (self.cells, self.erased, self.havocked, self.divergent, self.signed, *self.targets.values()),
+            )
+        )
 
     def learn(self, before: Store, after: Store) -> None:
         for target, new in after.changes.items():

@@ -81,6 +81,7 @@ class Induction:
                 self.changes.learn(at_header, back.store)
                 self._read_back(back)
                 self._check_uniformity()
+                self._check_signs(paths.common(back.paths))
             if known != (self.changes.size(), memory.version):
                 self.settled.clear()
             elif self.settled or not self._settle():
@@ -118,7 +119,9 @@ class Induction:
             self.origins[slot], first = first, ZERO
         targets = targets_of(first) | self.changes.targets.get(slot, frozenset())
         atom = self.symbols[slot] = symbol(CARRIED, Origin(IRREGULAR, targets))
-        atom.info.is_natural = not integers.may_be_negative(first, True, True)
+        atom.info.is_natural = slot not in self.changes.signed and not integers.may_be_negative(
+            first, True, True
+        )
         atom.info.is_uniform = False if slot in self.changes.divergent else None
         self.carried[atom] = Carried(first, None, is_real)
         return self.origins.get(slot, ZERO) + atom.poly
@@ -180,6 +183,18 @@ class Induction:
             for part in (part for part in parts if part.kind == CARRIED and part.info.is_uniform is None):
                 part.info.is_uniform = True
                 pending += [part] * (part in self.carried)
+
+    def _check_signs(self, staying: Path) -> None:
+        """A value that starts natural was taken to stay so. If it may not, the pass is made again."""
+        unchecked = {atom: slot for slot, atom in self.symbols.items() if atom.info.is_natural}
+        while used := [atom for atom in unchecked if atom.info.is_sign_used]:
+            for atom in used:
+                slot, (first, following, _) = unchecked.pop(atom), self.carried[atom]
+                if following is None or not integers.is_natural_under(following, staying):
+                    self.changes.signed.add(slot)
+                else:
+                    integers.use_sign(first)
+                    integers.use_sign(following)
 
     def _settle(self) -> bool:
         """Two buffers that swap each trip, or a pointer that never moves, can be followed after all."""

@@ -157,8 +157,9 @@ class Interpreter(Executor):
         return arithmetic.math_function(call.function, [self.number(frame, each) for each in call.arguments])
 
     def _binary(self, opcode: str, left: Poly, right: Poly, type_: str) -> Poly:
+        if type_[:1] == "f" and opcode in arithmetic.COMPARISONS and arithmetic.may_be_unordered(left, right):
+            return ONE - algebra.is_zero(havoc(left, right))  # a new test each time
         if Noise in (type(left), type(right)) and not (polls(left) or polls(right)):
-            # Each test of data is a new one, since a NaN fails both x < y and x >= y.
             return unknown_test().poly if opcode in arithmetic.COMPARISONS else noise()
         if Noise in (type(left), type(right)) and opcode in _REAL_ARITHMETIC:
             return havoc(left, right)
@@ -245,6 +246,8 @@ class Interpreter(Executor):
         return address
 
     def _load(self, frame: Frame, load: LoadOp) -> Value:
+        if load.address is None:
+            self.calls.externals.threads.synchronise()
         pointer = self.number(frame, load.address)
         frame.last_load = load.result, pointer, load.size, load.kind
         self.conditions.access(frame, load, pointer, load.size)

@@ -12,7 +12,7 @@ from scalejudge.analyzer.expectation.interpreting.loop_exits import unknown_choi
 from scalejudge.analyzer.expectation.interpreting.plan import Scope
 from scalejudge.analyzer.expectation.state.contents import Store
 from scalejudge.analyzer.expectation.state.control import Edge, Frame, OutOfBudgetError, join
-from scalejudge.analyzer.expectation.state.work import Gap, Item
+from scalejudge.analyzer.expectation.state.work import Gap, Item, Unrolled
 from scalejudge.analyzer.expectation.symbolic.asymptotics import NotSupportedError
 from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS
 from scalejudge.analyzer.expectation.symbolic.values import (
@@ -176,4 +176,7 @@ def _unroll(machine: Executor, frame: Frame, scope: Scope, entry: Edge, trips: i
         machine.items, frame.context = outer_items, outer_context
         machine.copies //= trips
     machine.items += [Item([a | b for a in entry.paths for b in item.paths], item.work) for item in body]
+    function = frame.definition.function
+    if scope.number is not None and function.role in ("region", "part"):
+        machine.items.append(Item(entry.paths, Unrolled(function.first_loop + scope.number, trips)))
     return exits

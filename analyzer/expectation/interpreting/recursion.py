@@ -13,7 +13,7 @@ from scalejudge.analyzer.expectation.interpreting.executor import Executor
 from scalejudge.analyzer.expectation.state.contents import EMPTY, END, Store
 from scalejudge.analyzer.expectation.state.control import Frame, OutOfBudgetError
 from scalejudge.analyzer.expectation.state.work import Call, Item, Loop, Recurse
-from scalejudge.analyzer.expectation.symbolic import algebra, paths, recurrences, sums
+from scalejudge.analyzer.expectation.symbolic import algebra, integers, paths, recurrences, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import CARRIED, ONE, Atom, Number, Poly, symbol
 from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS, Path
 from scalejudge.analyzer.expectation.symbolic.recurrences import RecursionStep
@@ -36,7 +36,7 @@ class Recursion:
         return unknown(RESULT, self.changes.targets.get("result", frozenset()))
 
     def call_again(self, machine: Executor, arguments: list[Value]) -> Value:
-        memory, work = machine.memory, Recurse(arguments)
+        memory, work = machine.memory, Recurse(arguments, machine.guards())
         machine.add(work)
         changed: dict[Object, object] = {}
         store: Store | None = memory.store
@@ -71,7 +71,7 @@ def run_recursion(
                     Origin(
                         ARGUMENT,
                         targets_of(arguments[position]) | changes.targets.get(position, frozenset()),
-                        is_natural=True,
+                        is_natural=position not in changes.signed,
                         is_uniform=False,
                     ),
                 )
@@ -95,6 +95,7 @@ def run_recursion(
                         changes.targets[position] = changes.targets.get(position, frozenset()) | targets_of(
                             value
                         )
+            _check_signs(state, symbols, arguments)
             if known == (changes.size(), memory.version, len(state.varying)):
                 break
         else:
@@ -115,6 +116,24 @@ def run_recursion(
     machine.items.append(Item([ALWAYS], loop))
     loop.is_superseded = False
     return state.result() if state.calls or result is None else result
+
+
+def _check_signs(state: Recursion, symbols: dict[int, Atom], firsts: list[Value]) -> None:
+    """An argument was taken to be natural at every level. If it may not be, the pass is made again."""
+    unchecked = {position: atom for position, atom in symbols.items() if atom.info.is_natural}
+    while used := [position for position, atom in unchecked.items() if atom.info.is_sign_used]:
+        for position in used:
+            del unchecked[position]
+            passed = [
+                (value, call.guards)
+                for call, _ in state.calls
+                for value in call.arguments[position : position + 1]
+            ]
+            for value, guards in [(firsts[position], ()), *passed]:
+                if isinstance(value, Poly) and integers.is_natural_under(value, guards):
+                    integers.use_sign(value)
+                else:
+                    state.changes.signed.add(position)
 
 
 def _sites(

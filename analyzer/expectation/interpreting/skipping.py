@@ -33,13 +33,14 @@ class Skipping:
         self, frame: Frame, operations: list[Operation] | None, roots: Iterable[Object], reason: str
     ) -> list[Object]:
         """Havocs what the operations may write; with None, everything. Gives what they can reach."""
+        if frame.instance is None or operations is None:
+            return self.havoc_locations(EVERYTHING, roots, reason)
+        return self.havoc_locations(self._writes.by_all(frame.instance, operations), roots, reason)
+
+    def havoc_locations(self, mask: int, roots: Iterable[Object], reason: str) -> list[Object]:
+        """In the globals and all that the roots lead to."""
         machine, memory, outside = self._machine, self._machine.memory, self._machine.outside
-        is_known = self._is_typed and frame.instance and operations is not None
-        mask = (
-            self._writes.by_all(frame.instance, operations or ())
-            if is_known and frame.instance
-            else EVERYTHING
-        )
+        mask = mask if self._is_typed else EVERYTHING
         touched = None if mask == EVERYTHING else self._writes.touched(mask)
         if mask not in self._globals:
             self._globals[mask] = [

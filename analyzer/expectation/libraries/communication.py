@@ -17,7 +17,7 @@ from scalejudge.analyzer.expectation.libraries.machine import ControlFlow, Machi
 from scalejudge.analyzer.expectation.libraries.unseen import UnseenCode
 from scalejudge.analyzer.expectation.state.control import Invocation, NoReturnError
 from scalejudge.analyzer.expectation.state.memory import places
-from scalejudge.analyzer.expectation.state.work import Item, Leaf, Loop
+from scalejudge.analyzer.expectation.state.work import Finalized, Item, Leaf, Loop
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Poly, symbol
 from scalejudge.analyzer.expectation.symbolic.values import (
@@ -63,8 +63,7 @@ _TAGS = {
     "MPI_Sendrecv": (4, 9),
     "MPI_Sendrecv_replace": (4, 6),
 }
-_MPICH_NULL_REQUEST = 0x2C000000
-_STATUS_BYTES = 24  # Open MPI's; MPICH's is shorter
+_NULL_REQUESTS = (0x2C000000, 0x180)  # MPICH's, and the standard ABI's
 _MAX_REQUESTS = 64
 
 
@@ -117,7 +116,14 @@ class Communication:
             self._exposed.update(
                 (call[at], unknown()) for at, value in enumerate(call.values) if targets_of(value)
             )
+        self._call_back()
         return self._unseen.run(call, f"a value that {call.name} may change", False)
+
+    def _call_back(self) -> None:
+        """Such as the function of a reduction, or one that copies an attribute."""
+        self._control.havoc(
+            self._machine.writes.by_mpi_callbacks, (), "a value that a callback of MPI may change"
+        )
 
     def _take_address(self, call: Invocation) -> None:
         self._addressed.add(call[0])
@@ -129,6 +135,7 @@ class Communication:
         if any(test not in facts for test, _ in self._machine.guards()):
             self._control.leave_loops_early()
             raise NoReturnError
+        self._machine.add(Finalized())
 
     def _call(self, call: Invocation) -> Poly:
         if call.name in self._local:
@@ -155,6 +162,7 @@ class Communication:
         if described.makes is not None:
             communicators.make(call, group, described.makes)
         self._expose(call, described)
+        self._call_back()
         self._complete(call)
         if described.is_persistent:
             is_known = parts.listed is None and not parts.is_upper
@@ -281,7 +289,7 @@ class Communication:
     @cached_property
     def _null_requests(self) -> set[Poly]:
         in_open_mpi = self._machine.global_object(("ompi_request_null", None)).address
-        return {in_open_mpi, algebra.number(_MPICH_NULL_REQUEST), ZERO}
+        return {in_open_mpi, *map(algebra.number, _NULL_REQUESTS), ZERO}
 
     def _complete(self, call: Invocation) -> None:
         """Writes the requests, flags, indices and statuses that a call's last arguments point to."""
@@ -291,7 +299,7 @@ class Communication:
                 self._handles.set(call[position], unknown("MPI's progress", polls=call.name in _POLLS))
             elif kind != "r":
                 count = call[0] if kind.isupper() else ONE
-                size = _STATUS_BYTES if kind in "sS" else 4
+                size = self._handles.status_bytes if kind in "sS" else 4
                 # At a varying offset it is one of an array of statuses, in which no number of ours lies.
                 if kind == "I" or all(place.exact is not None for place in places(call[position])):
                     machine.memory.havoc_range(call[position], count * size, _is_integer_cell)

@@ -12,7 +12,8 @@ from scalejudge.analyzer.expectation.libraries.machine import Machine
 from scalejudge.analyzer.expectation.state.control import Invocation
 from scalejudge.analyzer.expectation.symbolic import algebra, integers
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, RANK, SHARE, ZERO, Poly, symbol
-from scalejudge.analyzer.expectation.symbolic.values import is_uniform, unknown
+from scalejudge.analyzer.expectation.symbolic.asymptotics import sign_of
+from scalejudge.analyzer.expectation.symbolic.values import between, is_uniform, unknown
 
 
 class Communicator(NamedTuple):
@@ -23,6 +24,30 @@ class Communicator(NamedTuple):
 
 def _of_size(size: Poly) -> Communicator:
     return Communicator(size, symbol(SHARE).poly * (size - 1))
+
+
+def _fits(ranks: Poly, width: Poly) -> bool:
+    """Whether a row is no longer than the communicator, however the parameters compare."""
+    if algebra.is_whole_quotient(ranks / width):
+        return True
+    sign, assumes = sign_of(ranks - width + 1)
+    return sign > 0 and not assumes
+
+
+def _row(ranks: Poly, width: Poly) -> Poly | None:
+    """The last row may be short. An edge that follows from p is taken to make an even grid."""
+    if width.constant is not None:
+        return between(1, width.constant)
+    return width if len(width.terms) == 1 and not width.has(algebra.GROUP) and _fits(ranks, width) else None
+
+
+def _column(ranks: Poly, width: Poly) -> Poly:
+    """Some columns are a rank longer than the others, and each holds the rank that asks."""
+    if not _fits(ranks, width):
+        return symbol(SHARE).poly * ranks / width + 1
+    if width.constant is None:
+        return ranks / width
+    return algebra.floor(ranks / width) + symbol(SHARE, algebra.FRAC).poly
 
 
 class Communicators:
@@ -82,15 +107,10 @@ class Communicators:
             width = parent.rank / fraction.argument
             if width.has(RANK, *algebra.ANY_SIGN):
                 continue
-            # Any other width may leave a last row that is far shorter.
-            if (
-                colour == fraction.argument - fraction.poly
-                and len(width.terms) == 1
-                and not width.has(algebra.GROUP)
-            ):
-                return _of_size(width), False
+            if colour == fraction.argument - fraction.poly and (size := _row(parent.size, width)):
+                return _of_size(size), False
             if colour == width * fraction.poly:
-                return _of_size(parent.size / width), False
+                return _of_size(_column(parent.size, width)), False
         for edge, coordinate in zip(parent.dims, self._coordinates_of(parent), strict=True):
             if colour == coordinate:
                 return _of_size(parent.size / edge), False

@@ -23,8 +23,8 @@ _TYPE_BYTES = [
 
 def predefined_bytes(datatype: Poly) -> int | None:
     number = datatype.constant
-    if isinstance(number, int):
-        return (number >> 8) & 0xFF if number >> 16 == 0x4C00 else None
+    if isinstance(number, int) and number >> 16 == 0x4C00:  # MPICH's hold their size
+        return (number >> 8) & 0xFF
     return next((size for pattern, size in _TYPE_BYTES if re.search(pattern, handle_name(datatype))), None)
 
 

@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from typing import NoReturn
 
-from scalejudge.analyzer.expectation.dependence.effects import ALLOCATORS, HARMLESS
+from scalejudge.analyzer.expectation.dependence.effects import ALLOCATORS, HARMLESS, SYNCHRONISES
 from scalejudge.analyzer.expectation.dependence.standard import STRINGS, TEXT_TO_NUMBER
 from scalejudge.analyzer.expectation.libraries.communication import Communication
 from scalejudge.analyzer.expectation.libraries.containers import Containers
@@ -15,10 +15,11 @@ from scalejudge.analyzer.expectation.libraries.heap import Heap
 from scalejudge.analyzer.expectation.libraries.inputs import Inputs
 from scalejudge.analyzer.expectation.libraries.machine import ControlFlow, Machine, Model
 from scalejudge.analyzer.expectation.libraries.teams import Teams
+from scalejudge.analyzer.expectation.libraries.threads import Threads
 from scalejudge.analyzer.expectation.libraries.unseen import UnseenCode
 from scalejudge.analyzer.expectation.state.contents import END
 from scalejudge.analyzer.expectation.state.control import Invocation, NoReturnError
-from scalejudge.analyzer.expectation.state.work import Gap, Leaf
+from scalejudge.analyzer.expectation.state.work import Leaf
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Poly
 from scalejudge.analyzer.expectation.symbolic.values import Object, Value, natural, targets_of, unknown
@@ -53,7 +54,11 @@ class Externals:
         self.inputs, self.heap, self._unseen = Inputs(machine), Heap(machine), UnseenCode(machine)
         self._mpi = Communication(machine, control, self.inputs, self._unseen)
         self._fortran = FortranRuntime(machine, self.inputs, self.heap, self._unseen)
-        self._teams, self._containers = Teams(machine, control), Containers(machine, control, self.heap)
+        self.threads = Threads(machine, control)
+        self._teams, self._containers = (
+            Teams(machine, control, self.threads),
+            Containers(machine, control, self.heap),
+        )
         self._models: dict[Object, Model | None] = {}
         self._named: dict[str, Model] = {
             "posix_memalign": lambda call: self._allocate_into(call, 0),
@@ -69,7 +74,8 @@ class Externals:
             "__cxa_guard_acquire": lambda call: ONE,
             "__cxa_guard_release": lambda call: self._machine.store(call[0], ONE, 1, "i"),
             "__dynamic_cast": lambda call: unknown(targets=targets_of(call[0])),
-            "pthread_create": lambda call: self._call_back(call, 2, [call[3]]),
+            "pthread_create": self.threads.create,
+            "bsearch": self._bsearch,
             **self._teams.models,
             "__kmpc_omp_task_alloc": lambda call: self._control.skip(
                 replace(call, operation=None), "it starts OpenMP tasks", None
@@ -107,6 +113,8 @@ class Externals:
             or self._containers.external(name)
         ):
             return model
+        if SYNCHRONISES.fullmatch(name):
+            return self.threads.wait
         if libraries.memory_routine(name):
             return self._memory_routine
         if libraries.blas_routine(name):
@@ -122,9 +130,7 @@ class Externals:
         if libraries.is_standard_cxx(name) and not re.search("_Rb_tree|_List_node|thread", name):
             return self._standard_library
         if re.search("thread|once|future", name):
-            return lambda call: self._control.skip(
-                replace(call, operation=None), f"{name} runs other code", None
-            )
+            return self._run_other_code
         return lambda call: self._unseen.run(
             call, f"a value that {name} may change", not libraries.is_system(name)
         )
@@ -175,13 +181,17 @@ class Externals:
         return call[0]
 
     def _qsort(self, call: Invocation) -> None:
-        for target in (target.definition for target in targets_of(call[3])):
-            if target is not None and target.function.role == "region":
-                self._machine.add(
-                    Gap(call.site, f"qsort may call {target.function.name} any number of times", target)
-                )
+        self._control.call_back(call)
         self._machine.add(Leaf("library", "qsort", call.site, call[1] * algebra.log2(call[1] + 1)))
         self.heap.shuffle_elements(call[0])
+
+    def _bsearch(self, call: Invocation) -> Poly:
+        self._control.call_back(call)
+        return unknown("the result of bsearch", targets_of(call[1]))
+
+    def _run_other_code(self, call: Invocation) -> Value:
+        self.threads.share(call)
+        return self._control.skip(replace(call, operation=None), f"{call.name} runs other code", None)
 
     def _blas(self, call: Invocation) -> Poly:
         routine, is_c = libraries.blas_routine(call.name) or ("", False)
@@ -242,10 +252,6 @@ class Externals:
 
     def _fail(self, call: Invocation) -> NoReturn:
         raise NoReturnError
-
-    def _call_back(self, call: Invocation, position: int, arguments: list[Value]) -> Poly:
-        self._control.call_pointer(call[position], replace(call, values=arguments, extents=[]))
-        return ZERO
 
     def _static_schedule(self, call: Invocation) -> None:
         """The one thread keeps the whole range, and its stride leads past the end."""

@@ -24,6 +24,18 @@ _MPICH = {
     0x4C00080B: "double",
     0x4C00040A: "float",
 }
+_MPICH_WORLD, _STANDARD_WORLD = 0x44000000, 0x101
+# In the standard ABI of MPI 5 they are small numbers, cast to pointers. Fortran's types go by C's names here.
+_STANDARD = {
+    _STANDARD_WORLD: "comm_world", 0x102: "comm_self", 0x21: "op_sum", 0x22: "op_min", 0x23: "op_max",
+    0x207: "packed", 0x208: "short", 0x209: "int", 0x20A: "long", 0x20B: "long_long", 0x20C: "unsigned_short",
+    0x20D: "unsigned", 0x20E: "unsigned_long", 0x20F: "unsigned_long_long", 0x210: "float", 0x214: "double",
+    0x218: "int", 0x219: "int", 0x21A: "float", 0x21C: "double", 0x21E: "char", 0x238: "c_bool",
+    0x240: "int8_t", 0x241: "uint8_t", 0x243: "char", 0x244: "signed_char", 0x245: "unsigned_char",
+    0x247: "byte", 0x248: "int16_t", 0x249: "uint16_t", 0x250: "int32_t", 0x251: "uint32_t", 0x258: "int64_t",
+    0x259: "uint64_t", 0x2D1: "int32_t", 0x2D2: "float", 0x2D9: "int64_t", 0x2DA: "double",
+}  # fmt: skip
+_NUMBERED = _MPICH | _STANDARD
 
 
 def handle_name(handle: Poly) -> str:
@@ -31,7 +43,7 @@ def handle_name(handle: Poly) -> str:
     if atom is not None and atom.kind == algebra.ADDRESS:
         found = re.fullmatch(r"(?:ompi_(?:mpi_)?|smpi_MPI_)(.*)", atom.info.name)
         return re.sub(r"^(max|min|sum)$", r"op_\1", found[1].lower()) if found else ""
-    return _MPICH.get(handle.constant, "") if isinstance(handle.constant, int) else ""
+    return _NUMBERED.get(handle.constant, "") if isinstance(handle.constant, int) else ""
 
 
 class Handles:
@@ -43,7 +55,25 @@ class Handles:
 
     @cached_property
     def _are_pointers_in_c(self) -> bool:
+        return self._has_named_handles or self._is_standard_abi
+
+    @cached_property
+    def _has_named_handles(self) -> bool:
         return self._machine.program.mentions(("@ompi_", "@smpi_MPI_"))
+
+    @cached_property
+    def _is_standard_abi(self) -> bool:
+        if self._has_named_handles:
+            return False
+        definitions = self._machine.program.functions.values()
+        operations = (each for definition in definitions for each in definition.operations)
+        operands = {operand for operation in operations for operand in operation.operands}
+        return _STANDARD_WORLD in operands and _MPICH_WORLD not in operands
+
+    @property
+    def status_bytes(self) -> int:
+        """MPICH's are shorter than Open MPI's."""
+        return 32 if self._is_standard_abi else 24
 
     @property
     def size(self) -> int:

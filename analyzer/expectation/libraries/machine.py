@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 from scalejudge.analyzer.data.program import Definition, Program, Symbol
 from scalejudge.analyzer.expectation.binding.bindings import Bindings
+from scalejudge.analyzer.expectation.dependence.writes import Writes
 from scalejudge.analyzer.expectation.state.conditions import VerificationConditions
 from scalejudge.analyzer.expectation.state.contents import Contents
 from scalejudge.analyzer.expectation.state.control import Invocation
@@ -23,6 +24,7 @@ class Machine(Protocol):
     """Memory, and the work that is being recorded."""
 
     program: Program
+    writes: Writes
     bindings: Bindings
     memory: Memory
     conditions: VerificationConditions
@@ -55,6 +57,10 @@ class ControlFlow(Protocol):
     def call_pointer(self, pointer: Poly, call: Invocation) -> Value | None: ...
 
     def skip(self, call: Invocation, reason: str, callee: Definition | None) -> Value: ...
+
+    def havoc(self, mask: int, roots: Iterable[Object], reason: str) -> None: ...
+
+    def call_back(self, call: Invocation) -> None: ...
 
     def throw(self) -> None: ...
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from scalejudge.analyzer.expectation.dependence.aliasing import EVERYTHING
 from scalejudge.analyzer.expectation.libraries.machine import ControlFlow, Machine, Model
+from scalejudge.analyzer.expectation.libraries.threads import Threads
 from scalejudge.analyzer.expectation.state.contents import Contents, Store
 from scalejudge.analyzer.expectation.state.control import Invocation
 from scalejudge.analyzer.expectation.state.work import Leaf, Loop
@@ -19,8 +21,8 @@ _WANTED, _CURRENT, _NEXT = 0, 8, 16
 class Teams:
     """Unless the number of threads is a parameter it is a constant, and then a team changes no growth."""
 
-    def __init__(self, machine: Machine, control: ControlFlow) -> None:
-        self._machine, self._control = machine, control
+    def __init__(self, machine: Machine, control: ControlFlow, threads: Threads) -> None:
+        self._machine, self._control, self._others = machine, control, threads
         name = machine.bindings.threads
         self._varies = name is not None
         self._threads = machine.bindings.parameters[name] if name else algebra.symbol(algebra.CONSTANT).poly
@@ -70,10 +72,15 @@ class Teams:
         machine, memory = self._machine, self._machine.memory
         store, items = memory.store, machine.items
         raced: list[tuple[Object, int]] = []
+        written = (
+            machine.writes.by_call(call.frame.definition, call.operation) if call.operation else EVERYTHING
+        )
+        self._others.share(call)
         try:
             while True:
                 memory.store, machine.items, numbers = Store(store), [], len(self._numbers)
-                self._run_team(call)
+                with self._others.beside(written):
+                    self._run_team(call)
                 own = frozenset(self._numbers[numbers:])
                 found = [
                     (target, offset)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
+from scalejudge.analyzer.data.program import Symbol
 from scalejudge.analyzer.expectation.libraries.machine import Machine
 from scalejudge.analyzer.expectation.state.contents import END
 from scalejudge.analyzer.expectation.state.control import Invocation
 from scalejudge.analyzer.expectation.state.work import Gap
 from scalejudge.analyzer.expectation.symbolic.algebra import Poly
 from scalejudge.analyzer.expectation.symbolic.values import Object, targets_of, unknown
+from scalejudge.passes.operations import GlobalAddress, LoadOp
 
 
 class UnseenCode:
@@ -18,6 +22,29 @@ class UnseenCode:
     def given(self, call: Invocation) -> frozenset[Object]:
         return frozenset({self._machine.outside}).union(*map(targets_of, call.values))
 
+    @cached_property
+    def _exposed_statics(self) -> set[Symbol]:
+        """Those that a library can change by calling a function of the program by its name."""
+        program = self._machine.program
+        pending = [
+            each
+            for each in program.functions.values()
+            if each is not program.main and not each.function.is_local and each.function.role != "library"
+        ]
+        seen, found = set(pending), set[Symbol]()
+        for definition in pending:
+            for operation in definition.operations:
+                if isinstance(operation, LoadOp) and operation.kind in "if":
+                    continue
+                for operand in operation.operands:
+                    name = operand.symbol if isinstance(operand, GlobalAddress) else operand
+                    if isinstance(name, str) and name[0] == "@":
+                        found.add(program.resolve(name[1:], definition.module))
+            callees = set(program.call_graph[definition]) - seen
+            seen |= callees
+            pending += callees
+        return found
+
     def run(self, call: Invocation, reason: str, sees_globals: bool) -> Poly:
         """Code without a summary may write to all that it is given, was given before, or can name."""
         machine, memory = self._machine, self._machine.memory
@@ -25,11 +52,11 @@ class UnseenCode:
         callbacks = [target for target in roots if target.definition is not None]
         if sees_globals:
             self._escaped |= roots
-            statics = any(target.definition for target in self._escaped)
+            has_callback = any(target.definition for target in self._escaped)
             roots = frozenset(self._escaped).union(
                 machine.global_object(symbol)
                 for symbol in machine.program.globals
-                if statics or symbol[1] is None
+                if has_callback or symbol[1] is None or symbol in self._exposed_statics
             )
         reached = memory.reachable(roots)
         for target in reached:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.data.regions import Kind
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, Atom, Poly
-from scalejudge.analyzer.expectation.symbolic.paths import Path
+from scalejudge.analyzer.expectation.symbolic.paths import Literal, Path
 from scalejudge.analyzer.expectation.symbolic.values import Value
 
 
@@ -86,6 +86,19 @@ class Recurse:
     """A function's call of itself; the Loop around the function's body accounts for it."""
 
     arguments: list[Value]
+    guards: tuple[Literal, ...]
 
 
-Activity = Loop | Call | Leaf | Gap | Recurse
+@dataclass(eq=False)
+class Unrolled:
+    """A loop that was run trip by trip. Its body's work stands beside it."""
+
+    number: int  # among its region's loops
+    most: int  # of its trips
+
+
+class Finalized:
+    """MPI_Finalize, after which no run counts anything."""
+
+
+Activity = Loop | Call | Leaf | Gap | Recurse | Unrolled | Finalized

@@ -278,6 +278,15 @@ class Sizes:
                 ):
                     found.append(operation)
                     break
+                if isinstance(operation, StoreOp) and not self._is_fixed(operation.address):
+                    if self.writes.mask(self.aliasing.locations(self.definition, operation.address)) & mask:
+                        return []
+                elif (
+                    isinstance(operation, LoadOp)
+                    and operation.address is None
+                    and self.writes.by_threads & mask
+                ):
+                    return []
                 # OpenMP only narrows a loop's bounds to one thread's share.
                 if (
                     isinstance(operation, CallOp)

@@ -14,6 +14,7 @@ from scalejudge.analyzer.expectation.symbolic.values import (
     bounded,
     havoc,
     is_input,
+    may_be_nan,
     merge_numbers,
     noise,
     polls,
@@ -81,15 +82,23 @@ def _compare(value: Poly, kind: str) -> Poly:
     """value >= 0, or value == 0."""
 
     def test(side: Poly) -> Poly:
-        if algebra.magnitude(offset := side.terms.get((), 0)) > 1 << 63 and side.has(algebra.PARAMETER):
+        offset = side.terms.get((), 0)
+        if (
+            algebra.magnitude(offset) > 1 << 63
+            and side.has(algebra.PARAMETER)
+            and not paths.outer_tests(side)
+        ):
             return ONE if kind != algebra.EQ and offset > 0 else ZERO
         return algebra.is_zero(side) if kind == algebra.EQ else algebra.at_least_zero(side, kind)
 
     if 0 < len(paths.outer_tests(value)) <= _MAX_CASE_TESTS:
-        outcomes = [(path, test(case).constant) for path, case in paths.cases(value)]
-        if all(outcome is not None for _, outcome in outcomes):
-            holding = paths.simplify(path for path, outcome in outcomes if outcome)
+        outcomes = [(path, test(case)) for path, case in paths.cases(value)]
+        if all(outcome.constant is not None for _, outcome in outcomes):
+            holding = paths.simplify(path for path, outcome in outcomes if outcome.terms)
             return sum((math.prod(map(paths.truth, path), start=ONE) for path in holding), ZERO)
+        # A size that wraps around in some of the cases says nothing of the others.
+        if any(algebra.magnitude(coefficient) > 1 << 63 for coefficient in value.terms.values()):
+            return sum((math.prod(map(paths.truth, path), start=outcome) for path, outcome in outcomes), ZERO)
     return test(value)
 
 
@@ -147,6 +156,13 @@ def _against_limit(opcode: str, gap: Poly, bits: int) -> Poly | None:
     return ONE if opcode == "ne" or (opcode != "eq" and offset > 0) else ZERO
 
 
+def may_be_unordered(left: Poly, right: Poly) -> bool:
+    """A NaN fails both x < y and x >= y, and differs from itself. A program tests for it in those ways."""
+    if left == right:
+        return left.has(*algebra.ANY_SIGN, algebra.GROUP, algebra.LOG)
+    return may_be_nan(left) or may_be_nan(right)
+
+
 def convert(value: Poly, before: str, after: str) -> Poly:
     source, target = integers.bits_of(before), integers.bits_of(after)
     if before[0] == "f":
@@ -164,7 +180,7 @@ def convert(value: Poly, before: str, after: str) -> Poly:
 COMPARISONS = frozenset({"lt", "le", "flt", "fle", "eq", "ne"})
 BINARY: dict[str, Callable[[Poly, Poly], Poly]] = {
     "add": lambda a, b: bounded(a + b),
-    "sub": lambda a, b: bounded(a - b),
+    "sub": lambda a, b: bounded(integers.subtract(a, b)),
     "mul": _multiply,
     "ratio": _ratio,
     "div": lambda a, b: bounded(integers.divide(a, b)),
@@ -209,7 +225,7 @@ _MATH: dict[str, Callable[..., Poly]] = {
     "fabs": lambda x: merge_numbers(_compare(x, REAL_GE), x, -x),
     "fmin": lambda x, y: merge_numbers(_compare(y - x, REAL_GE), x, y),
     "fmax": lambda x, y: merge_numbers(_compare(x - y, REAL_GE), x, y),
-    "fmod": integers.remainder,
+    "fmod": lambda x, y: integers.remainder(x, y, is_real=True),
 }
 
 

@@ -7,13 +7,17 @@ negative numbers that are read as unsigned.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from fractions import Fraction
 
 from scalejudge.analyzer.expectation.symbolic import algebra, paths, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import ADDRESS, CARRIED, ONE, RANK, UNKNOWN, ZERO, Poly
-from scalejudge.analyzer.expectation.symbolic.values import bounded, havoc, is_input
+from scalejudge.analyzer.expectation.symbolic.paths import Literal
+from scalejudge.analyzer.expectation.symbolic.values import bounded, havoc, is_input, unknown_test
 
 _MAX_CASE_TESTS = 5
+_MAX_NESTED_ROUNDINGS = 3
+_FINE = 1 << 20  # a real times this is below -1 if it is negative at all
 
 
 def bits_of(type_: str) -> int:
@@ -47,25 +51,51 @@ def may_be_negative(value: Poly, doubts_data: bool, doubts_counters: bool) -> bo
     for case in _cases(value):
         if case.has(ADDRESS) or _is_surely_natural(case):
             continue
-        open_ = [atom for atom in case.factors if atom.kind in algebra.ANY_SIGN]
-        data = [atom for atom in open_ if atom.kind == UNKNOWN and not is_input(atom)]
-        subtracts = any(
-            c < 0 and all(atom.kind != algebra.FRAC for atom, _ in m) for m, c in case.terms.items()
-        )
         if not case.has(*algebra.ANY_SIGN):
-            is_doubtful = subtracts
-        elif data:
-            is_doubtful = doubts_data and (subtracts or not all(atom.info.is_natural for atom in data))
+            is_doubtful = _subtracts(case)
         else:
-            carried = [atom for atom in open_ if atom.kind == CARRIED]
-            is_doubtful = (
-                doubts_counters
-                and bool(carried)
-                and (subtracts or not all(a.info.is_natural for a in carried))
+            open_ = [atom for atom in case.factors if atom.kind in algebra.ANY_SIGN]
+            has_data = any(atom.kind == UNKNOWN and not is_input(atom) for atom in open_)
+            doubts = doubts_data or (
+                doubts_counters and not has_data and any(a.kind == CARRIED for a in open_)
+            )
+            signed = (atom for atom in open_ if not atom.info.is_natural)
+            is_doubtful = doubts and (
+                any(doubts_data or a.kind == CARRIED for a in signed) or _subtracts(case)
             )
         if is_doubtful:
             return True
     return False
+
+
+def _subtracts(value: Poly) -> bool:
+    """Rounding down is no subtraction: the fraction of a natural number is at most that number."""
+    for _ in range(_MAX_NESTED_ROUNDINGS):
+        taken = Poly({monomial: c for monomial, c in value.terms.items() if c < 0})
+        fractions = {atom: atom.argument for atom in taken.factors if atom.kind == algebra.FRAC}
+        if not fractions:
+            break
+        value = value - taken + taken.substitute(fractions)
+    return any(c < 0 for c in value.terms.values())
+
+
+def use_sign(value: Poly) -> None:
+    """The value is taken to be natural. Each loop then checks that for what it carries."""
+    for atom in value.factors:
+        if atom.kind == CARRIED:
+            atom.info.is_sign_used = True
+
+
+def is_natural_under(value: Poly, guards: Iterable[Literal]) -> bool:
+    slacks = [ZERO]
+    for test, holds in guards:
+        if (slack := paths.inequality((test, holds))) is not None:
+            slacks.append(slack)
+        elif not holds and not may_be_negative(test.argument, True, True):
+            slacks.append(test.argument - 1)
+    return all(
+        any(not may_be_negative(case - slack, True, True) for slack in slacks) for case in _cases(value)
+    )
 
 
 def as_unsigned(value: Poly, bits: int, doubts_counters: bool = False) -> Poly:
@@ -74,6 +104,8 @@ def as_unsigned(value: Poly, bits: int, doubts_counters: bool = False) -> Poly:
     if (constant := value.constant) is not None:
         return value + (1 << bits) if constant < 0 else value
     if not may_be_negative(value, False, doubts_counters):
+        if doubts_counters:
+            use_sign(value)
         return value
     if len(cases := _cases(value)) > 1 and all(
         c.constant is not None or not may_be_negative(c, False, False) for c in cases
@@ -113,12 +145,12 @@ def wrapped(value: Poly, bits: int, is_signed: bool) -> Poly:
     return bounded(algebra.frac((value - low) * Fraction(1, size)) * size + low)
 
 
-def _towards_zero(dividend: Poly, quotient: Poly) -> Poly:
+def _towards_zero(dividend: Poly, quotient: Poly, kind: str = algebra.GE) -> Poly:
     """1 where C's quotient lies above the floor."""
-    return is_negative(dividend) * (ONE - algebra.is_zero(algebra.frac(quotient)))
+    return (ONE - algebra.at_least_zero(dividend, kind)) * (ONE - algebra.is_zero(algebra.frac(quotient)))
 
 
-def truncate(value: Poly) -> Poly:
+def _truncated(value: Poly) -> Poly:
     if (constant := value.constant) is not None:
         return algebra.number(math.trunc(constant))
     if not value.has(*algebra.ANY_SIGN, RANK) and sums.sign(value) < 0:
@@ -126,17 +158,27 @@ def truncate(value: Poly) -> Poly:
     return algebra.floor(value)
 
 
+def truncate(real: Poly) -> Poly:
+    if real.constant is None and may_be_negative(real * _FINE, False, False) and sums.sign(real) >= 0:
+        return bounded(algebra.floor(real) + _towards_zero(real, real, algebra.REAL_GE))
+    return _truncated(real)
+
+
+def _is_surely_negative(value: Poly) -> bool:
+    return _is_surely_natural(-value - 1) if value.constant is None else value.constant < 0
+
+
 def divide(dividend: Poly, divisor: Poly) -> Poly:
     if not divisor.terms:
         return havoc()
-    if (divisor.constant or 0) < 0:
+    if _is_surely_negative(divisor):
         return -divide(dividend, -divisor)
     quotient = dividend / divisor
     if algebra.is_whole_quotient(quotient):
         return quotient
     if quotient.constant is None and may_be_negative(dividend, False, False):
         return algebra.floor(quotient) + _towards_zero(dividend, quotient)
-    return truncate(quotient)
+    return _truncated(quotient)
 
 
 def modulo(dividend: Poly, divisor: Poly) -> Poly:
@@ -147,10 +189,30 @@ def modulo(dividend: Poly, divisor: Poly) -> Poly:
     return ZERO if algebra.is_whole_quotient(quotient) else divisor * algebra.frac(quotient)
 
 
-def remainder(dividend: Poly, divisor: Poly) -> Poly:
+def remainder(dividend: Poly, divisor: Poly, is_real: bool = False) -> Poly:
     """With the sign of the dividend, as in C and Fortran."""
-    divisor = -divisor if (divisor.constant or 0) < 0 else divisor
+    kind, scale = (algebra.REAL_GE, _FINE) if is_real else (algebra.GE, 1)
+    if _is_surely_negative(divisor):
+        divisor = -divisor
+    elif may_be_negative(divisor * scale, False, False):
+        divisor = algebra.select(algebra.at_least_zero(divisor, kind), divisor, -divisor)
     result = modulo(dividend, divisor)
-    if divisor.terms and result.terms and may_be_negative(dividend, True, True):
-        return result - divisor * _towards_zero(dividend, dividend / divisor)
+    if divisor.terms and result.terms and may_be_negative(dividend * scale, True, True):
+        return result - divisor * _towards_zero(dividend, dividend / divisor, kind)
+    use_sign(dividend)
     return result
+
+
+def subtract(left: Poly, right: Poly) -> Poly:
+    """`x - x/3*3` is a remainder too. A quotient of data is rounded down, which shows only here."""
+    difference = left - right
+    fractions = [atom for atom in difference.factors if atom.kind == algebra.FRAC and atom not in left.atoms]
+    if len(fractions) != 1 or not left.has(*algebra.ANY_SIGN):
+        return difference
+    divisor = difference / fractions[0].poly
+    if fractions[0] in divisor.atoms:
+        return difference
+    if may_be_negative(left, True, True):
+        return difference - divisor * is_negative(left) * unknown_test().poly
+    use_sign(left)
+    return difference

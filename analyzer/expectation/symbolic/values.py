@@ -56,6 +56,7 @@ class Origin:
     is_input: bool = False  # a number read from text
     from_arguments: bool = False  # the text is a word of the command line
     is_natural: bool = False  # it is never negative
+    is_sign_used: bool = False  # of a carried value: some result is right only if it stays natural
     # Of a carried value: True once a collective relies on all ranks having the same; False if they differ.
     is_uniform: bool | None = None
     observed: Any = None  # the frame of a probe that recorded it, and the value
@@ -119,6 +120,11 @@ def targets_of(value: Value | None) -> frozenset[Object]:
 
 def is_input(atom: Atom | None) -> bool:
     return atom is not None and atom.kind == UNKNOWN and atom.info.is_input
+
+
+def may_be_nan(value: Poly) -> bool:
+    """Of a real that comes from data. A clock gives a number."""
+    return _is_data(value) and not polls(value)
 
 
 def differs_by_rank(atom: Atom) -> bool:
