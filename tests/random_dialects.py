@@ -16,13 +16,13 @@ NEGATIVE = ["mod(rank - 1, p) + 2", "-((-n) / 3)", "mod(3 - n, 7) + 7", "(rank -
 COLOURS = ["mod(rank, 4)", "rank / 4", "mod(rank, n)", "rank / n", "mod(rank, p / 2)", "rank / (p - 1)", "0"]
 # Each prelude defines these in its own way.
 DETOURS = ["by_callback", "by_reduction", "by_pointer", "by_thread", "by_team", "by_container", "by_reuse"]
-# The first value, the last and the step.
-RANGES = [("0", "m", "1"), ("m", "1", "-1"), ("rank", "m", "p"), ("-m", "m", "3"), ("4", "-m", "-1")]
+# The first value, the last and the step. No guard has the period 7, so none hangs on a remainder of m.
+RANGES = [("0", "m", "1"), ("m", "1", "-1"), ("rank", "m", "p"), ("-m", "m", "7"), ("4", "-m", "-1")]
 GUARDS = [
     "i == i",
     "rank == 0",
     "i < 0",
-    "i == m",
+    "i > m - 8",
     "mod(i, 3) < 0",
     "mod(i, 3) == -1",
     "mod(i, 2) == 1",

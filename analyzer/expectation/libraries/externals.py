@@ -131,8 +131,12 @@ class Externals:
             return self._standard_library
         if re.search("thread|once|future", name):
             return self._run_other_code
-        return lambda call: self._unseen.run(
-            call, f"a value that {name} may change", not libraries.is_system(name)
+        return self._run_unseen
+
+    def _run_unseen(self, call: Invocation) -> Poly:
+        self.threads.synchronise()
+        return self._unseen.run(
+            call, f"a value that {call.name} may change", not libraries.is_system(call.name)
         )
 
     def _standard_library(self, call: Invocation) -> Poly:
@@ -191,6 +195,7 @@ class Externals:
 
     def _run_other_code(self, call: Invocation) -> Value:
         self.threads.share(call)
+        self.threads.synchronise()
         return self._control.skip(replace(call, operation=None), f"{call.name} runs other code", None)
 
     def _blas(self, call: Invocation) -> Poly:

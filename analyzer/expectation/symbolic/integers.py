@@ -7,16 +7,15 @@ negative numbers that are read as unsigned.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
 from scalejudge.analyzer.expectation.symbolic import algebra, paths, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import ADDRESS, CARRIED, ONE, RANK, UNKNOWN, ZERO, Poly
-from scalejudge.analyzer.expectation.symbolic.paths import Literal
+from scalejudge.analyzer.expectation.symbolic.paths import Literal, Path
 from scalejudge.analyzer.expectation.symbolic.values import bounded, havoc, is_input, unknown_test
 
 _MAX_CASE_TESTS = 5
-_MAX_NESTED_ROUNDINGS = 3
 _FINE = 1 << 20  # a real times this is below -1 if it is negative at all
 
 
@@ -69,14 +68,16 @@ def may_be_negative(value: Poly, doubts_data: bool, doubts_counters: bool) -> bo
 
 
 def _subtracts(value: Poly) -> bool:
-    """Rounding down is no subtraction: the fraction of a natural number is at most that number."""
-    for _ in range(_MAX_NESTED_ROUNDINGS):
-        taken = Poly({monomial: c for monomial, c in value.terms.items() if c < 0})
-        fractions = {atom: atom.argument for atom in taken.factors if atom.kind == algebra.FRAC}
-        if not fractions:
-            break
-        value = value - taken + taken.substitute(fractions)
-    return any(c < 0 for c in value.terms.values())
+    """Rounding down is no subtraction: a fraction is less than 1, and at most the natural number it is of."""
+    taken = Poly({monomial: c for monomial, c in value.terms.items() if c < 0})
+    if not taken.terms:
+        return False
+    if (fraction := (-taken).atom) is not None and fraction.kind == algebra.FRAC:
+        return False
+    fractions = {
+        a: a.argument for a in taken.factors if a.kind == algebra.FRAC and not _subtracts(a.argument)
+    }
+    return not fractions or _subtracts(value - taken + taken.substitute(fractions))
 
 
 def use_sign(value: Poly) -> None:
@@ -87,15 +88,22 @@ def use_sign(value: Poly) -> None:
 
 
 def is_natural_under(value: Poly, guards: Iterable[Literal]) -> bool:
-    slacks = [ZERO]
-    for test, holds in guards:
-        if (slack := paths.inequality((test, holds))) is not None:
-            slacks.append(slack)
-        elif not holds and not may_be_negative(test.argument, True, True):
-            slacks.append(test.argument - 1)
+    known = frozenset(guards)
+    is_small = len(paths.outer_tests(value)) <= _MAX_CASE_TESTS
     return all(
-        any(not may_be_negative(case - slack, True, True) for slack in slacks) for case in _cases(value)
+        any(not may_be_negative(case - slack, True, True) for slack in _naturals(path))
+        for path, case in (paths.cases(value, known) if is_small else [(known, value)])
     )
+
+
+def _naturals(path: Path) -> Iterator[Poly]:
+    """Values that are not negative where the path holds."""
+    yield ZERO
+    for test, holds in sorted(path):
+        if (slack := paths.inequality((test, holds))) is not None:
+            yield slack
+        elif not holds and not may_be_negative(test.argument, True, True):
+            yield test.argument - 1
 
 
 def as_unsigned(value: Poly, bits: int, doubts_counters: bool = False) -> Poly:

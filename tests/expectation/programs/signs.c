@@ -55,6 +55,12 @@ void falling_counter(int n) {
     if (k % 3 < 0) WORK(n);
 }
 
+// expect from_a_negative_quotient: n**2 upper
+void from_a_negative_quotient(int n) {
+  for (int i = -n / 3; i < n; i++)
+    if (i % 3 < 0) WORK(n);
+}
+
 // expect negated_remainder: n**2
 void negated_remainder(int n) {
   if (-(rank % 4) % 3 < 0) WORK((long)n * n);
@@ -104,6 +110,11 @@ void counting_down(int n) {
 void counting_down_to_zero(int n) {
   for (int i = n - 1; i >= 0; i--)
     if (i % 4 == 1) WORK(n);
+}
+
+// expect unsigned_chunks: n upper
+void unsigned_chunks(size_t n) {
+  for (size_t left = n, chunk; left > 0; left -= chunk) chunk = left < 64 ? left : 64;
 }
 
 static int size_of_part(int colour) {
@@ -160,9 +171,10 @@ int main(int argc, char **argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank), MPI_Comm_size(MPI_COMM_WORLD, &p);
   int n = atoi(argv[1]);
   nan_in_a_helper(n), nan_on_neither_side(n), nan_from_a_branch(n), nan_carried(n), nan_from_a_root(n);
-  falling_counter(n), negated_remainder(n), remainder_by_hand(n), real_remainder(n), negative_divisor(n);
+  falling_counter(n), from_a_negative_quotient(n);
+  negated_remainder(n), remainder_by_hand(n), real_remainder(n), negative_divisor(n);
   negative_input(n, atoi(argv[2])), rounded_towards_zero(n), descend(n, 3);
-  counting_down(n), counting_down_to_zero(n);
+  counting_down(n), counting_down_to_zero(n), unsigned_chunks(n);
   columns_of_n(n), rows_of_n(n), four_columns(), uneven_columns(n), short_last_row(n);
   cyclic_triangle(n), cyclic_upper_triangle(n);
   return MPI_Finalize();

@@ -68,9 +68,7 @@ void columns_of_n(int n) {
   WORK(n / size);
 }
 
-// Truly n.
-// expect set_by_a_thread: unknown
-void set_by_a_thread(int n) {
+static long from_a_thread(int n) {
   std::mutex gate;
   long bound = 0;
   gate.lock();
@@ -81,6 +79,13 @@ void set_by_a_thread(int n) {
   bound = 0;
   gate.unlock();
   setter.join();
+  return bound;
+}
+
+// Truly n.
+// expect set_by_a_thread: unknown
+void set_by_a_thread(int n) {
+  long bound = from_a_thread(n);
   WORK(bound);
 }
 
