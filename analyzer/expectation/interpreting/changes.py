@@ -23,13 +23,22 @@ class Changes:
     written: set[Object] = field(default_factory=set)
     divergent: set[Slot] = field(default_factory=set)  # not the same on all ranks, where that matters
     signed: set[Slot] = field(default_factory=set)  # may turn negative, where that matters
+    falling: set[Slot] = field(default_factory=set)  # count down past zero, and are divided
     targets: dict[Any, frozenset[Object]] = field(default_factory=dict)
 
     def size(self) -> int:
         return sum(
             map(
                 len,
-                (self.cells, self.erased, self.havocked, self.divergent, self.signed, *self.targets.values()),
+                (
+                    self.cells,
+                    self.erased,
+                    self.havocked,
+                    self.divergent,
+                    self.signed,
+                    self.falling,
+                    *self.targets.values(),
+                ),
             )
         )
 

@@ -23,7 +23,7 @@ from scalejudge.analyzer.expectation.interpreting.trip_counts import IRREGULAR, 
 from scalejudge.analyzer.expectation.state.contents import UNSET, Contents, Store, Table
 from scalejudge.analyzer.expectation.state.control import Edge, Frame, OutOfBudgetError, join
 from scalejudge.analyzer.expectation.state.work import Item, Loop, WorkSite
-from scalejudge.analyzer.expectation.symbolic import algebra, integers, paths
+from scalejudge.analyzer.expectation.symbolic import algebra, integers, paths, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import CARRIED, ZERO, Atom, Poly, symbol
 from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS, Literal, Path
 from scalejudge.analyzer.expectation.symbolic.recurrences import Carried
@@ -122,6 +122,7 @@ class Induction:
         atom.info.is_natural = slot not in self.changes.signed and not integers.may_be_negative(
             first, True, True
         )
+        atom.info.passes_zero = slot in self.changes.falling or integers.passes_zero(first)
         atom.info.is_uniform = False if slot in self.changes.divergent else None
         self.carried[atom] = Carried(first, None, is_real)
         return self.origins.get(slot, ZERO) + atom.poly
@@ -186,6 +187,11 @@ class Induction:
 
     def _check_signs(self, staying: Path) -> None:
         """A value that starts natural was taken to stay so. If it may not, the pass is made again."""
+        for slot, atom in self.symbols.items():
+            following = self.carried[atom].following
+            is_falling = atom.info.is_divided and following and sums.sign(following - atom.poly) < 0
+            if following and is_falling and not integers.is_natural_under(following, staying):
+                self.changes.falling.add(slot)
         unchecked = {atom: slot for slot, atom in self.symbols.items() if atom.info.is_natural}
         while used := [atom for atom in unchecked if atom.info.is_sign_used]:
             for atom in used:

@@ -150,6 +150,8 @@ class Interpreter(Executor):
     def _arithmetic(self, frame: Frame, operation: BinaryOp) -> Poly:
         left, right = self.number(frame, operation.left), self.number(frame, operation.right)
         result = self._binary(operation.opcode, left, right, operation.type)
+        if operation.opcode in ("div", "rem"):  # the loop's own test often settles the sign
+            result = paths.restrict(result, paths.common(self.paths))
         self.conditions.arithmetic(frame, operation, left, right, result)
         return result
 

@@ -53,7 +53,7 @@ def _rises_with_constants(value: Poly) -> bool:
 def _comparison(slack: Poly, is_strict: bool) -> Assumption | None:
     """`slack >= 0` without its rounding; None if it cannot be written in the parameters."""
     sides: tuple[list[tuple[float, Term]], list[tuple[float, Term]]] = ([], [])
-    for monomial, coefficient in sorted(slack.terms.items()):
+    for monomial, coefficient in sorted(_at_worst(slack).terms.items()):
         kinds = {atom.kind for atom, _ in monomial}
         if algebra.FRAC in kinds:
             continue
@@ -62,3 +62,13 @@ def _comparison(slack: Poly, is_strict: bool) -> Assumption | None:
         term = Term(tuple(sorted((atom.info, exponent) for atom, exponent in monomial)))
         sides[coefficient > 0].append((float(min(algebra.magnitude(coefficient), 10**300)), term))
     return Assumption(tuple(sides[0]), tuple(sides[1]), is_strict) if all(sides) else None
+
+
+def _at_worst(slack: Poly) -> Poly:
+    """A test, or a remainder by a constant, is no mere rounding. It counts with its least value."""
+    for term in slack.split():
+        kinds, coefficient = {atom.kind for atom in term.factors}, min(term.terms.values())
+        is_rounding = kinds == {algebra.FRAC} and coefficient >= -1
+        if kinds and kinds <= algebra.BETWEEN_0_AND_1 and not is_rounding:
+            slack = slack - term + min(coefficient, 0)
+    return slack

@@ -87,6 +87,12 @@ def use_sign(value: Poly) -> None:
             atom.info.is_sign_used = True
 
 
+def passes_zero(value: Poly) -> bool:
+    """Whether the code shows that it may be negative. Data does not count: that moves a quotient by 1."""
+    carried = (atom for atom in value.factors if atom.kind == CARRIED)
+    return may_be_negative(value, False, False) or any(atom.info.passes_zero for atom in carried)
+
+
 def is_natural_under(value: Poly, guards: Iterable[Literal]) -> bool:
     known = frozenset(guards)
     is_small = len(paths.outer_tests(value)) <= _MAX_CASE_TESTS
@@ -184,8 +190,11 @@ def divide(dividend: Poly, divisor: Poly) -> Poly:
     quotient = dividend / divisor
     if algebra.is_whole_quotient(quotient):
         return quotient
-    if quotient.constant is None and may_be_negative(dividend, False, False):
+    if quotient.constant is None and passes_zero(dividend):
         return algebra.floor(quotient) + _towards_zero(dividend, quotient)
+    for atom in dividend.factors:
+        if atom.kind == CARRIED:
+            atom.info.is_divided = True
     return _truncated(quotient)
 
 

@@ -62,8 +62,15 @@ def _smoothed(slack: Poly, counter: Atom) -> Poly:
     for ((atom, _),), coefficient in (slack - smooth).terms.items():
         step = atom.argument.collect({counter}).get(((counter, 1),))
         if coefficient > 0 and step is not None and step.constant not in (1, -1) and sign(step):
-            smooth += (ONE - step * sign(step)) * coefficient
+            smooth += (ONE - _grain(atom.argument, step)) * coefficient
     return smooth
+
+
+def _grain(quotient: Poly, step: Poly) -> Poly:
+    """One over the divisor, however far the dividend moves in a trip. A fraction stays that far below 1."""
+    denominator = math.lcm(*(coefficient.denominator for coefficient in quotient.terms.values()))
+    divisors = tuple(factor for factor in max(step.terms) if factor[1] < 0)
+    return Poly({divisors: 1}) / denominator
 
 
 def _coefficients(value: Poly, counter: Atom) -> tuple[dict[Number, Poly], bool] | None:

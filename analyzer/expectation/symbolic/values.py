@@ -56,6 +56,8 @@ class Origin:
     is_input: bool = False  # a number read from text
     from_arguments: bool = False  # the text is a word of the command line
     is_natural: bool = False  # it is never negative
+    passes_zero: bool = False  # of a carried value: it starts below zero, or counts down past it
+    is_divided: bool = False  # of a carried value: some quotient is right only if it does not pass zero
     is_sign_used: bool = False  # of a carried value: some result is right only if it stays natural
     # Of a carried value: True once a collective relies on all ranks having the same; False if they differ.
     is_uniform: bool | None = None

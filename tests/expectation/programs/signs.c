@@ -61,6 +61,24 @@ void from_a_negative_quotient(int n) {
     if (i % 3 < 0) WORK(n);
 }
 
+// expect quotient_of_negatives: n upper
+void quotient_of_negatives(int n) {
+  for (int i = -9; i < 0; i++)
+    if (i / 4 == 0) WORK(n);
+}
+
+// expect quotient_in_long_strides: n
+void quotient_in_long_strides(int n) {
+  for (int i = 2; i < 99; i += 7)
+    if (i / 4 == 0) WORK(n);
+}
+
+// expect quotient_in_strides_of_p: n**2
+void quotient_in_strides_of_p(int n) {
+  for (int i = rank; i < n; i += p)
+    if (i / 4 == 0) WORK((long)n * n);
+}
+
 // expect negated_remainder: n**2
 void negated_remainder(int n) {
   if (-(rank % 4) % 3 < 0) WORK((long)n * n);
@@ -171,7 +189,8 @@ int main(int argc, char **argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank), MPI_Comm_size(MPI_COMM_WORLD, &p);
   int n = atoi(argv[1]);
   nan_in_a_helper(n), nan_on_neither_side(n), nan_from_a_branch(n), nan_carried(n), nan_from_a_root(n);
-  falling_counter(n), from_a_negative_quotient(n);
+  falling_counter(n), from_a_negative_quotient(n), quotient_of_negatives(n), quotient_in_long_strides(n);
+  quotient_in_strides_of_p(n);
   negated_remainder(n), remainder_by_hand(n), real_remainder(n), negative_divisor(n);
   negative_input(n, atoi(argv[2])), rounded_towards_zero(n), descend(n, 3);
   counting_down(n), counting_down_to_zero(n), unsigned_chunks(n);
