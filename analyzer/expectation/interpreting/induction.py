@@ -23,7 +23,7 @@ from scalejudge.analyzer.expectation.interpreting.trip_counts import IRREGULAR, 
 from scalejudge.analyzer.expectation.state.contents import UNSET, Contents, Store, Table
 from scalejudge.analyzer.expectation.state.control import Edge, Frame, OutOfBudgetError, join
 from scalejudge.analyzer.expectation.state.work import Item, Loop, WorkSite
-from scalejudge.analyzer.expectation.symbolic import algebra, integers, paths
+from scalejudge.analyzer.expectation.symbolic import algebra, integers, paths, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import CARRIED, ZERO, Atom, Poly, symbol
 from scalejudge.analyzer.expectation.symbolic.paths import ALWAYS, Literal, Path
 from scalejudge.analyzer.expectation.symbolic.recurrences import Carried
@@ -81,6 +81,7 @@ class Induction:
                 self.changes.learn(at_header, back.store)
                 self._read_back(back)
                 self._check_uniformity()
+                self._check_signs(paths.common(back.paths))
             if known != (self.changes.size(), memory.version):
                 self.settled.clear()
             elif self.settled or not self._settle():
@@ -118,7 +119,10 @@ class Induction:
             self.origins[slot], first = first, ZERO
         targets = targets_of(first) | self.changes.targets.get(slot, frozenset())
         atom = self.symbols[slot] = symbol(CARRIED, Origin(IRREGULAR, targets))
-        atom.info.is_natural = not integers.may_be_negative(first, True, True)
+        atom.info.is_natural = slot not in self.changes.signed and not integers.may_be_negative(
+            first, True, True
+        )
+        atom.info.passes_zero = slot in self.changes.falling or integers.passes_zero(first)
         atom.info.is_uniform = False if slot in self.changes.divergent else None
         self.carried[atom] = Carried(first, None, is_real)
         return self.origins.get(slot, ZERO) + atom.poly
@@ -180,6 +184,23 @@ class Induction:
             for part in (part for part in parts if part.kind == CARRIED and part.info.is_uniform is None):
                 part.info.is_uniform = True
                 pending += [part] * (part in self.carried)
+
+    def _check_signs(self, staying: Path) -> None:
+        """A value that starts natural was taken to stay so. If it may not, the pass is made again."""
+        for slot, atom in self.symbols.items():
+            following = self.carried[atom].following
+            is_falling = atom.info.is_divided and following and sums.sign(following - atom.poly) < 0
+            if following and is_falling and not integers.is_natural_under(following, staying):
+                self.changes.falling.add(slot)
+        unchecked = {atom: slot for slot, atom in self.symbols.items() if atom.info.is_natural}
+        while used := [atom for atom in unchecked if atom.info.is_sign_used]:
+            for atom in used:
+                slot, (first, following, _) = unchecked.pop(atom), self.carried[atom]
+                if following is None or not integers.is_natural_under(following, staying):
+                    self.changes.signed.add(slot)
+                else:
+                    integers.use_sign(first)
+                    integers.use_sign(following)
 
     def _settle(self) -> bool:
         """Two buffers that swap each trip, or a pointer that never moves, can be followed after all."""
