@@ -361,9 +361,9 @@ class Memory:
         copied = self.contents(origins[0].target)
         self.havoc_range(to, length)
         if start is None or at is None or size is None:
+            carried = _NOWHERE.union(*{self.pointees(origin.target) for origin in origins})
             for destination in destinations:
-                for origin in origins:
-                    self.note_pointers(destination.target, None, self.pointees(origin.target))
+                self.note_pointers(destination.target, None, carried)
             return
         origin_object, target, stop = origins[0].target, destinations[0].target, start + int(size)
         origin_object.pointers_read = True
