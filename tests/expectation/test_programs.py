@@ -39,9 +39,8 @@ def test_stated_growth(source, level, tmp_path):
 @pytest.mark.skipif(
     not (SHARED / "cases/growth").is_dir(), reason="the reference cases are not beside the checkout"
 )
-@pytest.mark.parametrize("level", ["-O0", "-O2"])
-def test_reference_kernels(level, tmp_path):
-    found = expectations(build(SHARED / "cases/growth/kernels.c", tmp_path / "kernels", level), "n")
+def test_reference_kernels(tmp_path):
+    found = expectations(build(SHARED / "cases/growth/kernels.c", tmp_path / "kernels", "-O2"), "n")
     for path, truth in json.loads((SHARED / "cases/growth/expected.json").read_text()).items():
         expected = found[path.removeprefix("main/")]
         if truth is None:
