@@ -27,20 +27,8 @@ class Changes:
     targets: dict[Any, frozenset[Object]] = field(default_factory=dict)
 
     def size(self) -> int:
-        return sum(
-            map(
-                len,
-                (
-                    self.cells,
-                    self.erased,
-                    self.havocked,
-                    self.divergent,
-                    self.signed,
-                    self.falling,
-                    *self.targets.values(),
-                ),
-            )
-        )
+        kinds = self.cells, self.erased, self.havocked, self.divergent, self.signed, self.falling
+        return sum(map(len, (*kinds, *self.targets.values())))
 
     def learn(self, before: Store, after: Store) -> None:
         for target, new in after.changes.items():

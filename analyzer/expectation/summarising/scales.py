@@ -23,12 +23,8 @@ from scalejudge.passes.operations import CallOp, Operand, ReturnOp, StoreOp
 
 _MAX_DEPTH, _MAX_STEPS = 60, 5000  # for one value. The ways through its callers can multiply
 _MAX_WRITERS = 40
-_WORLD = (
-    "@ompi_mpi_comm_world",
-    "@smpi_MPI_COMM_WORLD",
-    0x44000000,
-    0x101,
-)  # also MPICH's, and the standard ABI's
+# The numbers are those of MPICH and of the standard ABI.
+_WORLD = ("@ompi_mpi_comm_world", "@smpi_MPI_COMM_WORLD", 0x44000000, 0x101)
 # Calls, the innermost first. None in their place: any caller. When they run out, the arguments are not known.
 Calls = tuple[tuple[Definition, CallOp], ...] | None
 

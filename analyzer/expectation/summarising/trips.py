@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from fractions import Fraction
 
 from scalejudge.analyzer.expectation.summarising.sizes import SIZE, Form, Size, Sizes, Trips, sizes_in
-from scalejudge.analyzer.expectation.symbolic import algebra
+from scalejudge.analyzer.expectation.symbolic import algebra, sums
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Atom, Poly
+from scalejudge.analyzer.expectation.symbolic.recurrences import Carried, solve_recurrences
 from scalejudge.passes.loops import NaturalLoop
 from scalejudge.passes.operations import BinaryOp, BranchOp, Operand, StoreOp
 
@@ -116,37 +116,45 @@ def _varies(sizes: Sizes, loop: NaturalLoop, atom: Atom, depth: int = 0) -> bool
 
 
 def _solve(sizes: Sizes, loop: NaturalLoop, slack: Poly, is_unequal: bool) -> Trips | None:
+    """With the solver of recurrences that symbolic execution uses."""
     steps = {atom: step for atom in sizes_in(slack) if (step := start_and_next(sizes, loop, atom))}
-    if not steps or any(_varies(sizes, loop, atom) for atom in sizes_in(slack) if atom not in steps):
+    involved = {atom for value in (slack, *(step[1] for step in steps.values())) for atom in sizes_in(value)}
+    if not steps or any(_varies(sizes, loop, atom) for atom in involved - steps.keys()):
         return None
-    first = slack.substitute({atom: start for atom, (start, _) in steps.items()})
-    decline = slack - slack.substitute({atom: following for atom, (_, following) in steps.items()})
-    is_certain = all(atom.info.form is not Form.LOAD for atom in sizes_in(slack))
-    if decline.terms and decline.atoms.isdisjoint(steps):
-        if any(_varies(sizes, loop, atom) for atom in sizes_in(decline)):
-            return None
-        if decline.constant is None and not is_unequal:  # a loop ends, so its step leads outwards
-            decline = decline if max(decline.terms.values()) > 0 else -decline
-        is_forward = is_unequal or decline.constant is None or decline.constant > 0
-        return (
-            Trips(first / decline, False, True, is_certain and decline.constant is not None)
-            if is_forward
-            else None
-        )
-    if len(steps) != 1:
+    start, trip = algebra.now(), algebra.symbol(algebra.COUNTER)
+    carried = {atom: algebra.symbol(algebra.CARRIED) for atom in steps}
+    renamed = {atom: symbol.poly for atom, symbol in carried.items()}
+    forms = solve_recurrences(
+        {
+            carried[atom]: Carried(first, following.substitute(renamed))
+            for atom, (first, following) in steps.items()
+        },
+        trip,
+        start,
+    )
+    on_trip = slack.substitute(renamed).substitute(forms)
+    if is_unequal and on_trip.has(algebra.EXP):  # what is halved ends below 1
+        on_trip = sums.slack_of_unequal(on_trip, trip, must_end=True) or on_trip
+    bound = None if on_trip.has(algebra.CARRIED) else sums.solve(on_trip, trip, must_end=True)
+    if bound is None or not (bound.is_upper or is_unequal):
         return None
-    ((counter, (start, following)),) = steps.items()
-    parts = slack.collect({counter})
-    fixed, ratio = parts.pop((), ZERO), following.collect({counter}).get(((counter, 1),), ZERO)
-    if parts.keys() == {((counter, 1),)} and ratio.terms and ratio != ONE:
-        is_rising = ratio.constant is None or ratio.constant > 1
-        limit = fixed * (1 if not fixed.terms or max(fixed.terms.values()) > 0 else -1)
-        return Trips(limit if is_rising else start, True, True)
-    if len(parts) == 1 and (following - counter.poly).constant is not None:
-        ((atom, degree), *others), _ = parts.popitem()
-        if atom == counter and not others and degree > 1:
-            return Trips(algebra.power(fixed, Fraction(1, degree)), False, True)
-    return None
+    if on_trip.has(algebra.EXP):
+        return Trips(_without_logarithm(bound.at), True, True)
+    is_in_registers = all(atom.info.form is not Form.LOAD for atom in sizes_in(slack))
+    has_constant_step = on_trip.collect({trip}).get(((trip, 1),), on_trip).constant is not None
+    return Trips(bound.at, False, True, is_in_registers and has_constant_step)
+
+
+def _without_logarithm(trips: Poly) -> Poly | None:
+    """What they are the logarithm of. A start that is divided out only lessens them."""
+    logarithms = [atom for atom in trips.factors if atom.kind == algebra.LOG]
+    if len(logarithms) != 1:
+        return None if trips.atoms else ONE
+    (logarithm,) = logarithms
+    argument = logarithm.argument
+    argument = argument if trips.terms.get(((logarithm, 1),), 0) > 0 else algebra.power(argument, -1)
+    rising = {tuple(pair for pair in monomial if pair[1] > 0): c for monomial, c in argument.terms.items()}
+    return Poly(rising)
 
 
 def without_counters(value: Poly, depth: int = 0) -> Poly:
