@@ -232,12 +232,7 @@ class CountModels:
         most = repeats and repeats.most
         if most is not None and (trips > most * entries).any():
             most = most + 1 if not (trips > (most + 1) * entries).any() else None
-        if (
-            most is not None
-            and not each.is_tight
-            and (trips < (most - 1) * entries).any()
-            and most > _FEW_TRIPS
-        ):
+        if repeats and not each.is_tight and self._ends_below_a_cap(loop, repeats, most, entries, trips):
             each = each._replace(order=None)
             self._below_cap.add(len(self.counts))
         if self._host_loops.holds(loop):
@@ -246,6 +241,18 @@ class CountModels:
         self.of_loop[region, loop.number] = self._add(
             CountSubject(region, "trips", loop), Count(trips, ((1.0, entered),), each=each, most=most)
         )
+
+    def _ends_below_a_cap(
+        self, loop: LoopCounts, repeats: Repeats, most: float | None, entries: Array, trips: Array
+    ) -> bool:
+        """`most` is None also where the counts passed the cap."""
+        if repeats.most is not None:
+            return most is not None and most > _FEW_TRIPS and bool((trips < (most - 1) * entries).any())
+        # The proof of a constant need not give its value, as with min(count, 500).
+        expected = self._expectation.expected.get(self._regions[loop.region].id)
+        is_proved = expected is not None and expected.per_visit_source == "proved"
+        ratios = trips[entries > 0] / entries[entries > 0]
+        return is_proved and repeats.expr == "1" and bool(ratios.max() > max(ratios.min(), _FEW_TRIPS))
 
     @cached_property
     def _over_ranks(self) -> set[tuple[str, str | None, int]]:

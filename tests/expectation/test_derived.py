@@ -67,6 +67,13 @@ contains
       total = total + sum(v(1:length))
     end do
   end
+  subroutine floored(u)
+    real :: u(*)
+    common /sizes/ length
+    do i = 1, max(length, 100)
+      u(1) = u(1) / 2
+    end do
+  end
   subroutine drive(n, ranks)
     real, allocatable :: u(:, :)
     integer :: ranks
@@ -76,6 +83,7 @@ contains
     call statement(u)
     call explicit(u, lbound(u), ubound(u))
     call reduced(u, total)
+    call floored(u)
   end
 end
 use mpi
@@ -137,9 +145,18 @@ def test_a_cost_is_derived(found, function, cost):
     assert (found[function].expr, found[function].source) == (cost, "derived")
 
 
-@pytest.mark.parametrize("function", ["neighbours", "primes", "walk", "beyond_the_runs", "solve"])
+@pytest.mark.parametrize(
+    "function", ["neighbours", "primes", "walk", "beyond_the_runs", "solve", "chunks", "at_least"]
+)
 def test_what_follows_no_exact_size_stays_unknown(found, function):
     assert (found[function].expr, found[function].per_visit) == (None, None) and found[function].reason
+
+
+def test_a_size_with_a_cap_gives_an_upper_bound(found):
+    assert [(found[name].expr, found[name].bound) for name in ("at_most", "unused_option")] == [
+        ("n", "upper"),
+        ("n", "tight"),
+    ]
 
 
 def test_an_unknown_outer_loop_is_named_and_costs_nothing_below_it(found, runs, tmp_path, monkeypatch):
@@ -203,7 +220,7 @@ def test_the_report_names_the_sizes(runs, tmp_path):
         pytest.param(
             "app.f90",
             FORTRAN,
-            {"statement": "n**2/p", "explicit": "n**2/p", "reduced": "n"},
+            {"statement": "n**2/p", "explicit": "n**2/p", "reduced": "n", "floored": None},
             marks=needs("flang-new-19|flang-new|flang"),
         ),
     ],
@@ -213,7 +230,7 @@ def test_other_languages(tmp_path, name, text, costs):
     binary = build_text(tmp_path, text, "-O1", "-w", *["-fopenmp"] * (name == "app.cpp"), name=name)
     found = by_name(load([emulated(binary, ("p=1,2,4", "n=16,24,40"))]))
     assert {name: (found[name].expr, found[name].source) for name in costs} == {
-        name: (cost, "derived") for name, cost in costs.items()
+        name: (cost, "derived" if cost else "unknown") for name, cost in costs.items()
     }
 
 

@@ -15,11 +15,11 @@ from scalejudge.analyzer.data.regions import KnownSize, Region, Repeats, Site
 from scalejudge.analyzer.expectation.analysis import Analysis
 from scalejudge.analyzer.expectation.counting.costs import Keys
 from scalejudge.analyzer.expectation.deriving import loops
+from scalejudge.analyzer.expectation.deriving.beyond_runs import BeyondRuns
 from scalejudge.analyzer.expectation.deriving.loops import LoopBound, Runs
 from scalejudge.analyzer.expectation.deriving.recorded import AllOverRecordedSizes
 from scalejudge.analyzer.expectation.summarising.costs import Factor, Summaries
 from scalejudge.analyzer.expectation.summarising.quantities import Quantities
-from scalejudge.analyzer.expectation.summarising.scales import CONSTANT, Scale
 from scalejudge.analyzer.expectation.symbolic.asymptotics import growth_of
 from scalejudge.analyzer.growth.assumptions import Assumption
 from scalejudge.analyzer.growth.bounds import Growth, tidied
@@ -107,7 +107,7 @@ class CallPaths:
         names = Quantities(dependence.scales, ())
         self._plain = Summaries(dependence.sizes, names)
         self._summaries = Summaries(AllOverRecordedSizes(dependence.sizes), names)
-        self._scales: dict[tuple[Definition, int], Scale] = {}
+        self._beyond_runs: dict[tuple[Definition, int], BeyondRuns] = {}
         self.found: dict[Keys, CallPath] = {}
         # The runs also show the calls through pointers that the points-to analysis cannot follow.
         regions = analysis.program.by_keys(runs.regions) if runs else analysis.regions
@@ -137,7 +137,7 @@ class CallPaths:
     ) -> LoopBound:
         factor, runs = self._summaries.factors_of(definition)[position], self._runs
         if factor.number is None:
-            return loops.of_call(factor, region.id, self._scale(definition, position), runs)
+            return loops.of_call(factor, region.id, self._beyond(definition, position), runs)
         owner = factor.sizes.definition
         counts = runs.loops.get(region.id, {}).get(factor.number) if runs else None
         declared = self._analysis.declarations.trips(owner, factor.number - owner.function.first_loop)
@@ -145,9 +145,9 @@ class CallPaths:
             return LoopBound(growth_of(declared).upper, is_declared=True)
         found = LoopBound(reason=loops.NO_SIZE)
         if runs is not None and counts is None:
-            found = loops.not_run(self._scale(definition, position))
+            found = loops.not_run(self._beyond(definition, position))
         elif runs is not None and counts is not None:
-            found = loops.from_sizes(factor, counts, region.id, self._scale(definition, position), runs)
+            found = loops.from_sizes(factor, counts, region.id, self._beyond(definition, position), runs)
         elif factor.trips.is_certain and factor.trips.size is not None and not factor.trips.size.atoms:
             found = LoopBound(frozenset([UNIT]))
         if found.order is None and factor.number in proved:
@@ -155,13 +155,11 @@ class CallPaths:
             return replace(loops.from_proof(repeats, counts, runs), is_declared=is_declared)
         return found
 
-    def _scale(self, definition: Definition, position: int) -> Scale:
-        if (definition, position) not in self._scales:
+    def _beyond(self, definition: Definition, position: int) -> BeyondRuns:
+        if (definition, position) not in self._beyond_runs:
             trips = self._plain.factors_of(definition)[position].trips
-            scale = CONSTANT if trips.size is None else self._analysis.dependence.scales.of(trips.size)
-            is_logarithm = trips.is_geometric and scale.grows
-            self._scales[definition, position] = scale._replace(power=0, log=1) if is_logarithm else scale
-        return self._scales[definition, position]
+            self._beyond_runs[definition, position] = BeyondRuns.of(trips, self._analysis.dependence.scales)
+        return self._beyond_runs[definition, position]
 
     def _per_visit(self, path: CallPath) -> Amount:
         if (declared := self._analysis.declarations.cost(path.definition.function.key)) is not None:

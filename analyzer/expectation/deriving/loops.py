@@ -14,10 +14,10 @@ from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.experiment import Experiment, LoopCounts, RecordedSizes
 from scalejudge.analyzer.data.regions import KnownSize, Repeats
 from scalejudge.analyzer.data.thresholds import NEIGHBOURS_SETTLE
+from scalejudge.analyzer.expectation.deriving.beyond_runs import BeyondRuns
 from scalejudge.analyzer.expectation.deriving.formulas import SizeFormula, SizeFormulas
 from scalejudge.analyzer.expectation.deriving.recorded import NotRecordedError, evaluate, spelled
 from scalejudge.analyzer.expectation.summarising.costs import Factor
-from scalejudge.analyzer.expectation.summarising.scales import Scale
 from scalejudge.analyzer.expectation.summarising.trips import without_counters
 from scalejudge.analyzer.expectation.symbolic.algebra import Poly
 from scalejudge.analyzer.growth import formula
@@ -28,12 +28,13 @@ LOOSEST = 16  # a bound that is this many times the count says nothing of it
 _ROUNDING = 1.5  # trips
 _FEW_TRIPS = 27  # a larger cap is no count of directions or neighbours
 
-VARIES = "its size follows no exact formula of the parameters in these runs"
+_VARIES = "its size follows no exact formula of the parameters in these runs"
 NO_SIZE = "no size of the program bounds its trips"
-ENDS_EARLY = "a test on data ends it"
+_ENDS_EARLY = "a test on data ends it"
 _NOT_COUNTED = "it recurses, or loops inside a template or a library"
 _NOT_RUN = "no run made a trip of it, but its size grows with the number of ranks"
-TOO_FEW_RANKS = "its size may follow the number of neighbours or hosts, which so few ranks do not show"
+_MAY_GROW = "its size is the same in these runs, but the code lets it grow in larger ones"
+_TOO_FEW_RANKS = "its size may follow the number of neighbours or hosts, which so few ranks do not show"
 
 
 @dataclass(frozen=True)
@@ -76,12 +77,12 @@ class Runs:
 
 def from_proof(repeats: Repeats, counts: LoopCounts | None, runs: Runs | None) -> LoopBound:
     if counts is not None and repeats.most and _ends_early(counts, np.full(len(counts.trips), repeats.most)):
-        return LoopBound(reason=ENDS_EARLY)
+        return LoopBound(reason=_ENDS_EARLY)
     values = runs.values_of(repeats.expr) if runs and repeats.bound == "tight" else None
     return LoopBound(parse_terms(repeats.expr), values=values, assumes=frozenset(repeats.assumptions))
 
 
-def of_call(factor: Factor, region: str, scale: Scale, runs: Runs | None) -> LoopBound:
+def of_call(factor: Factor, region: str, beyond: BeyondRuns, runs: Runs | None) -> LoopBound:
     """For a recursion, or a loop inside a template. No count checks it, so it is never tight."""
     size, unknown = factor.trips.size, LoopBound(reason=_NOT_COUNTED)
     if size is not None and not size.atoms:
@@ -93,17 +94,16 @@ def of_call(factor: Factor, region: str, scale: Scale, runs: Runs | None) -> Loo
     except NotRecordedError:
         return unknown
     if not (lengths > 0).any():
-        return not_run(scale)
+        return not_run(beyond)
     in_place_of_counts = LoopCounts(0, 0, None, factor.line, np.ones(len(lengths)), lengths)
-    return replace(from_sizes(factor, in_place_of_counts, region, scale, runs), values=None)
+    return replace(from_sizes(factor, in_place_of_counts, region, beyond, runs), values=None)
 
 
-def not_run(scale: Scale) -> LoopBound:
-    return LoopBound(reason=_NOT_RUN) if scale.grows else LoopBound(frozenset([UNIT]), is_idle=True)
+def not_run(beyond: BeyondRuns) -> LoopBound:
+    return LoopBound(reason=_NOT_RUN) if beyond.scale.grows else LoopBound(frozenset([UNIT]), is_idle=True)
 
 
-def from_sizes(factor: Factor, counts: LoopCounts, region: str, scale: Scale, runs: Runs) -> LoopBound:
-    """`scale` is how the code lets the size grow with a communicator."""
+def from_sizes(factor: Factor, counts: LoopCounts, region: str, beyond: BeyondRuns, runs: Runs) -> LoopBound:
     ranks = runs.points[RANKS]
     if ranks[counts.trips > 0].max() == 1 and (more := ranks[(ranks > 1) & (runs.visits[region] > 0)]).size:
         return LoopBound(frozenset([UNIT]), assumes=frozenset([_at_least(more.min())]), is_idle=True)
@@ -111,7 +111,7 @@ def from_sizes(factor: Factor, counts: LoopCounts, region: str, scale: Scale, ru
         return LoopBound(reason=NO_SIZE)
     none = np.zeros((0, len(counts.trips)))
     sizes = runs.sizes.get(region, RecordedSizes(none, none))
-    whole, found = without_counters(factor.trips.size), LoopBound(reason=VARIES)
+    whole, found = without_counters(factor.trips.size), LoopBound(reason=_VARIES)
     # A start that differs from visit to visit is left out, as if it were 0.
     without_start = Poly({monomial: c for monomial, c in whole.terms.items() if c > 0})
     for size in dict.fromkeys([whole, without_start]):
@@ -120,8 +120,8 @@ def from_sizes(factor: Factor, counts: LoopCounts, region: str, scale: Scale, ru
         except NotRecordedError:
             return found if size is not whole else LoopBound(reason=NO_SIZE)
         if exact := next((bound for bound in bounds if bound.order is not None), None):
-            return _with_ranks_checked(exact, scale, runs)
-        if bounds and found.reason == VARIES and found.share is None:
+            return _carried_beyond(exact, beyond, runs)
+        if bounds and found.reason == _VARIES and found.share is None:
             found = bounds[0]
     return found
 
@@ -147,7 +147,7 @@ def _candidates(
         if not (counted[ran] <= (trips + room + _ROUNDING)[ran]).all():
             continue
         if _ends_early(counts, trips) and not factor.trips.is_exact:
-            yield LoopBound(reason=ENDS_EARLY)
+            yield LoopBound(reason=_ENDS_EARLY)
             continue
         matched = SizeFormula(UNIT, 1, 0) if not size.atoms else runs.formulas.of(values, is_rounded)
         if matched is not None and matched.term == UNIT:
@@ -160,7 +160,7 @@ def _candidates(
             yield LoopBound(frozenset([term]), "", trips, _described(factor, size, matched), share=share)
         elif not factor.trips.is_geometric and values is mean:
             offset = matched.offset if matched else _constant_part(size, sizes.mean)
-            yield LoopBound(None, VARIES, trips, _described(factor, size, None), share=values - offset)
+            yield LoopBound(None, _VARIES, trips, _described(factor, size, None), share=values - offset)
 
 
 def _ends_early(counts: LoopCounts, cap: Array) -> bool:
@@ -192,14 +192,19 @@ def _text(matched: SizeFormula | None) -> str:
     return f"{matched.factor:.10g}" if matched.term == UNIT else str(matched.term)
 
 
-def _with_ranks_checked(bound: LoopBound, scale: Scale, runs: Runs) -> LoopBound:
+def _carried_beyond(bound: LoopBound, beyond: BeyondRuns, runs: Runs) -> LoopBound:
     """Growth with p must be shown by the code, or by runs on enough ranks. Its absence, by both."""
-    rate = max(term.along({RANKS: 1}) for term in bound.order or ())
+    is_constant = bound.order == frozenset([UNIT])
+    if is_constant and beyond.may_start_to_grow:
+        return LoopBound(reason=_MAY_GROW)
+    if not is_constant and beyond.may_stop_growing:
+        bound = replace(bound, values=None)  # which leaves an upper bound
+    scale, rate = beyond.scale, max(term.along({RANKS: 1}) for term in bound.order or ())
     if rate > (0, 0):
         is_shown = runs.shows_growth or (scale.is_whole and rate == scale[:2])
     else:
         is_shown = not (scale.grows and bound.size)
-    return bound if is_shown else LoopBound(reason=TOO_FEW_RANKS)
+    return bound if is_shown else LoopBound(reason=_TOO_FEW_RANKS)
 
 
 def as_one_product(nest: Sequence[LoopBound], runs: Runs) -> Mapping[int, LoopBound]:

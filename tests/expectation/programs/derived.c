@@ -42,6 +42,19 @@ void all_ranks(void) { for (int other = 0; other < box.ranks; other++) work++; }
 void on_root(void) { for (int other = 0; other < box.on_root; other++) work++; }
 void neighbours(void) { for (int other = 0; other < box.neighbours; other++) work++; }
 void primes(void) { for (int i = 0; i < box.primes; i++) work++; }
+void chunks(void) {
+  int count = (box.n + 4095) / 4096;
+  for (int i = 0; i < count; i++) work++;
+}
+void at_least(int n) {
+  int size = n > 500 ? n : 500;
+  for (int i = 0; i < size; i++) work++;
+}
+void at_most(int n, int cap) {
+  int size = n < cap ? n : cap;
+  for (int i = 0; i < size; i++) work++;
+}
+void below_a_proved_cap(int n) { for (int i = 0; i < (n < 500 ? n : 500); i++) work++; }
 void walk(const struct link *at) { for (; at; at = at->next) work++; }
 void unused_option(void) {
   for (int i = 0; i < box.n; i++) work++;
@@ -74,7 +87,8 @@ void drive(int n, int rank, int ranks) {
   box.neighbours = hidden(ranks < 27 ? ranks - 1 : 26), box.on_root = hidden(rank ? 0 : ranks);
   volume(), triangle(box.n), window(hidden(rank * n * n), hidden((rank + 1) * n * n)), rows(length), halving();
   all_ranks(), on_root(), neighbours(), primes(), walk(&links[hidden(n - 1)]), unused_option();
-  beyond_the_runs(ranks), solve(), tiles();
+  beyond_the_runs(ranks), solve(), tiles(), chunks(), at_least(box.n),
+  at_most(box.n, hidden(500)), below_a_proved_cap(box.n);
   int *start = calloc(n + 1, sizeof *start);
   for (int i = 0; i < n; i++) start[i + 1] = start[i] + hidden(i % 2 ? 1 : n);
   offsets(start);
