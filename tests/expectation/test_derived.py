@@ -146,7 +146,7 @@ def test_a_cost_is_derived(found, function, cost):
 
 
 @pytest.mark.parametrize(
-    "function", ["neighbours", "primes", "walk", "beyond_the_runs", "solve", "chunks", "at_least"]
+    "function", ["neighbours", "primes", "walk", "beyond_the_runs", "solve", "chunks", "at_least", "past_100"]
 )
 def test_what_follows_no_exact_size_stays_unknown(found, function):
     assert (found[function].expr, found[function].per_visit) == (None, None) and found[function].reason

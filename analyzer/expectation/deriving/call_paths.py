@@ -24,7 +24,8 @@ from scalejudge.analyzer.expectation.symbolic.asymptotics import growth_of
 from scalejudge.analyzer.growth.assumptions import Assumption
 from scalejudge.analyzer.growth.bounds import Growth, tidied
 from scalejudge.analyzer.growth.covering import leading
-from scalejudge.analyzer.growth.terms import UNIT, Order, parse_terms
+from scalejudge.analyzer.growth.formula import names
+from scalejudge.analyzer.growth.terms import RANKS, UNIT, Order, parse_terms
 
 _NEARLY_ALL = 8  # a triangle of three loops makes a sixth of their trips
 _MOST_SITES = 64  # calls of one function in the body of one loop
@@ -104,9 +105,9 @@ class CallPaths:
 
     def __init__(self, analysis: Analysis, runs: Runs | None) -> None:
         dependence, self._analysis, self._runs = analysis.dependence, analysis, runs
-        names = Quantities(dependence.scales, ())
-        self._plain = Summaries(dependence.sizes, names)
-        self._summaries = Summaries(AllOverRecordedSizes(dependence.sizes), names)
+        quantities = Quantities(dependence.scales, ())
+        self._plain = Summaries(dependence.sizes, quantities)
+        self._summaries = Summaries(AllOverRecordedSizes(dependence.sizes), quantities)
         self._beyond_runs: dict[tuple[Definition, int], BeyondRuns] = {}
         self.found: dict[Keys, CallPath] = {}
         # The runs also show the calls through pointers that the points-to analysis cannot follow.
@@ -145,14 +146,15 @@ class CallPaths:
             return LoopBound(growth_of(declared).upper, is_declared=True)
         found = LoopBound(reason=loops.NO_SIZE)
         if runs is not None and counts is None:
-            found = loops.not_run(self._beyond(definition, position))
+            found = loops.not_run(factor, region.id, self._beyond(definition, position), runs)
         elif runs is not None and counts is not None:
             found = loops.from_sizes(factor, counts, region.id, self._beyond(definition, position), runs)
         elif factor.trips.is_certain and factor.trips.size is not None and not factor.trips.size.atoms:
             found = LoopBound(frozenset([UNIT]))
-        if found.order is None and factor.number in proved:
+        if factor.number in proved:
             repeats, is_declared = proved[factor.number]
-            return replace(loops.from_proof(repeats, counts, runs), is_declared=is_declared)
+            if found.order is None or (found.is_idle and counts is None and RANKS in names(repeats.expr)):
+                return replace(loops.from_proof(repeats, counts, runs), is_declared=is_declared)
         return found
 
     def _beyond(self, definition: Definition, position: int) -> BeyondRuns:

@@ -6,6 +6,7 @@ The counted trips never supply a formula. They can void one, or leave it as an u
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,7 +33,7 @@ _VARIES = "its size follows no exact formula of the parameters in these runs"
 NO_SIZE = "no size of the program bounds its trips"
 _ENDS_EARLY = "a test on data ends it"
 _NOT_COUNTED = "it recurses, or loops inside a template or a library"
-_NOT_RUN = "no run made a trip of it, but its size grows with the number of ranks"
+_NOT_RUN = "no run made a trip of it, but its size changes with the parameters"
 _MAY_GROW = "its size is the same in these runs, but the code lets it grow in larger ones"
 _TOO_FEW_RANKS = "its size may follow the number of neighbours or hosts, which so few ranks do not show"
 
@@ -62,9 +63,13 @@ class Runs:
         visits = np.nan_to_num(experiment.metrics["visits"].maximum)
         self.visits = {region.id: row for region, row in zip(experiment.regions, visits, strict=True)}
         self.loops: dict[str, dict[int, LoopCounts]] = {}
+        self.entries: dict[tuple[str, int | None], Array] = {}  # of the loops that made no trip
         for loop in experiment.loops:
+            region = experiment.regions[loop.region].id
             if (loop.trips > 0).any():
-                self.loops.setdefault(experiment.regions[loop.region].id, {})[loop.number] = loop
+                self.loops.setdefault(region, {})[loop.number] = loop
+            else:
+                self.entries[region, loop.number] = loop.entries
         splits_by_host = any("members_on_host" in run.peaks for run in experiment.runs)
         hosts = max(len(set(run.ranks.hosts)) if run.ranks else 1 for run in experiment.runs)
         # Up to there, the other ranks cannot be told from a rank's neighbours, or from those on its host.
@@ -94,18 +99,25 @@ def of_call(factor: Factor, region: str, beyond: BeyondRuns, runs: Runs | None) 
     except NotRecordedError:
         return unknown
     if not (lengths > 0).any():
-        return not_run(beyond)
+        return not_run(factor, region, beyond, runs)
     in_place_of_counts = LoopCounts(0, 0, None, factor.line, np.ones(len(lengths)), lengths)
     return replace(from_sizes(factor, in_place_of_counts, region, beyond, runs), values=None)
 
 
-def not_run(beyond: BeyondRuns) -> LoopBound:
-    return LoopBound(reason=_NOT_RUN) if beyond.scale.grows else LoopBound(frozenset([UNIT]), is_idle=True)
+def not_run(factor: Factor, region: str, beyond: BeyondRuns, runs: Runs) -> LoopBound:
+    """A loop that was entered may only wait for a larger size, as one from 100 to n does."""
+    is_entered = runs.entries.get((region, factor.number), np.zeros(1)) > 0
+    may_start = beyond.scale.grows
+    if is_entered.any() and factor.trips.size is not None and region in runs.sizes:
+        with suppress(NotRecordedError), np.errstate(all="ignore"):
+            sizes = evaluate(without_counters(factor.trips.size), runs.sizes[region].maximum)
+            may_start |= bool(np.ptp(sizes[is_entered]) > _ROUNDING)
+    return LoopBound(reason=_NOT_RUN) if may_start else LoopBound(frozenset([UNIT]), is_idle=True)
 
 
 def from_sizes(factor: Factor, counts: LoopCounts, region: str, beyond: BeyondRuns, runs: Runs) -> LoopBound:
     ranks = runs.points[RANKS]
-    if ranks[counts.trips > 0].max() == 1 and (more := ranks[(ranks > 1) & (runs.visits[region] > 0)]).size:
+    if ranks[counts.entries > 0].max() == 1 and (more := ranks[(ranks > 1) & (runs.visits[region] > 0)]).size:
         return LoopBound(frozenset([UNIT]), assumes=frozenset([_at_least(more.min())]), is_idle=True)
     if factor.trips.size is None:
         return LoopBound(reason=NO_SIZE)

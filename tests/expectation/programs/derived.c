@@ -42,6 +42,7 @@ void all_ranks(void) { for (int other = 0; other < box.ranks; other++) work++; }
 void on_root(void) { for (int other = 0; other < box.on_root; other++) work++; }
 void neighbours(void) { for (int other = 0; other < box.neighbours; other++) work++; }
 void primes(void) { for (int i = 0; i < box.primes; i++) work++; }
+void past_100(void) { for (int i = 100; i < box.n; i++) work++; }
 void chunks(void) {
   int count = (box.n + 4095) / 4096;
   for (int i = 0; i < count; i++) work++;
@@ -88,7 +89,7 @@ void drive(int n, int rank, int ranks) {
   volume(), triangle(box.n), window(hidden(rank * n * n), hidden((rank + 1) * n * n)), rows(length), halving();
   all_ranks(), on_root(), neighbours(), primes(), walk(&links[hidden(n - 1)]), unused_option();
   beyond_the_runs(ranks), solve(), tiles(), chunks(), at_least(box.n),
-  at_most(box.n, hidden(500)), below_a_proved_cap(box.n);
+  at_most(box.n, hidden(500)), below_a_proved_cap(box.n), past_100();
   int *start = calloc(n + 1, sizeof *start);
   for (int i = 0; i < n; i++) start[i + 1] = start[i] + hidden(i % 2 ? 1 : n);
   offsets(start);
