@@ -30,7 +30,7 @@ from scalejudge.passes import libraries
 from scalejudge.passes.counted_loops import own_counter, starts_at_constant
 from scalejudge.passes.loops import NaturalLoop
 from scalejudge.passes.probes import Probes, find_probes
-from scalejudge.passes.sizes import Place
+from scalejudge.passes.sizes import Instruction
 from scalejudge.passes.structure import ModuleStructure, Shape, tests_last
 from scalejudge.passes.text import IrCall, IrFunction, Module
 
@@ -335,7 +335,7 @@ class _FunctionCounters:
         lines: list[str] = []
         has_left = False
         for position, text in enumerate(block.instructions):
-            lines += self._sizes.before.get(Place(number, position), ())
+            lines += self._sizes.before.get(Instruction(number, position), ())
             if position == len(block.instructions) - 1:
                 lines += self._at_end[number]
             if "musttail call " in text:

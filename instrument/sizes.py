@@ -9,7 +9,7 @@ from collections import defaultdict
 
 from scalejudge.instrument.interface import FIRST_LOOP, Interface
 from scalejudge.passes.loops import NaturalLoop
-from scalejudge.passes.sizes import Place, RecordedSize
+from scalejudge.passes.sizes import Instruction, RecordedSize
 from scalejudge.passes.structure import Shape
 
 # A node holds a size with its sign bit flipped, so that its zeros mean that the size was never seen.
@@ -26,9 +26,9 @@ class SizeRecording:
             node,
             tag,
         )
-        self._end_of_first_block = Place(0, len(shape.function.blocks[0].instructions) - 1)
+        self._end_of_first_block = Instruction(0, len(shape.function.blocks[0].instructions) - 1)
         self.allocations: list[str] = []
-        self.before: dict[Place, list[str]] = defaultdict(list)
+        self.before: dict[Instruction, list[str]] = defaultdict(list)
         self.at_start: dict[int, list[str]] = defaultdict(list)  # by block
         members = [owner, *owner.parts]
         earlier = sum(len(member.sizes) for member in members[: members.index(shape)])
@@ -50,19 +50,10 @@ class SizeRecording:
             kept = self._local(f"{name}.most")
             for after in self._exits(size.differs_for):
                 read = f"{name}.each.{after}"
-                self.at_start[after] += [*self._read(read, last, size.start), *self._raise(kept, read, "sgt")]
+                self.at_start[after] += [self._load(read, last), *self._raise(kept, read, "sgt")]
         for after in self._exits(size.nest):
             read = f"{name}.after.{after}"
             self.at_start[after] += [self._load(read, kept), *self._into_node(read, word)]
-
-    def _read(self, name: str, last: str, start: int | None) -> list[str]:
-        if start is None:
-            return [self._load(name, last)]
-        return [
-            self._load(f"{name}.end", last),
-            self._load(f"{name}.start", f"%sj.size.{start}.last"),
-            f"  {name} = sub i64 {name}.end, {name}.start",
-        ]
 
     def _exits(self, loop: NaturalLoop) -> list[int]:
         return sorted({target for number in loop.blocks for target in self._successors[number]} - loop.blocks)

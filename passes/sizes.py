@@ -36,7 +36,9 @@ _DEEPEST = 12
 _MOST_SIZES = 1000  # of one function
 
 
-class Place(NamedTuple):
+class Instruction(NamedTuple):
+    """Where one stands in its function."""
+
     block: int
     position: int
 
@@ -44,23 +46,21 @@ class Place(NamedTuple):
 class RecordedSize(NamedTuple):
     operand: str  # a register
     kind: str  # i32 or i64
-    before: Place  # an instruction that uses it
+    before: Instruction  # an instruction that uses it
     nest: NaturalLoop | None  # the loops around that place, after which it goes into the node
     # The inner loop that it bounds, if it may differ each time that this loop is entered.
     differs_for: NaturalLoop | None
-    # For the end of a row in an array of offsets: the number of its start. The row's length is recorded.
-    start: int | None = None
 
 
-class _Store(NamedTuple):
-    place: Place
+class _SlotStore(NamedTuple):
+    place: Instruction
     value: str
 
 
-class _Use(NamedTuple):
+class _BoundUse(NamedTuple):
     operand: str
     kind: str
-    place: Place
+    place: Instruction
     is_start: bool  # the counter starts from it, or it is subtracted
 
 
@@ -71,27 +71,19 @@ def find_sizes(function: IrFunction, loops: Sequence[NaturalLoop], is_shared: bo
         uses = _Bounds(code, loop).uses()
         if is_shared and loop.parent is None:
             uses = [use for use in uses if not use.is_start]
-        _add_uses(found, uses, code, loop)
+        # The largest start and the largest end say no more of a row's length than the last ones do.
+        has_moving_start = any(use.is_start and code.varies(use.operand, use.place) for use in uses)
+        for operand, kind, place, _ in uses:
+            nest = code.nest_of(place.block)
+            is_inner = nest is not None and nest is not loop and loop.header in nest.blocks
+            differs = is_inner and not has_moving_start and code.varies(operand, place)
+            found.setdefault(operand, RecordedSize(operand, kind, place, nest, loop if differs else None))
     for operand, place in _lengths_given_to_loops(code):
         found.setdefault(operand, RecordedSize(operand, "i64", place, None, None))
     return list(found.values())[:_MOST_SIZES]
 
 
-def _add_uses(found: dict[str, RecordedSize], uses: list[_Use], code: _Code, loop: NaturalLoop) -> None:
-    nest = code.nest_of(loop.header)
-    new = [use for use in uses if use.operand not in found]
-    for operand, kind, place, _ in new:
-        found.setdefault(operand, RecordedSize(operand, kind, place, code.nest_of(place.block), None))
-    moving = [use for use in new if found[use.operand].nest is nest and code.varies(use.operand, use.place)]
-    starts, ends = ([use.operand for use in moving if use.is_start == side] for side in (True, False))
-    if nest is loop or (starts and (len(starts), len(ends)) != (1, 1)):
-        return
-    for end in ends:
-        start = list(found).index(starts[0]) if starts else None
-        found[end] = found[end]._replace(differs_for=loop, start=start)
-
-
-def _lengths_given_to_loops(code: _Code) -> Iterator[tuple[str, Place]]:
+def _lengths_given_to_loops(code: _Code) -> Iterator[tuple[str, Instruction]]:
     """The loops in C++'s templates and in Fortran's reductions have no counters of their own."""
     for number, block in enumerate(code.function.blocks):
         for position, call in block.calls.items():
@@ -107,31 +99,31 @@ def _lengths_given_to_loops(code: _Code) -> Iterator[tuple[str, Place]]:
                 lengths = _EXTENT.findall("\n".join(block.instructions[after:position]))
             else:
                 continue
-            yield from ((length, Place(number, position)) for length in lengths)
+            yield from ((length, Instruction(number, position)) for length in lengths)
 
 
 class _Code:
     def __init__(self, function: IrFunction, loops: Sequence[NaturalLoop]) -> None:
         self.function, self._loops = function, loops
 
-    def _starting_with(self, start: str) -> Iterator[tuple[Place, str]]:
+    def _starting_with(self, start: str) -> Iterator[tuple[Instruction, str]]:
         for number, block in enumerate(self.function.blocks):
             for position, text in enumerate(block.instructions):
                 if text.startswith(start):
-                    yield Place(number, position), text
+                    yield Instruction(number, position), text
 
     @cached_property
-    def definitions(self) -> dict[str, tuple[Place, str]]:
+    def definitions(self) -> dict[str, tuple[Instruction, str]]:
         parts = ((place, text[2:].partition(" = ")) for place, text in self._starting_with("  %"))
         return {register: (place, rest) for place, (register, _, rest) in parts}
 
     @cached_property
-    def stores(self) -> dict[str, list[_Store]]:
+    def stores(self) -> dict[str, list[_SlotStore]]:
         """By address."""
-        found: dict[str, list[_Store]] = {}
+        found: dict[str, list[_SlotStore]] = {}
         for place, text in self._starting_with("  store "):
             if store := _STORE.match(text):
-                found.setdefault(store[2], []).append(_Store(place, store[1]))
+                found.setdefault(store[2], []).append(_SlotStore(place, store[1]))
         return found
 
     @cached_property
@@ -141,10 +133,10 @@ class _Code:
     def nest_of(self, block: int) -> NaturalLoop | None:
         return self._nests.get(block)
 
-    def stores_in(self, loop: NaturalLoop, address: str) -> list[_Store]:
+    def stores_in(self, loop: NaturalLoop, address: str) -> list[_SlotStore]:
         return [store for store in self.stores.get(address, ()) if store.place.block in loop.blocks]
 
-    def varies(self, operand: str, use: Place) -> bool:
+    def varies(self, operand: str, use: Instruction) -> bool:
         """Whether it is worked out from a variable that the loops around its use set."""
         nest, pending, seen = self.nest_of(use.block), [operand], {operand}
         while nest is not None and pending:
@@ -166,7 +158,7 @@ class _Bounds:
         self._code, self._loop = code, loop
         self._counters: set[str] = set()
 
-    def uses(self) -> list[_Use]:
+    def uses(self) -> list[_BoundUse]:
         function, found = self._code.function, []
         for number in sorted(self._loop.blocks):
             end = function.blocks[number].instructions[-1]
@@ -178,7 +170,7 @@ class _Bounds:
                     found += uses if self._counters else []
         return found
 
-    def _comparisons(self, condition: str, depth: int) -> Iterator[tuple[Place, re.Match[str]]]:
+    def _comparisons(self, condition: str, depth: int) -> Iterator[tuple[Instruction, re.Match[str]]]:
         place, text = self._code.definitions.get(condition, (None, ""))
         if place is not None and (test := _COMPARISON.match(text)):
             yield place, test
@@ -186,7 +178,9 @@ class _Bounds:
             for operand in _REGISTER.findall(text):
                 yield from self._comparisons(operand, depth + 1)
 
-    def _follow(self, operand: str, kind: str, user: Place, is_start: bool, depth: int) -> Iterator[_Use]:
+    def _follow(
+        self, operand: str, kind: str, user: Instruction, is_start: bool, depth: int
+    ) -> Iterator[_BoundUse]:
         if operand[0] != "%" or depth > _DEEPEST:
             return
         place, text = self._code.definitions.get(operand, (user, ""))
@@ -204,31 +198,31 @@ class _Bounds:
         elif (load := _LOAD.match(text)) and self._code.stores_in(self._loop, load[1]):
             yield from self._from_counter(load[1], kind, depth + 1)
         elif load and (store := self._only_store(load[1])):
-            yield from [_Use(store.value, kind, store.place, is_start)] if store.value[0] == "%" else ()
+            yield from [_BoundUse(store.value, kind, store.place, is_start)] if store.value[0] == "%" else ()
         elif place != user or not text:  # the result of an invoke is not at hand before the invoke
-            yield _Use(operand, kind, user, is_start)
+            yield _BoundUse(operand, kind, user, is_start)
 
     def _is_counter(self, register: str) -> bool:
         _, text = self._code.definitions.get(register, (None, ""))
         return bool((load := _LOAD.match(text)) and self._code.stores_in(self._loop, load[1]))
 
-    def _only_store(self, address: str) -> _Store | None:
+    def _only_store(self, address: str) -> _SlotStore | None:
         """Of a local that is set once, such as an argument. It is recorded there, outside the loops."""
         stores = self._code.stores.get(address, [])
         is_once = len(stores) == 1 and self._code.nest_of(stores[0].place.block) is None
         return stores[0] if is_once and address in self._code.function.plain_slots else None
 
-    def _from_phi(self, register: str, text: str, kind: str, depth: int) -> Iterator[_Use]:
+    def _from_phi(self, register: str, text: str, kind: str, depth: int) -> Iterator[_BoundUse]:
         """Flang counts the trips that are left down to 0."""
         if register not in self._counters:
             self._counters.add(register)
             function = self._code.function
             for value, label in _INCOMING.findall(text):
                 if (source := function.block_numbers[label]) not in self._loop.blocks:
-                    end = Place(source, len(function.blocks[source].instructions) - 1)
+                    end = Instruction(source, len(function.blocks[source].instructions) - 1)
                     yield from self._follow(value, kind, end, False, depth)
 
-    def _from_counter(self, address: str, kind: str, depth: int) -> Iterator[_Use]:
+    def _from_counter(self, address: str, kind: str, depth: int) -> Iterator[_BoundUse]:
         if address in self._counters:
             return
         self._counters.add(address)

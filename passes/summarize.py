@@ -211,7 +211,6 @@ def _function(shape: Shape, body: _Body, structure: ModuleStructure, ssa: SsaMod
         blocks=without_copies(blocks),
         end_line=0 if shape.role == "library" else _end_line(shape, structure),
         sizes=list(map(through_copies(blocks), map(body.sizes.get, range(len(shape.sizes))))),
-        rows=[(number, size.start) for number, size in enumerate(shape.sizes) if size.start is not None],
     )
 
 

@@ -94,9 +94,6 @@ class Function(NamedTuple):
     blocks: list[Block]
     end_line: int = 0  # the last line of the body; 0 if unknown
     sizes: Sequence[Operand] = ()  # that a run records, in the order of a profile's `sizes`; from version 3
-    rows: Sequence[
-        Sequence[int]
-    ] = ()  # pairs of an end and a start among those. The end records their distance
 
 
 class Global(NamedTuple):

@@ -1,6 +1,7 @@
 """From a build to a report, and what bad input gets on the way."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -94,7 +95,7 @@ def test_no_profiles(tmp_path):
         (lambda text: text[: len(text) // 2], "truncated"),
         (lambda text: "", "empty"),
         (lambda text: text.replace('"visits":[', '"visits":[-1,', 1), "damaged"),
-        (lambda text: text.replace("SUMMARY:2:e", "SUMMARY:2:f"), "damaged summary"),
+        (lambda text: re.sub(r"(SUMMARY:\d+):e", r"\1:f", text), "damaged summary"),
         (lambda text: text.replace('"version":1', '"version":99'), "newer"),
         (lambda text: text.replace("n=9", "n=nine"), "'nine'"),
     ],

@@ -14,7 +14,7 @@ from scalejudge.analyzer.expectation import for_experiment
 from scalejudge.analyzer.expectation.deriving.formulas import SizeFormulas
 from scalejudge.analyzer.profiles.load import load
 
-SOURCE = Path(__file__).with_name("programs") / "derived.c"
+SOURCE = Path(__file__).with_name("derived.c")
 CPP = """#include <mpi.h>
 #include <sstream>
 #include <vector>
@@ -132,8 +132,6 @@ def found(runs):
         ("triangle", "n**2"),
         ("window", "n**2"),
         ("rows", "n"),
-        ("offsets", "n**2"),
-        ("tiles", "n"),
         ("halving", "log2(n)"),
         ("all_ranks", "p"),
         ("on_root", "p"),
@@ -146,7 +144,8 @@ def test_a_cost_is_derived(found, function, cost):
 
 
 @pytest.mark.parametrize(
-    "function", ["neighbours", "primes", "walk", "beyond_the_runs", "solve", "chunks", "at_least", "past_100"]
+    "function",
+    ["neighbours", "primes", "walk", "beyond_the_runs", "solve", "chunks", "at_least", "past_100", "offsets"],
 )
 def test_what_follows_no_exact_size_stays_unknown(found, function):
     assert (found[function].expr, found[function].per_visit) == (None, None) and found[function].reason

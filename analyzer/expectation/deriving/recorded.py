@@ -10,7 +10,7 @@ from scalejudge.analyzer.expectation.summarising.sizes import SIZE, AllSizes, Fo
 from scalejudge.analyzer.expectation.summarising.trips import without_counters
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Atom, Number, Poly
-from scalejudge.passes.operations import NameOp, Operand
+from scalejudge.passes.operations import NameOp
 
 
 class NotRecordedError(Exception):
@@ -28,13 +28,10 @@ class OverRecordedSizes(Sizes):
         for number, operand in enumerate(self.function.sizes):
             if isinstance(operand, str):
                 self._numbers.setdefault(operand, []).append(self._first + number)
-        operands = self.function.sizes
-        self._starts = {operands[end]: operands[start] for end, start in self.function.rows}
 
     def _compute(self, register: str) -> Poly | None:
         if register in self._numbers and not self._follows_a_counter(register):
-            recorded = self._new(Form.RECORDED, register)
-            return self.value(self._starts[register]) + recorded if register in self._starts else recorded
+            return self._new(Form.RECORDED, register)
         return super()._compute(register)
 
     def _follows_a_counter(self, register: str) -> bool:
@@ -54,17 +51,10 @@ class OverRecordedSizes(Sizes):
         return largest
 
     def name_of(self, size: Size) -> str | None:
-        name = self._name(size.register)
-        if name is None or size.register not in self._starts:
-            return name
-        start = self._name(self._starts[size.register])
-        return f"{name}_length" if start in (name, None) else f"{name} - {start}"
-
-    def _name(self, operand: Operand) -> str | None:
-        operation = self.defining(operand)
+        operation, _ = self.operations.get(size.register, (None, 0))
         if isinstance(operation, NameOp):
             return self.function.variables[operation.variable].name
-        value = self._plain.value(operand)
+        value = self._plain.value(size.register)
         source = value.atom.info if value.atom is not None and value.atom.kind == SIZE else None
         name = (source and source.name) or self._plain.spelled.get(value)
         return name.path if name else None

@@ -31,12 +31,6 @@ void offsets(const int *start) {
   for (int i = 0; i < box.n; i++)
     for (int at = start[i]; at < start[i + 1]; at++) work++;
 }
-void tiles(void) {
-  for (int first = 0; first < box.n; first += 4) {
-    int last = first + 4 < box.n ? first + 4 : box.n;
-    for (int i = first; i < last; i++) work++;
-  }
-}
 void halving(void) { for (int left = box.n * box.n; left > 1; left /= 2) work++; }
 void all_ranks(void) { for (int other = 0; other < box.ranks; other++) work++; }
 void on_root(void) { for (int other = 0; other < box.on_root; other++) work++; }
@@ -88,10 +82,10 @@ void drive(int n, int rank, int ranks) {
   box.neighbours = hidden(ranks < 27 ? ranks - 1 : 26), box.on_root = hidden(rank ? 0 : ranks);
   volume(), triangle(box.n), window(hidden(rank * n * n), hidden((rank + 1) * n * n)), rows(length), halving();
   all_ranks(), on_root(), neighbours(), primes(), walk(&links[hidden(n - 1)]), unused_option();
-  beyond_the_runs(ranks), solve(), tiles(), chunks(), at_least(box.n),
+  beyond_the_runs(ranks), solve(), chunks(), at_least(box.n),
   at_most(box.n, hidden(500)), below_a_proved_cap(box.n), past_100();
   int *start = calloc(n + 1, sizeof *start);
-  for (int i = 0; i < n; i++) start[i + 1] = start[i] + hidden(i % 2 ? 1 : n);
+  for (int i = 0; i < n; i++) start[i + 1] = start[i] + hidden(i % 2 ? n : 1 + i % 3);
   offsets(start);
   for (int i = 0; i < box.n; i++) ((void (*)(void))((char *)by_pointer + hidden(0)))();
 }
