@@ -75,5 +75,6 @@ def shape_values(shape: str, columns: Mapping[str, Array]) -> Array:
                 return _FUNCTIONS[name](*map(value, arguments))
         raise AssertionError(shape)
 
-    values: Array = value(_parsed(shape))
+    # A shape that names no parameter still has a value in every row.
+    values: Array = value(_parsed(shape)) + np.zeros_like(next(iter(columns.values())), dtype=np.float64)
     return values

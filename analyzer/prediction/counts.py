@@ -12,7 +12,7 @@ from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.experiment import Experiment, LoopCounts
 from scalejudge.analyzer.data.normal_form import Monomial, order_of
 from scalejudge.analyzer.data.parameters import RANKS
-from scalejudge.analyzer.data.regions import Bound, Expectation, Expected, Quantity, Repeats
+from scalejudge.analyzer.data.regions import Bound, Expectation, Expected, Quantity, Repeats, Source
 from scalejudge.analyzer.data.thresholds import LEAST_SLOPE, NEIGHBOURS_SETTLE, ROUGH_RESIDUAL
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.assumptions import Assumption
@@ -27,7 +27,6 @@ from scalejudge.analyzer.modeling.expansion import expand
 from scalejudge.analyzer.modeling.forms import Forms
 from scalejudge.analyzer.modeling.sweeps import Sweeps
 from scalejudge.analyzer.prediction.call_tree import CallTree
-from scalejudge.analyzer.prediction.hazards import grows_with_ranks
 from scalejudge.analyzer.prediction.hosts import HostLoops, ranks_on_a_full_host
 
 _BOUNDED = Constraints((UNIT,), is_firm=True)
@@ -157,19 +156,9 @@ class CountModels:
         return constraints_of(text, bound, assumes, self._design.parameters)
 
     def _proved_terms(self) -> Iterator[Monomial]:
-        for text in sorted(self._formulas - self._only_their_own()):
+        for text in sorted(self._formulas):
             parts = expand(text, self._design.parameters) or ()
             yield from (term for part in parts if len(part) == 1 for term in part)
-
-    def _only_their_own(self) -> set[str]:
-        """A derived term that rises with p would tempt every erratic count in the program."""
-        derived = (each for each in self._expectation.expected.values() if each.sizes)
-        return {
-            text
-            for each in derived
-            for text in (each.expr, each.per_visit)
-            if text and grows_with_ranks(text)
-        }
 
     def _add_region(
         self, region: int, values: dict[str, Array], loops: list[tuple[LoopCounts, Array]]
@@ -267,9 +256,16 @@ class CountModels:
             if metric == "bytes"
             else (expected.expr, expected.per_visit)
         )
+
+        def constraints(text: str | None, bound: Bound, source: Source) -> Constraints:
+            # A derived term binds its own region. Offered to all, it would tempt their erratic counts.
+            if source == "derived":
+                return constraints_of(text, bound, expected.assumptions, self._design.parameters)
+            return self._constraints(text, bound, expected.assumptions)
+
         return (
-            self._constraints(texts[0], expected.bound, expected.assumptions),
-            self._constraints(texts[1], expected.per_visit_bound, expected.assumptions),
+            constraints(texts[0], expected.bound, expected.source),
+            constraints(texts[1], expected.per_visit_bound, expected.per_visit_source),
         )
 
     def _bytes(self, region: int, values: Array, expected: Expected | None) -> Count:

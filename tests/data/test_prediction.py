@@ -1,6 +1,9 @@
 import math
 
+import numpy as np
+
 from scalejudge.analyzer.data.prediction import Prediction, Refusal, add_up, finite, ranked, shares
+from scalejudge.analyzer.data.shapes import shape_values
 
 SMALL, LARGE, ZERO = Prediction(1, 0.5, 2), Prediction(3, 2, 5), Prediction(0, 0, 0)
 REFUSED = Refusal("two rank counts show no slope")
@@ -29,3 +32,7 @@ def test_a_refusal_is_not_ranked_as_zero():
 def test_what_is_no_number_is_refused():
     assert finite(SMALL) is SMALL
     assert all(isinstance(finite(Prediction(value, 0, value)), Refusal) for value in (math.inf, math.nan))
+
+
+def test_a_shape_that_names_no_parameter_has_a_value_in_every_row():
+    assert shape_values("min(27, 30)", {"p": np.array([1.0, 8.0])}).tolist() == [27, 27]
