@@ -284,7 +284,7 @@ class _FunctionCounters:
         """Its value after the loop less that before. A second counter would cost the loop a register."""
         successors = self._function.successors
         before = [source for source in predecessors[loop.header] if source not in loop.blocks]
-        after = {target for number in loop.blocks for target in successors[number]} - loop.blocks
+        after = loop.exits(successors)
         is_enclosed = (
             len(before) == 1
             and len(successors[before[0]]) == 1
@@ -302,7 +302,7 @@ class _FunctionCounters:
         # Hidden from the optimiser, which would turn the difference back into a second counter.
         hide = 'call i64 asm "", "=r,0"(i64 {}) nounwind readnone willreturn'
         hide = "add i64 {}, 0" if starts_at_constant(self._function, before[0], slot) else hide
-        for number in sorted(after):
+        for number in after:
             name = self._fresh()
             self._on_leaving[number] += [
                 *read(f"{name}.last"),
@@ -320,9 +320,7 @@ class _FunctionCounters:
         while loop.parent is not None and escaping.isdisjoint(loops[loop.parent].blocks):
             loop = loops[loop.parent]
         self._locals.append(local)
-        for after in sorted(
-            {target for number in loop.blocks for target in successors[number]} - loop.blocks
-        ):
+        for after in loop.exits(successors):
             self._at_start[after][:0] = self._flush(local, word, blocks_each)
         return local
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections import defaultdict
 
 from scalejudge.instrument.interface import FIRST_LOOP, Interface
-from scalejudge.passes.loops import NaturalLoop
 from scalejudge.passes.sizes import Instruction, RecordedSize
 from scalejudge.passes.structure import Shape
 
@@ -48,15 +47,12 @@ class SizeRecording:
         lines.append(f"  store i64 {name}, {self._word} {last}, align 8")
         if size.differs_for is not None:
             kept = self._local(f"{name}.most")
-            for after in self._exits(size.differs_for):
+            for after in size.differs_for.exits(self._successors):
                 read = f"{name}.each.{after}"
                 self.at_start[after] += [self._load(read, last), *self._raise(kept, read, "sgt")]
-        for after in self._exits(size.nest):
+        for after in size.nest.exits(self._successors):
             read = f"{name}.after.{after}"
             self.at_start[after] += [self._load(read, kept), *self._into_node(read, word)]
-
-    def _exits(self, loop: NaturalLoop) -> list[int]:
-        return sorted({target for number in loop.blocks for target in self._successors[number]} - loop.blocks)
 
     def _local(self, name: str) -> str:
         self.allocations += [

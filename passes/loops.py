@@ -14,6 +14,10 @@ class NaturalLoop(NamedTuple):
     latches: tuple[int, ...]
     parent: int | None  # position in the same list
 
+    def exits(self, successors: list[list[int]]) -> list[int]:
+        """The blocks outside it that it leads to."""
+        return sorted({target for number in self.blocks for target in successors[number]} - self.blocks)
+
 
 class LoopForest(NamedTuple):
     loops: tuple[NaturalLoop, ...]  # outer before inner, otherwise in source order

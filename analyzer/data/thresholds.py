@@ -26,3 +26,4 @@ WIDEST_COUNT = 10.0
 WIDEST_TIME = 100.0
 SLOWEST_BLOCK = 1e-7  # seconds; one that misses every cache takes about as long
 RANKS_PER_HOST = 128  # in emulated runs, and on a target whose hosts no run shows
+FEW_TRIPS = 27  # a larger cap on a loop is no count of directions or neighbours

@@ -13,7 +13,7 @@ from scalejudge.analyzer.data.experiment import Experiment, LoopCounts
 from scalejudge.analyzer.data.normal_form import Monomial, order_of
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.regions import Bound, Expectation, Expected, Quantity, Repeats, Source
-from scalejudge.analyzer.data.thresholds import LEAST_SLOPE, NEIGHBOURS_SETTLE, ROUGH_RESIDUAL
+from scalejudge.analyzer.data.thresholds import FEW_TRIPS, LEAST_SLOPE, NEIGHBOURS_SETTLE, ROUGH_RESIDUAL
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.assumptions import Assumption
 from scalejudge.analyzer.growth.covering import covers, leading
@@ -33,7 +33,6 @@ _BOUNDED = Constraints((UNIT,), is_firm=True)
 _USUAL_BLOCKS_A_TRIP = 3.0  # the test, the body and the step
 _PULL = 0.003  # towards that, where the runs cannot tell one loop's blocks from another's
 _SHARED = 0.8  # a rank's blocks fall by this factor from one rank count to the next
-_FEW_TRIPS = 27  # a larger cap is no count of directions or neighbours
 _FEW_RANKS = 4
 _EXPLAINED = 1.5  # blocks that keep within this factor of their loops' trips have no other cause
 
@@ -236,12 +235,12 @@ class CountModels:
     ) -> bool:
         """`most` is None also where the counts passed the cap."""
         if repeats.most is not None:
-            return most is not None and most > _FEW_TRIPS and bool((trips < (most - 1) * entries).any())
+            return most is not None and most > FEW_TRIPS and bool((trips < (most - 1) * entries).any())
         # The proof of a constant need not give its value, as with min(count, 500).
         expected = self._expectation.expected.get(self._regions[loop.region].id)
         is_proved = expected is not None and expected.per_visit_source == "proved"
         ratios = trips[entries > 0] / entries[entries > 0]
-        return is_proved and repeats.expr == "1" and bool(ratios.max() > max(ratios.min(), _FEW_TRIPS))
+        return is_proved and repeats.expr == "1" and bool(ratios.max() > max(ratios.min(), FEW_TRIPS))
 
     @cached_property
     def _over_ranks(self) -> set[tuple[str, str | None, int]]:

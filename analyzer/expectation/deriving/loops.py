@@ -14,7 +14,7 @@ import numpy as np
 from scalejudge.analyzer.data.arrays import Array
 from scalejudge.analyzer.data.experiment import Experiment, LoopCounts, RecordedSizes
 from scalejudge.analyzer.data.regions import KnownSize, Repeats
-from scalejudge.analyzer.data.thresholds import NEIGHBOURS_SETTLE
+from scalejudge.analyzer.data.thresholds import FEW_TRIPS, NEIGHBOURS_SETTLE
 from scalejudge.analyzer.expectation.deriving.beyond_runs import BeyondRuns
 from scalejudge.analyzer.expectation.deriving.formulas import SizeFormula, SizeFormulas
 from scalejudge.analyzer.expectation.deriving.recorded import NotRecordedError, evaluate, spelled
@@ -27,7 +27,6 @@ from scalejudge.analyzer.growth.terms import EXPONENTIAL, RANKS, UNIT, Order, Te
 
 LOOSEST = 16  # a bound that is this many times the count says nothing of it
 _ROUNDING = 1.5  # trips
-_FEW_TRIPS = 27  # a larger cap is no count of directions or neighbours
 
 _VARIES = "its size follows no exact formula of the parameters in these runs"
 NO_SIZE = "no size of the program bounds its trips"
@@ -177,7 +176,7 @@ def _candidates(
 
 def _ends_early(counts: LoopCounts, cap: Array) -> bool:
     """As a solver does, whose iterations may grow in any way below its cap."""
-    return bool(((cap > _FEW_TRIPS) & (2 * counts.trips < cap * counts.entries) & (counts.trips > 0)).any())
+    return bool(((cap > FEW_TRIPS) & (2 * counts.trips < cap * counts.entries) & (counts.trips > 0)).any())
 
 
 def _constant_part(size: Poly, table: Array) -> float:

@@ -51,7 +51,7 @@ class OverRecordedSizes(Sizes):
         return largest
 
     def name_of(self, size: Size) -> str | None:
-        operation, _ = self.operations.get(size.register, (None, 0))
+        operation = self.defining(size.register)
         if isinstance(operation, NameOp):
             return self.function.variables[operation.variable].name
         value = self._plain.value(size.register)

@@ -36,9 +36,11 @@ def with_derived(analysis: Analysis, experiment: Experiment | None) -> Analysis:
     told = {(region, hole.file, hole.line) for hole in proved.holes for region in hole.regions}
     for path in paths:
         before = expected.get(path.region.id, UNREACHED)
+        if before.expr is not None or before.waits:
+            continue
         per_visit = _proved_visit(before) or path.per_visit
         total = path.visits.times(per_visit)
-        if before.expr is not None or before.waits or not (runs or total.is_declared):
+        if not (runs or total.is_declared):
             continue
         if not per_visit.unknown:
             expected[path.region.id] = _stated(before, per_visit, total, fixed)
