@@ -21,7 +21,7 @@ target_compile_options(scalejudge_runtime PRIVATE -fexceptions)
 target_link_libraries(scalejudge_runtime PUBLIC MPI::MPI_C ${CMAKE_DL_LIBS})
 
 enable_testing()
-foreach(source stencil.c cg.c nbody.cpp samplesort.c advect.c)
+foreach(source stencil.c cg.c nbody.cpp samplesort.c advect.c smooth.c)
   get_filename_component(app ${source} NAME_WE)
   foreach(target ${app} ${app}-fault)
     add_executable(${target} apps/${source})

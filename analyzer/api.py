@@ -60,7 +60,7 @@ def analyze(
 
     `at` is the point to predict, as `"p=4096,n=1000*p"` or `{"p": 4096, "n": "1000*p"}`.
     `bind` holds bindings of parameters to the source, such as `"n=opts.nx"`.
-    `llm` is the base URL of an OpenAI-style server, which is then sent excerpts of the source.
+    `llm` is `"local"`, or the base URL of an OpenAI-style server that is then sent excerpts of the source.
     `network` is a file that `calibrate` wrote, or figures such as `"latency=1us,bandwidth=12.5GBps"`.
     `efficiency` is the least that the scaling curve must hold, and `steps` the length of the real run.
     Limits, accepted places and all that is not given come from the settings, as for the command.
@@ -113,10 +113,7 @@ def _expectation(
     def prove() -> Expectation:
         analysis = for_experiment(experiment, binds, judge is not None, progress, deadline)
         assert analysis is not None
-        if judge:
-            progress("asking the language model", 0)
-            analysis = judge.completed(analysis, experiment)
-        return analysis.expectation
+        return (judge.completed(analysis, experiment) if judge else analysis).expectation
 
     if link(experiment.summaries).main is None or not experiment.is_one_program:
         return None

@@ -7,6 +7,8 @@ from hypothesis import settings
 from reference_inputs import WRITERS
 from toolchain import SHARED, build, scalejudge
 
+from scalejudge.instrument.cache import copy_libraries
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -95,6 +97,12 @@ def own_settings(tmp_path_factory):
         yield
 
 
+@pytest.fixture
+def no_cached_answers(tmp_path, monkeypatch):
+    copy_libraries(tmp_path / "cache")
+    monkeypatch.setenv("SCALEJUDGE_CACHE", str(tmp_path / "cache"))
+
+
 @pytest.fixture(scope="session")
 def sparse(tmp_path_factory):
     """Proof leaves two holes in it: the length of a row, and the iterations."""
@@ -107,6 +115,15 @@ def sparse(tmp_path_factory):
 def sparse_runs(sparse):
     runs = sparse.with_name("runs")
     grid = "--param", "p=1,2,4", "--param", "n=1009,2003,4001,8009", "--repeat", "1"
+    scalejudge("run", *grid, "-o", runs, "--", sparse, "{n}")
+    return runs
+
+
+@pytest.fixture(scope="session")
+def sparse_on_many_ranks(sparse):
+    """As labels need them."""
+    runs = sparse.with_name("many")
+    grid = "--param", "p=27,72", "--param", "n=101,401", "--repeat", "1", "--launcher", "emulate"
     scalejudge("run", *grid, "-o", runs, "--", sparse, "{n}")
     return runs
 

@@ -1,6 +1,7 @@
 """A real small model behind a real server, and a server that only fails."""
 
 import json
+import math
 import os
 import shutil
 import signal
@@ -16,12 +17,16 @@ SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PATH = f"{os.environ['PATH']}{os.pathsep}{ROOT / '.llama' / 'bin'}"
 
 
-@contextmanager
-def serve_process(*options):
-    """`judge serve`, and the URL that it printed."""
+def needs_llama_cpp():
     if not shutil.which("llama-server", path=PATH):
         pytest.skip("llama-server is not installed; scripts/setup-models installs it")
     pytest.importorskip("gguf")
+
+
+@contextmanager
+def serve_process(*options):
+    """`judge serve`, and the URL that it printed."""
+    needs_llama_cpp()
     words = [BIN / "scalejudge", "judge", "serve", "--engine", "llama.cpp", "--port", "0", *map(str, options)]
     with subprocess.Popen(
         words, env={**os.environ, "PATH": PATH}, stdout=subprocess.PIPE, text=True
@@ -36,6 +41,19 @@ def serve_process(*options):
 
 def completion(*texts):
     return 200, {"choices": [{"message": {"content": text}} for text in texts]}
+
+
+def sample(word, **rivals):
+    """With the probabilities of `rivals`, it is that of a server which tells them."""
+    (choice,) = completion(json.dumps({"kind": word, "counts": f"some {word}"}))[1]["choices"]
+    others = [{"token": name[:3], "logprob": math.log(chance)} for name, chance in rivals.items()]
+    tokens = [{"token": token, "top_logprobs": []} for token in ('{"', "kind", '":', ' "')]
+    tokens.append({"token": word[:3], "top_logprobs": others})
+    return choice | ({"logprobs": {"content": tokens}} if rivals else {})
+
+
+def always(word, **rivals):
+    return lambda body: (200, {"choices": [sample(word, **rivals)] * body["n"]})
 
 
 @contextmanager

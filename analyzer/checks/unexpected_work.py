@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from scalejudge.analyzer.checks.common.alarms import placed
+from scalejudge.analyzer.checks.common.answers import by_answers
 from scalejudge.analyzer.checks.common.rules import Case, CheckRule
 from scalejudge.analyzer.data.findings import Finding
 from scalejudge.analyzer.prediction.agreement import Mismatch
+from scalejudge.analyzer.prediction.predictions import Predictions
+from scalejudge.analyzer.prediction.regions import OwnCost
 from scalejudge.analyzer.support.phrases import closeness
 
 RULE = CheckRule("unexpected-work", "Blocks, calls or bytes grow differently from the expectation.")
@@ -16,15 +19,21 @@ RULE = CheckRule("unexpected-work", "Blocks, calls or bytes grow differently fro
 
 def check(case: Case) -> Iterator[Finding]:
     predictions = case.predictions
-    for cost in (cost for cost in predictions.own_costs if cost.work.mismatches):
-        first, *others = map(_finding, cost.work.mismatches)
-        message = " ".join(each.message for each in (first, *others))
-        found = placed(
-            predictions, replace(first, message=message), [predictions.by_id[cost.entry.region.id]]
-        )
-        if cost.work.mismatches[0].claim.source == "llm":
-            found = replace(found, title=f"{found.title}, if the language model is right")
-        yield found
+    costs = [cost for cost in predictions.own_costs if cost.work.mismatches]
+    guessed = [cost for cost in costs if cost.work.mismatches[0].claim.source == "llm"]
+    for cost in costs:
+        if cost.work.mismatches[0].claim.source != "llm":
+            yield _placed(predictions, [cost])
+    for group in by_answers(guessed):
+        found = _placed(predictions, group)
+        yield replace(found, title=f"{found.title}, if the language model is right")
+
+
+def _placed(predictions: Predictions, costs: Sequence[OwnCost]) -> Finding:
+    first, *others = map(_finding, costs[0].work.mismatches)
+    message = " ".join(each.message for each in (first, *others))
+    members = [predictions.by_id[cost.entry.region.id] for cost in costs]
+    return placed(predictions, replace(first, message=message), members)
 
 
 def _finding(mismatch: Mismatch) -> Finding:

@@ -22,6 +22,7 @@ from scalejudge.analyzer.support.settings import setting
 if TYPE_CHECKING:
     from scalejudge.analyzer.data.experiment import Experiment
     from scalejudge.analyzer.data.report import Report
+    from scalejudge.analyzer.judge import Judge
 
 
 def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -114,12 +115,12 @@ class ConfiguredAnalysis:
         self.allowances = Allowances.configured(arguments.memory, arguments.limit)
 
     def report(
-        self, experiment: Experiment, at: str | None, judges: bool = True, deadline: float = math.inf
+        self, experiment: Experiment, at: str | None, judge: Judge | None, deadline: float = math.inf
     ) -> Report:
         from scalejudge.analyzer import api
         from scalejudge.analyzer.support.progress import stages
 
-        binds, judge = self._arguments.bind, self.judge if judges else None
+        binds = self._arguments.bind
         with stages() as progress:
             return api.report_on(
                 experiment, at, binds, judge, progress, self._network, self.allowances, deadline, self._real
@@ -142,5 +143,6 @@ def run(arguments: argparse.Namespace) -> int:
     from scalejudge.analyzer import api
 
     analysis = ConfiguredAnalysis(arguments, arguments.inputs)
-    report = analysis.report(api.load(arguments.inputs, arguments.cores), setting("at", arguments.at))
+    experiment = api.load(arguments.inputs, arguments.cores)
+    report = analysis.report(experiment, setting("at", arguments.at), analysis.judge)
     return analysis.conclude(report, arguments.inputs[0])

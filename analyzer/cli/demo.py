@@ -25,8 +25,10 @@ APPS = {
     "stencil": _App("stencil.c", "16..40", "p=100000"),
     "nbody": _App("nbody.cpp", "512..1536", "p=4096,n=1000000"),
     "samplesort": _App("samplesort.c", "2000..16000", "p=4096,n=1000000"),
+    "smooth": _App("smooth.c", "2000..16000", "p=100000"),
 }
 _RANKS, _MINUTES = "1..216", "2"
+_MINUTES_WITH_A_MODEL = "15"  # on two cores an answer takes minutes; a study that is settled ends sooner
 
 
 def add_parser(subparsers: Any) -> None:
@@ -35,7 +37,10 @@ def add_parser(subparsers: Any) -> None:
         help="build, run and judge a program with a planted fault",
         description="Builds a small MPI program and studies it, printing each command.",
     )
-    parser.add_argument("app", nargs="?", choices=APPS, default="cg", help="the program (default cg)")
+    parser.add_argument("app", nargs="?", choices=APPS, help="the program (default cg; with --llm, smooth)")
+    parser.add_argument(
+        "--llm", metavar="local|URL", help="ask a language model what the loops are meant to count"
+    )
     parser.add_argument("--healthy", action="store_true", help="leave the fault out")
     parser.add_argument(
         "-o",
@@ -58,9 +63,10 @@ def _demo(arguments: argparse.Namespace) -> int:
 
     from scalejudge.analyzer.cli.main import main
 
-    app = APPS[arguments.app]
-    folder = arguments.output / (arguments.app + ("-healthy" if arguments.healthy else ""))
-    source, binary, runs = folder / app.source, folder / arguments.app, folder / "runs"
+    name = arguments.app or ("smooth" if arguments.llm else "cg")
+    app = APPS[name]
+    folder = arguments.output / (name + ("-healthy" if arguments.healthy else ""))
+    source, binary, runs = folder / app.source, folder / name, folder / "runs"
     text = (files("scalejudge.apps") / app.source).read_bytes()
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -76,6 +82,11 @@ def _demo(arguments: argparse.Namespace) -> int:
     compile_with_wrapper("c" if is_c else "c++", *flags)
     outputs = ["--html", str(folder / "report.html"), *(["--json", arguments.json] if arguments.json else [])]
     words = ["study", "--param", f"p={_RANKS}", "--param", f"n={app.sizes}", "--at", app.target]
-    words += ["--minutes", _MINUTES, *outputs, "-o", str(runs), "--", str(binary), "{n}"]
+    words += (
+        ["--llm", arguments.llm, "--minutes", _MINUTES_WITH_A_MODEL]
+        if arguments.llm
+        else ["--minutes", _MINUTES]
+    )
+    words += [*outputs, "-o", str(runs), "--", str(binary), "{n}"]
     _announce("scalejudge", *words)
     return main(words)

@@ -73,8 +73,8 @@ def _expect(arguments: argparse.Namespace) -> int:
     def prove() -> Expectation:
         with stages() as progress:
             analysis = for_program(program, arguments.bind, bool(arguments.explain or judge), progress)
-        if judge:
-            analysis = judge.completed(analysis)
+            if judge:
+                analysis = judge.completed(analysis)
         if arguments.explain:
             stream = sys.stderr if arguments.json == "-" else sys.stdout
             print(explain(analysis, arguments.explain), file=stream)

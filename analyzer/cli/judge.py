@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
+import secrets
 import signal
 import sys
 from collections.abc import Callable
@@ -14,11 +15,14 @@ from typing import Any
 from scalejudge.analyzer.cli.llm import add_llm_arguments, chosen_judge
 from scalejudge.analyzer.cli.output import refuse_overwriting
 from scalejudge.analyzer.judge import BUDGET, Judge
+from scalejudge.analyzer.llm import engines, local
+from scalejudge.analyzer.llm.endpoint import given_key
 from scalejudge.analyzer.support import extras
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.output import output_folder, write_json
 
 MODEL = "Qwen/Qwen2.5-Coder-7B-Instruct"
+_SERVED = {engines.VLLM: MODEL, engines.LLAMA_CPP: local.MODEL}
 
 
 def _at_least(least: float, kind: Callable[[str], float] = int) -> Callable[[str], float]:
@@ -42,17 +46,18 @@ def add_parser(subparsers: Any) -> None:
     add = command("serve", "serve a model on loopback until interrupted", _serve)
     add(
         "--model",
-        help=f"a name on Hugging Face, a folder or a .gguf file (default: the adapter's, or {MODEL})",
+        help=f"a name on Hugging Face, a folder or a .gguf file (default: the adapter's, or {MODEL} in"
+        f" vLLM and {local.MODEL} in llama.cpp)",
     )
     add("--adapter", metavar="DIR", type=Path, help="what `judge train` wrote")
     add(
         "--engine",
-        choices=("vllm", "llama.cpp"),
-        default="vllm",
+        choices=engines.ENGINES,
+        default=engines.VLLM,
         help="llama.cpp needs no GPU (default: vllm)",
     )
     add("--port", type=_at_least(0), default=8000, help="0 picks a free one (default 8000)")
-    add("--install", action="store_true", help="install vLLM, if it is missing, without asking")
+    add("--install", action="store_true", help="install the engine, if it is missing, without asking")
     add(
         "--wait",
         metavar="SECONDS",
@@ -111,22 +116,17 @@ def _say(message: str) -> None:
 
 
 def _serve(arguments: argparse.Namespace) -> int:
-    from scalejudge.analyzer.llm import engines, server
+    from scalejudge.analyzer.llm import keys, server
     from scalejudge.analyzer.llm.adapters import Adapter
     from scalejudge.analyzer.support.settings import cache_folder
 
-    def may_install(question: str) -> bool:
-        if arguments.install or not sys.stdin.isatty():
-            return bool(arguments.install)
-        print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-        return sys.stdin.readline().strip().lower() in ("y", "yes")
-
     adapter = Adapter.read(arguments.adapter) if arguments.adapter else None
-    model, port = arguments.model or (adapter and adapter.base), server.claim_port(arguments.port)
-    if arguments.engine == "vllm":
-        launch = engines.vllm(engines.find_vllm(may_install), model or MODEL, adapter, port)
-    else:
-        launch = engines.llama_cpp(model or f"{MODEL}-GGUF", adapter, port)
+    model = arguments.model or (adapter and adapter.base) or _SERVED[arguments.engine]
+    port, key = server.claim_port(arguments.port), given_key() or secrets.token_urlsafe()
+    program = engines.find(
+        arguments.engine, lambda asked: arguments.install or engines.ask_on_terminal(asked)
+    )
+    launch = engines.COMMANDS[arguments.engine](program, model, adapter, port, key)
     launch.words.extend(arguments.options)
     log = cache_folder("logs") / f"server-{port}.log"
     _say(f"starting {arguments.engine}; its log is {log}")
@@ -134,8 +134,9 @@ def _serve(arguments: argparse.Namespace) -> int:
         signal.signal(number, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # not under nohup
         signal.signal(signal.SIGHUP, signal.default_int_handler)
-    with server.serving(launch, port, log, arguments.wait) as process:
+    with keys.published(key, port) as kept, server.serving(launch, port, log, arguments.wait) as process:
         try:
+            _say(f"its key is in {kept}, where your commands on this machine find it")
             _say("ready; give this to --llm, and stop the server with Ctrl-C:")
             print(f"http://{engines.HOST}:{port}/v1", flush=True)
             status = process.wait()
@@ -236,7 +237,7 @@ def _eval_corpus(arguments: argparse.Namespace) -> int:
 
 
 def _eval(arguments: argparse.Namespace) -> int:
-    from scalejudge.analyzer.training.evaluation import evaluate, sample
+    from scalejudge.analyzer.training.evaluation import evaluate, sample, trusted_from
     from scalejudge.analyzer.training.examples import read_split
 
     folder = arguments.dataset
@@ -255,7 +256,12 @@ def _eval(arguments: argparse.Namespace) -> int:
     rows = evaluate(examples, read_split(folder, "train") or examples, tuned, base)
     families = len({example.family for example in examples})
     if arguments.json:
-        document = {"schema": 1, "families": families, "methods": list(map(asdict, rows))}
+        document = {
+            "schema": 1,
+            "families": families,
+            "trust": trusted_from(rows),
+            "methods": list(map(asdict, rows)),
+        }
         write_json(arguments.json, document)
     if arguments.json != "-":
         print(f"Share that is right, with 95% intervals, in {families} codes\n")
@@ -264,4 +270,14 @@ def _eval(arguments: argparse.Namespace) -> int:
         for row in rows:
             cells = row.method, row.all, row.open, row.answered, row.share, row.best_guess or ""
             print(f"| {' | '.join(map(str, cells))} |")
+        if tuned and (trust := trusted_from(rows)):
+            print(
+                f"\nFrom {trust:.0%} sure it is right nine times in ten; for findings, give"
+                f" --llm-trust {trust:g}"
+            )
+        elif tuned:
+            print(
+                "\nAt no confidence are enough of its answers right nine times in ten, so they"
+                " give notes only"
+            )
     return 0

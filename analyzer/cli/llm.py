@@ -7,6 +7,7 @@ import sys
 
 from scalejudge.analyzer.judge import BUDGET, CONFIDENCE, PROMPTS, SAMPLES, Judge
 from scalejudge.analyzer.llm.endpoint import TIMEOUT
+from scalejudge.analyzer.llm.local import MODEL
 from scalejudge.analyzer.support.settings import setting
 
 
@@ -17,10 +18,17 @@ def add_llm_arguments(
 ) -> None:
     group = parser.add_argument_group("language model")
     group.add_argument(
-        "--llm", metavar="URL", help=f"{purpose}; an OpenAI-style base URL such as http://127.0.0.1:8000/v1"
+        "--llm",
+        metavar="local|URL",
+        help=f"{purpose}. `local` starts one on this machine; a URL is an OpenAI-style"
+        " base such as http://127.0.0.1:8000/v1",
     )
-    group.add_argument("--llm-model", metavar="NAME", help="which of its models (default: the one it offers)")
-    parser.set_defaults(llm_samples=None, llm_prompts=None, llm_confidence=None)
+    group.add_argument(
+        "--llm-model",
+        metavar="NAME",
+        help=f"which model (default: the one that the URL offers; for local, {MODEL})",
+    )
+    parser.set_defaults(llm_samples=None, llm_prompts=None, llm_confidence=None, llm_trust=None)
     if votes:
         group.add_argument(
             "--llm-samples",
@@ -28,10 +36,20 @@ def add_llm_arguments(
             help=f"answers that vote, where the server gives no probabilities (default {SAMPLES})",
         )
         group.add_argument(
-            "--llm-prompts", metavar="N", help=f"the most quantities to ask about (default {PROMPTS})"
+            "--llm-prompts",
+            metavar="N",
+            help=f"the most quantities to ask about (default {PROMPTS}; all without runs)",
         )
         group.add_argument(
-            "--llm-confidence", metavar="P", help=f"below which an answer is dropped (default {CONFIDENCE})"
+            "--llm-confidence",
+            metavar="P",
+            help=f"below which an answer is dropped (default {CONFIDENCE}; 0 without runs)",
+        )
+        group.add_argument(
+            "--llm-trust",
+            metavar="P",
+            help="the confidence from which counts that disagree are a finding, as"
+            " `judge eval` gives it (default: that of a model that was measured)",
         )
     group.add_argument("--llm-budget", metavar="TOKENS", help=f"the longest prompt (default {BUDGET})")
     group.add_argument(
@@ -52,6 +70,7 @@ def chosen_judge(arguments: argparse.Namespace) -> Judge | None:
         arguments.llm_budget,
         arguments.llm_prompts,
         arguments.llm_confidence,
+        arguments.llm_trust,
     )
     if not judge.endpoint.is_local:
         print(f"scalejudge: excerpts go to the language model at {judge.endpoint.host}", file=sys.stderr)

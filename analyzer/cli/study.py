@@ -7,6 +7,7 @@ import re
 import shlex
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,7 @@ MINUTES = 10
 _MOST_RANKS = {"emulate": 16384, "mpirun": 256, "slurm": 128, "simgrid": 512}
 _FEWEST_RANKS, _LINES_OF_A_LOG = 16, 6
 _FOR_THE_JUDGE, _FOR_OUTPUT = 0.3, 10  # a part of the time; seconds
+_FOR_ITS_ANSWERS = 0.2  # a part of the time that is left for the judge
 
 
 def add_parser(subparsers: Any) -> None:
@@ -83,8 +85,12 @@ def _study(arguments: argparse.Namespace) -> int:
     at = completed(setting("at", arguments.at), {name: listed[-1] for name, listed in values.items()})
 
     def analyse(experiment: Experiment, deadline: float) -> Report:
-        return analysis.report(experiment, at, False, deadline)
+        return analysis.report(experiment, at, None, deadline)
 
+    if analysis.judge and (server := analysis.judge.endpoint.server):
+        paused = time.monotonic()
+        server.fetch_model()
+        started += time.monotonic() - paused
     launching.interrupt_on_requests_to_end()
     try:
         with holding(campaign.folder, "study"):
@@ -118,10 +124,13 @@ def _judged(
 ) -> Report:
     from scalejudge.analyzer.support.watchdog import OverBudgetError, bounded
 
-    assert report.experiment is not None
+    assert report.experiment is not None and analysis.judge is not None
+    left = deadline - time.monotonic()
+    # The answers that came in time must still be compared with the counts.
+    endpoint = replace(analysis.judge.endpoint, deadline=deadline - left * _FOR_ITS_ANSWERS)
     try:
-        with bounded(deadline - time.monotonic()):
-            judged = analysis.report(report.experiment, at)
+        with bounded(left):
+            judged = analysis.report(report.experiment, at, replace(analysis.judge, endpoint=endpoint))
     except OverBudgetError:
         return report.with_warnings(
             "the time was up before the language model had answered; `analyze --llm` goes on"

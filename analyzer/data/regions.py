@@ -71,6 +71,9 @@ class Judgement:
     samples: int
     holes: tuple[tuple[str, str], ...] = ()  # each quantity's name, and the formula put in its place
     confidence: float | None = None  # in the least sure of them
+    # Whether the model is known to be right at that confidence, and at that of the answers about one visit.
+    trusted: bool = False
+    trusted_per_visit: bool = False
 
 
 class KnownSize(NamedTuple):

@@ -284,7 +284,8 @@ def _judgement(entry: RegionReport) -> dict[str, Any] | None:
     if entry.expected is None or (judgement := entry.expected.judgement) is None:
         return None
     holes = [{"name": name, "expr": text} for name, text in judgement.holes]
-    return asdict(judgement) | {"holes": holes, "borne_out": entry.borne_out}
+    fields = {name: value for name, value in asdict(judgement).items() if name != "trusted_per_visit"}
+    return fields | {"holes": holes, "borne_out": entry.borne_out}
 
 
 def _verdict(finding: Finding) -> dict[str, Any]:

@@ -61,6 +61,13 @@ class Sources:
                 return _numbered(content)
         return []
 
+    def readable_as(self, file: str) -> str | None:
+        """The name under which `lines` gives a file that the debug information names."""
+        if self.lines(file):
+            return file
+        return next((each for each in self.unchecked_headers if Path(each).name == Path(file).name), None)
+
+    @cached_property
     def unchecked_headers(self) -> list[str]:
         """Those without a function, which have no checksum. From now on `lines` gives them too.
 

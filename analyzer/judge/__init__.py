@@ -1,20 +1,24 @@
-"""The judge: a language model that goes on where proof stops."""
+"""The judge: a language model that says what a loop is meant to count, where the code does not."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from scalejudge.analyzer.llm.endpoint import Endpoint, positive_setting
+from scalejudge.analyzer.support.settings import setting
 
 if TYPE_CHECKING:
     from scalejudge.analyzer.data.experiment import Experiment
     from scalejudge.analyzer.expectation.analysis import Analysis
 
 SAMPLES, MAX_SAMPLES = 3, 32
-BUDGET, MIN_BUDGET = 2048, 512  # tokens of one prompt
-PROMPTS = 10
-CONFIDENCE = 0.9  # docs/evaluation.md says how this was chosen
+BUDGET, MIN_BUDGET = 2560, 512  # tokens of one prompt
+PROMPTS, CONFIDENCE = 10, 0.7  # with runs; without, every quantity is asked about and every answer is kept
+RIGHT_ENOUGH = 0.9  # the share of a model's answers that must be right before one of them makes a finding
+# The confidence from which a model was measured to be that. docs/evaluation.md has the figures.
+_MEASURED = {"HuggingFaceTB/SmolLM3-3B": 0.9}
 
 
 @dataclass(frozen=True)
@@ -22,8 +26,9 @@ class Judge:
     endpoint: Endpoint
     samples: int = SAMPLES
     budget: int = BUDGET
-    prompts: int = PROMPTS
-    confidence: float = CONFIDENCE
+    prompts: int | None = None
+    confidence: float | None = None
+    trust: float | None = None
 
     @classmethod
     def configured(
@@ -35,18 +40,36 @@ class Judge:
         budget: str | None = None,
         prompts: str | None = None,
         confidence: str | None = None,
+        trust: str | None = None,
     ) -> Judge:
         """What is not given comes from the settings."""
+        most = _if_given("llm_prompts", prompts, 1, 1e6)
         return cls(
             Endpoint.configured(url, model, timeout),
             int(positive_setting("llm_samples", samples, SAMPLES, 1, MAX_SAMPLES)),
             int(positive_setting("llm_budget", budget, BUDGET, MIN_BUDGET)),
-            int(positive_setting("llm_prompts", prompts, PROMPTS, 1)),
-            positive_setting("llm_confidence", confidence, CONFIDENCE, 0, 1),
+            None if most is None else int(most),
+            _if_given("llm_confidence", confidence, 0, 1),
+            _if_given("llm_trust", trust, 0, 1),
         )
+
+    def trusted_from(self, model: str) -> float:
+        """The confidence from which counts that disagree are a finding.
+
+        A model that nobody measured has none.
+        """
+        return _MEASURED.get(model, math.inf) if self.trust is None else self.trust
 
     def completed(self, analysis: Analysis, experiment: Experiment | None = None) -> Analysis:
         """With what it left unknown filled in. Whatever goes wrong at the server becomes a warning."""
         from scalejudge.analyzer.judge.completion import Completion
 
-        return replace(analysis, expectation=Completion(self, analysis, experiment).run())
+        try:
+            return replace(analysis, expectation=Completion(self, analysis, experiment).run())
+        finally:
+            if self.endpoint.server:
+                self.endpoint.server.stop()
+
+
+def _if_given(name: str, flag: str | None, least: float, most: float) -> float | None:
+    return None if setting(name, flag) is None else positive_setting(name, flag, least, least, most)

@@ -7,136 +7,109 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 from textwrap import dedent
-from typing import NamedTuple
 
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.parameters import RANKS
-from scalejudge.analyzer.data.regions import BoundedLoop, Quantity
+from scalejudge.analyzer.data.regions import KnownSize, Quantity
 from scalejudge.analyzer.data.sources import Sources
 from scalejudge.analyzer.expectation.analysis import Analysis
-from scalejudge.analyzer.expectation.counting.costs import Keys
+from scalejudge.analyzer.expectation.deriving.call_paths import CallPaths
 from scalejudge.analyzer.expectation.summarising.quantities import short_name
-from scalejudge.analyzer.growth.bounds import Growth, tidied
-from scalejudge.analyzer.growth.terms import Term, format_terms, terms_in
+from scalejudge.analyzer.growth.terms import Term, terms_in
 from scalejudge.analyzer.judge import orders
-from scalejudge.analyzer.judge.choices import choices_for, share_of
+from scalejudge.analyzer.judge.choices import OfferedOrder, choices_for, known_sizes, share_of
 from scalejudge.analyzer.judge.counted_share import counted_share
-from scalejudge.analyzer.judge.excerpts import FileLine, LoopExcerpts
+from scalejudge.analyzer.judge.excerpts import FileLine, LoopExcerpts, code_of, variables_in
+from scalejudge.analyzer.judge.open_loops import OpenLoop
 from scalejudge.analyzer.judge.orders import BadFormulaError
-from scalejudge.analyzer.judge.provenance import Provenance, variables_in
+from scalejudge.analyzer.judge.provenance import Found, Provenance
 from scalejudge.analyzer.judge.question import Question, Quoted
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.settings import setting
 from scalejudge.passes.summary import Function
 
-_MOST_LOOPS, _MOST_FOUND, _MOST_VALUES, _BODY_LINES = 2, 4, 4, 2
-
-
-class BoundLoop(NamedTuple):
-    line: FileLine
-    depth: int  # the loops around it in its function
-    keys: Keys
-
-
-class OpenQuantity(NamedTuple):
-    """The quantities that one declaration stands for. Each call path may give it a name of its own."""
-
-    quantities: list[Quantity]
-    loops: list[BoundLoop]
-
-
-def text_of(growth: Growth) -> str:
-    return format_terms(tidied(growth).upper)
+# What a prompt shows at most. On a processor, each line costs the model a second.
+_MOST_FOUND, _MOST_MACROS, _MOST_VALUES, _BODY_LINES, _MOST_CALLERS, _MOST_CALLS = 5, 2, 3, 2, 3, 3
 
 
 def _name_of(function: Function | None) -> str:
     name = short_name(function.name) if function else ""
-    return "" if not name or name.startswith(("_Z", "_Q")) else f" in {name}"
+    return "" if name.startswith(("_Z", "_Q")) else name
 
 
 class Describer:
-    def __init__(self, analysis: Analysis, experiment: Experiment | None = None) -> None:
-        self._analysis, self._experiment = analysis, experiment
+    def __init__(self, analysis: Analysis, paths: CallPaths, experiment: Experiment | None) -> None:
+        self._analysis, self._paths, self._experiment = analysis, paths, experiment
         self.sources = Sources(analysis.program)
-        self._excerpts, self._provenance = LoopExcerpts(self.sources), Provenance(self.sources, self._value)
-        self._keys = {region.id: keys for keys, region in analysis.regions.items()}
+        self._excerpts = LoopExcerpts(self.sources)
+        self._known = known_sizes(analysis.expectation, self._name_in_source)
+        ran = {keys[-1] for keys in paths.found}
+        self._provenance = Provenance(analysis.dependence, self.sources, self._value, ran)
 
-    def subjects(self) -> list[OpenQuantity]:
-        """Those that proof leaves open and some region's cost waits for, the most expensive first."""
-        expected, found = self._analysis.expectation.expected, dict[object, OpenQuantity]()
-        for quantity in (*self._analysis.expectation.quantities, *self._unnamed()):
-            waiting = [expected[region] for region in quantity.regions if expected[region].expr is None]
-            loops = [loop for loop in self._loops(quantity) if not self._excerpts.is_implied(loop.line)]
-            if quantity.expr is None and loops and not all(each.waits for each in waiting):
-                place = quantity.file, quantity.line, re.sub(r"_\d+$", "", quantity.name.rpartition(".")[2])
-                subject = found.setdefault(place, OpenQuantity([], []))
-                subject.quantities.append(quantity)
-                subject.loops.extend(loops)
-        return list(found.values())
-
-    def _unnamed(self) -> Iterator[Quantity]:
-        """For the loops that stop a proof, though their function's summary names no size for them."""
-        analysis, loops = self._analysis, dict[FileLine, list[BoundedLoop]]()
-        holes = {FileLine(h.file, h.line): h for h in analysis.expectation.holes if h.quantity is None}
-        for keys, account in analysis.accounts.items():
-            for step in account.steps if account.kind == "function" else ():
-                line = FileLine(step.site.file, step.site.line)
-                if line in holes and step.loop is not None and step.trips and step.trips.holes:
-                    loops.setdefault(line, []).append(BoundedLoop(analysis.regions[keys].id, step.loop))
-        for line, bounded in loops.items():
-            name = f"{short_name(holes[line].function)}_trips_{line.number}"
-            yield Quantity(name, *line, loops=tuple(bounded), regions=holes[line].regions)
-
-    def _loops(self, quantity: Quantity) -> Iterator[BoundLoop]:
-        for bounded in quantity.loops:
-            keys = self._keys[bounded.region]
-            loops, depth = self._analysis.program.loops_of(keys[-1]), 0
-            loop = outer = loops[bounded.number]
-            while outer.parent is not None:
-                outer, depth = loops[outer.parent], depth + 1
-            yield BoundLoop(FileLine(self._function(keys).file, loop.line), depth, keys)
-
-    def _function(self, keys: Keys) -> Function:
-        return self._analysis.program.regions_by_key[keys[-1]].function
-
-    def question(self, subject: OpenQuantity) -> Question:
+    def question(self, subject: OpenLoop) -> Question:
+        """Without a source if the file cannot be quoted."""
         excerpts = self._excerpts
-        quoted = {excerpts.loop(loop.line): loop.keys for loop in subject.loops if excerpts.text(loop.line)}
-        # A second loop tells more only if it spells its bound another way.
-        loops = list({excerpts.header(loop): loop for loop in reversed(quoted)}.values())
-        loops = sorted(loops, key=list(quoted).index)[:_MOST_LOOPS]
-        nests = [self._nest(loop, is_first=loop == loops[0]) for loop in loops]
-        shown, elsewhere = {line for nest in nests for line in nest}, list[Quoted]()
-        for loop in loops[:1]:
-            callers = [self._function(quoted[loop][:depth]) for depth in range(1, len(quoted[loop]) + 1)]
-            for what, lines, hops, abridged in islice(self._provenance.trace(loop, callers), _MOST_FOUND):
-                new = self._quoted([line for line in lines if abridged or line not in shown], 1 + hops, what)
-                elsewhere += [each._replace(text=abridged) for each in new[-1:]] if abridged else new
-                shown.update(lines)
+        loop = subject.line if subject.factors[0].number is None else excerpts.loop(subject.line)
+        nest = self._nest(subject, loop) if excerpts.text(loop) else []
+        shown, elsewhere = set(nest), list[Quoted]()
+        for what, lines, hops, abridged in islice(self._found(subject, shown), _MOST_FOUND) if nest else ():
+            new = self._quoted(lines, 1 + hops, what)
+            elsewhere += [each._replace(text=abridged) for each in new[-1:]] if abridged else new
+        macros = list(islice(excerpts.macros([loop, *sorted(shown - set(nest))]), _MOST_MACROS))
         return Question(
-            excerpts.header(loops[0]) if loops else subject.quantities[0].name,
+            excerpts.header(loop) if len(subject.positions) == 1 else excerpts.statement(loop).strip(" {"),
             self._parameters,
-            # The loop that is asked about stands last, next to the question.
-            tuple(
-                each
-                for rank, nest in reversed(list(enumerate(nests)))
-                for each in self._quoted(nest, 2 * rank, "also bounds a loop" if rank else "the loop")
-            ),
-            tuple(elsewhere),
-            division=self._division,
-            values=self._values(sorted(shown)),
-            choices=choices_for(self.share),
+            tuple(self._quoted(nest, 0, "the loop")),
+            (*(Quoted(text, 2, place="macros:") for text in macros), *elsewhere),
+            self._division,
+            self._values([loop, *sorted(shown)]),
+            self._choices,
+            tuple(self._structure(subject)),
         )
 
-    def _nest(self, loop: FileLine, is_first: bool) -> list[FileLine]:
-        excerpts = self._excerpts
-        lines = [*excerpts.comment_above(loop), loop, *excerpts.body(loop)[: _BODY_LINES if is_first else 1]]
-        return sorted({*lines, *excerpts.around(loop)[-2:], *excerpts.exits(loop)}) if is_first else lines
+    def _name_in_source(self, size: Quantity | KnownSize) -> str | None:
+        """None for a name that we made up, and for an object that stands in for one of its fields."""
+        name = re.sub(r"(?<=[a-z])_\d+$", "", size.name).removesuffix(".size").rpartition(".")[2]
+        text = self._excerpts.statement(FileLine(self.sources.readable_as(size.file) or "", size.line))
+        if ".size" in size.name:
+            return f"{name}.size()" if re.search(rf"\b{re.escape(name)}\b", text) else None
+        is_number = re.search(rf"(?<![\w*&])(?<![*&] ){re.escape(name)}\b(?!\.|->)", code_of(text))
+        return name if is_number and len(name) > 1 and name.isidentifier() else None
+
+    def _nest(self, subject: OpenLoop, loop: FileLine) -> list[FileLine]:
+        """With the loops around it as the summary has them, and the test that it stands under."""
+        excerpts, path = self._excerpts, subject.path
+        outer = [path.factors[at] for at in path.nest(subject.factors[0].outer)[-2:]]
+        lines = [excerpts.loop(FileLine(each.sizes.function.file, each.line)) for each in outer]
+        lines += [*excerpts.guard(loop), *excerpts.comment_above(loop), loop]
+        return sorted({*lines, *excerpts.body(loop)[:_BODY_LINES], *excerpts.exits(loop)})
+
+    def _found(self, subject: OpenLoop, shown: set[FileLine]) -> Iterator[Found]:
+        """Only what is new. `shown` gains it."""
+        for factor in subject.factors:
+            for found in self._provenance.trace(factor, subject.keys):
+                if found.lines[-1] not in shown:
+                    yield found._replace(lines=[line for line in found.lines if line not in shown])
+                    shown.update(found.lines)
+
+    def _structure(self, subject: OpenLoop) -> Iterator[str]:
+        regions = self._analysis.program.regions_by_key
+        functions = (regions[key].function for key in subject.keys if key in regions)
+        yield f"call path: {' > '.join(list(filter(None, map(_name_of, functions)))[-_MOST_CALLERS:])}"
+        path, inside, beside = subject.path, list[str](), list[str]()
+        for leaf in (each for each in self._paths.leaves.get(path.region.id, ()) if each.kind == "mpi"):
+            is_inside = any({*subject.positions} & {*path.nest(site)} for site in path.sites_of(leaf))
+            (inside if is_inside else beside).append(leaf.name)
+        if inside or beside:
+            yield (
+                f"MPI calls {'in' if inside else 'near'} the loop:"
+                f" {', '.join((inside or beside)[:_MOST_CALLS])}"
+            )
 
     def _quoted(self, lines: list[FileLine], rank: int, what: str) -> list[Quoted]:
         texts = dedent("\n".join(map(self._excerpts.statement, lines))).split("\n")
-        place = "".join(f"{what}{_name_of(self.sources.function_at(*line))}:" for line in lines[-1:])
-        return [Quoted(text, rank, place=place) for text in texts if text.strip()]
+        name = _name_of(self.sources.function_at(*lines[-1])) if lines else ""
+        return [Quoted(text, rank, place=f"{what}{name and ' in '}{name}:") for text in texts if text.strip()]
 
     @cached_property
     def _parameters(self) -> tuple[tuple[str, str], ...]:
@@ -144,28 +117,25 @@ class Describer:
         return tuple((name, "ranks" if name == RANKS else "input") for name in names)
 
     @cached_property
-    def share(self) -> Term | None:
-        if stated := setting("llm_share"):
-            try:
-                return share_of(terms_in(orders.read(stated, self._analysis.request.parameters)) or ())
-            except BadFormulaError as error:
-                raise InputError(f"the setting llm_share {error}; write one such as n**3/p") from None
-        if self._experiment and (counted := counted_share(self._experiment)):
-            return counted
-        sizes = (size for account in self._analysis.accounts.values() for size in account.sizes.values())
-        nests = (
-            term for account in self._analysis.accounts.values() for term in account.cost.per_visit.upper
-        )
-        return share_of((term for size in sizes if not size.holes for term in tidied(size).upper), nests)
+    def _share(self) -> Term | None:
+        if not (stated := setting("llm_share")):
+            return share_of(self._known, counted_share(self._experiment) if self._experiment else None)
+        try:
+            terms = terms_in(orders.read(stated, self._analysis.request.parameters)) or ()
+        except BadFormulaError as error:
+            raise InputError(f"the setting llm_share {error}; write one such as n**3/p") from None
+        return share_of(self._known._replace(names={term: [] for term in terms}))
+
+    @cached_property
+    def _choices(self) -> tuple[OfferedOrder, ...]:
+        return choices_for(self._known, [name for name, _ in self._parameters], self._share)
 
     @property
     def _division(self) -> str:
-        if self.share is None:
+        if self._share is None:
             return ""
-        is_divided = self.share.power_of(RANKS) < 0
-        return f"a rank holds {self.share} items" + (
-            " of a fixed whole" if is_divided else ", whatever their number"
-        )
+        whole = " of a fixed whole" if self._share.power_of(RANKS) < 0 else ", whatever the number of ranks"
+        return f"a rank holds {self._share} items{whole}"
 
     def _value(self, scope: Function | None, name: str, is_field: bool) -> str | None:
         return self._analysis.readings.growth(scope.name if scope else "", name, is_field)

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import islice, takewhile
-from pathlib import PurePath
 from typing import NamedTuple
 
-from scalejudge.analyzer.data.languages import is_fortran
 from scalejudge.analyzer.data.sources import Sources
+from scalejudge.passes.summary import Function
 
 _MAX_WIDTH, _MAX_CONTINUED, _MAX_BODY = 300, 4, 400
 _COMMENT = re.compile(
-    r'//.*|/\*.*?(?:\*/|$)|^\s*\*(?:[\s/*].*|$)|^\s*!.*|\s!\s(?!.*(?:;|\)\s*{?$)).*|"[^"]*"|\'[^\']*\''
+    r'//.*|/\*.*?(?:\*/|$)|^\s*\*(?:[\s/*=-].*|$)|^\s*!.*|\s!\s(?!.*(?:;|\)\s*{?$)).*|"[^"]*"|\'[^\']*\''
 )
-_COMMENT_LINE = re.compile(r"\s*(?://|/\*|\*(?:[\s/*]|$)|!(?!\$))")
+_COMMENT_LINE = re.compile(r"\s*(?://|/\*|\*(?:[\s/*=-]|$)|!(?!\$))")
 _LOOP = re.compile(r"\b(?:for|while)\s*\(|^[\s\d]*(?:\w+\s*:\s*)?do\b", re.I)
-_CONTROL = re.compile(r"(?:}\s*)?(?:for|while|if|else|do)\b", re.I)
+_CONTROL = re.compile(r"(?:}\s*)?(?:else\s*)?(?:for|while|if|do)\b", re.I)
 _LEAVES = re.compile(r"\b(?:break|return|goto)\b|\bexit\b(?!\s*\()", re.I)
 _ENDLESS = re.compile(r"(?:\w+\s*:\s*)?do|while\s*\(\s*(?:1|true)\s*\)|for\s*\([^;]*;\s*;.*", re.I)
+_BARE_DO = re.compile(r"\s*(?:\w+\s*:\s*)?do\s*", re.I)
 _CLOSING_TEST = re.compile(r"\s*}?\s*while\s*\(.*\)\s*;")
+_INDICES = r"(?:\[(?:[^\[\]]|\[[^\[\]]*\])*\]|\((?:[^()]|\([^()]*\))*\))*"
+_USE = re.compile(rf"(->|\.|%)?\s*\b([A-Za-z_]\w*)\b(?!\s*(?:->|\.[A-Za-z_]|::|\(\))|{_INDICES}%)")
+_DEFINE = re.compile(r"\s*#\s*define\s+(\w+)")
+_RETURN = re.compile(r"\breturn\s+[^;\s]")
+_MAX_ARGUMENT_LINES = 40
 
 
 class FileLine(NamedTuple):
@@ -35,6 +41,33 @@ def code_of(text: str) -> str:
 
 def is_comment(text: str) -> bool:
     return bool(_COMMENT_LINE.match(text))
+
+
+def variables_in(text: str) -> list[tuple[str, bool]]:
+    """Each name, and whether it is a field's."""
+    return [(name, bool(member)) for member, name in _USE.findall(code_of(text))]
+
+
+def assigns(code: str, name: str) -> bool:
+    """To a variable, a field or an element of that name."""
+    word = rf"\b{re.escape(name)}\b{_INDICES}"
+    pattern = rf"{word}\s*(?:[-+*/|]?=(?![=>])|\+\+|--)|(?:\+\+|--)[\w.>-]*{word}"
+    return bool(name and re.search(pattern, code, re.I))
+
+
+def _arguments(text: str, function: str) -> list[str]:
+    """Those of the first call or definition of the function in the text."""
+    found = re.search(rf"\b{re.escape(function)}\s*\(", text, re.I)
+    arguments, depth = [""], 0
+    for character in text[found.end() :] if found else "":
+        depth += (character in "([") - (character in ")]")
+        if depth < 0:
+            break
+        if character == "," and not depth:
+            arguments.append("")
+        else:
+            arguments[-1] += character
+    return arguments
 
 
 def _indent(text: str) -> int:
@@ -74,7 +107,11 @@ class LoopExcerpts:
         return (FileLine(line.file, number) for number in range(line.number + 1, end))
 
     def loop(self, line: FileLine) -> FileLine:
-        """A compiler places an OpenMP loop at its directive, or at the macro that holds one."""
+        """A compiler places an OpenMP loop at its directive, and Fortran's bare DO at its first statement."""
+        earlier = (FileLine(line.file, number) for number in range(line.number - 1, 0, -1))
+        above = next((each for each in earlier if _is_statement(self.text(each))), line)
+        if _BARE_DO.fullmatch(code_of(self.text(above))) and not _LOOP.search(code_of(self.text(line))):
+            return above
         candidates = (line, *self._after(line, _MAX_CONTINUED))
         for each in candidates:
             if _LOOP.search(text := code_of(self.text(each))) and not text.lstrip().startswith("#"):
@@ -82,11 +119,6 @@ class LoopExcerpts:
             if text.rstrip().endswith((";", "{")):
                 break
         return line
-
-    def is_implied(self, loop: FileLine) -> bool:
-        """A Fortran statement on arrays or strings makes loops that no line of source tells apart."""
-        text = self.text(self.loop(loop))
-        return bool(text) and is_fortran(PurePath(loop.file)) and not _LOOP.search(code_of(text))
 
     def header(self, loop: FileLine) -> str:
         """Without a body on the same line."""
@@ -103,7 +135,7 @@ class LoopExcerpts:
         worded = [
             each
             for each in block
-            if is_comment(text := self.text(each)) and re.search("[A-Za-z]{3}", text) and text[-1] != ";"
+            if is_comment(text := self.text(each)) and re.search("[A-Za-z]{3}", text) and ";" not in text
         ]
         return sorted({*worded[:1], *worded[-1:]})
 
@@ -133,6 +165,10 @@ class LoopExcerpts:
                     found.insert(0, FileLine(line.file, number))
         return found
 
+    def guard(self, line: FileLine) -> list[FileLine]:
+        """The test that a line stands directly under."""
+        return [each for each in self.around(line)[-1:] if not _LOOP.search(code_of(self.text(each)))]
+
     def body(self, loop: FileLine) -> list[FileLine]:
         """Its statements, and the test that closes a do-while."""
         if code_of(self.statement(loop)).rstrip().endswith((";", "}")):
@@ -158,3 +194,49 @@ class LoopExcerpts:
         leaving = islice((line for line in body if _LEAVES.search(code_of(self.text(line)))), 2)
         found = {each for line in leaving for each in (*self.around(line)[-1:], line)} - {loop}
         return sorted(found | {line for line in body[-1:] if _CLOSING_TEST.match(self.text(line))})
+
+    def last_assignment(self, name: str, use: FileLine, first: int) -> FileLine | None:
+        """Of a function's own variable, from that line of the function up to its use."""
+        assignment = re.compile(rf"(?<![\w.>%]){re.escape(name)}\s*(?:[-+*/]?=(?![=>])|:(?!:)\s*\w)", re.I)
+        earlier = (FileLine(use.file, number) for number in range(use.number, first - 1, -1))
+        return next((line for line in earlier if assignment.search(code_of(self.text(line)))), None)
+
+    def returns(self, function: Function) -> list[FileLine]:
+        lines = (FileLine(function.file, number) for number in self._sources.span(function))
+        return [line for line in lines if _RETURN.search(code_of(self.text(line)))]
+
+    def argument(self, call: FileLine, callee: Function, parameter: str) -> str:
+        """As the call spells it; empty if that cannot be told."""
+        name = re.sub(r"<.*>", "", callee.name).rpartition("::")[2]
+        declared = _arguments(self._from_here(FileLine(callee.file, callee.line)), name)
+        spelled = re.compile(rf"\b{re.escape(parameter)}\b", re.I)
+        given = zip(declared, _arguments(self._from_here(call), name), strict=False)
+        return next((text.strip(" &") for own, text in given if parameter and spelled.search(own)), "")
+
+    def _from_here(self, line: FileLine) -> str:
+        lines = self._sources.lines(line.file)[line.number :][:_MAX_ARGUMENT_LINES]
+        return " ".join(" ".join(map(code_of, lines)).replace(" & ", " ").split())
+
+    def macros(self, lines: Iterable[FileLine]) -> Iterator[str]:
+        """The definitions of those that the lines use. One that reads a field or renames explains itself."""
+        for name in dict.fromkeys(name for line in lines for name, _ in variables_in(self.statement(line))):
+            if (line := self._defines.get(name)) is not None:
+                text = self.text(line)
+                for following in self._after(line, _MAX_CONTINUED):
+                    text = (
+                        f"{text[:-1].rstrip()} {self.text(following).strip()}"
+                        if text.endswith("\\")
+                        else text
+                    )
+                if _LOOP.search(text) or not re.search(r"->|define\s+\w+\s+[A-Za-z_]\w*$", text):
+                    yield " ".join(text.split())
+
+    @cached_property
+    def _defines(self) -> dict[str, FileLine | None]:
+        """None for a name with several definitions, since the text does not tell which was compiled."""
+        found: dict[str, dict[str, FileLine]] = {}
+        for file in (*sorted(self._sources.checksums), *self._sources.unchecked_headers):
+            for number, text in enumerate(self._sources.lines(file)):
+                if defined := _DEFINE.match(text):
+                    found.setdefault(defined[1], {})[" ".join(text.split())] = FileLine(file, number)
+        return {name: None if len(lines) > 1 else next(iter(lines.values())) for name, lines in found.items()}

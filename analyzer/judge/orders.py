@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import lru_cache
 
 from scalejudge.analyzer.expectation.symbolic import algebra
@@ -16,7 +16,6 @@ from scalejudge.analyzer.growth.covering import covers
 from scalejudge.analyzer.growth.terms import EXPONENTIAL, RANKS, Term, format_terms
 from scalejudge.analyzer.support.errors import InputError
 
-_UNKNOWN = re.compile(r"\?\d+")
 _MAX_LENGTH, _MAX_EXPONENT, _MAX_TERMS = 200, 9, 8
 
 
@@ -96,16 +95,20 @@ def same(left: str, right: str) -> bool:
     return is_within(left, right) and is_within(right, left)
 
 
+def same_powers(left: str, right: str) -> bool:
+    """Runs seldom tell a logarithm from a constant: a tree may have as many levels on 64 ranks as on 216."""
+    one, other = (format_terms({Term(term.powers) for term in growth(text).upper}) for text in (left, right))
+    return same(one, other)
+
+
 def coarse(text: str) -> str:
     return _main_terms(_coarse(text))
 
 
-def filled(text: str, holes: Mapping[str, str]) -> str | None:
-    """The formula with its unknown trip counts put in; None if one is left open."""
-    if not set(_UNKNOWN.findall(text)) <= holes.keys():
-        return None
+def product(*factors: str) -> str:
+    """Its main terms. What no sum of powers can spell, such as 2**n, stays as it is."""
+    text = "*".join(f"({factor})" for factor in factors)
     try:
-        # A loop over ranks costs p, even where the loop inside it has few trips.
-        return _main_terms(growth(_UNKNOWN.sub(lambda found: f"(1 + {holes[found[0]]})", text)).upper)
+        return "0" if "0" in factors else _main_terms(growth(text).upper)
     except BadFormulaError:
-        return None
+        return text if factors[1:] else factors[0]

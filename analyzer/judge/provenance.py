@@ -1,57 +1,35 @@
-"""Finds the lines that set what a loop's length depends on.
+"""Finds the lines that set a loop's bound, by following the data flow of the summary backwards.
 
-The analysis has lost track of these values, so this goes by names in the text. A wrong line costs tokens,
-and nothing is proved from it.
+A load leads to the stores that the points-to analysis lets reach it, a parameter to the caller's argument,
+and a call to what it returns. Only within one function is a variable's assignment looked for by name, since
+a plain copy leaves no operation with a line.
 """
 
 from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.data.sources import Sources
-from scalejudge.analyzer.judge.excerpts import FileLine, LoopExcerpts, code_of, is_comment
-from scalejudge.passes.summary import Function
+from scalejudge.analyzer.expectation.counting.costs import Keys
+from scalejudge.analyzer.expectation.dependence.aliasing import Writer
+from scalejudge.analyzer.expectation.dependence.standard import standard
+from scalejudge.analyzer.expectation.summarising.costs import Factor
+from scalejudge.analyzer.expectation.summarising.whole import Dependence
+from scalejudge.analyzer.judge.excerpts import FileLine, LoopExcerpts, assigns, code_of
+from scalejudge.passes.operations import AddressOp, BinaryOp, CallOp, LoadOp, NameOp, Operand, StoreOp
+from scalejudge.passes.summary import Function, Name
 
-_MAX_HOPS, _WRITES_PER_NAME, _MAX_ARGUMENT_LINES, _WIDEST_DECLARATION, _WIDEST_CALL = 4, 2, 40, 120, 80
-_INDICES = r"(?:\[(?:[^\[\]]|\[[^\[\]]*\])*\]|\((?:[^()]|\([^()]*\))*\))*"
-_USE = re.compile(rf"(->|\.|%)?\s*\b([A-Za-z_]\w*)\b(?!\s*(?:->|\.[A-Za-z_]|::)|{_INDICES}%)(\s*[\[(])?")
-_EXTENT = re.compile(r"(?:\.|->)(?:size|length|c?begin|c?end|empty)\(\)")
-_COUNTER = re.compile(r"\s*(?:for\s*\([^;=]*?|(?:\w+\s*:\s*)?do\s+(?:\d+\s+)?)\b(\w+)\s*[=:](?!:)", re.I)
-_WRITE = re.compile(
-    rf"\b([A-Za-z_]\w*)(?={_INDICES}\s*(?:[-+*/|]?=(?![=>])|\+\+|--|\.(?:push_back|emplace_back|resize|insert)\b))"
-    r"|(?:\+\+|--)(?:\w+(?:->|\.))*([A-Za-z_]\w*)"
-    r"|#\s*define\s+(\w+)"
-)
-_RECEIVES = re.compile(
-    r"MPI_I?(all)?(reduce|gather|toall|bcast|recv|scan|exscan|scatter|sendrecv|get_count)", re.I
-)
-_RETURN = re.compile(r"\breturn\s+([^;\s][^;]*)")
-_CLASS = re.compile(r"^[^(]*\b(?:struct|class)\b[^(]*$")
-_ALLOCATION = re.compile(r"\b(?:[mc]alloc|realloc|new|NULL|nullptr|allocate)\b|alloc\s*[(<]", re.I)
-_SUBSCRIPT = re.compile(r"\[(?:[^\[\]]|\[[^\[\]]*\])*\]|\([^()]*\)(?=%)")
-_TALLY = re.compile(r"\+\+|\+=|push_back|emplace_back|insert")
-# It tells nothing of how far the value goes.
-_RESET = re.compile(r"[^=;]*(?:=\s*-?[01]|\.resize\(0\))\s*;?\s*")
-_DECLARES = re.compile(
-    r"\s*(?!return|delete|else)(?:[\w:]+(?:<.*>)?[\s*&]+)+([\w\s,*\[\]]+);|[^=]*::([\w\s,():]+)$"
-)
-_GLOSSARY = re.compile(r"\W*(?:param\S*\s+(\w+)\s|(\w+)(?:\([\w,]*\))?(?:\s+-+\s|\s{3,})\s*[A-Za-z]+ )")
-_KEYWORD = re.compile(
-    "for|while|if|else|do|then|call|return|break|exit|continue|int|long|short|char|float|double|unsigned|const"
-    r"|auto|static|size_t|sizeof|std|void|bool|integer|min|max|true|false|and|or|not|this|\w+_t|MPI_\w+",
-    re.I,
-)
-
-
-class _NameUse(NamedTuple):
-    name: str
-    is_shared: bool  # a field or an array, which other functions may set under the same name
-    line: FileLine
-    hops: int
+_MOST_HOPS, _MOST_STEPS, _WRITES_A_VALUE, _MOST_UNNAMED_WRITES, _WIDEST_CALL = 4, 400, 2, 4, 70
+_FILLS = frozenset({"push_back", "emplace_back", "resize", "assign", "insert", "emplace", "new", "operator="})
+_TALLY = re.compile(r"\+\+|\+=|push_back|emplace|insert|\b(\w+)\s*=\s*\1\s*\+")
+_RESET = re.compile(
+    r"[^=;]*=\s*(?:-?[01](?:\.0*)?|NULL|nullptr)\s*;?\s*"
+)  # it does not tell how far the value goes
 
 
 class Found(NamedTuple):
@@ -61,164 +39,229 @@ class Found(NamedTuple):
     abridged: str = ""  # to show in place of a long call
 
 
-def variables_in(text: str) -> list[tuple[str, bool]]:
-    """Each name, and whether it is a field's."""
-    return [
-        (name, bool(member))
-        for member, name, _ in _USE.findall(code_of(text))
-        if not _KEYWORD.fullmatch(name)
-    ]
+class _Value(NamedTuple):
+    owner: Definition
+    operand: Operand
+    line: int  # where it is used
+    hops: int
+    is_address: bool = False  # what it points to is wanted
+    name: str = ""  # of that, in the source
+    is_container: bool = False  # only which one it is, is wanted
+    is_counter: bool = False  # the loop's header steps it, so further steps tell nothing
 
 
-def _written_by(text: str) -> Iterator[str]:
-    code = code_of(text)
-    if not (_ALLOCATION.search(code) or _RESET.fullmatch(code) or _COUNTER.match(code)):
-        yield from (name for found in _WRITE.findall(code) for name in found if name)
-    if _RECEIVES.search(code):
-        yield from (name for name, _ in variables_in(code))
-
-
-def _arguments(text: str, function: str) -> list[str]:
-    """Those of the first call or definition of the function in the text."""
-    found = re.search(rf"\b{re.escape(function)}\s*\(", text, re.I)
-    arguments, depth = [""], 0
-    for character in text[found.end() :] if found else "":
-        depth += (character in "([") - (character in ")]")
-        if depth < 0:
-            break
-        if character == "," and not depth:
-            arguments.append("")
-        else:
-            arguments[-1] += character
-    return arguments
-
-
-def _plain_name(function: Function) -> str:
-    return re.sub(r"<.*>", "", function.name).rpartition("::")[2]
+_Step = Iterator[Found | _Value]
+IsKnown = Callable[[Function, str, bool], object]  # of a variable or a field, whose growth is proved
 
 
 class Provenance:
-    def __init__(self, sources: Sources, is_known: Callable[[Function | None, str, bool], object]) -> None:
+    def __init__(self, dependence: Dependence, sources: Sources, is_known: IsKnown, ran: Collection[str]):
+        self._sizes, self._aliasing = dependence.sizes, dependence.writes.aliasing
         self._sources, self._excerpts, self._is_known = sources, LoopExcerpts(sources), is_known
+        self._ran = ran  # the keys of the regions on any call path
+        self._keys: Keys = ()
+
+    def trace(self, factor: Factor, keys: Keys) -> Iterator[Found]:
+        """The most direct first."""
+        self._keys, owner = keys, factor.sizes.definition
+        queue = deque(_Value(owner, operand, factor.line, 0) for operand in _tested_by(factor))
+        seen = set[object]()
+        while queue and len(seen) < _MOST_STEPS:
+            value = queue.popleft()
+            if (key := (value.owner, value.operand, value.is_address)) in seen or value.hops >= _MOST_HOPS:
+                continue
+            seen.add(key)
+            for each in self._from_memory(value) if value.is_address else self._from_register(value):
+                if isinstance(each, Found):
+                    yield each
+                elif each.hops > value.hops:
+                    queue.append(each)
+                else:
+                    queue.appendleft(each)
+
+    def _from_register(self, value: _Value) -> _Step:
+        sizes, function = self._sizes[value.owner], value.owner.function
+        if value.operand in function.parameters:
+            yield from self._from_caller(value)
+        elif isinstance(value.operand, str) and value.operand in sizes.phis:
+            yield from (value._replace(operand=arm) for _, arm in sizes.phis[value.operand][0])
+        match operation := sizes.defining(value.operand):
+            case NameOp():
+                yield from self._from_variable(value, operation)
+            case LoadOp():
+                name = None if operation.name is None else sizes.names[operation.name]
+                last = re.sub(r"\.(size|lower)\d$", "", name.path).rpartition(".")[2] if name else ""
+                if not (name and self._is_known(function, last, "." in name.path)):
+                    yield from self._declared(name, value.hops)
+                    yield value._replace(
+                        operand=operation.address, is_address=not value.is_container, name=last
+                    )
+            case AddressOp():
+                yield value._replace(operand=operation.base)
+            case CallOp():
+                yield from self._from_call(value, operation)
+            case BinaryOp() if operation.line not in (0, value.line):
+                if value.is_container or value.is_counter:
+                    return
+                yield from self._set(value.owner, operation.line, value.hops)
+                yield from (
+                    _Value(value.owner, o, operation.line, value.hops + 1) for o in operation.operands
+                )
+            case _ if operation is not None:
+                yield from (value._replace(operand=operand) for operand in operation.operands)
+
+    def _from_variable(self, value: _Value, read: NameOp) -> _Step:
+        function = value.owner.function
+        variable = function.variables[read.variable]
+        if self._is_known(function, variable.name, False):
+            return
+        yield from self._declared(Name(variable.name, function.file, variable.line), value.hops)
+        used = FileLine(function.file, value.line)
+        line = self._excerpts.last_assignment(variable.name, used, function.line)
+        if line is None or line == used or read.value in function.parameters:
+            is_counter = line == used and self._excerpts.header(used).startswith("for")
+            yield value._replace(operand=read.value, name=value.name or variable.name, is_counter=is_counter)
+        else:
+            yield from self._set(value.owner, line.number, value.hops)
+            yield value._replace(operand=read.value, line=line.number, hops=value.hops + 1)
+
+    def _from_caller(self, value: _Value) -> _Step:
+        """Of the callers, the one on the call path that is asked about."""
+        callee, position = value.owner, value.owner.function.parameters.index(str(value.operand))
+        calls = [each for each in self._aliasing.calls_of.get(callee, ()) if each[0] is not callee]
+        calls.sort(key=lambda each: (each[0].function.key not in self._keys, self._is_idle(each[0])))
+        for caller, call in calls[:1]:
+            if position >= len(passed := self._aliasing.passed(caller, call, callee)):
+                continue
+            is_shown = callee.function.role in ("region", "helper") and caller.function.role != "library"
+            if is_shown:
+                line = FileLine(caller.function.file, call.line)
+                given = self._excerpts.argument(line, callee.function, value.name)
+                is_long = len(self._excerpts.statement(line).strip()) > _WIDEST_CALL
+                if given != value.name:
+                    yield Found(
+                        "set", [line], value.hops, f"{value.name} = {given}" if is_long and given else ""
+                    )
+            hops = value.hops + (is_shown and given != value.name)
+            name = re.split(r"\W+", re.sub(r"\[.*?\]|\(.*?\)", "", given))[-1] if is_shown else value.name
+            yield value._replace(owner=caller, operand=passed[position], line=call.line, hops=hops, name=name)
+
+    def _from_call(self, value: _Value, call: CallOp) -> _Step:
+        for callee in self._aliasing.callees(value.owner, call)[:1]:
+            if callee.function.role == "library":
+                yield from self._from_container(value, call)
+                return
+            for line in self._excerpts.returns(callee.function)[-1:]:
+                yield from self._set(callee, line.number, value.hops + 1)
+                ends = (block.end for block in callee.function.blocks if block.end.opcode == "return")
+                yield from (
+                    _Value(
+                        callee, end.operands[0], line.number, value.hops + 1, is_container=value.is_container
+                    )
+                    for end in ends
+                )
+
+    def _from_container(self, value: _Value, call: CallOp) -> _Step:
+        """Its length is set inside the library, so the user's calls that fill it stand in."""
+        name = None if call.name is None else self._sizes[value.owner].names[call.name]
+        yield from self._declared(name, value.hops)
+        for operand in call.arguments[:1]:
+            fills = self._fills_of(self._aliasing.locations(value.owner, operand))
+            last = name.path.rpartition(".")[2] if name else ""
+            yield from self._from_writes(value._replace(name=last), fills)
+            yield value._replace(operand=operand, is_container=True, name="")
+
+    def _from_memory(self, value: _Value) -> _Step:
+        """Fortran passes by reference, so the caller tells which variable is meant."""
+        source = self._sizes[value.owner].defining(value.operand)
+        if isinstance(source, NameOp):
+            name = value.owner.function.variables[source.variable].name
+            yield value._replace(operand=source.value, name=value.name or name)
+        elif value.operand in value.owner.function.parameters:
+            yield from self._from_caller(value)
+        else:
+            aliasing = self._aliasing
+            locations = aliasing.with_originals(aliasing.locations(value.owner, value.operand))
+            yield from self._from_writes(value, self._fills_of(locations) + aliasing.writers(locations))
+
+    def _from_writes(self, value: _Value, writes: list[Writer]) -> _Step:
+        """Where the analysis merges objects, those that spell the name are the ones that are meant."""
+        by_line = {
+            FileLine(owner.function.file, write.line): (owner, write)
+            for owner, write in writes
+            if owner.function.role != "library" and not self._is_idle(owner)
+        }
+        texts = {line: code_of(self._excerpts.statement(line)) for line in by_line}
+        telling = [line for line, text in texts.items() if text and not _RESET.fullmatch(text)]
+        chosen = [line for line in telling if _spells(texts[line], value.name, by_line[line][1])]
+        chosen = chosen or (telling if len(writes) <= _MOST_UNNAMED_WRITES else [])
+        here = value.owner.function
+        chosen.sort(key=lambda line: (by_line[line][0] is not value.owner, line.file != here.file, line))
+        for line in list({texts[line].strip(): line for line in reversed(chosen)}.values())[::-1][
+            :_WRITES_A_VALUE
+        ]:
+            owner, write = by_line[line]
+            yield from self._set(owner, line.number, value.hops)
+            given = [write.value] if isinstance(write, StoreOp) else self._sources_of(owner, write)
+            is_sent = isinstance(write, CallOp) and not self._aliasing.callees(owner, write)
+            yield from (_Value(owner, each, line.number, value.hops + 1, is_sent) for each in given)
+
+    def _sources_of(self, owner: Definition, call: CallOp) -> list[Operand]:
+        """What a reduction is given to send, or the length that a container is given."""
+        return call.arguments[1:2] if self._aliasing.callees(owner, call) else call.arguments[:1]
+
+    def _is_idle(self, owner: Definition) -> bool:
+        return owner.function.role == "region" and owner.function.key not in self._ran
+
+    def _fills_of(self, locations: Iterable[int]) -> list[Writer]:
+        return [each for location in sorted(locations) for each in self._fills.get(location, ())]
 
     @cached_property
-    def _index(self) -> dict[tuple[str, str], list[FileLine]]:
-        """By "set" or "declared", and a name."""
-        index: dict[tuple[str, str], list[FileLine]] = {}
-        for file in (*sorted(self._sources.checksums), *self._sources.unchecked_headers()):
-            for number, text in enumerate(self._sources.lines(file)):
-                keys = [("set", name) for name in _written_by(text)]
-                keys += [("declared", name) for name in self._explained_by(FileLine(file, number), text)]
-                if _RETURN.search(code_of(text)) and (function := self._sources.function_at(file, number)):
-                    keys.append(("set", _plain_name(function)))
-                for key in dict.fromkeys(keys):
-                    index.setdefault(key, []).append(FileLine(file, number))
-        return index
+    def _fills(self) -> dict[int, list[Writer]]:
+        """By the location of a container."""
+        found: dict[int, list[Writer]] = {}
+        for owner in (each for each in self._aliasing.instances if each.function.role != "library"):
+            for call in owner.calls:
+                callee = self._aliasing.program.callee(owner, call)
+                described = callee and standard(callee.function)
+                if described and described.owner and described.name in _FILLS and call.arguments[1:]:
+                    for location in self._aliasing.locations(owner, call.arguments[0]):
+                        found.setdefault(location, []).append((owner, call))
+        return found
 
-    def trace(self, loop: FileLine, callers: list[Function]) -> Iterator[Found]:
-        """The most direct first. `callers` starts at main."""
-        excerpts, header = self._excerpts, self._excerpts.header(loop)
-        counter = found[1] if (found := _COUNTER.match(header)) else None
-        texts = [header, *map(excerpts.statement, excerpts.exits(loop))]
-        queue = deque(
-            use for use in self._uses(" ".join(map(code_of, texts)), loop, 0) if use.name != counter
-        )
-        seen_uses, seen_lines = set(), {(excerpts.text(loop).strip(), "")}
-        while queue:
-            use = queue.popleft()
-            scope = self._sources.function_at(*use.line)
-            key = use.name, "" if use.is_shared or scope is None else scope.key
-            if key in seen_uses or use.hops >= _MAX_HOPS:
-                continue
-            seen_uses.add(key)
-            passed = list(self._passed(use, callers))
-            is_own = not use.is_shared and bool(passed or self._nearest("set", use, is_own=True))
-            for line in self._nearest("declared", use, is_own)[:1]:
-                yield Found("declared", sorted([*excerpts.comment_of_declaration(line), line]), use.hops)
-            written = [(line, self._value_in(line, use)) for line in self._nearest("set", use, is_own)]
-            for line, value in [*passed, *written[:_WRITES_PER_NAME]]:
-                text = excerpts.text(line).strip()
-                if (key := (text, value if (line, value) in passed else "")) not in seen_lines:
-                    seen_lines.add(key)
-                    around = excerpts.around(line)[-3:] if _TALLY.search(text) else []
-                    is_long = (line, value) in passed and len(excerpts.statement(line)) > _WIDEST_CALL
-                    abridged = f"{use.name} = {value.strip(' &')}" if is_long else ""
-                    yield Found("set", [*around, line], use.hops, abridged)
-                    queue += self._uses(value, line, use.hops + 1)
+    def _set(self, owner: Definition, number: int, hops: int) -> Iterator[Found]:
+        """A tally says nothing without the loops and tests around it."""
+        line = FileLine(owner.function.file, number)
+        if (text := code_of(self._excerpts.text(line))).strip() and not _RESET.fullmatch(text):
+            yield Found(
+                "set", [*(self._excerpts.around(line)[-3:] if _TALLY.search(text) else ()), line], hops
+            )
 
-    def _explained_by(self, line: FileLine, text: str) -> list[str]:
-        """The names of a declaration that has a comment, or the one that a comment lists."""
-        if is_comment(text):
-            return [name for name in found.groups() if name] if (found := _GLOSSARY.match(text)) else []
-        code = code_of(text).rstrip()
-        found = _DECLARES.match(code) if len(code) < _WIDEST_DECLARATION else None
-        if not found or (code == text and not self._excerpts.comment_of_declaration(line)):
-            return []
-        return re.findall(r"(?<![\w\[(])[A-Za-z_]\w*", found[1] or found[2])
-
-    def _value_in(self, line: FileLine, use: _NameUse) -> str:
-        """The part of a statement that gives the value."""
-        code = code_of(self._excerpts.statement(line))
-        found = re.search(rf"\b{use.name}{_INDICES}\s*(?:[-+*/|]?=(?!=)|\.(?:push_back|resize))([^;]*)", code)
-        found = found or _RETURN.search(code)
-        return found[1] if found else ""
-
-    def _uses(self, text: str, line: FileLine, hops: int) -> list[_NameUse]:
-        scope, counters = (
-            self._sources.function_at(*line),
-            map(self._excerpts.text, self._excerpts.around(line)),
-        )
-        skipped = {found[1] for each in counters if (found := _COUNTER.match(each))}
-        return [
-            _NameUse(name, bool(member or indexed), line, hops)
-            for member, name, indexed in _USE.findall(_SUBSCRIPT.sub("[]", _EXTENT.sub("[]", text)))
-            if not (_KEYWORD.fullmatch(name) or name in skipped or self._is_known(scope, name, bool(member)))
-        ]
-
-    def _nearest(self, what: str, use: _NameUse, is_own: bool) -> list[FileLine]:
-        """A function's own variable is looked for there alone. Another's own is no match for a short name."""
-        scope, here = self._sources.function_at(*use.line), use.line
-        span = self._sources.span(scope) if scope else range(0)
-        stem = here.file.rpartition(".")[0]
-
-        def distance(line: FileLine) -> tuple[bool, bool, int]:
-            if line.file == here.file:
-                return False, False, abs(line.number - here.number)
-            return True, not line.file.startswith(stem), 0
-
-        return sorted(
-            (
-                line
-                for line in self._index.get((what, use.name), ())
-                if (line.file == here.file and line.number in span)
-                or not (is_own or self._is_anothers(line, use.name))
-            ),
-            key=distance,
-        )
-
-    def _is_anothers(self, line: FileLine, name: str) -> bool:
-        code = code_of(self._excerpts.text(line))
-        declares = re.match(rf"\s*(?!return|else)(?:[\w:<>]+[\s*&]+)+{name}\b", code)
-        scope = self._sources.function_at(*line) if declares else None
-        # A constructor that the compiler wrote starts at its class, and so seems to hold the fields.
-        return scope is not None and not _CLASS.search(self._excerpts.text(FileLine(scope.file, scope.line)))
-
-    def _passed(self, use: _NameUse, callers: list[Function]) -> Iterator[tuple[FileLine, str]]:
-        scope = self._sources.function_at(*use.line)
-        if scope is None or scope not in callers[1:]:
+    def _declared(self, name: Name | None, hops: int) -> Iterator[Found]:
+        """Only a declaration with a comment or a value tells anything."""
+        if name is None or not (file := self._sources.readable_as(name.file)):
             return
-        name, caller = _plain_name(scope), callers[callers.index(scope, 1) - 1]
-        declared = _arguments(self._whole(FileLine(scope.file, scope.line)), name)
-        position = next(
-            (at for at, text in enumerate(declared) if (use.name, False) in variables_in(text)), None
-        )
-        if position is None:
-            return
-        for number in self._sources.span(caller):
-            line = FileLine(caller.file, number)
-            if number > caller.line and _arguments(code_of(self._excerpts.text(line)) + " ", name) != [""]:
-                yield line, "".join(_arguments(self._whole(line), name)[position : position + 1])
-                return
+        line = FileLine(file, name.line)
+        text, comment = self._excerpts.text(line), self._excerpts.comment_of_declaration(line)
+        if "(" not in code_of(text) and (comment or code_of(text) != text):
+            yield Found("declared", sorted([*comment, line]), hops)
 
-    def _whole(self, line: FileLine) -> str:
-        return " ".join(map(code_of, self._sources.lines(line.file)[line.number :][:_MAX_ARGUMENT_LINES]))
+
+def _spells(text: str, name: str, write: StoreOp | CallOp) -> bool:
+    """Whether the statement writes something of that name. A call may do so in any argument."""
+    if isinstance(write, CallOp):
+        return bool(name and re.search(rf"\b{re.escape(name)}\b(?!\(\)\s*(?:,|$))", text, re.I))
+    return assigns(text, name) or bool(name and re.search(rf"[\s:,]{re.escape(name)}\([^)]", text))
+
+
+def _tested_by(factor: Factor) -> Iterator[Operand]:
+    """What a loop's exits test, or what a template that loops is given."""
+    sizes, function = factor.sizes, factor.sizes.function
+    if factor.number is None:
+        calls = (call for call in sizes.definition.calls if call.line == factor.line)
+        yield from (argument for call in calls for argument in call.arguments)
+        return
+    loop = sizes.headers[function.loops[factor.number - function.first_loop].header]
+    for block in sorted(loop.blocks):
+        if not loop.blocks.issuperset(sizes.successors[block]):
+            yield from function.blocks[block].end.operands

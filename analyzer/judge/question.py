@@ -1,4 +1,4 @@
-"""All that the model may be told about one quantity. Only a rank's share may come from runs."""
+"""All that the model may be told about one quantity. None of its own counts is among that."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scalejudge.analyzer.judge.choices import OfferedOrder
 
-FORMAT = 2  # of the summary that the model reads; described in prompt.py
+FORMAT = 3  # of the summary that the model reads; described in prompt.py
 
 
 class Quoted(NamedTuple):
@@ -24,11 +24,12 @@ class Quoted(NamedTuple):
 class Question:
     loop: str  # the header of the loop that is asked about
     parameters: tuple[tuple[str, str], ...]  # each with what it stands for
-    source: tuple[Quoted, ...] = ()  # that loop, and another with the same bound
+    source: tuple[Quoted, ...] = ()  # that loop, inside those around it
     elsewhere: tuple[Quoted, ...] = ()  # the lines that declare and set the bound
     division: str = ""  # how the data is divided among ranks, in words
     values: tuple[str, ...] = ()
     choices: tuple[OfferedOrder, ...] = ()
+    structure: tuple[str, ...] = ()  # its call path, and the MPI calls nearby
 
     @property
     def names(self) -> list[str]:

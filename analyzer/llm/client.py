@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import re
+import time
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -15,12 +16,14 @@ import httpx
 
 from scalejudge.analyzer.llm.cache import Cache
 from scalejudge.analyzer.llm.endpoint import KEY_VARIABLE, Endpoint
+from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.phrases import one_line
 
 _ATTEMPTS, _FIRST_PAUSE, _LONGEST_PAUSE = 3, 0.25, 20.0
 _FAILURES_IN_A_ROW = 8  # after which the server is left alone
 _MAX_REPLY_BYTES = 4 << 20
 _TOO_LONG = re.compile(r"context.{0,20}(length|size|window)|too (long|large|many tokens)|max_model_len", re.I)
+_TIME_IS_UP = "the time was up; `analyze --llm` goes on"
 _Result = TypeVar("_Result")
 
 
@@ -33,10 +36,13 @@ class ChatRequest:
     max_tokens: int = 256
     wants_probabilities: bool = False
     temperature: float = 0.4  # of several samples; a single one is the likeliest
+    examples: tuple[tuple[str, str], ...] = ()  # questions with their answers, as earlier turns
 
     @property
     def messages(self) -> list[dict[str, str]]:
-        return [{"role": "system", "content": self.system}, {"role": "user", "content": self.user}]
+        taught = (turn for pair in self.examples for turn in zip(("user", "assistant"), pair, strict=True))
+        turns = ("system", self.system), *taught, ("user", self.user)
+        return [{"role": role, "content": content} for role, content in turns]
 
 
 class ServerError(Exception):
@@ -99,40 +105,63 @@ class Client:
         self._checks_name = checks_name
 
     def ask(self, requests: Sequence[ChatRequest]) -> list[Reply]:
-        return _run(self._ask(requests)) if requests else []
+        if requests and (self.model is None or self._checks_name) and not self.endpoint.server:
+            (found,) = self._at_server(lambda http: [self._offered_model(http)], 1)
+            if isinstance(found, ServerError):
+                self.gave_up = self.gave_up or found
+            else:
+                self.model = found
+        keys = [self._cache.key(self.endpoint.url, self.model, self._body(request)) for request in requests]
+        replies: dict[str, Reply] = {key: stored for key in keys if (stored := self._cache.get(key))}
+        for _ in filter(replies.get, keys):
+            self._on_reply()
+        missing = {key: request for key, request in zip(keys, requests, strict=True) if key not in replies}
 
-    async def _ask(self, requests: Sequence[ChatRequest]) -> list[Reply]:
-        endpoint = self.endpoint
+        def fetches(http: httpx.AsyncClient) -> list[Coroutine[Any, Any, list[str]]]:
+            slots = asyncio.Semaphore(self.endpoint.concurrency)
+            return [self._fetch(http, slots, *item) for item in missing.items()]
+
+        replies.update(zip(missing, self._at_server(fetches, len(missing)), strict=True))
+        return [replies[key] for key in keys]
+
+    def _at_server(
+        self, jobs: Callable[[httpx.AsyncClient], list[Coroutine[Any, Any, _Result]]], count: int
+    ) -> list[_Result | ServerError]:
+        async def supervised(http: httpx.AsyncClient) -> list[_Result | ServerError]:
+            async with http:
+                return await self._supervise(jobs(http))
+
+        try:
+            return (
+                _run(supervised(self._connection()))
+                if count and not self.gave_up
+                else [*self._unasked(count)]
+            )
+        except ServerError as error:
+            self.gave_up = error
+            return [*self._unasked(count)]
+
+    def _unasked(self, count: int) -> list[ServerError]:
+        return [self.gave_up or ServerError("the request was cancelled")] * count
+
+    def _connection(self) -> httpx.AsyncClient:
+        endpoint, limits = self.endpoint, httpx.Limits(max_connections=None)
+        try:
+            path = str(endpoint.server.started()) if endpoint.server else None
+        except InputError as error:
+            raise ServerError(str(error)) from None
         try:
             # A site's proxy must not be handed source that was meant for this machine.
-            http = httpx.AsyncClient(
+            return httpx.AsyncClient(
+                base_url="http://localhost/v1" if path else endpoint.url,
                 headers={"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {},
                 timeout=httpx.Timeout(None, connect=min(endpoint.timeout, 10)),
-                limits=httpx.Limits(max_connections=None),
+                limits=limits,
+                transport=httpx.AsyncHTTPTransport(uds=path, limits=limits) if path else None,
                 trust_env=not endpoint.is_local,
             )
         except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
-            self.gave_up = ServerError(f"the proxy or certificate settings cannot be used ({error})")
-            return [self.gave_up] * len(requests)
-        async with http:
-            if (self.model is None or self._checks_name) and not self.gave_up:
-                (found,) = await self._supervise([self._offered_model(http)])
-                if isinstance(found, ServerError):
-                    self.gave_up = self.gave_up or found
-                else:
-                    self.model = found
-            replies: dict[str, Reply] = {}
-            keys = [self._cache.key(endpoint.url, self.model, self._body(request)) for request in requests]
-            missing = {}
-            for key, request in dict(zip(keys, requests, strict=True)).items():
-                if (stored := self._cache.get(key)) is None:
-                    missing[key] = request
-                else:
-                    replies[key] = stored
-            slots = asyncio.Semaphore(endpoint.concurrency)
-            fetched = await self._supervise([self._fetch(http, slots, *item) for item in missing.items()])
-            replies.update(zip(missing, fetched, strict=True))
-        return [replies[key] for key in keys]
+            raise ServerError(f"the proxy or certificate settings cannot be used ({error})") from None
 
     async def _supervise(self, jobs: list[Coroutine[Any, Any, _Result]]) -> list[_Result | ServerError]:
         """A queue at a busy server is no fault, so the time-out is on progress and not on each request."""
@@ -143,17 +172,19 @@ class Client:
         for _ in tasks:
             if self.gave_up:
                 break
+            patience, left = self.endpoint.timeout, self.endpoint.deadline - time.monotonic()
             try:
-                self._count(await asyncio.wait_for(finished.get(), self.endpoint.timeout))
+                self._count(await asyncio.wait_for(finished.get(), min(patience, left)))
             except TimeoutError:
-                self.gave_up = ServerError(f"no answer within {self.endpoint.timeout:g} s (--llm-timeout)")
+                silent = f"no answer within {patience:g} s (--llm-timeout)"
+                self.gave_up = ServerError(silent if patience < left else _TIME_IS_UP)
         for task in tasks:
             task.cancel()
         results: list[Any] = await asyncio.gather(*tasks, return_exceptions=True)
         for result in results:
             if isinstance(result, Exception) and not isinstance(result, ServerError):
                 raise result
-        unasked = self.gave_up or ServerError("the request was cancelled")
+        (unasked,) = self._unasked(1)
         return [unasked if isinstance(result, asyncio.CancelledError) else result for result in results]
 
     def _count(self, task: asyncio.Task[Any]) -> None:
@@ -247,7 +278,7 @@ class Client:
         self, http: httpx.AsyncClient, path: str, body: dict[str, Any] | None
     ) -> tuple[httpx.Response, str]:
         content = bytearray()
-        async with http.stream("POST" if body else "GET", self.endpoint.url + path, json=body) as response:
+        async with http.stream("POST" if body else "GET", path, json=body) as response:
             async for chunk in response.aiter_bytes():
                 content += chunk
                 if len(content) > _MAX_REPLY_BYTES:

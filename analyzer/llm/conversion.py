@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -11,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import gguf
+import gguf.utility
 import numpy as np
-import safetensors
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 from numpy.typing import NDArray
@@ -30,7 +31,7 @@ _ARCHITECTURES = {
     "smollm3": gguf.MODEL_ARCH.SMOLLM3,
 }
 _name_map = cache(gguf.get_tensor_name_map)
-_ELSEWHERE = "give --model a .gguf file made with llama.cpp's own converter"
+_ELSEWHERE = "give a .gguf file made with llama.cpp's own converter"
 _SHARD_INDEX = "model.safetensors.index.json"
 _OPTIONAL_FILES = ("chat_template.jinja", "model.safetensors", _SHARD_INDEX)
 _QUANTIZED = gguf.GGMLQuantizationType.Q8_0
@@ -41,12 +42,13 @@ def model_file(model: str) -> Path:
     folder = _fetched(model, lambda: _download(model))
     shards = sorted(folder.glob("*.safetensors"))
     if not shards:
-        raise InputError(f"--model {model}: has no safetensors weights; {_ELSEWHERE}")
+        raise InputError(f"the model {model}: has no safetensors weights; {_ELSEWHERE}")
     rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
     if rope.get("rope_type", rope.get("type", "default")) != "default":
-        raise InputError(f"--model {model}: scales its position embeddings; {_ELSEWHERE}")
+        raise InputError(f"the model {model}: scales its position embeddings; {_ELSEWHERE}")
 
     def describe(writer: Any) -> None:
+        print(f"scalejudge: converting {model} for llama.cpp; that is done once", file=sys.stderr)
         writer.add_name(model)
         writer.add_block_count(config["num_hidden_layers"])
         writer.add_context_length(config["max_position_embeddings"])
@@ -105,7 +107,7 @@ def _fetched(model: str, download: Callable[[], Any], name: str = "") -> Path:
     try:
         return Path(download())
     except Exception as error:  # the hub's client raises its own, its HTTP library's and the system's
-        raise InputError(f"--model {model}: cannot be fetched ({one_line(str(error), 300)})") from None
+        raise InputError(f"the model {model}: cannot be fetched ({one_line(str(error), 300)})") from None
 
 
 def _json(path: Path) -> Any:
@@ -119,7 +121,7 @@ def _config(model: str) -> dict[str, Any]:
     config = dict(_json(_fetched(model, lambda: hf_hub_download(model, "config.json"), "config.json")))
     if config.get("model_type") not in _ARCHITECTURES:
         raise InputError(
-            f"--model {model}: only Llama, Qwen2 and SmolLM3 models are converted here; {_ELSEWHERE}"
+            f"the model {model}: only Llama, Qwen2 and SmolLM3 models are converted here; {_ELSEWHERE}"
         )
     config.setdefault("num_key_value_heads", config["num_attention_heads"])
     return config
@@ -143,18 +145,18 @@ def _written(stem: str, config: dict[str, Any], describe: Callable[[Any], None])
 
 
 def _tensors(path: Path) -> Iterator[tuple[str, Tensor]]:
+    """One at a time, since a whole model in float32 would not fit a laptop."""
     try:
-        stored = safetensors.deserialize(path.read_bytes())
-    except (OSError, safetensors.SafetensorError) as error:
+        for name, tensor in gguf.utility.SafetensorsLocal(path).tensors.items():
+            if tensor.dtype == "BF16":  # the upper half of a float32, which NumPy has no type for
+                values = (tensor.mmap_bytes().view("<u2").astype("<u4") << 16).view("<f4")
+            elif tensor.dtype in ("F16", "F32"):
+                values = tensor.mmap_bytes().view(f"<f{int(tensor.dtype[1:]) // 8}")
+            else:
+                raise InputError(f"{path}: holds {tensor.dtype} weights; {_ELSEWHERE}")
+            yield name, np.asarray(values, np.float32).reshape(tensor.shape)
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{path}: cannot be read ({error})") from None
-    for name, tensor in sorted(stored):
-        if tensor["dtype"] == "BF16":  # the upper half of a float32, which NumPy has no type for
-            values = (np.frombuffer(tensor["data"], "<u2").astype("<u4") << 16).view("<f4")
-        elif tensor["dtype"] in ("F16", "F32"):
-            values = np.frombuffer(tensor["data"], f"<f{int(tensor['dtype'][1:]) // 8}")
-        else:
-            raise InputError(f"{path}: holds {tensor['dtype']} weights; {_ELSEWHERE}")
-        yield name, values.astype(np.float32).reshape(tensor["shape"])
 
 
 def _renamed(name: str, config: dict[str, Any]) -> str:
@@ -191,7 +193,7 @@ def _describe_tokenizer(writer: Any, folder: Path, size: int, model: str) -> Non
         ):
             splitting = "smaug-bpe"  # Llama 3's rule, without a start token of its own
         case _:
-            raise InputError(f"--model {model}: its tokenizer is not known here; {_ELSEWHERE}")
+            raise InputError(f"the model {model}: its tokenizer is not known here; {_ELSEWHERE}")
     kinds = gguf.TokenType
     tokens = {number: (text, kinds.NORMAL) for text, number in tokenizer["model"]["vocab"].items()}
     for added in tokenizer["added_tokens"]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx
 
-from scalejudge.analyzer.llm.engines import HOST, ServerCommand
+from scalejudge.analyzer.llm.engines import HOST, Address, ServerCommand
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.phrases import one_line
 from scalejudge.analyzer.support.processes import Process, process_group
@@ -37,7 +37,7 @@ def last_words(log: Path) -> str:
 
 
 @contextmanager
-def serving(launch: ServerCommand, port: int, log: Path, wait: float) -> Iterator[Process]:
+def serving(launch: ServerCommand, address: Address, log: Path, wait: float) -> Iterator[Process]:
     with ExitStack() as stack:
         try:
             log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -47,16 +47,17 @@ def serving(launch: ServerCommand, port: int, log: Path, wait: float) -> Iterato
             )
         except OSError as error:
             raise InputError(f"{error.filename}: {error.strerror}") from None
-        _wait_until_ready(process, port, log, wait)
+        _wait_until_ready(process, address, log, wait)
         yield process
 
 
-def _wait_until_ready(process: Process, port: int, log: Path, wait: float) -> None:
+def _wait_until_ready(process: Process, address: Address, log: Path, wait: float) -> None:
     deadline = time.monotonic() + wait
-    with httpx.Client(trust_env=False, timeout=5) as http:
+    path, host = (str(address), HOST) if isinstance(address, Path) else (None, f"{HOST}:{address}")
+    with httpx.Client(transport=httpx.HTTPTransport(uds=path), trust_env=False, timeout=5) as http:
         while process.poll() is None:
             with suppress(httpx.HTTPError):
-                if http.get(f"http://{HOST}:{port}/health").is_success:
+                if http.get(f"http://{host}/health").is_success:
                     return
             if time.monotonic() > deadline:
                 raise InputError(f"the server was not ready after {wait:g} s (--wait):{last_words(log)}")

@@ -66,6 +66,7 @@ class CountClaim:
         noun = f"{COUNT_NOUNS[self.metric]} a visit" if self.per_visit else COUNT_NOUNS[self.metric]
         teller = "the language model" if self.source == "llm" else "the code"
         said = f"at most {self.text}" if self.bound == "upper" else self.text
+        said = "that they do not grow" if self.text == "1" else said
         return f"{noun} grow as {model.text(3)}, but {teller} says {said}"
 
 
@@ -85,6 +86,7 @@ class WorkView:
     mismatches: tuple[Mismatch, ...] = ()
     caveat: str | None = None
     borne_out: bool | None = None  # of what a language model said
+    doubt: Mismatch | None = None  # with an answer of it that is not trusted
 
 
 @dataclass(frozen=True)
@@ -216,14 +218,25 @@ class Agreement:
         guesses = [self._check_guess(region, claim) for claim in claims if claim.source == "llm"]
         checked = [guess.borne_out for guess in guesses if guess.borne_out is not None]
         borne_out = all(checked) if checked else None
-        if borne_out:
-            outcomes += guesses
-        elif not any(outcome.mismatches for outcome in outcomes):
-            outcomes += [guess for guess in guesses if guess.mismatches][:1]
+        outcomes += guesses if borne_out else []
         mismatches = tuple(each for outcome in outcomes for each in outcome.mismatches)
+        exceeded = [each for guess in guesses for each in guess.mismatches if not mismatches]
+        trusted = [each for each in exceeded if self._is_trusted(region, each)]
+        mismatches, doubt = (*mismatches, *trusted[:1]), None if trusted else next(iter(exceeded), None)
         caveat = next((outcome.caveat for outcome in outcomes if outcome.caveat), None)
         agrees = any(outcome.agrees for outcome in outcomes) and not mismatches and not caveat
-        return WorkView(agrees, mismatches, caveat, borne_out)
+        return WorkView(agrees, mismatches, caveat, borne_out, doubt)
+
+    def _is_trusted(self, region: int, mismatch: Mismatch) -> bool:
+        """A model is measured on powers alone, so a logarithm too many proves nothing."""
+        guessed, claim = self.data.guessed[region], mismatch.claim
+        if guessed is None or (said := guessed.judgement) is None:
+            return False
+        assuming = constraints_of(claim.text, claim.bound, guessed.assumptions, self.data.parameters).assuming
+        powers = (Term(order.powers) for order in self._uncovered(claim, guessed, mismatch.model).values())
+        return (said.trusted_per_visit if claim.per_visit else said.trusted) and any(
+            self._growth.outgrows(order, claim.terms, assuming) for order in powers
+        )
 
     def _check_guess(self, region: int, claim: CountClaim) -> WorkView:
         """Only more work than a model expects is a finding, but only a match bears it out."""

@@ -10,7 +10,7 @@ _MODULES = {
     "io": ("darshan",),
     "ask": ("fastembed", "faiss", "pypdf"),
     "train": ("torch", "transformers", "peft"),
-    "gguf": ("gguf", "safetensors", "huggingface_hub"),
+    "gguf": ("gguf", "huggingface_hub"),
 }
 
 

@@ -20,7 +20,7 @@ NAMES = (
     "efficiency", "steps", "main_loop", "known_time", "scaling",
     "at", "fail_on", "network", "memory", "limits", "accept", "bind", "trips", "cost", "values",
     "llm", "llm_model", "llm_timeout", "llm_concurrency", "llm_samples", "llm_budget", "llm_prompts",
-    "llm_confidence", "llm_share", "notes", "embedding", "most_ranks", "tries",
+    "llm_confidence", "llm_trust", "llm_share", "llm_engine", "notes", "embedding", "most_ranks", "tries",
 )  # fmt: skip
 _DECIDE_THE_GATE = ("at", "fail_on", "fail-on", "accept")
 _PREFIX = "SCALEJUDGE_"

@@ -7,12 +7,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import TypeVar
 
 import numpy as np
 
 from scalejudge.analyzer.data.parameters import RANKS
-from scalejudge.analyzer.judge import Judge, orders
+from scalejudge.analyzer.judge import RIGHT_ENOUGH, Judge, orders
 from scalejudge.analyzer.judge.answers import Answer, NoAnswer, consult
 from scalejudge.analyzer.judge.question import Question
 from scalejudge.analyzer.llm.client import Client
@@ -20,7 +21,8 @@ from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.progress import counting
 from scalejudge.analyzer.training.examples import Example, require_current
 
-_RESAMPLES = 2000
+_RESAMPLES, _FEWEST_ANSWERS = 2000, 20
+_THRESHOLDS = 0.0, 0.5, 0.7, 0.8, 0.9, 0.95
 _Item = TypeVar("_Item")
 Guesses = list[str | None]  # a cost for each example
 
@@ -44,6 +46,7 @@ class MethodScore:
     answered: Accuracy  # on those of them for which it gave an answer
     share: Accuracy  # of the open ones, those that it answered
     best_guess: Accuracy | None = None  # what needs no model, on the very ones that it answered
+    confidence: float | None = None  # the least at which a model's answer was kept
 
 
 def accuracy(outcomes: Sequence[tuple[str, bool]]) -> Accuracy:
@@ -67,7 +70,7 @@ def scored(method: str, examples: Sequence[Example], guesses: Guesses) -> Method
     def among(is_counted: Callable[[Example, str | None], object]) -> Accuracy:
         pairs = zip(examples, guesses, strict=True)
         return accuracy(
-            [(e.family, bool(g and orders.same(g, e.cost))) for e, g in pairs if is_counted(e, g)]
+            [(e.family, bool(g and orders.same_powers(g, e.cost))) for e, g in pairs if is_counted(e, g)]
         )
 
     return MethodScore(
@@ -93,6 +96,7 @@ def evaluate(
     """`known` are the examples from which the commonest answer is taken."""
     questions = [example.question for example in examples]
     guesses: dict[str, Guesses] = {
+        "constant": ["1"] * len(questions),
         "the commonest answer": _commonest(questions, known),
         "always a rank's share of the data": [question.share for question in questions],
         "a rank's share, or 1 inside another loop": [
@@ -116,11 +120,22 @@ def _by_confidence(
     """A row for each threshold of confidence, with the baseline's accuracy on the same examples."""
     require_current(examples, "measuring a model")
     answers = _consult(judge, [example.question for example in examples])
-    for least in sorted({0.0, 0.5, 0.7, 0.9, judge.confidence}):
+    for least in sorted({*_THRESHOLDS, judge.confidence or 0.0}):
         said = [a.order if isinstance(a, Answer) and a.confidence >= least else None for a in answers]
         same_ones = [(guess or "0") if own else None for guess, own in zip(baseline, said, strict=True)]
         row = scored(f"{name}, from {least:.0%} sure" if least else f"{name} on the summary", examples, said)
-        yield replace(row, best_guess=scored("", examples, same_ones).answered)
+        yield replace(row, best_guess=scored("", examples, same_ones).answered, confidence=least)
+
+
+def trusted_from(rows: Sequence[MethodScore]) -> float | None:
+    """The least confidence from which the last model of these rows is right often enough for a finding."""
+    own = list(takewhile(lambda row: row.confidence, reversed(rows)))
+    good = [
+        row.confidence
+        for row in own
+        if row.answered.of >= _FEWEST_ANSWERS and row.answered.right >= RIGHT_ENOUGH * row.answered.of
+    ]
+    return min(filter(None, good), default=None)
 
 
 def _consult(judge: Judge, questions: Sequence[Question]) -> list[Answer | NoAnswer]:

@@ -19,11 +19,12 @@ from scalejudge.analyzer.support import files
 from scalejudge.analyzer.support.errors import InputError
 
 SPLITS = ("train", "validation", "test")
+_RENAMED = {"halo": "face"}  # the words of format 2
 
 
 @dataclass(frozen=True)
 class FunctionFacts:
-    """What an example of format 1 holds about a whole function. Format 2 stores these fields empty."""
+    """What an example of format 1 holds about a whole function. Later formats store these fields empty."""
 
     callers: tuple[str, ...] = ()
     loops: tuple[str, ...] = ()
@@ -75,6 +76,7 @@ class Example:
         }
         if self.format > 1:
             asked["choices"], record["is_nested"] = question.choices, self.is_nested
+            asked["structure"] = question.structure
         return record
 
     @property
@@ -85,9 +87,9 @@ class Example:
 
 def require_current(examples: Iterable[Example], purpose: str) -> None:
     """A model is only ever asked about a loop, so an example about a function has no prompt."""
-    if any(example.format < FORMAT for example in examples):
+    if any(example.format == 1 for example in examples):
         raise InputError(
-            f"{purpose} needs examples of format {FORMAT}, and this data set has some of format 1;"
+            f"{purpose} needs examples about loops, and this data set has some of format 1;"
             " make it again with `scalejudge judge dataset --from RUNS`"
         )
 
@@ -161,9 +163,10 @@ def _question(record: Any) -> Question:
         raise ValueError(str(error)) from None
     names = [name for name, _ in parameters]
     choices = [
-        OfferedOrder(_text(word), orders.read(text, names)) for word, text in record.get("choices", ())
+        OfferedOrder(_RENAMED.get(_text(answer), answer), orders.read(text, names), *_texts(sizes))
+        for answer, text, *sizes in record.get("choices", ())
     ]
-    if unknown := [word for word, _ in choices if word not in MEANINGS]:
+    if unknown := [each.word for each in choices if each.word not in MEANINGS]:
         raise ValueError(f"{unknown[0]!r} is no order of growth")
     return Question(
         _text(record["function"]),
@@ -173,6 +176,7 @@ def _question(record: Any) -> Question:
         _text(record["division"]),
         _texts(record["values"]),
         tuple(choices),
+        _texts(record.get("structure", ())),
     )
 
 

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from scalejudge.analyzer.judge import BUDGET, orders
-from scalejudge.analyzer.judge.choices import ANSWER, COUNTS, UNKNOWN
-from scalejudge.analyzer.judge.prompt import COUNTS_LENGTH, request_for
-from scalejudge.analyzer.judge.provenance import variables_in
+from scalejudge.analyzer.judge.choices import UNKNOWN
+from scalejudge.analyzer.judge.excerpts import variables_in
+from scalejudge.analyzer.judge.prompt import ANSWER, COUNTS, COUNTS_LENGTH, request_for
 from scalejudge.analyzer.training.corpus import Sample
 from scalejudge.analyzer.training.examples import Example
 
@@ -54,7 +54,6 @@ def _in_epochs(examples: Sequence[Example], epochs: float, seed: int) -> list[Ex
 
 
 def answer_text(example: Example) -> str:
-    words = (word for word, text in example.question.choices if orders.same(text, example.cost))
-    # A phrase that gave the kind away would make the kind's probability 1, however unsure the model is.
+    words = (each.answer for each in example.question.choices if orders.same(each.formula, example.cost))
     names = " ".join(dict.fromkeys(name for name, _ in variables_in(example.question.loop)))
-    return json.dumps({COUNTS: names[:COUNTS_LENGTH], ANSWER: next(words, UNKNOWN)})
+    return json.dumps({ANSWER: next(words, UNKNOWN), COUNTS: names[:COUNTS_LENGTH]})

@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+from collections import Counter
 from contextlib import suppress
 
 import pytest
@@ -14,12 +15,11 @@ from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.terms import terms_in
 from scalejudge.analyzer.judge import orders
 from scalejudge.analyzer.judge.answers import Answer, NoAnswer, choose
-from scalejudge.analyzer.judge.choices import choices_for
+from scalejudge.analyzer.judge.choices import KnownSizes, choices_for
 from scalejudge.analyzer.judge.question import Question
 
-ROWS = Question(
-    "for (int k = 0; k < row; k++)", (("n", "input"), ("p", "ranks")), choices=choices_for(terms_in("n/p")[0])
-)
+CHOICES = choices_for(KnownSizes({}, Counter()), ["n", "p"], terms_in("n/p")[0])
+ROWS = Question("for (int k = 0; k < row; k++)", (("n", "input"), ("p", "ranks")), choices=CHOICES)
 _FACTOR = r"(n|p|log2\((n|p)(/(n|p))?\))(\*\*([2-9]|\([1-9]/[2-4]\)))?"
 _TERM = f"(1|{_FACTOR}([*/]{_FACTOR}){{0,3}})"
 NORMAL_FORM = re.compile(rf"{_TERM}( \+ {_TERM}){{0,2}}")
@@ -128,7 +128,26 @@ def test_an_answer_may_take_for_granted_that_problems_outgrow_the_ranks(small, l
     assert orders.is_within(small, large) == is_within
 
 
-def test_a_filled_hole_keeps_the_loop_around_it():
-    assert orders.filled("?1*p", {"?1": "n/p**2"}) == "n/p + p"
-    assert orders.filled("?1*n/p", {"?1": "n/p"}) == "n**2/p**2"
-    assert orders.filled("?1*?2", {"?1": "n"}) is None
+def test_a_product_keeps_the_loop_around_a_short_one():
+    assert orders.product("n/p", "n/p") == "n**2/p**2"
+    assert orders.product("p", "0") == "0" and orders.product("2**n") == "2**n"
+
+
+def test_a_score_ignores_logarithms_alone():
+    assert orders.same_powers("log2(n) + log2(p)", "1") and orders.same_powers("n*log2(n)", "n")
+    assert not orders.same_powers("n", "n/p") and not orders.same_powers("p**(1/3)", "log2(p)")
+
+
+def test_answers_that_start_alike_are_told_apart_by_their_later_tokens():
+    choices = choices_for(KnownSizes({}, Counter()), ["n", "p"], None)
+    steps = [
+        ('{"kind": "', {'{"kind": "': 1}),
+        ("sub", {"sub": 0.8, "one": 0.2}),
+        ("domain n", {"domain n": 1}),
+        ("**3", {"**3": 0.5, '",': 0.25, "nonsense": 0.25}),
+        ('",', {'",': 0.75, "/p": 0.25}),
+    ]
+    tokens = [(token, {other: math.log(p) for other, p in others.items()}) for token, others in steps]
+    reply = [said("subdomain n**3"), "\0probabilities" + json.dumps(tokens)]
+    answer = choose(Question("", ROWS.parameters, choices=choices), reply, 1)
+    assert (answer.order, answer.confidence) == ("n**3", pytest.approx(0.8 * 2 / 3 * 0.75))

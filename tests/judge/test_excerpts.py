@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scalejudge.analyzer.judge.excerpts import FileLine, LoopExcerpts
+from scalejudge.analyzer.judge.excerpts import FileLine, LoopExcerpts, assigns
 
 
 def excerpts(text):
@@ -28,9 +28,23 @@ def test_a_loop_is_asked_about_by_its_whole_header(file, text, header):
     assert found.header(found.loop(FileLine(file, 1))) == header
 
 
-def test_fortran_s_statements_on_arrays_are_no_loops_to_ask_about():
-    found = excerpts("outer: DO i = 1, n\n  flux(:, i) = 0\nEND DO outer")
-    assert [found.is_implied(FileLine("a.f90", number)) for number in (1, 2)] == [False, True]
+def test_fortran_s_bare_do_is_found_from_its_first_statement():
+    found = excerpts("steps: DO\n  ! the clock\n  t = timer()\nEND DO steps")
+    assert found.header(found.loop(FileLine("a.f90", 3))) == "steps: DO"
+
+
+@pytest.mark.parametrize(
+    ("code", "is_assigned"),
+    [
+        ("a->n[i] += 2;", True),
+        ("++a.n;", True),
+        ("N(1) = 3", True),
+        ("x[n] = 1;", False),
+        ("if (n == 1)", False),
+    ],
+)
+def test_only_the_left_of_an_assignment_is_written(code, is_assigned):
+    assert assigns(code, "n") == is_assigned
 
 
 def test_a_declaration_gets_its_own_comment_and_not_its_neighbour_s():

@@ -2,13 +2,12 @@
 
 import copy
 import json
-import math
 import socket
 import tomllib
 from dataclasses import replace
 
 import pytest
-from served import completion, faulty_server
+from served import always, completion, faulty_server, sample
 from toolchain import ROOT, build_text, scalejudge
 
 from scalejudge.analyzer import api
@@ -18,36 +17,17 @@ from scalejudge.analyzer.judge import Judge
 from scalejudge.analyzer.llm import engines
 from scalejudge.analyzer.llm.prompts import estimate_tokens
 from scalejudge.analyzer.report import code
-from scalejudge.instrument.cache import copy_libraries
 
-
-@pytest.fixture(autouse=True)
-def empty_cache(tmp_path, monkeypatch):
-    copy_libraries(tmp_path / "cache")
-    monkeypatch.setenv("SCALEJUDGE_CACHE", str(tmp_path / "cache"))
+pytestmark = pytest.mark.usefixtures("no_cached_answers")
 
 
 def judged(binary, url, timeout="20"):
-    judge = Judge.configured(url, timeout=timeout) if url else None
+    judge = Judge.configured(url, timeout=timeout, confidence="0.9") if url else None
     analysis = for_program(read_program(binary), ["n"], explains=True)
     if judge:
         analysis = judge.completed(analysis)
     expectation = analysis.expectation
     return replace(expectation, expected=expectation.expected | expectation.guessed)
-
-
-def sample(word, **rivals):
-    """With the probabilities of `rivals`, it is that of a server which tells them."""
-    (choice,) = completion(json.dumps({"counts": f"some {word}", "kind": word}))[1]["choices"]
-    others = [{"token": name[:3], "logprob": math.log(chance)} for name, chance in rivals.items()]
-    before = '{"', "counts", '": "', "some", f" {word}", '", "', "kind", '":', ' "'
-    tokens = [{"token": token, "top_logprobs": []} for token in before]
-    tokens.append({"token": word[:3], "top_logprobs": others})
-    return choice | ({"logprobs": {"content": tokens}} if rivals else {})
-
-
-def always(word, **rivals):
-    return lambda body: (200, {"choices": [sample(word, **rivals)] * body["n"]})
 
 
 SURE = always("subdomain", subdomain=1)
@@ -67,10 +47,7 @@ SURE = always("subdomain", subdomain=1)
         (completion('{"reason": "the rows are', "", None), "cut off"),
         (always("unknown")({"n": 3}), "does not know"),
         (always("subdomain", subdomain=0.5, one=0.3)({"n": 3}), "under 90% sure"),
-        (
-            (200, {"choices": [sample("subdomain", subdomain=1), sample("halo", halo=1)] * 2}),
-            "under 90% sure",
-        ),
+        ((200, {"choices": [sample("subdomain"), sample("one")] * 2}), "under 90% sure"),
         (
             (200, {"choices": [{"finish_reason": "length", "message": {"content": "<think>So"}}]}),
             "on thinking",
@@ -185,7 +162,7 @@ def test_an_answer_is_carried_to_every_region_and_offered_if_the_counts_bear_it_
 
 def test_a_wrong_guess_is_marked_and_blames_nobody(sparse_runs):
     def respond(body):
-        is_inner = "k < start[i + 1]; k++)` count" in body["messages"][1]["content"]
+        is_inner = "k < start[i + 1]; k++)` count" in body["messages"][-1]["content"]
         return (SURE if is_inner else always("one", one=1))(body)
 
     with faulty_server(respond) as (url, _):
@@ -214,7 +191,8 @@ int main(int argc, char **argv) {
     grid = "--param", "p=1,2,3,4,6", "--param", "n=10", "--repeat", 1, "-o", tmp_path / "runs"
     scalejudge("run", *grid, "--", build_text(tmp_path, program), "{n}")
     with faulty_server(always("neighbours")) as (url, _):
-        guessed, plain = (api.analyze(tmp_path / "runs", at="p=1000", llm=llm) for llm in (url, None))
+        judges = Judge.configured(url, trust="0.9"), None
+        guessed, plain = (api.analyze(tmp_path / "runs", at="p=1000", llm=llm) for llm in judges)
     (send,) = [entry for entry in guessed.regions if entry.region.name == "MPI_Send"]
     assert (send.expected.calls, send.expected.expr, send.borne_out) == ("1", None, False)
     (finding,) = [each for each in send.findings if each.verdict == "unexpected-work"]
@@ -230,7 +208,7 @@ def test_only_the_costliest_quantities_are_asked_about(sparse_runs):
     with faulty_server(SURE) as (url, requests):
         scalejudge("analyze", sparse_runs, "--llm", url, "--llm-prompts", 1)
     (request,) = requests
-    assert "k < start[i + 1]" in request["messages"][1]["content"]
+    assert "k < start[i + 1]" in request["messages"][-1]["content"]
 
 
 def test_a_server_that_refuses_further_options_is_asked_without_them(sparse):
@@ -241,18 +219,17 @@ def test_a_server_that_refuses_further_options_is_asked_without_them(sparse):
         assert not judged(sparse, url).warnings
 
 
-def test_the_address_that_vllm_prints_is_this_machine(monkeypatch):
+def test_the_address_that_vllm_prints_is_this_machine():
     assert Judge.configured("http://0.0.0.0:8000").endpoint.is_local
     assert not Judge.configured("http://192.0.2.1:8000").endpoint.is_local
-    monkeypatch.setenv("SCALEJUDGE_LLM_KEY", "hunter2")
-    launch = engines.vllm("vllm", "model", None, 8000)
+    launch = engines.vllm("vllm", "model", None, 8000, "hunter2")
     assert launch.variables["VLLM_API_KEY"] == "hunter2" and "hunter2" not in " ".join(launch.words)
 
 
 def test_another_model_is_not_passed_off_as_the_base():
-    sample = ROOT / "tests/data/version-2/examples.jsonl"
+    stored = ROOT / "tests/data/version-2/examples.jsonl"
     with faulty_server(SURE) as (url, _):
-        done = scalejudge("judge", "eval", sample, "--llm", url, "--base-model", "plain", check=False)
+        done = scalejudge("judge", "eval", stored, "--llm", url, "--base-model", "plain", check=False)
     assert done.returncode == 2 and "does not serve plain, but faulty" in done.stderr
 
 

@@ -1,6 +1,7 @@
 """What the model is shown, and what it is not."""
 
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -15,25 +16,24 @@ from scalejudge.analyzer.data.experiment import Experiment, LoopCounts, Metric, 
 from scalejudge.analyzer.expectation import for_experiment, for_program
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.terms import terms_in
-from scalejudge.analyzer.judge import BUDGET, MIN_BUDGET, orders
-from scalejudge.analyzer.judge.choices import choices_for, share_of
+from scalejudge.analyzer.judge import BUDGET, MIN_BUDGET
+from scalejudge.analyzer.judge.choices import KnownSizes, choices_for, share_of
 from scalejudge.analyzer.judge.counted_share import counted_share
 from scalejudge.analyzer.judge.describe import Describer
-from scalejudge.analyzer.judge.prompt import request_for
+from scalejudge.analyzer.judge.open_loops import OpenLoops
+from scalejudge.analyzer.judge.prompt import request_for, tokens_in
 from scalejudge.analyzer.judge.question import Question, Quoted
-from scalejudge.analyzer.llm.prompts import estimate_tokens
 from scalejudge.analyzer.profiles.load import load
 
 SPARSE = Path(__file__).with_name("sparse.c").read_text()
 
 
-def questions(analysis):
-    """By the function that holds each quantity's first loop."""
-    describer = Describer(analysis)
-    return {
-        analysis.regions[subject.loops[0].keys].name: describer.question(subject)
-        for subject in describer.subjects()
-    }
+def questions(analysis, experiment=None):
+    """By the function that holds each quantity's costliest loop."""
+    found = OpenLoops(analysis, experiment)
+    describer = Describer(analysis, found.paths, experiment)
+    loops = (subject.loops[0] for subject in reversed(found.quantities()))
+    return {loop.path.region.name: describer.question(loop) for loop in loops}
 
 
 def prompts(binary, budget=BUDGET):
@@ -46,7 +46,8 @@ def test_the_summary_is_the_one_in_the_docs(sparse):
 
 
 def test_no_measurement_reaches_a_prompt(sparse, sparse_runs):
-    assert questions(for_experiment(load(sparse_runs), [], True)) == questions(
+    runs = load(sparse_runs)
+    assert questions(for_experiment(runs, [], True), runs) == questions(
         for_program(read_program(sparse), ["n"], explains=True)
     )
 
@@ -72,22 +73,136 @@ int main(int argc, char **argv) {
 }
 """
     (prompt,) = prompts(build_text(tmp_path, program, name="cloud.cpp")).values()
-    assert all(text in prompt for text in ("particles on this rank", "n * drand48()", "the loop in move:"))
+    assert all(text in prompt for text in ("particles on this rank", "n * drand48()", "the loop in "))
     assert "_Z" not in prompt and "<double>" not in prompt
 
 
+def offered(nests="1", **sizes):
+    known = KnownSizes({terms_in(text)[0]: [name] for name, text in sizes.items()}, Counter(terms_in(nests)))
+    choices = choices_for(known, ["n", "p"], share_of(known))
+    return {each.answer: (each.formula, each.sizes) for each in choices if each.formula != "1"}
+
+
+def test_a_box_is_offered_by_its_own_side():
+    found = offered("n**3", nx="n")
+    assert found["face"] == ("n**2", "nx*nx") and found["subdomain"] == ("n**3", "nx*nx*nx")
+    assert found["world"][0] == "n**3*p"
+
+
+def test_a_pencil_has_two_kinds_of_side_and_of_face_and_none_of_a_cube():
+    found = offered("n**3/p", nx="n", ny="n/p**(1/2)", dims="p**(1/2)")
+    assert {
+        formula for answer, (formula, _) in found.items() if answer.startswith(("face", "direction"))
+    } == {
+        "n",
+        "n/p**(1/2)",
+        "n**2/p",
+        "n**2/p**(1/2)",
+    }
+    assert found["axis"] == ("p**(1/2)", "dims") and found["world"][0] == "n**3"
+
+
+def test_rows_have_no_face_and_all_pairs_are_no_share():
+    found = offered("n**2/p", bodies="n", own="n/p")
+    assert found["subdomain"] == ("n/p", "own") and found["world"] == ("n", "bodies") and "face" not in found
+
+
+STRANGERS = {
+    "a.c": """#include <stdlib.h>
+#define EACH(i, m) for (i = 0; i < (m)->n; i++)
+struct mesh { int n; };
+struct table { int n; };
+static void stranger(struct table *t) { int temp = 77 * drand48(); t->n = temp; }
+static void fill(struct mesh *m, int wanted) { m->n = wanted; }
+static void sweep(struct mesh *m) {
+    int i;
+    EACH(i, m) rand();
+}
+int main(int argc, char **argv) {
+    int n = atoi(argv[1]);
+    struct mesh mesh;
+    struct table table;
+    int temp = n * drand48();
+    stranger(&table);
+    fill(&mesh, temp);
+    sweep(&mesh);
+}
+""",
+    "a.cpp": """#include <cstdlib>
+#include <vector>
+struct Mesh { std::vector<int> items; };
+struct Table { std::vector<int> items; };
+static void stranger(Table &t) { t.items.push_back(77); }
+static void fill(Mesh &m, int wanted) {
+    for (int i = 0; i < wanted; i++)
+        if (drand48() < 0.5) m.items.push_back(i);
+}
+static void sweep(Mesh &m) {
+    for (size_t i = 0; i < m.items.size(); i++) rand();
+}
+int main(int argc, char **argv) {
+    int n = atoi(argv[1]);
+    Mesh mesh;
+    Table table;
+    stranger(table);
+    fill(mesh, n * drand48());
+    sweep(mesh);
+}
+""",
+    "a.f90": """subroutine stranger(x)
+  integer :: temp
+  real :: x
+  temp = int(77 * x)
+  print *, temp
+end
+subroutine sweep(last)
+  integer :: last, i
+  do i = 1, last
+    print *, i
+  end do
+end
+program main
+  integer :: n, temp
+  real :: x
+  read *, n
+  call random_number(x)
+  call stranger(x)
+  temp = int(n * x)
+  call sweep(temp)
+end
+""",
+}
+
+
 @pytest.mark.parametrize(
-    ("trips", "nests", "local", "face"),
+    ("name", "wanted"),
     [
-        ("n + n**3", "", "n**3", "n**2"),
-        ("n", "n**3", "n**3", "n**2"),
-        ("n + n/p", "n**2/p**2", "n/p", "n**(1/2)/p**(1/2)"),
+        ("a.c", ["#define EACH", "m->n = wanted", "fill(&mesh, temp)", "temp = n * drand48()"]),
+        ("a.cpp", ["m.items.push_back(i)", "i < wanted"]),
+        ("a.f90", ["call sweep(temp)", "temp = int(n * x)"]),
     ],
 )
-def test_the_orders_on_offer_follow_how_the_data_is_divided(trips, nests, local, face):
-    share = share_of([term for text in trips.split(" + ") for term in terms_in(text)], terms_in(nests or "1"))
-    offered = dict(choices_for(share))
-    assert orders.same(offered["subdomain"], local) and orders.same(offered["halo"], face)
+def test_excerpts_follow_the_data_and_leave_out_strangers_of_the_same_name(tmp_path, name, wanted):
+    prompt = prompts(build_text(tmp_path, STRANGERS[name], name=name))["sweep"]
+    assert all(text in prompt for text in wanted) and "77" not in prompt and "call path: " in prompt
+
+
+def test_a_statement_on_arrays_is_one_question_for_all_its_loops(tmp_path):
+    program = """program main
+  integer :: n
+  real :: x
+  real, allocatable :: flux(:, :)
+  read *, n
+  call random_number(x)
+  allocate(flux(int(n * x), int(n * x * x)))
+  flux = sin(flux) + x
+  print *, flux(1, 1)
+end
+"""
+    analysis = for_program(read_program(build_text(tmp_path, program, name="a.f90")), ["n"], explains=True)
+    loops = [each.loops[0] for each in OpenLoops(analysis, None).quantities() if not each.loops[0].call]
+    assert [len(each.positions) for each in loops] == [2]
+    assert questions(analysis)["main"].loop == "flux = sin(flux) + x"
 
 
 def test_a_value_is_traced_through_the_function_that_returns_it(tmp_path):
@@ -186,6 +301,7 @@ def test_a_huge_function_fits_the_budget_of_a_real_tokenizer_and_keeps_its_loop(
         assert "k < start[i + 1]" in request.user
 
 
+CHOICES = choices_for(KnownSizes({}, Counter()), ["n", "p"], terms_in("n**3")[0])
 TEXTS = st.lists(st.text(max_size=300), max_size=30).map(tuple)
 
 
@@ -193,9 +309,9 @@ TEXTS = st.lists(st.text(max_size=300), max_size=30).map(tuple)
 @given(st.text(), TEXTS, TEXTS, st.integers(MIN_BUDGET, 1200))
 def test_any_question_fits_any_budget(name, lines, facts, budget):
     quoted = tuple(Quoted(text, at % 5, at, name) for at, text in enumerate(lines))
-    question = Question(name, (("p", name),), quoted, quoted, name, facts, choices_for(terms_in("n**3")[0]))
+    question = Question(name, (("p", name),), quoted, quoted, name, facts, CHOICES, facts)
     request = request_for(question, budget)
-    assert estimate_tokens(request.system + request.user) <= budget
+    assert tokens_in(request) <= budget
 
 
 @pytest.mark.parametrize(

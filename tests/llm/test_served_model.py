@@ -6,17 +6,19 @@ import signal
 import socket
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
 import pytest
-from served import SMALL_MODEL, serve_process
+from served import PATH, SMALL_MODEL, needs_llama_cpp, serve_process
 from toolchain import BIN, scalejudge
 
 from scalejudge.analyzer.cli.main import main
 from scalejudge.analyzer.judge import MIN_BUDGET
 from scalejudge.analyzer.llm import engines
 from scalejudge.analyzer.llm.adapters import Adapter
+from scalejudge.analyzer.llm.endpoint import Endpoint
 from scalejudge.analyzer.training import lessons
 from scalejudge.analyzer.training.examples import read_split
 
@@ -35,9 +37,9 @@ def in_process(words):
 
 
 @pytest.fixture(scope="module")
-def data(sparse_runs, tmp_path_factory):
+def data(sparse_on_many_ranks, tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
-    scalejudge("judge", "dataset", "-o", folder, "--from", sparse_runs)
+    scalejudge("judge", "dataset", "-o", folder, "--from", sparse_on_many_ranks)
     return folder
 
 
@@ -144,10 +146,14 @@ def test_a_converted_model_continues_a_text_as_the_original_does(tmp_path, archi
     )
     with serve_process("--model", tiny_model) as (process, url):
         request = {"prompt": text, "temperature": 0, "n_predict": 4, "return_tokens": True}
-        reply = httpx.post(url.removesuffix("v1") + "completion", json=request, trust_env=False).json()
+        route, key = url.removesuffix("v1") + "completion", Endpoint.configured(url).key
+        assert httpx.post(route, json=request, trust_env=False).status_code == 401
+        headers = {"Authorization": f"Bearer {key}"}
+        reply = httpx.post(route, json=request, headers=headers, trust_env=False).json()
         child = server_pid(process)
     assert reply["tokens"] == wanted[0, -4:].tolist()
     assert process.returncode == 0 and not Path(f"/proc/{child}").exists()
+    assert Endpoint.configured(url).key is None
 
 
 @pytest.mark.parametrize("victim", ["scalejudge", "the server"])
@@ -162,8 +168,6 @@ def test_neither_outlives_the_other(tiny_model, victim):
 
 
 def test_serve_says_why_it_cannot_start(tmp_path):
-    from served import PATH
-
     def failure(*options, path=PATH):
         done = scalejudge("judge", "serve", "--port", 0, *options, env={"PATH": path}, check=False)
         assert done.returncode == 2 and not done.stdout
@@ -180,8 +184,77 @@ def test_serve_says_why_it_cannot_start(tmp_path):
 
 
 def test_vllm_is_started_on_loopback_with_the_adapter_and_without_statistics(adapter):
-    launch = engines.vllm("/opt/vllm/bin/vllm", SMALL_MODEL, Adapter.read(adapter), 8123)
+    launch = engines.vllm("/opt/vllm/bin/vllm", SMALL_MODEL, Adapter.read(adapter), 8123, "key")
     after = dict(zip(launch.words, launch.words[1:], strict=False))
     assert after["--host"] == "127.0.0.1" and launch.variables["VLLM_NO_USAGE_STATS"] == "1"
     assert json.loads(after["--structured-outputs-config"])["disable_any_whitespace"] is True
     assert json.loads(after["--lora-modules"])["path"] == str(adapter) and after["--max-lora-rank"] == "8"
+
+
+def own_server(sparse, model, tmp_path):
+    """`expect --llm local`, and the folder that its socket lies in."""
+    needs_llama_cpp()
+    words = [
+        BIN / "scalejudge",
+        "expect",
+        sparse,
+        "--bind",
+        "n",
+        "--llm",
+        "local",
+        "--llm-model",
+        model,
+        *SHORT,
+    ]
+    variables = {"PATH": PATH, "SCALEJUDGE_LLM_ENGINE": "llama.cpp", "SCALEJUDGE_CACHE": str(tmp_path)}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(list(map(str, words)), env=os.environ | variables, **pipes)
+
+
+def its_server(process):
+    """The server's process and its socket, once that exists."""
+    while process.poll() is None:
+        with suppress(OSError, ValueError):
+            words = Path(f"/proc/{(pid := server_pid(process))}/cmdline").read_text().split("\0")
+            if (path := Path(words[words.index("--host") + 1])).exists():
+                return pid, path
+        time.sleep(0.005)
+    pytest.fail(process.stderr.read())
+
+
+@pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGKILL])
+def test_one_flag_starts_a_private_server_that_never_outlives_it(sparse, tiny_model, tmp_path, ending):
+    with own_server(sparse, tiny_model, tmp_path) as process:
+        pid, path = its_server(process)
+        assert path.is_socket() and path.parent.stat().st_mode & 0o077 == 0
+        if ending:
+            process.send_signal(ending)
+        _, said = process.communicate()
+    while is_running(pid):
+        time.sleep(0.1)
+    assert "Traceback" not in said and "local failed" not in said
+    assert ending == signal.SIGKILL or not path.parent.exists()
+
+
+def is_running(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    return False
+
+
+def test_a_server_that_cannot_start_costs_only_a_warning(sparse, tmp_path):
+    (tmp_path / "cut.gguf").write_bytes(b"GGUF")
+    with own_server(sparse, tmp_path / "cut.gguf", tmp_path) as process:
+        shown, said = process.communicate()
+    assert process.returncode == 0 and "assemble" in shown and "local failed for 2 of 2" in said
+
+
+def test_a_tool_without_a_device_is_no_gpu(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    for script, has_gpu in (("echo 'No devices were found'; exit 6", False), ("echo 'GPU 0: A100'", True)):
+        (tool := tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
+        tool.chmod(0o755)
+        assert engines.has_gpu() == has_gpu
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert not engines.has_gpu()

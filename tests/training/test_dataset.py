@@ -2,22 +2,24 @@
 
 import json
 import random
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from served import faulty_server
-from toolchain import ROOT, scalejudge
+from toolchain import ROOT, build_text, scalejudge
 
 from scalejudge.analyzer.data.experiment import Experiment, Run
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.terms import terms_in
-from scalejudge.analyzer.judge import orders
+from scalejudge.analyzer.judge import BUDGET, orders
 from scalejudge.analyzer.judge.answers import choose
-from scalejudge.analyzer.judge.choices import choices_for
+from scalejudge.analyzer.judge.choices import KnownSizes, choices_for
+from scalejudge.analyzer.judge.prompt import request_for
 from scalejudge.analyzer.llm.adapters import Adapter
 from scalejudge.analyzer.support.errors import InputError
-from scalejudge.analyzer.training.evaluation import accuracy
+from scalejudge.analyzer.training.evaluation import Accuracy, MethodScore, accuracy, trusted_from
 from scalejudge.analyzer.training.examples import read_split, write_examples
 from scalejudge.analyzer.training.labels import Labeller
 from scalejudge.analyzer.training.lessons import answer_text
@@ -26,28 +28,24 @@ SAMPLE = ROOT / "tests" / "data" / "version-1" / "examples.jsonl"
 
 
 @pytest.fixture(scope="module")
-def dataset(sparse_runs, tmp_path_factory):
+def dataset(sparse_on_many_ranks, tmp_path_factory):
     """The same code is offered to both splits."""
     folder = tmp_path_factory.mktemp("dataset")
-    scalejudge("judge", "dataset", "-o", folder, "--from", sparse_runs, "--hold-out", sparse_runs)
+    scalejudge(
+        "judge", "dataset", "-o", folder, "--from", sparse_on_many_ranks, "--hold-out", sparse_on_many_ranks
+    )
     return folder
 
 
 def test_what_is_taught_is_what_the_judge_accepts(dataset):
     example = read_split(dataset, "test")[0]
-    for _, order in example.question.choices:
+    for _, order, _ in example.question.choices:
         assert choose(example.question, [answer_text(replace(example, cost=order))], 1).order == order
 
 
-def test_the_phrase_that_is_taught_does_not_give_the_kind_away(dataset):
-    example = read_split(dataset, "test")[0]
-    taught = [json.loads(answer_text(replace(example, cost=cost))) for cost in ("1", "p")]
-    assert taught[0]["counts"] == taught[1]["counts"] and taught[0]["kind"] != taught[1]["kind"]
-
-
-def test_a_prompt_over_the_size_limit_is_left_out(sparse_runs, tmp_path):
+def test_a_prompt_over_the_size_limit_is_left_out(sparse_on_many_ranks, tmp_path):
     done = scalejudge(
-        "judge", "dataset", "-o", tmp_path, "--from", sparse_runs, "--max-tokens", 250, check=False
+        "judge", "dataset", "-o", tmp_path, "--from", sparse_on_many_ranks, "--max-tokens", 250, check=False
     )
     assert "2 quantities were left out: they are longer than 250 tokens" in done.stderr
 
@@ -63,44 +61,72 @@ def test_a_users_code_is_labelled_and_never_in_two_splits(dataset):
     assert read_split(dataset, "train") == []
 
 
-def test_too_few_runs_give_no_labels(sparse_runs, tmp_path):
-    (tmp_path / "few").mkdir()
-    for path in sparse_runs.glob("p=1.*"):
-        (tmp_path / "few" / path.name).write_bytes(path.read_bytes())
-    done = scalejudge("judge", "dataset", "-o", tmp_path, "--from", tmp_path / "few", check=False)
-    assert done.returncode == 2 and "three values each" in done.stderr
+def test_runs_on_few_ranks_give_no_labels(sparse_runs, tmp_path):
+    done = scalejudge("judge", "dataset", "-o", tmp_path, "--from", sparse_runs, check=False)
+    assert done.returncode == 2 and "65 ranks or more" in done.stderr
 
 
-CHOICES = choices_for(terms_in("n**3")[0])
+def test_two_folders_of_one_name_are_two_codes(sparse_on_many_ranks, tmp_path):
+    other = tmp_path / "other" / sparse_on_many_ranks.name
+    text = (ROOT / "tests/judge/sparse.c").read_text().replace("start", "first").replace("error", "residual")
+    grid = "--param", "p=27,72", "--param", "n=101,401", "--repeat", "1", "--launcher", "emulate"
+    scalejudge("run", *grid, "-o", other, "--", build_text(tmp_path, text), "{n}")
+    done = scalejudge(
+        "judge", "dataset", "-o", tmp_path / "data", "--from", sparse_on_many_ranks, "--from", other
+    )
+    assert "train: 4 quantities of 2 codes" in done.stdout
 
 
-@pytest.mark.parametrize("truth", sorted({text for _, text in CHOICES}))
-def test_a_label_is_right_or_withheld_under_noise(truth):
-    points, rng = [{"p": p, "n": n} for p in (8, 27, 64, 216) for n in (8, 12, 16)], random.Random(truth)
+SIZES = KnownSizes({terms_in(text)[0]: [] for text in ("n**3", "p**(1/3)")}, Counter())
+CHOICES = choices_for(SIZES, ["n", "p"], terms_in("n**3")[0])
+
+
+def label_of(trips, sizes=(8, 16, 32)):
+    points = [{"p": p, "n": n} for p in (8, 27, 64, 216) for n in sizes]
     labeller = Labeller(Experiment(("p", "n"), [Run("", at) for at in points], [], {}))
-    exact = np.array([formula.evaluate(truth, at) for at in points])
-    labels = [
-        labeller.order(
-            [(rng.uniform(0, 3) + rng.uniform(2, 30) * exact) * [rng.gauss(1, 0.01) for _ in points]], CHOICES
-        )
-        for _ in range(20)
-    ]
-    assert all(label is None or orders.same(label, truth) for label in labels) and labels.count(None) <= 6
-    assert labeller.order([np.array([at["p"] ** 2.0 for at in points])], CHOICES) is None
+    return labeller.order(np.array([trips(at) for at in points], dtype=float), CHOICES)
+
+
+@pytest.mark.parametrize("truth", sorted({each.formula for each in CHOICES}))
+def test_a_label_is_right_or_withheld_under_noise(truth):
+    rng = random.Random(truth)
+
+    def noisy(offset, factor):
+        return lambda at: (offset + factor * formula.evaluate(truth, at)) * rng.gauss(1, 0.01)
+
+    labels = [label_of(noisy(rng.uniform(0, 1), rng.uniform(4, 30))) for _ in range(20)]
+    assert all(label is None or orders.same_powers(label, truth) for label in labels)
+    assert labels.count(None) <= 6 or "log2" in truth
 
 
 @pytest.mark.parametrize(
     ("trips", "label"),
-    [("(n + 2)**3", "n**3"), ("(n + 2)**3 - n**3", "n**2"), ("n + 4", "n")],
+    [
+        ("(n + 2)**3", "n**3"),
+        ("(n + 2)**3 - n**3", "n**2"),
+        ("n + 4", "n"),
+        ("p**2", None),
+        ("n*p**(1/4)", None),
+    ],
 )
 def test_a_halo_does_not_pass_a_size_off_as_a_lower_order(trips, label):
-    def labelled(sizes):
-        points = [{"p": p, "n": n} for p in (8, 27, 64) for n in sizes]
-        labeller = Labeller(Experiment(("p", "n"), [Run("", at) for at in points], [], {}))
-        return labeller.order([np.array([formula.evaluate(trips, at) for at in points])], CHOICES)
+    assert label_of(lambda at: formula.evaluate(trips, at), (10, 20, 40)) == label
+    assert label_of(lambda at: formula.evaluate(trips, at), (4, 6, 8)) in (label, None)
 
-    assert labelled((10, 20, 40)) == label
-    assert labelled((4, 6, 8)) in (label, None)
+
+def test_neighbours_are_not_all_the_ranks_and_no_levels():
+    assert label_of(lambda at: min(at["p"] - 1, 26)) == "1"
+    assert label_of(lambda at: {8: 7, 27: 20, 64: 23, 216: 26}[at["p"]]) == "1"
+    assert label_of(lambda at: np.ceil(np.log2(at["p"]))) == "log2(n) + log2(p)"
+
+
+def test_trust_starts_where_enough_answers_are_right_nine_times_in_ten():
+    def trust(*rows):
+        scores = [(least, Accuracy(right, of, 0, 1)) for least, right, of in rows]
+        return trusted_from([MethodScore("", each, each, each, each, None, least) for least, each in scores])
+
+    assert trust((0, 60, 100), (0.5, 50, 60), (0.7, 37, 40), (0.9, 20, 21)) == 0.7
+    assert trust((0, 60, 100), (0.5, 50, 60), (0.9, 5, 5)) is None
 
 
 def test_eval_scores_plain_guesses_without_a_model(dataset):
@@ -155,8 +181,20 @@ def test_the_stored_sample_opens_whole(tmp_path):
     assert (tmp_path / "again.jsonl").read_text() == SAMPLE.read_text()
 
 
-def test_the_sample_of_format_2_opens_whole(tmp_path):
+def test_the_sample_of_format_2_opens_whole_and_can_be_asked(tmp_path):
     sample = ROOT / "tests/data/version-2/examples.jsonl"
+    write_examples(tmp_path / "again.jsonl", examples := read_split(sample, "test"))
+    for old, new in zip(
+        *(path.read_text().splitlines() for path in (sample, tmp_path / "again.jsonl")), strict=True
+    ):
+        old = json.loads(old.replace('"halo"', '"face"'))
+        old["question"] |= {"structure": [], "choices": [[*each, ""] for each in old["question"]["choices"]]}
+        assert json.loads(new) == old | {"format": 3}
+    assert "face: " in request_for(examples[0].question, BUDGET).system
+
+
+def test_the_sample_of_format_3_opens_whole(tmp_path):
+    sample = ROOT / "tests/data/version-3/examples.jsonl"
     write_examples(tmp_path / "again.jsonl", read_split(sample, "test"))
     assert (tmp_path / "again.jsonl").read_text() == sample.read_text()
 
@@ -169,7 +207,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"format": 1', '"format": 3', "its format is 3"),
+        ('"format": 1', '"format": 4', "its format is 4"),
         ('"cost": "n"', '"cost": "rows"', "a label names an unknown parameter"),
         ('"family"', '"kin"', "the field 'family' is missing"),
         ('"function": "assemble"', '"function": 3', "stands where text should"),

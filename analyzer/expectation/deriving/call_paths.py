@@ -55,6 +55,7 @@ class Amount:
     sizes: tuple[KnownSize, ...] = ()
     assumes: frozenset[Assumption] = frozenset()
     is_declared: bool = False
+    guesses: tuple[str, ...] = ()  # the quantities for which it takes a language model's word
 
     def times(self, other: Amount) -> Amount:
         upper, lower = (
@@ -71,6 +72,7 @@ def _together(amounts: Sequence[Amount]) -> Amount:
         sizes=tuple(dict.fromkeys(size for each in amounts for size in each.sizes)),
         assumes=frozenset().union(*(each.assumes for each in amounts)),
         is_declared=any(each.is_declared for each in amounts),
+        guesses=tuple(dict.fromkeys(name for each in amounts for name in each.guesses)),
     )
 
 
@@ -96,6 +98,12 @@ class CallPath:
         """The factors from the outermost one to this one."""
         return [] if innermost is None else [*self.nest(self.factors[innermost].outer), innermost]
 
+    def sites_of(self, leaf: Region) -> set[int | None]:
+        """For each call of MPI or of a library, the innermost factor around it."""
+        positions = {factor.number: at for at, factor in enumerate(self.factors) if factor.number is not None}
+        recursion = 0 if self.factors and self.factors[0].line == self.definition.function.line else None
+        return {recursion if number is None else positions.get(number) for _, _, number in leaf.sites}
+
     def runs_loop(self, position: int | None) -> bool:
         return not any(self.bounds[at].is_idle for at in self.nest(position))
 
@@ -110,12 +118,29 @@ class CallPaths:
         self._summaries = Summaries(AllOverRecordedSizes(dependence.sizes), quantities)
         self._beyond_runs: dict[tuple[Definition, int], BeyondRuns] = {}
         self.found: dict[Keys, CallPath] = {}
+        self.leaves: dict[str | None, list[Region]] = {}  # of MPI and of libraries, by their caller's id
         # The runs also show the calls through pointers that the points-to analysis cannot follow.
         regions = analysis.program.by_keys(runs.regions) if runs else analysis.regions
         for keys, region in sorted(regions.items(), key=lambda item: len(item[0])):
             definition = analysis.program.regions_by_key.get(keys[-1])
             if definition and region.kind == "function":
                 self.found[keys] = self._call_path(keys, region, definition)
+            elif region.kind != "function":
+                self.leaves.setdefault(region.parent, []).append(region)
+
+    def multiply_again(self) -> None:
+        """After bounds were changed."""
+        for keys, path in self.found.items():
+            path.per_visit = self._per_visit(path)
+            path.visits = self._visits(keys, path, dict(self._proved(keys, path.region)).get(None))
+
+    def calls_of(self, leaf: Region, caller: CallPath) -> Amount | None:
+        if not leaf.sites:  # a template makes the call, in any of the loops
+            return caller.visits.times(caller.per_visit)
+        calls = [
+            self._product(caller, site, None)[0] for site in caller.sites_of(leaf) if caller.runs_loop(site)
+        ]
+        return caller.visits.times(_sum(calls)) if calls else None
 
     def _call_path(self, keys: Keys, region: Region, definition: Definition) -> CallPath:
         factors = self._summaries.factors_of(definition)
@@ -237,4 +262,5 @@ def _amount(factor: Factor, bound: LoopBound) -> Amount:
         function = factor.sizes.function
         return Amount(unknown=(UnknownLoop(Site(function.name, function.file, factor.line), bound.reason),))
     sizes = (bound.size,) if bound.size else ()
-    return Amount(bound.order, bound.order, (), sizes, bound.assumes, bound.is_declared)
+    guesses = (bound.guess,) if bound.guess else ()
+    return Amount(bound.order, bound.order, (), sizes, bound.assumes, bound.is_declared, guesses)

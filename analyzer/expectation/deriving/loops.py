@@ -50,6 +50,7 @@ class LoopBound:
     is_idle: bool = False  # no run made a trip of it, or only those on one rank
     # The size without its constants, where only its product with others of the nest may follow a formula.
     share: Array | None = None
+    guess: str | None = None  # the quantity for which a language model gave `order`
 
 
 class Runs:

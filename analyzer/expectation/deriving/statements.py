@@ -38,7 +38,7 @@ def with_derived(analysis: Analysis, experiment: Experiment | None) -> Analysis:
         before = expected.get(path.region.id, UNREACHED)
         if before.expr is not None or before.waits:
             continue
-        per_visit = _proved_visit(before) or path.per_visit
+        per_visit = proved_visit(before) or path.per_visit
         total = path.visits.times(per_visit)
         if not (runs or total.is_declared):
             continue
@@ -67,7 +67,7 @@ def _fixed_parameters(runs: Runs) -> Iterator[Assumption]:
             yield Assumption(((1, Term.of(name)),), ((float(values[0]), UNIT),))
 
 
-def _proved_visit(expected: Expected) -> Amount | None:
+def proved_visit(expected: Expected) -> Amount | None:
     if expected.per_visit is None:
         return None
     order = parse_terms(expected.per_visit)
