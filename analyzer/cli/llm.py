@@ -49,7 +49,7 @@ def add_llm_arguments(
             "--llm-trust",
             metavar="P",
             help="the confidence from which counts that disagree are a finding, as"
-            " `judge eval` gives it (default: that of a model that was measured)",
+            " `judge eval` gives it (default: never)",
         )
     group.add_argument("--llm-budget", metavar="TOKENS", help=f"the longest prompt (default {BUDGET})")
     group.add_argument(

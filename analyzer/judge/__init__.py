@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -15,10 +14,7 @@ if TYPE_CHECKING:
 
 SAMPLES, MAX_SAMPLES = 3, 32
 BUDGET, MIN_BUDGET = 2560, 512  # tokens of one prompt
-PROMPTS, CONFIDENCE = 10, 0.7  # with runs; without, every quantity is asked about and every answer is kept
-RIGHT_ENOUGH = 0.9  # the share of a model's answers that must be right before one of them makes a finding
-# The confidence from which a model was measured to be that. docs/evaluation.md has the figures.
-_MEASURED = {"HuggingFaceTB/SmolLM3-3B": 0.9}
+PROMPTS, CONFIDENCE = 10, 0.9  # with runs; without, every quantity is asked about and every answer is kept
 
 
 @dataclass(frozen=True)
@@ -28,6 +24,7 @@ class Judge:
     budget: int = BUDGET
     prompts: int | None = None
     confidence: float | None = None
+    # The confidence from which counts that disagree are a finding. No model that we measured has one.
     trust: float | None = None
 
     @classmethod
@@ -52,13 +49,6 @@ class Judge:
             _if_given("llm_confidence", confidence, 0, 1),
             _if_given("llm_trust", trust, 0, 1),
         )
-
-    def trusted_from(self, model: str) -> float:
-        """The confidence from which counts that disagree are a finding.
-
-        A model that nobody measured has none.
-        """
-        return _MEASURED.get(model, math.inf) if self.trust is None else self.trust
 
     def completed(self, analysis: Analysis, experiment: Experiment | None = None) -> Analysis:
         """With what it left unknown filled in. Whatever goes wrong at the server becomes a warning."""

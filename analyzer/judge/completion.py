@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -150,7 +151,7 @@ class Completion:
     def _judgement(self, amounts: list[Amount], per_visit: Amount | None) -> Judgement:
         used = {name: self._answers[name] for amount in amounts for name in amount.guesses}
         weakest = min(used.values(), key=lambda answer: answer.confidence)
-        trust = self._judge.trusted_from(self._model)
+        trust = math.inf if self._judge.trust is None else self._judge.trust
         of_a_visit = [self._answers[name] for name in (per_visit.guesses if per_visit else ())]
         return Judgement(
             self._model,

@@ -20,6 +20,7 @@ from scalejudge.analyzer.judge.describe import Describer
 from scalejudge.analyzer.judge.excerpts import variables_in
 from scalejudge.analyzer.judge.open_loops import OpenLoops
 from scalejudge.analyzer.judge.prompt import request_for
+from scalejudge.analyzer.judge.question import Question
 from scalejudge.analyzer.profiles.load import load
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.training.examples import SPLITS, Example, write_examples
@@ -47,11 +48,17 @@ def labelled(experiment: Experiment, origin: str, code: str, left_out: Counter[s
             left_out["their source is missing"] += 1
         elif (order := labeller.order(trips, question.choices)) is None:
             left_out["their trips fit no one order on offer"] += 1
-        elif (spelling := (order, *sorted({name for name, _ in variables_in(question.loop)}))) in seen:
+        elif (spelling := (order, *_spelling(question))) in seen:
             left_out["they repeat another"] += 1
         else:
             seen.add(spelling)
             yield Example(code, question, order, is_nested=loop.factors[0].outer is not None)
+
+
+def _spelling(question: Question) -> list[str]:
+    """The names in its header. A header such as `while (1)` has only a keyword, so its body stands in."""
+    names = sorted({name for name, _ in variables_in(question.loop)})
+    return names if names[1:] else [line.text for line in question.source]
 
 
 class Dataset:

@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from scalejudge.analyzer.data.parameters import RANKS
-from scalejudge.analyzer.judge import RIGHT_ENOUGH, Judge, orders
+from scalejudge.analyzer.judge import Judge, orders
 from scalejudge.analyzer.judge.answers import Answer, NoAnswer, consult
 from scalejudge.analyzer.judge.question import Question
 from scalejudge.analyzer.llm.client import Client
@@ -22,6 +22,7 @@ from scalejudge.analyzer.support.progress import counting
 from scalejudge.analyzer.training.examples import Example, require_current
 
 _RESAMPLES, _FEWEST_ANSWERS = 2000, 20
+_RIGHT_ENOUGH = 0.9  # the share of a model's answers that must be right before one of them makes a finding
 _THRESHOLDS = 0.0, 0.5, 0.7, 0.8, 0.9, 0.95
 _Item = TypeVar("_Item")
 Guesses = list[str | None]  # a cost for each example
@@ -133,7 +134,7 @@ def trusted_from(rows: Sequence[MethodScore]) -> float | None:
     good = [
         row.confidence
         for row in own
-        if row.answered.of >= _FEWEST_ANSWERS and row.answered.right >= RIGHT_ENOUGH * row.answered.of
+        if row.answered.of >= _FEWEST_ANSWERS and row.answered.right >= _RIGHT_ENOUGH * row.answered.of
     ]
     return min(filter(None, good), default=None)
 

@@ -10,7 +10,6 @@ from toolchain import ROOT, build, build_text, scalejudge
 
 from scalejudge.analyzer import api
 from scalejudge.analyzer.judge import Judge
-from scalejudge.analyzer.llm import local
 
 pytestmark = pytest.mark.usefixtures("no_cached_answers")
 
@@ -27,23 +26,18 @@ def faulty(tmp_path_factory):
     return smooth_runs(tmp_path_factory.mktemp("faulty"), "-DPLANT_FAULT")
 
 
-def about_the_model(runs, sure, model=None, trust=None):
+def about_the_model(runs, sure, trust="0.9"):
     with faulty_server(always("neighbours", neighbours=sure, ranks=1.0001 - sure)) as (url, _):
-        report = api.analyze(runs, at="p=1000", llm=Judge.configured(url, model, trust=trust))
+        report = api.analyze(runs, at="p=1000", llm=Judge.configured(url, confidence="0.5", trust=trust))
     return [each for each in report.findings if "language model" in each.title]
 
 
 @pytest.mark.parametrize(
-    ("sure", "model", "trust", "rule"),
-    [
-        (0.99, local.MODEL, None, "unexpected-work"),
-        (0.72, local.MODEL, None, "llm-disagrees"),
-        (0.99, "one that nobody measured", None, "llm-disagrees"),
-        (0.85, "one that its user measured", "0.8", "unexpected-work"),
-    ],
+    ("sure", "trust", "rule"),
+    [(0.99, "0.9", "unexpected-work"), (0.8, "0.9", "llm-disagrees"), (0.99, None, "llm-disagrees")],
 )
-def test_only_a_confidence_that_was_measured_makes_a_finding(faulty, sure, model, trust, rule):
-    (finding,) = about_the_model(faulty, sure, model, trust)
+def test_only_a_confidence_that_was_measured_makes_a_finding(faulty, sure, trust, rule):
+    (finding,) = about_the_model(faulty, sure, trust)
     assert finding.rule == rule and finding.site.function == "exchange_ghosts" and len(finding.regions) == 2
     assert (finding.severity, bool(finding.gates)) == (
         ("slows", True) if rule == "unexpected-work" else ("note", False)
@@ -51,7 +45,7 @@ def test_only_a_confidence_that_was_measured_makes_a_finding(faulty, sure, model
 
 
 def test_the_healthy_build_gives_neither(tmp_path):
-    assert about_the_model(smooth_runs(tmp_path), 0.99, local.MODEL) == []
+    assert about_the_model(smooth_runs(tmp_path), 0.99) == []
 
 
 def test_a_logarithm_too_many_is_only_a_note(tmp_path):
@@ -74,7 +68,7 @@ int main(int argc, char **argv) {
 """
     grid = "--param", "p=2,4,8,16,32,64", "--repeat", 1, "--launcher", "emulate", "-o", tmp_path / "runs"
     scalejudge("run", *grid, "--", build_text(tmp_path, program))
-    assert [each.rule for each in about_the_model(tmp_path / "runs", 0.99, local.MODEL)] == ["llm-disagrees"]
+    assert [each.rule for each in about_the_model(tmp_path / "runs", 0.99)] == ["llm-disagrees"]
 
 
 def test_without_runs_every_region_gets_an_expectation_however_many_sizes_are_open(tmp_path):
