@@ -92,6 +92,8 @@ def _download(model: str) -> Path:
     """Asks for each file by name, since some mirrors of the hub cannot list a model's folder."""
     folder = Path(hf_hub_download(model, "tokenizer.json")).parent
     hf_hub_download(model, "tokenizer_config.json")
+    if not any(folder.glob("*.safetensors")):
+        print(f"scalejudge: downloading {model}; that is done once", file=sys.stderr)
     for name in _OPTIONAL_FILES:
         with suppress(EntryNotFoundError):
             hf_hub_download(model, name)
