@@ -37,7 +37,7 @@ _TABLE = [
     (Role.OUTPUT, True, r"-o|--output"),
     (Role.COMMON, False, r"-f(PIC|pic|PIE|pie|openmp)|-pthread|-pipe|-m(arch|tune|cpu)=.*"),
     (Role.STAGE, False, r"-c|-S"),
-    (Role.PREPROCESS, False, r"-[IDUJ].+"),
+    (Role.PREPROCESS, False, r"-[IDUJ].+|-std=(c|gnu).*"),
     (Role.LINK, False, r"-[lL](?!ink_mpi=).+|-Wl,.*"),
     (Role.WRAPPER, False, foreign.FOR_MPIS_WRAPPER),
     (Role.SITE_BUILDS, False, f"{foreign.ACCELERATOR}|{foreign.PROFILING}"),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import math
-import secrets
 import signal
 import sys
 from collections.abc import Callable
@@ -122,7 +121,7 @@ def _serve(arguments: argparse.Namespace) -> int:
 
     adapter = Adapter.read(arguments.adapter) if arguments.adapter else None
     model = arguments.model or (adapter and adapter.base) or _SERVED[arguments.engine]
-    port, key = server.claim_port(arguments.port), given_key() or secrets.token_urlsafe()
+    port, key = server.claim_port(arguments.port), given_key() or keys.new()
     program = engines.find(
         arguments.engine, lambda asked: arguments.install or engines.ask_on_terminal(asked)
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import socket
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,9 +12,13 @@ from scalejudge.analyzer.support.files import drafted
 from scalejudge.analyzer.support.settings import cache_folder
 
 
+def new() -> str:
+    return os.urandom(24).hex()
+
+
 def _path(port: int) -> Path:
     """The nodes of a cluster share the cache."""
-    return cache_folder("keys") / f"{socket.gethostname()}-{port}"
+    return cache_folder("keys") / f"{os.uname().nodename}-{port}"
 
 
 @contextmanager

@@ -8,14 +8,12 @@ from __future__ import annotations
 
 import atexit
 import os
-import secrets
-import socket
 import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from scalejudge.analyzer.llm import engines
+from scalejudge.analyzer.llm import engines, keys
 from scalejudge.analyzer.support.errors import InputError
 from scalejudge.analyzer.support.settings import cache_folder, setting
 
@@ -30,7 +28,7 @@ class LocalServer:
         self.engine = setting("llm_engine") or (engines.VLLM if engines.has_gpu() else engines.LLAMA_CPP)
         if self.engine not in engines.ENGINES:
             raise InputError(f"the setting llm_engine: {self.engine!r} is not {' or '.join(engines.ENGINES)}")
-        self.key = secrets.token_urlsafe()
+        self.key = keys.new()
         self._program = engines.find(self.engine, engines.ask_on_terminal)
         self._running = ExitStack()
         self._socket: Path | None = None
@@ -61,7 +59,7 @@ class LocalServer:
         folder = tempfile.TemporaryDirectory(prefix="scalejudge-", dir=None if is_short else "/tmp")
         path = Path(self._running.enter_context(folder), "llm.sock")
         command = engines.COMMANDS[self.engine](self._program, self.model, None, path, self.key)
-        log = cache_folder("logs") / f"server-{socket.gethostname()}-{os.getpid()}.log"
+        log = cache_folder("logs") / f"server-{os.uname().nodename}-{os.getpid()}.log"
         print(f"scalejudge: starting {self.engine} with {self.model}; its log is {log}", file=sys.stderr)
         self._running.enter_context(serving(command, path, log, _WAIT))
         return path

@@ -88,6 +88,8 @@ class Aliasing:
         self._sizes: dict[Definition, int] = {}
         self._orders: dict[Definition, list[int]] = {}
         self._unread: list[Instance] = []
+        self._writers_of_sets: dict[frozenset[int], list[Writer]] = {}
+        self._locations: dict[tuple[Definition, Operand], frozenset[int]] = {}
         self.starters = [self.shared(definition) for definition in program.starters]
         for parameter in self.starters[-1].parameters:
             self.pointers.flow(self.outside_pointer, parameter)
@@ -190,8 +192,10 @@ class Aliasing:
 
     def locations(self, definition: Definition, operand: Operand) -> frozenset[int]:
         """In any of the function's instances."""
-        found = (self.targets(instance, operand) for instance in self.instances.get(definition, ()))
-        return frozenset().union(*found)
+        if (key := (definition, operand)) not in self._locations:
+            found = (self.targets(instance, operand) for instance in self.instances.get(definition, ()))
+            self._locations[key] = frozenset().union(*found)
+        return self._locations[key]
 
     def callees(self, definition: Definition, call: CallOp) -> list[Definition]:
         found = (instance.callees.get(id(call), ()) for instance in self.instances.get(definition, ()))
@@ -226,10 +230,12 @@ class Aliasing:
 
     def writers(self, locations: Iterable[int]) -> list[Writer]:
         """The stores to these, and the library calls that are given them as outputs."""
-        found: dict[int, Writer] = {}
-        for location in sorted(locations):
-            found.update(self._writers.get(location, {}))
-        return list(found.values())
+        if (key := frozenset(locations)) not in self._writers_of_sets:
+            found: dict[int, Writer] = {}
+            for location in sorted(key):
+                found.update(self._writers.get(location, {}))
+            self._writers_of_sets[key] = list(found.values())
+        return self._writers_of_sets[key]
 
     @cached_property
     def _originals(self) -> dict[int, list[int]]:

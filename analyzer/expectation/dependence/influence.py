@@ -62,7 +62,10 @@ class Influence:
         return DATA if node is None else self._by_value[node]
 
     def of_branches(self, definition: Definition) -> int:
-        """Those that decide how often its blocks run, and what it hands to libraries."""
+        """Those that decide how often its blocks run, and what it hands to libraries.
+
+        Where DATA is among them, others may be missing.
+        """
         own, entered = (self._numbers.get((definition, part)) for part in ("branches", "entered"))
         return DATA if own is None or entered is None else self._by_control[own] | self._by_control[entered]
 
@@ -194,23 +197,36 @@ class Influence:
 
     @cached_property
     def _by_value(self) -> list[int]:
-        return self._spread(self._flows)
+        return self._spread(self._flows, set())
 
     @cached_property
     def _by_control(self) -> list[int]:
-        return self._spread(self._flows, self._decisions)
+        """Data decides most of a large program, and once that is known the other sources are of no use."""
+        edges = self._decisions | {
+            node: to + self._decisions.get(node, []) for node, to in self._flows.items()
+        }
+        decided = {node for node, label in self._sources.items() if label & DATA}
+        pending = list(decided)
+        for node in pending:
+            for successor in edges.get(node, ()):
+                if successor not in decided:
+                    decided.add(successor)
+                    pending.append(successor)
+        return self._spread(edges, decided)
 
-    def _spread(self, *edges: Mapping[int, list[int]]) -> list[int]:
+    def _spread(self, edges: Mapping[int, list[int]], only_data: set[int]) -> list[int]:
         labels = [0] * len(self._numbers)
         for node, label in self._sources.items():
             labels[node] = label
-        pending = {node for node, label in enumerate(labels) if label}
+        for node in only_data:
+            labels[node] = DATA
+        pending = {node for node, label in self._sources.items() if label} - only_data
         while pending:
             following = set()
             for node in sorted(pending):
                 label = labels[node] = labels[node] | COMPUTED * (node in self._computes)
-                for successor in (to for successors in edges for to in successors.get(node, ())):
-                    if label & ~labels[successor]:
+                for successor in edges.get(node, ()):
+                    if label & ~labels[successor] and successor not in only_data:
                         labels[successor] |= label
                         following.add(successor)
             pending = following

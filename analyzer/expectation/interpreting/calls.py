@@ -183,7 +183,7 @@ class Calls:
         )
         return unknown(
             lost,
-            skipping.pointees(call.frame, operation.result, reached) if operation else frozenset(reached),
+            skipping.pointees(call.frame, reached)(operation.result) if operation else frozenset(reached),
         )
 
     def havoc(self, mask: int, roots: Iterable[Object], reason: str) -> None:

@@ -116,12 +116,13 @@ def _give_up(machine: Executor, frame: Frame, scope: Scope, entry: Edge) -> list
     )
     machine.memory.store = Store(entry.store)
     lost, reached = _havoc(machine, frame, scope, entry)
+    pointees = skipping.pointees(frame, reached)
     for register in (
         *(operation.result for operation in operations),
         *(r for b in scope.blocks for r, _ in function.blocks[b].phis),
     ):
         if register:
-            frame.registers[register] = unknown(lost, skipping.pointees(frame, register, reached))
+            frame.registers[register] = unknown(lost, pointees(register))
     leaving = [
         (b, to)
         for b in sorted(scope.blocks)

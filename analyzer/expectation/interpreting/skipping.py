@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from scalejudge.analyzer.expectation.dependence.aliasing import EVERYTHING, Instance
 from scalejudge.analyzer.expectation.interpreting.execution import Execution
@@ -73,13 +73,18 @@ class Skipping:
         among = frozenset([*found, self._machine.outside] if locations else ())
         return self._interned.setdefault(among, among)
 
-    def pointees(self, frame: Frame, operand: Operand, reached: list[Object]) -> frozenset[Object]:
-        """Of the objects that skipped code could reach, those that one of its results may point into."""
-        if frame.instance is None or not self._is_typed:
-            return frozenset(reached)
-        locations = self._aliasing.targets(frame.instance, operand)
-        unplaced = [target for target in reached if target.site is None and locations]
-        return self._among(_by_site(reached), locations).union(unplaced)
+    def pointees(self, frame: Frame, reached: list[Object]) -> Callable[[Operand], frozenset[Object]]:
+        """Of the objects that skipped code could reach, those that each of its results may point into."""
+        if (instance := frame.instance) is None or not self._is_typed:
+            every = frozenset(reached)
+            return lambda operand: every
+        by_site, unplaced = _by_site(reached), [target for target in reached if target.site is None]
+
+        def of(operand: Operand) -> frozenset[Object]:
+            locations = self._aliasing.targets(instance, operand)
+            return self._among(by_site, locations).union(unplaced if locations else ())
+
+        return of
 
     def regions_below(
         self, instance: Instance | None, operations: Iterable[Operation]

@@ -72,11 +72,15 @@ def places(pointer: Poly) -> list[Place]:
         offset = Poly({monomial: c for monomial, c in terms.items() if monomial is not pointing[0]})
         return [Place(ONE, pointing[0][0][0].info, offset)]
     deciding = any(atom.kind in algebra.TESTS for monomial in pointing for atom, _ in monomial)
-    if not deciding:  # a pointer that is not known is never exact
-        return [Place(ONE, target, None) for target in sorted(targets_of(pointer), key=age)]
-    if len(paths.outer_tests(pointer)) > _MAX_POINTER_TESTS:
-        return [Place(ONE, target, None) for target in sorted(targets_of(pointer), key=age)]
+    # A pointer that is not known is never exact.
+    if not deciding or len(paths.outer_tests(pointer)) > _MAX_POINTER_TESTS:
+        return list(_anywhere_in(targets_of(pointer)))
     return _places_by_case(pointer)
+
+
+@algebra.memoized(256)
+def _anywhere_in(targets: frozenset[Object]) -> tuple[Place, ...]:
+    return tuple(Place(ONE, target, None) for target in sorted(targets, key=age))
 
 
 @algebra.memoized(1 << 10)
@@ -104,7 +108,7 @@ def _condition(path: paths.Path) -> Poly:
 
 def _united(one: frozenset[Object], other: frozenset[Object]) -> frozenset[Object]:
     """Objects that were merged all point to each other, so they must share one set."""
-    if not one or not other:
+    if not one or not other or one is other:
         return one or other
     return one | other if len(one) + len(other) < _MANY_POINTEES else _large_union(one, other)
 
@@ -174,7 +178,7 @@ class Memory:
             if kind == "f":
                 return noise()
             holders = found if kind in "pa" or size == 8 else ()
-            missing = unknown(ELEMENT, frozenset().union(*(self.pointees(place.target) for place in holders)))
+            missing = unknown(ELEMENT, frozenset().union(*{self.pointees(place.target) for place in holders}))
             return _read_from(missing, Read(frozenset(place.target for place in found), size, None, None))
         loaded = [self._load_at(place, size, kind) for place in found]
         numbers = [value for value in loaded if isinstance(value, Poly)]

@@ -110,14 +110,14 @@ def unknown_test() -> Atom:
 def targets_of(value: Value | None) -> frozenset[Object]:
     if value is None or isinstance(value, Bundle):
         return value.targets if value else frozenset()
-    found: set[Object] = set()
+    found: frozenset[Object] = frozenset()
     for monomial in value.terms:
         for atom, _ in monomial:
             if atom.kind == ADDRESS:
-                found.add(atom.info)
-            elif atom.kind in algebra.ANY_SIGN:
-                found |= atom.info.targets
-    return frozenset(found)
+                found |= {atom.info}
+            elif atom.kind in algebra.ANY_SIGN and (targets := atom.info.targets):
+                found = found | targets if found else targets  # a set that is passed on keeps its hash
+    return found
 
 
 def is_input(atom: Atom | None) -> bool:
