@@ -141,9 +141,7 @@ class _FunctionCounters:
         )
         if shape.forest.loops:
             self._count_loops()
-        self._sizes = SizeRecording(
-            shape, self._structure.shapes[shape.owner], interface, self._node, self._tag
-        )
+        self._sizes = SizeRecording(shape, self._structure.shapes[shape.owner], interface, self._node)
         self._probes = find_probes(shape)
         self._last_labels: dict[int, str] = {}  # of the blocks that are split at a tail call
         self._blocks = [self._rewrite(number) for number in range(len(self._function.blocks))]

@@ -111,6 +111,16 @@ due:
 done:
   ret void
 }}
+define internal void @sj.raise({word} %at, i64 %size) alwaysinline nounwind {{
+  %largest = load i64, {word} %at, align 8{counters}
+  %is_larger = icmp sgt i64 %size, %largest
+  br i1 %is_larger, label %larger, label %done{rarely}
+larger:
+  store i64 %size, {word} %at, align 8{counters}
+  br label %done
+done:
+  ret void
+}}
 define internal void @sj.restore({word} %node) alwaysinline nounwind {{
   %current = load {word}, {words} {current}{current_tag}
   %has_moved = icmp ne {word} %current, %node

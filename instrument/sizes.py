@@ -11,20 +11,14 @@ from scalejudge.instrument.interface import FIRST_LOOP, Interface
 from scalejudge.passes.sizes import Instruction, RecordedSize
 from scalejudge.passes.structure import Shape
 
-# A node holds a size with its sign bit flipped, so that its zeros mean that the size was never seen.
 _UNSEEN = -(1 << 63)
 
 
 class SizeRecording:
     """The instructions to add to one function."""
 
-    def __init__(self, shape: Shape, owner: Shape, interface: Interface, node: str, tag: str) -> None:
-        self._successors, self._word, self._node, self._tag = (
-            shape.function.successors,
-            interface.word,
-            node,
-            tag,
-        )
+    def __init__(self, shape: Shape, owner: Shape, interface: Interface, node: str) -> None:
+        self._successors, self._word, self._node = shape.function.successors, interface.word, node
         self._end_of_first_block = Instruction(0, len(shape.function.blocks[0].instructions) - 1)
         self.allocations: list[str] = []
         self.before: dict[Instruction, list[str]] = defaultdict(list)
@@ -49,7 +43,7 @@ class SizeRecording:
             kept = self._local(f"{name}.most")
             for after in size.differs_for.exits(self._successors):
                 read = f"{name}.each.{after}"
-                self.at_start[after] += [self._load(read, last), *self._raise(kept, read, "sgt")]
+                self.at_start[after] += [self._load(read, last), *self._raise(kept, read)]
         for after in size.nest.exits(self._successors):
             read = f"{name}.after.{after}"
             self.at_start[after] += [self._load(read, kept), *self._into_node(read, word)]
@@ -61,20 +55,20 @@ class SizeRecording:
         ]
         return name
 
-    def _load(self, name: str, address: str, tag: str = "") -> str:
-        return f"  {name} = load i64, {self._word} {address}, align 8{tag}"
+    def _load(self, name: str, address: str) -> str:
+        return f"  {name} = load i64, {self._word} {address}, align 8"
 
-    def _raise(self, address: str, value: str, relation: str, tag: str = "") -> list[str]:
+    def _raise(self, local: str, value: str) -> list[str]:
         return [
-            self._load(f"{value}.old", address, tag),
-            f"  {value}.more = icmp {relation} i64 {value}, {value}.old",
+            self._load(f"{value}.old", local),
+            f"  {value}.more = icmp sgt i64 {value}, {value}.old",
             f"  {value}.new = select i1 {value}.more, i64 {value}, i64 {value}.old",
-            f"  store i64 {value}.new, {self._word} {address}, align 8{tag}",
+            f"  store i64 {value}.new, {self._word} {local}, align 8",
         ]
 
     def _into_node(self, value: str, word: int) -> list[str]:
+        """Most visits bring no larger size, and then this is one comparison."""
         return [
             f"  {value}.at = getelementptr inbounds i64, {self._word} {self._node}, i64 {word}",
-            f"  {value}.flipped = xor i64 {value}, {_UNSEEN}",
-            *self._raise(f"{value}.at", f"{value}.flipped", "ugt", self._tag),
+            f"  call void @sj.raise({self._word} {value}.at, i64 {value})",
         ]

@@ -27,9 +27,9 @@ static void add_sizes(struct sj_path *path, const struct sj_node *node) {
   const int64_t *words = (const int64_t *)&node->counts.loops[region->loop_count];
   if (region->loop_count != path->loops || region->size_count != path->sizes) return;
   for (uint32_t size = 0; size < path->sizes; size++) {
-    if (!words[size]) continue;
+    if (words[size] == INT64_MIN) continue;
     struct sj_statistic *is_seen = &path->values[sj_first_size(path) + 2 * size], *kept = is_seen + 1;
-    double value = (double)(words[size] ^ INT64_MIN);
+    double value = (double)words[size];
     kept->sum = is_seen->sum ? larger(kept->sum, value) : value;
     is_seen->sum = 1;
   }

@@ -88,7 +88,7 @@ struct scalejudge_node {
   struct {
     int64_t entries, trips;
   } loops[];
-  /* A word for each size follows: its largest value with the sign bit flipped, or 0. */
+  /* A word for each size follows: its largest value so far, at first INT64_MIN. */
 };
 
 struct scalejudge_module {

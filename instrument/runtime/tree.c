@@ -134,6 +134,8 @@ static struct sj_node *child_of(struct sj_node *parent, struct scalejudge_region
   if (outer && (child = listed_child(parent = sj_owner(parent), region))) return child;
   size_t bytes = sizeof *child + region->loop_count * sizeof *child->counts.loops + region->size_count * sizeof(uint64_t);
   if (spoiled || !(child = initialized(allocate(own_thread, bytes), region))) return NULL;
+  int64_t *sizes = (int64_t *)&child->counts.loops[region->loop_count];
+  for (uint32_t size = 0; size < region->size_count; size++) sizes[size] = INT64_MIN;
   child->parent = parent;
   child->folds_into = outer;
   if (outer) parent->has_recursion = 1;
