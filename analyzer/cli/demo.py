@@ -20,6 +20,10 @@ class _App(NamedTuple):
     target: str
 
 
+class _Unchosen(str):
+    """The default, as against the same name on the command line."""
+
+
 APPS = {
     "cg": _App("cg.c", "2000..16000", "p=100000"),
     "stencil": _App("stencil.c", "16..40", "p=100000"),
@@ -37,7 +41,13 @@ def add_parser(subparsers: Any) -> None:
         help="build, run and judge a program with a planted fault",
         description="Builds a small MPI program and studies it, printing each command.",
     )
-    parser.add_argument("app", nargs="?", choices=APPS, help="the program (default cg; with --llm, smooth)")
+    parser.add_argument(
+        "app",
+        nargs="?",
+        choices=APPS,
+        default=_Unchosen("cg"),
+        help="the program (default cg; with --llm, smooth)",
+    )
     parser.add_argument(
         "--llm", metavar="local|URL", help="ask a language model what the loops are meant to count"
     )
@@ -63,7 +73,7 @@ def _demo(arguments: argparse.Namespace) -> int:
 
     from scalejudge.analyzer.cli.main import main
 
-    name = arguments.app or ("smooth" if arguments.llm else "cg")
+    name = "smooth" if arguments.llm and isinstance(arguments.app, _Unchosen) else arguments.app
     app = APPS[name]
     folder = arguments.output / (name + ("-healthy" if arguments.healthy else ""))
     source, binary, runs = folder / app.source, folder / name, folder / "runs"

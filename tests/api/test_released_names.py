@@ -42,7 +42,11 @@ COLUMNS = "callpath name kind file line verdict cause hazard expected prediction
 def instances():
     measured = experiment({"main": {"time": "1e-3*n*p", "blocks": "n*p"}}, memory="1e6*n")
     claim = api.Expected(
-        "n", "n", "llm", assumptions=assuming("1 <= n"), judgement=Judgement("model", "why", 1, 1)
+        "n",
+        "n",
+        "llm",
+        assumptions=assuming("1 <= n"),
+        judgement=Judgement("model", "why", 1, 1, trusted=True),
     )
     report = assess(measured, expectation(measured, main=claim), "p=128")
     (entry,) = report.regions

@@ -208,7 +208,9 @@ def test_names_and_a_models_words_stay_text(show):
     measured = experiment({"main": {"time": "1"}, "main/f": {"time": "p*n", "blocks": "p*n"}})
     name = MARKUP.replace("\\", "/")
     measured.regions[1] = replace(measured.regions[1], callpath=("main", name), file=name)
-    guess = Expected("n", "n", "llm", judgement=Judgement("m", name, 2, 3))
+    guess = Expected(
+        "n", "n", "llm", judgement=Judgement("m", name, 2, 3, trusted=True, trusted_per_visit=True)
+    )
     page = show(assess(measured, expectation(measured, **{name: guess})))
     assert titles(page) == [f"1. unexpected-work: {name}, if the language model is right"]
     assert f'the counts do not bear it out. It says: "{name}"' in page.inner_text("article")
