@@ -40,7 +40,7 @@ class BlockCosts:
 
     def is_mostly_uncounted(self, region: int) -> bool:
         """Whether its longest time with a core for each rank is far more than its blocks could take."""
-        times = np.nan_to_num(np.where(self.data.oversubscribed, 0, self.measured[region]))
+        times = np.nan_to_num(np.where(self.data.oversubscribed, 0, self.data.surely_own_times(region)))
         blocks = self.data.metrics["blocks"].maximum[region, times.argmax()]
         return bool(times.max() > SLOWEST_BLOCK * blocks)
 

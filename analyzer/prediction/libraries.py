@@ -32,6 +32,7 @@ LEAST_TIMED = 1e-3  # seconds, from which a growth is more than jitter
 _RISES = 3.0  # the factor by which times must rise for that to be a growth
 _OUTGROWS = 4.0  # the same against a count, which must be more than leaving a cache explains
 _STEADY = 0.85  # the least correlation of such a rise with a parameter
+_LEAST_OWN = 0.5  # of the times that show such a power, the part that no other work can have taken
 _POWER_ERROR = 0.25  # of a power that only the times show
 
 
@@ -77,7 +78,9 @@ class LibraryCosts:
         fits = [self._fit(times, runs, *pair) for pair in self._pairs(region, visits, expected)]
         # The short runs' times are mostly those of the calls, and say little of the work.
         best = min(fits, key=lambda fit: float(np.average(fit.misses**2, weights=np.sqrt(times))))
-        if not expected and (steeper := self._with_power(best, times, runs)):
+        is_long = times >= np.median(times)
+        is_undisturbed = np.median((data.surely_own_times(region)[runs] / times)[is_long]) > _LEAST_OWN
+        if not expected and is_undisturbed and (steeper := self._with_power(best, times, runs)):
             return UncountedTime(steeper, Basis.OWN_TIMES, True)
         ends = _FOLLOWED_RANGE if best.grows else _UNCOUNTED_RANGE
         return UncountedTime(weighted_sum(data.parameters, best.parts, *ends), Basis.NEARBY_WORK, best.grows)

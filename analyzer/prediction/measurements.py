@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from scalejudge.analyzer.data.arrays import Array, Mask
-from scalejudge.analyzer.data.experiment import Experiment, Run
+from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.metrics import COUNTS, THREAD_BLOCKS, is_count, roles
 from scalejudge.analyzer.data.model import Model
 from scalejudge.analyzer.data.prediction import Prediction
@@ -122,18 +122,29 @@ class Measurements:
         return smaller_communicators(self)
 
     @cached_property
+    def delays(self) -> Array:
+        """By run: the most seconds for which other work kept a rank from its core."""
+        totals = (run.ranks for run in self.experiment.runs)
+        return np.array(
+            [0.0 if each is None or each.run_delay is None else each.run_delay.max() for each in totals]
+        )
+
+    def surely_own_times(self, region: int) -> Array:
+        """By run, if all of the delay fell into this one region.
+
+        In a short run, one time slice can do that.
+        """
+        return np.asarray(
+            self.metrics["time"].maximum[region] - np.where(self.oversubscribed, 0, self.delays)
+        )
+
+    @cached_property
     def lost(self) -> Array:
         """By run: the part that other work took of it, where ranks had a core each and that part is large."""
-
-        def part(run: Run) -> float:
-            delays = run.ranks.run_delay if run.ranks else None
-            if delays is None or run.oversubscribed or not run.wall_time:
-                return 0.0
-            return (
-                min(float(delays.max()) / run.wall_time, _MOST_LOST) if run.wall_time > _LONG_ENOUGH else 0.0
-            )
-
-        parts = np.array(list(map(part, self.experiment.runs)))
+        walls = np.array(
+            [0.0 if run.oversubscribed else run.wall_time or 0.0 for run in self.experiment.runs]
+        )
+        parts = np.minimum(self.delays / np.where(walls > _LONG_ENOUGH, walls, np.inf), _MOST_LOST)
         return np.where(parts > _BUSY, parts, 0.0)
 
     @cached_property

@@ -110,10 +110,6 @@ class UnitCosts:
         """If other work on the machine did its worst. It slows long runs most, but not all repetitions."""
         data, design, found = self.data, self.data.design, {}
         times = np.where(data.oversubscribed, np.nan, self.fits.measured)
-        totals = (run.ranks for run in data.experiment.runs)
-        delays = np.array(
-            [0.0 if each is None or each.run_delay is None else each.run_delay.max() for each in totals]
-        )
         for trend in self.trends:
             # All of the time that the larger runs lost may have fallen into this one region.
             logs = design.logs[design.point_of_run, trend.axis.index]
@@ -121,7 +117,9 @@ class UnitCosts:
             is_larger &= logs > logs[~data.oversubscribed].min()
             quickest = np.full(self.fits.samples.mean.shape[::-1], np.nan)
             np.fmin.at(
-                quickest, design.point_of_run, np.maximum(times - delays * is_larger, _LEAST_LEFT * times).T
+                quickest,
+                design.point_of_run,
+                np.maximum(times - data.delays * is_larger, _LEAST_LEFT * times).T,
             )
             samples = replace(self.fits.samples, mean=np.nan_to_num(quickest.T))
             trends = find_trends(design, samples, self.fits.work()) or self.trends

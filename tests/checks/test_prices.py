@@ -140,6 +140,27 @@ def test_what_a_busy_machine_took_is_said_and_taken_off():
     assert any("busy in 6 of the 6 timed runs" in warning for warning in report.warnings)
 
 
+@pytest.mark.parametrize("kind", ["function", "library"])
+@pytest.mark.parametrize("is_preempted", [True, False])
+def test_a_time_slice_in_the_largest_short_runs_is_no_growth(kind, is_preempted):
+    """The same times without a delay to explain them are a growth."""
+    small = {"time": "5e-8*n**3/p", "visits": "1"} | ({"blocks": "3*n**3/p"} if kind == "function" else {})
+    regions = {"main": {"time": "1e-6*n**3/p", "blocks": "900*n**3/p", "visits": "1"}, "main/f": small}
+    measured = experiment(regions, p=(1, 2, 4, 8), n=(10, 14, 20), cores=2, memory="1e6")
+    measured.regions[1] = replace(measured.regions[1], kind=kind)
+    for at, each in enumerate(measured.runs):
+        added = {14: 4e-4, 20: 8e-3}.get(each.point["n"], 0.0)
+        measured.metrics["time"].maximum[1, at] += added
+        ranks = replace(each.ranks, run_delay=np.array([added * is_preempted]))
+        measured.runs[at] = replace(each, ranks=ranks, wall_time=0.02)
+    (model,) = [
+        each.models["time"]
+        for each in api.analyze(measured, "p=100000,n=1000").regions
+        if each.region.name == "f"
+    ]
+    assert (model.predictions[0].value < 1) == is_preempted
+
+
 def test_a_network_of_one_host_prices_only_that_host():
     regions = {"main/MPI_Barrier": {"time": "1e-6", "visits": "1000"}}
     measured = experiment(regions, p=(2, 4, 8, 16), cores=2)
