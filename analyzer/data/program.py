@@ -105,6 +105,13 @@ class Program:
             members.setdefault(definition.function.key, []).append(definition)
         return members
 
+    def definition_at(self, keys: tuple[str, ...]) -> Definition | None:
+        """Two files of one name may each have a static function of one name. The caller tells which."""
+        found = [each for each in self._members.get(keys[-1], ()) if each.function.role == "region"]
+        caller = self.definition_at(keys[:-1]) if found[1:] and keys[1:] else None
+        own = (each for each in found if caller and each.module == caller.module)
+        return next(own, self.regions_by_key.get(keys[-1]))
+
     def loops_of(self, key: str) -> dict[int, summary.LoopSummary]:
         """A region's loops with those of its OpenMP parts, numbered as in a profile."""
         return {
@@ -131,7 +138,7 @@ class Program:
         sites = tuple(
             called.get(name) or called.get(_BY_POINTER, ()) if kind == "function" else called.get(name, ())
         )
-        if kind == "function" and (definition := self.regions_by_key.get(name)):
+        if kind == "function" and (definition := self.definition_at(keys)):
             hides_loops = name in self._call_sites(name) or self._hides_loops(definition)
             name, file, line = definition.function.name, definition.function.file, definition.function.line
         elif parent is not None:

@@ -43,6 +43,12 @@ class Sources:
             self._lines[file] = self._read(file)
         return self._lines[file]
 
+    def short_name(self, file: str) -> str:
+        """The fewest last parts of its path that no other file of the program ends in."""
+        parts, others = Path(file).parts, [Path(each).parts for each in self.checksums if each != file]
+        unique = (n for n in range(1, len(parts)) if all(each[-n:] != parts[-n:] for each in others))
+        return str(Path(*parts[-next(unique, len(parts)) :]))
+
     def located(self, file: str) -> Path | None:
         """Where it lies now."""
         return self._folders[file] / Path(file).name if self.lines(file) else None

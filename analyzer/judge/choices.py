@@ -91,12 +91,16 @@ def _degree(term: Term) -> Fraction:
     return sum((Fraction(power) for name, power in term.powers if name != RANKS), Fraction())
 
 
+def _others_than_ranks(parameters: Sequence[str]) -> list[Term]:
+    return [Term.of(name) for name in parameters if name != RANKS]
+
+
 def _products(sides: Sequence[Term], count: int) -> Iterator[tuple[Term, tuple[Term, ...]]]:
     for factors in combinations_with_replacement(sides, count):
         yield reduce(Term.times, factors, UNIT), factors
 
 
-def share_of(known: KnownSizes, counted: Term | None = None) -> Term | None:
+def share_of(known: KnownSizes, parameters: Sequence[str], counted: Term | None = None) -> Term | None:
     """The items on a rank: its largest size, of those that the ranks divide if there are any.
 
     A structured grid may name only its sides. Then the nests show how many of them make a rank's part.
@@ -104,7 +108,7 @@ def share_of(known: KnownSizes, counted: Term | None = None) -> Term | None:
     """
     own = [term for term in known.names if _degree(term) > 0 and term.power_of(RANKS) <= 0]
     if not any(term.power_of(RANKS) == -1 for term in own):
-        sides = [term for term in own if _degree(term) == 1]
+        sides = [term for term in own if _degree(term) == 1] + _others_than_ranks(parameters)
         volumes = {term for count in range(2, _MOST_DIMENSIONS) for term, _ in _products(sides, count)}
         own += [term for term in known.nests if term in volumes and term.power_of(RANKS) in (0, -1)]
     largest = max([term for term in own if term.power_of(RANKS) == -1] or own, key=_degree, default=None)
@@ -114,7 +118,7 @@ def share_of(known: KnownSizes, counted: Term | None = None) -> Term | None:
 class _Offer:
     def __init__(self, known: KnownSizes, parameters: Sequence[str], share: Term) -> None:
         self._names, self._share, self._dimensions = known.names, share, _degree(share)
-        self._parameters = [Term.of(name) for name in parameters if name != RANKS]
+        self._parameters = _others_than_ranks(parameters)
 
     def _spelled(self, term: Term) -> list[str]:
         return self._names.get(term, [])[:_NAMES_A_SIZE]
@@ -129,9 +133,13 @@ class _Offer:
         """Where the program names none that ranks divide as they do its share, a root stands in."""
         found = [term for term in self._names if _degree(term) == 1 and term.bases <= self._share.bases]
         found = [term for term in found if term.power_of(RANKS) <= 0][:_MOST_SIDES]
-        if self._share not in dict(_products(found, int(self._dimensions))):
-            found.append(self._share.to_the(1 / self._dimensions))
-        return found
+        for more in (
+            [],
+            [each for each in self._parameters if each.bases <= self._share.bases and each not in found],
+        ):
+            if self._share in dict(_products(found + more, int(self._dimensions))):
+                return found + more
+        return [*found, self._share.to_the(1 / self._dimensions)]
 
     def sizes(self) -> Iterator[tuple[str, Term, list[str]]]:
         """Each with its word, and the program's names for it."""
@@ -164,7 +172,7 @@ class _Offer:
 
 def _without_a_share(parameters: Sequence[str]) -> Iterator[tuple[str, Term, list[str]]]:
     """Any power of a parameter may be a rank's part. With none but p, that part does not grow."""
-    sizes = [Term.of(name) for name in parameters if name != RANKS]
+    sizes = _others_than_ranks(parameters)
     for size in sizes:
         yield "direction", size, []
         yield "face", size.to_the(2), []

@@ -33,11 +33,15 @@ class Completion:
             self._paths, self._subjects = found.paths, found.quantities()
         self._describer = Describer(analysis, self._paths, experiment)
         # Without runs, the answers are all that there is to go by.
-        del self._subjects[judge.prompts or (PROMPTS if experiment else len(self._subjects)) :]
+        most = judge.prompts or (PROMPTS if experiment else None)
+        with tuned_for_analysis():
+            parts = [part for each in self._subjects[:most] for part in each.split(self._describer.source_of)]
+        self._subjects = sorted(parts, key=lambda each: -each.cost)[:most]
         by_default = CONFIDENCE if experiment else 0
         self._least = by_default if judge.confidence is None else judge.confidence
         self._answers: dict[str, Answer] = {}  # by the name of their quantity
         self._calls: dict[str, Amount] = {}  # the cost of one, by the id of its region
+        self._lengths: dict[str, str] = {}
         self._model, self._has_runs = "", experiment is not None
 
     def run(self) -> Expectation:
@@ -47,7 +51,8 @@ class Completion:
             self._bound_its_loops(subject)
         with tuned_for_analysis():
             self._paths.multiply_again()
-        said = {loop.line: self._answers[each.name].order for each in answered for loop in each.loops}
+        whole = (each for each in answered if each.is_whole)
+        said = {loop.line: self._answers[each.name].order for each in whole for loop in each.loops}
         holes = (replace(hole, llm=said.get(FileLine(hole.file, hole.line))) for hole in proved.holes)
         quantities = {each.name: each for each in proved.quantities}
         quantities |= {each.name: each for subject in answered for each in self._quantities(subject)}
@@ -93,9 +98,10 @@ class Completion:
     def _bound_its_loops(self, subject: OpenQuantity) -> None:
         """The answer is about a whole line, so it goes to the outermost loops there."""
         order = parse_terms(self._answers[subject.name].order)
-        for _, path, positions, _, call in subject.loops:
+        for _, path, positions, *_, call in subject.loops:
             if call is not None:
                 latency = parse_terms(mpi_costs.latency(call.name) if call.kind == "mpi" else "1")
+                self._lengths[call.id] = format_terms(order)
                 self._calls[call.id] = Amount(order | latency, frozenset(), guesses=(subject.name,))
             for at in positions:
                 own = frozenset([UNIT]) if path.factors[at].outer in positions else order
@@ -104,8 +110,9 @@ class Completion:
                 )
 
     def _quantities(self, subject: OpenQuantity) -> Iterator[Quantity]:
-        lines = sorted({loop.line for loop in subject.loops if len(loop.positions) == 1})
-        places = tuple(f"{os.path.basename(file)}:{number}" for file, number in lines)
+        """A declaration would hold for every call path, and for the first loop of a line."""
+        lines = sorted({loop.line for loop in subject.loops if loop.header == 0 and subject.is_whole})
+        places = tuple(f"{self._describer.sources.short_name(file)}:{number}" for file, number in lines)
         for each in subject.quantities:
             yield replace(each, expr=self._answers[subject.name].order, source="llm", places=places)
 
@@ -115,6 +122,9 @@ class Completion:
             yield path.region.id, self._stated(old, path.visits, proved_visit(old) or path.per_visit)
             for leaf in self._paths.leaves.get(path.region.id, ()):
                 old = self._proved.expected.get(leaf.id, UNREACHED)
+                if leaf.kind == "mpi" and (length := self._lengths.get(leaf.id)):
+                    moved = old.calls and orders.product(old.calls, length)
+                    old = replace(old, bytes_per_call=length, bytes=moved)
                 if (calls := self._paths.calls_of(leaf, path)) is not None:
                     yield (
                         leaf.id,

@@ -57,7 +57,7 @@ class Describer:
             elsewhere += [each._replace(text=abridged) for each in new[-1:]] if abridged else new
         macros = list(islice(excerpts.macros([loop, *sorted(shown - set(nest))]), _MOST_MACROS))
         return Question(
-            excerpts.header(loop) if len(subject.positions) == 1 else excerpts.statement(loop).strip(" {"),
+            self._asked_about(subject, loop),
             self._parameters,
             tuple(self._quoted(nest, 0, "the loop")),
             (*(Quoted(text, 2, place="macros:") for text in macros), *elsewhere),
@@ -66,6 +66,21 @@ class Describer:
             self._choices,
             tuple(self._structure(subject)),
         )
+
+    def source_of(self, loop: OpenLoop) -> frozenset[int]:
+        """Equal for two loops unless callers hand them different data."""
+        return frozenset(
+            call for factor in loop.factors for call in self._provenance.callers(factor, loop.keys)
+        )
+
+    def _asked_about(self, subject: OpenLoop, loop: FileLine) -> str:
+        headers, statement = self._excerpts.headers(loop), self._excerpts.statement(loop).strip(" {")
+        if subject.call is not None:
+            return f"the longest {subject.call.name}"
+        if subject.header is not None:
+            return headers[min(subject.header, len(headers) - 1)]
+        is_in_a_call = all(factor.number is None for factor in subject.factors)
+        return statement.rpartition(headers[-1])[2].strip(" {}") or statement if is_in_a_call else statement
 
     def _name_in_source(self, size: Quantity | KnownSize) -> str | None:
         """None for a name that we made up, and for an object that stands in for one of its fields."""
@@ -81,6 +96,7 @@ class Describer:
         excerpts, path = self._excerpts, subject.path
         outer = [path.factors[at] for at in path.nest(subject.factors[0].outer)[-2:]]
         lines = [excerpts.loop(FileLine(each.sizes.function.file, each.line)) for each in outer]
+        lines += [FileLine(loop.file, each.line) for each in subject.factors[1:_MOST_CALLS] if subject.call]
         lines += [*excerpts.guard(loop), *excerpts.comment_above(loop), loop]
         return sorted({*lines, *excerpts.body(loop)[:_BODY_LINES], *excerpts.exits(loop)})
 
@@ -119,12 +135,16 @@ class Describer:
     @cached_property
     def _share(self) -> Term | None:
         if not (stated := setting("llm_share")):
-            return share_of(self._known, counted_share(self._experiment) if self._experiment else None)
+            return share_of(
+                self._known,
+                self._analysis.request.parameters,
+                counted_share(self._experiment) if self._experiment else None,
+            )
         try:
             terms = terms_in(orders.read(stated, self._analysis.request.parameters)) or ()
         except BadFormulaError as error:
             raise InputError(f"the setting llm_share {error}; write one such as n**3/p") from None
-        return share_of(self._known._replace(names={term: [] for term in terms}))
+        return share_of(self._known._replace(names={term: [] for term in terms}), ())
 
     @cached_property
     def _choices(self) -> tuple[OfferedOrder, ...]:

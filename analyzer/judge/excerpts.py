@@ -20,6 +20,7 @@ _LOOP = re.compile(r"\b(?:for|while)\s*\(|^[\s\d]*(?:\w+\s*:\s*)?do\b", re.I)
 _CONTROL = re.compile(r"(?:}\s*)?(?:else\s*)?(?:for|while|if|do)\b", re.I)
 _LEAVES = re.compile(r"\b(?:break|return|goto)\b|\bexit\b(?!\s*\()", re.I)
 _ENDLESS = re.compile(r"(?:\w+\s*:\s*)?do|while\s*\(\s*(?:1|true)\s*\)|for\s*\([^;]*;\s*;.*", re.I)
+_HEADER = re.compile(r"\b(for|while)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
 _BARE_DO = re.compile(r"\s*(?:\w+\s*:\s*)?do\s*", re.I)
 _CLOSING_TEST = re.compile(r"\s*}?\s*while\s*\(.*\)\s*;")
 _INDICES = r"(?:\[(?:[^\[\]]|\[[^\[\]]*\])*\]|\((?:[^()]|\([^()]*\))*\))*"
@@ -120,11 +121,14 @@ class LoopExcerpts:
                 break
         return line
 
-    def header(self, loop: FileLine) -> str:
-        """Without a body on the same line."""
+    def headers(self, loop: FileLine) -> list[str]:
+        """Those on its line, without a body."""
         code = code_of(self.statement(loop))
-        found = re.search(r"\b(for|while)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)", code)
-        return " ".join((found[0] if found else code.strip(" {")).split())
+        found = [each[0] for each in _HEADER.finditer(code)] or [code.strip(" {")]
+        return [" ".join(each.split()) for each in found]
+
+    def header(self, loop: FileLine) -> str:
+        return self.headers(loop)[0]
 
     def comment_above(self, line: FileLine) -> list[FileLine]:
         """Its first line and its last, if they hold words."""

@@ -60,10 +60,16 @@ class Provenance:
         self._sources, self._excerpts, self._is_known = sources, LoopExcerpts(sources), is_known
         self._ran = ran  # the keys of the regions on any call path
         self._keys: Keys = ()
+        self._calls: set[int] = set()  # through which the last trace went up with something of the caller's
+
+    def callers(self, factor: Factor, keys: Keys) -> set[int]:
+        """The ids of the calls whose arguments decide the bound."""
+        deque(self.trace(factor, keys), maxlen=0)
+        return self._calls
 
     def trace(self, factor: Factor, keys: Keys) -> Iterator[Found]:
         """The most direct first."""
-        self._keys, owner = keys, factor.sizes.definition
+        self._keys, self._calls, owner = keys, set(), factor.sizes.definition
         queue = deque(_Value(owner, operand, factor.line, 0) for operand in _tested_by(factor))
         seen = set[object]()
         while queue and len(seen) < _MOST_STEPS:
@@ -135,6 +141,7 @@ class Provenance:
                 continue
             is_shown = callee.function.role in ("region", "helper") and caller.function.role != "library"
             if is_shown:
+                self._calls.add(id(call))
                 line = FileLine(caller.function.file, call.line)
                 given = self._excerpts.argument(line, callee.function, value.name)
                 is_long = len(self._excerpts.statement(line).strip()) > _WIDEST_CALL
@@ -148,6 +155,8 @@ class Provenance:
 
     def _from_call(self, value: _Value, call: CallOp) -> _Step:
         for callee in self._aliasing.callees(value.owner, call)[:1]:
+            if callee.function.role != "library" and call.arguments:  # they may say more than its body
+                yield from self._set(value.owner, call.line, value.hops)
             if callee.function.role == "library":
                 yield from self._from_container(value, call)
                 return
@@ -182,7 +191,10 @@ class Provenance:
         else:
             aliasing = self._aliasing
             locations = aliasing.with_originals(aliasing.locations(value.owner, value.operand))
-            yield from self._from_writes(value, self._fills_of(locations) + aliasing.writers(locations))
+            fills = self._fills_of(locations)
+            yield from self._from_writes(value, fills + aliasing.writers(locations))
+            if fills:
+                yield value._replace(is_address=False, is_container=True, name="")
 
     def _from_writes(self, value: _Value, writes: list[Writer]) -> _Step:
         """Where the analysis merges objects, those that spell the name are the ones that are meant."""

@@ -34,7 +34,7 @@ from scalejudge.analyzer.data.thresholds import (
 )
 from scalejudge.analyzer.growth import formula
 from scalejudge.analyzer.growth.assumptions import Assumption
-from scalejudge.analyzer.growth.terms import UNIT, Term, terms_in
+from scalejudge.analyzer.growth.terms import RANKS, UNIT, Term, terms_in
 from scalejudge.analyzer.modeling import Axis, Samples, summarise
 from scalejudge.analyzer.modeling.constraints import Constraints
 from scalejudge.analyzer.modeling.visible_growth import Rate, VisibleGrowth
@@ -160,12 +160,18 @@ class Agreement:
             constraints = [
                 constraints_of(claim.text, claim.bound, expected.assumptions, data.parameters)
                 if claim and expected and claim.source != "llm"
-                else Constraints()
-                for claim, expected in zip(wanted, data.expected, strict=True)
+                else Constraints(follows_ranks=self._both_grow_with_ranks(claim, total))
+                for claim, expected, total in zip(wanted, data.expected, data.models[metric], strict=True)
             ]
             estimates = data.counts.modeler.fit(np.where(samples.present, samples.mean, np.nan), constraints)
             result[metric] = samples, [each.model(data.parameters) if each else None for each in estimates]
         return result
+
+    def _both_grow_with_ranks(self, claim: CountClaim | None, total: Model | None) -> bool:
+        """Then a visit's count must not be made to level off, as that of neighbours does."""
+        if claim is None or total is None or not grows_with_ranks(claim.text):
+            return False
+        return any(order_of(term, self.data.parameters).power_of(RANKS) > 0 for term in total.varying_terms)
 
     def _assumed(self, expected: Expected) -> Mask:
         """The points at which the expectation's assumptions hold."""
@@ -336,7 +342,7 @@ class Agreement:
                 and model.residual < ROUGH_RESIDUAL
                 and growth.outgrows(order, terms, assuming, Fraction(WHOLE_POWER))
             )
-            if sure and axes and all(steps[axis].values > 2 for axis in axes):
+            if sure and axes and all(steps[axis].values > 1 + _alike(model, term, axis) for axis in axes):
                 return max(axes, key=lambda axis: (self._gap(order, terms, axis), axis.is_ranks))
         return None
 
@@ -394,6 +400,18 @@ class Agreement:
             if not self.data.counts.is_below_cap(claim.metric, region)
             if view.agrees or claim.source != "derived"
         }
+
+
+def _alike(model: Model, term: Monomial, axis: Axis) -> int:
+    """The terms that differ from this one only along the axis.
+
+    Some two can fit any three values by chance.
+    """
+
+    def elsewhere(each: Monomial) -> list[object]:
+        return [factor for at, factor in enumerate(each) if at != axis.index]
+
+    return sum(elsewhere(each) == elsewhere(term) for each in model.varying_terms)
 
 
 def _slope(term: Term, step: _Step, name: str) -> float:

@@ -49,7 +49,8 @@ def causes(report: Report) -> list[str]:
             where += f", the size {first.quantity}"
         if others:
             where += f", and {counted(len(others), 'other place')}"
-        guess = f"; the model says {first.llm}" if first.llm else ""
+        is_unanimous = first.llm and all(each.llm == first.llm for each in others)
+        guess = f"; the model says {first.llm}" if is_unanimous else ""
         if guess and first.quantity in refuted:
             guess += ", but the counts do not"
         found.append(f"{where} ({counted(len(paths), 'call path')}): {reason}{guess}")

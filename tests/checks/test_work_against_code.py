@@ -3,7 +3,9 @@ import math
 import numpy as np
 import pytest
 from synthetic import assuming, entry, expectation, experiment
+from toolchain import build_text, scalejudge
 
+from scalejudge.analyzer import api
 from scalejudge.analyzer.api import assess
 from scalejudge.analyzer.data.experiment import LoopCounts
 from scalejudge.analyzer.data.regions import Expected
@@ -169,3 +171,21 @@ def test_counts_that_move_in_steps_are_no_unexpected_work():
     found = judged(blocks, "n**3", p=(1, 2, 4), n=(8, 12, 16, 20, 24))
     assert found.verdict in ("confirmed", "inconclusive")
     assert found.models["blocks"].regime is None
+
+
+def test_two_terms_that_fit_three_values_by_chance_overrule_no_proof(tmp_path):
+    program = """#include <mpi.h>
+#include <stdlib.h>
+static void fill(int count) { for (int i = 0; i < count; i++) rand(); }
+int main(int argc, char **argv) {
+    MPI_Init(&argc, &argv);
+    int p, n = atoi(argv[1]), m = atoi(argv[2]);
+    MPI_Comm_size(MPI_COMM_WORLD, &p);
+    fill(n * m), fill(m), fill(n * m * p);
+    MPI_Finalize();
+}
+"""
+    grid = "--param", "p=2,4,8,32", "--param", "n=8,16,32", "--param", "m=4,8,16", "--repeat", 1
+    runs = "--launcher", "emulate", "-o", tmp_path / "runs"
+    scalejudge("run", *grid, *runs, "--", build_text(tmp_path, program), "{n}", "{m}")
+    assert entry(api.analyze(tmp_path / "runs"), "fill").verdict == "confirmed"

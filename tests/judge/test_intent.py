@@ -109,3 +109,67 @@ def test_the_answers_that_came_in_time_are_used(sparse_runs):
         report = api.analyze(sparse_runs, llm=replace(judge, endpoint=late))
     assert [each.expr for each in report.quantities if each.source == "llm"] == ["1"]
     assert any("the time was up" in warning for warning in report.warnings)
+
+
+LISTS = """#include <mpi.h>
+#include <stdlib.h>
+struct node { struct node *next; };
+static struct node *make(int count) {
+    struct node *head = 0;
+    for (int i = 0; i < count; i++) { struct node *q = malloc(sizeof *q); q->next = head; head = q; }
+    return head;
+}
+void both(struct node *a, struct node *b) {
+    for (struct node *x = a; x; x = x->next) for (struct node *y = b; y; y = y->next) rand();
+}
+void walk(struct node *head) {
+    for (struct node *q = head; q; q = q->next) rand();
+}
+void of_cells(struct node *cells) { walk(cells); }
+void of_peers(struct node *peers) { walk(peers); }
+void left(struct node *), right(struct node *);
+int main(int argc, char **argv) {
+    MPI_Init(&argc, &argv);
+    int p, n = atoi(argv[1]);
+    MPI_Comm_size(MPI_COMM_WORLD, &p);
+    struct node *cells = make(n);
+    struct node *peers = make(p);
+    both(cells, peers), of_cells(cells), of_peers(peers), left(cells), right(peers);
+    MPI_Finalize();
+}
+"""
+UTIL = """#include <stdlib.h>
+struct node { struct node *next; };
+static void visit(struct node *head) {
+    for (struct node *NAME = head; NAME; NAME = NAME->next) rand();
+}
+void SIDE(struct node *head) { visit(head); }
+"""
+
+
+def test_each_loop_of_a_line_each_caller_and_each_file_of_one_name_gets_its_own_answer(tmp_path):
+    for side, name in (("left", "x"), ("right", "y")):
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "util.c").write_text(UTIL.replace("SIDE", side).replace("NAME", name))
+    binary = build_text(tmp_path, LISTS, *(f"{tmp_path}/{side}/util.c" for side in ("left", "right")))
+    grid = "--param", "p=2,4,8,32", "--param", "n=8,16,32", "--repeat", 1, "--launcher", "emulate"
+    scalejudge("run", *grid, "-o", tmp_path / "runs", "--", binary, "{n}")
+
+    def respond(body):
+        prompt = body["messages"][-1]["content"]
+        word = "ranks" if "*y = " in prompt.rpartition("\n")[2] or "> of_peers" in prompt else "subdomain"
+        return always(word, **{word: 1})(body)
+
+    with faulty_server(respond) as (url, _):
+        report = api.analyze(tmp_path / "runs", llm=Judge.configured(url, trust="0.9"))
+    judged = {each.region.callpath[-2:]: each for each in report.regions if each.expected.judgement}
+    assert {path: (each.expected.expr, each.borne_out) for path, each in judged.items()} == {
+        ("main", "both"): ("n*p", True),
+        ("of_cells", "walk"): ("n", True),
+        ("of_peers", "walk"): ("p", True),
+        ("left", "visit"): ("n", True),
+        ("right", "visit"): ("p", True),
+    }
+    assert judged["left", "visit"].region.file.endswith("left/util.c")
+    offered = {place for each in report.quantities for place in each.places}
+    assert offered == {"program.c:10", "left/util.c:4", "right/util.c:4"}

@@ -79,7 +79,7 @@ int main(int argc, char **argv) {
 
 def offered(nests="1", **sizes):
     known = KnownSizes({terms_in(text)[0]: [name] for name, text in sizes.items()}, Counter(terms_in(nests)))
-    choices = choices_for(known, ["n", "p"], share_of(known))
+    choices = choices_for(known, ["n", "p"], share_of(known, ["n", "p"]))
     return {each.answer: (each.formula, each.sizes) for each in choices if each.formula != "1"}
 
 
@@ -105,6 +105,13 @@ def test_a_pencil_has_two_kinds_of_side_and_of_face_and_none_of_a_cube():
 def test_rows_have_no_face_and_all_pairs_are_no_share():
     found = offered("n**2/p", bodies="n", own="n/p")
     assert found["subdomain"] == ("n/p", "own") and found["world"] == ("n", "bodies") and "face" not in found
+
+
+def test_two_size_parameters_are_the_two_sides():
+    known = KnownSizes({terms_in("m")[0]: ["count"]}, Counter(terms_in("m*n")))
+    choices = choices_for(known, ["m", "n", "p"], share_of(known, ["m", "n", "p"]))
+    assert {each.formula for each in choices if each.word == "direction"} == {"m", "n"}
+    assert [each.formula for each in choices if each.word == "subdomain"] == ["m*n"]
 
 
 STRANGERS = {

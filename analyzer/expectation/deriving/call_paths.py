@@ -122,7 +122,7 @@ class CallPaths:
         # The runs also show the calls through pointers that the points-to analysis cannot follow.
         regions = analysis.program.by_keys(runs.regions) if runs else analysis.regions
         for keys, region in sorted(regions.items(), key=lambda item: len(item[0])):
-            definition = analysis.program.regions_by_key.get(keys[-1])
+            definition = analysis.program.definition_at(keys)
             if definition and region.kind == "function":
                 self.found[keys] = self._call_path(keys, region, definition)
             elif region.kind != "function":
