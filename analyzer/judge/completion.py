@@ -41,7 +41,7 @@ class Completion:
         self._least = by_default if judge.confidence is None else judge.confidence
         self._answers: dict[str, Answer] = {}  # by the name of their quantity
         self._calls: dict[str, Amount] = {}  # the cost of one, by the id of its region
-        self._lengths: dict[str, str] = {}
+        self._lengths: dict[str, str] = {}  # of its message, likewise
         self._model, self._has_runs = "", experiment is not None
 
     def run(self) -> Expectation:
@@ -96,7 +96,7 @@ class Completion:
         return list(self._warnings(refusals, len(asked)))
 
     def _bound_its_loops(self, subject: OpenQuantity) -> None:
-        """The answer is about a whole line, so it goes to the outermost loops there."""
+        """An answer about a nest that one macro or statement makes goes to its outermost loops."""
         order = parse_terms(self._answers[subject.name].order)
         for _, path, positions, *_, call in subject.loops:
             if call is not None:
@@ -166,7 +166,8 @@ class Completion:
         return Judgement(
             self._model,
             "; ".join(
-                each.reason if is_made_up(name) else f"{name}: {each.reason}" for name, each in used.items()
+                each.reason if is_made_up(name.partition("@")[0]) else f"{name}: {each.reason}"
+                for name, each in used.items()
             ),
             weakest.votes,
             weakest.samples,

@@ -70,7 +70,9 @@ class Describer:
     def source_of(self, loop: OpenLoop) -> frozenset[int]:
         """Equal for two loops unless callers hand them different data."""
         return frozenset(
-            call for factor in loop.factors for call in self._provenance.callers(factor, loop.keys)
+            call
+            for factor in loop.factors
+            for call in self._provenance.callers(factor, loop.keys, _MOST_FOUND)
         )
 
     def _asked_about(self, subject: OpenLoop, loop: FileLine) -> str:

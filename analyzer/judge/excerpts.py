@@ -87,6 +87,7 @@ def _goes_on(text: str) -> bool:
 class LoopExcerpts:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
+        self._code: dict[FileLine, str] = {}
 
     def text(self, line: FileLine) -> str:
         lines = self._sources.lines(line.file)
@@ -102,6 +103,12 @@ class LoopExcerpts:
                 re.sub(r"(?<!&)&\s*$", "", code_of(text).rstrip()) + " " + self.text(following).lstrip(" &")
             )
         return text
+
+    def code(self, line: FileLine) -> str:
+        """Of its statement."""
+        if line not in self._code:
+            self._code[line] = code_of(self.statement(line))
+        return self._code[line]
 
     def _after(self, line: FileLine, count: int) -> Iterator[FileLine]:
         end = min(line.number + 1 + count, len(self._sources.lines(line.file)))
@@ -123,7 +130,7 @@ class LoopExcerpts:
 
     def headers(self, loop: FileLine) -> list[str]:
         """Those on its line, without a body."""
-        code = code_of(self.statement(loop))
+        code = self.code(loop)
         found = [each[0] for each in _HEADER.finditer(code)] or [code.strip(" {")]
         return [" ".join(each.split()) for each in found]
 
@@ -175,7 +182,7 @@ class LoopExcerpts:
 
     def body(self, loop: FileLine) -> list[FileLine]:
         """Its statements, and the test that closes a do-while."""
-        if code_of(self.statement(loop)).rstrip().endswith((";", "}")):
+        if self.code(loop).rstrip().endswith((";", "}")):
             return []
         found, depth, is_continued = list[FileLine](), _indent(self.text(loop)), False
         for line in self._after(loop, _MAX_BODY):

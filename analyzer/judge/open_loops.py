@@ -47,7 +47,6 @@ class OpenQuantity(NamedTuple):
 
     quantities: list[Quantity]
     loops: list[OpenLoop]  # the costliest first; that is the one to ask about
-
     is_whole: bool = True  # no other call path gives the same loops other data
 
     @property
@@ -70,7 +69,7 @@ class OpenQuantity(NamedTuple):
     def _part(self, loops: list[OpenLoop], number: int) -> OpenQuantity:
         regions = tuple(dict.fromkeys(loop.path.region.id for loop in loops))
         own = tuple(loop for each in self.quantities for loop in each.loops if loop.region in regions)
-        name = f"{self.name}_{number}"
+        name = f"{self.name}@{number}"
         return OpenQuantity(
             [replace(self.quantities[0], name=name, loops=own, regions=regions)], loops, False
         )

@@ -11,6 +11,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.program import Definition
@@ -60,11 +61,18 @@ class Provenance:
         self._sources, self._excerpts, self._is_known = sources, LoopExcerpts(sources), is_known
         self._ran = ran  # the keys of the regions on any call path
         self._keys: Keys = ()
+        self._without_callers: set[object] = set()
+        self._chosen: dict[object, list[tuple[FileLine, Writer]]] = {}
         self._calls: set[int] = set()  # through which the last trace went up with something of the caller's
 
-    def callers(self, factor: Factor, keys: Keys) -> set[int]:
-        """The ids of the calls whose arguments decide the bound."""
-        deque(self.trace(factor, keys), maxlen=0)
+    def callers(self, factor: Factor, keys: Keys, most: int) -> set[int]:
+        """The ids of the calls whose arguments are among so many lines that decide the bound."""
+        place = factor.sizes.definition, factor.line, factor.number
+        if place in self._without_callers:  # a large program has thousands of paths to one loop
+            return set()
+        deque(islice(self.trace(factor, keys), most), maxlen=0)
+        if not self._calls:
+            self._without_callers.add(place)
         return self._calls
 
     def trace(self, factor: Factor, keys: Keys) -> Iterator[Found]:
@@ -196,23 +204,30 @@ class Provenance:
             if fills:
                 yield value._replace(is_address=False, is_container=True, name="")
 
-    def _from_writes(self, value: _Value, writes: list[Writer]) -> _Step:
+    def _telling(self, value: _Value, writes: list[Writer]) -> list[tuple[FileLine, Writer]]:
         """Where the analysis merges objects, those that spell the name are the ones that are meant."""
         by_line = {
             FileLine(owner.function.file, write.line): (owner, write)
             for owner, write in writes
             if owner.function.role != "library" and not self._is_idle(owner)
         }
-        texts = {line: code_of(self._excerpts.statement(line)) for line in by_line}
-        telling = [line for line, text in texts.items() if text and not _RESET.fullmatch(text)]
+        is_few, name = len(writes) <= _MOST_UNNAMED_WRITES, value.name.lower()
+        texts = {line: self._excerpts.code(line) for line in by_line}
+        telling = [
+            line for line, text in texts.items() if (is_few or name in text.lower()) and not _is_reset(text)
+        ]
         chosen = [line for line in telling if _spells(texts[line], value.name, by_line[line][1])]
-        chosen = chosen or (telling if len(writes) <= _MOST_UNNAMED_WRITES else [])
-        here = value.owner.function
+        chosen, here = chosen or (telling if is_few else []), value.owner.function
         chosen.sort(key=lambda line: (by_line[line][0] is not value.owner, line.file != here.file, line))
-        for line in list({texts[line].strip(): line for line in reversed(chosen)}.values())[::-1][
-            :_WRITES_A_VALUE
-        ]:
-            owner, write = by_line[line]
+        distinct: dict[str, FileLine] = {}
+        for line in chosen:
+            distinct.setdefault(texts[line].strip(), line)
+        return [(line, by_line[line]) for line in islice(distinct.values(), _WRITES_A_VALUE)]
+
+    def _from_writes(self, value: _Value, writes: list[Writer]) -> _Step:
+        if (key := (value.owner, value.operand, value.name, len(writes))) not in self._chosen:
+            self._chosen[key] = self._telling(value, writes)
+        for line, (owner, write) in self._chosen[key]:
             yield from self._set(owner, line.number, value.hops)
             given = [write.value] if isinstance(write, StoreOp) else self._sources_of(owner, write)
             is_sent = isinstance(write, CallOp) and not self._aliasing.callees(owner, write)
@@ -244,7 +259,7 @@ class Provenance:
     def _set(self, owner: Definition, number: int, hops: int) -> Iterator[Found]:
         """A tally says nothing without the loops and tests around it."""
         line = FileLine(owner.function.file, number)
-        if (text := code_of(self._excerpts.text(line))).strip() and not _RESET.fullmatch(text):
+        if not _is_reset(text := code_of(self._excerpts.text(line))):
             yield Found(
                 "set", [*(self._excerpts.around(line)[-3:] if _TALLY.search(text) else ()), line], hops
             )
@@ -257,6 +272,10 @@ class Provenance:
         text, comment = self._excerpts.text(line), self._excerpts.comment_of_declaration(line)
         if "(" not in code_of(text) and (comment or code_of(text) != text):
             yield Found("declared", sorted([*comment, line]), hops)
+
+
+def _is_reset(code: str) -> bool:
+    return not code.strip() or _RESET.fullmatch(code) is not None
 
 
 def _spells(text: str, name: str, write: StoreOp | CallOp) -> bool:

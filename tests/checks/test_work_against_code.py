@@ -176,16 +176,27 @@ def test_counts_that_move_in_steps_are_no_unexpected_work():
 def test_two_terms_that_fit_three_values_by_chance_overrule_no_proof(tmp_path):
     program = """#include <mpi.h>
 #include <stdlib.h>
-static void fill(int count) { for (int i = 0; i < count; i++) rand(); }
+volatile int sink;
+struct node { struct node *next; };
+static struct node *fill(int count) {
+    struct node *head = 0;
+    for (int i = 0; i < count; i++) { struct node *q = malloc(sizeof *q); q->next = head; head = q; }
+    return head;
+}
+void init(int nx, int ny) { for (int i = 0; i < nx; i++) for (int j = 0; j < ny; j++) sink++; }
+void mine(struct node *q) { for (; q; q = q->next) sink++; }
+void side(struct node *q) { for (; q; q = q->next) sink++; }
+void all(struct node *q) { for (; q; q = q->next) sink++; }
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     int p, n = atoi(argv[1]), m = atoi(argv[2]);
     MPI_Comm_size(MPI_COMM_WORLD, &p);
-    fill(n * m), fill(m), fill(n * m * p);
+    init(n, m), mine(fill(n * m)), side(fill(m)), all(fill(n * m * p));
+    MPI_Barrier(MPI_COMM_WORLD);
     MPI_Finalize();
 }
 """
-    grid = "--param", "p=2,4,8,32", "--param", "n=8,16,32", "--param", "m=4,8,16", "--repeat", 1
+    grid = "--param", "p=2,4,8,32", "--param", "m=4,8,16", "--param", "n=8,16,32", "--repeat", 1
     runs = "--launcher", "emulate", "-o", tmp_path / "runs"
-    scalejudge("run", *grid, *runs, "--", build_text(tmp_path, program), "{n}", "{m}")
+    scalejudge("run", *grid, *runs, "--", build_text(tmp_path, program, "-O1"), "{n}", "{m}")
     assert entry(api.analyze(tmp_path / "runs"), "fill").verdict == "confirmed"
