@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from scalejudge.passes import fortran, libraries
 from scalejudge.passes.debuginfo import DebugInfo
@@ -86,13 +86,16 @@ def tests_last(loop: NaturalLoop, successors: list[list[int]], shape: Shape) -> 
     )
 
 
-def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    seen: set[str] = set()
+_Node = TypeVar("_Node")
+
+
+def reachable(starts: Iterable[_Node], neighbours: Callable[[_Node], Iterable[_Node]]) -> set[_Node]:
+    seen: set[_Node] = set()
     pending = list(starts)
     while pending:
-        if (symbol := pending.pop()) not in seen:
-            seen.add(symbol)
-            pending += neighbours(symbol)
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            pending += neighbours(node)
     return seen
 
 

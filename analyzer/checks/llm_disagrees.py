@@ -16,8 +16,7 @@ RULE = CheckRule(
 )
 _WHY_A_NOTE = (
     "This is a note. It is a finding only where the model was measured to be right nine times in"
-    " ten (--llm-trust),"
-    " and where the counts differ by more than a logarithm."
+    " ten (--llm-trust), and where the counts differ by more than a logarithm."
 )
 
 

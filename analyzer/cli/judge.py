@@ -253,12 +253,12 @@ def _eval(arguments: argparse.Namespace) -> int:
         base = replace(base, endpoint=replace(base.endpoint, model=arguments.base_model))
         base = replace(base, confidence=tuned.confidence) if tuned else base
     rows = evaluate(examples, read_split(folder, "train") or examples, tuned, base)
-    families = len({example.family for example in examples})
+    families, trust = len({example.family for example in examples}), trusted_from(rows)
     if arguments.json:
         document = {
             "schema": 1,
             "families": families,
-            "trust": trusted_from(rows),
+            "trust": trust,
             "methods": list(map(asdict, rows)),
         }
         write_json(arguments.json, document)
@@ -269,7 +269,7 @@ def _eval(arguments: argparse.Namespace) -> int:
         for row in rows:
             cells = row.method, row.all, row.open, row.answered, row.share, row.best_guess or ""
             print(f"| {' | '.join(map(str, cells))} |")
-        if tuned and (trust := trusted_from(rows)):
+        if tuned and trust:
             print(
                 f"\nFrom {trust:.0%} sure it is right nine times in ten; for findings, give"
                 f" --llm-trust {trust:g}"

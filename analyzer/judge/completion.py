@@ -31,7 +31,7 @@ class Completion:
         with tuned_for_analysis():
             found = OpenLoops(analysis, experiment)
             self._paths, self._subjects = found.paths, found.quantities()
-        self._describer = Describer(analysis, self._paths, experiment)
+        self._describer = Describer(analysis, found, experiment)
         # Without runs, the answers are all that there is to go by.
         most = judge.prompts or (PROMPTS if experiment else None)
         with tuned_for_analysis():

@@ -11,16 +11,14 @@ from textwrap import dedent
 from scalejudge.analyzer.data.experiment import Experiment
 from scalejudge.analyzer.data.parameters import RANKS
 from scalejudge.analyzer.data.regions import KnownSize, Quantity
-from scalejudge.analyzer.data.sources import Sources
 from scalejudge.analyzer.expectation.analysis import Analysis
-from scalejudge.analyzer.expectation.deriving.call_paths import CallPaths
 from scalejudge.analyzer.expectation.summarising.quantities import short_name
 from scalejudge.analyzer.growth.terms import Term, terms_in
 from scalejudge.analyzer.judge import orders
 from scalejudge.analyzer.judge.choices import OfferedOrder, choices_for, known_sizes, share_of
 from scalejudge.analyzer.judge.counted_share import counted_share
-from scalejudge.analyzer.judge.excerpts import FileLine, LoopExcerpts, code_of, variables_in
-from scalejudge.analyzer.judge.open_loops import OpenLoop
+from scalejudge.analyzer.judge.excerpts import FileLine, code_of, variables_in
+from scalejudge.analyzer.judge.open_loops import OpenLoop, OpenLoops
 from scalejudge.analyzer.judge.orders import BadFormulaError
 from scalejudge.analyzer.judge.provenance import Found, Provenance
 from scalejudge.analyzer.judge.question import Question, Quoted
@@ -38,13 +36,12 @@ def _name_of(function: Function | None) -> str:
 
 
 class Describer:
-    def __init__(self, analysis: Analysis, paths: CallPaths, experiment: Experiment | None) -> None:
-        self._analysis, self._paths, self._experiment = analysis, paths, experiment
-        self.sources = Sources(analysis.program)
-        self._excerpts = LoopExcerpts(self.sources)
+    def __init__(self, analysis: Analysis, found: OpenLoops, experiment: Experiment | None) -> None:
+        self._analysis, self._paths, self._experiment = analysis, found.paths, experiment
+        self._excerpts, self.sources = found.excerpts, found.excerpts.sources
         self._known = known_sizes(analysis.expectation, self._name_in_source)
-        ran = {keys[-1] for keys in paths.found}
-        self._provenance = Provenance(analysis.dependence, self.sources, self._value, ran)
+        ran = {keys[-1] for keys in self._paths.found}
+        self._provenance = Provenance(analysis.dependence, self._excerpts, self._value, ran)
 
     def question(self, subject: OpenLoop) -> Question:
         """Without a source if the file cannot be quoted."""

@@ -86,11 +86,11 @@ def _goes_on(text: str) -> bool:
 
 class LoopExcerpts:
     def __init__(self, sources: Sources) -> None:
-        self._sources = sources
+        self.sources = sources
         self._code: dict[FileLine, str] = {}
 
     def text(self, line: FileLine) -> str:
-        lines = self._sources.lines(line.file)
+        lines = self.sources.lines(line.file)
         return lines[line.number] if 0 < line.number < len(lines) else ""
 
     def statement(self, line: FileLine) -> str:
@@ -111,7 +111,7 @@ class LoopExcerpts:
         return self._code[line]
 
     def _after(self, line: FileLine, count: int) -> Iterator[FileLine]:
-        end = min(line.number + 1 + count, len(self._sources.lines(line.file)))
+        end = min(line.number + 1 + count, len(self.sources.lines(line.file)))
         return (FileLine(line.file, number) for number in range(line.number + 1, end))
 
     def loop(self, line: FileLine) -> FileLine:
@@ -167,7 +167,7 @@ class LoopExcerpts:
 
     def around(self, line: FileLine) -> list[FileLine]:
         """The loops and tests that hold a line, the outermost first."""
-        function, lines = self._sources.function_at(*line), self._sources.lines(line.file)
+        function, lines = self.sources.function_at(*line), self.sources.lines(line.file)
         depth, found = _indent(self.text(line)), list[FileLine]()
         for number in range(line.number - 1, function.line if function else line.number, -1):
             if _is_statement(lines[number]) and _indent(lines[number]) < depth:
@@ -213,7 +213,7 @@ class LoopExcerpts:
         return next((line for line in earlier if assignment.search(code_of(self.text(line)))), None)
 
     def returns(self, function: Function) -> list[FileLine]:
-        lines = (FileLine(function.file, number) for number in self._sources.span(function))
+        lines = (FileLine(function.file, number) for number in self.sources.span(function))
         return [line for line in lines if _RETURN.search(code_of(self.text(line)))]
 
     def argument(self, call: FileLine, callee: Function, parameter: str) -> str:
@@ -225,7 +225,7 @@ class LoopExcerpts:
         return next((text.strip(" &") for own, text in given if parameter and spelled.search(own)), "")
 
     def _from_here(self, line: FileLine) -> str:
-        lines = self._sources.lines(line.file)[line.number :][:_MAX_ARGUMENT_LINES]
+        lines = self.sources.lines(line.file)[line.number :][:_MAX_ARGUMENT_LINES]
         return " ".join(" ".join(map(code_of, lines)).replace(" & ", " ").split())
 
     def macros(self, lines: Iterable[FileLine]) -> Iterator[str]:
@@ -246,8 +246,8 @@ class LoopExcerpts:
     def _defines(self) -> dict[str, FileLine | None]:
         """None for a name with several definitions, since the text does not tell which was compiled."""
         found: dict[str, dict[str, FileLine]] = {}
-        for file in (*sorted(self._sources.checksums), *self._sources.unchecked_headers):
-            for number, text in enumerate(self._sources.lines(file)):
+        for file in (*sorted(self.sources.checksums), *self.sources.unchecked_headers):
+            for number, text in enumerate(self.sources.lines(file)):
                 if defined := _DEFINE.match(text):
                     found.setdefault(defined[1], {})[" ".join(text.split())] = FileLine(file, number)
         return {name: None if len(lines) > 1 else next(iter(lines.values())) for name, lines in found.items()}

@@ -82,7 +82,7 @@ def _line_of(factor: Factor) -> FileLine:
 class OpenLoops:
     def __init__(self, analysis: Analysis, experiment: Experiment | None) -> None:
         self._expectation, self._experiment = analysis.expectation, experiment
-        self._sizes, self._excerpts = analysis.dependence.sizes, LoopExcerpts(Sources(analysis.program))
+        self._sizes, self.excerpts = analysis.dependence.sizes, LoopExcerpts(Sources(analysis.program))
         self.paths = CallPaths(analysis, Runs(experiment) if experiment and experiment.sizes else None)
 
     def quantities(self) -> list[OpenQuantity]:
@@ -135,7 +135,7 @@ class OpenLoops:
     ) -> Iterator[tuple[int | None, tuple[int, ...]]]:
         """Each loop that has a header of its own on the line, and then all the rest together."""
         loops = [at for at in positions if path.factors[at].number is not None]
-        headers = self._excerpts.headers(self._excerpts.loop(line)) if loops else []
+        headers = self.excerpts.headers(self.excerpts.loop(line)) if loops else []
         own = loops if len(loops) in (1, len(headers)) else []
         yield from ((header, (at,)) for header, at in enumerate(own))
         yield None, tuple(at for at in positions if at not in own)

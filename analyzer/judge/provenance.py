@@ -15,7 +15,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.program import Definition
-from scalejudge.analyzer.data.sources import Sources
 from scalejudge.analyzer.expectation.counting.costs import Keys
 from scalejudge.analyzer.expectation.dependence.aliasing import Writer
 from scalejudge.analyzer.expectation.dependence.standard import standard
@@ -28,9 +27,8 @@ from scalejudge.passes.summary import Function, Name
 _MOST_HOPS, _MOST_STEPS, _WRITES_A_VALUE, _MOST_UNNAMED_WRITES, _WIDEST_CALL = 4, 400, 2, 4, 70
 _FILLS = frozenset({"push_back", "emplace_back", "resize", "assign", "insert", "emplace", "new", "operator="})
 _TALLY = re.compile(r"\+\+|\+=|push_back|emplace|insert|\b(\w+)\s*=\s*\1\s*\+")
-_RESET = re.compile(
-    r"[^=;]*=\s*(?:-?[01](?:\.0*)?|NULL|nullptr)\s*;?\s*"
-)  # it does not tell how far the value goes
+# A reset does not tell how far the value goes.
+_RESET = re.compile(r"[^=;]*=\s*(?:-?[01](?:\.0*)?|NULL|nullptr)\s*;?\s*")
 
 
 class Found(NamedTuple):
@@ -56,9 +54,11 @@ IsKnown = Callable[[Function, str, bool], object]  # of a variable or a field, w
 
 
 class Provenance:
-    def __init__(self, dependence: Dependence, sources: Sources, is_known: IsKnown, ran: Collection[str]):
+    def __init__(
+        self, dependence: Dependence, excerpts: LoopExcerpts, is_known: IsKnown, ran: Collection[str]
+    ):
         self._sizes, self._aliasing = dependence.sizes, dependence.writes.aliasing
-        self._sources, self._excerpts, self._is_known = sources, LoopExcerpts(sources), is_known
+        self._excerpts, self._is_known = excerpts, is_known
         self._ran = ran  # the keys of the regions on any call path
         self._keys: Keys = ()
         self._without_callers: set[object] = set()
@@ -163,11 +163,11 @@ class Provenance:
 
     def _from_call(self, value: _Value, call: CallOp) -> _Step:
         for callee in self._aliasing.callees(value.owner, call)[:1]:
-            if callee.function.role != "library" and call.arguments:  # they may say more than its body
-                yield from self._set(value.owner, call.line, value.hops)
             if callee.function.role == "library":
                 yield from self._from_container(value, call)
                 return
+            if call.arguments:  # they may say more than its body
+                yield from self._set(value.owner, call.line, value.hops)
             for line in self._excerpts.returns(callee.function)[-1:]:
                 yield from self._set(callee, line.number, value.hops + 1)
                 ends = (block.end for block in callee.function.blocks if block.end.opcode == "return")
@@ -266,7 +266,7 @@ class Provenance:
 
     def _declared(self, name: Name | None, hops: int) -> Iterator[Found]:
         """Only a declaration with a comment or a value tells anything."""
-        if name is None or not (file := self._sources.readable_as(name.file)):
+        if name is None or not (file := self._excerpts.sources.readable_as(name.file)):
             return
         line = FileLine(file, name.line)
         text, comment = self._excerpts.text(line), self._excerpts.comment_of_declaration(line)

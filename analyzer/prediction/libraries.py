@@ -80,7 +80,7 @@ class LibraryCosts:
         best = min(fits, key=lambda fit: float(np.average(fit.misses**2, weights=np.sqrt(times))))
         is_long = times >= np.median(times)
         is_undisturbed = np.median((data.surely_own_times(region)[runs] / times)[is_long]) > _LEAST_OWN
-        if not expected and is_undisturbed and (steeper := self._with_power(best, times, runs)):
+        if not expected and is_undisturbed and (steeper := self._with_power(best, times, runs, is_long)):
             return UncountedTime(steeper, Basis.OWN_TIMES, True)
         ends = _FOLLOWED_RANGE if best.grows else _UNCOUNTED_RANGE
         return UncountedTime(weighted_sum(data.parameters, best.parts, *ends), Basis.NEARBY_WORK, best.grows)
@@ -141,10 +141,10 @@ class LibraryCosts:
             [(cost, work), (each, calls)], np.log(times / (cost * amounts + each * made + 1e-12)), grows
         )
 
-    def _with_power(self, fit: _Fit, times: Array, runs: Mask) -> Model | None:
+    def _with_power(self, fit: _Fit, times: Array, runs: Mask, is_long: Mask) -> Model | None:
         """If the fit falls ever further behind along some parameter. The longer runs show the power."""
         data, design = self.data, self.data.design
-        logs, is_long = design.logs[design.point_of_run[runs]], times >= np.median(times)
+        logs = design.logs[design.point_of_run[runs]]
         model, powers = weighted_sum(data.parameters, fit.parts), np.zeros(design.dimensions)
         varied = [axis.index for axis in design.axes if np.ptp(logs[is_long, axis.index]) > 0]
         columns = np.column_stack([logs[is_long][:, varied], np.ones(is_long.sum())])

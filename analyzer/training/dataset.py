@@ -40,7 +40,7 @@ def labelled(experiment: Experiment, origin: str, code: str, left_out: Counter[s
     if (analysis := for_experiment(experiment, explains=True)) is None:
         raise InputError(f"{origin}: these are no profiles of a program built with scalejudge's wrappers")
     found, seen = OpenLoops(analysis, experiment), set()
-    describer = Describer(analysis, found.paths, experiment)
+    describer = Describer(analysis, found, experiment)
     for loop in (subject.loops[0] for subject in found.quantities()):
         if (trips := labeller.trips(loop)) is None:
             left_out["their loops have no count in the largest runs"] += 1

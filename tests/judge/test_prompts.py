@@ -31,7 +31,7 @@ SPARSE = Path(__file__).with_name("sparse.c").read_text()
 def questions(analysis, experiment=None):
     """By the function that holds each quantity's costliest loop."""
     found = OpenLoops(analysis, experiment)
-    describer = Describer(analysis, found.paths, experiment)
+    describer = Describer(analysis, found, experiment)
     loops = (subject.loops[0] for subject in reversed(found.quantities()))
     return {loop.path.region.name: describer.question(loop) for loop in loops}
 

@@ -31,6 +31,7 @@ from scalejudge.passes.operations import (
     registers_in,
 )
 from scalejudge.passes.slicing import targets_of
+from scalejudge.passes.structure import reachable
 
 # Bits of a label. Each higher one is a place that reads input.
 RANKS, DATA, COMPUTED = 1, 2, 4
@@ -205,14 +206,8 @@ class Influence:
         edges = self._decisions | {
             node: to + self._decisions.get(node, []) for node, to in self._flows.items()
         }
-        decided = {node for node, label in self._sources.items() if label & DATA}
-        pending = list(decided)
-        for node in pending:
-            for successor in edges.get(node, ()):
-                if successor not in decided:
-                    decided.add(successor)
-                    pending.append(successor)
-        return self._spread(edges, decided)
+        data = (node for node, label in self._sources.items() if label & DATA)
+        return self._spread(edges, reachable(data, lambda node: edges.get(node, ())))
 
     def _spread(self, edges: Mapping[int, list[int]], only_data: set[int]) -> list[int]:
         labels = [0] * len(self._numbers)
