@@ -154,8 +154,10 @@ class Phases:
         assert self.loop is not None
         data, run = self.data, _longest_run(self.loop)
         visits, trips = np.nan_to_num(data.metrics["visits"].maximum[:, run]), self.loop.trips[run]
+        # A solver calls its kernel once before the loop, and that visit is no pass.
+        inside = np.ceil(np.round(visits * self.step_part, 6))
         work = self._work * self.step_part
-        once_more, as_often = (work[visits % passes == 0].sum() for passes in (trips + 1, trips))
+        once_more, as_often = (work[inside % passes == 0].sum() for passes in (trips + 1, trips))
         return int(once_more > as_often)
 
     @cached_property

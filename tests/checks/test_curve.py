@@ -222,6 +222,31 @@ def test_steps_lengthen_only_what_every_step_does(runs, capsys):
     assert phases == pytest.approx(long["whole_run"]["prediction"]["value"])
 
 
+@pytest.mark.parametrize(
+    "language, changes",
+    [
+        ("c", {"  table();": "  work(atol(argv[1]));"}),
+        ("c", {"  check();": "  work(atol(argv[1]));"}),
+        ("c", {"  table();": "  work(atol(argv[1]));", "step < 4": "", "3) save();": "3) break;"}),
+        pytest.param(
+            "f90",
+            {"call table()": "call work(n)", "\ndo;": "\ndo j = 1, 4;", "if (k == 4) exit": ""},
+            marks=needs("flang-new-19|flang-new|flang"),
+        ),
+    ],
+)
+def test_a_call_outside_the_main_loop_is_no_trip_of_it(language, changes, tmp_path, capsys):
+    text = PROGRAMS[language]
+    for old, new in changes.items():
+        assert old in text
+        text = text.replace(old, new)
+    binary = build_text(tmp_path, text, "-O1", name=f"program.{language}")
+    scalejudge(
+        "run", "--launcher=emulate", "--param=p=1,2,4,8", "-o", tmp_path / "runs", "--", binary, "96000"
+    )
+    assert analysed(capsys, tmp_path / "runs", "--at=p=64", NETWORK)["main_loop"]["trips"] == [4, 4]
+
+
 def test_a_known_time_prices_the_computation(runs, capsys):
     report = analysed(capsys, runs, "--at=p=384,n=1e9", "--steps=100", "--known-time=p=48,time=2min", NETWORK)
     rows = rows_of(report)
