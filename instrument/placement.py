@@ -7,12 +7,13 @@ from functools import cached_property
 from scalejudge.instrument.interface import WITH_NOTHING, Description, Implied, Kind
 from scalejudge.instrument.resources import uses_files
 from scalejudge.instrument.selections import Selections
-from scalejudge.instrument.weights import Weights, path_weight
+from scalejudge.instrument.weights import Weights
 from scalejudge.passes import fortran, libraries
 from scalejudge.passes.counted_loops import fixed_trips
+from scalejudge.passes.loops import reverse_postorder
 from scalejudge.passes.mpi import MPI_CALLS
 from scalejudge.passes.structure import ModuleStructure, Shape
-from scalejudge.passes.text import IrCall, debug_location, symbols_in
+from scalejudge.passes.text import IrCall, IrFunction, debug_location, symbols_in
 
 # In instructions before optimisation, which are about five times as many as after it.
 BRIEF_INSTRUCTIONS, INLINED_INSTRUCTIONS = 2000, 250
@@ -33,6 +34,21 @@ def _escapes(call: IrCall) -> bool:
         and callee not in MPI_CALLS
     )
     return not (harmless or callee in libraries.READ_ONLY or callee in libraries.FAILURES)
+
+
+def _on_every_path(function: IrFunction, weights: list[int]) -> int:
+    """The weight of a way through a function without loops, if all ways have the same; otherwise 0."""
+    if len(weights) == 1:
+        return weights[0]
+    before: dict[int, set[int]] = {0: {0}}
+    totals: set[int] = set()
+    for block in reverse_postorder(function.successors):
+        through = {extreme(before[block]) + weights[block] for extreme in (min, max)}
+        for target in function.successors[block]:
+            before.setdefault(target, set()).update(through)
+        if function.blocks[block].instructions[-1].startswith("  ret "):
+            totals |= through
+    return totals.pop() if len(totals) == 1 else 0
 
 
 class Placement:
@@ -105,9 +121,7 @@ class Placement:
         if function.name not in self._weights:
             self._weights[function.name] = 0
             if self._may_fold(shape):
-                weights = self._block_weights(shape)
-                shortest, longest = (path_weight(shape, weights, choose) for choose in (min, max))
-                self._weights[function.name] = shortest if shortest == longest else 0
+                self._weights[function.name] = _on_every_path(function, self._block_weights(shape))
         return self._weights[function.name]
 
     def _may_fold(self, shape: Shape) -> bool:

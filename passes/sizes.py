@@ -48,7 +48,7 @@ class RecordedSize(NamedTuple):
     kind: str  # i32 or i64
     before: Instruction  # an instruction that uses it
     nest: NaturalLoop | None  # the loops around that place, after which it goes into the node
-    # The inner loop that it bounds, if it may differ each time that this loop is entered.
+    # A loop of that nest in which it has one value, if it may have another the next time.
     differs_for: NaturalLoop | None
 
 
@@ -77,7 +77,8 @@ def find_sizes(function: IrFunction, loops: Sequence[NaturalLoop], is_shared: bo
             nest = code.nest_of(place.block)
             is_inner = nest is not None and nest is not loop and loop.header in nest.blocks
             differs = is_inner and not has_moving_start and code.varies(operand, place)
-            found.setdefault(operand, RecordedSize(operand, kind, place, nest, loop if differs else None))
+            differs_for = code.outermost_with_one_value(operand, loop) if differs else None
+            found.setdefault(operand, RecordedSize(operand, kind, place, nest, differs_for))
     for operand, place in _lengths_given_to_loops(code):
         found.setdefault(operand, RecordedSize(operand, "i64", place, None, None))
     return list(found.values())[:_MOST_SIZES]
@@ -135,6 +136,14 @@ class _Code:
 
     def stores_in(self, loop: NaturalLoop, address: str) -> list[_SlotStore]:
         return [store for store in self.stores.get(address, ()) if store.place.block in loop.blocks]
+
+    def outermost_with_one_value(self, operand: str, loop: NaturalLoop) -> NaturalLoop:
+        """`loop`, or one around it that does not set the local which the operand is read from."""
+        load = _LOAD.match(self.definitions[operand][1])
+        if load and load[1] in self.function.plain_slots:
+            while loop.parent is not None and not self.stores_in(self._loops[loop.parent], load[1]):
+                loop = self._loops[loop.parent]
+        return loop
 
     def varies(self, operand: str, use: Instruction) -> bool:
         """Whether it is worked out from a variable that the loops around its use set."""

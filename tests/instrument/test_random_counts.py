@@ -7,17 +7,28 @@ import pytest
 from toolchain import build, by_path, measure, mpirun, run, wrapper
 
 from scalejudge.instrument.toolchain import find_clang, find_mpi
+from scalejudge.passes.loops import find_loops
+from scalejudge.passes.text import read_module
 
 FUNCTIONS = 40
 START = """
+#include <assert.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
-long naive;
+long naive, entered;
 static unsigned state = 1;
 static int pick(int n) { return (state = state * 1103515245u + 12345u) / 65536 % n; }
 static int uneven(int x) { if (x % 2) x += pick(2) ? 1 : 2; return x; }
 static void (*volatile unknown)(unsigned) = srand;
+void two_ways_in(int n) {
+  if (pick(2)) goto middle;
+  while (n-- > 0) {
+    for (int i = 0; i < n; i++) pick(2);
+  middle:
+    for (int i = 0; i < 2; i++) if (pick(3)) continue; else pick(2);
+  }
+}
 """
 
 
@@ -32,7 +43,7 @@ def statements(draw, depth, loops, in_loop, callable_):
                 f"if (!pick(5)) {jump}",
                 call,
                 "unknown(1);" * (not draw.randrange(4)),
-                "",
+                "assert(n < 9);",
                 "",
             ][kind]
         if kind < 8:
@@ -58,19 +69,38 @@ def program(seed):
         f"void f{n}(int n) {{ {statements(draw, 0, [], False, min(n, 6))} end:; }}" for n in range(FUNCTIONS)
     ]
     calls = " ".join(f"f{n}(i % 5);" for n in range(FUNCTIONS))
-    main = f'MPI_Init(0, 0); for (int i = 0; i < 30; i++) {{ {calls} }} printf("%ld", naive); MPI_Finalize();'
-    return "\n".join([START, *bodies, f"int main(void) {{ {main} }}"])
+    main = f'for (int i = 0; i < 30; i++) {{ {calls} two_ways_in(i); }} printf("%ld %ld", naive, entered);'
+    return "\n".join([START, *bodies, f"int main(void) {{ MPI_Init(0, 0); {main} MPI_Finalize(); }}"])
+
+
+def with_a_counter_at_every_loop(ir, pointer):
+    module, lines = read_module(ir), []
+    for item in module.items:
+        if isinstance(item, str):
+            lines.append(item)
+            continue
+        for loop in find_loops(item.successors).loops:
+            sources, name = item.predecessors[loop.header], f"%entered.{loop.header}"
+            edges = ", ".join(f"[ {int(s not in loop.blocks)}, %{item.blocks[s].label} ]" for s in sources)
+            item.blocks[loop.header].instructions[:0] = [
+                f"  {name} = phi i64 {edges}",
+                f"  {name}.old = atomicrmw add {pointer} @entered, i64 {name} monotonic",
+            ]
+        texts = (text for block in item.blocks for text in (block.heading, *block.instructions) if text)
+        lines += [item.heading, *texts, "}"]
+    return "\n".join(lines)
 
 
 def with_a_counter_in_every_block(ir):
     add = "  %naive.{} = atomicrmw add {} @naive, i64 1 monotonic\n"
     pointer, numbers = "ptr" if " ptr " in ir else "i64*", iter(range(len(ir)))
+    with_loops = with_a_counter_at_every_loop(ir, pointer)
     opening = r"(?m)^(define .*\n(?:entry:\n)?|[\w.]+:.*\n(?:  \S+ = phi .*\n)*)"
-    return re.sub(opening, lambda found: found[0] + add.format(next(numbers), pointer), ir)
+    return re.sub(opening, lambda found: found[0] + add.format(next(numbers), pointer), with_loops)
 
 
 @pytest.mark.parametrize(("seed", "level"), [(1, "-O0"), (2, "-O2"), (3, "-O3")])
-def test_the_blocks_of_a_random_program(tmp_path, seed, level):
+def test_the_blocks_and_loops_of_a_random_program(tmp_path, seed, level):
     source, ir, mpi = tmp_path / "random.c", tmp_path / "naive.ll", find_mpi("c")
     source.write_text(program(seed))
     unoptimised = ["-w", "-g", level, "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm"]
@@ -78,4 +108,6 @@ def test_the_blocks_of_a_random_program(tmp_path, seed, level):
     ir.write_text(with_a_counter_in_every_block(text))
     run(wrapper(source), ir, "-o", tmp_path / "naive")
     experiment = measure(build(source, tmp_path / "counted", level, "-w"))
-    assert sum(by_path(experiment, "blocks").values()) == int(mpirun(tmp_path / "naive").stdout) > 10_000
+    blocks, entries = map(int, mpirun(tmp_path / "naive").stdout.split())
+    assert sum(by_path(experiment, "blocks").values()) == blocks > 10_000
+    assert sum(loop.entries[0] for loop in experiment.loops) == entries > 1000
