@@ -60,10 +60,10 @@ declare void @scalejudge_part({word}) nounwind
 declare void @scalejudge_hand_over({word}) nounwind
 declare void @scalejudge_take_over({word}) nounwind
 declare void @scalejudge_record(i64, double) nounwind willreturn inaccessiblememonly
-@sj.found = internal{storage} global {word} null
+@scalejudge_found = external{storage} global {word}
 define internal {saving} void @sj.find({word} %parent, {word} %region) noinline cold nounwind {{
   %node = call {word} @scalejudge_find({word} %parent, {word} %region)
-  store {word} %node, {words} @sj.found{cache}
+  store {word} %node, {words} @scalejudge_found{cache}
   ret void
 }}
 define internal {saving} void @sj.start({word} %node) noinline cold nounwind {{
@@ -87,7 +87,7 @@ entry:
   br i1 %misses, label %miss, label %done{rarely}
 miss:
   call {saving} void @sj.find({word} %parent, {word} %region) {bonus}{cache}
-  %found = load {word}, {words} @sj.found{cache}
+  %found = load {word}, {words} @scalejudge_found{cache}
   br label %done
 done:
   %node = phi {word} [ %cached, %entry ], [ %found, %miss ]

@@ -113,8 +113,8 @@ class Resources:
             unused="nocapture readnone",
             quiet="nounwind willreturn",
         )
-        line = f"{_LINE_OF_CALLER} = weak hidden{self._interface.storage} global i32 0"
-        return [declared, *self._wrappers.values(), *([line] if self._wrappers or self._allocating else [])]
+        line = f"{_LINE_OF_CALLER} = external{self._interface.storage} global i32"
+        return [declared, *self._wrappers.values(), line]
 
     @cached_property
     def _allocators(self) -> set[str]:

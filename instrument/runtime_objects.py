@@ -42,6 +42,7 @@ def is_runtime(path: str) -> bool:
 def _wrap_flags(objects: list[Path], scratch: str) -> list[str]:
     """For just the wrappers that this MPI has. The file keeps hundreds of flags off the command line."""
     names = {name for path in objects for name in re.findall(rb"__wrap_(\w+)\0", path.read_bytes())}
+    names.discard(b"scalejudge_current")
     if not names:
         return []
     (listed := Path(scratch, "wrapped")).write_bytes(

@@ -29,7 +29,7 @@ def assembly(line: str) -> list[str]:
 def in_ir(line: str | None) -> str:
     """With no line, an empty section that can be filled in the object file."""
     if line is None:
-        return f'@scalejudge_kept = weak hidden constant i8 0, section "{SECTION}"\n'
+        return f'@sj.kept = weak hidden constant i8 0, section "{SECTION}"\n'
     return "".join('module asm "{}"\n'.format(each.replace('"', r"\22")) for each in assembly(line))
 
 

@@ -99,6 +99,11 @@ struct scalejudge_module {
 
 extern SCALEJUDGE_API SCALEJUDGE_PER_THREAD struct scalejudge_node *scalejudge_current;
 
+/* Only instrumented code uses these: for the result of a look-up, and for the line that called a template which
+ * allocates. An object that defined them itself could not go into a shared library unless it were built with -fPIC. */
+extern SCALEJUDGE_API SCALEJUDGE_PER_THREAD struct scalejudge_node *scalejudge_found;
+extern SCALEJUDGE_API SCALEJUDGE_PER_THREAD int scalejudge_line_of_caller;
+
 SCALEJUDGE_API void scalejudge_register(struct scalejudge_module *module);
 
 /* The same arguments give the same node, so the optimiser may call this early, or for no visit at all. */

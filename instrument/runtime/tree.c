@@ -12,6 +12,12 @@ enum { ARENA_BYTES = 1 << 16, MOST_MOVES = 64, MOST_LOOPS = 1 << 16 };
 static struct sj_node nowhere = {.counts.children = {[0 ... SCALEJUDGE_SLOTS - 1] = &nowhere.counts}};
 
 SCALEJUDGE_PER_THREAD struct scalejudge_node *scalejudge_current = &nowhere.counts;
+#ifndef SCALEJUDGE_SIMGRID
+/* A program's own code is linked to this second name (linking.py). A library's must not be. */
+extern SCALEJUDGE_API _Thread_local struct scalejudge_node *__wrap_scalejudge_current __attribute__((alias("scalejudge_current")));
+#endif
+SCALEJUDGE_PER_THREAD struct scalejudge_node *scalejudge_found;
+SCALEJUDGE_PER_THREAD int scalejudge_line_of_caller;
 static SCALEJUDGE_PER_THREAD struct sj_thread *own_thread;
 
 static _Atomic(struct sj_thread *) threads;

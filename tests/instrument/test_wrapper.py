@@ -61,6 +61,23 @@ def test_a_shared_library_is_followed(project):
     assert_works(project / "app")
 
 
+def test_an_object_without_fpic_goes_into_a_shared_library_as_a_plain_one_does(project):
+    cc(project, "-O2", "-fPIE", "-c", "kernel.c")
+    cc(project, "-shared", "kernel.o", "-o", "libkernel.so")
+    cc(project, "main.c", "-L.", "-lkernel", "-Wl,-rpath,$ORIGIN", "-o", "app")
+    assert_works(project / "app")
+
+
+def test_an_object_without_fpic_that_allocates_in_a_template_goes_into_a_shared_library(tmp_path):
+    (tmp_path / "grow.cpp").write_text(
+        "template <class T> T *make(int n) { return new T[n]; }\nint *grow(int n) { return make<int>(n); }"
+    )
+    compiler = BIN / "scalejudge-mpicxx"
+    run(compiler, "-O2", "-fPIE", "-c", "grow.cpp", cwd=tmp_path)
+    run(compiler, "-shared", "grow.o", "-o", "libgrow.so", cwd=tmp_path)
+    assert b"scalejudge_allocated" in (tmp_path / "libgrow.so").read_bytes()
+
+
 def test_response_files_and_standard_input(project):
     (project / "flags").write_text('-O1 "-o" "the app"\nmain.c')
     cc(project, "@flags", "-I.", "-x", "c", "-", stdin=KERNEL)
