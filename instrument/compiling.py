@@ -8,12 +8,16 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from scalejudge.instrument.flags import Argument, Command, Role, spelled_out
 from scalejudge.instrument.foreign_flags import PROFILING
 from scalejudge.instrument.invocation import CompilerInvocation, CompilerResult, attempt, warn
 from scalejudge.instrument.settings import COMMANDS_VARIABLE
 from scalejudge.instrument.toolchain import check_version
+
+if TYPE_CHECKING:
+    from scalejudge.instrument.rewrite import Rewriting
 
 _CLANG_TO_IR = ["-g", "-fno-lto", "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm"]
 _FLANG_TO_IR = ["-g", "-fno-lto", "-mllvm", "-opt-bisect-limit=0", "-S", "-emit-llvm"]
@@ -44,7 +48,6 @@ class _Compilation:
         self._stage = call.stage or "-c"
         self._is_fortran = call.language == "fortran"
         self._plain, self._counted = (os.path.join(scratch, name) for name in ("plain.ll", "counted.ll"))
-        self._summary: Callable[[], str] = str
         self._header_flags: list[str] = []
         self._text = sys.stdin.buffer.read() if source.words in (("-",), ("/dev/stdin",)) else None
 
@@ -170,15 +173,12 @@ class _Compilation:
             with open(flags[flags.index("-MF") + 1], "w", errors="surrogateescape") as file:
                 print(rule, file=file)
 
-    def _with_counters(self, is_summary_late: bool) -> bytes:
-        from scalejudge.instrument import late_summary
+    @cached_property
+    def _rewriting(self) -> Rewriting:
         from scalejudge.instrument.rewrite import Rewriting
 
         with open(self._plain, encoding="utf-8", errors="surrogateescape") as file:
-            rewriting = Rewriting(file.read(), self._source.words[0], self._call)
-        if is_summary_late:
-            self._summary = late_summary.begin(lambda: f"{rewriting.summary()}\n{rewriting.kept()}")
-        return rewriting.with_counters(is_summary_late).encode(errors="surrogateescape")
+            return Rewriting(file.read(), self._source.words[0], self._call)
 
     def _lto_flags(self, words: list[str]) -> list[str]:
         """The site's `ar` and `gcc-ar` cannot index LLVM's bitcode, so objects always hold machine code."""
@@ -200,25 +200,38 @@ class _Compilation:
         command = [*self._call.compiler(), *words, *self._lto_flags(words), self._stage, "-o", self._output]
         is_plain_object = self._stage == "-c" and not any(map(_COPIES_GLOBALS.match, words))
         is_file = self._output != "-" and (os.path.isfile(self._output) or not os.path.exists(self._output))
-        if is_plain_object and is_file:
-            from scalejudge.instrument.late_summary import insert
-
-            built, is_whole = self._back_end(command, True), False
-            try:
-                is_whole = bool(built.status) or insert(*self._summary().split("\n"), path=self._output)
-            finally:
-                if not is_whole:
-                    os.unlink(self._output)
-            if is_whole:
-                return built
+        if is_plain_object and is_file and (built := self._with_late_summary(command)):
+            return built
         return self._back_end(command, False)
 
-    def _back_end(self, command: list[str], is_summary_late: bool) -> CompilerResult:
+    def _with_late_summary(self, command: list[str]) -> CompilerResult | None:
+        """The summary is made while the compiler optimises. None if the object cannot take it afterwards."""
+        from scalejudge.instrument.object_sections import insert
+
+        texts: list[str] = []
+        is_whole = False
+        try:
+            built = self._back_end(
+                command, True, lambda: texts.extend((self._rewriting.summary(), self._rewriting.kept()))
+            )
+            is_whole = bool(built.status) or insert(*texts, path=self._output)
+        finally:
+            if not is_whole:
+                with suppress(FileNotFoundError):
+                    os.unlink(self._output)
+        return built if is_whole else None
+
+    def _back_end(
+        self, command: list[str], is_summary_late: bool, meanwhile: Callable[[], object] = tuple
+    ) -> CompilerResult:
+        def counted() -> bytes:
+            return self._rewriting.with_counters(is_summary_late).encode(errors="surrogateescape")
+
         if not self._is_fortran:
-            return attempt([*command, "-x", "ir", "-"], lambda: self._with_counters(is_summary_late))
+            return attempt([*command, "-x", "ir", "-"], counted, meanwhile=meanwhile)
         with open(self._counted, "wb") as file:
-            file.write(self._with_counters(is_summary_late))
-        return attempt([*command, self._counted])
+            file.write(counted())
+        return attempt([*command, self._counted], meanwhile=meanwhile)
 
     def _without_counters(self) -> CompilerResult:
         """Fortran stays with Flang, since no two compilers share modules or a run-time library."""

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from scalejudge.instrument.late_summary import SECTION
+from scalejudge.instrument.object_sections import SECTION
 from scalejudge.passes.text import Module
 
 SLOTS = 32

@@ -7,7 +7,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -84,8 +84,9 @@ def attempt(
     command: list[str],
     feed: Callable[[], bytes | None] | None = None,
     variables: dict[str, str] | None = None,
+    meanwhile: Callable[[], object] = tuple,
 ) -> CompilerResult:
-    """`feed` runs while the program starts, and gives its standard input."""
+    """`feed` runs while the program starts, and gives its standard input. `meanwhile` runs after that."""
     stdin, environment = subprocess.PIPE if feed else None, variables and {**os.environ, **variables}
     with (
         _short_enough(command) as words,
@@ -94,11 +95,16 @@ def attempt(
         ) as child,
     ):
         try:
-            given = feed() if feed else None
+            if feed and child.stdin:
+                # A compiler reads all of its input before it says much, or ends without reading it.
+                given = feed()
+                with suppress(BrokenPipeError), child.stdin:
+                    child.stdin.write(given or b"")
+            meanwhile()
         except BaseException:
             child.kill()
             raise
-        diagnostics = child.communicate(given)[1]
+        diagnostics = child.stderr.read() if child.stderr else b""
     return CompilerResult(_as_in_a_shell(child.returncode), diagnostics)
 
 

@@ -47,7 +47,7 @@ _NOTED = re.compile(
     "|".join([*_ALLOCATORS, _NEW, _FREE, _ARRAYS, _OPEN, _LOOKS_UP, _PRINT, *_PRINTS_TO, *_DATATYPES])
 )
 _LINE_OF_CALLER = "@scalejudge_line_of_caller"
-_MAY_BE_NOTED = re.compile(rf" @(?:{_NOTED.pattern})\(")
+_CALLEE = re.compile(r" @(\w+)\(")
 _CALLS_MPI = re.compile(
     r"(?:call|invoke) .* @(?:MPI_|mpi_)"
     r"(?!(?i:comm_rank|comm_size|wti|type_|get_|cart_(?:co|ra|sh)|pack|unpack))\w+\("
@@ -89,7 +89,9 @@ class Resources:
             if " = alloca " in text and (array := _STACK_ARRAY.match(text)):
                 yield text
                 yield from self._on_stack(array[1], array[2], self._line(shape, text))
-            elif _MAY_BE_NOTED.search(text) and (call := self._usable(text)):
+            elif "@" not in text:
+                yield text
+            elif (call := self._usable(text)) is not None:
                 is_for_caller = (
                     shape is not None and shape.role == "library" and call.callee in self._allocators
                 )
@@ -144,7 +146,8 @@ class Resources:
 
     def _usable(self, text: str) -> IrCall | None:
         """A function of the program's own may have one of these names, and any arguments."""
-        call = parse_call(text)
+        named = _CALLEE.search(text)
+        call = parse_call(text) if named and _NOTED.fullmatch(named[1]) else None
         if not call or not _NOTED.fullmatch(call.callee or "") or "musttail " in text or " bitcast (" in text:
             return None
         return call if all(map(_VALUE.fullmatch, call.arguments)) else None

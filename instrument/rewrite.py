@@ -9,6 +9,7 @@ from scalejudge.instrument.checking import kept
 from scalejudge.instrument.counters import InsertCounters
 from scalejudge.instrument.flags import Role
 from scalejudge.instrument.invocation import CompilerInvocation
+from scalejudge.passes.digests import digest
 from scalejudge.passes.structure import FindStructure
 from scalejudge.passes.text import read_module
 
@@ -45,9 +46,7 @@ class Rewriting:
         self._structure = FindStructure(_system_directories(call)).apply(read_module(ir))
 
     def summary(self) -> str:
-        """Its passes are loaded here, since that may be in another process."""
-        import hashlib
-
+        """Its passes are loaded here, while the compiler optimises."""
         from scalejudge.instrument.revision import checked_out_commit
         from scalejudge.passes.summarize import Summarize
         from scalejudge.passes.summary import encode
@@ -55,7 +54,7 @@ class Rewriting:
         command = self._call.command
         preprocessor = ["".join(argument.words) for argument in command.having(Role.PREPROCESS)]
         build = {
-            "digest": hashlib.sha256(self._ir.encode(errors="surrogateescape")).hexdigest()[:16],
+            "digest": digest(self._ir, 8).hex(),
             "flags": command.words(Role.COMMON),
             "defines": [flag for flag in preprocessor if flag.startswith(("-D", "-U", "-std"))],
             "compiler": self._structure.debug.producer,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 
 from scalejudge.passes import fortran
 from scalejudge.passes.mpi import c_name
@@ -75,6 +76,7 @@ _SIMULATED = _names(
 )
 
 
+@cache
 def plain_name(symbol: str) -> str:
     """The C name of a Fortran routine, or of a function that SimGrid stands in for."""
     if symbol.startswith("smpi_") and symbol[5:] in _SIMULATED:
@@ -100,11 +102,13 @@ def blas_routine(symbol: str) -> tuple[str, bool] | None:
     return (found[2], bool(found[1])) if found else None
 
 
+@cache
 def memory_routine(symbol: str) -> str | None:
     found = _MEMORY_CALL.fullmatch(symbol)
     return found[1] if found else None
 
 
+@cache
 def costed_name(symbol: str, constant_bytes: int | None) -> str | None:
     """The name of the `library` region that a call opens, if any."""
     if routine := memory_routine(symbol):
@@ -116,6 +120,7 @@ def is_standard_cxx(symbol: str) -> bool:
     return _STANDARD_CXX.match(symbol) is not None
 
 
+@cache
 def is_system(symbol: str) -> bool:
     """Part of the C, C++, MPI or OpenMP libraries, so it holds no region and sees no global by name."""
     symbol = plain_name(symbol)

@@ -27,7 +27,28 @@ def _call(name: str, *arguments: object) -> ctypes.c_void_p:
 
 
 def promote_to_registers(ir: str) -> str:
-    """Nothing is freed, since a wrapper soon ends."""
+    """In a process of its own, so that a crash in LLVM costs a file its counters, and not the build."""
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        status = 1
+        try:
+            with open(writing, "wb") as pipe:
+                try:
+                    pipe.write(_promoted(ir))
+                    status = 0
+                except Exception as error:
+                    pipe.write(str(error).encode(errors="replace"))
+        finally:
+            os._exit(status)
+    os.close(writing)
+    with open(reading, "rb") as pipe:
+        text = pipe.read().decode(errors="replace")
+    if os.waitpid(child, 0)[1]:
+        raise ValueError(text.partition("\n")[0] or "LLVM crashed")
+    return text
+
+
+def _promoted(ir: str) -> bytes:
     text = ctypes.c_char_p()
     module = _call("ParseAssembly", _call("ContextCreate"), ir.encode(errors="replace"), ctypes.byref(text))
     if text.value:
@@ -37,4 +58,4 @@ def promote_to_registers(ir: str) -> str:
     builder = _call("CreatePassBuilder", None, _call("CreatePipelineTuningOptions"))
     _call("RunNewModulePassManager", passes, module, builder)
     _call("PrintModuleToString", module, ctypes.byref(text))
-    return (text.value or b"").decode(errors="replace")
+    return text.value or b""

@@ -9,9 +9,11 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from scalejudge.passes import libraries
+from scalejudge.passes.digests import digest
 from scalejudge.passes.loops import reachable_blocks
 from scalejudge.passes.structure import Shape
 from scalejudge.passes.text import NAME, IrCall, IrFunction
@@ -69,15 +71,14 @@ def find_probes(shape: Shape) -> Probes:
 
 def _number(name: str) -> int:
     """Below 2**48, so that JSON and a double hold it, and never 0."""
-    import hashlib  # it loads OpenSSL, and most files have no probe
-
-    return int.from_bytes(hashlib.blake2b(name.encode(errors="replace"), digest_size=6).digest()) | 1
+    return int.from_bytes(digest(name, 6)) | 1
 
 
 def _is_named_for_input(name: str) -> bool:
     return _NAMED_FOR_INPUT.search(name.partition("<")[0]) is not None
 
 
+@cache
 def _handles_input(callee: str) -> bool:
     name = libraries.plain_name(callee)
     if libraries.reads_numbers(name) or _HANDLES_TEXT.match(name):

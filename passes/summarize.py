@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -63,6 +62,8 @@ class Summarize(NamedTuple):
         """The compiler's own where it gives one, since that is of the very bytes that it read."""
         if recorded := structure.debug.checksums.get(file):
             return recorded
+        import hashlib
+
         content = self.read_source(file)
         return hashlib.md5(content, usedforsecurity=False).hexdigest() if content else None
 
