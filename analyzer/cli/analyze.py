@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import gc
 import math
 from typing import TYPE_CHECKING
@@ -99,7 +100,9 @@ class ConfiguredAnalysis:
         from scalejudge.analyzer.data.scaling import RealRun
         from scalejudge.analyzer.report import gates
 
-        gc.set_threshold(2_000_000)  # a large report is many small objects, and none is garbage
+        # A proof and a large report are many small objects, and few are garbage before the process ends.
+        gc.disable()
+        atexit.register(gc.freeze)
         check_outputs(arguments, inputs)
         self._arguments = arguments
         self._gates = gates.chosen_gates(arguments.fail_on)

@@ -24,13 +24,13 @@ class Definition:
     function: summary.Function
     module: int
 
-    @property
-    def operations(self) -> Iterator[Operation]:
-        return (operation for block in self.function.blocks for operation in block.operations)
+    @cached_property
+    def operations(self) -> list[Operation]:
+        return [operation for block in self.function.blocks for operation in block.operations]
 
-    @property
-    def calls(self) -> Iterator[CallOp]:
-        return (operation for operation in self.operations if type(operation) is CallOp)
+    @cached_property
+    def calls(self) -> list[CallOp]:
+        return [operation for operation in self.operations if type(operation) is CallOp]
 
 
 class Program:

@@ -35,10 +35,14 @@ from scalejudge.analyzer.expectation.summarising.costs import Summaries, Summari
 from scalejudge.analyzer.expectation.summarising.quantities import Quantities
 from scalejudge.analyzer.expectation.summarising.whole import Dependence
 from scalejudge.analyzer.expectation.symbolic import algebra
+from scalejudge.analyzer.support import frames, memory
+
+_WORTH_COLLECTING = 512 << 20  # bytes
 
 __all__ = ["NoProofError", "check_binds", "for_experiment", "for_program", "function_costs", "release_memory"]
 
 
+@frames.in_one_piece
 def for_program(
     program: Program,
     binds: Sequence[str] = (),
@@ -74,7 +78,9 @@ def function_costs(
 def release_memory() -> None:
     """Of the analyses that are no longer in use. They are full of cycles, and the collector was off."""
     algebra.forget_memos()
-    gc.collect()
+    # A command that has turned the collector off soon ends, and collecting takes a second for each 400 MB.
+    if gc.isenabled() or memory.resident() > min(_WORTH_COLLECTING, memory.available() / 4):
+        gc.collect()
 
 
 def check_binds(summaries: tuple[str, ...], binds: Sequence[str], parameters: tuple[str, ...]) -> None:
@@ -85,6 +91,7 @@ def check_binds(summaries: tuple[str, ...], binds: Sequence[str], parameters: tu
         analyse_with_binds(Dependence(program), ProofRequest(parameters), sources)  # raises, with suggestions
 
 
+@frames.in_one_piece
 def for_experiment(
     experiment: Experiment,
     binds: Sequence[str] = (),

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -50,7 +50,7 @@ def remembered(
     if (expectation := prove()).is_hurried:
         return expectation
     with contextlib.suppress(OSError, InputError):
-        files.write_atomically(path, json.dumps(asdict(expectation), default=_fraction_text).encode())
+        files.write_atomically(path, json.dumps(expectation, default=_plain).encode())
         for old in sorted(path.parent.glob("*.json"), key=lambda file: file.stat().st_mtime)[:-_KEPT]:
             old.unlink()
     return expectation
@@ -81,9 +81,11 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def _fraction_text(exponent: Fraction) -> str:
-    """JSON has no exact fractions."""
-    return f"{exponent.numerator}/{exponent.denominator}"
+def _plain(value: Any) -> Any:
+    """JSON has no exact fractions. `asdict` would copy the whole expectation first."""
+    if isinstance(value, Fraction):
+        return f"{value.numerator}/{value.denominator}"
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
 def _exponent(stored: int | str) -> Exponent:

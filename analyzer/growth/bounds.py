@@ -44,8 +44,9 @@ class Growth:
 
 def tidied(growth: Growth) -> Growth:
     """A constant is no term beside n/p, given that p <= n."""
-    assumption = weakest(regime(term, UNIT) for term in sorted(growth.upper, key=str))
-    if UNIT not in growth.upper or assumption is None:
+    shrinking = [term for term in growth.upper if term.shrinks] if UNIT in growth.upper else []
+    assumption = weakest(regime(term, UNIT) for term in sorted(shrinking, key=str))
+    if assumption is None:
         return growth
     return Growth(
         growth.lower - {UNIT}, growth.upper - {UNIT}, growth.assumes | {assumption}, growth.declared

@@ -35,7 +35,11 @@ def dominates(large: Term, small: Term) -> bool:
 
 def leading(terms: Iterable[Term]) -> Order:
     """Without those that another one covers alone. `n*p` stays beside `n**2 + p**2`, since it says more."""
-    distinct = set(terms)
+    return _leading(frozenset(terms))
+
+
+@lru_cache(maxsize=1 << 12)
+def _leading(distinct: Order) -> Order:
     return frozenset(
         term
         for term in distinct

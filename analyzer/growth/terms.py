@@ -49,7 +49,8 @@ class Term(NamedTuple):
         return Term(((name, power),) if power else (), ((((name, 1),), log),) if log else ())
 
     def times(self, other: Term) -> Term:
-        return Term(_combine(self.powers, other.powers), _combine(self.logs, other.logs))
+        logs = _combine(self.logs, other.logs) if self.logs or other.logs else ()
+        return Term(_combine(self.powers, other.powers), logs)
 
     def to_the(self, exponent: Exponent) -> Term:
         return Term(
@@ -120,6 +121,11 @@ def _raised(base: str, exponent: Exponent) -> str:
 
 
 def format_terms(terms: Iterable[Term]) -> str:
+    return _formatted(tuple(terms))
+
+
+@lru_cache(maxsize=1 << 12)
+def _formatted(terms: tuple[Term, ...]) -> str:
     def size(term: Term) -> tuple[Exponent, Exponent, str]:
         return -sum(e for base, e in term.powers if base != RANKS), -sum(e for _, e in term.powers), str(term)
 

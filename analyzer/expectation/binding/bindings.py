@@ -96,8 +96,9 @@ class Bindings:
                 if place.exact is not None:
                     self.place(place.target, place.exact, frame, variable, owner)
             return value
-        self._label(value, *_spelling(frame, variable.name))
-        watch = self._watches.get(owner, {}).get(0)
+        if (atom := value.atom) is not None and atom.kind == UNKNOWN:
+            self._label(value, *_spelling(frame, variable.name))
+        watch = self._watches[owner].get(0) if owner in self._watches else None
         return self._resolve(watch, value) if watch else value
 
     def before_reading(

@@ -6,10 +6,10 @@ analysed again for each call, so that it does not mix what its callers give it.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from scalejudge.analyzer.data.program import Definition, Program, Symbol
 from scalejudge.analyzer.expectation.dependence import effects
@@ -42,6 +42,7 @@ EVERYTHING = -1  # as a mask of locations
 _MAX_RECORD_IN_REGISTERS = 32
 _MAX_CALLBACK_PARAMETERS = 6
 Writer = tuple[Definition, StoreOp | CallOp]
+_Reached = TypeVar("_Reached")
 
 
 @dataclass(eq=False)
@@ -71,6 +72,26 @@ class Instance:
         return [operation.arguments[at] for at in positions if at < len(operation.arguments)]
 
 
+class _Calls(NamedTuple):
+    """What a function's calls reach in any of its instances, by the id of the call."""
+
+    callees: dict[int, list[Definition]]
+    externals: dict[int, list[tuple[str, Effect]]]
+    open_calls: set[int]
+    all_callees: list[Definition]
+
+
+def _by_call(tables: Iterable[Mapping[int, Iterable[_Reached]]]) -> dict[int, list[_Reached]]:
+    joined: dict[int, list[_Reached]] = {}
+    for table in tables:
+        for call, reached in table.items():
+            known = joined.setdefault(call, [])
+            for each in reached:
+                if each not in known:
+                    known.append(each)
+    return joined
+
+
 class Aliasing:
     def __init__(self, program: Program, bounds: Bounds) -> None:
         self.program = program
@@ -88,6 +109,7 @@ class Aliasing:
         self._sizes: dict[Definition, int] = {}
         self._orders: dict[Definition, list[int]] = {}
         self._unread: list[Instance] = []
+        self._calls: dict[Definition, _Calls] = {}
         self._writers_of_sets: dict[frozenset[int], list[Writer]] = {}
         self._locations: dict[tuple[Definition, Operand], frozenset[int]] = {}
         self.starters = [self.shared(definition) for definition in program.starters]
@@ -198,15 +220,28 @@ class Aliasing:
         return self._locations[key]
 
     def callees(self, definition: Definition, call: CallOp) -> list[Definition]:
-        found = (instance.callees.get(id(call), ()) for instance in self.instances.get(definition, ()))
-        return list(dict.fromkeys(callee for callees in found for callee in callees))
+        return self._of_all_instances(definition).callees.get(id(call), [])
 
     def is_open(self, definition: Definition, call: CallOp) -> bool:
-        return any(id(call) in each.open_calls for each in self.instances.get(definition, ()))
+        return id(call) in self._of_all_instances(definition).open_calls
 
     def externals(self, definition: Definition, call: CallOp) -> list[tuple[str, Effect]]:
-        found = (instance.externals.get(id(call), ()) for instance in self.instances.get(definition, ()))
-        return list(dict.fromkeys(external for externals in found for external in externals))
+        return self._of_all_instances(definition).externals.get(id(call), [])
+
+    def all_callees(self, definition: Definition) -> list[Definition]:
+        return self._of_all_instances(definition).all_callees
+
+    def _of_all_instances(self, definition: Definition) -> _Calls:
+        if definition not in self._calls:
+            instances = self.instances.get(definition, [])
+            every = (callee for each in instances for callees in each.callees.values() for callee in callees)
+            self._calls[definition] = _Calls(
+                _by_call([each.callees for each in instances]),
+                _by_call([each.externals for each in instances]),
+                set[int]().union(*(each.open_calls for each in instances)),
+                list(dict.fromkeys(every)),
+            )
+        return self._calls[definition]
 
     @cached_property
     def calls_of(self) -> dict[Definition, list[tuple[Definition, CallOp]]]:
@@ -246,11 +281,10 @@ class Aliasing:
 
     def with_originals(self, locations: Iterable[int]) -> set[int]:
         """Also those whose values a block copy may have brought here."""
-        found, pending = set(), list(locations)
-        while pending:
-            if (location := pending.pop()) not in found:
-                found.add(location)
-                pending += self._originals.get(location, ())
+        found, latest, originals = set[int](), set(locations), self._originals
+        while latest:
+            found |= latest
+            latest = set[int]().union(*[originals[at] for at in latest if at in originals]) - found
         return found
 
     def passed(self, definition: Definition, call: CallOp, callee: Definition) -> list[Operand]:

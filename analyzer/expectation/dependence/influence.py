@@ -74,8 +74,10 @@ class Influence:
         return self._numbers.setdefault(key, len(self._numbers))
 
     def _flow(self, definition: Definition, operands: Iterable[Operand], to: int) -> None:
-        for register in registers_in(operands):
-            self._flows[self._node((definition, register))].append(to)
+        numbers = self._numbers  # as _node does; this runs for every operand of the program
+        for operand in operands:
+            if type(operand) is str and operand[0] == "%":
+                self._flows[numbers.setdefault((definition, operand), len(numbers))].append(to)
 
     def _mark(self, node: int, label: int) -> None:
         self._sources[node] = self._sources.get(node, 0) | label
@@ -166,10 +168,11 @@ class Influence:
         if aliasing.is_open(definition, call):
             self._mark(result, DATA)
             self._mark(branches, DATA)
-        for symbol, effect in aliasing.externals(definition, call):
-            instances = aliasing.instances[definition]
+        externals = aliasing.externals(definition, call)
+        instances = aliasing.instances[definition] if externals else []
+        written = frozenset().union(*[self._writes.directly(instance, call) for instance in instances])
+        for symbol, effect in externals:
             name = c_name(symbol) or symbol
-            written = frozenset().union(*(self._writes.directly(instance, call) for instance in instances))
             if name == "MPI_Bcast":  # every rank holds the same variables, so no value moves between them
                 self._decisions[runs].append(self._memory(written, False))
             elif not effect.copies:

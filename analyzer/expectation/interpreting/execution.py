@@ -7,7 +7,7 @@ from scalejudge.analyzer.expectation.binding.bindings import Bindings
 from scalejudge.analyzer.expectation.state.conditions import VerificationConditions
 from scalejudge.analyzer.expectation.state.contents import EMPTY, END, FRESH, Contents
 from scalejudge.analyzer.expectation.state.control import Frame
-from scalejudge.analyzer.expectation.state.memory import Memory, places
+from scalejudge.analyzer.expectation.state.memory import Memory, Place, places
 from scalejudge.analyzer.expectation.state.work import Activity, Item
 from scalejudge.analyzer.expectation.summarising.whole import Dependence
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
@@ -71,9 +71,8 @@ class Execution:
                 target.history.note(Write(algebra.number(at), cell.size, cell.value, ()))
         target.is_constant, target.size = variable.is_constant, variable.size or None
         if variable.points_to:
-            target.pointers[None] = frozenset(
-                self.global_object(self.program.resolve(s, module)) for s in variable.points_to
-            )
+            pointees = (self.global_object(self.program.resolve(s, module)) for s in variable.points_to)
+            self.memory.note_pointers(target, None, frozenset(pointees))
         if variable.variable:
             self.bindings.place(target, 0, None, variable.variable, symbol)
 
@@ -101,7 +100,9 @@ class Execution:
         return value if isinstance(value, Poly) else havoc(value)
 
     def load(self, pointer: Poly, size: int, kind: str) -> Value:
-        found = places(pointer)
+        return self.load_from(places(pointer), size, kind)
+
+    def load_from(self, found: list[Place], size: int, kind: str) -> Value:
         self.steps += len(found) // 2
         self.bindings.before_reading(self.memory, found, size)
         return self.bindings.settled(self.memory.load(found, size, kind))
@@ -109,7 +110,11 @@ class Execution:
     def store(
         self, pointer: Poly, value: Value | None, size: int, kind: str, within: range | None = None
     ) -> None:
-        found = places(pointer)
+        self.store_at(places(pointer), value, size, kind, within)
+
+    def store_at(
+        self, found: list[Place], value: Value | None, size: int, kind: str, within: range | None = None
+    ) -> None:
         self.steps += len(found)
         self.memory.write(found, value, size, kind, within)
         self.bindings.after_writing(self.memory, found, size)

@@ -213,10 +213,11 @@ class Interpreter(Executor):
             ]
         edges: list[Edge] = []
         for target, found in self._outcomes(frame, end, arrival.paths).items():
-            shared = paths.common(found)
-            operands = [dict(incoming)[number] for _, incoming in blocks[target].phis]
-            values = [None if operand is None else self.value(frame, operand) for operand in operands]
-            values = [paths.restrict(value, shared) if isinstance(value, Poly) else value for value in values]
+            values: list[Value | None] = []
+            if phis := blocks[target].phis:
+                shared, operands = paths.common(found), [dict(incoming)[number] for _, incoming in phis]
+                values = [None if operand is None else self.value(frame, operand) for operand in operands]
+                values = [paths.restrict(each, shared) if isinstance(each, Poly) else each for each in values]
             edges.append(Edge(target, found, store.fork() if edges else store, values))
         return edges
 
@@ -232,6 +233,14 @@ class Interpreter(Executor):
             tests = [(arithmetic.BINARY["eq"](value, algebra.number(case)), to) for case, to in end.cases]
         outcomes: dict[int, list[Path]] = {}
         for condition, target in tests:
+            if condition.constant is not None:
+                if condition.terms:
+                    outcomes.setdefault(target, []).extend(reaching)
+                    reaching = []
+                else:
+                    outcomes.setdefault(target, [])
+                    reaching = paths.simplify(reaching)
+                continue
             factors = condition.factors
             if len(factors) > _MAX_BRANCH_TESTS or any(atom.kind not in algebra.TESTS for atom in factors):
                 condition = ONE - algebra.is_zero(condition)
@@ -252,8 +261,9 @@ class Interpreter(Executor):
             self.calls.externals.threads.synchronise()
         pointer = self.number(frame, load.address)
         frame.last_load = load.result, pointer, load.size, load.kind
-        self.conditions.access(frame, load, pointer, load.size)
-        return self.load(pointer, load.size, load.kind)
+        found = places(pointer)
+        self.conditions.access(frame, load, found, load.size)
+        return self.load_from(found, load.size, load.kind)
 
     def _store(self, frame: Frame, store: StoreOp) -> None:
         value, within = None if store.value is None else self.value(frame, store.value), None
@@ -262,9 +272,9 @@ class Interpreter(Executor):
             starts = places(self.number(frame, first))
             if len(starts) == 1 and (start := starts[0].exact) is not None:
                 within = range(start, start + length)
-        pointer = self.number(frame, store.address)
-        self.conditions.access(frame, store, pointer, store.size, within)
-        self.store(pointer, value, store.size, store.kind, within)
+        found = places(self.number(frame, store.address))
+        self.conditions.access(frame, store, found, store.size, within)
+        self.store_at(found, value, store.size, store.kind, within)
 
     def _local(self, frame: Frame, local: LocalOp) -> Poly:
         target: Object | None = frame.context.get(local.result)

@@ -8,7 +8,7 @@ from scalejudge.analyzer.expectation.dependence.aliasing import EVERYTHING, Inst
 from scalejudge.analyzer.expectation.interpreting.execution import Execution
 from scalejudge.analyzer.expectation.state.contents import END
 from scalejudge.analyzer.expectation.state.control import Frame
-from scalejudge.analyzer.expectation.symbolic.values import Object
+from scalejudge.analyzer.expectation.symbolic.values import Object, interned
 from scalejudge.passes import libraries
 from scalejudge.passes.operations import CallOp, Operand, Operation
 
@@ -27,7 +27,8 @@ class Skipping:
         self._is_typed = all(module.version > 1 for module in machine.program.modules)
         self._below: dict[Instance, frozenset[str] | None] = {}
         self._globals: dict[int, list[Object]] = {}
-        self._interned: dict[frozenset[Object], frozenset[Object]] = {}  # equal sets then compare at once
+        self._interned_sites: dict[frozenset[object], frozenset[object]] = {}
+        self._held_at: dict[int, frozenset[object]] = {}
 
     def havoc(
         self, frame: Frame, operations: list[Operation] | None, roots: Iterable[Object], reason: str
@@ -50,7 +51,7 @@ class Skipping:
             ]
         reached = memory.reachable([outside, *roots, *self._globals[mask], *machine.globals_with_pointers()])
         machine.steps += 2 * len(reached)
-        by_site, held = _by_site(reached), dict[int, frozenset[Object]]()
+        by_site, held = _by_site(reached), dict[frozenset[object], frozenset[Object]]()
         for target in (target for target in reached if not target.is_constant):
             if (site := target.site) is None or touched is None:
                 memory.havoc(target, range(END), reason=reason)
@@ -62,16 +63,24 @@ class Skipping:
                     target, [at for at in cells if at in fields or at not in site.fields], reason
                 )
                 for offset, location in fields.items():
-                    if location not in held:
-                        held[location] = self._among(by_site, self._aliasing.pointers.targets[location])
-                    memory.note_pointers(target, offset if offset in cells else None, held[location])
+                    if sites := self._sites_held_at(location):
+                        if sites not in held:
+                            held[sites] = self._among(by_site, sites)
+                        memory.note_pointers(target, offset if offset in cells else None, held[sites])
         return reached
 
-    def _among(self, objects: Mapping[object, list[Object]], locations: set[int]) -> frozenset[Object]:
-        sites = {self._aliasing.pointers.place[location][0] for location in locations}
-        found = [target for site in sites for target in objects.get(site, ())]
-        among = frozenset([*found, self._machine.outside] if locations else ())
-        return self._interned.setdefault(among, among)
+    def _sites(self, locations: set[int]) -> frozenset[object]:
+        sites = frozenset(self._aliasing.pointers.place[location][0] for location in locations)
+        return self._interned_sites.setdefault(sites, sites)
+
+    def _sites_held_at(self, location: int) -> frozenset[object]:
+        if location not in self._held_at:
+            self._held_at[location] = self._sites(self._aliasing.pointers.targets[location])
+        return self._held_at[location]
+
+    def _among(self, objects: Mapping[object, list[Object]], sites: frozenset[object]) -> frozenset[Object]:
+        found = [target for site in sites.intersection(objects) for target in objects[site]]
+        return interned(frozenset([*found, self._machine.outside] if sites else ()))
 
     def pointees(self, frame: Frame, reached: list[Object]) -> Callable[[Operand], frozenset[Object]]:
         """Of the objects that skipped code could reach, those that each of its results may point into."""
@@ -82,7 +91,7 @@ class Skipping:
 
         def of(operand: Operand) -> frozenset[Object]:
             locations = self._aliasing.targets(instance, operand)
-            return self._among(by_site, locations).union(unplaced if locations else ())
+            return self._among(by_site, self._sites(locations)).union(unplaced if locations else ())
 
         return of
 

@@ -38,7 +38,7 @@ class Inputs:
         machine = self._machine
         cells = {8 * position: Cell(8, "p", word.address) for word, position in self.words.items()}
         self.vector.contents = Contents(cells)
-        machine.global_object(("optarg", None)).pointers[None] = frozenset(self.words)
+        machine.memory.note_pointers(machine.global_object(("optarg", None)), None, frozenset(self.words))
         return [self.word_count(), self.vector.address]
 
     def word_count(self) -> Poly:

@@ -59,10 +59,11 @@ class UnseenCode:
                 if has_callback or symbol[1] is None or symbol in self._exposed_statics
             )
         reached = memory.reachable(roots)
+        outside = frozenset([machine.outside])
         for target in reached:
             if not target.is_constant:
                 memory.havoc(target, range(END), reason=reason)
-                memory.note_pointers(target, None, {self._machine.outside})
+                memory.note_pointers(target, None, outside)
         for target in (
             sorted(callbacks, key=lambda target: target.name)
             if call.name and not call.name.lower().startswith("mpi_")

@@ -9,7 +9,7 @@ from scalejudge.analyzer.data.languages import is_fortran
 from scalejudge.analyzer.data.limits import LARGEST_INT
 from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.expectation.state.control import Frame, Invocation
-from scalejudge.analyzer.expectation.state.memory import places
+from scalejudge.analyzer.expectation.state.memory import Place, places
 from scalejudge.analyzer.expectation.state.work import Loop, WorkSite
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.expectation.symbolic.algebra import Poly
@@ -119,9 +119,8 @@ class VerificationConditions:
                 self.note("integer-overflow", _NOUNS[opcode], result, frame.site(operation.line))
 
     def access(
-        self, frame: Frame, operation: Operation, pointer: Poly, size: int, array: range | None = None
+        self, frame: Frame, operation: Operation, found: list[Place], size: int, array: range | None = None
     ) -> None:
-        found = places(pointer)
         offset = found[0].offset if len(found) == 1 else None
         if offset is None or not offset.atoms or not size or not _is_known(offset):
             return

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
@@ -35,8 +36,10 @@ class Element(NamedTuple):
     before: Contents  # the object before the first of these writes
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Contents:
+    """Never changed once it is made. Freezing it would double the time that making one takes."""
+
     cells: dict[int, Cell] = field(default_factory=dict)
     zeros: range = range(0)  # offsets that are zero unless a cell says otherwise
     tables: tuple[Table, ...] = ()
@@ -120,8 +123,7 @@ class Store:
         return Store(self.base, dict(self.changes))
 
 
-def age(target: Object) -> int:
-    return target.serial
+age: Callable[[Object], int] = attrgetter("serial")
 
 
 def join_stores(choice: Choice, stores: Sequence[Store]) -> Store:

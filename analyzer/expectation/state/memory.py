@@ -26,10 +26,12 @@ from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ADDRESS, ANY_SIGN, ONE, ZERO, Poly
 from scalejudge.analyzer.expectation.symbolic.history import Read, Write
 from scalejudge.analyzer.expectation.symbolic.values import (
+    MANY_TARGETS,
     Bundle,
     Cell,
     Object,
     Value,
+    interned,
     merge_numbers,
     noise,
     targets_of,
@@ -37,7 +39,7 @@ from scalejudge.analyzer.expectation.symbolic.values import (
     unknown_test,
 )
 
-_MAX_POINTER_TESTS, _MANY_POINTEES = 4, 32
+_MAX_POINTER_TESTS = 4
 _NOWHERE: frozenset[Object] = frozenset()
 
 
@@ -47,11 +49,12 @@ class Place(NamedTuple):
     condition: Poly
     target: Object
     offset: Poly | None  # None: anywhere in it, or perhaps not in it at all
+    exact: int | None = None  # the offset, if that is a whole number
 
-    @property
-    def exact(self) -> int | None:
-        constant = self.offset.constant if self.offset is not None else None
-        return constant if isinstance(constant, int) else None
+
+def _place(condition: Poly, target: Object, offset: Poly) -> Place:
+    constant = offset.constant
+    return Place(condition, target, offset, constant if isinstance(constant, int) else None)
 
 
 def _may_point(monomial: algebra.Monomial) -> bool:
@@ -70,7 +73,7 @@ def places(pointer: Poly) -> list[Place]:
         and terms[pointing[0]] == 1
     ):
         offset = Poly({monomial: c for monomial, c in terms.items() if monomial is not pointing[0]})
-        return [Place(ONE, pointing[0][0][0].info, offset)]
+        return [_place(ONE, pointing[0][0][0].info, offset)]
     deciding = any(atom.kind in algebra.TESTS for monomial in pointing for atom, _ in monomial)
     # A pointer that is not known is never exact.
     if not deciding or len(paths.outer_tests(pointer)) > _MAX_POINTER_TESTS:
@@ -93,7 +96,7 @@ def _places_by_case(pointer: Poly) -> list[Place]:
         bases = [atom for atom in value.factors if atom.kind == ADDRESS]
         targets = targets_of(value)
         if len(bases) == 1 == len(targets) and value.terms.get(((bases[0], 1),)) == 1:
-            found.append(Place(condition, bases[0].info, value - bases[0].poly))
+            found.append(_place(condition, bases[0].info, value - bases[0].poly))
         else:
             found += [Place(condition, target, None) for target in sorted(targets, key=age)]
     if len({(place.target, place.offset) for place in found}) == 1:  # the other outcomes are null
@@ -110,12 +113,12 @@ def _united(one: frozenset[Object], other: frozenset[Object]) -> frozenset[Objec
     """Objects that were merged all point to each other, so they must share one set."""
     if not one or not other or one is other:
         return one or other
-    return one | other if len(one) + len(other) < _MANY_POINTEES else _large_union(one, other)
+    return one | other if len(one) + len(other) < MANY_TARGETS else _large_union(one, other)
 
 
-@algebra.memoized(64)
+@algebra.memoized(1 << 10)
 def _large_union(one: frozenset[Object], other: frozenset[Object]) -> frozenset[Object]:
-    return one if other <= one else other if one <= other else one | other
+    return interned(one | other)
 
 
 def _is_worth_keeping(cell: Cell) -> bool:
@@ -151,22 +154,29 @@ class Memory:
         self, target: Object, offset: int | None, pointees: frozenset[Object] | set[Object]
     ) -> None:
         known = target.pointers.get(offset, _NOWHERE)
-        if pointees and len(both := _united(known, frozenset(pointees))) > len(known):
-            target.pointers[offset] = both
+        if pointees is known or (len(pointees) < MANY_TARGETS and pointees <= known):
+            return
+        if len(both := _united(known, frozenset(pointees))) > len(known):
+            target.pointers[offset], target.all_pointees = interned(both), None
             self.version += target.pointers_read
 
     def pointees(self, target: Object, offsets: Iterable[int] | None = None) -> frozenset[Object]:
         target.pointers_read = True
-        keys = target.pointers if offsets is None else (None, *offsets)
-        return reduce(_united, (target.pointers.get(key, _NOWHERE) for key in keys), _NOWHERE)
+        if offsets is not None:
+            return reduce(_united, filter(None, map(target.pointers.get, (None, *offsets))), _NOWHERE)
+        if target.all_pointees is None:
+            target.all_pointees = reduce(_united, target.pointers.values(), _NOWHERE)
+        return target.all_pointees
+
+    def _pointees_of_all(self, targets: Iterable[Object]) -> frozenset[Object]:
+        distinct = {id(to): to for to in map(self.pointees, targets)}
+        return reduce(_united, sorted(distinct.values(), key=len, reverse=True), _NOWHERE)
 
     def reachable(self, roots: Iterable[Object]) -> list[Object]:
         seen, pending = set[Object](), set(roots)
         while pending:
             seen |= pending
-            for target in pending:
-                target.pointers_read = True
-            distinct = {id(to): to for target in pending for to in target.pointers.values()}
+            distinct = {id(to): to for to in map(self.pointees, pending)}
             pending = set[Object]().union(*distinct.values()) - seen
         return sorted(seen, key=age)
 
@@ -177,9 +187,9 @@ class Memory:
         if any(place.offset is None for place in found):
             if kind == "f":
                 return noise()
-            holders = found if kind in "pa" or size == 8 else ()
-            missing = unknown(ELEMENT, frozenset().union(*{self.pointees(place.target) for place in holders}))
-            return _read_from(missing, Read(frozenset(place.target for place in found), size, None, None))
+            targets = frozenset([place.target for place in found])
+            missing = unknown(ELEMENT, self._pointees_of_all(targets if kind in "pa" or size == 8 else ()))
+            return _read_from(missing, Read(targets, size, None, None))
         loaded = [self._load_at(place, size, kind) for place in found]
         numbers = [value for value in loaded if isinstance(value, Poly)]
         if len(numbers) < len(found):
@@ -275,7 +285,7 @@ class Memory:
         )
         new = self.contents(place.target)
         if kind == "f":
-            self.put(place.target, replace(new, tables=old.tables, element=old.element))
+            self.put(place.target, Contents(new.cells, new.zeros, old.tables, new.lost, old.element))
         elif place.offset is not None and is_certain:
             shift = int(place.offset.terms.get((), 0))
             element = old.element
@@ -338,8 +348,11 @@ class Memory:
     ) -> None:
         old = self.store.find(target)
         if old is not None:
-            gone = {at for at in old.overlapping(span.start, span.stop) if affects(old.cells[at])}
-            cells = {at: cell for at, cell in old.cells.items() if at not in gone} if gone else old.cells
+            cells = old.cells
+            if cells and (
+                gone := {at for at in old.overlapping(span.start, span.stop) if affects(cells[at])}
+            ):
+                cells = {at: cell for at, cell in cells.items() if at not in gone}
             keeps_zeros = old.zeros.stop <= span.start or span.stop <= old.zeros.start
             self.put(
                 target, Contents(cells, old.zeros if keeps_zeros else range(0), (), old.after_loss(reason))
@@ -365,7 +378,7 @@ class Memory:
         copied = self.contents(origins[0].target)
         self.havoc_range(to, length)
         if start is None or at is None or size is None:
-            carried = _NOWHERE.union(*{self.pointees(origin.target) for origin in origins})
+            carried = self._pointees_of_all(origin.target for origin in origins)
             for destination in destinations:
                 self.note_pointers(destination.target, None, carried)
             return

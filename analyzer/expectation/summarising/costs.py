@@ -84,28 +84,32 @@ class Summaries:
         found = {region: None}
         pending = [region]
         while pending:
-            for instance in self.aliasing.instances.get(pending.pop(), ()):
-                for callee in (callee for callees in instance.callees.values() for callee in callees):
-                    if callee.function.role != "region" and callee not in found:
-                        found[callee] = None
-                        pending.append(callee)
+            for callee in self.aliasing.all_callees(pending.pop()):
+                if callee.function.role != "region" and callee not in found:
+                    found[callee] = None
+                    pending.append(callee)
         return list(found)
 
     def arguments(self, caller: Definition, given: Arguments, callee: Definition) -> Arguments:
         """The callee's sizes that are the same at each of the caller's calls, in the caller's terms."""
         key = caller, callee, given
         if key not in self._passed:
-            own, calls = self._sizes[callee], self.callees(caller).get(callee, [])
-            found = []
-            for position, register in enumerate(
-                callee.function.parameters if callee not in self.callees(callee) else ()
-            ):
-                atom = own.value(register).atom
-                values = {self._argument(owner, call, callee, position) for owner, call in calls}
-                if atom is not None and len(values) == 1 and (value := values.pop()) is not None:
-                    found.append((atom, value.substitute(dict(given))))
-            self._passed[key] = tuple(found)
+            if (caller, callee, ()) not in self._passed:
+                self._passed[caller, callee, ()] = tuple(self._at_every_call(caller, callee))
+            values = dict(given)
+            self._passed[key] = tuple(
+                (atom, value.substitute(values)) for atom, value in self._passed[caller, callee, ()]
+            )
         return self._passed[key]
+
+    def _at_every_call(self, caller: Definition, callee: Definition) -> Iterator[tuple[Atom, Poly]]:
+        own, calls = self._sizes[callee], self.callees(caller).get(callee, [])
+        parameters = callee.function.parameters if callee not in self.callees(callee) else ()
+        for position, register in enumerate(parameters):
+            atom = own.value(register).atom
+            values = {self._argument(owner, call, callee, position) for owner, call in calls}
+            if atom is not None and len(values) == 1 and (value := values.pop()) is not None:
+                yield atom, value
 
     def _argument(self, caller: Definition, call: CallOp, callee: Definition, position: int) -> Poly | None:
         passed = self.aliasing.passed(caller, call, callee)
@@ -120,9 +124,10 @@ class Summaries:
         arguments = tuple(pair for pair in arguments if pair[0] in used)
         if (region, arguments) not in self._costs:
             products: list[Term] = []
+            given = dict(arguments)
             cost = SummarisedCost(frozenset(), {}, {}, False, [], [])
             for factor in factors:
-                term = self._term(factor, dict(arguments), cost)
+                term = self._term(factor, given, cost)
                 products.append(term if factor.outer is None else term.times(products[factor.outer]))
                 cost.nests.append((factor.line, products[-1]))
             is_constant = region not in self._uncertain and all(

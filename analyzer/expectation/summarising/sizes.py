@@ -63,7 +63,7 @@ class Form(Enum):
     OTHER = "other"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Size:
     """What an atom stands for."""
 
@@ -89,7 +89,7 @@ class Trips(NamedTuple):
 
 
 def sizes_in(value: Poly) -> list[Atom]:
-    return sorted(atom for atom in value.atoms if atom.kind == SIZE)
+    return sorted([atom for atom in value.atoms if atom.kind == SIZE])
 
 
 class Sizes:

@@ -159,10 +159,9 @@ def _without_logarithm(trips: Poly) -> Poly | None:
 
 def without_counters(value: Poly, depth: int = 0) -> Poly:
     """The largest that a value gets, as the counters of the loops around it run through their ranges."""
-    for atom in sizes_in(value) if depth < 4 else ():
+    counters = [atom for atom in value.factors if atom.kind == SIZE and atom.info.form is Form.COUNTER]
+    for atom in sorted(counters) if depth < 4 else ():
         size: Size = atom.info
-        if atom.kind != SIZE or size.form is not Form.COUNTER or atom not in value.factors:
-            continue
         loop = size.owner.headers[size.block]
         step, trips = start_and_next(size.owner, loop, atom), trips_of(size.owner, loop)
         slope = value.collect({atom}).get(((atom, 1),), ZERO).constant

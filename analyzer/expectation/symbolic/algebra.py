@@ -73,7 +73,7 @@ class Atom(int):
     inside: frozenset[Atom]  # itself and all that it is built from
     poly: Poly
     # The functions of polynomials whose newest atom this is, so that each exists once and goes with it.
-    applications: dict[tuple[str, Poly], Atom]
+    applications: dict[tuple[str, Poly], Atom] | None = None
 
     def __repr__(self) -> str:
         if len(self.inside) > 1:
@@ -87,13 +87,22 @@ Monomial = tuple[tuple[Atom, Number], ...]
 def symbol(kind: str, info: Any = None) -> Atom:
     atom = Atom(_next_serial())
     atom.kind, atom.info, atom.inside = kind, info, frozenset((atom,))
-    atom.poly, atom.applications = Poly({((atom, 1),): 1}), {}
+    atom.poly = Poly({((atom, 1),): 1})
     return atom
+
+
+def _applications(argument: Poly) -> dict[tuple[str, Poly], Atom]:
+    if not argument.atoms:
+        return {}
+    newest = max(argument.atoms)
+    if newest.applications is None:
+        newest.applications = {}
+    return newest.applications
 
 
 def apply(kind: str, argument: Poly) -> Poly:
     """The atom as it stands; the functions below simplify first."""
-    known = max(argument.atoms).applications if argument.atoms else {}
+    known = _applications(argument)
     atom = known.get((kind, argument))
     if atom is None:
         atom = known[kind, argument] = symbol(kind)
@@ -148,6 +157,10 @@ def _tidy(value: Number) -> Number:
 def _product(left: Monomial, right: Monomial) -> Monomial:
     if not left or not right:
         return left or right
+    if left[-1][0] < right[0][0]:
+        return left + right
+    if right[-1][0] < left[0][0]:
+        return right + left
     exponents = dict(left)
     for atom, exponent in right:
         if atom not in exponents:
@@ -158,6 +171,9 @@ def _product(left: Monomial, right: Monomial) -> Monomial:
             else:
                 del exponents[atom]
     return tuple(sorted(exponents.items()))
+
+
+_NO_ATOMS: frozenset[Atom] = frozenset()
 
 
 class Poly:
@@ -172,7 +188,12 @@ class Poly:
     def atoms(self) -> frozenset[Atom]:
         """At any depth."""
         if self._atoms is None:
-            self._atoms = frozenset().union(*[atom.inside for monomial in self.terms for atom, _ in monomial])
+            found = _NO_ATOMS
+            for monomial in self.terms:
+                for atom, _ in monomial:
+                    if atom not in found:
+                        found = found | atom.inside if found else atom.inside
+            self._atoms = found
         return self._atoms
 
     @property
@@ -195,7 +216,10 @@ class Poly:
         return None
 
     def has(self, *kinds: str) -> bool:
-        return any(atom.kind in kinds for atom in self.atoms)
+        for atom in self.atoms:  # noqa: SIM110 (a generator would double the cost)
+            if atom.kind in kinds:
+                return True
+        return False
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Poly) and self.terms == other.terms)
@@ -209,7 +233,7 @@ class Poly:
         addends = other.terms if isinstance(other, Poly) else {(): other} if other else {}
         if not addends:
             return self
-        terms = dict(self.terms)
+        terms = self.terms.copy()
         for monomial, coefficient in addends.items():
             if total := terms.get(monomial, 0) + coefficient:
                 terms[monomial] = total if type(total) is int else _tidy(total)
@@ -223,21 +247,29 @@ class Poly:
     def __sub__(self, other: Poly | Number) -> Poly:
         if not isinstance(other, Poly):
             return self + -other
-        return self if not other.terms else ZERO if other is self else self + -other
+        if other is self or not other.terms:
+            return ZERO if other.terms else self
+        terms = self.terms.copy()
+        for monomial, coefficient in other.terms.items():
+            if total := terms.get(monomial, 0) - coefficient:
+                terms[monomial] = total if type(total) is int else _tidy(total)
+            else:
+                del terms[monomial]
+        return Poly(terms)
 
     def __mul__(self, other: Poly | Number) -> Poly:
         scale = other.constant if isinstance(other, Poly) else other
         if scale is not None:
             if scale == 1:
                 return self
-            return Poly({m: _tidy(c * scale) for m, c in self.terms.items()}) if scale else ZERO
+            return _scaled(self, scale) if scale else ZERO
         assert isinstance(other, Poly)
         terms: dict[Monomial, Number] = {}
         for left, a in self.terms.items():
             for right, b in other.terms.items():
                 monomial = _product(left, right)
                 terms[monomial] = terms.get(monomial, 0) + a * b
-        return Poly({monomial: _tidy(c) for monomial, c in terms.items() if c})
+        return Poly({monomial: c if type(c) is int else _tidy(c) for monomial, c in terms.items() if c})
 
     def __truediv__(self, divisor: Poly | Number) -> Poly:
         if not isinstance(divisor, Poly):
@@ -294,6 +326,14 @@ class Poly:
 
 
 ZERO, ONE = Poly({}), Poly({(): 1})
+
+
+def _scaled(value: Poly, scale: Number) -> Poly:
+    terms = {}
+    for monomial, coefficient in value.terms.items():
+        product = coefficient * scale
+        terms[monomial] = product if type(product) is int else _tidy(product)
+    return Poly(terms)
 
 
 def rational(value: float) -> Number:
@@ -410,7 +450,7 @@ def _is_tangled(value: Poly) -> bool:
 
 
 def _boxed(value: Poly, role: str) -> Poly:
-    known = max(value.atoms).applications
+    known = _applications(value)
     if (f"boxed {role}", value) not in known:
         known[f"boxed {role}", value] = symbol(SHARE, role)
     return known[f"boxed {role}", value].poly
@@ -468,15 +508,16 @@ def lower_bound(value: Poly) -> Number | None:
     """A number that the value never falls below, from the ranges of its atoms alone."""
     total: Number = 0
     for monomial, coefficient in value.terms.items():
-        if coefficient > 0:
-            if any(_has_any_sign(atom) for atom, _ in monomial):
+        counts = True  # a positive term adds nothing to the bound if it can be below its coefficient
+        for atom, exponent in monomial:
+            if coefficient > 0:
+                if _has_any_sign(atom):
+                    return None
+                counts = counts and exponent > 0 and _is_at_least_1(atom)
+            elif not (atom.kind in BETWEEN_0_AND_1 if exponent > 0 else _is_at_least_1(atom)):
                 return None
-            if all(exponent > 0 and _is_at_least_1(atom) for atom, exponent in monomial):
-                total += coefficient
-        elif all(atom.kind in BETWEEN_0_AND_1 if e > 0 else _is_at_least_1(atom) for atom, e in monomial):
+        if counts:
             total += coefficient
-        else:
-            return None
     return total
 
 

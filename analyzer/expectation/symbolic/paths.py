@@ -46,9 +46,8 @@ def inequality(literal: Literal) -> Poly | None:
 
 
 def restrict(value: Poly, path: Iterable[Literal]) -> Poly:
-    if not value.atoms:
+    if not (atoms := value.atoms):
         return value
-    atoms = value.atoms
     outcomes = {test: ONE if holds else ZERO for test, holds in path if test in atoms}
     return value.substitute(outcomes) if outcomes else value
 
@@ -78,7 +77,7 @@ def extend(path: Path, test: Poly) -> Path | None:
 
 
 def outer_tests(value: Poly) -> list[Atom]:
-    return sorted(atom for atom in value.factors if atom.kind in TESTS)
+    return sorted({atom for monomial in value.terms for atom, _ in monomial if atom.kind in TESTS})
 
 
 def cases(value: Poly, path: Path = ALWAYS) -> Iterator[tuple[Path, Poly]]:
@@ -107,22 +106,25 @@ def with_outcome(value: Poly, test: Atom, holds: bool) -> Poly:
 def simplify(paths: Iterable[Path], impossible: Sequence[Path] = ()) -> list[Path]:
     """Joins paths that differ in one outcome. One that cannot continue may complete a pair."""
     remaining = list(dict.fromkeys(paths))
-    changed = len(remaining) + len(impossible) > 1
-    while changed:
-        changed = False
-        for path in remaining:
-            for test, holds in sorted(path, reverse=True):
-                shorter = path - {(test, holds)}
-                twin = shorter | {(test, not holds)}
-                if twin in remaining or twin in impossible:
-                    remaining = [other for other in remaining if other not in (path, twin, shorter)] + [
-                        shorter
-                    ]
-                    changed = True
-                    break
-            if changed:
-                break
+    while len(remaining) + len(impossible) > 1 and (pair := _twins(remaining, impossible)):
+        shorter = pair[0] & pair[1]
+        remaining = [other for other in remaining if other not in (*pair, shorter)] + [shorter]
     return remaining
+
+
+def _twins(remaining: list[Path], impossible: Sequence[Path]) -> tuple[Path, Path] | None:
+    """The first path that has one which differs only in an outcome, the latest such."""
+    known = {*remaining, *impossible}
+    for path in remaining:
+        found = []
+        for other in known:
+            if len(other) == len(path) and len(own := path - other) == 1:
+                ((test, holds),) = own
+                if (test, not holds) in other:
+                    found.append((test, other))
+        if found:
+            return path, max(found, key=lambda twin: twin[0])[1]
+    return None
 
 
 def common(paths: Iterable[Path]) -> Path:
@@ -152,4 +154,4 @@ def choose(choice: Choice, values: Sequence[T], merge: Callable[[Poly, T, T], T]
     if isinstance(choice, int):
         return values[choice]
     taken, other = choose(choice[1], values, merge), choose(choice[2], values, merge)
-    return taken if taken == other else merge(choice[0], taken, other)
+    return taken if taken is other or taken == other else merge(choice[0], taken, other)

@@ -22,6 +22,7 @@ from scalejudge.analyzer.expectation.symbolic.history import History, Read
 MAX_TERMS = 48
 MAX_ATOMS = 64
 MAX_TESTS = 10
+MANY_TARGETS = 32
 _MAX_UNKNOWN_MIX = 3
 DATA = "data that the program computes"
 
@@ -40,13 +41,14 @@ class Object:
         self.fields: dict[int, Any] = {}  # by offset: the source variables that live here
         # Every object whose address was ever stored here, by offset, or under None at an unknown one.
         self.pointers: dict[int | None, frozenset[Object]] = {}
+        self.all_pointees: frozenset[Object] | None = None  # their union, until they change
         self.pointers_read = False
         self.site: Any = None  # what the analysis of dependence knows it as
         self.history = History()
         self.raced: set[int] = set()  # offsets that another thread of the team sets
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Origin:
     """Where an unknown or carried value comes from."""
 
@@ -84,8 +86,18 @@ class Bundle(NamedTuple):
 Value = Poly | Bundle
 
 
+def interned(targets: frozenset[Object]) -> frozenset[Object]:
+    """For a large set, an equal one that was seen before. They then compare at once."""
+    return targets if len(targets) < MANY_TARGETS else _first_seen(targets)
+
+
+@algebra.memoized(1 << 10)
+def _first_seen(targets: frozenset[Object]) -> frozenset[Object]:
+    return targets
+
+
 def unknown(reason: str = DATA, targets: frozenset[Object] = frozenset(), polls: bool = False) -> Poly:
-    return symbol(UNKNOWN, Origin(reason, targets, polls)).poly
+    return symbol(UNKNOWN, Origin(reason, targets and interned(targets), polls)).poly
 
 
 class Noise(Poly):
@@ -115,7 +127,7 @@ def targets_of(value: Value | None) -> frozenset[Object]:
         for atom, _ in monomial:
             if atom.kind == ADDRESS:
                 found |= {atom.info}
-            elif atom.kind in algebra.ANY_SIGN and (targets := atom.info.targets):
+            elif atom.kind in algebra.ANY_SIGN and (targets := atom.info.targets) and targets is not found:
                 found = found | targets if found else targets  # a set that is passed on keeps its hash
     return found
 
@@ -148,7 +160,10 @@ def is_uniform(value: Poly) -> bool:
 
 def havoc(*values: Value | None, reason: str = DATA) -> Poly:
     """An unknown that stands for something computed from these."""
-    targets = frozenset().union(*map(targets_of, values))
+    targets: frozenset[Object] = frozenset()
+    for value in values:
+        if (more := targets_of(value)) is not targets and more:
+            targets = targets | more if targets else more
     return unknown(reason, targets, any(map(polls, values)))
 
 
