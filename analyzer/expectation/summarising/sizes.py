@@ -104,6 +104,7 @@ class Sizes:
         self.operations: dict[str, tuple[Operation, int]] = {}
         self.phis: dict[str, tuple[list[tuple[int, Operand]], int]] = {}
         self._values: dict[str, Poly] = {}
+        self._started: set[str] = set()
         self._loads: dict[tuple[Poly, tuple[int, ...]], Poly] = {}
         self._predecessors = predecessors_of(self.successors)
         for number, block in enumerate(self.function.blocks):
@@ -128,17 +129,17 @@ class Sizes:
         return algebra.symbol(SIZE, Size(form, self, register, parts or [], operation, block)).poly
 
     def value(self, operand: Operand) -> Poly:
-        if isinstance(operand, int | float):
-            return algebra.number(operand)
-        if isinstance(operand, GlobalAddress):
-            return self.value(operand.symbol) + operand.offset
-        if operand is None:
-            return self._new(Form.OTHER)
-        if operand not in self._values:
-            self._values[operand] = self._new(Form.OTHER, operand)  # in case it depends on itself
+        if not isinstance(operand, str):
+            if isinstance(operand, GlobalAddress):
+                return self.value(operand.symbol) + operand.offset
+            return self._new(Form.OTHER) if operand is None else algebra.number(operand)
+        if operand not in self._values and operand not in self._started:  # it may depend on itself
+            self._started.add(operand)
             found = self._compute(operand)
             if found is not None and len(found.terms) <= _MAX_TERMS:
                 self._values[operand] = found
+        if operand not in self._values:
+            self._values[operand] = self._new(Form.OTHER, operand)
         return self._values[operand]
 
     def _compute(self, register: str) -> Poly | None:
