@@ -2,13 +2,16 @@
 
     overhead.py apps tiny visit probe
     overhead.py --pair LULESH plain/lulesh2.0 counted/lulesh2.0 '-q -s 30 -i 60'
+    overhead.py --instructions --pair CoMD plain/CoMD-mpi counted/CoMD-mpi '-x 10 -y 10 -z 10 -N 40'
     overhead.py --build LULESH DIRECTORY 'make clean' 'make CXX="{cxx} -DUSE_MPI=1"'
 
+A build's command may name {cc}, {cxx} and {fc}. `--instructions` counts with Cachegrind instead of timing.
 `visit` sets Score-P's own compiler instrumentation beside it where `scorep` is on PATH.
 """
 
 import argparse
 import os
+import re
 import resource
 import shlex
 import shutil
@@ -92,14 +95,38 @@ def compare_runs(name, plain, counted, arguments, rounds, scratch):
     compare(name, lambda: seconds(commands[0], **options), lambda: seconds(commands[1], **options), rounds)
 
 
+def compare_instructions(name, plain, counted, arguments, scratch):
+    def instructions(binary):
+        counts = scratch / "cachegrind.out"
+        tool = ["valgrind", "--tool=cachegrind", "--cache-sim=no", f"--cachegrind-out-file={counts}"]
+        variables = {"SCALEJUDGE_DIR": f"{scratch}/runs", "OMP_NUM_THREADS": "1"}
+        execute([*tool, Path(binary).resolve(), *shlex.split(arguments)], variables, scratch)
+        return int(re.search(r"(?m)^summary: (\d+)", counts.read_text())[1])
+
+    theirs, ours = instructions(plain), instructions(counted)
+    print(f"{name:36} plain {theirs:,} instructions   x{ours / theirs:.3f}", flush=True)
+
+
+def plain_fortran(scratch):
+    """Flang with MPI's flags, as a script. The site's mpifort has modules that Flang cannot read."""
+    from scalejudge.instrument.fortran_module import module_flags, module_objects
+
+    mpi, script = find_mpi("fortran"), scratch / "mpifort"
+    flang = shlex.join([find_flang(), *module_flags(mpi), *mpi.compile_flags])
+    libraries = shlex.join([*module_objects(), *mpi.link_flags])
+    script.write_text(
+        f'#!/bin/sh\ncase " $* " in *" -c "*) exec {flang} "$@";; esac\nexec {flang} "$@" {libraries}\n'
+    )
+    script.chmod(0o755)
+    return script
+
+
 def build_both(source, flags, scratch):
     language, wrapper = WRAPPERS[source.suffix]
     plain, counted, mpi = scratch / "plain", scratch / "counted", find_mpi(language)
     execute([BIN / f"scalejudge-{wrapper}", "-O2", *flags, source, "-o", counted, "-lm"], cwd=scratch)
     if language == "fortran":
-        from scalejudge.instrument.fortran_module import module_flags
-
-        execute([find_flang(), "-O2", *module_flags(mpi), source, "-o", plain, *mpi.link_flags], cwd=scratch)
+        execute([plain_fortran(scratch), "-O2", source, "-o", plain], cwd=scratch)
     else:
         execute([mpi.wrapper, "-O2", *flags, source, "-o", plain, "-lm"], plain_compilers())
     return plain, counted
@@ -123,14 +150,15 @@ def visit(rounds, scratch):
         print(f"a visit, {name:27} {statistics.median(row[column] - row[0] for row in table):6.1f} ns")
 
 
-def compare_builds(name, directory, clean, build, rounds):
-    def once(cc, cxx, variables):
+def compare_builds(name, directory, clean, build, rounds, scratch):
+    def once(cc, cxx, fc, variables):
         execute(["sh", "-c", clean], cwd=directory)
-        command = build.replace("{cc}", str(cc)).replace("{cxx}", str(cxx))
+        command = build.replace("{cc}", str(cc)).replace("{cxx}", str(cxx)).replace("{fc}", str(fc))
         return seconds(["sh", "-c", command], variables=variables, cwd=directory)
 
-    theirs = find_mpi("c").wrapper, find_mpi("c++").wrapper, plain_compilers()
-    ours = BIN / "scalejudge-mpicc", BIN / "scalejudge-mpicxx", {}
+    fortran = plain_fortran(scratch) if "{fc}" in build else None
+    theirs = find_mpi("c").wrapper, find_mpi("c++").wrapper, fortran, plain_compilers()
+    ours = BIN / "scalejudge-mpicc", BIN / "scalejudge-mpicxx", BIN / "scalejudge-mpifort", {}
     compare(f"building {name}", lambda: once(*theirs), lambda: once(*ours), rounds)
 
 
@@ -145,12 +173,16 @@ def main():
     parser.add_argument(
         "--build", nargs=4, action="append", default=[], metavar=("NAME", "DIR", "CLEAN", "BUILD")
     )
+    parser.add_argument("--instructions", action="store_true")
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch, rounds = Path(folder), options.rounds
         for pair in options.pair:
-            compare_runs(*pair, rounds, scratch)
+            if options.instructions:
+                compare_instructions(*pair, scratch)
+            else:
+                compare_runs(*pair, rounds, scratch)
         for name, arguments in APPS.items() if "apps" in options.parts else ():
             compare_runs(name, *build_both(ROOT / "apps" / name, [], scratch), arguments, rounds, scratch)
         for name, (flags, arguments) in TINY.items() if "tiny" in options.parts else ():
@@ -165,7 +197,7 @@ def main():
                 "--version", lambda: seconds(plain, variables=variables), lambda: seconds(ours), 5 * rounds
             )
         for build in options.build:
-            compare_builds(*build, min(rounds, 3))
+            compare_builds(*build, min(rounds, 3), scratch)
 
 
 if __name__ == "__main__":
