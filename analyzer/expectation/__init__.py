@@ -37,7 +37,7 @@ from scalejudge.analyzer.expectation.summarising.whole import Dependence
 from scalejudge.analyzer.expectation.symbolic import algebra
 from scalejudge.analyzer.support import frames, memory
 
-_WORTH_COLLECTING = 512 << 20  # bytes
+_WORTH_COLLECTING = 1 << 30  # bytes
 
 __all__ = ["NoProofError", "check_binds", "for_experiment", "for_program", "function_costs", "release_memory"]
 

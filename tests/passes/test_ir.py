@@ -1,8 +1,10 @@
 """The reader, the loop finder and type layout, against networkx and Clang."""
 
 import hashlib
+import os
 import random
 import re
+import signal
 
 import networkx
 import pytest
@@ -12,7 +14,7 @@ from toolchain import ROOT, build_text, run
 
 from scalejudge.analyzer.data.binaries import read_program
 from scalejudge.instrument.toolchain import compiler_command, find_mpi
-from scalejudge.passes import summary
+from scalejudge.passes import llvm, summary
 from scalejudge.passes.layout import Layouts
 from scalejudge.passes.loops import find_loops, immediate_dominators
 from scalejudge.passes.structure import FindStructure
@@ -161,3 +163,11 @@ def test_a_summary_says_where_functions_end_and_what_was_compiled(tmp_path, debu
     (module,) = read_program(build_text(tmp_path, text, debug)).modules
     assert {f.name: (f.line, f.end_line) for f in module.functions} == {"f": (1, 3), "main": (6, 7)}
     assert module.checksums == {str(tmp_path / "program.c"): hashlib.md5(text.encode()).hexdigest()}
+
+
+def test_a_crash_in_llvm_is_an_error_that_the_wrapper_survives(monkeypatch):
+    with pytest.raises(ValueError, match="LLVM cannot read the IR"):
+        llvm.promote_to_registers("define nonsense")
+    monkeypatch.setattr(llvm, "library", lambda: os.kill(os.getpid(), signal.SIGKILL))
+    with pytest.raises(ValueError, match="LLVM crashed"):
+        llvm.promote_to_registers("")

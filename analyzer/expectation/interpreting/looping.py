@@ -81,7 +81,7 @@ def _operations(frame: Frame, scope: Scope) -> list[Operation]:
 
 def _havoc(machine: Executor, frame: Frame, scope: Scope, entry: Edge) -> tuple[str, list[Object]]:
     lost = f"a value that the loop at line {loop_site(frame, scope).line} may change"
-    roots = frozenset().union(*map(targets_of, [*frame.registers.values(), *entry.values]))
+    roots = frozenset().union(*set(map(targets_of, [*frame.registers.values(), *entry.values])))
     return lost, machine.skipping.havoc(frame, _operations(frame, scope), roots, lost)
 
 

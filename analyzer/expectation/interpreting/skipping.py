@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 
 from scalejudge.analyzer.expectation.dependence.aliasing import EVERYTHING, Instance
 from scalejudge.analyzer.expectation.interpreting.execution import Execution
@@ -89,11 +90,11 @@ class Skipping:
             return lambda operand: every
         by_site, unplaced = _by_site(reached), [target for target in reached if target.site is None]
 
-        def of(operand: Operand) -> frozenset[Object]:
-            locations = self._aliasing.targets(instance, operand)
-            return self._among(by_site, self._sites(locations)).union(unplaced if locations else ())
+        @cache
+        def at(sites: frozenset[object]) -> frozenset[Object]:
+            return self._among(by_site, sites).union(unplaced if sites else ())
 
-        return of
+        return lambda operand: at(self._sites(self._aliasing.targets(instance, operand)))
 
     def regions_below(
         self, instance: Instance | None, operations: Iterable[Operation]

@@ -35,6 +35,8 @@ from scalejudge.analyzer.expectation.symbolic.values import (
     merge_numbers,
     noise,
     targets_of,
+    targets_of_all,
+    united,
     unknown,
     unknown_test,
 )
@@ -109,18 +111,6 @@ def _condition(path: paths.Path) -> Poly:
     return math.prod(map(paths.truth, path), start=ONE)
 
 
-def _united(one: frozenset[Object], other: frozenset[Object]) -> frozenset[Object]:
-    """Objects that were merged all point to each other, so they must share one set."""
-    if not one or not other or one is other:
-        return one or other
-    return one | other if len(one) + len(other) < MANY_TARGETS else _large_union(one, other)
-
-
-@algebra.memoized(1 << 10)
-def _large_union(one: frozenset[Object], other: frozenset[Object]) -> frozenset[Object]:
-    return interned(one | other)
-
-
 def _is_worth_keeping(cell: Cell) -> bool:
     """Reals computed from unknown data are most of a simulation's state, and bound no loop."""
     value = cell.value
@@ -156,21 +146,21 @@ class Memory:
         known = target.pointers.get(offset, _NOWHERE)
         if pointees is known or (len(pointees) < MANY_TARGETS and pointees <= known):
             return
-        if len(both := _united(known, frozenset(pointees))) > len(known):
+        if len(both := united(known, frozenset(pointees))) > len(known):
             target.pointers[offset], target.all_pointees = interned(both), None
             self.version += target.pointers_read
 
     def pointees(self, target: Object, offsets: Iterable[int] | None = None) -> frozenset[Object]:
         target.pointers_read = True
         if offsets is not None:
-            return reduce(_united, filter(None, map(target.pointers.get, (None, *offsets))), _NOWHERE)
+            return reduce(united, filter(None, map(target.pointers.get, (None, *offsets))), _NOWHERE)
         if target.all_pointees is None:
-            target.all_pointees = reduce(_united, target.pointers.values(), _NOWHERE)
+            target.all_pointees = reduce(united, target.pointers.values(), _NOWHERE)
         return target.all_pointees
 
     def _pointees_of_all(self, targets: Iterable[Object]) -> frozenset[Object]:
         distinct = {id(to): to for to in map(self.pointees, targets)}
-        return reduce(_united, sorted(distinct.values(), key=len, reverse=True), _NOWHERE)
+        return reduce(united, sorted(distinct.values(), key=len, reverse=True), _NOWHERE)
 
     def reachable(self, roots: Iterable[Object]) -> list[Object]:
         seen, pending = set[Object](), set(roots)
@@ -193,7 +183,7 @@ class Memory:
         loaded = [self._load_at(place, size, kind) for place in found]
         numbers = [value for value in loaded if isinstance(value, Poly)]
         if len(numbers) < len(found):
-            return unknown(ELEMENT, frozenset().union(*map(targets_of, loaded)))
+            return unknown(ELEMENT, targets_of_all(loaded))
         result = numbers[-1]
         for place, value in zip(found[:-1], numbers, strict=False):
             result = merge_numbers(place.condition, value, result)

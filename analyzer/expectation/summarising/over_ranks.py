@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from scalejudge.analyzer.data.program import Definition
@@ -112,8 +113,8 @@ class _Search:
             yield from self._from(())
 
     def _is_thin(self, definition: Definition) -> bool:
-        operations = sum(not isinstance(operation, NameOp) for operation in definition.operations)
-        return not definition.function.loops and operations <= MAX_COPIED
+        operations = (operation for operation in definition.operations if not isinstance(operation, NameOp))
+        return not definition.function.loops and not any(islice(operations, MAX_COPIED, None))
 
     def _is_parameter(self, operand: Operand) -> bool:
         atom = self._sizes[self._definition].value(operand).atom

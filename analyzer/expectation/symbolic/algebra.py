@@ -147,10 +147,16 @@ def _tidy(value: Number) -> Number:
         return value
     if value.denominator == 1:
         return value.numerator
-    if value.denominator < _MAX_DENOMINATOR or not 1e-300 < magnitude(value) < 1e300:
+    return value if value.denominator < _MAX_DENOMINATOR else _shortened(value.numerator, value.denominator)
+
+
+@lru_cache(maxsize=1 << 12)
+def _shortened(numerator: int, denominator: int) -> Number:
+    """Only logarithms get this long, and log2(9)/log2(3) must come out as 2."""
+    value = Fraction(numerator, denominator)
+    if not 1e-300 < magnitude(value) < 1e300:
         return value
-    # Only logarithms get this long, and log2(9)/log2(3) must come out as 2.
-    near = Fraction(value).limit_denominator(1000)
+    near = value.limit_denominator(1000)
     return _tidy(near) if magnitude(near - value) < magnitude(value) * 1e-12 else Fraction(float(value))
 
 
@@ -292,26 +298,23 @@ class Poly:
     def substitute(self, values: Mapping[Atom, Poly]) -> Poly:
         """All at once. A key may be any atom, at any depth."""
         keys = values.keys() & self.atoms
-        if not keys:
-            return self
+        return self._replaced(keys, {atom: values[atom] for atom in keys}) if keys else self
+
+    def _replaced(self, keys: set[Atom], known: dict[Atom, Poly]) -> Poly:
+        """`known` gains each function of the keys, which is thus rebuilt once."""
         untouched: dict[Monomial, Number] = {}
         total = ZERO
-        replaced: dict[Atom, Poly] = {}
         for monomial, coefficient in self.terms.items():
-            kept = tuple(factor for factor in monomial if factor[0].inside.isdisjoint(keys))
-            if len(kept) == len(monomial):
+            moving = [factor for factor in monomial if not factor[0].inside.isdisjoint(keys)]
+            if not moving:
                 untouched[monomial] = coefficient
                 continue
+            kept = tuple([f for f in monomial if f not in moving]) if len(moving) < len(monomial) else ()
             term = Poly({kept: coefficient})
-            for atom, exponent in monomial:
-                if not atom.inside.isdisjoint(keys):
-                    if atom not in replaced:
-                        replaced[atom] = (
-                            values[atom]
-                            if atom in keys
-                            else _REBUILD[atom.kind](atom.argument.substitute(values))
-                        )
-                    term = term * power(replaced[atom], exponent)
+            for atom, exponent in moving:
+                if atom not in known:
+                    known[atom] = _REBUILD[atom.kind](atom.argument._replaced(keys, known))
+                term = term * power(known[atom], exponent)
             total = total + term
         return total + Poly(untouched)
 
@@ -348,7 +351,9 @@ def number(value: Number | float) -> Poly:
 
 
 def _constant_power(base: Number, exponent: Number) -> Number:
-    if base == 1 or (isinstance(exponent, int) and abs(exponent) <= 128):
+    if base == 1:
+        return 1
+    if isinstance(exponent, int) and abs(exponent) <= 128:
         return _tidy(Fraction(base) ** int(exponent))
     return rational(2.0 ** max(-1000.0, min(float(exponent) * _log2(magnitude(base)), 1000.0)))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple
 
 from scalejudge.analyzer.expectation.symbolic import algebra
@@ -96,6 +97,18 @@ def _first_seen(targets: frozenset[Object]) -> frozenset[Object]:
     return targets
 
 
+def united(one: frozenset[Object], other: frozenset[Object]) -> frozenset[Object]:
+    """Objects that were merged all point to each other, so they must share one set."""
+    if not one or not other or one is other:
+        return one or other
+    return one | other if len(one) + len(other) < MANY_TARGETS else _large_union(one, other)
+
+
+@algebra.memoized(1 << 10)
+def _large_union(one: frozenset[Object], other: frozenset[Object]) -> frozenset[Object]:
+    return interned(one | other)
+
+
 def unknown(reason: str = DATA, targets: frozenset[Object] = frozenset(), polls: bool = False) -> Poly:
     return symbol(UNKNOWN, Origin(reason, targets and interned(targets), polls)).poly
 
@@ -126,10 +139,15 @@ def targets_of(value: Value | None) -> frozenset[Object]:
     for monomial in value.terms:
         for atom, _ in monomial:
             if atom.kind == ADDRESS:
-                found |= {atom.info}
-            elif atom.kind in algebra.ANY_SIGN and (targets := atom.info.targets) and targets is not found:
-                found = found | targets if found else targets  # a set that is passed on keeps its hash
+                if atom.info not in found:
+                    found = united(found, frozenset([atom.info]))
+            elif atom.kind in algebra.ANY_SIGN and (targets := atom.info.targets):
+                found = united(found, targets)
     return found
+
+
+def targets_of_all(values: Iterable[Value | None]) -> frozenset[Object]:
+    return reduce(united, map(targets_of, values), frozenset())
 
 
 def is_input(atom: Atom | None) -> bool:
@@ -160,11 +178,7 @@ def is_uniform(value: Poly) -> bool:
 
 def havoc(*values: Value | None, reason: str = DATA) -> Poly:
     """An unknown that stands for something computed from these."""
-    targets: frozenset[Object] = frozenset()
-    for value in values:
-        if (more := targets_of(value)) is not targets and more:
-            targets = targets | more if targets else more
-    return unknown(reason, targets, any(map(polls, values)))
+    return unknown(reason, targets_of_all(values), any(map(polls, values)))
 
 
 def polls(value: Value | None) -> bool:
