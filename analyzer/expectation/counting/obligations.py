@@ -6,12 +6,14 @@ A limit is claimed only with a witness: a rank and a trip of each loop at which 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
+from functools import cache
 
 from scalejudge.analyzer.data.limits import Obligation
 from scalejudge.analyzer.data.program import Definition
 from scalejudge.analyzer.expectation.state.conditions import VerificationCondition, VerificationConditions
+from scalejudge.analyzer.expectation.state.work import Loop
 from scalejudge.analyzer.expectation.symbolic import algebra, paths
 from scalejudge.analyzer.expectation.symbolic.algebra import ONE, ZERO, Atom, Poly
 from scalejudge.analyzer.expectation.symbolic.paths import Path
@@ -47,6 +49,7 @@ def text_of(value: Poly) -> str:
     return (text[3:] if text[1:2] == "+" else "-" + text[3:]) if text else "0"
 
 
+@algebra.memoized(256)
 def _power(atom: Atom, exponent: algebra.Number) -> str:
     is_name = atom.kind == algebra.PARAMETER
     base = atom.info if is_name else _FUNCTIONS[atom.kind].format(f"({text_of(atom.argument)})")
@@ -89,6 +92,7 @@ class Obligations:
         self._noted, self._values, self._rank, self._was_run = noted, values, rank, was_run
         self._assumed = tuple(filter(None, map(_as_condition, sorted(assumes, key=str))))
         self._stops: list[str] = []  # each is 0 where the program has given up by now
+        self._witnesses: dict[object, Callable[[Poly], Poly]] = {}  # many conditions share their guards
 
     def found(self) -> list[Obligation]:
         found: dict[tuple[object, ...], Obligation] = {}
@@ -142,8 +146,14 @@ class Obligations:
         self, condition: VerificationCondition, ranks_end: bool, is_last: bool
     ) -> Callable[[Poly], Poly]:
         """Puts in the last rank or the first, and each loop's last trip, or its first if that is unknown."""
+        key = tuple(map(id, condition.loops)), ranks_end, is_last
+        if key not in self._witnesses:
+            self._witnesses[key] = cache(self._new_witness(condition.loops, ranks_end, is_last))
+        return self._witnesses[key]
+
+    def _new_witness(self, loops: Sequence[Loop], ranks_end: bool, is_last: bool) -> Callable[[Poly], Poly]:
         steps: list[Mapping[Atom, Poly]] = []
-        for loop in reversed(condition.loops):
+        for loop in reversed(loops):
             knows_end = is_last and loop.trips is not None and not loop.ends_early
             steps += [loop.closed_forms, {loop.counter: loop.trips - 1 if loop.trips and knows_end else ZERO}]
         steps += [self._values, {self._rank: self._rank.info - 1 if ranks_end else ZERO}]

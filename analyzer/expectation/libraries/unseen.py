@@ -18,6 +18,7 @@ class UnseenCode:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self._escaped: set[Object] = set()
+        self._globals: dict[bool, frozenset[Object]] = {}  # that it sees, with a callback and without
 
     def given(self, call: Invocation) -> frozenset[Object]:
         return frozenset({self._machine.outside}).union(*map(targets_of, call.values))
@@ -53,11 +54,13 @@ class UnseenCode:
         if sees_globals:
             self._escaped |= roots
             has_callback = any(target.definition for target in self._escaped)
-            roots = frozenset(self._escaped).union(
-                machine.global_object(symbol)
-                for symbol in machine.program.globals
-                if has_callback or symbol[1] is None or symbol in self._exposed_statics
-            )
+            if has_callback not in self._globals:
+                self._globals[has_callback] = frozenset(
+                    machine.global_object(symbol)
+                    for symbol in machine.program.globals
+                    if has_callback or symbol[1] is None or symbol in self._exposed_statics
+                )
+            roots = self._globals[has_callback] | self._escaped
         reached = memory.reachable(roots)
         outside = frozenset([machine.outside])
         for target in reached:
