@@ -70,10 +70,11 @@ def test_version_1_of_the_kept_ir(tmp_path):
     assert json.loads(done.stdout)["target_runs"]["ended"]
 
 
-def test_a_version_1_adapter():
+@pytest.mark.parametrize(("version", "digest"), [(1, "6979a46d"), (2, "068adb9d"), (3, "517f01b2")])
+def test_an_adapter_of_each_version(version, digest):
     """Its base is a model of random weights, with one layer."""
-    adapter = Adapter.read(VERSION_1 / "adapter")
-    assert (adapter.base, adapter.rank, adapter.alpha, adapter.name) == ("tiny", 1, 2, "scalejudge-6979a46d")
+    adapter = Adapter.read(VERSION_1.with_name(f"version-{version}") / "adapter")
+    assert (adapter.base, adapter.rank, adapter.alpha, adapter.name) == ("tiny", 1, 2, f"scalejudge-{digest}")
 
 
 def test_a_version_1_adapter_is_never_overwritten(tmp_path):
