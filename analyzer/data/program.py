@@ -39,7 +39,7 @@ class Program:
         self.modules = list(map(summary.decode, self.summaries))
         self.functions: dict[Symbol, Definition] = {}
         self.globals: dict[Symbol, tuple[summary.Global, int]] = {}
-        self._sites: dict[str, dict[str, list[tuple[str, int, int | None]]]] = {}
+        self._sites: dict[Definition | None, dict[str, list[tuple[str, int, int | None]]]] = {}
         self._hiding: dict[Definition, bool] = {}
         self._aliases: dict[Symbol, Symbol] = {}
         for number, module in enumerate(self.modules):
@@ -112,34 +112,41 @@ class Program:
         own = (each for each in found if caller and each.module == caller.module)
         return next(own, self.regions_by_key.get(keys[-1]))
 
-    def loops_of(self, key: str) -> dict[int, summary.LoopSummary]:
+    def _with_parts(self, definition: Definition | None) -> list[Definition]:
+        """A region and its OpenMP parts. Other files may have a static function with its key."""
+        if definition is None:
+            return []
+        return [each for each in self._members[definition.function.key] if each.module == definition.module]
+
+    def loops_of(self, keys: tuple[str, ...]) -> dict[int, summary.LoopSummary]:
         """A region's loops with those of its OpenMP parts, numbered as in a profile."""
         return {
             function.first_loop + number: loop._replace(
                 parent=None if loop.parent is None else function.first_loop + loop.parent
             )
-            for function in (member.function for member in self._members.get(key, []))
+            for function in (member.function for member in self._with_parts(self.definition_at(keys)))
             for number, loop in enumerate(function.loops)
         }
 
     def first_size(self, member: Definition) -> int:
         """Where the sizes of a region or of one of its OpenMP parts start, among those in a profile."""
-        members = (each.function for each in self._members.get(member.function.key, []))
+        members = (each.function for each in self._with_parts(member))
         return sum(len(each.sizes) for each in members if each.first_loop < member.function.first_loop)
 
-    def is_shared_loop(self, key: str, number: int) -> bool:
+    def is_shared_loop(self, keys: tuple[str, ...], number: int) -> bool:
         """Whether a region's loop lies in one of its OpenMP parts."""
-        return key in self.regions_by_key and number >= len(self.regions_by_key[key].function.loops)
+        definition = self.definition_at(keys)
+        return definition is not None and number >= len(definition.function.loops)
 
     def region(self, keys: tuple[str, ...], kind: Kind, parent: Region | None) -> Region:
         """Describes a call path. An MPI or library leaf lies at its caller's first call of it."""
         name, file, line = keys[-1], None, None
-        called, hides_loops = self._call_sites(keys[-2]) if len(keys) > 1 else {}, True
+        called, hides_loops = self._call_sites(self.definition_at(keys[:-1])) if keys[1:] else {}, True
         sites = tuple(
             called.get(name) or called.get(_BY_POINTER, ()) if kind == "function" else called.get(name, ())
         )
         if kind == "function" and (definition := self.definition_at(keys)):
-            hides_loops = name in self._call_sites(name) or self._hides_loops(definition)
+            hides_loops = name in self._call_sites(definition) or self._hides_loops(definition)
             name, file, line = definition.function.name, definition.function.file, definition.function.line
         elif parent is not None:
             file, line = parent.file, min((line for _, line, _ in sites if line), default=parent.line)
@@ -184,11 +191,11 @@ class Program:
             )
         return self._hiding[definition]
 
-    def _call_sites(self, key: str) -> dict[str, list[tuple[str, int, int | None]]]:
+    def _call_sites(self, region: Definition | None) -> dict[str, list[tuple[str, int, int | None]]]:
         """A region's calls, by the key of what is called."""
-        if key not in self._sites:
-            found = self._sites[key] = {}
-            for definition in self._members.get(key, []):
+        if region not in self._sites:
+            found = self._sites[region] = {}
+            for definition in self._with_parts(region):
                 function, around = definition.function, _innermost_loops(definition.function)
                 for number, block in enumerate(function.blocks):
                     for call in block.calls:
@@ -197,7 +204,7 @@ class Program:
                         names.add(None if called else _BY_POINTER)
                         for name in filter(None, names | {callee.function.key if callee else None}):
                             found.setdefault(name, []).append((function.file, call.line, around.get(number)))
-        return self._sites[key]
+        return self._sites[region]
 
     def calls_within(self, name: str, file: str | None) -> Iterator[tuple[str, str, str, int]]:
         """What a region and its helpers call: each symbol, with the user's function, file and line."""

@@ -146,7 +146,7 @@ def _checked(
     program, warnings = dependence.program, dict[str, str]()
     for is_last in (False, False, False, True):
         analysis = analyse_with_binds(dependence, request, sources)
-        checks = list(runs.check_trips(analysis, experiment, program.is_shared_loop))
+        checks = list(runs.check_trips(analysis, experiment))
         mismatched = runs.mismatched_parameters(checks)
         overruled = {
             name

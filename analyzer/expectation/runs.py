@@ -105,9 +105,7 @@ def _failure(trips: Poly, counts: LoopCounts, experiment: Experiment, is_shared:
     return None
 
 
-def check_trips(
-    analysis: Analysis, experiment: Experiment, shared_loops: Callable[[str, int], bool]
-) -> Iterator[Check]:
+def check_trips(analysis: Analysis, experiment: Experiment) -> Iterator[Check]:
     accounts = {analysis.regions[keys].id: (keys, account) for keys, account in analysis.accounts.items()}
     for counts in experiment.loops:
         region = experiment.regions[counts.region].id
@@ -125,9 +123,8 @@ def check_trips(
             continue
         if is_evaluable(trips):
             names = frozenset(atom.info for atom in trips.atoms if atom.kind == algebra.PARAMETER)
-            yield Check(
-                region, names, _failure(trips, counts, experiment, shared_loops(keys[-1], counts.number))
-            )
+            is_shared = analysis.program.is_shared_loop(keys, counts.number)
+            yield Check(region, names, _failure(trips, counts, experiment, is_shared))
 
 
 def mismatched_parameters(checks: list[Check]) -> dict[str, str]:

@@ -298,7 +298,7 @@ def _metrics(profiles: list[Profile], paths: list[tuple[str, ...]]) -> dict[str,
 def _loop_counts(profiles: list[Profile], paths: list[tuple[str, ...]], program: Program) -> list[LoopCounts]:
     loops = []
     for row, keys in enumerate(paths):
-        described = program.loops_of(keys[-1])
+        described = program.loops_of(keys)
         counts = np.full((len(described), 2, len(profiles)), np.nan)
         for column, profile in enumerate(profiles):
             if (found := profile.paths.get(keys)) is not None:

@@ -118,11 +118,17 @@ struct sj_node *sj_own_root(void) {
   return own_thread->root;
 }
 
-/* By key, since an inline function has a descriptor in every unit that uses it. */
+/* By key, since an inline function has a descriptor in every unit that uses it. A static function's key has only the
+ * name of its file, which another folder may have too. */
+static int is_same_function(const struct scalejudge_region *one, const struct scalejudge_region *other) {
+  if (strcmp(one->key, other->key) != 0) return 0;
+  return !strchr(one->key, '@') || !one->file || !other->file || strcmp(one->file, other->file) == 0;
+}
+
 static struct sj_node *enclosing_visit(struct sj_node *node, const struct scalejudge_region *region) {
   if (region->kind == SCALEJUDGE_MPI) return NULL;
   for (; node && node->counts.region; node = node->parent)
-    if (!node->folds_into && strcmp(node->counts.region->key, region->key) == 0) return node;
+    if (!node->folds_into && is_same_function(node->counts.region, region)) return node;
   return NULL;
 }
 

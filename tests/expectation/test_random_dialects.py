@@ -60,7 +60,7 @@ def test_proofs_agree_with_emulated_counts(seed, suffix, binaries):
             if problem := contradiction(expected[path], before[path], after[path], step):
                 wrong.append(f"{path}: {expected[path].expr} ({expected[path].bound}) {problem}")
         for experiment in measured:
-            checks = runs.check_trips(analysis, experiment, analysis.program.is_shared_loop)
+            checks = runs.check_trips(analysis, experiment)
             wrong += [check.failure for check in checks if check.failure]
     assert wrong == []
     ran = [path for path in after if re.search(r"kernel\d+$", path)]

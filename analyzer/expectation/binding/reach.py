@@ -47,8 +47,8 @@ class Reach:
 
     def parameters_of(self, keys: tuple[str, ...]) -> tuple[str, ...] | None:
         """None where data that is not followed has a say. A leaf is decided by its caller."""
-        regions = self._dependence.program.regions_by_key
-        definition = regions.get(keys[-1]) or regions.get(keys[-2] if len(keys) > 1 else "")
+        program = self._dependence.program
+        definition = program.definition_at(keys) or (program.definition_at(keys[:-1]) if keys[1:] else None)
         label = influence.DATA if definition is None else self._dependence.influence.of_branches(definition)
         if label & influence.DATA or self._dependence.program.mentions_threads:
             return None
