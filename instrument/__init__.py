@@ -15,7 +15,7 @@ Clang or Flang emits unoptimised IR. The wrapper edits that text, and the same c
   may not return.
 - What follows from other counts is not counted (`weights.py`). A region's descriptor says how many blocks
   each visit and each trip runs, which loops are entered once a trip, and which have fixed trips. The code
-  adds only the difference, which for a plain nest is zero. A wrong guess costs time, never a count.
+  adds only the difference, which for a plain nest is zero. A wrong guess of trips costs time, never a count.
 - A loop-free function that calls regions is a region too. Without it, two phases that share a kernel would
   fold into one call path, and paths would not match the source.
 """
