@@ -127,9 +127,7 @@ def _runtime(call: CompilerInvocation, is_library: bool, has_fortran: bool, scra
         is_symbolic = any("-Bsymbolic" in word for word in call.command.words(Role.LINK))
         last += ["-Wl,-z,nodelete", *exports * is_symbolic]
     else:
-        # The linker fixes the address of a thread's variable only under a name that is not exported.
-        # That saves each visit a load.
-        last += [*exports, "-Wl,--wrap=scalejudge_current"]
+        last += exports
     if scorep:
         first, last = [*first, *scorep.link_flags], [*scorep.libraries, *last]
     return [Argument(Role.LINK, tuple(words)) for words in (first, before_mpi, last)]

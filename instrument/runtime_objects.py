@@ -39,10 +39,11 @@ def is_runtime(path: str) -> bool:
     return re.search(r"/scalejudge-(runtime-\w+\.o|module-\w+/\w+\.o)$", path) is not None
 
 
-def _wrap_flags(objects: list[Path], scratch: str) -> list[str]:
+def _wrap_flags(objects: list[Path], is_program: bool, scratch: str) -> list[str]:
     """For just the wrappers that this MPI has. The file keeps hundreds of flags off the command line."""
     names = {name for path in objects for name in re.findall(rb"__wrap_(\w+)\0", path.read_bytes())}
-    names.discard(b"scalejudge_current")
+    if not is_program:  # a library shares the program's variable, by its exported name
+        names.discard(b"scalejudge_current")
     if not names:
         return []
     (listed := Path(scratch, "wrapped")).write_bytes(
@@ -83,4 +84,4 @@ def runtime_for(
     # SimGrid lets no tool come between, and Score-P defines MPI's names itself.
     first += [] if mpi.is_simulated else [unit([name], is_ahead=True) for name in wrappers]
     named = [] if scorep else [str(unit([name])) for name in wrappers]
-    return Runtime([*map(str, first), *_wrap_flags(first, scratch)], named)
+    return Runtime([*map(str, first), *_wrap_flags(first, is_program, scratch)], named)

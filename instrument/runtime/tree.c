@@ -13,7 +13,8 @@ static struct sj_node nowhere = {.counts.children = {[0 ... SCALEJUDGE_SLOTS - 1
 
 SCALEJUDGE_PER_THREAD struct scalejudge_node *scalejudge_current = &nowhere.counts;
 #ifndef SCALEJUDGE_SIMGRID
-/* A program's own code is linked to this second name (linking.py). A library's must not be. */
+/* A program's own code is linked to this second name (runtime_objects.py). It is not exported, so the linker can fix
+ * its address, which saves each visit a load. */
 extern SCALEJUDGE_API _Thread_local struct scalejudge_node *__wrap_scalejudge_current __attribute__((alias("scalejudge_current")));
 #endif
 SCALEJUDGE_PER_THREAD struct scalejudge_node *scalejudge_found;

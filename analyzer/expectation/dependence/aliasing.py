@@ -35,6 +35,7 @@ from scalejudge.passes.operations import (
     registers_in,
 )
 from scalejudge.passes.slicing import targets_of
+from scalejudge.passes.structure import reachable
 
 # Operations of a function with all that it calls, up to which each call gets a copy.
 MAX_COPIED, MAX_COPIED_FROM_LIBRARY = 60, 600
@@ -281,11 +282,7 @@ class Aliasing:
 
     def with_originals(self, locations: Iterable[int]) -> set[int]:
         """Also those whose values a block copy may have brought here."""
-        found, latest, originals = set[int](), set(locations), self._originals
-        while latest:
-            found |= latest
-            latest = set[int]().union(*[originals[at] for at in latest if at in originals]) - found
-        return found
+        return reachable(locations, lambda location: self._originals.get(location, ()))
 
     def passed(self, definition: Definition, call: CallOp, callee: Definition) -> list[Operand]:
         """The arguments by the callee's parameters, also where a library makes the call."""

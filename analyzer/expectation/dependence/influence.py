@@ -74,10 +74,8 @@ class Influence:
         return self._numbers.setdefault(key, len(self._numbers))
 
     def _flow(self, definition: Definition, operands: Iterable[Operand], to: int) -> None:
-        numbers = self._numbers  # as _node does; this runs for every operand of the program
-        for operand in operands:
-            if type(operand) is str and operand[0] == "%":
-                self._flows[numbers.setdefault((definition, operand), len(numbers))].append(to)
+        for register in registers_in(operands):
+            self._flows[self._node((definition, register))].append(to)
 
     def _mark(self, node: int, label: int) -> None:
         self._sources[node] = self._sources.get(node, 0) | label

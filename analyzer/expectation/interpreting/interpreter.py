@@ -233,14 +233,6 @@ class Interpreter(Executor):
             tests = [(arithmetic.BINARY["eq"](value, algebra.number(case)), to) for case, to in end.cases]
         outcomes: dict[int, list[Path]] = {}
         for condition, target in tests:
-            if condition.constant is not None:
-                if condition.terms:
-                    outcomes.setdefault(target, []).extend(reaching)
-                    reaching = []
-                else:
-                    outcomes.setdefault(target, [])
-                    reaching = paths.simplify(reaching)
-                continue
             factors = condition.factors
             if len(factors) > _MAX_BRANCH_TESTS or any(atom.kind not in algebra.TESTS for atom in factors):
                 condition = ONE - algebra.is_zero(condition)
